@@ -1,0 +1,66 @@
+"""Why does my model err, and what should I do about it?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from whyerr import bounds as bounds
+    from whyerr import compat as compat
+    from whyerr import cumulants as cumulants
+    from whyerr import kernels as kernels
+    from whyerr import lab as lab
+    from whyerr._analysis.audit_search import audit_search as audit_search
+    from whyerr._analysis.capacity import capacity as capacity
+    from whyerr._analysis.certify import certify as certify
+    from whyerr._analysis.decompose import decompose as decompose
+    from whyerr._analysis.diagnose import diagnose as diagnose
+    from whyerr._analysis.excess_risk import excess_risk as excess_risk
+    from whyerr._analysis.mean_interval import mean_interval as mean_interval
+    from whyerr._analysis.remedies import remedies as remedies
+    from whyerr._analysis.sweep import sweep as sweep
+    from whyerr._analysis.winners_curse import winners_curse as winners_curse
+    from whyerr._core.errors import FitError as FitError
+    from whyerr._core.errors import InputError as InputError
+    from whyerr._core.estimate import Estimate as Estimate
+    from whyerr._core.losses import BregmanLoss as BregmanLoss
+    from whyerr._core.losses import Loss as Loss
+    from whyerr._results.loading import load as load
+    from whyerr._tables.read import read_table as read_table
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `whyerr --help` needs no numerical library.
+_MODULES = ("bounds", "compat", "cumulants", "kernels", "lab")
+_HOMES = {
+    "BregmanLoss": "_core.losses",
+    "Estimate": "_core.estimate",
+    "FitError": "_core.errors",
+    "InputError": "_core.errors",
+    "Loss": "_core.losses",
+    "audit_search": "_analysis.audit_search",
+    "capacity": "_analysis.capacity",
+    "certify": "_analysis.certify",
+    "decompose": "_analysis.decompose",
+    "diagnose": "_analysis.diagnose",
+    "excess_risk": "_analysis.excess_risk",
+    "load": "_results.loading",
+    "mean_interval": "_analysis.mean_interval",
+    "read_table": "_tables.read",
+    "remedies": "_analysis.remedies",
+    "sweep": "_analysis.sweep",
+    "winners_curse": "_analysis.winners_curse",
+}
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"whyerr.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"whyerr.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'whyerr' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -1,0 +1,1 @@
+"""One module for each question: plan the fits, run them, reduce the predictions."""

@@ -1,0 +1,1 @@
+"""Errors, estimates, losses and protocols: the vocabulary of every other layer."""

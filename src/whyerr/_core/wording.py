@@ -1,0 +1,45 @@
+"""Numbers and users' text, as they appear in sentences."""
+
+import math
+import unicodedata
+
+from whyerr._core.estimate import Estimate
+
+
+def number(value: float, digits: int = 3) -> str:
+    """A figure to `digits` significant digits, in plain notation wherever that is short."""
+    if not math.isfinite(value):
+        return "unknown" if math.isnan(value) else "infinite" if value > 0 else "-infinite"
+    if value == 0:
+        return "0"
+    rounded = float(f"{value:.{digits}g}")
+    exponent = math.floor(math.log10(abs(rounded)))
+    if not -5 < exponent < 9:
+        return f"{value:.{digits - 1}e}"
+    return f"{rounded:,.{max(digits - 1 - exponent, 0)}f}"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    return f"{share:z.{decimals}%}"
+
+
+def span(estimate: Estimate) -> str:
+    return f"{number(estimate.low)} to {number(estimate.high)}"
+
+
+def with_span(estimate: Estimate) -> str:
+    return f"{number(estimate.value)} ({span(estimate)})"
+
+
+def count(n: int, noun: str, plural: str | None = None) -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def printable(text: str) -> str:
+    """Spell out control and direction-changing characters, so that users' text cannot steer a display."""
+    return "".join(ascii(char)[1:-1] if _steers(char) else char for char in text)
+
+
+def _steers(char: str) -> bool:
+    reorders = unicodedata.bidirectional(char) in ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+    return reorders or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or char in "\ufffe\uffff"

@@ -1,0 +1,1 @@
+"""Pure functions of arrays. Nothing here fits a user's model."""

@@ -1,0 +1,1 @@
+"""Built-in and reference models, and the encoding of tables for them."""

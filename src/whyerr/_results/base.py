@@ -1,0 +1,72 @@
+"""What every result can do."""
+
+import json
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, ClassVar
+
+from whyerr._core.files import StrPath, write_atomically
+from whyerr._results.codec import encode
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What is needed to repeat an analysis."""
+
+    model: str | None = None
+    target: str | None = None
+    n_rows: int | None = None
+    n_columns: int | None = None
+    table_digest: str | None = None
+    seed: int | None = None
+    settings: tuple[tuple[str, str], ...] = ()
+    versions: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result:
+    """A frozen answer to one question.
+
+    Subclasses are declared with `@dataclass(frozen=True, kw_only=True, repr=False)`. Their `kind` names the modules
+    that define (`_results`), word (`_render.summaries`) and draw (`_render.plots`) them.
+    """
+
+    kind: ClassVar[str]
+    notes: tuple[str, ...] = ()
+    run: Run | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain data, exactly as `to_json` saves it."""
+        return {"format": FORMAT, "kind": self.kind, **encode(self)}
+
+    def to_json(self, path: StrPath | None = None) -> str:
+        """Strict JSON, also written to `path` if one is given. `whyerr.load` reads it back."""
+        return _saved(json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n", path)
+
+    def to_html(self, path: StrPath | None = None) -> str:
+        """A self-contained page, also written to `path` if one is given."""
+        return _saved(_show().page(self), path)
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw on matplotlib axes (new ones by default) and return them."""
+        return _show().plot(self, ax, **options)
+
+    def __repr__(self) -> str:
+        return _show().text(self)
+
+    def _repr_html_(self) -> str:
+        return _show().fragment(self)
+
+
+def _saved(text: str, path: StrPath | None) -> str:
+    if path is not None:
+        write_atomically(path, text)
+    return text
+
+
+def _show() -> ModuleType:
+    import whyerr._render.show as show
+
+    return show

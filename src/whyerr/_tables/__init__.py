@@ -1,0 +1,1 @@
+"""Readers for tables as people save them."""
