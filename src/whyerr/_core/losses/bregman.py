@@ -1,0 +1,257 @@
+"""Bregman divergences: the losses whose variance does not depend on the label."""
+
+import copy
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax, xlogy
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import InputError
+from whyerr._core.losses.protocol import Output
+from whyerr._core.losses.targets import check_numbers, check_positions, refuse_rows
+from whyerr._core.wording import count, number
+
+Elementwise = Callable[[Floats], Floats]
+
+# scikit-learn's log_loss clips here too.
+LEAST_PROBABILITY = float(np.finfo(float).eps)
+STAND_IN_SHARE_OF_MEAN = 0.01
+
+
+class BregmanLoss:
+    """The loss F(y) − F(f) − F′(f)·(y − f) of a strictly convex `generator` F.
+
+    `gradient` is F′ and `inverse_gradient` undoes it; all three act on arrays, entry by entry. The average model is the
+    dual mean, the inverse gradient of the mean gradient, and the variance is its mean divergence from the refits.
+    """
+
+    name: str
+    output: Output = "value"
+
+    def __init__(
+        self, generator: Elementwise, gradient: Elementwise, inverse_gradient: Elementwise, *, name: str = "bregman"
+    ) -> None:
+        if not all(map(callable, (generator, gradient, inverse_gradient))):
+            raise InputError("BregmanLoss needs three functions: the generator, its gradient, and that one's inverse.")
+        self._generator, self._gradient, self._inverse_gradient = generator, gradient, inverse_gradient
+        self.name = str(name)
+
+    def check(self, y: Array) -> None:
+        """Refuse targets outside the generator's domain, and functions that do not belong together."""
+        y = np.asarray(y)
+        check_numbers(y, self.name)
+        with np.errstate(all="ignore"):
+            outside = ~np.isfinite(self._generator(y.astype(float)))
+            refuse_rows(outside, y, f"The {self.name} loss needs a finite generator", "Choose another loss.")
+            self._check_functions(np.unique(y.astype(float)))
+
+    def _check_functions(self, targets: Floats) -> None:
+        if targets.size < 2:
+            return
+        points = np.linspace(targets[0], targets[-1], 9)[1:-1]
+        slopes, spacing = self.to_dual(points), points[1] - points[0]
+        if not np.allclose(self.from_dual(slopes), points, atol=1e-6 * spacing, rtol=1e-6):
+            raise InputError(f"The inverse_gradient of the {self.name} loss does not undo its gradient. Correct it.")
+        if not np.all(np.diff(slopes) > 0):
+            raise InputError(f"The generator of the {self.name} loss is not strictly convex over y. Correct it.")
+        # Any chord of a convex function has a slope between the gradients at its ends.
+        step = spacing / 100
+        chords = (self._generator(points + step) - self._generator(points - step)) / (2 * step)
+        slack = 1e-6 * np.abs(chords)
+        if np.any(chords < self.to_dual(points - step) - slack) or np.any(chords > self.to_dual(points + step) + slack):
+            raise InputError(f"The gradient of the {self.name} loss is not the slope of its generator. Correct it.")
+
+    def for_targets(self, y: Array) -> Self:
+        """This loss, or a copy that knows the scale and the shape of these targets."""
+        return self
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        return self.divergence(np.asarray(y, dtype=float), predictions)
+
+    def divergence(self, a: Array, b: Array) -> Floats:
+        """The loss, for each row, of predicting `b` where the target is the prediction `a`."""
+        return self._generator(a) - self._generator(b) - self._gradient(b) * (a - b)
+
+    def to_dual(self, predictions: Array) -> Floats:
+        """The coordinates in which predictions are averaged."""
+        return self._gradient(predictions)
+
+    def from_dual(self, theta: Array) -> Floats:
+        """The predictions with these dual coordinates."""
+        return self._inverse_gradient(theta)
+
+    def centroid(self, predictions: Array) -> Array:
+        return self.from_dual(self.to_dual(predictions).mean(axis=0))
+
+    def best(self, truth: Array) -> Array:
+        """The true mean is the best prediction under every Bregman loss."""
+        return truth
+
+    def clip(self, predictions: Array) -> Floats:
+        """Predictions moved to where the loss is finite. The other methods do this for themselves."""
+        return np.asarray(predictions, dtype=float)
+
+    def count_clipped(self, predictions: Array) -> int:
+        """How many predictions (rows, over all refits) `clip` moves."""
+        moved = self.clip(predictions) != predictions
+        return int(np.count_nonzero(moved.any(axis=-1) if self.output == "proba" else moved))
+
+    def clipping_note(self, n_clipped: int, n_predictions: int) -> str:
+        """The sentence that discloses clipping."""
+        return f"{n_clipped:,} of {count(n_predictions, 'prediction')} {self._clipping()}"
+
+    def _clipping(self) -> str:
+        return f"lay outside the domain of the {self.name} loss and were clipped."
+
+
+class _BuiltIn(BregmanLoss):
+    """Has its own closed forms, which lose fewer digits than the generator's."""
+
+    def __init__(self) -> None:
+        pass
+
+    def to_dual(self, predictions: Array) -> Floats:
+        return self.clip(predictions)
+
+    def from_dual(self, theta: Array) -> Floats:
+        return theta
+
+
+class SquaredLoss(_BuiltIn):
+    """(y − f)², averaged over the outputs if `y` is n × k."""
+
+    name = "squared"
+    _several_outputs = False
+
+    def check(self, y: Array) -> None:
+        check_numbers(np.asarray(y), self.name, several_outputs=True)
+
+    def for_targets(self, y: Array) -> Self:
+        adapted = copy.copy(self)
+        adapted._several_outputs = np.ndim(y) == 2
+        return adapted
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        return self.for_targets(y).divergence(y, predictions)
+
+    def divergence(self, a: Array, b: Array) -> Floats:
+        squares = np.subtract(a, b, dtype=float) ** 2
+        return squares.mean(axis=-1) if self._several_outputs else squares
+
+
+class _Deviance(_BuiltIn):
+    """Defined for positive predictions only. Others are replaced by a small share of the mean target."""
+
+    _stand_in = STAND_IN_SHARE_OF_MEAN
+
+    def for_targets(self, y: Array) -> Self:
+        adapted = copy.copy(self)
+        adapted._stand_in = STAND_IN_SHARE_OF_MEAN * (float(np.mean(y)) or 1.0)
+        return adapted
+
+    def clip(self, predictions: Array) -> Floats:
+        predictions = np.asarray(predictions, dtype=float)
+        return np.where(predictions <= 0, self._stand_in, predictions)
+
+    def _clipping(self) -> str:
+        return (
+            f"were zero or negative, where the {self.name} loss is undefined, and were clipped to "
+            f"{number(self._stand_in)}. The figures depend on that choice: use a model that predicts positive values."
+        )
+
+
+class PoissonLoss(_Deviance):
+    """The Poisson deviance, 2 (y ln(y/f) − y + f). The average model is the geometric mean."""
+
+    name = "poisson"
+
+    def check(self, y: Array) -> None:
+        y = np.asarray(y)
+        check_numbers(y, self.name)
+        refuse_rows(y < 0, y, "The poisson loss needs targets of zero or more", "Use 'squared' or 'absolute'.")
+
+    def divergence(self, a: Array, b: Array) -> Floats:
+        a, b = np.where(a < 0, self._stand_in, a), self.clip(b)
+        return 2 * (xlogy(a, a / b) - a + b)
+
+    def to_dual(self, predictions: Array) -> Floats:
+        return np.log(self.clip(predictions))
+
+    def from_dual(self, theta: Array) -> Floats:
+        return np.exp(theta)
+
+    def best(self, truth: Array) -> Array:
+        """A true mean of zero is no fault of a model, so it gets no stand-in."""
+        return np.maximum(truth, np.finfo(float).eps * self._stand_in)
+
+
+class GammaLoss(_Deviance):
+    """The gamma deviance, 2 (y/f − ln(y/f) − 1). The average model is the harmonic mean."""
+
+    name = "gamma"
+
+    def check(self, y: Array) -> None:
+        y = np.asarray(y)
+        check_numbers(y, self.name)
+        refuse_rows(y <= 0, y, "The gamma loss needs positive targets", "Use 'poisson' for zeros, or 'squared'.")
+
+    def divergence(self, a: Array, b: Array) -> Floats:
+        ratio = self.clip(a) / self.clip(b)
+        return 2 * (ratio - np.log(ratio) - 1)
+
+    def to_dual(self, predictions: Array) -> Floats:
+        return -1 / self.clip(predictions)
+
+    def from_dual(self, theta: Array) -> Floats:
+        return -1 / theta
+
+
+class _OnProbabilities(_BuiltIn):
+    output: Output = "proba"
+
+    def check(self, y: Array) -> None:
+        check_positions(np.asarray(y), self.name)
+
+
+class BrierLoss(_OnProbabilities):
+    """The squared distance from the true class's corner, halved for two classes as in scikit-learn."""
+
+    name = "brier"
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        corners = np.asarray(y)[:, None] == np.arange(np.shape(predictions)[-1])
+        return self.divergence(corners, predictions)
+
+    def divergence(self, a: Array, b: Array) -> Floats:
+        squares = np.subtract(a, b, dtype=float) ** 2
+        return squares.sum(axis=-1) / (2 if squares.shape[-1] == 2 else 1)
+
+
+class LogLoss(_OnProbabilities):
+    """−ln of the true class's probability. The average model is the normalised geometric mean."""
+
+    name = "log"
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        chosen = np.asarray(predictions)[..., np.arange(len(y)), np.asarray(y).astype(np.intp)]
+        return -np.log(self.clip(chosen))
+
+    def divergence(self, a: Array, b: Array) -> Floats:
+        return np.sum(xlogy(a, a) - a * self.to_dual(b), axis=-1)
+
+    def to_dual(self, predictions: Array) -> Floats:
+        return np.log(self.clip(predictions))
+
+    def from_dual(self, theta: Array) -> Floats:
+        return softmax(theta, axis=-1)
+
+    def clip(self, predictions: Array) -> Floats:
+        return np.maximum(np.asarray(predictions, dtype=float), LEAST_PROBABILITY)
+
+    def _clipping(self) -> str:
+        return (
+            f"gave a class a probability of (nearly) zero, which was clipped to {number(LEAST_PROBABILITY, 2)} as in "
+            "scikit-learn. Log loss and its parts depend on that choice: 'brier' does not."
+        )

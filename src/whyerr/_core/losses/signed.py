@@ -1,0 +1,54 @@
+"""Losses with no label-free variance. Their parts are signed effects (James 2003)."""
+
+import numpy as np
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.losses.protocol import Output
+from whyerr._core.losses.targets import check_numbers, check_positions
+
+
+class ZeroOneLoss:
+    """One for a wrong class. The average model is the vote."""
+
+    name = "zero_one"
+    output: Output = "label"
+
+    def check(self, y: Array) -> None:
+        check_positions(np.asarray(y), self.name)
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        return np.not_equal(predictions, y).astype(float)
+
+    def votes(self, predictions: Array) -> Array:
+        """How many refits chose each class: n × (the highest class predicted + 1)."""
+        positions = np.asarray(predictions).astype(np.intp)
+        n_rows, n_classes = positions.shape[1], int(positions.max(initial=0)) + 1
+        cells = positions + np.arange(n_rows) * n_classes
+        return np.bincount(cells.ravel(), minlength=n_rows * n_classes).reshape(n_rows, n_classes)
+
+    def centroid(self, predictions: Array) -> Array:
+        """The class with the most votes; the first of them in a tie."""
+        return self.votes(predictions).argmax(axis=1)
+
+    def best(self, truth: Array) -> Array:
+        return np.argmax(truth, axis=-1)
+
+
+class AbsoluteLoss:
+    """|y − f|. The average model is the median."""
+
+    name = "absolute"
+    output: Output = "value"
+
+    def check(self, y: Array) -> None:
+        check_numbers(np.asarray(y), self.name)
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        return np.abs(np.subtract(predictions, y, dtype=float))
+
+    def centroid(self, predictions: Array) -> Array:
+        return np.median(predictions, axis=0)
+
+    def best(self, truth: Array) -> Array:
+        """`truth` is the true median."""
+        return truth
