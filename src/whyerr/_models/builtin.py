@@ -1,0 +1,171 @@
+"""The models that have short names: ordinary pipelines on `EncodedTable.values`, whose last step is "model"."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.svm import SVC, SVR
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from whyerr._core.arrays import Floats
+from whyerr._core.errors import InputError, require, unknown_name
+from whyerr._models.features import TableFeatures
+from whyerr._models.settings import with_settings
+
+MOST_POLYNOMIAL_TERMS = 5000
+
+
+class BoundedPolynomial(PolynomialFeatures):
+    """Polynomial terms, refused where there would be too many to hold."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        if isinstance(self.degree, int) and self.degree > 1:
+            terms = math.comb(X.shape[1] + self.degree, self.degree)
+            if terms > MOST_POLYNOMIAL_TERMS:
+                raise InputError(
+                    f"A polynomial of degree {self.degree} in {X.shape[1]} encoded columns has more than "
+                    f"{MOST_POLYNOMIAL_TERMS:,} terms. Lower the degree, drop columns or choose another model."
+                )
+        return super().fit(X, y)
+
+
+class _ScaledTarget:
+    """Fits the standardised target, so that a model's settings mean the same in any units."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.target_centre_, self.target_spread_ = float(np.mean(y)), float(np.std(y)) or 1.0
+        scaled = (np.asarray(y) - self.target_centre_) / self.target_spread_
+        return super().fit(X, scaled, sample_weight=sample_weight)  # type: ignore[misc]
+
+    def predict(self, X: Any) -> Floats:
+        return super().predict(X) * self.target_spread_ + self.target_centre_  # type: ignore[misc]
+
+
+class ScaledSVR(_ScaledTarget, SVR):
+    """Support vector regression on the standardised target."""
+
+
+class ScaledMLPRegressor(_ScaledTarget, MLPRegressor):
+    """A neural network on the standardised target."""
+
+
+def _needs_probabilities(loss: str) -> bool:
+    return loss in ("log", "brier", "neg_log_loss", "neg_brier_score") or loss.startswith(
+        ("roc_auc", "d2_log", "d2_br")
+    )
+
+
+def _linear_regressor(loss: str) -> Any:
+    if loss in ("poisson", "gamma"):
+        return (PoissonRegressor if loss == "poisson" else GammaRegressor)(alpha=1e-3, solver="newton-cholesky")
+    return Ridge()
+
+
+def _linear_classifier(loss: str) -> Any:
+    return LogisticRegression(max_iter=1000)
+
+
+def _tree_criterion(loss: str) -> str:
+    return "poisson" if loss == "poisson" else "squared_error"
+
+
+def _boosting_regressor(loss: str) -> Any:
+    objective = {"absolute": "absolute_error", "poisson": "poisson", "gamma": "gamma"}.get(loss, "squared_error")
+    # Left on "auto", early stopping would switch on partway up the learning curve.
+    return HistGradientBoostingRegressor(loss=objective, early_stopping=False)
+
+
+def _svm_classifier(loss: str) -> Any:
+    # Two folds, because a subsample may hold only two rows of a class.
+    return CalibratedClassifierCV(SVC(), cv=2, ensemble=False) if _needs_probabilities(loss) else SVC()
+
+
+def _xgboost() -> Any:
+    return require("xgboost", "The model 'xgboost'")
+
+
+def _xgboost_regressor(loss: str) -> Any:
+    objectives = {"absolute": "reg:absoluteerror", "poisson": "count:poisson", "gamma": "reg:gamma"}
+    return _xgboost().XGBRegressor(objective=objectives.get(loss, "reg:squarederror"))
+
+
+def _lightgbm(kind: str, **settings: Any) -> Any:
+    build = getattr(require("lightgbm", "The model 'lightgbm'"), kind)
+    # LightGBM lists only the settings it was given, so `max_bin` is named here to be settable.
+    return build(verbose=-1, deterministic=True, force_row_wise=True, max_bin=255, **settings)
+
+
+def _lightgbm_regressor(loss: str) -> Any:
+    return _lightgbm("LGBMRegressor", objective={"absolute": "l1", "poisson": loss, "gamma": loss}.get(loss, "l2"))
+
+
+def _polynomial_steps() -> list[tuple[str, Any]]:
+    return [("terms", BoundedPolynomial(degree=2, include_bias=False)), ("scale", StandardScaler())]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to build one short name. Each builder takes the name of the loss."""
+
+    regressor: Callable[[str], Any]
+    classifier: Callable[[str], Any] | None
+    scale: bool = True
+    middle_steps: Callable[[], list[tuple[str, Any]]] = list
+
+
+RECIPES: dict[str, Recipe] = {
+    "linear": Recipe(_linear_regressor, _linear_classifier),
+    "polynomial": Recipe(_linear_regressor, _linear_classifier, middle_steps=_polynomial_steps),
+    "tree": Recipe(
+        lambda loss: DecisionTreeRegressor(criterion=_tree_criterion(loss)),
+        # A leaf of one row gives probabilities of only 0 and 1.
+        lambda loss: DecisionTreeClassifier(min_samples_leaf=10 if _needs_probabilities(loss) else 1),
+        scale=False,
+    ),
+    "forest": Recipe(
+        lambda loss: RandomForestRegressor(criterion=_tree_criterion(loss)),
+        lambda loss: RandomForestClassifier(),
+        scale=False,
+    ),
+    "boosting": Recipe(_boosting_regressor, lambda loss: HistGradientBoostingClassifier(early_stopping=False), False),
+    "knn": Recipe(lambda loss: KNeighborsRegressor(), lambda loss: KNeighborsClassifier()),
+    "svm": Recipe(lambda loss: ScaledSVR(), _svm_classifier),
+    "mlp": Recipe(lambda loss: ScaledMLPRegressor(), lambda loss: MLPClassifier()),
+    "xgboost": Recipe(_xgboost_regressor, lambda loss: _xgboost().XGBClassifier(), scale=False),
+    "lightgbm": Recipe(_lightgbm_regressor, lambda loss: _lightgbm("LGBMClassifier"), scale=False),
+}
+
+
+def builtin_model(
+    name: str,
+    *,
+    classify: bool,
+    categorical: Any = None,
+    loss: str = "auto",
+    settings: Mapping[str, Any] | None = None,
+) -> Pipeline:
+    """The unfitted pipeline for a short name. `categorical` flags the columns that hold category codes."""
+    if name not in RECIPES:
+        raise unknown_name("model", name, RECIPES)
+    recipe = RECIPES[name]
+    build = recipe.classifier if classify else recipe.regressor
+    if build is None:
+        raise InputError(f"The model {name!r} predicts numbers, not classes. Choose another model.")
+    flags = None if categorical is None else tuple(map(bool, categorical))
+    features = TableFeatures(flags, scale=recipe.scale, classify=classify)
+    pipeline = Pipeline([("features", features), *recipe.middle_steps(), ("model", build(loss))])
+    return with_settings(pipeline, settings or {})

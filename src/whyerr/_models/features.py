@@ -1,0 +1,190 @@
+"""The preprocessing that learns from rows, in plain NumPy because it is refitted in every fit."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from whyerr._core.arrays import Array, Floats, Indices
+
+LARGEST_VALUE = 1e30  # Trees work in float32.
+MOST_ONE_HOT_COLUMNS = 1000
+MOST_COLUMNS_FROM_SPARSE = 500
+MOST_CLASSES_ENCODED = 10
+COMMON_SHARE = 0.05
+FOLDS = 5
+
+
+class TableFeatures(TransformerMixin, BaseEstimator):
+    """From `EncodedTable.values` to a dense, finite matrix.
+
+    Gaps in numbers become the median, with an indicator. A category with up to `max_levels` levels is one-hot encoded;
+    a gap is a level, and levels seen once or never share the all-zero row. A category with more levels becomes the
+    shrunken mean target of each level, plus indicators of its commonest levels. `fit_transform` takes those means
+    from other folds, so that no row sees its own target.
+
+    `categorical` has one flag for each column. `classify` says whether targets are classes; by default they are unless
+    they are floats or many distinct integers. Sparse input is reduced to its 500 fullest columns, or with
+    `keep_sparse` stays whole and sparse.
+    """
+
+    def __init__(
+        self,
+        categorical: Any = None,
+        *,
+        scale: bool = True,
+        classify: bool | None = None,
+        max_levels: int = 32,
+        keep_sparse: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.categorical = categorical
+        self.scale = scale
+        self.classify = classify
+        self.max_levels = max_levels
+        self.keep_sparse = keep_sparse
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.fit_transform(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, **_: Any) -> Any:
+        if sparse.issparse(X):
+            return self._fit_sparse(_finite_sparse(X)).transform(X)
+        values = np.asarray(X, dtype=np.float64)
+        self.n_features_in_ = values.shape[1]
+        flags = np.zeros(values.shape[1], bool) if self.categorical is None else np.asarray(self.categorical, bool)
+        self.numeric_, self.coded_ = np.flatnonzero(~flags), np.flatnonzero(flags)
+        self._fit_numbers(_bounded(values[:, self.numeric_]))
+        most_levels = min(self.max_levels, max(MOST_ONE_HOT_COLUMNS // max(len(self.coded_), 1), 2))
+        codes = [_codes(values[:, j]) for j in self.coded_]
+        many_valued = [column.max() > most_levels for column in codes]
+        targets = _targets(np.asarray(y).ravel(), self.classify) if y is not None and any(many_valued) else None
+        self.categories_ = [
+            _Category.learn(column, targets if many else None, common_only=many)
+            for column, many in zip(codes, many_valued, strict=True)
+        ]
+        blocks = [self._numbers(values)]
+        for category, column in zip(self.categories_, codes, strict=True):
+            blocks.append(category.one_hot(column))
+            if targets is not None and category.means is not None:
+                blocks.append(_cross_fitted_means(column, targets, self.random_state))
+        return _joined(blocks)
+
+    def transform(self, X: Any) -> Any:
+        if sparse.issparse(X):
+            scaled = _finite_sparse(X)[:, self.numeric_] @ sparse.diags(1 / self.spread_)
+            return scaled.tocsr() if self.keep_sparse else scaled.toarray()
+        values = np.asarray(X, dtype=np.float64)
+        blocks = [self._numbers(values)]
+        for category, j in zip(self.categories_, self.coded_, strict=True):
+            column = _codes(values[:, j])
+            blocks.append(category.one_hot(column))
+            if category.means is not None:
+                blocks.append(category.means[np.minimum(column, len(category.means) - 1)])
+        return _joined(blocks)
+
+    def _fit_sparse(self, X: Any) -> Self:
+        self.n_features_in_ = X.shape[1]
+        fullest = np.argsort(-X.getnnz(axis=0), kind="stable")
+        self.numeric_ = np.sort(fullest if self.keep_sparse else fullest[:MOST_COLUMNS_FROM_SPARSE])
+        largest = abs(X).max(axis=0).toarray().ravel()[self.numeric_]
+        self.spread_ = np.where((largest > 0) & self.scale, largest, 1.0)
+        return self
+
+    def _fit_numbers(self, numbers: Floats) -> None:
+        gaps = np.isnan(numbers)
+        self.gappy_ = np.flatnonzero(gaps.any(axis=0))
+        self.fill_ = np.where(gaps, 0, numbers).mean(axis=0)
+        for j in self.gappy_:
+            present = numbers[~gaps[:, j], j]
+            self.fill_[j] = np.median(present) if len(present) else 0
+        filled = np.where(gaps, self.fill_, numbers)
+        self.centre_, spread = filled.mean(axis=0), filled.std(axis=0)
+        # A constant column has a spread of rounding error, which must not be blown up.
+        self.spread_ = np.where(spread > 1e-12 * np.abs(self.centre_), spread, np.inf)
+
+    def _numbers(self, values: Floats) -> Floats:
+        numbers = _bounded(values[:, self.numeric_])
+        gaps = np.isnan(numbers)
+        np.copyto(numbers, self.fill_, where=gaps)
+        if self.scale:
+            numbers = _bounded((numbers - self.centre_) / self.spread_)
+        return np.hstack([numbers, gaps[:, self.gappy_]]) if len(self.gappy_) else numbers
+
+
+@dataclass(frozen=True)
+class _Category:
+    indicated: Indices
+    means: Floats | None
+
+    @classmethod
+    def learn(cls, codes: Indices, targets: Floats | None, *, common_only: bool) -> Self:
+        counts = np.bincount(codes)
+        indicated = np.flatnonzero(counts >= max(2, COMMON_SHARE * len(codes) if common_only else 0))
+        if len(indicated) == 2 and counts[indicated].sum() == len(codes):
+            indicated = indicated[1:]
+        # The extra last row is for levels not seen here.
+        return cls(indicated, None if targets is None else _shrunken_means(codes, targets, len(counts) + 1))
+
+    def one_hot(self, codes: Indices) -> Array:
+        return codes[:, None] == self.indicated
+
+
+def _codes(column: Floats) -> Indices:
+    """Levels from 1, with 0 for a gap."""
+    return np.where(np.isfinite(column) & (column >= 0), column + 1, 0).astype(np.intp)
+
+
+def _bounded(numbers: Floats) -> Floats:
+    return np.clip(numbers, -LARGEST_VALUE, LARGEST_VALUE, out=numbers)
+
+
+def _finite_sparse(X: Any) -> Any:
+    matrix = sparse.csr_matrix(X, dtype=np.float64, copy=True)
+    matrix.data = _bounded(np.nan_to_num(matrix.data))
+    return matrix
+
+
+def _joined(blocks: list[Array]) -> Floats:
+    matrix = np.hstack(blocks, dtype=np.float64)
+    return matrix if matrix.shape[1] else np.zeros((len(matrix), 1))
+
+
+def _targets(y: Array, classify: bool | None) -> Floats:
+    """Standardised targets, rows × 1, or indicators of the commonest classes."""
+    if classify is None:
+        classify = y.dtype.kind != "f" and (y.dtype.kind not in "iu" or len(np.unique(y)) <= MOST_CLASSES_ENCODED)
+    if classify:
+        _, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else MOST_CLASSES_ENCODED]
+        targets = (labels[:, None] == commonest).astype(np.float64)
+    else:
+        targets = y.astype(np.float64)[:, None]
+    spread = targets.std(axis=0)
+    return (targets - targets.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def _shrunken_means(codes: Indices, targets: Floats, n_levels: int) -> Floats:
+    """Each level's predicted random effect, with the variance between levels from a one-way analysis of variance."""
+    counts = np.bincount(codes, minlength=n_levels).astype(np.float64)[:, None]
+    sums = np.column_stack([np.bincount(codes, column, n_levels) for column in targets.T])
+    n, seen = len(codes), np.count_nonzero(counts)
+    if not 1 < seen < n:
+        return np.zeros_like(sums)
+    explained = (sums**2 / np.maximum(counts, 1)).sum(axis=0)
+    within = np.maximum(((targets**2).sum(axis=0) - explained) / (n - seen), 1e-6)
+    between = np.maximum((explained - (seen - 1) * within) / (n - (counts**2).sum() / n), 1e-6)
+    return sums / (counts + within / between)
+
+
+def _cross_fitted_means(codes: Indices, targets: Floats, seed: int | None) -> Floats:
+    folds = np.random.default_rng(seed).permutation(len(codes)) % FOLDS
+    means = np.zeros_like(targets)
+    for fold in range(FOLDS):
+        held = folds == fold
+        means[held] = _shrunken_means(codes[~held], targets[~held], int(codes.max()) + 1)[codes[held]]
+    return means

@@ -1,0 +1,57 @@
+"""Changing a model's settings by their short names."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from whyerr._core.errors import InputError, unknown_name
+
+
+def with_settings(model: Any, settings: Mapping[str, Any]) -> Any:
+    """A copy of the model with these settings. Unknown names are refused, even where the model would accept them."""
+    if not settings:
+        return model
+    changed = copy.deepcopy(model)
+    for name, value in settings.items():
+        full = full_name(changed, name)
+        owner = changed.get_params()[full.rpartition("__")[0]] if "__" in full else changed
+        try:
+            changed.set_params(**{full: value})
+            # scikit-learn has no public way to check settings short of a fit.
+            if hasattr(owner, "_parameter_constraints") and hasattr(owner, "_validate_params"):
+                owner._validate_params()
+        except Exception as error:
+            raise InputError(f"Cannot set {name} to {value!r}. {error}") from error
+    return changed
+
+
+def full_name(model: Any, name: str) -> str:
+    """The key for `set_params`: `max_depth` finds `model__max_depth`. A pipeline's last step is searched first."""
+    if not hasattr(model, "get_params") or not hasattr(model, "set_params"):
+        raise InputError(f"Cannot set {name}: {type(model).__name__} has no get_params and set_params methods.")
+    known = _setting_names(model)
+    matches = [key for key in known if key.endswith(f"__{name}")]
+    steps = getattr(model, "steps", None)
+    if steps:
+        matches = [key for key in matches if key.startswith(f"{steps[-1][0]}__")] or matches
+    # A pipeline's own `verbose` or `memory` is seldom what is meant.
+    if name in known and not (steps and matches):
+        return name
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(f"The setting {name!r} could mean {' or '.join(map(repr, matches))}. Give the full name.")
+    last_first = sorted(known, key=lambda key: not (steps and key.startswith(f"{steps[-1][0]}__")))
+    shown = last_first if "__" in name else dict.fromkeys(key.rpartition("__")[2] for key in last_first)
+    raise unknown_name("setting", name, shown)
+
+
+def _setting_names(model: Any) -> list[str]:
+    params = model.get_params()
+    names = dict.fromkeys(params)
+    # CatBoost lists only the settings that it was given, so ask its constructor too.
+    for prefix, part in [("", model), *((f"{key}__", value) for key, value in params.items())]:
+        if type(part).__module__.startswith("catboost"):
+            names |= dict.fromkeys(prefix + each for each in inspect.signature(type(part)).parameters)
+    return list(names)
