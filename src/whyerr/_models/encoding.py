@@ -23,7 +23,7 @@ Kind = Literal["number", "category", "date"]
 _Part = tuple[str, Kind, Floats]
 
 _KINDS_ATTRIBUTE = "whyerr_kinds"
-_NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+_NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "boolean")
 _FEWEST_FREE_TEXTS = 20
 _MOST_NAMED = 5
 
@@ -158,8 +158,10 @@ def _floats(column: pd.Series) -> Floats:
 def _encode_column(name: str, column: pd.Series) -> list[_Part]:
     """The numeric columns that stand for one column: none, if it cannot be used."""
     content = pd.api.types.infer_dtype(column, skipna=True)
-    if content in _NUMERIC or column.isna().all():
-        return [(name, "number", _floats(column.astype(object).mask(column.isna()) if content == "empty" else column))]
+    if column.isna().all():
+        return [(name, "number", np.full(len(column), np.nan))]
+    if content in _NUMERIC:
+        return [(name, "number", _floats(column))]
     if content in ("timedelta64", "timedelta"):
         return [(name, "number", _floats(pd.to_timedelta(column).dt.total_seconds()))]
     if content == "time":
@@ -211,7 +213,7 @@ def _date_parts(name: str, dates: pd.Series) -> Iterator[_Part]:
     clock = dates.dt.tz_localize(None).dt
     moments = dates.dt.tz_localize(None).to_numpy().astype("datetime64[us]")
     yield name, "date", (moments - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-    cycles = {"month": clock.month, "weekday": clock.weekday, "hour": clock.hour + clock.minute / 60}
+    cycles = {"month": clock.month, "weekday": clock.day_of_week, "hour": clock.hour + clock.minute / 60}
     for cycle, position in cycles.items():
         if position.nunique() > 1:
             yield f"{name} ({cycle})", "date", _floats(position)

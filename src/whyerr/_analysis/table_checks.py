@@ -1,0 +1,142 @@
+"""Signs that a table would make any measured error too good to be true. No model is fitted."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.stats import rankdata
+
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.wording import count, percent
+from whyerr._models.encoding import EncodedTable
+
+FEWEST_ROWS = 20
+SAMPLED_ROWS = 5000
+MOST_ROWS_FOR_SUBJECTS = 100_000
+MOST_COLUMNS = 1000
+MOST_WITNESSES = 20
+MOST_NOTES_OF_A_KIND = 3
+MANY_DUPLICATES = 0.05
+FEWEST_SUBJECTS = 15
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(row.?(names?|num|number)?|index|unnamed.*)$)|[a-z]I[dD]$"
+)
+_SUBJECT_NAME = re.compile(r"(?i)^(subject|patient|participant|person|user|customer|household)([\W_]?(no|nr|number))?$")
+
+
+def table_notes(encoded: EncodedTable, y: Array, *, classify: bool, grouped: bool) -> list[str]:
+    """Notes on row ids, columns that give the target away, duplicate rows and unannounced groups."""
+    values = encoded.values
+    if sparse.issparse(values) or len(values) < FEWEST_ROWS:
+        return []
+    y = np.asarray(y).ravel()
+    target = (pd.factorize(y)[0] if classify else y).astype(np.float64)
+    sample = np.random.default_rng(0).permutation(len(target))[:SAMPLED_ROWS]
+    ids, leaks, subjects = [], [], []
+    for j, name in enumerate(encoded.names[:MOST_COLUMNS]):
+        column, kind = values[:, j], encoded.kinds[j]
+        if kind != "date" and _is_whole(column[sample]):
+            if _is_row_id(name, column):
+                ids.append(
+                    f"The column {name!r} looks like a row id. If the rows are sorted, a model can read the target "
+                    "from it, which will not work on new rows. Consider dropping it (--drop)."
+                )
+            elif not grouped and (n_subjects := _count_subjects(encoded, j, target)):
+                subjects.append(
+                    f"The column {name!r} repeats like a subject's id ({count(n_subjects, 'value')}). If the model "
+                    "will meet new subjects, the error here is too low: name that column in groups= or --group."
+                )
+        if _predicts_alone(column[sample], target[sample], coded=kind == "category", classify=classify):
+            leaks.append(
+                f"The column {name!r} alone predicts the target almost perfectly. If it is derived from the target, "
+                "or will not be known when you predict, drop it (--drop)."
+            )
+    found = [note for notes in (leaks, ids, subjects) for note in notes[:MOST_NOTES_OF_A_KIND]]
+    return found + _duplicate_notes(values, target)
+
+
+def _is_whole(column: Floats) -> bool:
+    return bool(np.mean(column == np.round(column)) > 0.95)
+
+
+def _is_row_id(name: str, column: Floats) -> bool:
+    if len(pd.unique(column[:SAMPLED_ROWS])) < len(column[:SAMPLED_ROWS]) or len(pd.unique(column)) < len(column):
+        return False
+    return bool(_ID_NAME.search(name)) or bool(np.ptp(column) < 1.5 * len(column))
+
+
+def _predicts_alone(column: Floats, target: Floats, *, coded: bool, classify: bool) -> bool:
+    """Whether rows that are neighbours in this column differ in target far less than rows picked at random."""
+    column = np.nan_to_num(column, nan=np.inf)
+    order = np.argsort(column, kind="stable")
+    column, target = column[order], target[order]
+    tied = column[1:] == column[:-1]
+    only_ties = coded or tied.mean() > 0.9
+    pairs = np.flatnonzero(tied) if only_ties else np.arange(len(tied))
+    if len(pairs) < max(len(target) / 2, FEWEST_ROWS - 5) or np.ptp(target[pairs]) == 0:
+        return False
+    if classify:
+        sizes = np.unique(target[pairs], return_counts=True)[1]
+        # Even a perfect threshold has one change of class at each boundary.
+        changes = np.sum(target[pairs] != target[pairs + 1]) - (0 if only_ties else len(sizes) - 1)
+        by_chance = len(pairs) - (sizes**2).sum() / len(pairs)
+        return bool(by_chance >= 2 * len(sizes) + 5 and changes <= 0.03 * by_chance)
+    # Ranks too, so that a long tail cannot hide a monotone copy of the target.
+    scales = [target] if only_ties or len(np.unique(target)) < len(target) / 2 else [target, rankdata(target)]
+    return any(np.mean((each[pairs] - each[pairs + 1]) ** 2) / 2 < 0.01 * each[pairs].var() for each in scales)
+
+
+def _count_subjects(encoded: EncodedTable, j: int, target: Floats) -> int:
+    """The number of subjects if column j looks like their id, else 0."""
+    column, name = encoded.values[:, j], encoded.names[j]
+    codes, levels = pd.factorize(column, sort=True)
+    sizes = np.bincount(codes[codes >= 0])
+    if not 5 <= len(levels) <= len(column) / 1.3:
+        return 0
+    if _ID_NAME.search(name) or _SUBJECT_NAME.search(name):
+        return len(levels)
+    # Without a telling name, ask for many groups of like size, each with a character of its own.
+    if len(levels) < max(FEWEST_SUBJECTS, len(column) / 200) or sizes.std() > 0.6 * sizes.mean():
+        return 0
+    n_kept = max(int(len(levels) * min(MOST_ROWS_FOR_SUBJECTS / len(column), 1)), FEWEST_SUBJECTS)
+    rows = np.flatnonzero((codes >= 0) & (codes < n_kept))
+    others = [k for k in range(min(len(encoded.names), MOST_WITNESSES)) if k != j and encoded.kinds[k] != "date"]
+    witnesses = [target[rows], *(encoded.values[rows, k] for k in others)]
+    return len(levels) if any(_jumps_between_levels(codes[rows], each) for each in witnesses) else 0
+
+
+def _jumps_between_levels(codes: Indices, witness: Floats) -> bool:
+    """Whether much of the variance lies between adjacent levels: true of ids, but not of a quantity such as age."""
+    known = ~np.isnan(witness)
+    codes, witness = pd.factorize(codes[known], sort=True)[0], witness[known]
+    sizes = np.bincount(codes)
+    if not FEWEST_SUBJECTS <= len(sizes) < len(codes) / 1.3 or np.ptp(witness) == 0:
+        return False
+    means = np.bincount(codes, witness) / sizes
+    within = np.sum((witness - means[codes]) ** 2) / (len(codes) - len(sizes))
+    by_chance = within * (1 / sizes[1:] + 1 / sizes[:-1])
+    jumps = (np.diff(means) ** 2 - by_chance) / 2
+    significant = jumps.mean() > 4 * jumps.std() / np.sqrt(len(jumps)) or jumps.mean() > 3 * by_chance.mean()
+    return bool(significant and np.mean(jumps > 0) > 0.25 and jumps.mean() > 0.25 * witness.var())
+
+
+def _duplicate_notes(values: Floats, target: Floats) -> list[str]:
+    repeats = _count_repeats(values, target, shuffled=False)
+    # A few coarse columns repeat by chance, which is harmless; shuffling each column measures how often.
+    if repeats < max(MANY_DUPLICATES * len(target), 5) or repeats < 10 * _count_repeats(values, target, shuffled=True):
+        return []
+    return [
+        f"{count(repeats, 'row')} ({percent(repeats / len(target))}) repeat an earlier row exactly, target included. "
+        "If they are copies, models are tested on rows they have seen and the error is too low: remove them."
+    ]
+
+
+def _count_repeats(values: Floats, target: Floats, *, shuffled: bool) -> int:
+    rng = np.random.default_rng(0)
+    digest = np.zeros(len(target), dtype=np.uint64)
+    for column in (target, *values.T):
+        cells = rng.permutation(column) if shuffled else np.ascontiguousarray(column)
+        digest = pd.util.hash_array(digest ^ pd.util.hash_array(cells))
+    return len(digest) - len(pd.unique(digest))
