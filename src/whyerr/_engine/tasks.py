@@ -1,5 +1,6 @@
 """The vocabulary of the engine: what to fit, on which rows, and what comes back."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -7,17 +8,22 @@ from whyerr._core.arrays import Array
 from whyerr._core.files import StrPath
 
 Key = tuple[int, ...]
+Output = Literal["value", "label", "proba", "score"]
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The rows of one fit. With classes, `y` holds positions in the job's `classes`."""
+    """The rows of one fit, as copies that the model may overwrite.
+
+    With classes, `y` holds positions in the job's `classes`. `fit_params` go to the model's `fit` as they are.
+    """
 
     X: Any
     y: Array
     X_test: Any
     weights: Array | None = None
     groups: Array | None = None
+    fit_params: Mapping[str, Any] | None = None
 
 
 class Source(Protocol):
@@ -31,13 +37,25 @@ class Source(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A model, where its rows come from, and what is asked of it."""
+    """A model, where its rows come from, and what is asked of it.
+
+    `optional`: a failed fit goes to `Engine.failures` and does not stop the run.
+    `quiet`: the job's warnings stay out of the notes, which suits a model that is not the user's.
+    `extract(fitted_model, X_test)` gives the array to keep, in place of predictions.
+    `stages=(parameter, values)` gives values × rows, from a single fit wherever that is exact.
+    `shortcuts=False` forbids every shortcut, so that they can be checked against plain refitting.
+    """
 
     model: Any
     source: Source
-    output: Literal["value", "label", "proba", "score"]
+    output: Output
     classes: Array | None = None
     reseed: bool = True
+    optional: bool = False
+    quiet: bool = False
+    extract: Callable[[Any, Any], Any] | None = None
+    stages: tuple[str, Sequence[Any]] | None = None
+    shortcuts: bool = True
 
 
 @dataclass(frozen=True, order=True)
@@ -54,6 +72,18 @@ class Fit:
 
     predictions: Array
     seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What a worker reports of one task: a fit, or why there is none."""
+
+    task: Task
+    fit: Fit | None
+    remarks: tuple[str, ...] = ()
+    failure: str = ""
+    bad_input: bool = False
+    traceback: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

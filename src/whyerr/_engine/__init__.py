@@ -1,0 +1,31 @@
+"""The refit engine: every fit of a model goes through it."""
+
+from whyerr._engine.data import Dataset, prepare
+from whyerr._engine.engine import Engine
+from whyerr._engine.models import check_model, check_output, model_role
+from whyerr._engine.quirks import fewest_useful_rows, pin_size_dependent_settings
+from whyerr._engine.rows import count_rows, take_rows
+from whyerr._engine.stages import can_stage
+from whyerr._engine.tasks import Fit, Job, Key, Output, Schedule, Source, Split, Task
+
+__all__ = [
+    "Dataset",
+    "Engine",
+    "Fit",
+    "Job",
+    "Key",
+    "Output",
+    "Schedule",
+    "Source",
+    "Split",
+    "Task",
+    "can_stage",
+    "check_model",
+    "check_output",
+    "count_rows",
+    "fewest_useful_rows",
+    "model_role",
+    "pin_size_dependent_settings",
+    "prepare",
+    "take_rows",
+]

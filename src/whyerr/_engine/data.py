@@ -1,0 +1,126 @@
+"""A user's table, checked once, from which every fit takes its rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.errors import InputError
+from whyerr._core.wording import count
+from whyerr._engine.columns import as_column, as_numbers, check_weights, encode_groups, encode_labels, encode_time
+from whyerr._engine.models import is_pairwise
+from whyerr._engine.rows import as_table, count_columns, count_rows, take_columns, take_rows
+from whyerr._engine.tasks import Split
+
+__all__ = ["Dataset", "prepare", "take_rows"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dataset:
+    """`y` is float64 (n, or n × outputs), or positions in the sorted `classes`. `groups` are codes from 0."""
+
+    X: Any
+    y: Array
+    classes: Array | None = None
+    groups: Indices | None = None
+    time: Floats | None = None
+    time_is_dates: bool = False
+    weights: Floats | None = None
+    target_name: str | None = None
+    pairwise: bool = False
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_columns(self) -> int:
+        return count_columns(self.X)
+
+    def split(self, train: Array, test: Array) -> Split:
+        """Private copies of the rows at these positions."""
+        X, X_test = take_rows(self.X, train), take_rows(self.X, test)
+        if self.pairwise:
+            X, X_test = take_columns(X, train), take_columns(X_test, train)
+        return Split(
+            X=X,
+            y=self.y[train],
+            X_test=X_test,
+            weights=None if self.weights is None else self.weights[train],
+            groups=None if self.groups is None else self.groups[train],
+        )
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    *,
+    classify: bool,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    min_rows: int = 2,
+    allow_constant: bool = False,
+    model: Any = None,
+) -> Dataset:
+    """Check a table, or raise an `InputError` that names the cause and the mend.
+
+    `allow_constant` accepts a constant target or a single class. Give the `model` so that a precomputed kernel or
+    distance matrix is recognised, and sliced on both axes.
+    """
+    X = as_table(X)
+    n_rows = count_rows(X)
+    target = as_column(y, "the target y", n_rows, several=not classify)
+    if n_rows < min_rows:
+        raise InputError(f"Too few rows: the table has {n_rows:,}, and this needs at least {min_rows:,}. Add rows.")
+    if count_columns(X) == 0:
+        raise InputError("X has no columns. Give at least one feature beside the target.")
+    pairwise = model is not None and is_pairwise(model)
+    if pairwise and count_columns(X) != n_rows:
+        raise InputError(
+            f"The model takes a precomputed kernel or distances, so X must be square, but it has "
+            f"{count(n_rows, 'row')} and {count(count_columns(X), 'column')}."
+        )
+
+    classes = None
+    if classify:
+        classes, target = encode_labels(target)
+    else:
+        target = as_numbers(target, "The target y", "Use a classifier for labels, or convert y to numbers.")
+    weights = None if sample_weight is None else check_weights(sample_weight, n_rows)
+    if not allow_constant:
+        _refuse_constant(target, classes, "")
+        if weights is not None:
+            _refuse_constant(target[weights > 0], classes, " among the rows with a positive weight")
+    times, time_is_dates = (None, False) if time is None else encode_time(time, n_rows)
+    return Dataset(
+        X=X,
+        y=target,
+        classes=classes,
+        groups=None if groups is None else encode_groups(groups, n_rows),
+        time=times,
+        time_is_dates=time_is_dates,
+        weights=weights,
+        target_name=_name_of(y),
+        pairwise=pairwise,
+    )
+
+
+def _refuse_constant(target: Array, classes: Array | None, where: str) -> None:
+    if not np.all(target == target[0]):
+        return
+    if classes is not None:
+        raise InputError(
+            f"The target y has only one class{where}, {classes.tolist()[target[0]]!r}, so there is nothing to learn. "
+            "Give rows of at least two classes."
+        )
+    raise InputError(
+        f"The target y is constant{where} (always {target[0].tolist()}), so there is nothing to learn. "
+        "Check that it is the right column."
+    )
+
+
+def _name_of(y: Any) -> str | None:
+    names = list(y.columns) if hasattr(type(y), "columns") else [getattr(y, "name", None)]
+    return ", ".join(str(name) for name in names if name is not None) or None

@@ -1,0 +1,196 @@
+"""Turns tasks into fits: from memory, from a checkpoint, or by running them."""
+
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from numbers import Integral, Real
+from types import TracebackType
+from typing import Self
+
+from whyerr._core.errors import FitError, InputError
+from whyerr._core.wording import count
+from whyerr._engine.checkpoint import Checkpoint
+from whyerr._engine.costs import Costs
+from whyerr._engine.dispatch import Dispatcher
+from whyerr._engine.models import check_model, check_output, model_name
+from whyerr._engine.progress import Progress
+from whyerr._engine.quirks import model_notes, refuse_unrefittable
+from whyerr._engine.runner import Runner
+from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
+
+MOST_REMARKS = 6
+
+
+class Engine:
+    """Runs the tasks of some jobs. Use it in a `with` block, which releases the workers' copies of the data.
+
+    A fit depends only on its job, its sample and `seed`, whatever the schedule. `failures` holds the reason for each
+    task of an optional job that gave no fit.
+    """
+
+    def __init__(self, jobs: Mapping[str, Job], *, seed: int = 0, schedule: Schedule | None = None) -> None:
+        schedule = schedule or Schedule()
+        if not isinstance(seed, Integral) or isinstance(seed, bool):
+            raise InputError(f"random_state must be a whole number, such as 0, not {seed!r}.")
+        if not isinstance(schedule.progress, bool) and schedule.progress != "auto":
+            raise InputError(f"progress must be True, False or 'auto', not {schedule.progress!r}.")
+        self.failures: dict[Task, str] = {}
+        self._jobs = dict(jobs)
+        self._model_notes: list[str] = []
+        self._names: dict[str, str] = {}
+        self._refused: dict[str, str] = {}
+        for name, job in self._jobs.items():
+            self._inspect(name, job)
+        runner = Runner({name: job for name, job in jobs.items() if name not in self._refused}, int(seed))
+        self._costs = Costs(self._jobs)
+        self._progress = Progress(schedule.progress)
+        self._dispatcher = Dispatcher(runner, schedule, self._costs, self._arrived)
+        self._checkpoint = None if schedule.checkpoint is None else Checkpoint(schedule.checkpoint, runner)
+        self._kept: dict[Task, Fit] = {}
+        self._counted: set[Task] = set()
+        self._remarks: Counter[str] = Counter()
+        self._wordings: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            self._dispatcher.close(interrupted=isinstance(error, KeyboardInterrupt))
+        finally:
+            self._progress.close()
+
+    @property
+    def n_fits(self) -> int:
+        """The number of different fits delivered, with those read from a checkpoint."""
+        return len(self._counted)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on the models, and each of their warnings once, with the number of fits that gave it."""
+        ranked = sorted(self._remarks, key=lambda kind: (-self._remarks[kind], kind))
+        notes = [*dict.fromkeys(self._model_notes)]
+        notes += [f"{self._wordings[kind]} (in {count(self._remarks[kind], 'fit')})." for kind in ranked[:MOST_REMARKS]]
+        if len(ranked) > MOST_REMARKS:
+            notes.append(f"The fits gave {count(len(ranked) - MOST_REMARKS, 'other warning')} too.")
+        if self._checkpoint and self._checkpoint.trouble:
+            notes.append(self._checkpoint.trouble)
+        return tuple(notes)
+
+    def run(self, tasks: Iterable[Task]) -> dict[Task, Fit]:
+        """The fits, in the order of `tasks`. Those of earlier calls come from memory; optional failures are absent."""
+        tasks = list(tasks)
+        missing = [task for task in tasks if task not in self._kept and task not in self.failures]
+        self._kept.update(self._fits(missing, in_order=False))
+        return {task: self._kept[task] for task in tasks if task in self._kept}
+
+    def stream(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Fit]]:
+        """Each different task with its fit, in order. Only a few are held at a time, and none is kept."""
+        return self._fits(tasks, in_order=True)
+
+    def run_rounds(
+        self, rounds: Sequence[Sequence[Task]], *, max_seconds: float | None = None, at_least: int = 1
+    ) -> tuple[dict[Task, Fit], int]:
+        """The fits of as many whole leading rounds as `max_seconds` allows from now, and how many rounds that is.
+
+        The first `at_least` rounds run however long they take.
+        """
+        if max_seconds is not None and (not isinstance(max_seconds, Real) or math.isnan(max_seconds)):
+            raise InputError(f"max_seconds must be a number of seconds, not {max_seconds!r}.")
+        deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
+        fits: dict[Task, Fit] = {}
+        done, step = 0, len(rounds) if max_seconds is None else min(max(at_least, 1), len(rounds))
+        while step:
+            fits |= self.run(task for tasks in rounds[done : done + step] for task in tasks)
+            done += step
+            step = self._rounds_within(rounds[done:], max(0.0, deadline - time.monotonic()))
+        return fits, done
+
+    def _rounds_within(self, rounds: Sequence[Sequence[Task]], seconds: float) -> int:
+        """How many rounds to start now. Several take at most half of the time, so that a poor guess can be mended."""
+        needed = 0.0
+        for index, tasks in enumerate(rounds):
+            times = [self._costs.seconds(task) for task in tasks if not self._is_finished(task)]
+            needed += max([sum(times) / self._dispatcher.width, *times])
+            if needed > (seconds / 2 if index else seconds):
+                return index
+        return len(rounds)
+
+    def _is_finished(self, task: Task) -> bool:
+        return task in self._kept or task in self.failures or task.job in self._refused or self._is_saved(task)
+
+    def _is_saved(self, task: Task) -> bool:
+        return self._checkpoint is not None and self._checkpoint.holds(task)
+
+    def _inspect(self, name: str, job: Job) -> None:
+        try:
+            model = check_model(job.model)
+            refuse_unrefittable(model)
+            if job.extract is None:
+                check_output(model, job.output)
+        except InputError as error:
+            if not job.optional:
+                raise
+            self._refused[name] = str(error)
+            return
+        self._names[name] = model_name(model)
+        if not job.quiet:
+            self._model_notes += model_notes(model)
+
+    def _fits(self, tasks: Iterable[Task], *, in_order: bool) -> Iterator[tuple[Task, Fit]]:
+        tasks = list(dict.fromkeys(tasks))
+        self.failures |= {task: self._refused[task.job] for task in tasks if task.job in self._refused}
+        tasks = [task for task in tasks if task.job not in self._refused]
+        missing = [task for task in tasks if not self._is_saved(task)]
+        saved = set(tasks).difference(missing)
+        self._progress.expect(len(missing), sum(map(self._costs.rows, missing)))
+        with closing(self._dispatcher.outcomes(missing, in_order=in_order)) as fresh:
+            for task in tasks:
+                outcome = self._restore(task) if task in saved else next(fresh)
+                if outcome.fit is not None:
+                    self._count(outcome)
+                    yield outcome.task, outcome.fit
+
+    def _restore(self, task: Task) -> Outcome:
+        outcome = self._checkpoint.load(task) if self._checkpoint else None
+        if outcome is not None and outcome.fit is not None:
+            self._costs.record(task, outcome.fit)
+            return outcome
+        self._progress.expect(1, self._costs.rows(task))
+        (outcome,) = self._dispatcher.outcomes([task], in_order=True)
+        return outcome
+
+    def _arrived(self, outcomes: Sequence[Outcome]) -> None:
+        """Save, time and report a batch as soon as it finishes, whatever its place in the order."""
+        for outcome in outcomes:
+            task = outcome.task
+            if outcome.fit is not None:
+                self._costs.record(task, outcome.fit)
+                if self._checkpoint:
+                    self._checkpoint.save(outcome)
+            elif self._jobs[task.job].optional:
+                self.failures[task] = outcome.failure
+            else:
+                raise self._error(outcome)
+        self._progress.advance(len(outcomes), sum(self._costs.rows(outcome.task) for outcome in outcomes))
+
+    def _error(self, outcome: Outcome) -> Exception:
+        if outcome.bad_input:
+            return InputError(outcome.failure)
+        sample = count(self._costs.rows(outcome.task), "row")
+        error = FitError(f"{self._names[outcome.task.job]} failed on a sample of {sample}. {outcome.failure}")
+        error.__cause__ = RuntimeError(f"in the fit:\n\n{outcome.traceback}")
+        return error
+
+    def _count(self, outcome: Outcome) -> None:
+        task = outcome.task
+        if outcome.remarks and task not in self._counted and not self._jobs[task.job].quiet:
+            # Warnings that differ only in their figures are one warning.
+            worded = [f"{self._names[task.job]}: {remark}" for remark in sorted(outcome.remarks, reverse=True)]
+            for kind, wording in {re.sub(r"[-+]?\d[-+\d.e]*", "#", each): each for each in worded}.items():
+                self._remarks[kind] += 1
+                self._wordings[kind] = min(wording, self._wordings.get(kind, wording))
+        self._counted.add(task)

@@ -1,0 +1,131 @@
+"""One fit of one job, from its key to checked predictions."""
+
+from typing import Any
+
+import numpy as np
+
+from whyerr._core.arrays import Array
+from whyerr._core.errors import InputError
+from whyerr._engine import stages
+from whyerr._engine.cloning import confine, reseed, seed_globals, unfitted
+from whyerr._engine.columns import is_fractional
+from whyerr._engine.early_stopping import fit_with_validation, needs_validation_rows, validation_mask
+from whyerr._engine.least_squares import LeastSquares
+from whyerr._engine.metadata import group_params, ignores_groups, weight_params
+from whyerr._engine.models import family, final_model, is_factory, model_role, parts
+from whyerr._engine.outputs import Labels, constant_class, method_for, predict, standardise
+from whyerr._engine.rows import count_rows
+from whyerr._engine.tasks import Job, Key, Split
+
+ONE_CLASS = "The training sample held only one class, so that class was predicted for every row"
+LEAKY_FOLDS = (
+    "The model's own cross-validation split groups, which can mislead its tuning; give it cv=GroupKFold() to avoid that"
+)
+
+
+class Fitter:
+    """Works out once what a job's model needs, so that each fit costs little beyond the model's own time."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._template = template = unfitted(job.model)
+        self._classify = job.classes is not None and job.output != "value"
+        self._recode = self._classify and (
+            any(family(part) == "xgboost" for part in parts(template))
+            or (is_fractional(np.asarray(job.classes)) and model_role(template) == "classifier")
+        )
+        self._stops_early = needs_validation_rows(final_model(template))
+        self._ignores_groups = ignores_groups(template)
+        plain = job.shortcuts and job.extract is None and not is_factory(job.model)
+        closed_form = plain and job.output == "value" and job.stages is None
+        self._least_squares = LeastSquares.recognise(template) if closed_form else None
+        self._staged = bool(
+            plain and job.stages and stages.are_counts(job.stages[1]) and stages.can_stage(template, job.stages[0])
+        )
+
+    def __call__(self, sample: Key, seed: int, remarks: list[str]) -> Array:
+        job = self._job
+        split = job.source.split(sample)
+        if self._least_squares and (predictions := self._least_squares.predict(split)) is not None:
+            return predictions
+        y, labels = self._labelled(split.y)
+        if labels and len(labels.shown) == 1 and job.extract is None:
+            remarks.append(ONE_CLASS)
+            constant = constant_class(labels.positions[0], labels.n_classes, count_rows(split.X_test), job.output)
+            return np.stack([constant] * len(job.stages[1])) if job.stages else constant
+        if split.groups is not None and self._ignores_groups:
+            remarks.append(LEAKY_FOLDS)
+        if job.stages is None:
+            return self._output(self._fit(split, y, seed, {}), split, labels)
+
+        param, values = job.stages
+        found = self._from_one_fit(split, y, labels, seed, param, list(values)) if self._staged else {}
+        rows = []
+        for value in values:
+            if self._staged and value in found:
+                rows.append(found[value])
+            else:
+                split = job.source.split(sample)
+                model = self._fit(split, self._labelled(split.y)[0], seed, {param: value})
+                rows.append(self._output(model, split, labels))
+        return np.stack(rows)
+
+    def _labelled(self, y: Array) -> tuple[Array, Labels | None]:
+        """The target as the model should see it: the user's own labels, since `class_weight` refers to them."""
+        classes = self._job.classes
+        if classes is None or not self._classify:
+            return y, None
+        present = np.flatnonzero(np.bincount(y, minlength=len(classes)))
+        if self._recode:
+            return np.searchsorted(present, y), Labels(np.arange(len(present)), present, len(classes))
+        return classes[y], Labels(classes[present], present, len(classes))
+
+    def _fit(self, split: Split, y: Array, seed: int, settings: dict[str, Any]) -> Any:
+        job = self._job
+        seed_globals(seed)
+        model = unfitted(job.model if is_factory(job.model) else self._template)
+        if is_factory(job.model) and model is self._template:
+            raise InputError("The model's factory returns the same object each time. Make it build a new model.")
+        if settings:
+            model.set_params(**{name: _own_copy(value) for name, value in settings.items()})
+        confine(model)
+        if job.reseed:
+            reseed(model, seed)
+        params = dict(split.fit_params or {})
+        if self._stops_early and not any(name.endswith(("eval_set", "eval_X")) for name in params):
+            held = validation_mask(split, seed, classify=self._classify)
+            if split.groups is not None:
+                group_params(model, y[~held], y[~held], split.groups[~held])
+            fit_with_validation(model, split.X, y, held, split.weights, **params)
+            return model
+        if split.weights is not None:
+            params |= weight_params(model, split.weights)
+        if split.groups is not None:
+            params |= group_params(model, split.X, y, split.groups)
+        model.fit(split.X, y, **params)
+        return model
+
+    def _output(self, model: Any, split: Split, labels: Labels | None) -> Array:
+        if self._job.extract is None:
+            return predict(model, split.X_test, self._job.output, labels, split.y.shape)
+        extracted = np.asarray(self._job.extract(model, split.X_test))
+        if extracted.dtype.hasobject:
+            raise TypeError("extract must give an array of numbers")
+        return extracted
+
+    def _from_one_fit(
+        self, split: Split, y: Array, labels: Labels | None, seed: int, param: str, values: list[int]
+    ) -> dict[int, Array]:
+        output, shape = self._job.output, (count_rows(split.X_test), *split.y.shape[1:])
+        last, X = stages.last_step(self._fit(split, y, seed, {param: max(values)}), split.X_test)
+        method = method_for(last, output)
+        if method == "decision_function" and family(last):
+            return {}
+        return {
+            value: standardise(raw, method, last, output, labels, shape)
+            for value, raw in stages.staged(last, X, y, method, values)
+        }
+
+
+def _own_copy(value: Any) -> Any:
+    return unfitted(value) if hasattr(value, "fit") and not isinstance(value, type) else value

@@ -1,0 +1,123 @@
+"""Least squares and ridge from Gram matrices, without the estimator's fixed cost of about a millisecond."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._engine.rows import library_of
+from whyerr._engine.tasks import Split
+
+# The normal equations lose as many digits as the condition number has; past this the estimator itself is used.
+LARGEST_CONDITION = 1e5
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Total weight, means and centred cross-products of the features, then the targets."""
+
+    weight: float
+    mean: Floats
+    gram: Floats
+
+    @classmethod
+    def of(cls, X: Floats, y: Array, weights: Floats | None) -> "Moments":
+        table = np.column_stack([X, y])
+        scale = np.ones(len(table)) if weights is None else weights
+        weight = float(scale.sum())
+        mean = scale @ table / weight
+        table -= mean
+        if weights is not None:
+            table *= np.sqrt(weights)[:, None]
+        return cls(weight, mean, table.T @ table)
+
+    @classmethod
+    def pooled(cls, blocks: "list[Moments]") -> "Moments":
+        """The moments of several blocks of rows together."""
+        weights, means = np.array([each.weight for each in blocks]), np.array([each.mean for each in blocks])
+        mean = weights @ means / weights.sum()
+        between = (means - mean).T * weights @ (means - mean)
+        return cls(float(weights.sum()), mean, sum((each.gram for each in blocks), between))
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """An estimator's settings. `cutoff` is the share of the top singular value below which it drops a direction."""
+
+    alpha: float
+    intercept: bool
+    standardise: bool
+    cutoff: float
+
+    @classmethod
+    def recognise(cls, model: Any) -> "LeastSquares | None":
+        """The settings of plain least squares or ridge, bare or behind a `StandardScaler`; otherwise `None`."""
+        *head, last = [step for _, step in model.steps] if type(model) is Pipeline else [model]
+        if type(last) not in (LinearRegression, Ridge):
+            return None
+        defaults = type(last)().get_params()
+        changed = {name for name, value in last.get_params().items() if not np.array_equal(value, defaults[name])}
+        alpha = getattr(last, "alpha", 0.0)
+        if (
+            changed - {"alpha", "fit_intercept", "random_state", "n_jobs"}
+            or not (isinstance(alpha, Real) and 0 <= float(alpha) < np.inf and isinstance(last.fit_intercept, bool))
+            or (head and not (len(head) == 1 and _is_plain_scaler(head[0]) and last.fit_intercept))
+        ):
+            return None
+        return cls(float(alpha), last.fit_intercept, bool(head), last.tol if type(last) is LinearRegression else 0.0)
+
+    def predict(self, split: Split) -> Floats | None:
+        """What the estimator would predict, or `None` where only the estimator can say."""
+        X, X_test = as_floats(split.X), as_floats(split.X_test)
+        if X is None or X_test is None or split.fit_params or not X.shape[1] == X_test.shape[1] < len(X):
+            return None
+        if split.weights is not None and (self.standardise or not split.weights.any()):
+            return None
+        with np.errstate(all="ignore"):
+            return self.solve(Moments.of(X, split.y, split.weights), X_test, split.y.shape[1:])
+
+    def solve(self, moments: Moments, X_test: Floats, outputs: tuple[int, ...]) -> Floats | None:
+        p, gram, mean = X_test.shape[1], moments.gram, moments.mean
+        if not self.intercept:
+            gram, mean = gram + moments.weight * np.outer(mean, mean), np.zeros_like(mean)
+        spread = gram.diagonal()[:p] / moments.weight
+        # Rounding in a column that barely varies would decide its scale or its coefficient.
+        if (self.standardise or not self.alpha) and not (spread > 1e-10 * mean[:p] ** 2).all():
+            return None
+        penalty = self.alpha * (spread if self.standardise else 1.0)
+        size = np.sqrt(gram.diagonal()[:p] + penalty)
+        system = gram[:p, :p] / size / size[:, None]
+        system.flat[:: p + 1] = 1.0
+        factor, failed = lapack.dpotrf(system)
+        if failed or not np.isfinite(gram.sum()):
+            return None
+        inverse_condition = lapack.dpocon(factor, np.abs(system).sum(axis=0).max())[0]
+        imbalance = 1.0 if self.standardise else (size.min() / size.max()) ** 2
+        if not (inverse_condition > 1 / LARGEST_CONDITION and inverse_condition * imbalance >= 4 * self.cutoff**2):
+            return None
+        slopes = lapack.dpotrs(factor, gram[:p, p:] / size[:, None])[0] / size[:, None]
+        predictions = X_test @ slopes + (mean[p:] - mean[:p] @ slopes)
+        return predictions.reshape(len(X_test), *outputs) if np.isfinite(predictions.sum()) else None
+
+
+def as_floats(X: Any) -> Floats | None:
+    """A dense table of doubles or integers as doubles. scikit-learn treats other tables in other ways."""
+    if library_of(X) in ("pandas", "polars") and len(X.shape) == 2:
+        if len({type(name) for name in X.columns}) > 1 or not all(
+            str(kind).lower().startswith(("float64", "int64", "int32")) for kind in X.dtypes
+        ):
+            return None
+        X = X.to_numpy()
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and (X.dtype == np.float64 or X.dtype.kind in "iu"):
+        return X.astype(np.float64, copy=False)
+    return None
+
+
+def _is_plain_scaler(step: Any) -> bool:
+    return type(step) is StandardScaler and step.with_mean is True and step.with_std is True

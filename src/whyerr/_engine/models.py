@@ -1,0 +1,153 @@
+"""What kind of thing a model is, what it is made of, and what it can give."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
+
+from whyerr._core.errors import InputError
+from whyerr._engine.tasks import Output
+
+BOOSTERS = ("xgboost", "lightgbm", "catboost")
+_PLAIN_VALUES = (str, int, float, bool, type(None))
+
+
+def is_factory(model: Any) -> bool:
+    """Whether this is a function that builds a new model at each call."""
+    return callable(model) and not isinstance(model, type) and not hasattr(model, "fit")
+
+
+def check_model(model: Any) -> Any:
+    """Refuse what is not a model. Returns one to inspect: the model itself, or one that its factory built."""
+    if isinstance(model, type):
+        raise InputError(f"The model is the class {model.__name__}, not an instance of it. Pass {model.__name__}().")
+    if is_factory(model):
+        name = getattr(model, "__name__", type(model).__name__)
+        try:
+            model = model()
+        except Exception as error:
+            raise InputError(
+                f"The model {name} has no fit method, and calling it without arguments to build a model failed: "
+                f"{type(error).__name__}: {error}"
+            ) from error
+        if isinstance(model, type):
+            return check_model(model)
+    missing = [method for method in ("fit", "predict") if not _offers(model, method)]
+    if missing:
+        shown = repr(model[:40]) if isinstance(model, str) else f"of type {type(model).__name__}"
+        raise InputError(
+            f"The model ({shown}) has no {' or '.join(missing)} method. Pass an object with fit(X, y) and "
+            "predict(X), such as a scikit-learn estimator, or a function that builds one."
+        )
+    return model
+
+
+def model_role(model: Any) -> Literal["classifier", "regressor"] | None:
+    """What the model says it is; `None` for a plain object, which does not say."""
+    model = check_model(model)
+    for part in (model, final_model(model)):
+        tags = _tags(part)
+        role = (tags and tags.estimator_type) or getattr(part, "_estimator_type", None)
+        if role in ("classifier", "regressor"):
+            return role
+    return None
+
+
+def check_output(model: Any, output: Output) -> None:
+    """Refuse a model that cannot give what the loss needs."""
+    model = check_model(model)
+    role, name = model_role(model), model_name(model)
+    if output == "value" and role == "classifier":
+        raise InputError(
+            f"{name} is a classifier, but the loss is for numbers. Use a loss for classes, such as 'zero_one', "
+            "'log' or 'brier', or use a regressor."
+        )
+    if output in ("label", "proba") and role == "regressor":
+        raise InputError(
+            f"{name} is a regressor, but the loss is for classes (zero-one, log or Brier loss). "
+            "Use a loss for numbers, such as 'squared', or use a classifier."
+        )
+    if output == "proba" and not _offers(model, "predict_proba"):
+        raise InputError(
+            f"The loss needs probabilities, but {name} has no predict_proba method. Use 'zero_one' loss, or wrap "
+            "the model in sklearn.calibration.CalibratedClassifierCV."
+        )
+
+
+def is_pairwise(model: Any) -> bool:
+    tags = _tags(check_model(model))
+    return tags is not None and tags.input_tags.pairwise
+
+
+def is_search(model: Any) -> bool:
+    return hasattr(type(model), "fit") and {"estimator", "cv", "refit"} <= attributes(model).keys()
+
+
+def final_model(model: Any) -> Any:
+    """The estimator that makes the predictions, inside any pipelines and searches."""
+    while True:
+        if isinstance(model, Pipeline) and model.steps:
+            model = model.steps[-1][1]
+        elif is_search(model):
+            model = model.estimator
+        else:
+            return model
+
+
+def model_name(model: Any) -> str:
+    return str(getattr(model, "__name__", "the model")) if is_factory(model) else type(final_model(model)).__name__
+
+
+def family(part: Any) -> str:
+    """The library whose conventions the object follows, also through a user's subclass."""
+    for base in type(part).__mro__:
+        package = str(base.__module__).partition(".")[0]
+        if package in (*BOOSTERS, "keras", "skorch"):
+            return package
+    return ""
+
+
+def attributes(part: Any) -> dict[str, Any]:
+    return getattr(part, "__dict__", {})
+
+
+def parts(model: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """The model, then every estimator and splitter inside it, in a fixed order.
+
+    This reads attributes, since `get_params` is slow, hides splitters and can draw from a generator. What a frozen
+    estimator holds belongs to the caller, so it is left out.
+    """
+    seen = set() if seen is None else seen
+    if id(model) in seen or isinstance(model, type):
+        return
+    seen.add(id(model))
+    if isinstance(model, dict):
+        inside = model.values()
+    elif isinstance(model, list | tuple):
+        inside = model  # type: ignore[assignment]
+    elif hasattr(type(model), "fit") or hasattr(type(model), "get_n_splits") or "fit" in attributes(model):
+        yield model
+        if isinstance(model, FrozenEstimator):
+            return
+        inside = attributes(model).values()
+    else:
+        return
+    for each in list(inside):
+        if type(each) not in _PLAIN_VALUES:
+            yield from parts(each, seen)
+
+
+def _offers(model: Any, method: str) -> bool:
+    return callable(getattr(model, method, None)) or (
+        # A pipeline cannot answer for a last step that has no scikit-learn tags.
+        isinstance(model, Pipeline) and callable(getattr(final_model(model), method, None))
+    )
+
+
+def _tags(model: Any) -> Tags | None:
+    try:
+        return get_tags(model) if hasattr(model, "__sklearn_tags__") else None
+    except AttributeError:
+        return None

@@ -1,0 +1,78 @@
+"""A progress bar on standard error, with the time remaining."""
+
+import sys
+import time
+from typing import Any, Literal
+
+SECONDS_BETWEEN_LINES = 5.0
+QUIET_START = 0.5
+
+
+class Progress:
+    """Counts fits and paces itself by their rows. Off a terminal it writes a plain line now and then."""
+
+    def __init__(self, wanted: bool | Literal["auto"]) -> None:
+        self._live = wanted is not False and _is_watched()
+        self._shown = self._live or wanted is True
+        self._started = time.monotonic()
+        self._next_update = self._started + (QUIET_START if wanted == "auto" else 0.0)
+        self._fits = self._fits_done = self._rows = self._rows_done = 0
+        self._bar: Any = None
+
+    def expect(self, fits: int, rows: int) -> None:
+        self._fits += fits
+        self._rows += rows
+        self.advance(0, 0)
+
+    def advance(self, fits: int, rows: int) -> None:
+        self._fits_done += fits
+        self._rows_done += rows
+        now = time.monotonic()
+        if self._shown and self._fits and now >= self._next_update:
+            self._next_update = now + (0.1 if self._live else SECONDS_BETWEEN_LINES)
+            self._show()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+        elif self._shown and not self._live and self._fits_done:
+            self._show()
+
+    def _show(self) -> None:
+        text = f"{self._fits_done:,}/{self._fits:,} fits"
+        if self._rows_done:
+            left = (time.monotonic() - self._started) * (self._rows / self._rows_done - 1)
+            text += ", {}:{:02} remaining".format(*divmod(round(left), 60))
+        if not self._live:
+            print(text, file=sys.stderr, flush=True)
+            return
+        if self._bar is None:
+            self._bar = _new_bar()
+        self._bar.update(
+            self._bar.task_ids[0], description=text, completed=self._rows_done, total=self._rows, refresh=True
+        )
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _new_bar() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("Fitting"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.description}"),
+        # Rich's own notebook display needs ipywidgets; a redrawn line works everywhere.
+        console=Console(stderr=True, force_jupyter=False, force_terminal=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("")
+    bar.start()
+    return bar
