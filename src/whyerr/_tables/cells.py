@@ -1,0 +1,148 @@
+"""Cells as text, before they have a type."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from whyerr._core.arrays import Array, Indices
+from whyerr._tables.reading import quoted
+
+Row = tuple[int, list[str]]
+"""A row's number in the file, from 1, and its cells."""
+
+SPREADSHEET_ERRORS = frozenset(
+    (
+        "#N/A",
+        "#DIV/0!",
+        "#VALUE!",
+        "#REF!",
+        "#NAME?",
+        "#NUM!",
+        "#NULL!",
+        "#SPILL!",
+        "#CALC!",
+        "#ERROR!",
+        "#NV",
+        "#WERT!",
+    )
+)
+# No category has these names.
+GAPS_IN_TEXT = SPREADSHEET_ERRORS | {"NaN", "nan", "NULL", "null", "N/A", "n/a", "<NA>", "\\N"}
+# These are gaps among numbers and dates, in any letter case, but may be categories among words.
+_GAPS = {each.casefold() for each in GAPS_IN_TEXT} | {"", "na", "n.a.", "none", "nil", "nat", "missing", "(blank)"}
+_GAPS |= {"(null)", "#na", "-nan", "?", ".", "..", "-", "--", "---", "–", "—"}
+# Too common to be worth a note.
+PLAIN_GAPS = ("", "NA", "NaN", "nan")
+
+_INVISIBLE = re.compile("[\0\u200b\ufeff]")
+_ODD_SPACES = re.compile("[\u00a0\u2007\u2009\u202f]")
+
+
+def is_gap(cell: str) -> bool:
+    return cell.casefold() in _GAPS
+
+
+def tidy(cell: str) -> str:
+    """Without stray spaces and invisible characters, and with one spelling for each accent and line break."""
+    if not cell.isascii() or "\0" in cell:
+        cell = unicodedata.normalize("NFC", _ODD_SPACES.sub(" ", _INVISIBLE.sub("", cell)))
+    if "\r" in cell:
+        cell = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return cell.strip()
+
+
+@dataclass
+class TextColumn:
+    """A column as its distinct tidy cells, so that each rule runs once for each of them."""
+
+    levels: list[str]
+    codes: Indices
+    exact: frozenset[str] = frozenset()
+    """Levels that the file stored as numbers, whose decimal mark is therefore a point."""
+    respaced: str | None = None
+    """A label that also appeared with stray spaces."""
+
+    @classmethod
+    def of(cls, cells: Array, exact: Iterable[str] = ()) -> Self:
+        codes, distinct = pd.factorize(cells)
+        return cls._tidied(distinct.tolist(), codes, frozenset(exact))
+
+    @classmethod
+    def _tidied(cls, raw: list[str], codes: Indices, exact: frozenset[str]) -> Self:
+        joined = "".join(raw)
+        levels = list(map(str.strip if joined.isascii() and "\0" not in joined and "\r" not in joined else tidy, raw))
+        if levels == raw:
+            return cls(levels, codes, exact)
+        merged, distinct = pd.factorize(np.array(levels, dtype=object))
+        shared = np.bincount(merged)[merged] > 1
+        respaced = (
+            new for old, new, both in zip(raw, levels, shared, strict=True) if both and new and old != old.strip()
+        )
+        return cls(distinct.tolist(), merged[codes], exact, next(respaced, None))
+
+    def take(self, keep: Array) -> "TextColumn":
+        codes, used = pd.factorize(self.codes[keep])
+        return TextColumn([self.levels[i] for i in used], codes, self.exact, self.respaced)
+
+    def equals(self, cell: str) -> Array:
+        return self.codes == (self.levels.index(cell) if cell in self.levels else -1)
+
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.levels))
+
+
+Column = TextColumn | Array
+"""Text, or numbers that a fast parser has already read."""
+
+
+def blanks(column: Column) -> Array:
+    return column.equals("") if isinstance(column, TextColumn) else np.isnan(column)
+
+
+@dataclass
+class Grid:
+    """The cells below the header. `rows` holds each row's number in the file."""
+
+    names: list[str]
+    columns: list[Column]
+    rows: Indices
+    separator: str | None = None
+    decimal_marks: set[str] = field(default_factory=set)
+    """The marks that the columns already read as numbers have shown."""
+
+    def remove_rows(self, unwanted: Array) -> list[int]:
+        removed = self.rows[unwanted].tolist()
+        if removed:
+            keep = ~unwanted
+            self.columns = [each.take(keep) if isinstance(each, TextColumn) else each[keep] for each in self.columns]
+            self.rows = self.rows[keep]
+        return removed
+
+
+@dataclass(frozen=True)
+class Place:
+    """Names the cells of one column in messages."""
+
+    name: str
+    column: TextColumn
+    rows: Indices
+
+    def cell(self, level: str) -> str:
+        return f"{quoted(level)} in row {self.rows[self.column.equals(level).argmax()]}, column {self.name!r}"
+
+
+def text_columns(rows: Iterable[Sequence[str]], width: int) -> list[Array]:
+    """Rows of equal width as columns, with equal cells sharing memory."""
+    blocks, block, seen = [], [], dict[str, str]()
+    for row in rows:
+        block.append(list(map(seen.setdefault, row, row)))
+        if len(seen) > 100_000 or len(block) > 20_000:
+            blocks.append(np.array(block, dtype=object))
+            block, seen = [], {}
+    blocks.append(np.array(block, dtype=object).reshape(len(block), width))
+    return [np.concatenate([each[:, j] for each in blocks]) for j in range(width)]

@@ -1,0 +1,274 @@
+"""Giving each column its type, as a whole."""
+
+import re
+import unicodedata
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyerr._core.arrays import Array
+from whyerr._core.errors import InputError
+from whyerr._tables import dates, numbers
+from whyerr._tables.cells import GAPS_IN_TEXT, PLAIN_GAPS, Grid, Place, TextColumn, is_gap
+from whyerr._tables.layout import is_quantity
+from whyerr._tables.reading import Reading, find_column, listed, quoted
+
+MOST_LABELS_COMPARED = 20_000
+PROBED_LEVELS = 200
+EXACT_INTEGERS = 2**53
+
+_LEADING_ZERO = re.compile(r"0\d+(?:-\d+)?")
+_INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|fecha|day|dob|timestamp)($|[\W_])|[_ ](on|at)$|(?-i:[a-z]Date)")
+
+
+def typed_columns(grid: Grid, reading: Reading) -> dict[str, Any]:
+    """Each column as an array of numbers, dates, booleans or text."""
+    wishes = {
+        find_column(name, grid.names): kind for kind in ("numbers", "dates", "text") for name in getattr(reading, kind)
+    }
+    typers = {
+        name: _Typer(Place(name, column, grid.rows), reading, wishes.get(name))
+        for name, column in zip(grid.names, grid.columns, strict=True)
+        if isinstance(column, TextColumn)
+    }
+    marks = grid.decimal_marks | {typer.mark for typer in typers.values() if typer.mark}
+    typed = {}
+    for name, column in zip(grid.names, grid.columns, strict=True):
+        values = typers.pop(name).values(marks, grid.separator) if name in typers else column
+        if isinstance(values, np.ndarray) and values.dtype.kind in "if":
+            values = _numbers_or_dates(name, values, wishes.get(name), grid, reading)
+        typed[name] = values
+    return typed
+
+
+def _numbers_or_dates(name: str, values: Array, wish: str | None, grid: Grid, reading: Reading) -> Array:
+    if markers := [float(each) for each in reading.missing if numbers.PLAIN.fullmatch(each)]:
+        marked = np.isin(values, markers)
+        values = np.where(marked, np.nan, values) if marked.any() else values
+    if wish == "dates":
+        moments = dates.from_numbers(values.astype(np.float64))
+        if (bad := np.isnat(moments) & ~np.isnan(values)).any():
+            raise InputError(
+                f"{values[bad][0]:g} in row {grid.rows[bad][0]}, column {name!r} is no date. Mend it or omit --dates."
+            )
+        return moments
+    if wish is None and _DATE_NAME.search(name):
+        known = values[~np.isnan(values)]
+        if len(known) and (((known > 10_000) & (known < 80_000)).all() or ((known > 19e6) & (known < 21e6)).all()):
+            reading.notes.append(f"{name!r} was read as numbers. If they stand for dates, give --dates {name!r}.")
+    return values
+
+
+class _Typer:
+    """Decides one column's type at once, and converts it when the other columns' decimal marks are known."""
+
+    def __init__(self, place: Place, reading: Reading, wish: str | None) -> None:
+        self.place, self.column, self.reading, self.wish = place, place.column, reading, wish
+        self.mark: str | None = None
+        self.written: list[Any] = []
+        self.filled: list[int] = []
+        self.cells: list[str] = []
+        self.kind = "text" if wish == "text" else self._decide()
+
+    def _decide(self) -> str:
+        levels = self.column.levels
+        probe = levels[:: max(len(levels) // PROBED_LEVELS, 1)]
+        if len(levels) > PROBED_LEVELS and not self.wish and sum(map(_is_quantity, probe)) < len(probe) / 10:
+            return "text"
+        missing = set(self.reading.missing)
+        self.filled = [i for i, cell in enumerate(levels) if not ((len(cell) < 9 and is_gap(cell)) or cell in missing)]
+        self.cells = cells = [levels[i] for i in self.filled]
+        if not cells:
+            return "text" if len({cell.casefold() for cell in levels} - {""} - missing) > 1 else "empty"
+        if not self.wish and all(cell.lower() in ("true", "false") for cell in cells):
+            return "boolean"
+        if self.wish != "numbers" and (all(map(dates.ISO.fullmatch, cells)) or dates.are_months(cells)):
+            self.moments = dates.from_iso(cells)
+            if not np.isnat(self.moments).any():
+                return "iso"
+        if not self.wish and (code := self._code_like()):
+            name = self.place.name
+            self.reading.notes.append(f"{name!r} was kept as text, as {quoted(code)} looks like a code (--numbers).")
+            return "text"
+        self.written = self._as_numbers()
+        if self.wish == "numbers" or all(self.written):
+            self._require_all("number")
+            pairs = zip(cells, self.written, strict=True)
+            self.mark = numbers.commonest_mark([each for cell, each in pairs if cell not in self.column.exact])
+            return "number"
+        as_numbers, self.written = self.written, [dates.take_apart(cell) for cell in cells]
+        if self.wish == "dates" or self._mostly("date"):
+            self._require_all("date")
+            return "date"
+        self.written = as_numbers
+        if self._mostly("number"):
+            self._require_all("number")
+        return "text"
+
+    def _code_like(self) -> str | None:
+        """A cell that would lose a leading zero, or last digits, as a number."""
+        if not all(cell.replace("-", "").isalnum() for cell in self.cells):
+            return None
+        if zero := next(filter(_LEADING_ZERO.fullmatch, self.cells), None):
+            return zero
+        long = [cell for cell in self.cells if cell.isdecimal() and len(cell) > 15 and float(cell) >= EXACT_INTEGERS]
+        return long[0] if long and self._integers() is None else None
+
+    def _integers(self) -> Array | None:
+        if len(self.cells) < len(self.column.levels) or not all(map(_INTEGER.fullmatch, self.cells)):
+            return None
+        values = list(map(int, self.cells))
+        return np.array(values, dtype=np.int64) if max(map(abs, values)) < 2**63 else None
+
+    def _as_numbers(self) -> list[numbers.Written | None]:
+        """Each cell's parts. A word after a number is a unit only if many different numbers carry it."""
+        written = [numbers.take_apart(cell) for cell in self.cells]
+        units = Counter(each.unit for each in written if each and each.unit)
+        words = {unit for unit in units if not numbers.is_symbol(unit)}
+        if len(units) == 1 and (self.wish or units.total() > max(0.9 * len(written), 5)):
+            words = set()
+        return [None if each and each.unit in words else each for each in written]
+
+    def _mostly(self, noun: str) -> bool:
+        """Whether the cells that do not fit look like slips, and not like the other labels of a category."""
+        fits = np.array([each is not None for each in self.written])
+        counts = self.column.counts()[self.filled]
+        share, n_odd = counts[fits].sum() / counts.sum(), int((~fits).sum())
+        if share >= 0.8 or (share > 0.5 and counts[~fits].sum() == 1) or (n_odd <= 3 and fits.sum() >= 5 * n_odd):
+            return True
+        if share >= 0.3:
+            odd = self.place.cell(self.cells[fits.argmin()])
+            self.reading.notes.append(f"{odd} is no {noun}, so that column was read as text (--{noun}s, --missing).")
+        return False
+
+    def _require_all(self, noun: str) -> None:
+        for cell, each in zip(self.cells, self.written, strict=True):
+            if each is None:
+                raise InputError(
+                    f"{self.place.cell(cell)} is not a {noun}, though the column holds {noun}s. Mend it, or give "
+                    f"--missing {quoted(cell)} to read it as a gap, --skip-rows to leave the row out, "
+                    f"or --text {self.place.name!r} if the column holds labels."
+                )
+
+    def values(self, file_marks: set[str], separator: str | None) -> Any:
+        if self.kind == "text":
+            return self._labels()
+        self._note_gaps([cell for cell in set(self.column.levels).difference(self.cells) if cell not in PLAIN_GAPS])
+        if self.kind == "boolean":
+            flags = self._spread(np.array([cell.lower() == "true" for cell in self.cells], dtype=float), np.nan)
+            return pd.array(flags, dtype="boolean") if np.isnan(flags).any() else flags.astype(bool)
+        if self.kind == "iso":
+            return self._spread(self.moments, np.datetime64("NaT"))
+        if self.kind == "date":
+            return self._spread(
+                dates.read_dates(self.cells, self.written, self.place, self.reading), np.datetime64("NaT")
+            )
+        if self.kind == "empty":
+            return np.full(len(self.column.codes), np.nan)
+        if (integers := self._integers()) is not None:
+            return integers[self.column.codes]
+        self._check_units()
+        mark = self._settle_mark(file_marks, separator)
+        pairs = zip(self.cells, self.written, strict=True)
+        values = [float(cell) if cell in self.column.exact else each.value(mark) for cell, each in pairs]
+        return self._spread(np.array(values), np.nan)
+
+    def _spread(self, values: Array, gap: Any) -> Array:
+        by_level = np.full(len(self.column.levels), gap, dtype=values.dtype)
+        by_level[self.filled] = values
+        return by_level[self.column.codes]
+
+    def _note_gaps(self, markers: list[str]) -> None:
+        if shown := [quoted(cell) for cell in sorted(markers) if cell not in self.reading.missing]:
+            self.reading.notes.append(f"In {self.place.name!r}, {listed(shown)} was read as a gap (--text keeps it).")
+
+    def _check_units(self) -> None:
+        # Zero is zero in any unit.
+        pairs = zip(reversed(self.cells), reversed(self.written), strict=True)
+        examples = {each.unit: cell for cell, each in pairs if each.digits.strip("0.,")}
+        units = sorted(examples, reverse=True)
+        if len(units) > 1 and ("%" in units or units[1]):
+            raise InputError(
+                f"{self.place.cell(examples[units[0]])} and {self.place.cell(examples[units[1]])} are in different "
+                f"units. Write the column in one unit, or keep it as text with --text {self.place.name!r}."
+            )
+        if units and units[0]:
+            how = "as fractions, so 50% is 0.5" if units[0] == "%" else f"as numbers, without {units[0]!r}"
+            self.reading.notes.append(f"{self.place.name!r} was read {how} (--text keeps the text).")
+
+    def _settle_mark(self, file_marks: set[str], separator: str | None) -> str:
+        typed = [pair for pair in zip(self.cells, self.written, strict=True) if pair[0] not in self.column.exact]
+        unclear = next((cell for cell, each in typed if each.is_ambiguous), None)
+        mark = self.reading.decimal or self.mark
+        if mark is None and unclear:
+            only_points = not any("," in each.digits for _, each in typed)
+            if only_points and separator == "," and "," not in file_marks:
+                return "."
+            if len(file_marks) == 1:
+                [mark] = file_marks
+            elif only_points and not file_marks and separator in ("\t", "|") and all(w.is_ambiguous for _, w in typed):
+                mark = "."
+            else:
+                raise InputError(
+                    f"{self.place.cell(unclear)} could have a decimal mark or a thousands separator. "
+                    "Name the decimal mark with --decimal . or --decimal ,"
+                )
+        mark = mark or "."
+        if odd := next((cell for cell, each in typed if mark not in each.marks), None):
+            raise InputError(
+                f"{self.place.cell(odd)} does not fit the decimal mark {mark!r} of that column. "
+                f"Mend it, check --decimal, or keep the column as text with --text {self.place.name!r}."
+            )
+        dressed = next(
+            (cell for cell, each in typed if "," in each.digits or (mark == "," and "." in each.digits)), None
+        )
+        if (example := dressed or (None if self.mark else unclear)) and not self.reading.decimal:
+            value = dict(typed)[example].value(mark)
+            self.reading.notes.append(
+                f"In {self.place.name!r}, {quoted(example)} was read as {value:.15g} (--decimal)."
+            )
+        return mark
+
+    def _labels(self) -> Any:
+        name, levels, notes = self.place.name, self.column.levels, self.reading.notes
+        gaps = {"", *self.reading.missing, *(() if self.wish else GAPS_IN_TEXT)}
+        present = gaps.intersection(levels)
+        self._note_gaps(list(present - {""}))
+        labels = np.array(levels, dtype=object)
+        if self.column.respaced:
+            notes.append(
+                f"In {name!r}, labels that differ only by spaces, such as {quoted(self.column.respaced)}, were merged."
+            )
+        if len(levels) <= MOST_LABELS_COMPARED:
+            kept = [quoted(cell) for cell in levels if cell not in gaps and is_gap(cell)]
+            if kept and not self.wish:
+                notes.append(
+                    f"In {name!r}, {listed(kept)} was kept as a label. If it marks a gap, give --missing {kept[0]}."
+                )
+            labels[:] = reconcile_labels(name, levels, self.column.counts(), self.reading)
+        for gap in present:
+            labels[levels.index(gap)] = np.nan
+        return pd.array(labels, dtype="str").take(self.column.codes)
+
+
+def _is_quantity(cell: str) -> bool:
+    return is_quantity(cell) or dates.are_months([cell])
+
+
+def reconcile_labels(name: str, levels: list[str], counts: Array, reading: Reading) -> list[str]:
+    """Note labels that look like one label typed in two ways, and on request give each its commonest spelling."""
+    keys = [
+        "".join(unicodedata.normalize("NFKC", cell).casefold().replace("’", "'").split()).rstrip(".") for cell in levels
+    ]
+    commonest = {keys[i]: levels[i] for i in np.argsort(-counts, kind="stable")[::-1]}
+    merged = [commonest[key] if key else cell for key, cell in zip(keys, levels, strict=True)]
+    twins = [f"{quoted(old)} and {quoted(new)}" for old, new in zip(levels, merged, strict=True) if old != new]
+    if twins:
+        outcome = "were merged" if reading.merge_labels else "were kept apart (--merge-labels joins them)"
+        reading.notes.append(
+            f"In {name!r}, labels that differ only by case, spaces or a full stop {outcome}: {listed(twins)}."
+        )
+    return merged if reading.merge_labels else levels

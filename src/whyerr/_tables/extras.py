@@ -1,0 +1,159 @@
+"""Rows and columns that are in the table but are not data: totals, repeated headers, a saved index."""
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyerr._core.arrays import Floats
+from whyerr._core.errors import InputError
+from whyerr._tables.cells import Column, Grid, TextColumn, blanks
+from whyerr._tables.layout import is_quantity
+from whyerr._tables.numbers import best_effort
+from whyerr._tables.reading import Reading, find_column, listed, quoted, rows_named
+
+LAST_ROWS = 5
+MOST_LEVELS_SEARCHED = 20_000
+MOST_SUBTOTALS = 2000
+MOST_COLUMNS_SUMMED = 20
+
+_TOTAL = r"(?:grand |sub-?|overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|somme|suma"
+_TOTAL += "|итого|合計|合计|总计"
+_TOTAL_LABEL = re.compile(rf"(?i)(?:{_TOTAL})(?:[ :(].{{0,30}})?|.{{1,30}} (?:sub)?total:?")
+_OTHER_SUMMARY = re.compile(r"(?i)(?:average|avg|mean|median|mittelwert|moyenne|all|overall|count|min|max):?")
+_UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?")
+
+
+def settle_names(grid: Grid, reading: Reading) -> None:
+    """Leave out empty unnamed columns, a saved index and what was asked; give the rest distinct names."""
+    empty = [j for j, name in enumerate(grid.names) if _UNNAMED.fullmatch(name) and blanks(grid.columns[j]).all()]
+    if empty:
+        reading.notes.append(f"Left out columns with no name and no values: {listed([j + 1 for j in empty])}.")
+    kept = sorted(set(range(len(grid.names))).difference(empty))
+    while len(kept) > 1 and not reading.keep_all and _is_index(grid.names[kept[0]], grid.columns[kept[0]]):
+        reading.notes.append(f"Left out column {kept.pop(0) + 1} as a saved row index (--keep-all).")
+    names = {j: " ".join(grid.names[j].split("\n")) or f"column {j + 1}" for j in kept}
+    if unnamed := [repr(names[j]) for j in kept if not grid.names[j]]:
+        reading.notes.append(f"Columns with no name are called {listed(unnamed)} (--header-row, --drop).")
+    _number_repeats(names, reading)
+    dropped = {find_column(name, names.values()) for name in reading.drop}
+    kept = [j for j in kept if names[j] not in dropped]
+    grid.names, grid.columns = [names[j] for j in kept], [grid.columns[j] for j in kept]
+
+
+def _is_index(name: str, column: Column) -> bool:
+    if not _UNNAMED.fullmatch(name) and name not in ("index", "level_0"):
+        return False
+    if isinstance(column, TextColumn):
+        if not all(cell.isdecimal() and len(cell) < 16 for cell in column.levels):
+            return False
+        column = np.array(list(map(int, column.levels)))[column.codes]
+    if not _UNNAMED.fullmatch(name):
+        return len(column) > 2 and np.array_equal(column, np.arange(len(column)))
+    # Joined frames restart their index, so it may repeat.
+    counting = len(pd.unique(column)) == len(column) or np.mean(np.diff(column) == 1) > 0.8
+    years = column.min() >= 1800 and column.max() <= 2100
+    return bool((column % 1 == 0).all() and column.min() >= 0 and counting and not years)
+
+
+def _number_repeats(names: dict[int, str], reading: Reading) -> None:
+    first: dict[str, int] = {}
+    taken, copies = set(names.values()), Counter[str]()
+    for j, name in names.items():
+        if first.setdefault(name, j) == j:
+            continue
+        if not reading.number_repeats:
+            raise InputError(
+                f"The header row names both column {first[name] + 1} and column {j + 1} {quoted(name)}. Rename one, "
+                "or give --number-repeats to number them. If that row is not the header, give --header-row."
+            )
+        while names[j] in taken:
+            copies[name] += 1
+            names[j] = f"{name} {copies[name] + 1}"
+        taken.add(names[j])
+        reading.notes.append(f"Column {j + 1} repeats a name, and is called {names[j]!r}.")
+
+
+def remove_repeated_headers(grid: Grid, reading: Reading) -> None:
+    """As joining files end to end leaves them."""
+    repeats = np.full(len(grid.rows), len(grid.names) > 1)
+    for name, column in zip(grid.names, grid.columns, strict=True):
+        if not isinstance(column, TextColumn) or not repeats.any():
+            return
+        repeats &= column.equals(name)
+    if not any(map(is_quantity, grid.names)) and (removed := grid.remove_rows(repeats)):
+        reading.notes.append(f"Left out {rows_named(removed)} repeating the header (--keep-all).")
+
+
+def remove_labelled_totals(grid: Grid, reading: Reading) -> None:
+    """Remove rows labelled as totals, if their numbers or their gaps bear the label out."""
+    suspects = _labelled_rows(grid)
+    if not suspects or len(suspects) > min(MOST_SUBTOTALS, max(len(grid.rows) / 2, 1)):
+        return
+    is_suspect = np.isin(np.arange(len(grid.rows)), list(suspects))
+    readings = [values for column in grid.columns[:MOST_COLUMNS_SUMMED] for values in _loose_numbers(column)]
+    gaps = [blanks(column) for column in grid.columns[:MOST_COLUMNS_SUMMED]]
+    new_gaps = np.any([each & (each[~is_suspect].sum() <= len(each) / 20) for each in gaps], axis=0)
+    totals, start = np.zeros(len(grid.rows), bool), 0
+    for i, (label, column) in sorted(suspects.items()):
+        alone = column.equals(label).sum() == 1
+        at_foot = alone and bool(is_suspect[i:].all())
+        if _TOTAL_LABEL.fullmatch(label):
+            adds_up = any(_is_sum(each[i], part) for each in readings for part in (each[~is_suspect], each[start:i]))
+        else:
+            adds_up = any(_is_mean(each[i], each[~is_suspect]) for each in readings)
+        among_numbers = all(is_quantity(cell) or not cell for cell in column.take(~is_suspect).levels[:20])
+        below_total = i > 0 and totals[i - 1]
+        totals[i] = (adds_up and (at_foot or new_gaps[i] or "total" in label.lower())) or (
+            at_foot and (new_gaps[i] or among_numbers or below_total)
+        )
+        if at_foot and not totals[i]:
+            number = grid.rows[i]
+            reading.notes.append(f"Row {number} says {quoted(label)} but was kept as data (--skip-rows {number}).")
+        start = i + 1
+    if removed := grid.remove_rows(totals):
+        reading.notes.append(f"Left out {rows_named(removed)} as totals (--keep-all).")
+
+
+def _labelled_rows(grid: Grid) -> dict[int, tuple[str, TextColumn]]:
+    found: dict[int, tuple[str, TextColumn]] = {}
+    for column in [each for each in grid.columns if isinstance(each, TextColumn)][:MOST_COLUMNS_SUMMED]:
+        last = set(column.codes[-LAST_ROWS:].tolist())
+        searched = range(len(column.levels)) if len(column.levels) <= MOST_LEVELS_SEARCHED else last
+        labels = [code for code in searched if _TOTAL_LABEL.fullmatch(column.levels[code])]
+        labels += [
+            code for code in last if _OTHER_SUMMARY.fullmatch(column.levels[code]) and column.counts()[code] == 1
+        ]
+        for i in np.flatnonzero(np.isin(column.codes, labels))[: MOST_SUBTOTALS + 1].tolist() if labels else ():
+            found.setdefault(i, (column.levels[column.codes[i]], column))
+    return found
+
+
+def _loose_numbers(column: Column) -> list[Floats]:
+    if isinstance(column, TextColumn):
+        if not any(map(is_quantity, column.levels[:20])):
+            return []
+        return [values[column.codes] for values in best_effort(column.levels)]
+    return [column.astype(np.float64)]
+
+
+def _is_sum(value: float, parts: Floats, fewest: int = 2, tolerance: float = 1e-4) -> bool:
+    with np.errstate(all="ignore"):
+        if not np.isfinite(value) or value == 0 or not abs(np.nansum(parts) - value) <= tolerance * abs(value):
+            return False
+    return np.count_nonzero(np.nan_to_num(parts)) >= fewest
+
+
+def _is_mean(value: float, parts: Floats) -> bool:
+    n_known = np.count_nonzero(~np.isnan(parts))
+    return _is_sum(value * n_known, parts, fewest=3, tolerance=2e-3) and value not in parts
+
+
+def ends_in_bare_total(columns: dict[str, Any]) -> bool:
+    """Whether the last row holds the sums of the rows above, with no label that we know."""
+    numeric = [each for each in columns.values() if isinstance(each, np.ndarray) and each.dtype.kind in "if"]
+    sums = sum(_is_sum(float(each[-1]), each[:-1], fewest=3, tolerance=1e-6) for each in numeric)
+    filled = sum(not pd.isna(each[-1]) for each in columns.values())
+    return sums >= 2 or (sums == filled == 1 and (len(columns) > 1 or len(numeric[0]) > 10))

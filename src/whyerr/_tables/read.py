@@ -1,0 +1,158 @@
+"""Reading a table from a file, with a note on every guess."""
+
+import os
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from gzip import BadGzipFile
+from typing import IO, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from whyerr._core.arrays import Indices
+from whyerr._core.errors import InputError
+from whyerr._core.files import StrPath
+from whyerr._tables import extras, source
+from whyerr._tables.cells import Grid
+from whyerr._tables.columns import EXACT_INTEGERS, typed_columns
+from whyerr._tables.delimited import read_delimited
+from whyerr._tables.reading import Reading, rows_named
+from whyerr._tables.records import read_json_lines, read_parquet
+from whyerr._tables.workbook import read_workbook
+
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_START = re.compile(rb'[\xef\xbb\xbf\xff\xfe]*\s*(\[\s*)?\{\s*["}]')
+_OTHER_FORMATS = re.compile(
+    rb"%PDF-|\x89PNG|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|ARROW1|SQLite format|\s*<(\?xml|!DOCTYPE|html)"
+)
+_LAYOUT_OPTIONS = ("separator", "header_row", "ragged")
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame
+    rows: Indices
+    """Each row's number in the file, for messages."""
+    notes: tuple[str, ...]
+
+
+def read_table(
+    path: StrPath,
+    *,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    header_row: int | None = None,
+    skip_rows: Sequence[int] = (),
+    ragged: Literal["skip", "pad"] | None = None,
+    missing: Sequence[str] = (),
+    text: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+    dates: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    keep_all: bool = False,
+    number_repeats: bool = False,
+    merge_labels: bool = False,
+    limit_factor: float = 1,
+) -> pd.DataFrame:
+    """Read CSV, TSV, Excel, Parquet or JSON Lines as people save them. Text may be gzipped; `-` is standard input.
+
+    Every guess and dropped row is described in `frame.attrs["notes"]`. An ambiguous file raises InputError, which
+    names the cell and the option that settles it: `--date-order` there is `date_order=` here. Rows count from 1, as in
+    a spreadsheet, and columns are found in any letter case.
+
+    Args:
+        sheet: A workbook's sheet, by name or by place from 1. By default, the largest.
+        encoding: The encoding of text. By default a byte-order mark, else UTF-8, else Windows-1252.
+        separator: The character between cells.
+        decimal: The decimal mark.
+        date_order: Whether the day or the month comes first in dates like 01/02/2024.
+        header_row: The row of column names, or 0 if there is none.
+        skip_rows: Numbers of rows to leave out.
+        ragged: Leave out rows of the wrong length, or pad short ones with gaps.
+        missing: More spellings of a gap.
+        text: Columns to keep as text.
+        numbers: Columns to read as numbers, even with leading zeros.
+        dates: Columns to read as dates, even from serial days or numbers like 20240131.
+        drop: Columns to leave out, whatever they hold.
+        keep_all: Keep totals, units rows, footnotes, repeated headers and a saved index.
+        number_repeats: Number repeated column names instead of refusing them.
+        merge_labels: Join labels that differ only by case, spaces or a final full stop.
+        limit_factor: Multiplies every size limit.
+    """
+    options = dict(locals())
+    table = read(options.pop("path"), Reading(**options))
+    table.frame.attrs["notes"] = list(table.notes)
+    return table.frame
+
+
+def read(path: StrPath, reading: Reading) -> Table:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Give the path of a file, or '-' for standard input; got {type(path).__name__}.")
+    try:
+        with source.opened(path, reading) as stream:
+            content = _read_stream(stream, reading)
+    except (BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot unpack {str(path)!r}: {error}. Copy or export it again.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {str(path)!r}: {error.strerror or error}. Check the path.") from error
+    if reading.skip_rows:
+        reading.notes.append(f"Left out {rows_named(sorted(set(reading.skip_rows)))}, as asked.")
+    frame, rows = _typed(content, reading) if isinstance(content, Grid) else (content, np.arange(len(content)) + 1)
+    if frame.empty:
+        raise InputError("The table has no rows of data, or no columns. Check the export and --drop.")
+    return Table(frame, rows, tuple(reading.notes))
+
+
+def _read_stream(stream: IO[bytes], reading: Reading) -> Grid | pd.DataFrame:
+    """The format is told by content, since names mislead and standard input has none."""
+    start = source.start_of(stream, 1024)
+    if start.startswith(_WORKBOOK_STARTS):
+        reading.refuse_options("a workbook", "encoding", "separator", "ragged")
+        return read_workbook(stream, reading)
+    if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
+        typing = ("decimal", "date_order", "numbers", "dates")
+        reading.refuse_options("Parquet", "sheet", "encoding", "skip_rows", *_LAYOUT_OPTIONS, *typing)
+        return read_parquet(stream, stream.seek(0, os.SEEK_END), reading)
+    if _OTHER_FORMATS.match(start):
+        raise InputError(
+            "The file is not CSV, Excel, Parquet or JSON Lines, plain or gzipped. Save it as one of those."
+        )
+    if _JSON_START.match(start.replace(b"\0", b"")):
+        reading.refuse_options("JSON Lines", "sheet", *_LAYOUT_OPTIONS)
+        return read_json_lines(stream, reading)
+    reading.refuse_options("a text file", "sheet")
+    return read_delimited(stream, reading)
+
+
+def _typed(grid: Grid, reading: Reading) -> tuple[pd.DataFrame, Indices]:
+    if not len(grid.rows):
+        raise InputError("The table has a header but no rows of data. Check the export, or --header-row.")
+    if not reading.keep_all:
+        extras.remove_repeated_headers(grid, reading)
+        extras.remove_labelled_totals(grid, reading)
+    if not len(grid.rows):
+        raise InputError("The table has only totals or headers, and no rows of data. Check it, or give --keep-all.")
+    extras.settle_names(grid, reading)
+    columns, rows = typed_columns(grid, reading), grid.rows
+    if not reading.keep_all and extras.ends_in_bare_total(columns):
+        reading.notes.append(f"Left out row {rows[-1]} as totals: it holds the sums of the rows above (--keep-all).")
+        columns, rows = {name: values[:-1] for name, values in columns.items()}, rows[:-1]
+    return pd.DataFrame({name: _narrowed(values) for name, values in columns.items()}, copy=False), rows
+
+
+def _narrowed(values: Any) -> Any:
+    """Whole numbers are integers, whether a file wrote 12 or 12.0: a workbook cannot tell them apart."""
+    if not isinstance(values, np.ndarray):
+        return values
+    if values.dtype.kind == "f" and all(_are_whole(part) for part in (values[:100], values)):
+        return values.astype(np.int64)
+    return values if values.flags.writeable else values.copy()
+
+
+def _are_whole(values: Any) -> bool:
+    return bool(((np.abs(values) < EXACT_INTEGERS) & (values == np.round(values))).all())

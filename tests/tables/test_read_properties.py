@@ -1,0 +1,151 @@
+import csv
+import datetime as dt
+import gzip
+import io
+from unittest import mock
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from whyerr import InputError, read_table
+from whyerr._tables import delimited, source
+
+WORDS = ["Köln", "São Paulo", 'a "b"', "x, y", "p;q", "u|v", "two\nlines", "O'Neil", "NA", "None"]
+CELLS = {
+    "count": st.integers(-(10**7), 10**7),
+    "amount": st.integers(-(10**8), 10**8).map(lambda cents: cents / 100),
+    "label": st.sampled_from(WORDS),
+    "when": st.dates(dt.date(1950, 1, 1), dt.date(2050, 1, 1)).map(pd.Timestamp),
+    "code": st.integers(0, 99999).map("{:05}".format),
+}
+# The first row shows each column's convention; without that a file is rightly refused.
+FIRST = {"count": 1234567, "amount": 0.25, "label": "Oslo", "when": pd.Timestamp("2024-01-31"), "code": "01234"}
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "table"
+
+    def read(content, **options):
+        path.write_bytes(content)
+        return read_table(path, **options)
+
+    return read
+
+
+@st.composite
+def saved_tables(draw):
+    names = draw(st.lists(st.sampled_from(list(CELLS)), min_size=2, unique=True))
+    rows = [FIRST, *draw(st.lists(st.fixed_dictionaries({name: CELLS[name] for name in names}), max_size=8))]
+    marks = str.maketrans(*draw(st.sampled_from([(",.", ",."), (",.", ".,"), (",.", " ,"), (",.", "'.")])))
+    grouping = draw(st.sampled_from(["", ","]))
+    date_shape = draw(st.sampled_from(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y"]))
+
+    def written(cell):
+        if isinstance(cell, pd.Timestamp):
+            return cell.strftime(date_shape)
+        return cell if isinstance(cell, str) else format(cell, grouping).translate(marks)
+
+    writer = csv.writer(
+        out := io.StringIO(),
+        delimiter=draw(st.sampled_from(",;\t|")),
+        lineterminator=draw(st.sampled_from(["\n", "\r\n"])),
+        quoting=draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])),
+    )
+    writer.writerows(draw(st.sampled_from([[], [["Report"], []]])))
+    writer.writerows([names, *([written(row[name]) for name in names] for row in rows)])
+    content = out.getvalue().encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
+    return pd.DataFrame(rows, columns=names), gzip.compress(content, mtime=0) if draw(st.booleans()) else content
+
+
+@settings(max_examples=150)
+@given(saved_tables())
+def test_any_table_in_any_dialect_reads_back_equal(read, saved):
+    frame, content = saved
+    pd.testing.assert_frame_equal(read(content), frame, check_exact=True)
+
+
+def samples():
+    frame = pd.DataFrame({"a": [1.5, 2, 3], "b": ["x", "é", 'q"'], "c": pd.date_range("2024-01-01", periods=3)})
+    book = openpyxl.Workbook()
+    book.active.append(["a", "b"])
+    book.active.append([1, "x"])
+    book.save(workbook := io.BytesIO())
+    text, lines = frame.to_csv(), frame.to_json(orient="records", lines=True, date_format="iso")
+    packed = gzip.compress(text.encode(), mtime=0)
+    return [text.encode(), text.encode("utf-16"), packed, lines.encode(), frame.to_parquet(), workbook.getvalue()]
+
+
+SAMPLES = samples()
+DAMAGE = st.one_of(st.binary(max_size=4), st.sampled_from([b'"', b",", b"\n", b"\r", b";", b"\0", b"Total", b"-"]))
+
+
+@settings(max_examples=300)
+@given(st.integers(0, len(SAMPLES) - 1), st.lists(st.tuples(st.floats(0, 1), st.integers(0, 20), DAMAGE), max_size=5))
+def test_damaged_bytes_give_a_table_or_an_input_error(read, which, edits):
+    content = SAMPLES[which]
+    for place, length, replacement in edits:
+        at = int(place * len(content))
+        content = content[:at] + replacement + content[at + length :]
+    try:
+        assert not read(content).empty
+    except InputError as error:
+        assert len(str(error)) > 20
+
+
+AWKWARD = [
+    "",
+    "7",
+    "007",
+    "1.234",
+    "2.5",
+    " 3",
+    "NA",
+    "n/a",
+    "x",
+    '"a\nb"',
+    '"1,5"',
+    '5"',
+    "1e400",
+    "True",
+    "9" * 19,
+    "\n",
+]
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(",;"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["", "\ufeff", "Title\n\n"]),
+    st.lists(st.lists(st.sampled_from(AWKWARD), min_size=3, max_size=3), max_size=2),
+    st.booleans(),
+)
+def test_the_fast_way_gives_what_the_plain_way_gives(read, separator, ending, above, late, short):
+    rows = [["n", "x", "word"], *([str(i), f"{i}.5", "w"] for i in range(12)), *late, *[["1", "2"]] * short]
+    content = (above + ending.join(map(separator.join, rows))).encode()
+
+    def outcome(fast_from):
+        with (
+            mock.patch.object(delimited, "FAST_FROM_BYTES", fast_from),
+            mock.patch.object(source, "CHUNK", 37),
+            mock.patch("whyerr._tables.layout.HEAD_ROWS", 8),
+        ):
+            try:
+                frame = read(content)
+            except InputError as error:
+                return str(error)
+        return frame.to_csv(), frame.dtypes.tolist(), frame.attrs
+
+    assert outcome(1) == outcome(10**6)
+
+
+def test_a_large_regular_file_takes_the_fast_way(read):
+    content = "n,x,code,word\r\n" + '12,0.5,90210,"a, b"\r\n' * 12_000 + "\r\n3,NA,01234,c\r\n"
+    with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
+        frame = read(content.encode())
+    assert frame.dtypes.astype(str).tolist() == ["int64", "float64", "str", "str"]
+    assert (len(frame), frame["code"].iloc[-1]) == (12_001, "01234")
