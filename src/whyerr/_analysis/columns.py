@@ -1,0 +1,65 @@
+"""Checks of the labels, groups and weights that come with predictions or losses already made."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyerr._core.arguments import finite_vector
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.errors import InputError
+from whyerr._core.wording import count
+
+
+def as_labels(values: Any, name: str) -> Array:
+    """An array of any shape and type, with nothing missing."""
+    try:
+        labels = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} has rows of unequal length. Give every refit the same rows.") from error
+    # NumPy turns a NaN among strings into the text "nan".
+    raw = np.asarray(values, dtype=object) if labels.dtype.kind == "U" and labels is not values else labels
+    missing = np.argwhere(np.atleast_1d(pd.isna(raw)))
+    if len(missing):
+        raise InputError(
+            f"{name} has {count(len(missing), 'missing value')}; the first is in row {missing[0][-1]}. Drop those rows."
+        )
+    return labels
+
+
+def as_column(values: Any, name: str, n_rows: int | None = None) -> Array:
+    labels = as_labels(values, name)
+    if labels.ndim != 1 and labels.shape[1:] != (1,):
+        raise InputError(f"{name} must be one column, but has shape {labels.shape}.")
+    if n_rows is not None and len(labels) != n_rows:
+        raise InputError(f"{name} has {count(len(labels), 'value')} for {count(n_rows, 'row')}. Give one for each row.")
+    return labels.ravel()
+
+
+def as_groups(groups: Any, n_rows: int) -> Indices | None:
+    """Groups as positions 0..G−1."""
+    if groups is None:
+        return None
+    positions, names = pd.factorize(as_column(groups, "groups", n_rows))
+    if len(names) < 2:
+        raise InputError("groups holds a single group, so there is nothing independent to compare. Give two or more.")
+    return positions
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = as_column(finite_vector(sample_weight, "sample_weight"), "sample_weight", n_rows)
+    if weights.min() < 0 or weights.max() == 0:
+        raise InputError("sample_weight must be zero or more in every row, and positive in some.")
+    return weights / weights.max()
+
+
+def positions_in(classes: Array, labels: Array, name: str, mend: str) -> Indices:
+    """Each label's position in `classes`."""
+    codes, distinct = pd.factorize(labels.ravel())
+    known = {label: position for position, label in enumerate(classes.tolist())}
+    for label in distinct.tolist():
+        if label not in known:
+            raise InputError(f"{name} holds {label!r}, which is not among the classes {list(known)[:12]}. {mend}")
+    return np.array([known[label] for label in distinct.tolist()], dtype=np.intp)[codes].reshape(labels.shape)

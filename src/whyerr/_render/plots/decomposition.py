@@ -1,0 +1,61 @@
+"""The parts of an error as bars, or where among the rows the variance lives."""
+
+from typing import Any
+
+import numpy as np
+
+from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.wording import printable
+from whyerr._render.palette import COLOURS
+from whyerr._render.summaries.decomposition import RESIDUAL_LABELS, part_labels
+from whyerr._results.decomposition import Decomposition
+
+VIEWS = ("parts", "rows", "residuals")
+MOST_POINTS = 500
+
+
+def plot(result: Decomposition, ax: Any, *, view: str | None = None) -> Any:
+    view = view or ("parts" if result.variance else "residuals")
+    if view not in VIEWS:
+        raise unknown_name("view", view, VIEWS)
+    if view == "residuals":
+        if result.residuals is None:
+            raise InputError("Only absolute loss has a split of the residuals. Choose view='parts' or 'rows'.")
+        colours = (COLOURS["bias"], COLOURS["approximation"], COLOURS["noise"])
+        parts = [(label, getattr(result.residuals, part)) for part, label in RESIDUAL_LABELS.items()]
+        return _bars(result, ax, parts, colours, "One model's absolute error")
+    if result.variance is None:
+        raise InputError("One model has no variance to draw. Choose view='residuals'.")
+    if view == "rows":
+        return _rows(result, ax)
+    labels = part_labels(result)
+    parts = [(label, getattr(result, part)) for part, label in labels.items()]
+    return _bars(result, ax, parts, tuple(COLOURS[part] for part in labels), "Parts of the error")
+
+
+def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, ...], title: str) -> Any:
+    """An endless interval runs to the edge of the axes."""
+    labels, estimates = zip(*parts, ("error", result.error), strict=True)
+    ends = np.array([(each.low, each.value, each.high) for each in estimates])
+    finite = np.append(ends[np.isfinite(ends)], 0)
+    pad = 0.05 * (np.ptp(finite) or 1)
+    limits = (finite.min() - pad * (ends.min() < 0), finite.max() + pad)
+    places = np.arange(len(labels))
+    ax.barh(places, ends[:, 1], height=0.6, color=[*colours, "#DDDDDD"])
+    ax.hlines(places, *np.clip(ends[:, [0, 2]], *limits).T, color=COLOURS["error"], linewidth=1.5)
+    ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
+    ax.set_yticks(places, [label.replace(" (", "\n(") for label in labels])
+    ax.set(xlim=limits, ylim=(len(labels) - 0.5, -0.5), title=title)
+    ax.set_xlabel(f"{printable(result.loss)} loss, with {result.confidence * 100:g}% intervals", parse_math=False)
+    return ax
+
+
+def _rows(result: Decomposition, ax: Any) -> Any:
+    assert result.rows.variance is not None
+    running = np.concatenate([[0], np.cumsum(np.sort(result.rows.variance)[::-1])]) / result.n_rows
+    shown = np.unique(np.linspace(0, result.n_rows, MOST_POINTS).round().astype(int))
+    ax.plot(100 * shown / result.n_rows, running[shown], color=COLOURS["variance"], label="variance so far")
+    ax.plot([0, 100], [0, running[-1]], color=COLOURS["noise"], linestyle=":", label="if all rows were alike")
+    ax.set(xlabel="% of rows, most variable first", ylabel="variance (unweighted)", title="Where the variance lives")
+    ax.legend(frameon=False)
+    return ax
