@@ -1,0 +1,29 @@
+"""Every candidate's score, beside what the winner can be expected to do."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from whyerr._core.wording import printable
+from whyerr._render.palette import COLOURS
+from whyerr._results.selection import Selection
+
+
+def plot(result: Selection, ax: Any) -> Any:
+    corrected = result.corrected
+    scores = np.array(result.scores, dtype=float)
+    order = np.argsort(-scores if result.greater_is_better else scores, kind="stable")
+    ranks, tied = np.arange(1, len(order) + 1), np.isin(order, result.tied)
+    label = f"corrected, with {result.confidence * 100:g}% interval"
+    ax.axhspan(corrected.low, corrected.high, color=COLOURS["train_error"], alpha=0.15, linewidth=0)
+    ax.axhline(corrected.value, color=COLOURS["train_error"], label=label)
+    for chosen, colour, name in ((tied, "variance", "cannot be told from the winner"), (~tied, "noise", "worse")):
+        if np.any(chosen & (ranks > 1)):
+            ax.plot(ranks[chosen], scores[order][chosen], "o", markersize=4, color=COLOURS[colour], label=name)
+    ax.plot(1, result.naive, "D", color=COLOURS["target"], label="the winner's own score")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="candidates, best first", title="How much of the winning score is luck")
+    ax.set_ylabel(printable(result.metric), parse_math=False)
+    ax.legend(framealpha=0.9, edgecolor="none")
+    return ax

@@ -1,0 +1,69 @@
+"""An upper bound on a fitted model's risk."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from whyerr._core.arguments import real_number
+from whyerr._core.estimate import Estimate
+from whyerr._results.base import Result
+
+Method = Literal[
+    "clopper_pearson", "betting", "approximate", "occam", "vc", "pac_bayes_first_order", "pac_bayes_tandem"
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outlook:
+    """The bound that `n_rows` rows would give, if they looked like the present ones."""
+
+    n_rows: int
+    bound: float
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Certificate(Result):
+    """At the stated `confidence`, and under the `assumptions`, the mean loss on new rows is at most `bound`.
+
+    `baseline` is the loss of the best constant guess, and a bound that does not beat it is `vacuous`. The method
+    "approximate" proves nothing, and comes with a two-sided `interval`.
+    """
+
+    kind: ClassVar[str] = "certificate"
+    bound: float
+    observed: float
+    method: Method
+    vacuous: bool
+    baseline: float
+    assumptions: str
+    loss: str
+    confidence: float
+    n_rows: int
+    n_groups: int | None = None
+    n_tried: int = 1
+    trained_on: bool = False
+    interval: Estimate | None = None
+    outlook: tuple[Outlook, ...]
+
+    def __post_init__(self) -> None:
+        figures = (self.bound, self.observed, self.baseline, *(point.bound for point in self.outlook))
+        if not all(map(math.isfinite, figures)) or not 0 < self.confidence < 1:
+            raise ValueError("a certificate needs finite figures, and a confidence between 0 and 1")
+        sizes = [0, *(point.n_rows for point in self.outlook), 2**63]
+        if not self.outlook or any(a >= b for a, b in pairwise(sizes)) or self.outlook[0].n_rows != self.n_rows:
+            raise ValueError("the outlook must start at the present rows and grow")
+
+    def rows_needed(self, bound: float) -> float:
+        """About how many rows in all would certify `bound`, if the losses stayed as they are. It may be infinite."""
+        target = real_number(bound, "bound")
+        if target >= self.bound:
+            return self.n_rows
+        for before, after in pairwise(self.outlook):
+            if after.bound <= target < before.bound:
+                margins = np.maximum(np.array([before.bound, target, after.bound]) - self.observed, 1e-300)
+                way = np.log(margins[0] / margins[1]) / np.log(margins[0] / margins[2]) if margins[0] > 1e-300 else 1
+                return math.ceil(before.n_rows * (after.n_rows / before.n_rows) ** way)
+        return math.inf

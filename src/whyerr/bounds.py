@@ -1,0 +1,151 @@
+"""Generalisation bounds for losses in [0, 1] on independent rows. Each fails with probability at most `delta`.
+
+Give the number of hypotheses K as `n_hypotheses`, or its natural logarithm as `log_hypotheses`.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from whyerr._core.arguments import finite_vector, real_number, whole_number
+from whyerr._core.errors import InputError
+from whyerr._core.estimate import Estimate
+from whyerr._math import bounds as _bounds
+from whyerr._math import intervals as _intervals
+
+__all__ = [
+    "betting_upper",
+    "clopper_pearson",
+    "clopper_pearson_upper",
+    "erm_excess",
+    "erm_sample_size",
+    "failure_probability",
+    "kl_inverse",
+    "kl_upper",
+    "sample_size",
+    "uniform_gap",
+    "vc_gap",
+    "vc_upper",
+]
+
+
+def uniform_gap(
+    n: int, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None, sides: int = 2
+) -> float:
+    """How far any of K mean losses on n rows can lie from its risk: √(ln(2K/δ)/2n), by Hoeffding and the union bound.
+
+    With `sides=1` it is how far below, and the 2 leaves the logarithm.
+    """
+    surprise = math.log(whole_number(sides, "sides", 1, 2)) + _surprise(n_hypotheses, log_hypotheses, delta)
+    return math.sqrt(surprise / (2 * _rows(n)))
+
+
+def sample_size(gap: float, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None) -> int:
+    """The fewest rows at which `uniform_gap` is at most `gap`."""
+    gap = real_number(gap, "gap", 0, strict=True)
+    rows = (math.log(2) + _surprise(n_hypotheses, log_hypotheses, delta)) / 2 / gap / gap
+    if math.isinf(rows):
+        raise InputError(f"A gap of {gap:g} needs more than 1e308 rows. Ask for a larger one.")
+    # The gap of n rows must lead back to n, not to n + 1 by a rounding error.
+    return max(math.ceil(rows * (1 - 1e-15)), 1)
+
+
+def failure_probability(n: int, gap: float, n_hypotheses: int = 1, *, log_hypotheses: float | None = None) -> float:
+    """2K·exp(−2n·gap²), a bound on the chance that some mean loss is off by `gap`. Above 1 it says nothing."""
+    gap = real_number(gap, "gap", 0)
+    exponent = math.log(2) + _log_count(n_hypotheses, log_hypotheses) - 2 * _rows(n) * gap * gap
+    return math.exp(exponent) if exponent < 709 else math.inf
+
+
+def erm_excess(n: int, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None) -> float:
+    """How far the risk of the hypothesis with the least mean loss can exceed the best one's: twice the uniform gap."""
+    return 2 * uniform_gap(n, n_hypotheses, delta, log_hypotheses=log_hypotheses)
+
+
+def erm_sample_size(
+    excess: float, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None
+) -> int:
+    """The fewest rows at which `erm_excess` is at most `excess`."""
+    gap = real_number(excess, "excess", 0, strict=True) / 2
+    return sample_size(gap, n_hypotheses, delta, log_hypotheses=log_hypotheses)
+
+
+def kl_inverse(mean: float, budget: float) -> tuple[float, float]:
+    """The least and the largest p with kl(mean‖p) ≤ budget, for the Bernoulli divergence in nats."""
+    mean, budget = real_number(mean, "mean", 0, 1), real_number(budget, "budget", 0)
+    return _bounds.kl_lower(mean, budget), _bounds.kl_upper(mean, budget)
+
+
+def kl_upper(
+    mean: float, n: int, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None
+) -> float:
+    """An upper bound on the risk, never above Hoeffding's. With a description length as ln K, it is Occam's bound."""
+    return kl_inverse(mean, _surprise(n_hypotheses, log_hypotheses, delta) / _rows(n))[1]
+
+
+def clopper_pearson_upper(
+    errors: int, n: int, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None
+) -> float:
+    """The exact upper bound on an error rate, from the number of mistakes in n rows."""
+    rate = whole_number(errors, "errors", 0, int(_rows(n))) / n
+    return _bounds.binomial_upper(rate, n, _surprise(n_hypotheses, log_hypotheses, delta))
+
+
+def clopper_pearson(errors: int, n: int, delta: float = 0.05) -> Estimate:
+    """The error rate with its exact two-sided interval: δ/2 in each tail."""
+    return _intervals.clopper_pearson(whole_number(errors, "errors", 0, int(_rows(n))), n, 1 - _delta(delta))
+
+
+def betting_upper(
+    losses: ArrayLike,
+    n_hypotheses: int = 1,
+    delta: float = 0.05,
+    *,
+    log_hypotheses: float | None = None,
+    random_state: int = 0,
+) -> float:
+    """An upper bound on the risk that adapts to the losses' variance. Their order does not matter.
+
+    It shuffles them with `random_state`: trying seeds and keeping the best voids the bound.
+    """
+    values = finite_vector(losses, "losses")
+    if values.min() < 0 or values.max() > 1:
+        raise InputError(
+            f"losses must lie between 0 and 1, but run from {values.min():g} to {values.max():g}. "
+            "Rescale them by a range fixed before seeing them."
+        )
+    rng = np.random.default_rng(whole_number(random_state, "random_state", 0))
+    return _bounds.betting_upper(values, _surprise(n_hypotheses, log_hypotheses, delta), rng)
+
+
+def vc_gap(n: int, vc_dimension: int, delta: float = 0.05) -> float:
+    """How far any error rate in the class can lie from its risk: √(8 ln(4τ(2n)/δ)/n), with Sauer's bound for τ."""
+    growth = _bounds.log_sauer(2 * _rows(n), whole_number(vc_dimension, "vc_dimension", 0))
+    return math.sqrt(8 * (growth + math.log(4 / _delta(delta))) / n)
+
+
+def vc_upper(error: float, n: int, vc_dimension: int, delta: float = 0.05) -> float:
+    """Vapnik's relative bound on the risk of any classifier in the class, from its error rate on n rows."""
+    growth = _bounds.log_sauer(2 * _rows(n), whole_number(vc_dimension, "vc_dimension", 0))
+    return _bounds.vapnik_upper(real_number(error, "error", 0, 1), n, growth, -math.log(_delta(delta)))
+
+
+def _rows(n: int) -> float:
+    return real_number(whole_number(n, "n", 1), "n")
+
+
+def _delta(delta: float) -> float:
+    return real_number(delta, "delta", 0, 1, strict=True)
+
+
+def _log_count(n_hypotheses: int, log_hypotheses: float | None) -> float:
+    if log_hypotheses is None:
+        return math.log(whole_number(n_hypotheses, "n_hypotheses", 1))
+    if n_hypotheses != 1:
+        raise InputError("Give n_hypotheses or log_hypotheses, not both.")
+    return real_number(log_hypotheses, "log_hypotheses", 0)
+
+
+def _surprise(n_hypotheses: int, log_hypotheses: float | None, delta: float) -> float:
+    return _log_count(n_hypotheses, log_hypotheses) - math.log(_delta(delta))

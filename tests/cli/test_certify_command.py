@@ -1,0 +1,58 @@
+import json
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sklearn.linear_model import LogisticRegression
+
+import whyerr
+from whyerr._cli.main import main
+
+
+@pytest.fixture
+def held_out(tmp_path, monkeypatch):
+    """A saved model whose labels are text, and a file in which they look like numbers."""
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.normal(size=400).round(3), "b": rng.normal(size=400).round(3)})
+    table["churn"] = np.where(table["a"] + rng.normal(size=400) / 2 > 0, "1", "0")
+    table["shop"] = np.arange(400) // 5
+    model = LogisticRegression().fit(table[["a", "b"]][:200], table["churn"][:200])
+    joblib.dump(model, "model.joblib")
+    table[200:][["shop", "b", "churn", "a"]].to_csv("held.csv", index=False)
+    return model, table[200:]
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["certify", "held.csv", "--target", "churn", "--model", "model.joblib", *arguments])
+
+
+def test_the_command_gives_the_librarys_answer(held_out):
+    model, table = held_out
+    done = run("--json", "-", "--tried", "7", "--group", "shop", "--loss", "log", "--loss-range", "0,20", "--seed", "3")
+    options = {"n_tried": 7, "groups": table["shop"], "loss": "log", "loss_range": (0, 20), "random_state": 3}
+    expected = whyerr.certify(model, table[["a", "b"]], table["churn"], **options)
+    assert json.loads(done.stdout)["bound"] == pytest.approx(expected.bound)
+    assert "Clopper-Pearson" in run().stdout
+    assert "training rows" in run("--trained-on").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--time", "shop"], "cannot honour --time"),
+        (["--weight", "shop"], "cannot honour --weight"),
+        (["--jobs", "2"], "fits nothing"),
+        (["--set", "C=2"], "as it was fitted"),
+        (["--model", "forest"], "needs a fitted model"),
+        (["--model", "sklearn.svm:SVC"], "not fitted"),
+        (["--loss", "roc_auc"], "Unknown loss"),
+        (["--loss-range", "5"], "LOW,HIGH"),
+    ],
+)
+def test_what_it_cannot_honour_is_refused(held_out, arguments, message):
+    done = run(*arguments)
+    assert done.exit_code == 2
+    assert message in done.stderr
