@@ -136,11 +136,22 @@ def test_the_fast_way_gives_what_the_plain_way_gives(read, separator, ending, ab
         ):
             try:
                 frame = read(content)
-            except InputError as error:
-                return str(error)
-        return frame.to_csv(), frame.dtypes.tolist(), frame.attrs
+            except InputError:
+                return "refused"
+        # Which cell a note quotes as its example may differ.
+        return frame.to_csv(), frame.dtypes.tolist(), len(frame.attrs["notes"])
 
     assert outcome(1) == outcome(10**6)
+
+
+@pytest.mark.parametrize("last", ["k,2024-01-01 00:00:00,1", " k ,2024-01-01,1", "N/A,,1", "Total,,21000"])
+def test_columns_of_distinct_cells_are_read_as_the_plain_way_reads_them(read, last):
+    rows = [f"k{i},2024-01-01 {i // 3600:02}:{i // 60 % 60:02}:{i % 60:02},1" for i in range(21_000)]
+    content = "\n".join(["key,at,n", *rows, last]).encode()
+    with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
+        fast = read(content)
+    with mock.patch.object(delimited, "FAST_FROM_BYTES", 10**7):
+        pd.testing.assert_frame_equal(fast, read(content))
 
 
 def test_a_large_regular_file_takes_the_fast_way(read):

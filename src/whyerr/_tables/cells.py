@@ -70,13 +70,13 @@ class TextColumn:
     @classmethod
     def of(cls, cells: Array, exact: Iterable[str] = ()) -> Self:
         codes, distinct = pd.factorize(cells)
-        return cls._tidied(distinct.tolist(), codes, frozenset(exact))
+        return cls.from_codes(distinct.tolist(), codes, frozenset(exact))
 
     @classmethod
-    def _tidied(cls, raw: list[str], codes: Indices, exact: frozenset[str]) -> Self:
+    def from_codes(cls, raw: list[str], codes: Indices, exact: frozenset[str] = frozenset()) -> Self:
         joined = "".join(raw)
         levels = list(map(str.strip if joined.isascii() and "\0" not in joined and "\r" not in joined else tidy, raw))
-        if levels == raw:
+        if levels == raw and raw.count("") < 2:
             return cls(levels, codes, exact)
         merged, distinct = pd.factorize(np.array(levels, dtype=object))
         shared = np.bincount(merged)[merged] > 1
@@ -90,18 +90,18 @@ class TextColumn:
         return TextColumn([self.levels[i] for i in used], codes, self.exact, self.respaced)
 
     def equals(self, cell: str) -> Array:
-        return self.codes == (self.levels.index(cell) if cell in self.levels else -1)
+        return self.codes == self.levels.index(cell) if cell in self.levels else np.zeros(len(self.codes), bool)
 
     def counts(self) -> Array:
         return np.bincount(self.codes, minlength=len(self.levels))
 
 
 Column = TextColumn | Array
-"""Text, or numbers that a fast parser has already read."""
+"""Text, or values that the fast way has already typed."""
 
 
 def blanks(column: Column) -> Array:
-    return column.equals("") if isinstance(column, TextColumn) else np.isnan(column)
+    return column.equals("") if isinstance(column, TextColumn) else pd.isna(column)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -248,7 +249,7 @@ class _Typer:
                 notes.append(
                     f"In {name!r}, {listed(kept)} was kept as a label. If it marks a gap, give --missing {kept[0]}."
                 )
-            labels[:] = reconcile_labels(name, levels, self.column.counts(), self.reading)
+            labels[:] = reconcile_labels(name, levels, self.column.counts, self.reading)
         for gap in present:
             labels[levels.index(gap)] = np.nan
         return pd.array(labels, dtype="str").take(self.column.codes)
@@ -258,12 +259,14 @@ def _is_quantity(cell: str) -> bool:
     return is_quantity(cell) or dates.are_months([cell])
 
 
-def reconcile_labels(name: str, levels: list[str], counts: Array, reading: Reading) -> list[str]:
+def reconcile_labels(name: str, levels: list[str], counts: Callable[[], Array], reading: Reading) -> list[str]:
     """Note labels that look like one label typed in two ways, and on request give each its commonest spelling."""
     keys = [
         "".join(unicodedata.normalize("NFKC", cell).casefold().replace("’", "'").split()).rstrip(".") for cell in levels
     ]
-    commonest = {keys[i]: levels[i] for i in np.argsort(-counts, kind="stable")[::-1]}
+    if len(set(keys)) == len(keys):
+        return levels
+    commonest = {key: cell for _, cell, key in sorted(zip(counts(), levels, keys, strict=True))}
     merged = [commonest[key] if key else cell for key, cell in zip(keys, levels, strict=True)]
     twins = [f"{quoted(old)} and {quoted(new)}" for old, new in zip(levels, merged, strict=True) if old != new]
     if twins:

@@ -73,7 +73,7 @@ def are_months(cells: list[str]) -> bool:
     return all(map(_YEAR_AND_MONTH.fullmatch, cells)) and any(int(each[5:]) != int(each[2:4]) + 1 for each in cells)
 
 
-def from_iso(cells: list[str]) -> Array:
+def from_iso(cells: list[str] | Array) -> Array:
     """Microsecond timestamps, NaT where there is no such date."""
     parsed = pd.to_datetime(np.array(cells, dtype=object), format="ISO8601", errors="coerce", utc=True, cache=False)
     return parsed.tz_localize(None).as_unit("us").to_numpy()

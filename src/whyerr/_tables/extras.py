@@ -50,6 +50,8 @@ def _is_index(name: str, column: Column) -> bool:
         if not all(cell.isdecimal() and len(cell) < 16 for cell in column.levels):
             return False
         column = np.array(list(map(int, column.levels)))[column.codes]
+    if column.dtype.kind not in "if":
+        return False
     if not _UNNAMED.fullmatch(name):
         return len(column) > 2 and np.array_equal(column, np.arange(len(column)))
     # Joined frames restart their index, so it may repeat.
@@ -117,6 +119,10 @@ def remove_labelled_totals(grid: Grid, reading: Reading) -> None:
         reading.notes.append(f"Left out {rows_named(removed)} as totals (--keep-all).")
 
 
+def is_summary_label(cell: str) -> bool:
+    return bool(_TOTAL_LABEL.fullmatch(cell) or _OTHER_SUMMARY.fullmatch(cell))
+
+
 def _labelled_rows(grid: Grid) -> dict[int, tuple[str, TextColumn]]:
     found: dict[int, tuple[str, TextColumn]] = {}
     for column in [each for each in grid.columns if isinstance(each, TextColumn)][:MOST_COLUMNS_SUMMED]:
@@ -136,14 +142,18 @@ def _loose_numbers(column: Column) -> list[Floats]:
         if not any(map(is_quantity, column.levels[:20])):
             return []
         return [values[column.codes] for values in best_effort(column.levels)]
-    return [column.astype(np.float64)]
+    return [column.astype(np.float64)] if column.dtype.kind in "if" else []
 
 
 def _is_sum(value: float, parts: Floats, fewest: int = 2, tolerance: float = 1e-4) -> bool:
     with np.errstate(all="ignore"):
-        if not np.isfinite(value) or value == 0 or not abs(np.nansum(parts) - value) <= tolerance * abs(value):
+        if (
+            not np.isfinite(value)
+            or value == 0
+            or not abs(np.sum(parts, where=parts == parts) - value) <= tolerance * abs(value)
+        ):
             return False
-    return np.count_nonzero(np.nan_to_num(parts)) >= fewest
+    return bool(np.count_nonzero(np.nan_to_num(parts)) >= fewest)
 
 
 def _is_mean(value: float, parts: Floats) -> bool:

@@ -1,33 +1,56 @@
 """Large, regular CSV files, by pandas' C parser. It must give what the plain way gives, or decline.
 
-That parser pads short rows and drops leading zeros without a word, so one vectorised pass over the bytes first checks
-the width of every row and finds the columns that have leading zeros.
+That parser pads short rows and drops leading zeros without a word. So every separator in the file has to be accounted
+for, and where that fails or a leading zero shows, each row is scanned.
 """
 
-import codecs
+import re
 import warnings
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
-from whyerr._core.arrays import Array
-from whyerr._tables import numbers, source
-from whyerr._tables.cells import PLAIN_GAPS, Column, Grid, Row, TextColumn, blanks
-from whyerr._tables.columns import EXACT_INTEGERS
-from whyerr._tables.layout import find_layout, note_empty_rows, take_head
+from whyerr._tables import dates, numbers, source, survey
+from whyerr._tables.cells import GAPS_IN_TEXT, PLAIN_GAPS, Column, Grid, Row, TextColumn, blanks
+from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED
+from whyerr._tables.extras import LAST_ROWS, is_summary_label
+from whyerr._tables.layout import find_layout, is_quantity, note_empty_rows, take_head
 from whyerr._tables.reading import Reading, folded
 
-_QUOTE, _LF, _CR, _SPACE, _ZERO = b'"\n\r 0'
 
+@dataclass(frozen=True)
+class _Body:
+    """The rows below the header, and the cells of the first of them, by column."""
 
-class _Scan(NamedTuple):
-    n_rows: int
-    n_bare: int
-    """Rows that hold nothing but separators."""
-    padded: set[int]
-    """Columns with a leading zero."""
+    stream: IO[bytes]
+    encoding: str
+    separator: str
+    above: int
+    heads: list[list[str]]
+
+    def parse(self, wanted: list[int], numeric: set[int], types: dict[int, str]) -> dict[int, pd.Series]:
+        width = len(self.heads)
+        self.stream.seek(0)
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                self.stream,
+                sep=self.separator,
+                encoding="utf-8" if self.encoding == "utf-8-sig" else self.encoding,
+                header=None,
+                names=range(width),
+                usecols=wanted if len(wanted) < width else None,
+                skiprows=self.above,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                dtype=types,
+                keep_default_na=False,
+                na_values=dict.fromkeys(numeric, PLAIN_GAPS),
+            )
+        return {j: frame[j] for j in wanted}
 
 
 def read_regular(
@@ -38,67 +61,65 @@ def read_regular(
     head = take_head(rows, reading)
     layout = find_layout(head, reading)
     width, above = len(layout.names), layout.body_start - 1
-    scan = _scan(stream, ord(separator), width, above, reading)
-    if scan is None:
+    first_rows = [cells for number, cells in head if number > above]
+    if {len(cells) for cells in first_rows} != {width}:
         return None
-    n_rows, n_bare, padded = scan
-    reading.check("cells in a table", n_rows * width)
-    body = [cells for number, cells in head if number > above and len(cells) == width]
-    as_text = set(map(folded, reading.text))
-    eligible = [j for j, name in enumerate(layout.names) if j not in padded and folded(name) not in as_text]
-    plain = {j for j in eligible if reading.decimal != "," and _is_plain([row[j] for row in body])}
-
-    def parse(wanted: list[int], numeric: set[int]) -> dict[int, Array]:
-        stream.seek(0)
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            frame = pd.read_csv(
-                stream,
-                sep=separator,
-                encoding="utf-8" if encoding == "utf-8-sig" else encoding,
-                header=None,
-                names=range(width),
-                usecols=wanted if len(wanted) < width else None,
-                skiprows=above,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                dtype={j: object for j in wanted if j not in numeric},
-                keep_default_na=False,
-                na_values=dict.fromkeys(numeric, PLAIN_GAPS),
-            )
-        return {j: frame[j].to_numpy() for j in wanted}
-
+    body = _Body(stream, encoding, separator, above, list(map(list, zip(*first_rows, strict=True))))
+    wished = set(map(folded, (*reading.text, *reading.numbers, *reading.dates)))
+    free = {j for j, name in enumerate(layout.names) if folded(name) not in wished}
+    plain = {j for j in free if reading.decimal != "," and _is_plain(body.heads[j])}
+    pointed = {j for j in plain if _shows_point(body.heads[j])}
+    glance = survey.glance(stream, ord(separator), seek_zeros=plain != pointed)
+    if glance is None:
+        return None
+    reading.check("cells in a table", glance.n_separators)
+    scan = None
+    if glance.leading_zeros:
+        if (scan := survey.scan(stream, ord(separator), width, above, reading)) is None:
+            return None
+        plain -= scan.padded - pointed
     try:
-        cells = parse(list(range(width)), plain)
+        # Varied text is left to pandas to infer, which is far quicker than asking for text.
+        repeating = {j: "category" for j in range(width) if j not in plain and _repeats(body.heads[j])}
+        cells = body.parse(list(range(width)), plain, repeating)
         # The head can mislead: a word or a decimal mark may turn up later.
-        if surprises := [j for j in sorted(plain) if not _is_trusted(cells[j], [row[j] for row in body], separator)]:
-            cells |= parse(surprises, set())
+        trusted = {j for j in plain if _is_trusted(cells[j], j in pointed, separator)}
+        if surprises := [j for j in cells if j not in trusted and (j in plain or not _is_text(cells[j]))]:
+            cells |= body.parse(surprises, set(), dict.fromkeys(surprises, "str"))
     except (ValueError, OverflowError):
         return None
-    if len(cells[0]) != n_rows:
+    n_rows = len(cells[0])
+    columns, inside = zip(*(_column(cells.pop(j), j in free, separator, reading) for j in range(width)), strict=True)
+    grid = Grid(
+        layout.names, list(columns), np.arange(n_rows) + layout.body_start, separator, {"."} if pointed else set()
+    )
+    over = sum(line.count(separator) for line in islice(source.lines(stream, encoding, reading), above))
+    bare = _blank_after_first(grid)
+    if None not in inside and over + n_rows * (width - 1) + sum(inside) == glance.n_separators and not bare.any():
+        return grid
+    scan = scan or survey.scan(stream, ord(separator), width, above, reading)
+    if scan is None or scan.n_rows != n_rows:
         return None
-    columns: list[Column] = [
-        TextColumn.of(each) if (each := cells.pop(j)).dtype == object else each for j in range(width)
-    ]
-    grid = Grid(layout.names, columns, np.arange(n_rows) + layout.body_start, separator)
-    if any(_shows_point([row[j] for row in body]) for j in plain):
-        grid.decimal_marks.add(".")
-    return grid if _finish(grid, n_bare, reading) else None
-
-
-def _finish(grid: Grid, n_bare: int, reading: Reading) -> bool:
-    """Drop the empty rows. False where only the plain way can judge: a possible footnote, or a row of NAs."""
-    rest_blank = np.ones(len(grid.rows), bool)
-    for column in sorted(grid.columns[1:], key=lambda each: isinstance(each, TextColumn)):
-        if rest_blank.any():
-            rest_blank &= blanks(column)
-    if not rest_blank.any():
-        return True
-    empty = rest_blank & blanks(grid.columns[0])
-    if empty.all() or empty.sum() != n_bare or (len(grid.columns) > 1 and rest_blank[~empty][-1]):
-        return False
+    empty = bare & blanks(grid.columns[0])
+    # Only the plain way can judge a row of NAs, or a last row that may be a footnote.
+    if empty.all() or empty.sum() != scan.n_bare or (width > 1 and bare[~empty][-1]):
+        return None
     last = grid.rows[~empty][-1]
     note_empty_rows([number for number in grid.remove_rows(empty) if number < last], reading)
-    return True
+    return grid
+
+
+def _blank_after_first(grid: Grid) -> Any:
+    bare = np.ones(len(grid.rows), bool)
+    for column in sorted(grid.columns[1:] or grid.columns, key=lambda each: isinstance(each, TextColumn)):
+        if bare.any():
+            bare &= blanks(column)
+    return bare
+
+
+def _repeats(head: list[str]) -> bool:
+    """Whether to expect few distinct cells, which parse quickest as categories. Days are few, however they start."""
+    return len(set(head)) < 0.9 * len(head) or all(len(cell) == 10 and dates.ISO.match(cell) for cell in head)
 
 
 def _is_plain(cells: list[str]) -> bool:
@@ -110,55 +131,52 @@ def _shows_point(cells: list[str]) -> bool:
     return numbers.commonest_mark([numbers.take_apart(cell.strip()) for cell in cells[:20]]) == "."
 
 
-def _is_trusted(values: Any, head: list[str], separator: str) -> bool:
-    if values.dtype.kind != "f":
-        return bool(values.dtype.kind == "i")
-    if np.fmax.reduce(np.abs(values), initial=0) >= EXACT_INTEGERS and not _shows_point(head):
-        return False
+def _is_text(cells: pd.Series) -> bool:
+    return isinstance(cells.dtype, pd.CategoricalDtype | pd.StringDtype)
+
+
+def _is_trusted(cells: pd.Series, pointed: bool, separator: str) -> bool:
+    if cells.dtype.kind != "f":
+        return bool(cells.dtype.kind == "i")
     # Only where commas separate the cells is 1.234 sure to be a decimal.
-    return separator == "," or _shows_point(head)
+    return pointed or (separator == "," and not cells.abs().max() >= EXACT_INTEGERS)
 
 
-def _scan(stream: IO[bytes], separator: int, width: int, above: int, reading: Reading) -> _Scan | None:
-    """None unless every row below the header is blank or of the right width, with quotes only around cells."""
-    n_records, n_bare, padded, rest = 0, 0, set[int](), b""
-    longest = reading.limit("characters in a cell")
-    opens_cell = np.isin(np.arange(256), (separator, _LF, _QUOTE))
-    precedes_number = opens_cell | (np.arange(256) == _SPACE)
-    for chunk in _terminated(stream):
-        block = b"\n" + rest + chunk
-        data = np.frombuffer(block, np.uint8)
-        ends = np.flatnonzero((data == separator) | (data == _LF))
-        if b"\0" in block or (b"\r" in block and block.count(b"\r", 0, -1) != block.count(b"\r\n")):
-            return None
-        if b'"' in block:
-            quotes = np.flatnonzero(data == _QUOTE)
-            if not opens_cell[data[quotes[::2] - 1]].all():
-                return None
-            ends = ends[np.searchsorted(quotes, ends) % 2 == 0]
-        breaks = np.flatnonzero(data[ends] == _LF)
-        ends = ends[: breaks[-1] + 1]
-        rest = block[ends[-1] + 1 :]
-        if len(rest) > 20 * longest or np.diff(ends).max(initial=0) > longest:
-            return None
-        first = min(max(above - n_records, 0), len(breaks) - 1)
-        n_records += len(breaks) - 1
-        breaks = breaks[first:]
-        odd = np.flatnonzero(np.diff(breaks) != width)
-        if any(block[ends[breaks[i]] : ends[breaks[i + 1]]].strip(b"\r\n") for i in odd):
-            return None
-        n_bare += int(np.sum(np.diff(ends[breaks]) - (data[ends[breaks[1:]] - 1] == _CR) <= width))
-        start, stop = ends[breaks[0]], ends[-1]
-        zeros = start + np.flatnonzero((data[start:stop] == _ZERO) & (data[start + 1 : stop + 1] - _ZERO < 10))
-        cell = np.searchsorted(ends, zeros[precedes_number[data[zeros - 1]]]) - 1
-        padded.update(np.unique(cell - breaks[np.searchsorted(breaks, cell, side="right") - 1]).tolist())
-    return None if rest else _Scan(n_records - above, n_bare, padded)
+def _column(cells: pd.Series, free: bool, separator: str, reading: Reading) -> tuple[Column, int | None]:
+    """The column, and the separators inside its cells: None where a cell is odd enough to call for a scan."""
+    if cells.dtype.kind in "if":
+        return cells.to_numpy(), 0
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        codes, distinct = cells.array.codes, cells.array.categories
+    elif free and (finished := _finished(cells, separator, reading)) is not None:
+        return finished, 0
+    else:
+        codes, distinct = pd.factorize(cells)
+    raw = distinct.tolist()
+    if codes.min() < 0:
+        raw, codes = [*raw, ""], np.where(codes < 0, len(raw), codes.astype(np.intp))
+    column, joined = TextColumn.from_codes(raw, codes), "".join(raw)
+    if "\n" in joined or max(map(len, raw)) > reading.limit("characters in a cell"):
+        return column, None
+    return column, int(
+        np.bincount(codes, minlength=len(raw)) @ [cell.count(separator) for cell in raw]
+    ) if separator in joined else 0
 
 
-def _terminated(stream: IO[bytes]) -> Iterator[bytes]:
-    """The chunks of the file, without a byte-order mark, ending in a line break."""
-    chunk = b"\n"
-    for i, chunk in enumerate(source.chunks(stream)):
-        yield chunk if i else chunk.removeprefix(codecs.BOM_UTF8)
-    if not chunk.endswith(b"\n"):
-        yield b"\n"
+def _finished(cells: pd.Series, separator: str, reading: Reading) -> Any:
+    """Keys or timestamps that need no rule at all, which spares a look at each of a million distinct cells."""
+    first = cells.iloc[: MOST_LABELS_COMPARED * 11 // 10]
+    if first.nunique() <= MOST_LABELS_COMPARED or any(map(is_summary_label, cells.iloc[-LAST_ROWS:].dropna())):
+        return None
+    if dates.ISO.fullmatch(first.iloc[0]) and not reading.missing and cells.str.fullmatch(dates.ISO.pattern).all():
+        moments = dates.from_iso(cells.to_numpy(object))
+        return None if np.isnat(moments).any() else moments
+    if any(map(is_quantity, cells.iloc[:: len(cells) // 100].dropna())):
+        return None
+    lengths = cells.str.len()
+    gaps = [each for each in ("", *GAPS_IN_TEXT, *reading.missing) if len(each) >= lengths.min()]
+    if lengths.max() > reading.limit("characters in a cell") or (gaps and cells.isin(gaps).any()):
+        return None
+    # Printable ASCII, with no separator inside and no space at either end.
+    letters = re.escape("".join(chr(code) for code in range(33, 127) if chr(code) != separator))
+    return cells.array if cells.str.fullmatch(f"[{letters}](?:[ {letters}]*[{letters}])?").all() else None

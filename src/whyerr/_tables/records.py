@@ -91,7 +91,7 @@ def read_parquet(stream: IO[bytes], packed: int, reading: Reading) -> pd.DataFra
         frame[name] = frame[name].mask(frame[name].isin(reading.missing))
         counts = frame[name].value_counts()
         if len(counts) <= MOST_LABELS_COMPARED:
-            labels = reconcile_labels(name, list(counts.index), counts.to_numpy(), reading)
+            labels = reconcile_labels(name, list(counts.index), counts.to_numpy, reading)
             if reading.merge_labels:
                 frame[name] = frame[name].map(dict(zip(counts.index, labels, strict=True)))
     return frame
