@@ -1,0 +1,100 @@
+"""What goes to standard output, to standard error and to files."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from whyerr._cli.options import Options
+from whyerr._core.errors import InputError
+from whyerr._core.files import check_writable
+from whyerr._core.wording import printable
+
+if TYPE_CHECKING:
+    from whyerr._cli.problem import Problem
+    from whyerr._results.base import Result
+
+
+def tell(*lines: str) -> None:
+    for line in lines:
+        click.echo(printable(line), err=True)
+
+
+def check_outputs(options: Options, *inputs: str) -> None:
+    """Refuse, before any work, output paths that cannot be written or would overwrite an input or each other."""
+    taken = dict.fromkeys(inputs, "an input of this command")
+    for flag in ("json", "html"):
+        path = options.get(flag)
+        if path is None or (flag, path) == ("json", "-"):
+            continue
+        if path in ("-", ""):
+            raise InputError(f"--{flag} needs a file name.")
+        check_writable(path)
+        for other, role in taken.items():
+            if _is_same_file(path, other):
+                raise InputError(f"--{flag} {path!r} would overwrite {role}. Choose another path.")
+        taken[path] = f"the --{flag} file"
+
+
+def _is_same_file(first: str, second: str) -> bool:
+    one, other = Path(first).expanduser(), Path(second).expanduser()
+    if os.path.exists(one) and os.path.exists(other):
+        return one.is_file() and one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Send what a model prints to standard error, even from native code or a worker."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def emit(result: "Result", options: Options, problem: "Problem | None" = None) -> None:
+    """Print the result and save it where the options ask. With `problem`, it also tells what the user gave."""
+    if problem is not None:
+        run = result.run and dataclasses.replace(result.run, **problem.provenance)
+        notes = tuple(dict.fromkeys((*result.notes, *problem.notes)))
+        result = dataclasses.replace(result, notes=notes, run=run)
+    # Each step runs even if an earlier one fails, so that a closed pipe or a full disk cannot lose the fits.
+    try:
+        if options.get("json") == "-":
+            click.echo(result.to_json(), nl=False)
+        else:
+            _print(result)
+    finally:
+        try:
+            if options.get("json") not in (None, "-"):
+                result.to_json(options["json"])
+                tell(f"Saved {options['json']}")
+        finally:
+            if options.get("html"):
+                result.to_html(options["html"])
+                tell(f"Saved {options['html']}")
+
+
+def _print(result: "Result") -> None:
+    from rich.console import Console
+
+    from whyerr._render import show, terminal
+
+    console = Console(width=None if sys.stdout.isatty() else terminal.WIDTH)
+    encoding = console.encoding
+    with console.capture() as captured:
+        ascii_only = not encoding.startswith("utf")
+        console.print(terminal.renderable(show.summarise(result), result.notes, ascii_only=ascii_only))
+    text = "\n".join(line.rstrip() for line in captured.get().splitlines())
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), color=console.is_terminal)

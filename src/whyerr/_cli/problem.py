@@ -1,0 +1,213 @@
+"""From a command's options to the arguments of an analysis."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyerr._cli.options import Options
+from whyerr._cli.output import check_outputs, stdout_reserved, tell
+from whyerr._cli.target import as_target, infer_task, model_task
+from whyerr._core.errors import FitError, InputError, unknown_name
+from whyerr._engine import check_model
+from whyerr._engine.dask_pool import connect
+from whyerr._engine.saved import load_model
+from whyerr._models.builtin import RECIPES, builtin_model
+from whyerr._models.encoding import encode_table
+from whyerr._models.settings import with_settings
+from whyerr._tables.read import Table, read
+from whyerr._tables.reading import Reading, find_column, listed, rows_named
+
+_ROLES = {"group": "groups", "time": "time", "weight": "sample_weight"}
+_KEYWORDS = {
+    "seed": "random_state",
+    "jobs": "n_jobs",
+    **{same: same for same in ("loss", "confidence", "effort", "max_seconds", "checkpoint")},
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Problem:
+    model: Any
+    X: pd.DataFrame
+    y: pd.Series
+    keywords: dict[str, Any]
+    """The analysis's keyword arguments, for just those options that the command has."""
+    notes: tuple[str, ...]
+    provenance: dict[str, Any]
+    """Fields of `Run` that describe what the user gave, before any encoding."""
+    frame: pd.DataFrame
+    """The same rows as X, with every column as it was read."""
+    rows: Any
+    """Each row's number in the file."""
+
+
+@contextmanager
+def load_problem(options: Options) -> Iterator[Problem]:
+    """Check the output paths, read the table, build the model and connect. Run the analysis inside the block."""
+    spec = options["model"]
+    check_outputs(options, options["file"], *(() if spec in RECIPES else (spec, spec.rpartition(":")[0] or spec)))
+    with stdout_reserved(), ExitStack() as stack:
+        problem = _build(options)
+        if options.get("scheduler"):
+            problem.keywords["client"] = stack.enter_context(connect(options["scheduler"]))
+        try:
+            yield problem
+        except FitError as error:
+            raise _explained(error, problem, options) from error
+
+
+def _build(options: Options) -> Problem:
+    spec, settings = options["model"], options.get("settings", {})
+    if seeds := {"random_state", "random_seed", "seed"}.intersection(settings):
+        raise InputError(f"Every fit gets a seed of its own, so {seeds.pop()} cannot be set. Use --seed.")
+    model = None if spec in RECIPES else with_settings(_own_model(spec, keep_factory=not settings), settings)
+    table = _read(options)
+    notes = list(table.notes)
+
+    def note(*sentences: str) -> None:
+        tell(*sentences)
+        notes.extend(sentences)
+
+    named = _role_columns(table.frame, options)
+    target = named["target"]
+    known = table.frame[target].notna().to_numpy()
+    if not known.any():
+        raise InputError(f"The target {target!r} is empty in every row. Check --target.")
+    frame, rows = table.frame, table.rows
+    if not known.all():
+        note(f"Left out {rows_named(rows[~known].tolist())} where the target {target!r} is missing.")
+        frame, rows = frame[known].reset_index(drop=True), rows[known]
+    for role, name in named.items():
+        _check_role(role, frame[name], rows)
+    classify, reason = infer_task(frame[target], options.get("task"), options["loss"], model)
+    note(reason)
+    X = _features(frame, named, model, note)
+    described = " ".join([spec, *(f"{name}={value!r}" for name, value in settings.items())])
+    provenance = {"model": described, "target": target, "n_rows": len(X), "n_columns": X.shape[1]}
+    keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
+    keywords |= {keyword: frame[named[role]] for role, keyword in _ROLES.items() if role in named}
+    if options.get("gap") is not None:
+        keywords["gap"] = _gap(options["gap"], keywords.get("time"), note)
+    if model is None:
+        encoded = encode_table(X)
+        if encoded is None:
+            raise InputError("The built-in models can use no column: all are free text or ids. Give your own --model.")
+        note(*encoded.notes)
+        X = encoded.to_frame()
+        model = builtin_model(
+            spec, classify=classify, categorical=encoded.categorical, loss=options["loss"], settings=settings
+        )
+    elif options["loss"] == "auto" and model_task(model) is None:
+        keywords["loss"] = "zero_one" if classify else "squared"
+    y = as_target(frame[target], classify)
+    return Problem(
+        model=model, X=X, y=y, keywords=keywords, notes=tuple(notes), provenance=provenance, frame=frame, rows=rows
+    )
+
+
+def _own_model(spec: str, *, keep_factory: bool) -> Any:
+    if not os.path.exists(spec) and not any(mark in spec for mark in ":./\\"):
+        raise unknown_name("model", spec, RECIPES)
+    return load_model(spec, keep_factory=keep_factory)
+
+
+def _read(options: Options) -> Table:
+    reading = Reading(**{each.name: options[each.name] for each in dataclasses.fields(Reading) if each.name in options})
+    for role in ("target", *_ROLES):
+        if options.get(role) and options[role] in reading.drop:
+            raise InputError(f"{options[role]!r} is both --{role} and --drop. Remove the --drop.")
+    try:
+        return read(options["file"], reading)
+    finally:
+        # On a refusal too: an earlier guess may be its cause.
+        tell(*reading.notes)
+
+
+def _role_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
+    named = {
+        role: find_column(options[role], frame.columns) for role in ("target", *_ROLES) if options.get(role) is not None
+    }
+    for role in _ROLES:
+        if named.get(role) == named["target"]:
+            raise InputError(f"{named[role]!r} is both --target and --{role}. Choose another column for one of them.")
+    return named
+
+
+def _check_role(role: str, column: pd.Series, rows: Any) -> None:
+    """What the analysis would refuse too, but here with the file's own row numbers."""
+    where = f"The --{role} column {column.name!r}"
+    if role == "time" and column.dtype.kind not in "iufmM":
+        raise InputError(f"{where} holds neither dates nor numbers. Check it, or give --dates {column.name!r}.")
+    if role == "weight" and column.dtype.kind not in "iufb":
+        raise InputError(f"{where} does not hold numbers. Check it, or give --numbers {column.name!r}.")
+    faults = {"empty": column.isna(), "infinite": column.isin([np.inf, -np.inf]) if column.dtype.kind == "f" else None}
+    faults["negative"] = column < 0 if role == "weight" else None
+    for fault, found in faults.items():
+        if found is not None and found.any():
+            bad = rows_named(rows[found.to_numpy(bool)].tolist())
+            raise InputError(f"{where} is {fault} in {bad}. Mend the file, or leave such rows out with --skip-rows.")
+
+
+def _features(frame: pd.DataFrame, named: dict[str, str], model: Any, note: Any) -> pd.DataFrame:
+    """Every column with no other role; or, for a model fitted on named columns, those columns in their order."""
+    free = [name for name in frame.columns if name not in named.values()]
+    fitted_on = None if model is None else getattr(check_model(model), "feature_names_in_", None)
+    # LightGBM makes up names when it is fitted on an array.
+    if fitted_on is None or str(fitted_on[0]) == "Column_0":
+        if not free:
+            raise InputError(
+                "No column is left to predict from. Check --drop, and that the file's cells are separated."
+            )
+        return frame[free]
+    try:
+        wanted = [find_column(str(name), frame.columns) for name in fitted_on]
+    except InputError as error:
+        raise InputError(f"The model was fitted on a column that the table lacks. {error}") from error
+    if named["target"] in wanted:
+        raise InputError(f"The model takes the target {named['target']!r} as an input. Check --target.")
+    if unused := [repr(name) for name in free if name not in wanted]:
+        note(f"Left out columns that the model was not fitted on: {listed(unused)}.")
+    return frame[wanted].set_axis(list(fitted_on), axis=1)
+
+
+def _gap(text: str, time: pd.Series | None, note: Any) -> Any:
+    if time is None:
+        raise InputError("--gap needs --time. Name the column that orders the rows.")
+    dated = time.dtype.kind in "mM"
+    try:
+        number = float(text)
+    except ValueError:
+        if not dated:
+            raise InputError(f"--gap must be a number, in the units of {time.name!r}; got {text!r}.") from None
+    else:
+        if not dated:
+            return number
+        note(f"--gap {text} was read as days. For other units write such as 12h or 2W.")
+        text = f"{number:f}D"
+    try:
+        with warnings.catch_warnings(action="ignore"):  # pandas would rather have 7D than 7d.
+            return pd.Timedelta(text)
+    except (ValueError, OverflowError):
+        raise InputError(f"--gap must be a span of time, such as 7D, 12h or 2W; got {text!r}.") from None
+
+
+def _explained(error: FitError, problem: Problem, options: Options) -> Exception:
+    """A failed fit in the command line's terms."""
+    settings = options.get("settings")
+    if "failed on a sample" not in str(error):
+        return error
+    if settings and (options["model"] in RECIPES or any(name in str(error) for name in settings)):
+        return InputError(f"{error}\nCheck the value of --set {', '.join(settings)}.")
+    awkward = [repr(name) for name, each in problem.X.items() if each.dtype.kind not in "iufb" or each.hasnans]
+    if awkward and options["model"] not in RECIPES:
+        return FitError(
+            f"{error}\nYour own model gets the table as read, with text, dates or gaps in {listed(awkward)}. "
+            "If it cannot take those, put it in a pipeline that encodes them, or use a built-in --model."
+        )
+    return error
