@@ -1,5 +1,6 @@
 """One fit of one job, from its key to checked predictions."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from whyerr._engine import stages
 from whyerr._engine.cloning import confine, reseed, seed_globals, unfitted
 from whyerr._engine.columns import is_fractional
 from whyerr._engine.early_stopping import fit_with_validation, needs_validation_rows, validation_mask
-from whyerr._engine.least_squares import LeastSquares
+from whyerr._engine.least_squares import LeastSquares, closed_forms
 from whyerr._engine.metadata import group_params, ignores_groups, weight_params
 from whyerr._engine.models import family, final_model, is_factory, model_role, parts
 from whyerr._engine.outputs import Labels, constant_class, method_for, predict, standardise
@@ -37,21 +38,21 @@ class Fitter:
         self._stops_early = needs_validation_rows(final_model(template))
         self._ignores_groups = ignores_groups(template)
         plain = job.shortcuts and job.extract is None and not is_factory(job.model)
-        closed_form = plain and job.output == "value" and job.stages is None
-        self._least_squares = LeastSquares.recognise(template) if closed_form else None
+        self._least_squares = _least_squares(template, job) if plain and job.output == "value" else None
         self._staged = bool(
-            plain and job.stages and stages.are_counts(job.stages[1]) and stages.can_stage(template, job.stages[0])
+            plain and job.stages and stages.are_counts(job.stages[1]) and stages.has_stages(template, job.stages[0])
         )
 
     def __call__(self, sample: Key, seed: int, remarks: list[str]) -> Array:
         job = self._job
         split = job.source.split(sample)
-        if self._least_squares and (predictions := self._least_squares.predict(split)) is not None:
-            return predictions
+        known = closed_forms(self._least_squares, split) if self._least_squares else [None]
+        if job.stages is None and known[0] is not None:
+            return known[0]
         y, labels = self._labelled(split.y)
-        if labels and len(labels.shown) == 1 and job.extract is None:
+        if labels and len(labels.present) == 1 and job.extract is None:
             remarks.append(ONE_CLASS)
-            constant = constant_class(labels.positions[0], labels.n_classes, count_rows(split.X_test), job.output)
+            constant = constant_class(labels.present[0], labels.n_classes, count_rows(split.X_test), job.output)
             return np.stack([constant] * len(job.stages[1])) if job.stages else constant
         if split.groups is not None and self._ignores_groups:
             remarks.append(LEAKY_FOLDS)
@@ -59,15 +60,15 @@ class Fitter:
             return self._output(self._fit(split, y, seed, {}), split, labels)
 
         param, values = job.stages
-        found = self._from_one_fit(split, y, labels, seed, param, list(values)) if self._staged else {}
+        if self._staged:
+            known = list(map(self._from_one_fit(split, y, labels, seed, param, list(values)).get, values))
         rows = []
-        for value in values:
-            if self._staged and value in found:
-                rows.append(found[value])
-            else:
+        for value, predictions in zip_longest(values, known):
+            if predictions is None:
                 split = job.source.split(sample)
                 model = self._fit(split, self._labelled(split.y)[0], seed, {param: value})
-                rows.append(self._output(model, split, labels))
+                predictions = self._output(model, split, labels)
+            rows.append(predictions)
         return np.stack(rows)
 
     def _labelled(self, y: Array) -> tuple[Array, Labels | None]:
@@ -77,8 +78,9 @@ class Fitter:
             return y, None
         present = np.flatnonzero(np.bincount(y, minlength=len(classes)))
         if self._recode:
-            return np.searchsorted(present, y), Labels(np.arange(len(present)), present, len(classes))
-        return classes[y], Labels(classes[present], present, len(classes))
+            return np.searchsorted(present, y), Labels(dict(enumerate(present.tolist())), present, len(classes))
+        meaning = {label: position for position, label in enumerate(classes.tolist())}
+        return classes[y], Labels(meaning, present, len(classes))
 
     def _fit(self, split: Split, y: Array, seed: int, settings: dict[str, Any]) -> Any:
         job = self._job
@@ -119,12 +121,17 @@ class Fitter:
         output, shape = self._job.output, (count_rows(split.X_test), *split.y.shape[1:])
         last, X = stages.last_step(self._fit(split, y, seed, {param: max(values)}), split.X_test)
         method = method_for(last, output)
-        if method == "decision_function" and family(last):
-            return {}
         return {
             value: standardise(raw, method, last, output, labels, shape)
             for value, raw in stages.staged(last, X, y, method, values)
         }
+
+
+def _least_squares(model: Any, job: Job) -> list[LeastSquares] | None:
+    if job.stages:
+        return LeastSquares.along(model, *job.stages)
+    settings = LeastSquares.recognise(model)
+    return [settings] if settings else None
 
 
 def _own_copy(value: Any) -> Any:

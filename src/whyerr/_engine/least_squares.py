@@ -1,6 +1,7 @@
 """Least squares and ridge from Gram matrices, without the estimator's fixed cost of about a millisecond."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -37,14 +38,6 @@ class Moments:
             table *= np.sqrt(weights)[:, None]
         return cls(weight, mean, table.T @ table)
 
-    @classmethod
-    def pooled(cls, blocks: "list[Moments]") -> "Moments":
-        """The moments of several blocks of rows together."""
-        weights, means = np.array([each.weight for each in blocks]), np.array([each.mean for each in blocks])
-        mean = weights @ means / weights.sum()
-        between = (means - mean).T * weights @ (means - mean)
-        return cls(float(weights.sum()), mean, sum((each.gram for each in blocks), between))
-
 
 @dataclass(frozen=True)
 class LeastSquares:
@@ -66,21 +59,21 @@ class LeastSquares:
         alpha = getattr(last, "alpha", 0.0)
         if (
             changed - {"alpha", "fit_intercept", "random_state", "n_jobs"}
-            or not (isinstance(alpha, Real) and 0 <= float(alpha) < np.inf and isinstance(last.fit_intercept, bool))
+            or not (_is_penalty(alpha) and isinstance(last.fit_intercept, bool))
             or (head and not (len(head) == 1 and _is_plain_scaler(head[0]) and last.fit_intercept))
         ):
             return None
         return cls(float(alpha), last.fit_intercept, bool(head), last.tol if type(last) is LinearRegression else 0.0)
 
-    def predict(self, split: Split) -> Floats | None:
-        """What the estimator would predict, or `None` where only the estimator can say."""
-        X, X_test = as_floats(split.X), as_floats(split.X_test)
-        if X is None or X_test is None or split.fit_params or not X.shape[1] == X_test.shape[1] < len(X):
+    @classmethod
+    def along(cls, model: Any, param: str, values: Sequence[Any]) -> "list[LeastSquares] | None":
+        """The settings for each value of ridge's penalty, which share one Gram matrix; `None` for any other sweep."""
+        settings = cls.recognise(model)
+        name, last = model.steps[-1] if type(model) is Pipeline else ("", model)
+        is_penalty = type(last) is Ridge and param == (f"{name}__alpha" if name else "alpha")
+        if settings is None or not is_penalty or not all(map(_is_penalty, values)):
             return None
-        if split.weights is not None and (self.standardise or not split.weights.any()):
-            return None
-        with np.errstate(all="ignore"):
-            return self.solve(Moments.of(X, split.y, split.weights), X_test, split.y.shape[1:])
+        return [replace(settings, alpha=float(value)) for value in values]
 
     def solve(self, moments: Moments, X_test: Floats, outputs: tuple[int, ...]) -> Floats | None:
         p, gram, mean = X_test.shape[1], moments.gram, moments.mean
@@ -106,7 +99,24 @@ class LeastSquares:
         return predictions.reshape(len(X_test), *outputs) if np.isfinite(predictions.sum()) else None
 
 
-def as_floats(X: Any) -> Floats | None:
+def closed_forms(models: Sequence[LeastSquares], split: Split) -> list[Floats | None]:
+    """What each estimator would predict, from one Gram matrix; `None` where only the estimator can say."""
+    X, X_test, weights = _as_floats(split.X), _as_floats(split.X_test), split.weights
+    if X is None or X_test is None or split.fit_params or not X.shape[1] == X_test.shape[1] < len(X):
+        return [None] * len(models)
+    # A scaler in a pipeline does not see the weights.
+    if weights is not None and (models[0].standardise or not weights.any()):
+        return [None] * len(models)
+    with np.errstate(all="ignore"):
+        moments = Moments.of(X, split.y, weights)
+        return [model.solve(moments, X_test, split.y.shape[1:]) for model in models]
+
+
+def _is_penalty(value: Any) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < np.inf
+
+
+def _as_floats(X: Any) -> Floats | None:
     """A dense table of doubles or integers as doubles. scikit-learn treats other tables in other ways."""
     if library_of(X) in ("pandas", "polars") and len(X.shape) == 2:
         if len({type(name) for name in X.columns}) > 1 or not all(

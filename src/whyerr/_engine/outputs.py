@@ -17,25 +17,24 @@ _SCORE_OF_UNSEEN = float(np.log(_SMALLEST_PROBABILITY))
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """The labels that one fit was shown, sorted, and the position of each among all `n_classes`."""
+    """For one fit: the class that each label stands for, and the classes in its sample, as positions."""
 
-    shown: Array
-    positions: Indices
+    meaning: dict[Any, int]
+    present: Indices
     n_classes: int
 
     def decode(self, predicted: Array) -> Indices:
         """Positions among all classes."""
         values, inverse = np.unique(predicted, return_inverse=True)
-        known = dict(zip(self.shown.tolist(), self.positions.tolist(), strict=True))
         # CatBoost answers booleans with their spelling.
-        known = {str(label): position for label, position in known.items()} | known
+        known = {str(label): position for label, position in self.meaning.items()} | self.meaning
         strange = [value for value in values.tolist() if value not in known]
         if strange and strange[0] != strange[0]:
             raise ValueError("its predictions hold NaN")
         if strange:
             raise InputError(
-                f"The loss is for classes, but the model predicted {strange[0]!r}, which is not among the labels it "
-                "was trained on. If it is a regressor, use a loss such as 'squared'; if not, make predict return labels."
+                f"The loss is for classes, but the model predicted {strange[0]!r}, which is not a label of y. "
+                "If it is a regressor, use a loss such as 'squared'; if not, make its predict method return labels."
             )
         return np.array([known[value] for value in values.tolist()], dtype=np.intp)[inverse]
 
@@ -99,7 +98,7 @@ def _columns(model: Any, labels: Labels, width: int) -> Indices:
     own = getattr(model, "classes_", None)
     if own is not None:
         return labels.decode(np.asarray(own))
-    return np.arange(width) if width == labels.n_classes else labels.positions
+    return np.arange(width) if width == labels.n_classes else labels.present
 
 
 def _shaped(raw: Array, shape: tuple[int, ...]) -> Array:

@@ -76,9 +76,9 @@ class Runner:
         """Whether the caller's filters would let it through. They are matched by name, which travels anywhere."""
         kinds = {f"{kind.__module__}.{kind.__qualname__}" for kind in warning.category.__mro__}
         for ignore, message, category, module in self._filters:
-            if category in kinds and re.match(message, str(warning.message), re.IGNORECASE):
-                if not module or re.match(module, _module_at(warning.filename)):
-                    return not ignore
+            matches = category in kinds and re.match(message, str(warning.message), re.IGNORECASE)
+            if matches and (not module or re.match(module, _module_at(warning.filename))):
+                return not ignore
         return True
 
 

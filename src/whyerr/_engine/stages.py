@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from whyerr._core.arrays import Array
 from whyerr._engine.early_stopping import needs_validation_rows
+from whyerr._engine.least_squares import LeastSquares
 from whyerr._engine.models import check_model, family
 from whyerr._engine.rows import library_of
 
@@ -25,6 +26,11 @@ _LIGHTGBM_OVERRIDES |= {"nrounds", "num_boost_round", "max_iter", "boosting", "b
 
 def can_stage(model: Any, param: str) -> bool:
     """Whether one fit gives exactly the predictions that a fit for each value of `param` would."""
+    return has_stages(model, param) or LeastSquares.along(model, param, ()) is not None
+
+
+def has_stages(model: Any, param: str) -> bool:
+    """Whether a model fitted with the largest value of `param` holds those with smaller values inside it."""
     last = check_model(model)
     while type(last) is Pipeline:
         step, _, param = param.partition("__")

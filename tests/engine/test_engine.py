@@ -1,0 +1,172 @@
+import os
+import threading
+import time
+from collections import Counter
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import pytest
+import sklearn
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import ExtraTreeRegressor
+
+from whyerr import InputError
+from whyerr._engine import Engine, Schedule, Task, dispatch
+from whyerr._engine.runner import Runner
+
+SERIAL = Schedule(n_jobs=1)
+
+
+def tasks(n, name="model", size=160):
+    return [Task(name, (size, index)) for index in range(n)]
+
+
+def process_id(model, X):
+    return [os.getpid()]
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that only fits move, by a hundredth of a second for each row."""
+
+    class Slow(DummyRegressor):
+        def fit(self, X, y):
+            Slow.now += len(y) / 100
+            return super().fit(X, y)
+
+    Slow.now = 0.0
+    for name in ("monotonic", "perf_counter"):
+        monkeypatch.setattr(time, name, lambda: Slow.now)
+    return Slow
+
+
+def test_finished_tasks_come_from_memory_and_jobs_on_a_sample_are_paired(job):
+    with Engine({"a": job(ExtraTreeRegressor()), "b": job(ExtraTreeRegressor())}, schedule=SERIAL) as engine:
+        first, again = engine.run(tasks(2, "a")), engine.run(tasks(3, "a")[::-1] + tasks(1, "b"))
+    assert list(again) == tasks(3, "a")[::-1] + tasks(1, "b")
+    assert all(again[task] is fit for task, fit in first.items())
+    assert np.array_equal(again[Task("a", (160, 0))].predictions, again[Task("b", (160, 0))].predictions)
+    assert engine.n_fits == 4
+
+
+def test_an_optional_job_reports_its_failures(job):
+    jobs = {
+        "near": job(KNeighborsRegressor(), optional=True),
+        "wrong": replace(job(Ridge()), model=StandardScaler(), optional=True),
+    }
+    with Engine(jobs, schedule=SERIAL) as engine:
+        fits = engine.run([Task("near", (3,)), Task("near", (30,)), Task("wrong", (30,))])
+    assert list(fits) == [Task("near", (30,))]
+    assert "n_neighbors" in engine.failures[Task("near", (3,))]
+    assert "no predict" in engine.failures[Task("wrong", (30,))]
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(None, 10), (0, 2), (13, 6), (99, 10)])
+def test_whole_rounds_run_within_the_time_allowed(seconds, expected, clock, job):
+    rounds = [[Task("model", (100, index, side)) for side in (0, 1)] for index in range(10)]
+    with Engine({"model": job(clock())}, schedule=SERIAL) as engine:
+        fits, done = engine.run_rounds(rounds, max_seconds=seconds, at_least=2)
+    assert (done, len(fits), clock.now) == (expected, 2 * expected, 2 * expected)
+
+
+def test_a_short_run_stays_here_and_a_long_one_sends_its_longest_fits_first(clock, job, monkeypatch):
+    sent = []
+
+    class Pool:
+        width, batch_seconds = 2, 0.2
+
+        def __init__(self, width, runner):
+            self.runner = runner
+
+        def submit(self, batch):
+            sent.append([task.sample[0] for task in batch])
+            future = dispatch.futures.Future()
+            future.set_result(self.runner.run(batch))
+            return future
+
+        def close(self, abandon):
+            pass
+
+    monkeypatch.setattr(dispatch.joblib, "cpu_count", lambda: 2)
+    monkeypatch.setattr(dispatch.local_pool, "LocalPool", Pool)
+    monkeypatch.setattr(dispatch.local_pool, "is_warm", lambda width: False)
+    with Engine({"model": job(clock())}) as engine:
+        engine.run(tasks(10, size=10))
+        assert not sent
+        engine.run(tasks(60, size=2) + tasks(4, size=80) + tasks(4, size=160))
+    sizes = [size for batch in sent for size in batch]
+    assert sizes[0] == 160
+    assert sizes == sorted(sizes, reverse=True)
+    assert len(sent[0]) == 1 < max(map(len, sent))
+
+
+def test_workers_give_the_serial_result_in_order_under_the_callers_settings(job, repeat):
+    forest = job(ExtraTreeRegressor(max_depth=3))
+    asks = job(Ridge(), extract=lambda model, X: [sklearn.get_config()["working_memory"], os.getpid()])
+    with (
+        sklearn.config_context(working_memory=77),
+        Engine({"model": forest, "asks": asks}, schedule=Schedule(n_jobs=2)) as engine,
+    ):
+        streamed = list(engine.stream(tasks(40)))
+        ((memory, process),) = [fit.predictions for fit in engine.run(tasks(1, "asks")).values()]
+    assert [task for task, _ in streamed] == tasks(40)
+    assert np.array_equal([fit.predictions for _, fit in streamed], repeat(forest, 40))
+    assert memory == 77
+    assert process != os.getpid()
+
+
+def test_workers_map_a_large_table_and_unpack_it_once(job, repeat):
+    class Probe:
+        def __init__(self, inner):
+            self.inner, self.size = inner, inner.size
+
+        def __setstate__(self, state):
+            vars(self).update(state, born=time.monotonic_ns())
+
+        def split(self, sample):
+            split, base = self.inner.split(sample), self.inner.data.X
+            while isinstance(base, np.ndarray):
+                base = base.base
+            split.X_test[0] = os.getpid(), self.born % 10**9, type(getattr(base, "obj", None)).__name__ == "mmap"
+            return split
+
+    large = job(Ridge(), np.ones((10_000, 3)), np.arange(10_000), extract=lambda model, X: X[0])
+    seen = repeat(replace(large, source=Probe(large.source)), 12, n_jobs=2)
+    assert seen[:, 2].all()
+    assert set(Counter(process for process, _ in set(map(tuple, seen[:, :2]))).values()) == {1}
+
+
+def test_a_model_that_cannot_travel_runs_here(job, repeat):
+    lock = threading.Lock()
+    assert (repeat(job(lambda: lock and Ridge(), extract=process_id), 2, n_jobs=2) == os.getpid()).all()
+
+
+def test_a_stream_does_not_run_far_ahead(job):
+    with (
+        mock.patch.object(Runner, "run", autospec=True, side_effect=Runner.run) as run,
+        Engine({"model": job(Ridge(), extract=lambda model, X: np.zeros(10**6))}, schedule=SERIAL) as engine,
+    ):
+        stream = engine.stream(tasks(50))
+        next(stream), next(stream)
+    assert sum(len(call.args[1]) for call in run.call_args_list) == 2
+
+
+def test_progress_goes_to_standard_error_with_the_time_remaining(clock, job, repeat, capsys):
+    repeat(job(clock()), 10, progress=True)
+    out, err = capsys.readouterr()
+    assert not out
+    assert "4/10 fits, 0:10 remaining" in err
+    repeat(job(clock()), 10)
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    "setting", [{"n_jobs": 0}, {"n_jobs": 1.5}, {"progress": "yes"}, {"client": "tcp://x"}, {"seed": 0.5}]
+)
+def test_bad_settings_are_refused(setting, job, repeat):
+    with pytest.raises(InputError, match="must be"):
+        repeat(job(Ridge()), **setting)
