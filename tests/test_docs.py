@@ -56,5 +56,5 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_a_broken_example_is_caught():
     with pytest.raises(ZeroDivisionError):
         run_page("```python\nzero = 0\n```\nand then\n```python\n1 / zero\n```", "page")
-    with pytest.raises(AssertionError, match="No such command"):
+    with pytest.raises(AssertionError, match="Unknown command"):
         run_page("```sh\nwhyerr \\\n  nonsense\n```", "page")

@@ -241,6 +241,7 @@ def test_limits_refuse_and_can_be_raised(read):
         (",".join(map(str, range(30_000))), "columns", 1),
         (long_cell, "characters in a cell", 1),
         ("x" * 3_000_000, "characters in a line", 0.1),
+        ("".join(f'{{"k{i}": 1}}\n' for i in range(8000)), "absent keys", 1),
         (out.getvalue(), "cells in a sheet", 1),
         (pd.DataFrame({"a": ["x" * 1_100_000]}).to_parquet(), "characters in a cell", 1),
     ]:

@@ -109,6 +109,10 @@ AWKWARD = [
     '"a\nb"',
     '"1,5"',
     '5"',
+    ' "q"',
+    " NA",
+    "  ",
+    '"',
     "1e400",
     "True",
     "9" * 19,
@@ -116,7 +120,7 @@ AWKWARD = [
 ]
 
 
-@settings(max_examples=200)
+@settings(max_examples=300)
 @given(
     st.sampled_from(",;"),
     st.sampled_from(["\n", "\r\n"]),

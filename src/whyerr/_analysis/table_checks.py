@@ -100,6 +100,9 @@ def _count_subjects(encoded: EncodedTable, j: int, target: Floats) -> int:
     # Without a telling name, ask for many groups of like size, each with a character of its own.
     if len(levels) < max(FEWEST_SUBJECTS, len(column) / 200) or sizes.std() > 0.6 * sizes.mean():
         return 0
+    # A few round amounts are no ids.
+    if len(levels) < 100 and np.ptp(levels) > 20 * len(levels):
+        return 0
     n_kept = max(int(len(levels) * min(MOST_ROWS_FOR_SUBJECTS / len(column), 1)), FEWEST_SUBJECTS)
     rows = np.flatnonzero((codes >= 0) & (codes < n_kept))
     others = [k for k in range(min(len(encoded.names), MOST_WITNESSES)) if k != j and encoded.kinds[k] != "date"]

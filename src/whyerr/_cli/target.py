@@ -30,7 +30,8 @@ def infer_task(y: pd.Series, task: str | None, loss: str, model: Any) -> tuple[b
     name, n_values, numeric = repr(y.name), y.nunique(), y.dtype.kind in "iufb"
     if y.dtype.kind in "mM":
         raise InputError(f"The target {name} holds dates or times. Predict a number, such as days elapsed, instead.")
-    if n_values == 1:
+    # A model that is already fitted can be tested on one class; an analysis that refits refuses it by itself.
+    if n_values == 1 and model is None:
         raise InputError(
             f"The target {name} is {y.tolist()[0]!r} in every row: there is nothing to predict. Check --target."
         )

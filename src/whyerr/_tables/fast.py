@@ -4,7 +4,6 @@ That parser pads short rows and drops leading zeros without a word. So every sep
 for, and where that fails or a leading zero shows, each row is scanned.
 """
 
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -31,6 +30,8 @@ class _Body:
     separator: str
     above: int
     heads: list[list[str]]
+    spaced: bool
+    """Whether a space follows each separator. Allowing for one slows the parser."""
 
     def parse(self, wanted: list[int], numeric: set[int], types: dict[int, str]) -> dict[int, pd.Series]:
         width = len(self.heads)
@@ -45,7 +46,7 @@ class _Body:
                 usecols=wanted if len(wanted) < width else None,
                 skiprows=self.above,
                 skip_blank_lines=False,
-                skipinitialspace=True,
+                skipinitialspace=self.spaced,
                 dtype=types,
                 keep_default_na=False,
                 na_values=dict.fromkeys(numeric, PLAIN_GAPS),
@@ -64,7 +65,9 @@ def read_regular(
     first_rows = [cells for number, cells in head if number > above]
     if {len(cells) for cells in first_rows} != {width}:
         return None
-    body = _Body(stream, encoding, separator, above, list(map(list, zip(*first_rows, strict=True))))
+    *lines_above, first_line = islice(source.lines(stream, encoding, reading), above + 1)
+    spaced = first_line.count(separator + " ") >= width - 1
+    body = _Body(stream, encoding, separator, above, list(map(list, zip(*first_rows, strict=True))), spaced)
     wished = set(map(folded, (*reading.text, *reading.numbers, *reading.dates)))
     free = {j for j, name in enumerate(layout.names) if folded(name) not in wished}
     plain = {j for j in free if reading.decimal != "," and _is_plain(body.heads[j])}
@@ -93,12 +96,12 @@ def read_regular(
     grid = Grid(
         layout.names, list(columns), np.arange(n_rows) + layout.body_start, separator, {"."} if pointed else set()
     )
-    over = sum(line.count(separator) for line in islice(source.lines(stream, encoding, reading), above))
+    over = sum(line.count(separator) for line in lines_above)
     bare = _blank_after_first(grid)
     if None not in inside and over + n_rows * (width - 1) + sum(inside) == glance.n_separators and not bare.any():
         return grid
     scan = scan or survey.scan(stream, ord(separator), width, above, reading)
-    if scan is None or scan.n_rows != n_rows:
+    if scan is None or scan.n_rows != n_rows or (None in inside and _may_hide_rows(grid, separator)):
         return None
     empty = bare & blanks(grid.columns[0])
     # Only the plain way can judge a row of NAs, or a last row that may be a footnote.
@@ -107,6 +110,11 @@ def read_regular(
     last = grid.rows[~empty][-1]
     note_empty_rows([number for number in grid.remove_rows(empty) if number < last], reading)
     return grid
+
+
+def _may_hide_rows(grid: Grid, separator: str) -> bool:
+    cells = (cell for column in grid.columns if isinstance(column, TextColumn) for cell in column.levels)
+    return any(cell.count(separator) >= len(grid.names) - 1 and separator + " " not in cell for cell in cells)
 
 
 def _blank_after_first(grid: Grid) -> Any:
@@ -148,7 +156,7 @@ def _column(cells: pd.Series, free: bool, separator: str, reading: Reading) -> t
         return cells.to_numpy(), 0
     if isinstance(cells.dtype, pd.CategoricalDtype):
         codes, distinct = cells.array.codes, cells.array.categories
-    elif free and (finished := _finished(cells, separator, reading)) is not None:
+    elif free and (finished := _finished(cells, reading)) is not None:
         return finished, 0
     else:
         codes, distinct = pd.factorize(cells)
@@ -156,14 +164,14 @@ def _column(cells: pd.Series, free: bool, separator: str, reading: Reading) -> t
     if codes.min() < 0:
         raw, codes = [*raw, ""], np.where(codes < 0, len(raw), codes.astype(np.intp))
     column, joined = TextColumn.from_codes(raw, codes), "".join(raw)
-    if "\n" in joined or max(map(len, raw)) > reading.limit("characters in a cell"):
+    if "\n" in joined or ' "' in joined or max(map(len, raw)) > reading.limit("characters in a cell"):
         return column, None
     return column, int(
         np.bincount(codes, minlength=len(raw)) @ [cell.count(separator) for cell in raw]
     ) if separator in joined else 0
 
 
-def _finished(cells: pd.Series, separator: str, reading: Reading) -> Any:
+def _finished(cells: pd.Series, reading: Reading) -> Any:
     """Keys or timestamps that need no rule at all, which spares a look at each of a million distinct cells."""
     first = cells.iloc[: MOST_LABELS_COMPARED * 11 // 10]
     if first.nunique() <= MOST_LABELS_COMPARED or any(map(is_summary_label, cells.iloc[-LAST_ROWS:].dropna())):
@@ -177,6 +185,5 @@ def _finished(cells: pd.Series, separator: str, reading: Reading) -> Any:
     gaps = [each for each in ("", *GAPS_IN_TEXT, *reading.missing) if len(each) >= lengths.min()]
     if lengths.max() > reading.limit("characters in a cell") or (gaps and cells.isin(gaps).any()):
         return None
-    # Printable ASCII, with no separator inside and no space at either end.
-    letters = re.escape("".join(chr(code) for code in range(33, 127) if chr(code) != separator))
-    return cells.array if cells.str.fullmatch(f"[{letters}](?:[ {letters}]*[{letters}])?").all() else None
+    is_tidy = cells.str.isascii().all() and cells.str.strip().equals(cells)
+    return cells.array if is_tidy and not cells.str.contains("\n", regex=False).any() else None

@@ -15,6 +15,7 @@ LIMITS = {
     "characters in a cell": 1_000_000,
     "characters in a line": 20_000_000,
     "cells in a sheet": 20_000_000,
+    "absent keys": 50_000_000,
     "cells in a table": 500_000_000,
 }
 # Real tables pack 3 to 30 times. Far beyond that, a large file is refused without unpacking the rest.

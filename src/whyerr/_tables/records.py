@@ -18,29 +18,34 @@ from whyerr._tables.workbook import as_text
 
 def read_json_lines(stream: IO[bytes], reading: Reading) -> Grid:
     """One object to a line. Nested objects become columns such as `address.town`; an absent key is a gap."""
-    columns: dict[str, list[str]] = {}
+    # Each column holds the positions of its rows and their cells, so that absent keys cost nothing until the end.
+    columns: dict[str, tuple[list[int], list[str]]] = defaultdict(lambda: ([], []))
     exact: dict[str, set[str]] = defaultdict(set)
     rows: list[int] = []
-    skipped = set(reading.skip_rows)
+    skipped, n_filled = set(reading.skip_rows), 0
     for number, line in enumerate(source.lines(stream, source.find_encoding(stream, reading), reading), 1):
         if number in skipped or not line.strip():
             continue
         for name, value in _fields(line, number):
             cell = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else as_text(value)
             reading.check("characters in a cell", len(cell), f"A cell in row {number}")
-            column = columns.setdefault(name, [])
-            if len(column) > len(rows):
+            positions, texts = columns[name]
+            if positions and positions[-1] == len(rows):
                 raise InputError(f"Row {number} has the key {quoted(name)} twice. Rename one.")
-            column += [""] * (len(rows) - len(column)) + [_encodable(cell)]
+            positions.append(len(rows))
+            texts.append(_encodable(cell))
+            n_filled += 1
             if type(value) is float and np.isfinite(value):
                 exact[name].add(cell)
         rows.append(number)
         reading.check("columns", len(columns))
         reading.check("cells in a table", len(columns) * len(rows))
-    cells = [
-        TextColumn.of(np.array(column + [""] * (len(rows) - len(column)), dtype=object), exact[name])
-        for name, column in columns.items()
-    ]
+        reading.check("absent keys", len(columns) * len(rows) - n_filled)
+    cells = []
+    for name, (positions, texts) in columns.items():
+        column = np.full(len(rows), "", dtype=object)
+        column[positions] = texts
+        cells.append(TextColumn.of(column, exact[name]))
     # JSON's own decimal mark is the point, as in a file separated by commas.
     return Grid([tidy(_encodable(name)) for name in columns], list(cells), np.array(rows, dtype=np.intp), ",")
 

@@ -15,7 +15,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
 from whyerr._tables.reading import Reading
 
-CHUNK = 1 << 20
+CHUNK = 1 << 17  # Small enough for a pass over it to stay in the processor's cache.
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -103,8 +103,9 @@ def lines(stream: IO[bytes], encoding: str, reading: Reading) -> Iterator[str]:
     """Each line with its ending, of whichever kind, never holding more than the longest line allowed."""
     rest = ""
     for text in codecs.iterdecode(chunks(stream), encoding):
-        *whole, rest = io.StringIO(rest + text, newline="").readlines()
-        yield from whole
+        rest += text
+        if "\n" in text or "\r" in text:
+            *whole, rest = io.StringIO(rest, newline="").readlines()
+            yield from whole
         reading.check("characters in a line", len(rest))
-    if rest:
-        yield rest
+    yield from io.StringIO(rest, newline="")

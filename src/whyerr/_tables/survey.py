@@ -10,6 +10,7 @@ from whyerr._tables import source
 from whyerr._tables.reading import Reading
 
 _QUOTE, _LF, _CR, _SPACE, _ZERO = b'"\n\r 0'
+_LONGEST_LINE = 700_000
 
 
 class Glance(NamedTuple):
@@ -29,8 +30,10 @@ class Scan(NamedTuple):
 def glance(stream: IO[bytes], separator: int, *, seek_zeros: bool) -> Glance | None:
     """None for a NUL, a carriage return on its own or a huge line, which pandas' parser should not meet."""
     n_separators, leading_zeros, tail = 0, False, b"\n\n\n"
+    unbroken = 0
     for chunk in _terminated(stream):
-        if b"\0" in chunk or (len(chunk) > 500_000 and b"\n" not in chunk):
+        unbroken = 0 if b"\n" in chunk else unbroken + len(chunk)
+        if b"\0" in chunk or unbroken > _LONGEST_LINE:
             return None
         block = tail + chunk
         data, tail = np.frombuffer(block, np.uint8), block[-3:]
