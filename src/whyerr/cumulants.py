@@ -13,6 +13,7 @@ from whyerr._core.arguments import finite_numbers, finite_vector, real_number, w
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
 from whyerr._math import cumulants as _cumulants
+from whyerr._math.bounds import last_count
 
 __all__ = [
     "cornish_fisher",
@@ -41,7 +42,7 @@ def of_sample(sample: ArrayLike, order: int = 4) -> Floats:
 def of_mean(cumulants: ArrayLike, n: int) -> Floats:
     """The cumulants of the mean of n draws: the j-th is κⱼ/nʲ⁻¹."""
     values = finite_vector(cumulants, "cumulants")
-    return values / _draws(n) ** np.arange(len(values))
+    return values * _draws(n) ** -np.arange(len(values))
 
 
 def skewness(cumulants: ArrayLike, n: int = 1) -> float:
@@ -97,13 +98,7 @@ def rows_until_gaussian(
     def too_few(n: int) -> bool:
         return _cumulants.distance_from_gaussian(_shape(cumulants, n, 2), _step(cumulants, n, spacing)) > tolerance
 
-    low, high = 0, 1
-    while too_few(high):
-        low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if too_few(middle) else (low, middle)
-    return high
+    return last_count(too_few, 0) + 1
 
 
 def rows_for_t_interval(cumulants: ArrayLike, *, sides: int = 2) -> int:

@@ -130,6 +130,7 @@ def test_an_unseeded_search_gives_the_same_audit_twice():
     ("search", "options", "message"),
     [
         (Ridge(), {}, "must be a GridSearchCV"),
+        (GridSearchCV(Ridge(), {"alpha": [1]}, scoring="R2"), {}, "Did you mean 'r2'"),
         (GridSearchCV(Ridge(), {"alpha": [1]}), {"groups": np.arange(83) % 10}, "GroupKFold"),
         (GridSearchCV(Ridge(), {"alpha": [1]}, cv=GroupKFold()), {}, "give groups"),
         (GridSearchCV(Ridge(), {"alhpa": [1]}), {}, "cannot be built"),

@@ -10,6 +10,8 @@ from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import whyerr
@@ -153,6 +155,12 @@ def test_a_forest_needs_its_own_rows_and_unweighted_bags():
         certify(forest, X, y)
     assert certify(forest, *rows(150, 1)).method == "clopper_pearson"
     assert certify(forest.fit(X, y, sample_weight=1 + y), X, y, trained_on=True).method in ("occam", "vc")
+
+
+def test_the_callers_rows_are_left_alone():
+    model, (X, y) = make_pipeline(StandardScaler(copy=False), LogisticRegression()).fit(*rows(50, 0)), rows(50, 1)
+    certify(model, X, y)
+    assert np.array_equal(X, rows(50, 1)[0])
 
 
 def test_frames_and_text_labels_reach_the_model_and_the_result_can_be_saved(tmp_path):

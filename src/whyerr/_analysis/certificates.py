@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyerr._analysis.fitted_losses import FittedLosses
-from whyerr._core.arrays import Floats
+from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses import ZeroOneLoss
 from whyerr._core.wording import number
@@ -35,12 +35,12 @@ def held_out_claim(losses: Floats, binary: bool, surprise: float, seed: int) -> 
     """For the losses of independent units, scaled to [0, 1]."""
     sizes = len(losses) * GROWTHS
     if binary:
-        return Claim("clopper_pearson", [bounds.binomial_upper(losses.mean(), n, surprise) for n in sizes])
+        return Claim("clopper_pearson", [bounds.binomial_upper(losses.mean(), int(n), surprise) for n in sizes])
     bound = bounds.betting_upper(losses, surprise, np.random.default_rng(seed))
     return Claim("betting", [bound, *bounds.betting_outlook(losses, sizes[1:].astype(float), surprise)])
 
 
-def approximate_claim(losses: Floats, surprise: float) -> Claim:
+def approximate_claim(losses: Array, surprise: float) -> Claim:
     mean, error, skewness, freedom = summarise_mean(losses)
     # The upper end is found as the lower end of the negated losses, since 1 − δ can round to 1.
     uppers = -mean_quantiles(

@@ -1,6 +1,7 @@
 """What a fitted model's score can honestly claim about new rows."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from whyerr._analysis.certificates import GROWTHS, approximate_claim, held_out_claim, training_claim
 from whyerr._analysis.columns import as_groups
 from whyerr._analysis.fitted_losses import FittedLosses, fitted_losses, loss_of_guessing
+from whyerr._analysis.provenance import describe_run
 from whyerr._core.arguments import finite_numbers, whole_number
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import check_confidence
@@ -16,7 +18,6 @@ from whyerr._core.wording import count
 from whyerr._math.intervals import clamped, mean_estimate
 from whyerr._models.bagging import was_trained_on
 from whyerr._models.structure import check_fitted
-from whyerr._results.base import Run
 from whyerr._results.certificate import Certificate, Outlook
 
 Range = tuple[float, float]
@@ -95,7 +96,7 @@ def certify(
         interval=interval,
         outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
         notes=(*claim.notes, *scored.notes),
-        run=Run(model=type(fitted_model).__name__, n_rows=n_rows, seed=seed),
+        run=replace(describe_run(fitted_model, None, seed, loss_range=declared), n_rows=n_rows),
     )
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyerr._core.arguments import finite_vector
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
+from whyerr._engine.columns import check_weights, encode_groups
 
 
 def as_labels(values: Any, name: str) -> Array:
@@ -27,12 +27,10 @@ def as_labels(values: Any, name: str) -> Array:
     return labels
 
 
-def as_column(values: Any, name: str, n_rows: int | None = None) -> Array:
+def as_column(values: Any, name: str) -> Array:
     labels = as_labels(values, name)
     if labels.ndim != 1 and labels.shape[1:] != (1,):
         raise InputError(f"{name} must be one column, but has shape {labels.shape}.")
-    if n_rows is not None and len(labels) != n_rows:
-        raise InputError(f"{name} has {count(len(labels), 'value')} for {count(n_rows, 'row')}. Give one for each row.")
     return labels.ravel()
 
 
@@ -40,8 +38,8 @@ def as_groups(groups: Any, n_rows: int) -> Indices | None:
     """Groups as positions 0..G−1."""
     if groups is None:
         return None
-    positions, names = pd.factorize(as_column(groups, "groups", n_rows))
-    if len(names) < 2:
+    positions = encode_groups(groups, n_rows)
+    if not positions.any():
         raise InputError("groups holds a single group, so there is nothing independent to compare. Give two or more.")
     return positions
 
@@ -49,9 +47,7 @@ def as_groups(groups: Any, n_rows: int) -> Indices | None:
 def as_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
-    weights = as_column(finite_vector(sample_weight, "sample_weight"), "sample_weight", n_rows)
-    if weights.min() < 0 or weights.max() == 0:
-        raise InputError("sample_weight must be zero or more in every row, and positive in some.")
+    weights = check_weights(sample_weight, n_rows)
     return weights / weights.max()
 
 

@@ -11,6 +11,7 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses import BregmanLoss, Loss, MarginLoss, get_loss
 from whyerr._core.wording import count
+from whyerr._engine.rows import as_table, copy_rows
 
 METHODS = {"value": "predict", "label": "predict", "proba": "predict_proba", "score": "decision_function"}
 
@@ -96,8 +97,10 @@ def _predict(model: Any, X: Any, method: str, loss: Loss, n_rows: int) -> Array:
     name = type(model).__name__
     if not callable(getattr(model, method, None)):
         raise InputError(f"The {loss.name} loss needs a model with {method}, which this {name} lacks.")
+    # A transformer with copy=False would overwrite the caller's rows.
+    rows = copy_rows(as_table(X))
     try:
-        output = getattr(model, method)(X)
+        output = getattr(model, method)(rows)
     except Exception as error:
         raise InputError(
             f"This {name} cannot predict from X. Give it columns like those it was fitted on: {error}"

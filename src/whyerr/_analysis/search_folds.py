@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.model_selection import check_cv
 
 from whyerr._analysis.fitted_losses import fitted_losses
 from whyerr._core.arrays import Array, Floats, Indices
-from whyerr._core.errors import InputError
+from whyerr._core.errors import InputError, unknown_name
 from whyerr._engine import Dataset, Key, Split, take_rows
 from whyerr._engine.models import final_model
+from whyerr._engine.rows import copy_rows
 
 # Scores that are a mean of rows' losses, up to sign and offset.
 ROW_LOSSES = {
@@ -79,7 +80,7 @@ class Metric:
         return float(score[self.name] if isinstance(score, dict) else score)
 
     def _pseudo_values(self, model: Any, fold: FoldRows) -> Floats:
-        whole, pulls = self._score(model, fold.X, fold.y), np.zeros(len(fold.y))
+        whole, pulls = self._score(model, copy_rows(fold.X), fold.y), np.zeros(len(fold.y))
         for unit in np.unique(fold.units):
             inside = fold.units == unit
             try:
@@ -102,10 +103,12 @@ def read_metric(search: Any, several_outputs: bool) -> Metric:
     if scoring is None:
         defaults = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
         scoring = defaults.get(getattr(type(final_model(search.estimator)), "score", None))
+    if isinstance(scoring, str) and scoring not in get_scorer_names():
+        raise unknown_name("scoring", scoring, get_scorer_names())
     try:
         scorer = check_scoring(search.estimator, scoring)
     except (TypeError, ValueError) as error:
-        raise InputError(f"The search's scoring cannot be used: {str(error)[:300]}") from error
+        raise InputError(f"The search's scoring cannot be used: {error}") from error
     named = isinstance(scoring, str)
     return Metric(scoring if named else name or "score", scorer, named, several_outputs)
 

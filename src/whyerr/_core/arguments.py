@@ -2,7 +2,7 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ def real_number(
     value: Any, name: str, low: float = -math.inf, high: float = math.inf, *, strict: bool = False
 ) -> float:
     """A finite number from `low` to `high`; if `strict`, not at either end."""
-    if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e308:
+    if isinstance(value, Real) and not isinstance(value, bool) and -1e308 < cast(float, value) < 1e308:
         number = float(value)
         if low < number < high or (not strict and low <= number <= high):
             return number

@@ -28,6 +28,17 @@ def edge(holds: Callable[[float], bool], inside: float, outside: float) -> float
     return outside
 
 
+def last_count(holds: Callable[[int], bool], known: int) -> int:
+    """The last integer, from `known` on, at which `holds` holds. Once it fails it must go on failing."""
+    low, high = known, 2 * known + 1
+    while holds(high):
+        low, high = high, 2 * high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low
+
+
 def bernoulli_kl(q: float, p: float) -> float:
     return float(rel_entr(q, p) + rel_entr(1 - q, 1 - p))
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import comb
 
 from whyerr._core.arrays import Floats
-from whyerr._math.bounds import log_sauer
+from whyerr._math.bounds import last_count, log_sauer
 
 Family = Literal["linear", "tree", "forest", "boosted trees"]
 # A leaf is (), and a split is a sorted pair of shapes.
@@ -103,17 +103,7 @@ def vc_range(model: Structure) -> tuple[int, int]:
 
 def _most_shattered(model: Structure, known: int) -> int:
     """The largest n with 2ⁿ ≤ the growth bound, whose logarithm is concave."""
-
-    def possible(n: int) -> bool:
-        return log_growth(model, n) >= n * LN2 * (1 - 1e-14)
-
-    low, high = known, 2 * known + 1
-    while possible(high):
-        low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if possible(middle) else (low, middle)
-    return low
+    return last_count(lambda n: log_growth(model, n) >= n * LN2 * (1 - 1e-14), known)
 
 
 def tree_partitions(shape: Shape, n_features: int, most_points: int) -> Floats:

@@ -75,7 +75,7 @@ def _sum_by(labels: Indices, values: Floats) -> Floats:
     return sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels))))) @ values
 
 
-def _choose_in_bag(totals: Floats, sizes: Floats, rng: np.random.Generator) -> tuple[float, Floats]:
+def _choose_in_bag(totals: Floats, sizes: Array, rng: np.random.Generator) -> tuple[float, Floats]:
     """The mean out-of-bag loss of the in-bag winner, and that loss in each resample."""
     n_units = len(sizes)
     draws = rng.integers(n_units, size=(N_RESAMPLES, n_units)) + n_units * np.arange(N_RESAMPLES)[:, None]
@@ -107,7 +107,7 @@ def _multiplicity(pulls: Floats, tail: float, rng: np.random.Generator) -> tuple
     return float(np.clip(ndtr(-critical), tail / n_candidates, tail)), effective
 
 
-def _tied(totals: Floats, sizes: Floats, means: Floats, n_distinct: int, confidence: float) -> Indices:
+def _tied(totals: Floats, sizes: Array, means: Floats, n_distinct: int, confidence: float) -> Indices:
     """Candidates that a paired test cannot place behind the winner. The truly best is among them, by Bonferroni."""
     order = np.argsort(means, kind="stable")
     gaps = means - means[order[0]]

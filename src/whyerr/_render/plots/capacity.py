@@ -17,7 +17,9 @@ def plot(result: Capacity, ax: Any) -> Any:
     )
     ax.plot(sizes, np.sqrt(-np.log(DELTA) / (2 * sizes)), color=COLOURS["error"], label="on held-out rows (Hoeffding)")
     ax.plot(needed, USEFUL_GAP, "o", color=COLOURS["target"], label=f"{USEFUL_GAP} at {needed:,} training rows")
-    ax.set(xscale="log", ylim=(0, 0.5), xlabel="rows", ylabel="true error rate above the observed, at most")
+    ax.set(
+        xscale="log", yscale="log", ylim=(1e-4, 1), xlabel="rows", ylabel="true error rate above the observed, at most"
+    )
     ax.set_title("What the model's size costs, at 95% confidence")
-    ax.legend(loc="upper right", framealpha=0.9, edgecolor="none")
+    ax.legend(loc="lower left", framealpha=0.9, edgecolor="none")
     return ax

@@ -63,6 +63,8 @@ def _headline(result: Certificate) -> str:
 def _instead(result: Certificate) -> str:
     if result.observed >= result.baseline:
         return "The model does no better than a constant guess on these rows. Improve it first: diagnose says how."
+    if result.method.startswith("pac_bayes"):
+        return "Certify on held-out rows, which measure the vote itself and not its single trees."
     if result.trained_on:
         return "Certify on held-out rows, where the size of the model costs nothing, or fit a much smaller model."
     units = "groups" if result.n_groups else "rows"
@@ -71,9 +73,10 @@ def _instead(result: Certificate) -> str:
 
 
 def _tighter(result: Certificate) -> tuple[tuple[str, str], ...]:
-    margin = min(result.bound, result.baseline) - result.observed
-    margin = margin if margin > 0 else result.bound - result.observed
-    targets = (result.observed + margin / parts for parts in (2, 4, 10) if margin > 0)
+    # A forest's bound falls towards a multiple of its trees' error, not towards the observed one.
+    limit = result.outlook[-1].bound if result.method.startswith("pac_bayes") else result.observed
+    margin = (min(result.bound, result.baseline) if result.baseline > limit else result.bound) - limit
+    targets = (limit + margin / parts for parts in (2, 4, 10) if margin > 0)
     rows = []
     for target in targets:
         if math.isfinite(needed := result.rows_needed(target)):
