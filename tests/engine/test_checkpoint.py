@@ -124,6 +124,17 @@ def test_the_users_code_is_covered_wherever_it_is_reached(digit, tmp_path, monke
     assert digest("", "") == digest("", "") != digest(digit, "9")
 
 
+def test_code_that_calls_in_a_circle_is_covered_in_every_job():
+    def second_digest(constant):
+        names = {"__name__": "__main__"}
+        exec(f"def first(): return second() + {constant}\ndef second(): return first()", names)
+        fingerprinter = Fingerprinter()
+        fingerprinter.digest(names["first"])
+        return fingerprinter.digest(names["second"])
+
+    assert second_digest(1) == second_digest(1) != second_digest(2)
+
+
 def test_a_model_that_cannot_be_fingerprinted_is_refused(job, resume):
     lock = threading.Lock()
     with pytest.raises(InputError, match="cannot be fingerprinted: it holds a lock"):

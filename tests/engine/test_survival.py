@@ -135,6 +135,9 @@ def test_dask_gives_the_serial_result_and_survives_a_killed_worker(job, repeat, 
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as cluster,
         connect(cluster.scheduler_address) as client,
     ):
+        copy = []
+        held = repeat(job(TREE, extract=lambda model, X: [os.getpid(), len(copy.append(0) or copy)]), client=client)
+        assert len(set(map(tuple, held))) == len(held), "a worker unpacked the job twice"
         predictions = repeat(job(TREE, extract=dying(tmp_path / "died")), 12, client=client)
         assert (tmp_path / "died").exists()
         assert np.array_equal(predictions, repeat(job(TREE), 12))

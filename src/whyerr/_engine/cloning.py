@@ -99,7 +99,7 @@ def reseed(model: Any, seed: int) -> None:
 
 
 def _reseed_attributes(part: Any, seed: int) -> bool:
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in attributes(part).items():
         if isinstance(value, _GENERATORS):
             found[name] = np.random.default_rng(seed) if isinstance(value, np.random.Generator) else type(value)(seed)

@@ -20,7 +20,7 @@ from whyerr._engine.tasks import Outcome, Schedule, Task
 POOL_START_SECONDS = 2.0
 WARM_START_SECONDS = 0.15
 PILOT_SECONDS = 0.2
-LARGEST_PILOT_ROWS = 50_000
+LARGEST_PILOT_ROWS = 20_000
 SERIAL_BATCH_SECONDS = 0.05
 LARGEST_BATCH_BYTES = 4 * 2**20
 MOST_CRASHES = 3
@@ -31,8 +31,10 @@ Batch = tuple[Task, ...]
 class Pool(Protocol):
     """Workers that hold the runner. A batch's future raises `BrokenExecutor` if its worker died."""
 
-    width: int
     batch_seconds: float
+
+    @property
+    def width(self) -> int: ...
 
     def submit(self, batch: Batch) -> "futures.Future[list[Outcome]]": ...
 
@@ -52,6 +54,8 @@ class Dispatcher:
         self._runner, self._costs, self._arrived = runner, costs, arrived
         self._automatic = int(n_jobs) < 0
         self._workers = max(1, joblib.cpu_count() + 1 + int(n_jobs)) if self._automatic else int(n_jobs)
+        if not local_pool.may_start(automatic=self._automatic):
+            self._workers = 1
         # With a checkpoint, each fit is saved before the next begins.
         self._serial_batch = SERIAL_BATCH_SECONDS if schedule.checkpoint is None else 0.0
         self._serial_seconds = 0.0

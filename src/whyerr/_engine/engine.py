@@ -6,9 +6,11 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from numbers import Integral, Real
+from numbers import Real
 from types import TracebackType
 from typing import Self
+
+import numpy as np
 
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.wording import count
@@ -33,7 +35,7 @@ class Engine:
 
     def __init__(self, jobs: Mapping[str, Job], *, seed: int = 0, schedule: Schedule | None = None) -> None:
         schedule = schedule or Schedule()
-        if not isinstance(seed, Integral) or isinstance(seed, bool):
+        if not isinstance(seed, int | np.integer) or isinstance(seed, bool):
             raise InputError(f"random_state must be a whole number, such as 0, not {seed!r}.")
         if not isinstance(schedule.progress, bool) and schedule.progress != "auto":
             raise InputError(f"progress must be True, False or 'auto', not {schedule.progress!r}.")

@@ -37,6 +37,7 @@ class Fingerprinter:
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[Any, bytes]] = {}
+        self._known_in_cycle: dict[int, tuple[Any, bytes]] = {}
         self._open: dict[int, int] = {}
         self._back_references = 0
 
@@ -46,6 +47,8 @@ class Fingerprinter:
         return self.content_digest((thing, surroundings))
 
     def content_digest(self, thing: Any) -> str:
+        # A digest that points back at an enclosing object leaves it out, so it holds only within this call.
+        self._known_in_cycle.clear()
         try:
             return hashlib.sha256(self._of(thing)).hexdigest()
         except RecursionError as error:
@@ -57,6 +60,9 @@ class Fingerprinter:
             return b"%d:%b" % (len(text), text)
         if id(thing) in self._known:
             return self._known[id(thing)][1]
+        if id(thing) in self._known_in_cycle:
+            self._back_references += 1
+            return self._known_in_cycle[id(thing)][1]
         if id(thing) in self._open:
             self._back_references += 1
             return b"^%d;" % (len(self._open) - self._open[id(thing)])
@@ -69,8 +75,10 @@ class Fingerprinter:
         finally:
             del self._open[id(thing)]
         digest = b"#" + hasher.digest()
-        if before == self._back_references or isinstance(thing, type | types.FunctionType):
+        if before == self._back_references:
             self._known[id(thing)] = (thing, digest)
+        elif isinstance(thing, type | types.FunctionType):
+            self._known_in_cycle[id(thing)] = (thing, digest)
         return digest
 
     def _pieces(self, thing: Any) -> Iterable[Any]:

@@ -1,6 +1,7 @@
 """Worker processes on this machine. They outlive a run, so that the next one starts at once."""
 
 import mmap
+import multiprocessing
 import os
 import pickle
 import re
@@ -32,14 +33,17 @@ _ONE_THREAD = dict.fromkeys(
 
 _spare: list[tuple[int, float, ProcessPoolExecutor]] = []
 _opened: dict[str, Runner] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_spare.clear)
 
 
 @dataclass(frozen=True)
 class Shipment:
-    """A file with the caller's surroundings, the pickled runner and its large arrays, which all workers map."""
+    """A file that all workers map, with the pickled runner and its large arrays; and the caller's surroundings."""
 
     path: str
     spans: tuple[tuple[int, int], ...]
+    surroundings: bytes
 
 
 class LocalPool:
@@ -67,6 +71,12 @@ class LocalPool:
                 _spare.append((self.width, time.monotonic(), self._executor))
         finally:
             _discard(self._shipment.path)
+
+
+def may_start(*, automatic: bool) -> bool:
+    """A daemon can have no children, and a worker of some other pool has no spare cores unless it says so."""
+    is_worker = multiprocessing.current_process().name.startswith(("LokyProcess", "Dask Worker"))
+    return not multiprocessing.current_process().daemon and not (automatic and is_worker)
 
 
 def is_warm(width: int) -> bool:
@@ -109,10 +119,11 @@ def _deaf_children() -> Iterator[None]:
 
 def _ship(runner: Runner) -> Shipment:
     body, arrays = pack(runner, share_above=SHARE_ABOVE_BYTES)
-    pieces = [memoryview(pickle.dumps((os.getcwd(), sys.path, dict(os.environ)))), memoryview(body), *arrays]
+    pieces = [memoryview(body), *arrays]
     memory = Path("/dev/shm")
     roomy = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 2 * sum(map(len, pieces))
     try:
+        surroundings = pickle.dumps((os.getcwd(), sys.path, dict(os.environ)))
         descriptor, path = tempfile.mkstemp(prefix="whyerr-", dir=memory if roomy else None)
     except OSError as error:
         raise Unsendable(str(error)) from error
@@ -130,7 +141,7 @@ def _ship(runner: Runner) -> Shipment:
         if isinstance(error, OSError):
             raise Unsendable(str(error)) from error
         raise
-    return Shipment(path, tuple(spans))
+    return Shipment(path, tuple(spans), surroundings)
 
 
 def _discard(path: str) -> None:
@@ -168,8 +179,8 @@ def _run(shipment: Shipment, batch: Sequence[Task]) -> list[Outcome]:
 def _open(shipment: Shipment) -> Runner:
     with open(shipment.path, "rb") as file:
         mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    surroundings, body, *arrays = (mapped[start:stop] for start, stop in shipment.spans)
-    folder, sys.path[:], environment = pickle.loads(surroundings)
+    body, *arrays = (mapped[start:stop] for start, stop in shipment.spans)
+    folder, sys.path[:], environment = pickle.loads(shipment.surroundings)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment | _ONE_THREAD)

@@ -82,7 +82,7 @@ class Runner:
         return True
 
 
-def _portable(action: str, message: Any, category: type, module: Any) -> tuple[bool, str, str, str]:
+def _portable(action: str, message: Any, category: Any, module: Any) -> tuple[bool, str, str, str]:
     def pattern(given: Any) -> str:
         return re.escape(given) + "$" if isinstance(given, str) else getattr(given, "pattern", "")
 
