@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostRegressor
+from scipy.stats import uniform
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, RandomizedSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
@@ -96,6 +97,7 @@ def test_anything_that_could_change_a_fit_starts_afresh(job, resume, table, monk
     [
         lambda X, y: XGBRegressor(n_estimators=1),
         lambda X, y: CatBoostRegressor(iterations=1),
+        lambda X, y: np.random.random() and RandomizedSearchCV(Ridge(), {"alpha": uniform()}, n_iter=1, cv=2),
         lambda X, y: FrozenEstimator(ExtraTreeRegressor(random_state=0).fit(X, y)),
         lambda X, y: make_pipeline(FunctionTransformer(np.tanh), GridSearchCV(Ridge(), {"alpha": [1]}, cv=KFold(2))),
     ],

@@ -8,7 +8,7 @@ from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor, StackingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LassoCV, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
@@ -95,7 +95,8 @@ def test_seeds_can_be_kept_and_fitted_state_never_is(table, fit):
         LogisticRegression(),
         DecisionTreeClassifier(class_weight={"a": 2, "b": 1, "c": 1}),
         make_pipeline(StandardScaler(), XGBClassifier(n_estimators=5)),
-        LGBMClassifier(n_estimators=20),
+        LGBMClassifier(n_estimators=20, early_stopping_round=3),
+        StackingClassifier([("linear", LogisticRegression())], cv=2),
         CatBoostClassifier(iterations=5),
     ],
 )

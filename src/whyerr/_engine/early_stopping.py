@@ -1,6 +1,6 @@
 """Validation rows for boosters that stop early, taken from the training sample and never from the test rows."""
 
-import inspect
+import warnings
 from typing import Any
 
 import numpy as np
@@ -63,10 +63,7 @@ def fit_with_validation(model: Any, X: Any, y: Array, held: Array, weights: Arra
         )
     booster = final_model(model)
     library = family(booster)
-    if "eval_X" in inspect.signature(booster.fit).parameters:
-        params |= {"eval_X": X_held, "eval_y": y_held}
-    else:
-        params["eval_set"] = [(X_held, y_held)]
+    params["eval_set"] = [(X_held, y_held)]
     if library == "xgboost":
         params.setdefault("verbose", False)
     if weights is not None:
@@ -78,4 +75,7 @@ def fit_with_validation(model: Any, X: Any, y: Array, held: Array, weights: Arra
             params["eval_set"] = Pool(X_held, y_held, weight=weights[held], cat_features=categories)
         else:
             params["sample_weight_eval_set" if library == "xgboost" else "eval_sample_weight"] = [weights[held]]
-    model.fit(X, y, **params)
+    with warnings.catch_warnings():
+        # LightGBM 4.7 prefers eval_X and eval_y, but does not encode the labels in them.
+        warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
+        model.fit(X, y, **params)

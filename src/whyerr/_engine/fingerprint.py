@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 
 from whyerr._engine.origins import is_users
 from whyerr._engine.rows import library_of
@@ -131,6 +131,9 @@ def _content(thing: Any) -> Any:
     if sparse.issparse(thing):
         table = thing.tocsr()
         return thing.format, table.shape, table.data, table.indices, table.indptr
+    if isinstance(thing, stats.rv_continuous | stats.rv_discrete):
+        # It carries the state of NumPy's global generator, which a search never draws from.
+        return type(thing), {name: value for name, value in thing.__getstate__().items() if name != "_random_state"}
     if isinstance(thing, types.CodeType):
         return code_content(thing)
     if isinstance(thing, types.ModuleType):

@@ -140,10 +140,11 @@ def parts(model: Any, seen: set[int] | None = None) -> Iterator[Any]:
 
 
 def _offers(model: Any, method: str) -> bool:
-    return callable(getattr(model, method, None)) or (
-        # A pipeline cannot answer for a last step that has no scikit-learn tags.
-        isinstance(model, Pipeline) and callable(getattr(final_model(model), method, None))
-    )
+    last = final_model(model)
+    # A stack's default last estimator, and a step that a search fills in, exist only after fitting.
+    if attributes(last).get("final_estimator", False) is None or (is_search(model) and isinstance(last, str | None)):
+        return hasattr(type(model), method)
+    return callable(getattr(model, method, None)) or callable(getattr(last, method, None))
 
 
 def _tags(model: Any) -> Tags | None:
