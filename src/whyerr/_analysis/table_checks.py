@@ -26,7 +26,9 @@ _ID_NAME = re.compile(
 _SUBJECT_NAME = re.compile(r"(?i)^(subject|patient|participant|person|user|customer|household)([\W_]?(no|nr|number))?$")
 
 
-def table_notes(encoded: EncodedTable, y: Array, *, classify: bool, grouped: bool) -> list[str]:
+def table_notes(
+    encoded: EncodedTable, y: Array, *, classify: bool, grouped: bool, copies: Indices | None = None
+) -> list[str]:
     """Notes on row ids, columns that give the target away, duplicate rows and unannounced groups."""
     values = encoded.values
     if sparse.issparse(values) or len(values) < FEWEST_ROWS:
@@ -54,7 +56,30 @@ def table_notes(encoded: EncodedTable, y: Array, *, classify: bool, grouped: boo
                 "or will not be known when you predict, drop it (--drop)."
             )
     found = [note for notes in (leaks, ids, subjects) for note in notes[:MOST_NOTES_OF_A_KIND]]
-    return found + _duplicate_notes(values, target)
+    if copies is None:
+        return found + _duplicate_notes(values, target)
+    repeats = len(copies) - int(copies.max()) - 1
+    return [
+        *found,
+        f"{count(repeats, 'row')} ({percent(repeats / len(copies))}) are exact duplicates of an earlier row. Copies "
+        "were kept on one side of every split, so the error is that on new rows, and more rows means new ones.",
+    ]
+
+
+def find_copies(encoded: EncodedTable, y: Array) -> Indices | None:
+    """A label for each distinct row, if many rows repeat although some column is too fine to repeat by chance."""
+    values = encoded.values
+    if sparse.issparse(values):
+        return None
+    target = y.astype(np.float64)
+    columns = (target, *values.T[:MOST_COLUMNS])
+    enough = (1 - MANY_DUPLICATES) * len(target)
+    if any(len(pd.unique(column)) > enough for column in columns[:3]):
+        return None
+    copies, distinct = pd.factorize(_digest(values, target, shuffled=False))
+    if len(distinct) > enough:
+        return None
+    return copies if any(len(pd.unique(column)) > max(len(distinct) / 2, FEWEST_ROWS) for column in columns) else None
 
 
 def _is_whole(column: Floats) -> bool:
@@ -137,9 +162,13 @@ def _duplicate_notes(values: Floats, target: Floats) -> list[str]:
 
 
 def _count_repeats(values: Floats, target: Floats, *, shuffled: bool) -> int:
+    return len(target) - len(pd.unique(_digest(values, target, shuffled=shuffled)))
+
+
+def _digest(values: Floats, target: Floats, *, shuffled: bool) -> Array:
     rng = np.random.default_rng(0)
     digest = np.zeros(len(target), dtype=np.uint64)
     for column in (target, *values.T):
         cells = rng.permutation(column) if shuffled else np.ascontiguousarray(column)
         digest = pd.util.hash_array(digest ^ pd.util.hash_array(cells))
-    return len(digest) - len(pd.unique(digest))
+    return digest

@@ -17,4 +17,8 @@ def text(result: Result) -> str:
 
 
 def plot(result: Result, ax: Any, **options: Any) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
     return import_module(f"whyerr._render.plots.{result.kind}").plot(result, ax, **options)

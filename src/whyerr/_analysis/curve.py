@@ -1,0 +1,59 @@
+"""The learning curve of an assessment: the points that were measured, and the fitted curve through and beyond them."""
+
+import numpy as np
+
+from whyerr._analysis.scorers import Scorer
+from whyerr._analysis.study import Study
+from whyerr._analysis.trial import Trial
+from whyerr._core.estimate import Estimate
+from whyerr._math.assessment import Assessment, around
+from whyerr._math.posterior import AHEAD
+from whyerr._results.diagnosis import CurvePoint, ForecastPoint
+
+
+def measured_curve(study: Study, trial: Trial, assessment: Assessment) -> tuple[CurvePoint, ...]:
+    """Smallest size first. Only the pool's variance is not measured directly, since two pools share rows."""
+    confidence, points = study.options.confidence, []
+    for i, rung in enumerate(assessment.rungs):
+        error = study.estimate(rung.losses, assessment.evidence.rows)
+        shares = None if isinstance(study.measure, Scorer) else assessment.rung_variance_shares(i, study.geometry)
+        variance = None
+        if shares is not None:
+            share = around(np.median(shares), shares, confidence)
+            ends = [end * level for end in (share.low, share.high) for level in (error.low, error.value, error.high)]
+            spread = [
+                np.hypot(end - share.value, share.value * (level / (error.value or 1) - 1))
+                for end, level in ((share.low, error.low), (share.high, error.high))
+            ]
+            value = share.value * error.value
+            variance = Estimate(value, max(value - spread[0] * error.value, min(ends)), value + spread[1] * error.value)
+        size = round(study.ladder.share(i) * study.data.n_rows)
+        points.append(
+            CurvePoint(size, error, study.train_error(trial, i), variance, i < len(assessment.evidence.rungs))
+        )
+    return tuple(reversed(points))
+
+
+def fitted_curve(study: Study, assessment: Assessment, measured: tuple[CurvePoint, ...]) -> tuple[ForecastPoint, ...]:
+    """The measured points below the pool, then the posterior from the whole table onwards."""
+    scorer, n_rows = isinstance(study.measure, Scorer), study.data.n_rows
+    below = measured[:-1] if len(measured) > 1 else measured
+    behind = [
+        ForecastPoint(float(point.n_rows), point.error, point.variance and point.variance.value) for point in below
+    ]
+    shares = np.median(assessment.posterior.variance_share_ahead, axis=0)
+    ahead = [
+        ForecastPoint(float(n_rows * 2.0**octave), error, None if scorer else float(share * error.value))
+        for octave, error, share in zip(AHEAD, assessment.ahead(study.options.confidence), shares, strict=True)
+    ]
+    return (*behind, *ahead)
+
+
+def train_error_on_all(measured: tuple[CurvePoint, ...], n_rows: int) -> Estimate:
+    """The pool's training error, carried on along the last step of its curve, which is taken to be flattening."""
+    pool, trusted = measured[-1].train_error, [point for point in measured if point.trusted]
+    if len(trusted) < 2:
+        return pool
+    step = (pool.value - trusted[-2].train_error.value) * (1 - measured[-1].n_rows / n_rows)
+    value = max(pool.value + step, 0)
+    return Estimate(value, min(max(pool.low + min(0, 2 * step), 0), value), max(pool.high + max(0, 2 * step), value))

@@ -1,0 +1,196 @@
+"""One model of the whole ladder, and draws from its posterior.
+
+    error(m) = (noise + bias(m)) / (1 − share(m))
+
+`share` is the variance term's share, which distances between refits measure. The noise is the reference blend's loss
+less what the blend has yet to learn. The bias is what remains; a part of it fades as a power of m. Draws from these
+pieces are weighted by how well they reproduce the lower rungs' errors. docs/method.md gives the reasons for each prior.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from whyerr._core.arrays import Floats
+from whyerr._math.floor import Floor
+from whyerr._math.levels import Level, log_ratios
+from whyerr._math.readings import Rows, Rung
+from whyerr._math.share_curve import NOW, OCTAVES, at_octave
+
+N_DRAWS = 4000
+AHEAD = OCTAVES[NOW:]
+
+STEPS_LEFT, STEPS_LEFT_SD = 2.3, 0.45  # the blend's excess loss, in units of its last step; log-normal
+BELIEF_DOUBT, LEAST_BELIEF_DOUBT = 0.3, 0.03
+OWN_BIAS, RIVAL_WITHIN = 0.3, 0.1  # a model that rivals the blend may have a bias of about this much of its variance
+CONFLICT_TOLERANCE = 0.03
+SMALL_BIAS = 0.05  # the prior on the bias's share is log-uniform above this, and flat below
+NEVER_FADES, ALWAYS_FADES = 0.35, 0.35
+FADE_POWER, FADE_POWER_SD = 0.6, 0.5
+CURVE_MISFIT, LEAST_STEP, MISFIT_FREEDOM = 0.12, 0.04, 4
+FORECAST_DOUBT, LEAST_FORECAST_DOUBT = 0.15, 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What is known of one model. Errors are in the loss's units.
+
+    `rungs` leaves out those past a break, and `shares` is None if that leaves only the pool. `ceiling` is the error of
+    the best constant. `believed` is `floor.believed_excess`. `erratic` is extra doubt, in logs, for each octave ahead.
+    """
+
+    rungs: list[Rung]
+    rows: Rows
+    rate: bool
+    shares: Floats | None
+    ceiling: float = np.inf
+    floor: Floor | None = None
+    believed: Floats | None = None
+    known_noise: float | None = None
+    erratic: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Equally weighted draws, for a model trained on all the rows. `ahead` is the error at `AHEAD`, over the error now."""
+
+    error: Floats
+    noise_share: Floats
+    bias_share: Floats
+    variance_share: Floats
+    rung_variance_shares: Floats
+    ahead: Floats
+    variance_share_ahead: Floats
+
+
+def draw_posterior(evidence: Evidence, rng: np.random.Generator) -> Posterior:
+    """Everything inside is in units of the pool's true error."""
+    pool = Level.of(evidence.rungs[0].losses, evidence.rows, rate=evidence.rate)
+    octaves = np.log2([rung.share for rung in evidence.rungs])
+    level, floor_ratio, lower, lower_covariance = _draw_errors(evidence, pool, rng)
+    noise, bias, shares, weights = _draw_parts(evidence, pool, level, floor_ratio, octaves[0], rng)
+    fading = _Fading(bias, noise, evidence.ceiling / level, octaves[0], rng)
+    if len(octaves) > 1:
+        centroid = np.column_stack([noise + fading.bias(octave) for octave in octaves[1:]])
+        lower_shares = np.column_stack([at_octave(shares, octave) for octave in octaves[1:]])
+        weights = weights * _fit_to_lower_rungs(lower, lower * (1 - lower_shares) - centroid, lower_covariance)
+    chosen = _resample(weights)
+    totals = (noise[:, None] + fading.bias(AHEAD) + 1e-9) / (1 - shares[:, NOW:])
+    if evidence.erratic:
+        totals *= np.exp(
+            evidence.erratic * np.sqrt(np.minimum(AHEAD - octaves[0], 3)) * rng.standard_normal((N_DRAWS, 1))
+        )
+    change = np.log(totals / totals[:, :1])
+    doubt = np.hypot(FORECAST_DOUBT * change, LEAST_FORECAST_DOUBT * np.minimum(AHEAD, 4))
+    ahead = np.exp(change + doubt * rng.standard_normal((N_DRAWS, 1)))
+    variance_share = shares[:, NOW]
+    noise_share = (1 - variance_share) * (noise + 1e-9) / (noise + fading.bias(0.0) + 1e-9)
+    error = level * totals[:, 0] * _training_luck(evidence, pool, rng)
+    return Posterior(
+        error[chosen],
+        noise_share[chosen],
+        np.maximum(1 - noise_share - variance_share, 0)[chosen],
+        variance_share[chosen],
+        np.column_stack([at_octave(shares, octave) for octave in octaves])[chosen],
+        ahead[chosen],
+        shares[chosen, NOW:],
+    )
+
+
+def _draw_errors(evidence: Evidence, pool: Level, rng: np.random.Generator) -> tuple[Floats, Floats, Floats, Floats]:
+    """Draws of the pool's error and of the floor's ratio to it; and the lower rungs' ratios, given those."""
+    floor, rows = evidence.floor, evidence.rows
+    ratios, pulls = log_ratios(pool, evidence.rungs, None if floor is None else floor.losses, rows)
+    if floor is not None and evidence.believed is not None:
+        # Labels add noise to the gap between two good models. The blend's own account of it is steadier.
+        residual, residual_pulls = rows.mean(evidence.rungs[0].losses - floor.losses - evidence.believed)
+        doubt = np.hypot(LEAST_BELIEF_DOUBT, BELIEF_DOUBT * STEPS_LEFT * floor.step / pool.unit)
+        if np.isfinite(residual):
+            ratios = ratios.given(residual / pool.unit, residual_pulls / pool.unit, pulls, doubt**2)
+    mean, covariance = ratios.mean, ratios.covariance + 1e-12 * np.eye(len(ratios.mean))
+    levels = rng.permutation((np.arange(N_DRAWS) + 0.5) / N_DRAWS)
+    level = pool.quantiles(levels, covariance[0, 0] - pulls[0] @ pulls[0]) * np.exp(mean[0])
+    level_error = np.sqrt(covariance[0, 0]) * ndtri(levels)
+    slope = covariance[0, 1] / covariance[0, 0]
+    spread = np.sqrt(max(covariance[1, 1] - slope * covariance[0, 1], 0))
+    floor_error = slope * level_error + spread * rng.standard_normal(N_DRAWS)
+    regression = np.linalg.solve(covariance[:2, :2], covariance[:2, 2:])
+    lower = np.exp(mean[2:] + np.column_stack([level_error, floor_error]) @ regression)
+    lower_covariance = (covariance[2:, 2:] - covariance[2:, :2] @ regression) * np.exp(mean[2:, None] + mean[2:])
+    return np.maximum(level, 1e-9) * pool.unit, np.exp(mean[1] + floor_error), lower, lower_covariance
+
+
+def _draw_parts(
+    evidence: Evidence, pool: Level, level: Floats, floor_ratio: Floats, octave: float, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The noise and bias of the pool, the curves of the variance's share, and each draw's weight so far."""
+    floor, shares, step = evidence.floor, evidence.shares, 0.0
+    if evidence.known_noise is not None:
+        noise = evidence.known_noise / level
+    elif floor is not None:
+        step = floor.step / pool.unit
+        noise = np.maximum(floor_ratio - STEPS_LEFT * step * np.exp(STEPS_LEFT_SD * rng.standard_normal(N_DRAWS)), 0)
+    else:
+        noise = None
+    if shares is None:
+        reducible = rng.random(N_DRAWS) if noise is None else np.maximum(1 - noise, 0)
+        falling = 2.0 ** (-rng.random((N_DRAWS, 1)) * np.maximum(OCTAVES - octave, 0))
+        shares = np.minimum(reducible * rng.random(N_DRAWS), 0.99)[:, None] * falling
+    variance = at_octave(shares, octave)
+    if noise is None:
+        bias = (1 - variance) * rng.random(N_DRAWS)
+        return 1 - variance - bias, bias, shares, np.ones(N_DRAWS)
+
+    # Noise and variance cannot add up to more than the error. The less certain of them gives way.
+    conflict = np.maximum(noise + variance - 1, 0)
+    yielding = np.var(variance) / (np.var(variance) + np.var(noise) / 2 + 1e-12)
+    kept = np.where(variance > 0, np.maximum(1 - yielding * conflict / np.maximum(variance, 1e-12), 0), 1)
+    shares, variance = shares * kept[:, None], variance * kept
+    bias = np.maximum(1 - variance - noise, 0)
+    if evidence.known_noise is None:
+        rivalry = np.clip(1 - (1 - np.median(floor_ratio)) / RIVAL_WITHIN, 0, 1)
+        own = OWN_BIAS * np.abs(variance) * np.exp(rng.standard_normal(N_DRAWS)) * (rng.random(N_DRAWS) < 0.5)
+        bias = np.minimum(np.maximum(bias, rivalry * own), 1 - variance)
+    # Where the model beats the blend outright, the conflict is the blend's fault and says nothing of the draw.
+    surprise = np.maximum(conflict - max(np.median(noise) - 1, 0), 0) / (CONFLICT_TOLERANCE + step)
+    weights = np.maximum(np.exp(-(surprise**2) / 2), 1e-3) / (bias + SMALL_BIAS)
+    return 1 - variance - bias, bias, shares, weights
+
+
+class _Fading:
+    """The bias at other sizes: a part falls as a power of the rows, and levels off where it would pass the ceiling."""
+
+    def __init__(self, bias: Floats, noise: Floats, ceiling: Floats, octave: float, rng: np.random.Generator) -> None:
+        fades = np.clip((rng.random(N_DRAWS) - NEVER_FADES) / (1 - NEVER_FADES - ALWAYS_FADES), 0, 1)
+        self._fading, self._lasting, self._octave = fades * bias, (1 - fades) * bias, octave
+        self._power = np.minimum(FADE_POWER * np.exp(FADE_POWER_SD * rng.standard_normal(N_DRAWS)), 2)
+        self._fullness = np.clip(self._fading / np.maximum(ceiling - noise - self._lasting, 1e-9), 0, 0.9)
+
+    def bias(self, octave: float | Floats) -> Floats:
+        """Draws, or draws × octaves."""
+        growth = 2.0 ** (self._power * (np.asarray(octave)[..., None] - self._octave))
+        return (self._lasting + self._fading / (self._fullness + (1 - self._fullness) * growth)).T
+
+
+def _fit_to_lower_rungs(lower: Floats, misses: Floats, sampling: Floats) -> Floats:
+    """A Student likelihood. Each step down the ladder may miss by a share of its size, and more so further down."""
+    depth = np.arange(lower.shape[1])
+    steps = np.abs(np.diff(np.r_[1, np.median(lower, axis=0)]))
+    misfit = np.cumsum((CURVE_MISFIT * (steps + LEAST_STEP) * (depth + 1)) ** 2)
+    covariance = sampling + misfit[np.minimum.outer(depth, depth)]
+    distance = np.sum(misses * np.linalg.solve(covariance, misses.T).T, axis=1)
+    return (1 + distance / MISFIT_FREEDOM) ** (-(MISFIT_FREEDOM + len(depth)) / 2)
+
+
+def _training_luck(evidence: Evidence, pool: Level, rng: np.random.Generator) -> Floats:
+    """Every row also trains the models that other rows test. For one nearest neighbour that doubles the variance."""
+    shares = evidence.shares
+    instability = 0.7 if shares is None or not shares.any() else np.clip(2 * np.median(shares[:, NOW]), 0, 1)
+    spread = np.sqrt(instability) * np.linalg.norm(pool.pulls) / pool.unit
+    return np.exp(min(spread, 0.3) * rng.standard_normal(N_DRAWS))
+
+
+def _resample(weights: Floats) -> np.ndarray:
+    edges = np.cumsum(weights / weights.sum())[:-1]
+    return np.searchsorted(edges, (np.arange(len(weights)) + 0.5) / len(weights))

@@ -1,0 +1,223 @@
+"""The reference models, whose blend sets the noise floor. Each encodes the table for itself, at a bounded cost."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+from sklearn import ensemble, linear_model, multioutput, tree
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._math import kernel_regression
+from whyerr._models.encoding import EncodedTable, TableFeatures
+
+MOST_ROWS = {
+    "linear": 50_000,
+    "lasso": 5_000,
+    "kernel": 12_000,
+    "extra trees": 12_000,
+    "boosted trees": 100_000,
+    "pruned tree": 20_000,
+}
+MOST_CELLS = 4_000_000  # wide tables get fewer rows
+MOST_KERNEL_FEATURES = 100
+MOST_BOOSTED_OUTPUTS = 20
+POSITIVE_LOSSES = ("poisson", "gamma")
+
+
+def reference_panel(table: EncodedTable, y: Array, *, classify: bool, loss_name: str, thorough: bool) -> dict[str, Any]:
+    """The unfitted reference models that suit this table, by name."""
+    n_rows, n_columns = table.values.shape
+    n_outputs = int(y.max()) + 1 if classify else y.size // n_rows
+    families = [family for family in MOST_ROWS if family != "lasso"]
+    # On small tables they add a fifth to the panel's cost, and next to nothing to the kernel model's accuracy.
+    if n_rows < 2500 and not thorough:
+        families.remove("extra trees")
+    if n_columns > n_rows / 8 and (classify or n_outputs == 1):
+        families.append("lasso")
+    if n_outputs > MOST_BOOSTED_OUTPUTS:
+        families.remove("boosted trees")
+    kind = ReferenceClassifier if classify else ReferenceRegressor
+    categorical = tuple(table.categorical.tolist())
+    return {family: kind(family, categorical=categorical, loss=loss_name) for family in families}
+
+
+class _Reference(BaseEstimator):
+    """One family of model, sized to the rows it is given. It takes `EncodedTable.values`."""
+
+    _classify: bool
+
+    def __init__(
+        self, family: str, *, categorical: Any = None, loss: str = "squared", random_state: int | None = 0
+    ) -> None:
+        self.family = family
+        self.categorical = categorical
+        self.loss = loss
+        self.random_state = random_state
+
+    def _fit(self, X: Any, y: Array, sample_weight: Array | None) -> Self:
+        X = X if sparse.issparse(X) else np.asarray(X, dtype=float)
+        most = min(MOST_ROWS[self.family], max(MOST_CELLS // min(X.shape[1], 500), 2000))
+        rows = np.random.default_rng(self.random_state).permutation(len(y))[:most]
+        weights = None if sample_weight is None else sample_weight[rows] / np.mean(sample_weight[rows])
+        self.features_ = TableFeatures(
+            self.categorical,
+            classify=self._classify,
+            keep_sparse=self.family == "linear",
+            random_state=self.random_state,
+        )
+        features = self.features_.fit_transform(X[rows], y[rows])
+        if not sparse.issparse(features):
+            low, high = features.min(axis=0), features.max(axis=0)
+            self.range_ = low - (high - low) / 4, high + (high - low) / 4
+        self.model_ = self._build(features)
+        # A reference that stops short is only a weaker reference: nothing for the user to mend.
+        with warnings.catch_warnings(action="ignore"):
+            self.model_.fit(features, self._targets(y[rows]), sample_weight=weights)
+        return self
+
+    def _features(self, X: Any) -> Any:
+        features = self.features_.transform(X)
+        # One wild cell must not throw a linear term far out.
+        return features if sparse.issparse(features) else np.clip(features, *self.range_)
+
+    def _build(self, features: Any) -> Any:
+        raise NotImplementedError
+
+    def _targets(self, y: Array) -> Array:
+        return y
+
+    def _tree_settings(self, n_rows: int) -> dict[str, Any]:
+        growth = max(n_rows / 1500, 1)
+        settings: dict[str, dict[str, Any]] = {
+            "extra trees": {"n_estimators": 24, "min_samples_leaf": 3 if n_rows > 60 else 1, "max_features": 0.7},
+            "pruned tree": {"max_leaf_nodes": round(8 * growth**0.5), "min_samples_leaf": min(n_rows // 20 + 1, 10)},
+            "boosted trees": {
+                "max_iter": round(min(70 * growth**0.4, 250)),
+                "learning_rate": max(0.22 / growth**0.2, 0.1),
+                "max_leaf_nodes": round(min(4 * growth**0.6, 40)),
+                "min_samples_leaf": min(n_rows // 15 + 1, 8),
+                "max_features": 0.5,
+                "l2_regularization": 1.0 if self._classify else 5.0,
+                "early_stopping": n_rows > 4000 and not self._classify,
+            },
+        }
+        return {**settings[self.family], "random_state": self.random_state}
+
+
+class ReferenceRegressor(RegressorMixin, _Reference):
+    _classify = False
+
+    def fit(self, X: Any, y: Array, sample_weight: Array | None = None) -> Self:
+        y = np.asarray(y, dtype=float)
+        positive = self.loss in POSITIVE_LOSSES
+        # Standard units make every setting mean the same at any scale of y.
+        self.offset_ = 0.0 if positive else y.mean(axis=0)
+        self.unit_ = float(np.sqrt(np.mean((y - self.offset_) ** 2))) or 1.0
+        self.in_logs_ = positive and self.family in ("kernel", "lasso")
+        self.several_ = y.ndim > 1
+        # Rounding keeps ties between splits from being broken by the units of y.
+        return self._fit(X, np.round((y - self.offset_) / self.unit_, 10), sample_weight)
+
+    def predict(self, X: Any) -> Floats:
+        predictions = self.model_.predict(self._features(X))
+        return (np.exp(predictions) if self.in_logs_ else predictions) * self.unit_ + self.offset_
+
+    def _targets(self, y: Array) -> Array:
+        return np.log(y + (y.mean() / 2 if y.min() <= 0 else 0)) if self.in_logs_ else y
+
+    def _build(self, features: Any) -> Any:
+        n_rows = features.shape[0]
+        match self.family:
+            case "linear" if self.loss in POSITIVE_LOSSES:
+                power = 1 + POSITIVE_LOSSES.index(self.loss)
+                return linear_model.TweedieRegressor(power=power, link="log", alpha=3 / n_rows)
+            case "linear" if sparse.issparse(features):
+                return linear_model.Ridge() if n_rows > 2000 else linear_model.RidgeCV(np.logspace(-3, 3, 13))
+            case "linear":
+                return linear_model.RidgeCV(np.logspace(-6, 5, 23))
+            case "lasso":
+                return linear_model.LassoCV(alphas=15, eps=0.01, cv=3, tol=1e-3, max_iter=300)
+            case "kernel":
+                return _KernelModel()
+            case "extra trees":
+                return ensemble.ExtraTreesRegressor(**self._tree_settings(n_rows))
+            case "pruned tree":
+                return tree.DecisionTreeRegressor(**self._tree_settings(n_rows))
+        objective = self.loss if self.loss in POSITIVE_LOSSES else "squared_error"
+        booster = ensemble.HistGradientBoostingRegressor(objective, **self._tree_settings(n_rows))
+        return multioutput.MultiOutputRegressor(booster) if self.several_ else booster
+
+
+class ReferenceClassifier(ClassifierMixin, _Reference):
+    _classify = True
+
+    def fit(self, X: Any, y: Array, sample_weight: Array | None = None) -> Self:
+        self.classes_, first, positions = np.unique(y, return_index=True, return_inverse=True)
+        # Classes are numbered as they first appear, so that their spelling changes nothing.
+        self.numbering_ = np.argsort(np.argsort(first))
+        return self._fit(X, self.numbering_[positions], sample_weight)
+
+    def predict_proba(self, X: Any) -> Floats:
+        features = self._features(X)
+        chances = np.zeros((features.shape[0], len(self.classes_)))
+        chances[:, self.model_.classes_] = self.model_.predict_proba(features)
+        return chances[:, self.numbering_]
+
+    def predict(self, X: Any) -> Array:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def _build(self, features: Any) -> Any:
+        n_rows, n_columns = features.shape
+        match self.family:
+            case "linear":
+                return linear_model.LogisticRegression(C=3.0 if sparse.issparse(features) else min(5 / n_columns, 1))
+            case "lasso":
+                return linear_model.LogisticRegression(
+                    C=2 / np.sqrt(n_rows), l1_ratio=1, solver="saga", max_iter=30, random_state=self.random_state
+                )
+            case "kernel":
+                return _KernelClassifier()
+            case "extra trees":
+                return ensemble.ExtraTreesClassifier(**self._tree_settings(n_rows))
+            case "pruned tree":
+                return tree.DecisionTreeClassifier(**self._tree_settings(n_rows))
+        return ensemble.HistGradientBoostingClassifier(**self._tree_settings(n_rows))
+
+
+class _KernelModel:
+    """Kernel regression, tuned on the first few hundred of its (shuffled) rows."""
+
+    def fit(self, X: Floats, y: Array, sample_weight: Array | None) -> None:
+        self.shape_ = y.shape[1:]
+        Y = y.reshape(len(y), -1)
+        self.offset_, self.unit_ = Y.mean(axis=0), float(np.sqrt(Y.var(axis=0).mean())) or 1.0
+        Y = (Y - self.offset_) / self.unit_
+        self.centre_ = X.mean(axis=0)
+        X = X - self.centre_
+        relevance = np.linalg.norm(X.T @ Y, axis=1) / (X.std(axis=0) + 1e-12)
+        self.columns_ = np.sort(np.argsort(-relevance, kind="stable")[:MOST_KERNEL_FEATURES])
+        X = X[:, self.columns_]
+        n_blocks, n_centres = (1, 300) if len(X) < 2500 else (3, 600)
+        blocks = [(X[start : start + 300], Y[start : start + 300]) for start in range(0, 300 * n_blocks, 300)]
+        weights = np.ones(len(X)) if sample_weight is None else sample_weight
+        self.regression_ = kernel_regression.solve(kernel_regression.tune(blocks), X, Y, n_centres, weights)
+
+    def predict(self, X: Floats) -> Floats:
+        standard = self.regression_.predict((X - self.centre_)[:, self.columns_])
+        return (standard * self.unit_ + self.offset_).reshape(len(X), *self.shape_)
+
+
+class _KernelClassifier(_KernelModel):
+    """Regression on class indicators. Its scores serve as log odds, whose scale the blend learns."""
+
+    def fit(self, X: Floats, y: Array, sample_weight: Array | None) -> None:
+        self.classes_ = np.unique(y)
+        indicators = (y[:, None] == self.classes_).astype(float)
+        super().fit(X, indicators[:, 1:] if len(self.classes_) == 2 else indicators, sample_weight)
+
+    def predict_proba(self, X: Floats) -> Floats:
+        scores = self.predict(X)
+        return softmax(2.5 * (np.hstack([1 - scores, scores]) if len(self.classes_) == 2 else scores), axis=1)
