@@ -46,7 +46,8 @@ class ResidualParts:
 class Decomposition(Result):
     """`noise + bias + variance = error`. Without a truth, `noise` is None and `bias` includes it.
 
-    Under absolute loss there are also `residuals`, and a single model has nothing else.
+    Under absolute loss there are also `residuals`, and a single model has nothing else. From the lab, which
+    integrates over a whole problem, `rows` is None and `n_rows` counts the training rows.
     """
 
     kind: ClassVar[str] = "decomposition"
@@ -60,12 +61,13 @@ class Decomposition(Result):
     confidence: float
     n_refits: int
     n_rows: int
-    rows: RowParts
+    rows: RowParts | None
 
     def __post_init__(self) -> None:
         if (self.bias is None) != (self.variance is None) or (self.bias is None and self.residuals is None):
             raise ValueError("a decomposition needs a bias and a variance, or a split of the residuals")
-        if len(self.rows.error) != self.n_rows or (self.rows.variance is None) != (self.variance is None):
+        rows = self.rows
+        if rows and (len(rows.error) != self.n_rows or (rows.variance is None) != (self.variance is None)):
             raise ValueError("the rows' terms do not match the totals")
         parts = {name: part.value for name in ("noise", "bias", "variance") if (part := getattr(self, name))}
         if parts and not abs(sum(parts.values()) - self.error.value) <= 1e-9 * sum(map(abs, parts.values())):

@@ -48,6 +48,8 @@ def summarise(result: Decomposition) -> Summary:
 
 
 def _most_variable_rows(result: Decomposition) -> list[Block]:
+    if result.rows is None:
+        return []
     variance = result.rows.variance
     if variance is None or variance.max() <= 0:
         return []

@@ -1,0 +1,24 @@
+"""The lab's two splits of the excess risk, as bars on one scale."""
+
+from typing import Any
+
+from whyerr._core.wording import printable
+from whyerr._render.palette import COLOURS
+from whyerr._render.summaries.lab_excess_risk import cause_labels, effect_labels
+from whyerr._results.lab_excess_risk import LabExcessRisk
+
+
+def plot(result: LabExcessRisk, ax: Any) -> Any:
+    causes = cause_labels(result)
+    labels = causes | effect_labels(result)
+    places = [place + 0.6 * (part not in causes) for place, part in enumerate(labels)]
+    for place, part in zip(places, labels, strict=True):
+        estimate = getattr(result, part)
+        ax.barh(place, estimate.value, height=0.6, color=COLOURS[part])
+        ax.hlines(place, estimate.low, estimate.high, color=COLOURS["error"], linewidth=1.5)
+    ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
+    ax.axhline(len(causes) - 0.2, color=COLOURS["noise"], linewidth=0.8, linestyle=":")
+    ax.set_yticks(places, [label.replace(" (", "\n(") for label in labels.values()])
+    ax.set(ylim=(places[-1] + 0.5, -0.5), title="Two splits of the risk above the noise")
+    ax.set_xlabel(f"{printable(result.loss)} loss, with {result.confidence * 100:g}% intervals", parse_math=False)
+    return ax

@@ -1,0 +1,47 @@
+"""One learning curve of a polynomial, row by row."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from whyerr._core.arguments import finite_numbers, finite_vector
+from whyerr._core.arrays import Floats
+from whyerr._core.errors import InputError
+from whyerr._math.polynomials import nested_least_squares
+from whyerr._models.polynomial import Polynomial, basis_of
+from whyerr.lab._truth import N_TEST, Truth
+
+
+def nested_errors(model: Polynomial, X: ArrayLike, y: ArrayLike, *, sizes: ArrayLike, test: Any) -> Floats:
+    """The squared error of the least-squares fit to the first n rows, for each n in `sizes`.
+
+    `test` is a pair of test rows and their targets, or a problem, which gives the true risk.
+    """
+    if not isinstance(model, Polynomial) or model.solver != "exact" or model.alpha:
+        raise InputError("nested_errors needs a lab.Polynomial with the exact solver and no penalty.")
+    X, y = _rows(X, y, "")
+    counts = finite_vector(sizes, "sizes")
+    if np.any(counts % 1) or counts.min() < 1 or counts.max() > len(y):
+        raise InputError(f"sizes must be whole numbers from 1 to the {len(y):,} rows of X.")
+    if isinstance(test, tuple | list) and len(test) == 2:
+        X_test, y_test = _rows(*test, "the test ")
+        shares, noise = np.full(len(y_test), 1 / len(y_test)), 0.0
+    else:
+        truth = Truth(test, "squared", N_TEST, 0)
+        X_test, y_test, shares, noise = truth.X, truth.mean_of_y, truth.weights, truth.mean(truth.risk(truth.mean_of_y))
+    if X_test.shape[1] != X.shape[1]:
+        raise InputError(f"X has {X.shape[1]} features, but the test rows have {X_test.shape[1]}.")
+    rising, places = np.unique(counts.astype(int), return_inverse=True)
+    basis = basis_of(model, X[: rising[-1]])
+    weights = nested_least_squares(basis, X[: rising[-1]], y[: rising[-1]], rising)
+    # The test rows matter only through their triangular factor, however many they are.
+    triangle = np.linalg.qr(np.column_stack([basis(X_test), y_test]) * np.sqrt(shares)[:, None], mode="r")
+    return noise + np.sum((weights @ triangle[:, :-1].T - triangle[:, -1]) ** 2, axis=1)[places]
+
+
+def _rows(X: ArrayLike, y: ArrayLike, whose: str) -> tuple[Floats, Floats]:
+    X, y = finite_numbers(X, f"{whose}X"), finite_vector(y, f"{whose}y")
+    if X.ndim != 2 or len(X) != len(y):
+        raise InputError(f"{whose}X must be rows × features, a row for each of {len(y):,} targets; got {X.shape}.")
+    return X, y
