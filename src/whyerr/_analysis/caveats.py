@@ -89,7 +89,7 @@ def _on_sample(study: Study, assessment: Assessment) -> list[str]:
     ):
         mend = " Check them, or use loss 'absolute'." if study.measure.name == "squared" else ""
         notes.append(
-            f"Outliers: {count(worst, 'row')} account{'s' * (worst == 1)} for {percent(carried)} of the error. With such "
+            f"Outliers: {percent(carried)} of the error comes from {count(worst, 'row')}. With such "
             f"heavy tails, even these intervals can be too narrow.{mend}"
         )
     return notes

@@ -17,16 +17,7 @@ def measured_curve(study: Study, trial: Trial, assessment: Assessment) -> tuple[
     for i, rung in enumerate(assessment.rungs):
         error = study.estimate(rung.losses, assessment.evidence.rows)
         shares = None if isinstance(study.measure, Scorer) else assessment.rung_variance_shares(i, study.geometry)
-        variance = None
-        if shares is not None:
-            share = around(np.median(shares), shares, confidence)
-            ends = [end * level for end in (share.low, share.high) for level in (error.low, error.value, error.high)]
-            spread = [
-                np.hypot(end - share.value, share.value * (level / (error.value or 1) - 1))
-                for end, level in ((share.low, error.low), (share.high, error.high))
-            ]
-            value = share.value * error.value
-            variance = Estimate(value, max(value - spread[0] * error.value, min(ends)), value + spread[1] * error.value)
+        variance = None if shares is None else _product(around(np.median(shares), shares, confidence), error)
         size = round(study.ladder.share(i) * study.data.n_rows)
         points.append(
             CurvePoint(size, error, study.train_error(trial, i), variance, i < len(assessment.evidence.rungs))
@@ -34,12 +25,24 @@ def measured_curve(study: Study, trial: Trial, assessment: Assessment) -> tuple[
     return tuple(reversed(points))
 
 
+def _product(share: Estimate, error: Estimate) -> Estimate:
+    """With the two intervals' reaches added in quadrature."""
+    value, corners = (
+        share.value * error.value,
+        [a * b for a in (share.low, share.high) for b in (error.low, error.high)],
+    )
+    below = np.hypot((share.value - share.low) * error.value, share.value * (error.value - error.low))
+    above = np.hypot((share.high - share.value) * error.value, share.value * (error.high - error.value))
+    return Estimate(value, max(value - below, min(value, *corners)), value + above)
+
+
 def fitted_curve(study: Study, assessment: Assessment, measured: tuple[CurvePoint, ...]) -> tuple[ForecastPoint, ...]:
     """The measured points below the pool, then the posterior from the whole table onwards."""
     scorer, n_rows = isinstance(study.measure, Scorer), study.data.n_rows
     below = measured[:-1] if len(measured) > 1 else measured
     behind = [
-        ForecastPoint(float(point.n_rows), point.error, point.variance and point.variance.value) for point in below
+        ForecastPoint(float(point.n_rows), point.error, point.variance.value if point.variance else None)
+        for point in below
     ]
     shares = np.median(assessment.posterior.variance_share_ahead, axis=0)
     ahead = [

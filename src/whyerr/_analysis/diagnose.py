@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from whyerr._analysis.advice import advised
+from whyerr._analysis import advice
 from whyerr._analysis.caveats import caveats
 from whyerr._analysis.curve import fitted_curve, measured_curve, train_error_on_all
 from whyerr._analysis.options import Effort, Options, check_error_level
@@ -22,7 +22,7 @@ from whyerr._math.verdict import Verdict, verdict_of
 from whyerr._results.codec import FrozenMapping
 from whyerr._results.diagnosis import Diagnosis
 
-FEWEST_UNITS_FOR_NOISE = 60
+FEWEST_ROWS_FOR_NOISE, FEWEST_RARE_ROWS_FOR_NOISE = 60, 45
 ONLY_AN_UPPER_BOUND = (
     "Only the upper end of the noise rests on evidence. Signal that no reference model can learn looks like noise too."
 )
@@ -139,28 +139,39 @@ def diagnose(
         run=study.record(model, target_error=target_error, noise=noise),
     )
     unit = "rows" if groups is None else "groups"
-    return advised(found, obstacle=obstacle, unit=unit, known_noise=noise is not None)
+    return advice.advised(found, obstacle=obstacle, unit=unit, known_noise=noise is not None)
 
 
-def _verdict(study: Study, assessment: Assessment, drift: Drift | None) -> tuple[Verdict, str | None]:
+def _verdict(study: Study, assessment: Assessment, drift: Drift | None) -> tuple[Verdict, advice.Obstacle | None]:
     """The verdict, and what stands in the way of one, if anything besides plain doubt does."""
-    evidence = assessment.evidence
+    evidence, verdict = assessment.evidence, verdict_of(assessment.posterior)
+    measured_noise = evidence.known_noise is None
     if isinstance(study.measure, Scorer):
-        return "unclear", f"{study.measure.name} has no split into noise, bias and variance"
-    if drift is not None:
-        return "unclear", "the data drift over time, and that drives the error"
-    if assessment.flawless:
-        return "unclear", "the model makes no measurable error, so there is nothing to split"
-    if evidence.known_noise is not None and evidence.known_noise > assessment.error(study.options.confidence).high:
-        return "unclear", "the model errs less than the noise floor that you gave"
-    verdict = verdict_of(assessment.posterior)
-    if evidence.shares is None and verdict != "noise":
-        return "unclear", "the learning curve is too erratic to tell bias from variance"
-    if evidence.floor is None and evidence.known_noise is None and verdict != "variance":
-        return "unclear", "without reference models, noise cannot be told from bias"
-    if verdict == "noise" and evidence.known_noise is None and study.data.n_rows < FEWEST_UNITS_FOR_NOISE:
-        return "unclear", "no model tried does better, but so few rows would hide most patterns"
-    return verdict, None
+        obstacle = advice.NO_SPLIT
+    elif drift is not None:
+        obstacle = advice.DRIFT
+    elif assessment.flawless:
+        obstacle = advice.FLAWLESS
+    elif (evidence.known_noise or 0) > assessment.error(study.options.confidence).high:
+        obstacle = advice.BELOW_GIVEN_NOISE
+    elif evidence.shares is None and verdict != "noise":
+        obstacle = advice.ERRATIC
+    elif measured_noise and evidence.floor is None and verdict != "variance":
+        obstacle = advice.NO_REFERENCES
+    elif measured_noise and verdict == "noise" and (few := _too_few_to_find_patterns(study)):
+        obstacle = advice.too_few(few)
+    else:
+        return verdict, None
+    return "unclear", obstacle
+
+
+def _too_few_to_find_patterns(study: Study) -> str | None:
+    data = study.data
+    if data.n_rows < FEWEST_ROWS_FOR_NOISE:
+        return "rows"
+    if data.classes is not None and data.n_rows - np.bincount(data.y).max() < FEWEST_RARE_ROWS_FOR_NOISE:
+        return "rows outside the commonest class"
+    return None
 
 
 def _on_parts(assessment: Assessment, verdict: Verdict, drift: Drift | None, confidence: float) -> list[str]:
@@ -174,8 +185,8 @@ def _on_parts(assessment: Assessment, verdict: Verdict, drift: Drift | None, con
         )
     if np.median(assessment.posterior.variance_share) < 0:
         notes.append(
-            "The variance term is negative, as it can be under this loss: the average model is wrong on some rows where "
-            "single fits stray onto the right answer. It is a deduction from noise plus bias."
+            "The variance term is negative, as it can be under this loss: the average model is wrong on some rows "
+            "where single fits stray onto the right answer. It is a deduction from noise plus bias."
         )
     if evidence.known_noise is not None and evidence.known_noise > assessment.error(confidence).value:
         notes.append(f"The noise you gave, {number(evidence.known_noise)}, exceeds the error, so it was cut to that.")

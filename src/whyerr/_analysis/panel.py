@@ -68,7 +68,7 @@ class Panel:
             key: Held(self.ladder.test(key), np.stack([self._numbers(fits[Task(name, key)]) for name in names]))
             for key in sorted(task.sample for task in fits if task.job == names[0])
         }
-        return read_floor(members, rows, geometry), notes
+        return read_floor(members, np.array(names) == BUILT_IN + "boosted trees", rows, geometry), notes
 
     def _numbers(self, fit: Fit) -> np.ndarray:
         if self._classes is not None and fit.predictions.ndim == 1:

@@ -1,6 +1,7 @@
 """scikit-learn's scorers, such as roc_auc, which belong to a set of rows and not to each row."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ _UNBOUNDED = ("positive_likelihood_ratio", "mutual_info_score")
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """A score as an error: 1 − score, or −score for the `neg_` ones. `labels` are the classes as the scorer sees them."""
+    """A score as an error: 1 − score, or −score for the `neg_` ones. `labels` are the classes as it sees them."""
 
     name: str
     output: Output
@@ -33,10 +34,9 @@ class Scorer:
         if name.startswith(_FOR_NUMBERS):
             return cls(name, "value")
         replay = _ReplayedClassifier(np.arange(2))
-        try:
+        # Only which method it asks for matters here.
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
             get_scorer(name)(replay, np.eye(2), np.arange(2))
-        except ValueError:
-            pass  # Only which method it asked for matters here.
         if replay.asked == "predict":
             return cls(name, "label")
         by_rank = name in ("roc_auc", "average_precision", "top_k_accuracy")

@@ -55,7 +55,7 @@ def segment_rows(by: Any, study: Study) -> Segmentation:
     positions = np.full(len(names), len(large))
     positions[large.astype(np.intp)] = np.arange(len(large))
     kept, notes = [names[code] for code in large], []
-    n_small, in_small = np.count_nonzero(tested) - len(large), int(tested[positions == len(large)].sum())
+    n_small, in_small = int(np.count_nonzero(tested)) - len(large), int(tested[positions == len(large)].sum())
     if in_small >= FEWEST_IN_THE_REST:
         kept.append(REST)
     if n_small:
@@ -81,7 +81,7 @@ def _column(by: Any, study: Study) -> pd.Series:
             raise InputError(f"X has no column {by!r} to segment by. Give by= one value for each row instead.")
         if by not in frame.columns:
             raise unknown_name("column", by, frame.columns)
-        by = frame.get_column(by).to_numpy()  # type: ignore[arg-type]
+        by = frame.get_column(by).to_numpy()
     values = by if isinstance(by, pd.Series) else np.asarray(by.to_numpy() if hasattr(by, "to_numpy") else by)
     if values.shape not in ((study.data.n_rows,), (study.data.n_rows, 1)):
         raise InputError(f"by must be a column's name, or one value for each of the {study.data.n_rows:,} rows.")

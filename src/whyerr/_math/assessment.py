@@ -43,7 +43,7 @@ class Assessment:
     def shares(self, confidence: float) -> dict[str, Estimate]:
         """The values are the medians of noise and variance, with bias as the rest, so that they add up to one."""
         draws = self._share_draws()
-        noise, variance = np.median(draws["noise"]), np.median(draws["variance"])
+        noise, variance = float(np.median(draws["noise"])), float(np.median(draws["variance"]))
         if self.evidence.known_noise is not None:
             noise = min(self.evidence.known_noise / (self.error(confidence).value or 1.0), 1)
             variance = min(variance, 1 - noise)
@@ -114,6 +114,7 @@ def assess(
         rate=loss.name == "zero_one",
         shares=draw_variance_shares(sound, rows, geometry, N_DRAWS, rng) if len(sound) > 1 else None,
         ceiling=_ceiling(rows, geometry),
+        train_error=train_errors[0],
         floor=floor,
         believed=None if floor is None else believed_excess(floor, pools, loss),
         known_noise=known_noise,

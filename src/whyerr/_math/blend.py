@@ -78,7 +78,7 @@ def _refine(start: Blend, members: Floats, y: Array, weights: Floats, loss: RowL
 
     def objective(point: Floats) -> tuple[float, Floats]:
         above, below = losses(point @ design + step), losses(point @ design - step)
-        return weights @ (above + below) / 2 / scale, design @ (weights * (above - below)) / (2 * step * scale)
+        return float(weights @ (above + below)) / 2 / scale, design @ (weights * (above - below)) / (2 * step * scale)
 
     found = _descend(objective, np.r_[start.weights, start.offset / unit], len(members))
     return Blend(start.link, start.typical, found[:-1], found[-1] * unit)

@@ -17,25 +17,28 @@ from whyerr._math.readings import Held, Rows, distance, mean_losses
 class Floor:
     """Per-row arrays are NaN where no reference was tested.
 
-    `belief` is the blend's value or class probabilities. `step` is the variance term between the blend and the blend
-    on half its rows: what the last doubling of the rows changed, and so a measure of what is left to learn.
+    `belief` is the blend's value or class probabilities. `excess` is about how far its loss lies above the noise, and
+    `moves` is how far its prediction moved when its rows were last doubled.
     """
 
     losses: Floats
     belief: Floats
-    step: float
+    excess: float
     moves: Floats
 
     def only(self, chosen: Array) -> "Floor":
-        """For some of the rows, with the step in proportion to how far the blend moved on them."""
+        """For some of the rows, with the excess in proportion to how far the blend moved on them."""
         measured = ~np.isnan(self.moves)
         here, everywhere = self.moves[measured & chosen], self.moves[measured]
         ratio = (here.sum() + 5 * everywhere.mean()) / (len(here) + 5) / everywhere.mean() if everywhere.any() else 1
-        return Floor(self.losses[chosen], self.belief[chosen], self.step * ratio, self.moves[chosen])
+        return Floor(self.losses[chosen], self.belief[chosen], self.excess * ratio, self.moves[chosen])
 
 
-def read_floor(members: Mapping[Key, Held], rows: Rows, geometry: Geometry) -> Floor:
-    """`members` holds, for each fit of a two-rung ladder, the predictions of every reference along the first axis."""
+def read_floor(members: Mapping[Key, Held], boosted: Array, rows: Rows, geometry: Geometry) -> Floor:
+    """`members` holds, for each fit of a two-rung ladder, the predictions of every reference along the first axis.
+
+    `boosted` marks the boosted trees among them.
+    """
     loss, pools = geometry.loss, [key for key in sorted(members) if key[1] == 0]
     at = np.concatenate([members[key].at for key in pools])
     stacked = np.concatenate([members[key].predictions for key in pools], axis=1)
@@ -65,7 +68,18 @@ def read_floor(members: Mapping[Key, Held], rows: Rows, geometry: Geometry) -> F
         step = nested.value * min(nested.value / (nested.pairs.error.sum() or 1), 1) / 4
     else:
         step = nested.value
-    return Floor(losses, belief, float(step), nested.by_row)
+    roughness = blend.weights[boosted].sum() / (blend.weights.sum() or 1)
+    return Floor(losses, belief, _excess(float(step), rows.mean(losses)[0], float(roughness)), nested.by_row)
+
+
+def _excess(step: float, loss: float, roughness: float) -> float:
+    """What the blend has yet to learn, from the variance term between it and the blend on half of its rows.
+
+    A learner whose excess loss falls as a power of the rows has two to four such steps left. Fewer remain after a
+    large step, which is a sign of fast learning, and more when the blend leans on boosted trees, which is a sign of a
+    rough function. The constants are fitted to the problems in benchmarks/problems.py.
+    """
+    return float(1.08 * step**0.75 * max(loss, 0) ** 0.25 * np.exp(roughness / 2))
 
 
 def decide(belief: Floats, loss: Loss) -> Array:

@@ -24,7 +24,7 @@ _ANGLES = np.linspace(0, np.pi / 2, 97)
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Means over pairs of models and the rows that test both. For classes, each is an array of one class against all."""
+    """Means over pairs of models and the rows that test both. For classes, each has an entry for every class."""
 
     error: Floats
     distance: Floats
@@ -65,7 +65,7 @@ class Geometry(ABC):
 
 
 class Bregman(Geometry):
-    """Twice the mean divergence of a pair from its own centroid: exact for squared loss, else to second order."""
+    """Twice a pair's mean divergence from its centroid: exact for squared loss, else to second order."""
 
     doubt = 0.1
     loss: BregmanLoss
@@ -87,7 +87,7 @@ class _Latent(Geometry):
 class Absolute(_Latent):
     """If residuals and refits scatter like Gaussians, error² = (the median model's error)² + distance² / 2.
 
-    A positive shape sets aside a part of the error that small moves of the prediction do not touch, as with heavy tails.
+    A positive shape sets aside a part of the error that small moves of the prediction do not touch.
     """
 
     def distance(self, a: Array, b: Array) -> Floats:
@@ -165,7 +165,7 @@ def _covariances(rate: float, other_rate: float) -> Floats:
 
 
 class Unknown(Geometry):
-    """For a user's own loss: variance is taken to be some multiple of the squared distance, which the data must find."""
+    """For a user's own loss: variance is a multiple of the squared distance, which the data must find."""
 
     doubt = 0.25
 

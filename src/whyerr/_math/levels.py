@@ -10,7 +10,8 @@ from whyerr._core.estimate import Estimate
 from whyerr._math.intervals import mean_quantiles
 from whyerr._math.readings import Rows, Rung
 
-POOL_LUCK = 0.3  # pools share most of their rows, so this much of one half-sized model's luck stays in their mean
+POOL_LUCK = 0.15  # pools share most of their rows, so this much of one half-sized model's luck stays in their mean
+LEAST_FREEDOM = 8  # below this the skewness, which the interval already allows for, would be counted twice
 LEAST_RATIO = 1e-12
 
 
@@ -44,7 +45,7 @@ class Level:
         if square == 0:
             return np.full(np.shape(levels), self.mean / self.unit)
         # A few large losses leave the variance itself poorly known: Satterthwaite's degrees of freedom.
-        freedom = max(min(self.clusters - 1, 2 * square**2 / np.sum(pulls**4)), 2)
+        freedom = max(min(self.clusters - 1, max(2 * square**2 / np.sum(pulls**4), LEAST_FREEDOM)), 2)
         skewness, error = np.sum(pulls**3) / square**1.5, np.sqrt(square + extra_variance)
         found = mean_quantiles(levels, 1.0, error, skewness, freedom)
         # A loss is not negative, so the low side bends away from zero.

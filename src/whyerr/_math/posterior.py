@@ -21,15 +21,18 @@ from whyerr._math.share_curve import NOW, OCTAVES, at_octave
 N_DRAWS = 4000
 AHEAD = OCTAVES[NOW:]
 
-STEPS_LEFT, STEPS_LEFT_SD = 2.3, 0.45  # the blend's excess loss, in units of its last step; log-normal
+EXCESS_SD = 0.4  # of the log of the blend's excess loss
 BELIEF_DOUBT, LEAST_BELIEF_DOUBT = 0.3, 0.03
 OWN_BIAS, RIVAL_WITHIN = 0.3, 0.1  # a model that rivals the blend may have a bias of about this much of its variance
+NEAR_CHANCE, ERRATIC_DISTANCE, MOST_BLIND = 0.6, 0.8, 0.3
+CAN_FIT = 0.5
 CONFLICT_TOLERANCE = 0.03
 SMALL_BIAS = 0.05  # the prior on the bias's share is log-uniform above this, and flat below
 NEVER_FADES, ALWAYS_FADES = 0.35, 0.35
 FADE_POWER, FADE_POWER_SD = 0.6, 0.5
 CURVE_MISFIT, LEAST_STEP, MISFIT_FREEDOM = 0.12, 0.04, 4
-FORECAST_DOUBT, LEAST_FORECAST_DOUBT = 0.15, 0.005
+TRAINING_LUCK = 1.0  # added variance, over that of the test rows, for each unit of the variance's share
+FORECAST_DOUBT, LEAST_FORECAST_DOUBT = 0.1, 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Evidence:
     rate: bool
     shares: Floats | None
     ceiling: float = np.inf
+    train_error: float = np.inf
     floor: Floor | None = None
     believed: Floats | None = None
     known_noise: float | None = None
@@ -53,7 +57,7 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Equally weighted draws, for a model trained on all the rows. `ahead` is the error at `AHEAD`, over the error now."""
+    """Equally weighted draws, for a model trained on all the rows. `ahead` is the error at `AHEAD` over that now."""
 
     error: Floats
     noise_share: Floats
@@ -76,7 +80,8 @@ def draw_posterior(evidence: Evidence, rng: np.random.Generator) -> Posterior:
         lower_shares = np.column_stack([at_octave(shares, octave) for octave in octaves[1:]])
         weights = weights * _fit_to_lower_rungs(lower, lower * (1 - lower_shares) - centroid, lower_covariance)
     chosen = _resample(weights)
-    totals = (noise[:, None] + fading.bias(AHEAD) + 1e-9) / (1 - shares[:, NOW:])
+    shares_ahead = _damped(shares[:, NOW:])
+    totals = (noise[:, None] + fading.bias(AHEAD) + 1e-9) / (1 - shares_ahead)
     if evidence.erratic:
         totals *= np.exp(
             evidence.erratic * np.sqrt(np.minimum(AHEAD - octaves[0], 3)) * rng.standard_normal((N_DRAWS, 1))
@@ -94,8 +99,19 @@ def draw_posterior(evidence: Evidence, rng: np.random.Generator) -> Posterior:
         variance_share[chosen],
         np.column_stack([at_octave(shares, octave) for octave in octaves])[chosen],
         ahead[chosen],
-        shares[chosen, NOW:],
+        shares_ahead[chosen],
     )
+
+
+def _damped(shares: Floats) -> Floats:
+    """Where variance is most of the error, a small change in its share would be a vast change in the error.
+
+    That is real for a share that falls as 1 / n, as in least squares. A share that barely moves changes as odds do.
+    """
+    now = shares[:, :1]
+    change = shares / np.where(now == 0, 1, now)
+    steepness = np.clip(-np.log2(np.maximum(change[:, 4:5], 1e-9)), 0, 1)
+    return shares / (1 - (1 - steepness) * np.maximum(now, 0) * (1 - change))
 
 
 def _draw_errors(evidence: Evidence, pool: Level, rng: np.random.Generator) -> tuple[Floats, Floats, Floats, Floats]:
@@ -105,7 +121,7 @@ def _draw_errors(evidence: Evidence, pool: Level, rng: np.random.Generator) -> t
     if floor is not None and evidence.believed is not None:
         # Labels add noise to the gap between two good models. The blend's own account of it is steadier.
         residual, residual_pulls = rows.mean(evidence.rungs[0].losses - floor.losses - evidence.believed)
-        doubt = np.hypot(LEAST_BELIEF_DOUBT, BELIEF_DOUBT * STEPS_LEFT * floor.step / pool.unit)
+        doubt = np.hypot(LEAST_BELIEF_DOUBT, BELIEF_DOUBT * floor.excess / pool.unit)
         if np.isfinite(residual):
             ratios = ratios.given(residual / pool.unit, residual_pulls / pool.unit, pulls, doubt**2)
     mean, covariance = ratios.mean, ratios.covariance + 1e-12 * np.eye(len(ratios.mean))
@@ -125,18 +141,20 @@ def _draw_parts(
     evidence: Evidence, pool: Level, level: Floats, floor_ratio: Floats, octave: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The noise and bias of the pool, the curves of the variance's share, and each draw's weight so far."""
-    floor, shares, step = evidence.floor, evidence.shares, 0.0
+    floor, shares, excess = evidence.floor, evidence.shares, 0.0
     if evidence.known_noise is not None:
         noise = evidence.known_noise / level
     elif floor is not None:
-        step = floor.step / pool.unit
-        noise = np.maximum(floor_ratio - STEPS_LEFT * step * np.exp(STEPS_LEFT_SD * rng.standard_normal(N_DRAWS)), 0)
+        excess = floor.excess / pool.unit
+        noise = np.maximum(floor_ratio - excess * np.exp(EXCESS_SD * rng.standard_normal(N_DRAWS)), 0)
     else:
         noise = None
     if shares is None:
         reducible = rng.random(N_DRAWS) if noise is None else np.maximum(1 - noise, 0)
         falling = 2.0 ** (-rng.random((N_DRAWS, 1)) * np.maximum(OCTAVES - octave, 0))
         shares = np.minimum(reducible * rng.random(N_DRAWS), 0.99)[:, None] * falling
+    elif noise is not None:
+        shares = _doubted_near_chance(shares, noise, evidence, pool, rng)
     variance = at_octave(shares, octave)
     if noise is None:
         bias = (1 - variance) * rng.random(N_DRAWS)
@@ -153,9 +171,28 @@ def _draw_parts(
         own = OWN_BIAS * np.abs(variance) * np.exp(rng.standard_normal(N_DRAWS)) * (rng.random(N_DRAWS) < 0.5)
         bias = np.minimum(np.maximum(bias, rivalry * own), 1 - variance)
     # Where the model beats the blend outright, the conflict is the blend's fault and says nothing of the draw.
-    surprise = np.maximum(conflict - max(np.median(noise) - 1, 0), 0) / (CONFLICT_TOLERANCE + step)
+    surprise = np.maximum(conflict - max(np.median(noise) - 1, 0), 0) / (CONFLICT_TOLERANCE + excess / 2)
     weights = np.maximum(np.exp(-(surprise**2) / 2), 1e-3) / (bias + SMALL_BIAS)
     return 1 - variance - bias, bias, shares, weights
+
+
+def _doubted_near_chance(
+    shares: Floats, noise: Floats, evidence: Evidence, pool: Level, rng: np.random.Generator
+) -> Floats:
+    """Erratic guessers may vote perfectly or uselessly, and one table cannot show which. Some draws allow either."""
+    half = evidence.rungs[1] if len(evidence.rungs) > 1 else None
+    if not evidence.rate or half is None or half.apart is None:
+        return shares
+    error, floor = float(half.profile.error.sum()), float(np.median(noise)) * pool.unit
+    if evidence.ceiling <= floor or half.apart.value < ERRATIC_DISTANCE * error:
+        return shares
+    # A model that cannot even fit its own rows is no erratic guesser: it is too rigid.
+    if evidence.ceiling - evidence.train_error < CAN_FIT * (evidence.ceiling - floor):
+        return shares
+    unlearned = (error - floor) / (evidence.ceiling - floor)
+    blind = rng.random(N_DRAWS) < MOST_BLIND * np.clip((unlearned - NEAR_CHANCE) / (0.9 - NEAR_CHANCE), 0, 1)
+    either = np.clip(1 - noise, 0, 0.99) * rng.random(N_DRAWS)
+    return np.where(blind[:, None], either[:, None], shares)
 
 
 class _Fading:
@@ -184,9 +221,11 @@ def _fit_to_lower_rungs(lower: Floats, misses: Floats, sampling: Floats) -> Floa
 
 
 def _training_luck(evidence: Evidence, pool: Level, rng: np.random.Generator) -> Floats:
-    """Every row also trains the models that other rows test. For one nearest neighbour that doubles the variance."""
+    """Every row also trains the models that other rows test, which matters the more the less stable they are."""
     shares = evidence.shares
-    instability = 0.7 if shares is None or not shares.any() else np.clip(2 * np.median(shares[:, NOW]), 0, 1)
+    instability = (
+        0.7 if shares is None or not shares.any() else np.clip(TRAINING_LUCK * np.median(shares[:, NOW]), 0, 1)
+    )
     spread = np.sqrt(instability) * np.linalg.norm(pool.pulls) / pool.unit
     return np.exp(min(spread, 0.3) * rng.standard_normal(N_DRAWS))
 

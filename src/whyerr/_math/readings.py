@@ -157,7 +157,7 @@ def mean_losses(models: list[Held], rows: Rows, geometry: Geometry) -> tuple[Flo
             continue
         tested = Rows(own, rows.weights[model.at], rows.clusters[model.at])
         offset, pulls = tested.mean(own - losses[model.at])
-        offsets.append(offset**2 - pulls @ pulls)
+        offsets.append(offset**2 - float(pulls @ pulls))
     return losses, max(float(np.sum(offsets)) / (len(models) - 1), 0.0)
 
 

@@ -18,7 +18,7 @@ _LOG_STEP = STEP * np.log(2)
 
 # Slopes are in log-log terms: −1 for a linear model, 0 for nearest neighbours or a full tree.
 TYPICAL_SLOPE, SLOPE_SD = -0.3, 0.4
-WANDER_SD, WANDER_OCTAVES = 0.17, 5.0
+WANDER_SD, WANDER_OCTAVES = 0.15, 5.0
 STEEPEST, STEEPEST_RISE, STEEPEST_LATER_RISE = -1.1, 0.3, 0.05
 # The multiple is 1 for a linear model, and near 0 for an unstable one.
 OVERLAP_MULTIPLE, OVERLAP_SD = 0.6, 0.35

@@ -12,7 +12,8 @@ from whyerr._math.share_curve import OCTAVES, Sighting, at_octave, draw_log_curv
 MOST_SHARE = 0.99
 # More folds cannot average away what is peculiar to the table at hand. These parts of each variance stand for it.
 TABLE_PART_OF_FOLDS, TABLE_PART_OF_ROWS, TABLE_PART_OF_ERROR = 0.15, 0.5, 0.4
-LEAST_DOUBT = 0.06
+LEAST_DOUBT = 0.05
+LEAST_TRUST_IN_POOL = 0.2
 OVERLAPPING_PRECISION = 6.0  # relative to the few disjoint pairs
 GAIN_MISFIT = 0.15
 
@@ -34,7 +35,7 @@ def draw_variance_shares(
     if isinstance(geometry, Unknown):
         factors = _measured_factors(rungs, geometry, at_pool, rng)
     else:
-        factors = _modelled_factors(rungs, geometry, at_pool, error_doubt, rng)
+        factors = _modelled_factors(rungs, _profile(rungs, rows), geometry, at_pool, error_doubt, rng)
     return np.clip(curves * factors[:, None], -MOST_SHARE, MOST_SHARE)
 
 
@@ -60,19 +61,26 @@ def _sightings(rungs: list[Rung], power: int) -> list[Sighting]:
     return found
 
 
-def _modelled_factors(
-    rungs: list[Rung], geometry: Geometry, at_pool: Floats, error_doubt: float, rng: np.random.Generator
-) -> Floats:
-    """The share over (distance / error) ** power. The half rung's many models steady the pool's noisy profile."""
-    pool, half = rungs[0].profile, rungs[1].profile
+def _profile(rungs: list[Rung], rows: Rows) -> Pairs:
+    """The pool's errors by class, steadied by the half rung's many models as far as the two rungs look alike."""
+    step, pulls = rows.mean(rungs[1].losses - rungs[0].losses)
+    trust = max(step**2 / (step**2 + 2 * float(pulls @ pulls)), LEAST_TRUST_IN_POOL) if step else LEAST_TRUST_IN_POOL
     error, observed, predicted = (
-        0.3 * getattr(pool, name) + 0.7 * getattr(half, name) for name in ("error", "observed", "predicted")
+        trust * getattr(rungs[0].profile, name) + (1 - trust) * getattr(rungs[1].profile, name)
+        for name in ("error", "observed", "predicted")
     )
-    direction = sum(rung.apart.pairs.distance for rung in rungs if rung.apart)
+    distance = np.sum([rung.apart.pairs.distance for rung in rungs if rung.apart], axis=0)
+    return Pairs(error, distance / distance.sum(), observed, predicted)
+
+
+def _modelled_factors(
+    rungs: list[Rung], profile: Pairs, geometry: Geometry, at_pool: Floats, error_doubt: float, rng: np.random.Generator
+) -> Floats:
+    """The share over (distance / error) ** power."""
+    error = profile.error
 
     def pairs_at(relative: float) -> Pairs:
-        distance = direction / np.sum(direction) * error.sum() * relative ** (1 / geometry.power)
-        return Pairs(error, distance, observed, predicted)
+        return replace(profile, distance=profile.distance * error.sum() * relative ** (1 / geometry.power))
 
     knots = np.quantile(at_pool, [0.03, 0.2, 0.5, 0.8, 0.97])
     anchor, total = pairs_at(knots[2]), float(error.sum()) or 1.0
@@ -92,7 +100,7 @@ def _modelled_factors(
 def _draw_shapes(
     averagings: list[Averaging], geometry: Geometry, anchor: Pairs, n_draws: int, rng: np.random.Generator
 ) -> Indices:
-    """Weigh each shape by how well it predicts the gains from averaging. The rungs share rows, so they count for less."""
+    """Weigh each shape by how well it predicts the gains from averaging. Rungs share rows, so each counts less."""
     log_weights = np.zeros(len(geometry.prior()))
     for seen in averagings:
         expected = geometry.variance(seen.pairs, anchor) * (1 - geometry.averaging / seen.voters)

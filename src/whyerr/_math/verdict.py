@@ -10,7 +10,7 @@ Verdict = Literal["bias", "variance", "noise", "unclear"]
 
 LITTLE = 0.15  # a share of the error that is not worth chasing
 MARGIN = 0.05
-SURE = 0.8
+SURE = 0.85
 
 
 def verdict_of(posterior: Posterior) -> Verdict:
