@@ -10,7 +10,19 @@ Decorator = Callable[[Any], Any]
 Options = dict[str, Any]
 
 # Named here because `--help` must not load the models; a test keeps the two lists equal.
-SHORT_NAMES = ("linear", "polynomial", "tree", "forest", "boosting", "knn", "svm", "mlp", "xgboost", "lightgbm")
+SHORT_NAMES = (
+    "linear",
+    "polynomial",
+    "tree",
+    "forest",
+    "boosting",
+    "knn",
+    "svm",
+    "mlp",
+    "smooth",
+    "xgboost",
+    "lightgbm",
+)
 _WORDS = {"none": None, "null": None, "true": True, "false": False, "inf": float("inf")}
 
 

@@ -25,6 +25,7 @@ from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError, require, unknown_name
 from whyerr._models.features import TableFeatures
 from whyerr._models.settings import with_settings
+from whyerr._models.smooth import FilledFeatures, SmoothRegressor, require_few_features
 
 MOST_POLYNOMIAL_TERMS = 5000
 
@@ -125,6 +126,7 @@ class Recipe:
     classifier: Callable[[str], Any] | None
     scale: bool = True
     middle_steps: Callable[[], list[tuple[str, Any]]] = list
+    features: type[TableFeatures] = TableFeatures
 
 
 RECIPES: dict[str, Recipe] = {
@@ -145,6 +147,7 @@ RECIPES: dict[str, Recipe] = {
     "knn": Recipe(lambda loss: KNeighborsRegressor(), lambda loss: KNeighborsClassifier()),
     "svm": Recipe(lambda loss: ScaledSVR(), _svm_classifier),
     "mlp": Recipe(lambda loss: ScaledMLPRegressor(), lambda loss: MLPClassifier()),
+    "smooth": Recipe(lambda loss: SmoothRegressor(alpha=0.1), None, features=FilledFeatures),
     "xgboost": Recipe(_xgboost_regressor, lambda loss: _xgboost().XGBClassifier(), scale=False),
     "lightgbm": Recipe(_lightgbm_regressor, lambda loss: _lightgbm("LGBMClassifier"), scale=False),
 }
@@ -166,6 +169,8 @@ def builtin_model(
     if build is None:
         raise InputError(f"The model {name!r} predicts numbers, not classes. Choose another model.")
     flags = None if categorical is None else tuple(map(bool, categorical))
-    features = TableFeatures(flags, scale=recipe.scale, classify=classify)
+    if name == "smooth" and flags:
+        require_few_features(len(flags))
+    features = recipe.features(flags, scale=recipe.scale, classify=classify)
     pipeline = Pipeline([("features", features), *recipe.middle_steps(), ("model", build(loss))])
     return with_settings(pipeline, settings or {})

@@ -19,10 +19,10 @@ from whyerr._math.penalties.tuning import CRITERIA, Merged, choose_alpha, distin
 class PenaltyRegressor(RegressorMixin, BaseEstimator):
     """Minimises Σ wᵢ(yᵢ − f(xᵢ))² + alpha Σ aₘ ∫|∇ᵐf|² over all functions on ℝᵈ.
 
-    The fit is the posterior mean for noise of variance σ²/wᵢ and a Gaussian-process prior of covariance σ²G/alpha, where
-    G is the penalty's Green's function. If a₀ > 0 the prior's mean is zero, so centre y; otherwise polynomials below the
-    first non-zero coefficient are free. Time and memory are linear in the rows for one column and orders up to 16.
-    Otherwise at most 5,000 distinct rows are taken.
+    The fit is the posterior mean for noise of variance σ²/wᵢ and a Gaussian-process prior of covariance σ²G/alpha,
+    where G is the penalty's Green's function. If a₀ > 0 the prior's mean is zero, so centre y; otherwise polynomials
+    below the first non-zero coefficient are free. Time and memory are linear in the rows for one column and orders up
+    to 16. Otherwise at most 5,000 distinct rows are taken.
 
     Parameters
     ----------

@@ -110,7 +110,7 @@ class Cloud:
         return CloudSmoother(self, alpha)
 
     def scores(self, y: Floats, alpha: float) -> tuple[float, float, float, float]:
-        """Degrees of freedom, the sum of squared residuals, that plus the penalty, and the likelihood's log-determinant."""
+        """Degrees of freedom, the residuals' sum of squares, that plus the penalty, and the log-determinant."""
         if alpha < 10 * _ROUNDING * self.size:
             return math.nan, math.nan, math.nan, math.nan
         if self._spectrum is None:

@@ -18,6 +18,7 @@ from scipy import special
 from scipy.cluster.hierarchy import ClusterNode, linkage, to_tree
 
 from whyerr._core.arrays import Array, Floats
+from whyerr._math.penalties.hankel import central_series
 from whyerr._math.penalties.radial import has_logarithm, matern_terms, polyharmonic, polyharmonic_constant
 from whyerr._math.penalties.symbol import Coefficients, GaussianLimit, Penalty, free_orders, squared_rates
 
@@ -196,8 +197,17 @@ class _Expansion:
         self.clusters = sorted(clusters, key=lambda cluster: abs(cluster.kappa))
         self.reaches = np.array([max(2, dim / 4) / abs(cluster.kappa) for cluster in self.clusters])
         self.series: dict[int, _PowerSeries] = {}
+        self.central = central_series(coefficients, dim)
 
     def __call__(self, r: Floats) -> Floats:
+        if self.central is None:
+            return self._from_roots(r)
+        near = r <= self.central.domain[1]
+        values = np.empty(len(r))
+        values[near], values[~near] = self.central(r[near]), self._from_roots(r[~near])
+        return values
+
+    def _from_roots(self, r: Floats) -> Floats:
         values = np.zeros(len(r))
         n_slow = np.searchsorted(-self.reaches, -r)
         for n in np.unique(n_slow).tolist():

@@ -4,6 +4,7 @@ A backward pass gathers what later rows say about each state. Given that, the po
 forwards, whose start needs no proper prior: unpenalised polynomials are exact, not approximated by a large variance.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +16,8 @@ from whyerr._math.penalties.markov import Process, condition, gather_information
 from whyerr._math.penalties.symbol import Coefficients, free_orders
 
 HIGHEST_LINEAR_ORDER = 16
-_COMPLEX_STEP = 1e-30
+_NEAR_INTERPOLATION = 1e10
+_TOLERANCE = 1e-6
 
 
 class Line:
@@ -26,18 +28,42 @@ class Line:
         self.n_free = free_orders(coefficients)
         if len(X) < self.n_free:
             raise InputError(
-                f"The penalty leaves polynomials of degree {self.n_free - 1} free, and {count(len(X), 'distinct input')} "
-                f"(n_samples = {len(X)}) cannot fix one. Give at least {self.n_free}, or make a₀ positive."
+                f"The penalty leaves polynomials of degree {self.n_free - 1} free, and "
+                f"{count(len(X), 'distinct input')} (n_samples = {len(X)}) cannot fix one. "
+                f"Give at least {self.n_free}, or make a₀ positive."
             )
         self.process = Process(coefficients, float(np.ptp(self.x)))
         self.move, self.noise = self.process.steps(np.diff(self.x))
 
     def smoother(self, alpha: float) -> "LineSmoother":
-        return LineSmoother(self, alpha)
+        """Refuses an alpha at which rounding would decide the fit."""
+        try:
+            with np.errstate(all="ignore"):
+                smoother = LineSmoother(self, alpha)
+                sharpness = self.noise[:, 0, 0].max(initial=0) * smoother.precisions.max()
+                if sharpness < _NEAR_INTERPOLATION or self._same_backwards(smoother):
+                    return smoother
+        except np.linalg.LinAlgError:
+            pass
+        raise InputError(
+            f"alpha = {alpha:g} is so small that the curve must pass through inputs that almost coincide, and rounding "
+            "would decide the fit. Raise alpha, or round or rescale X."
+        )
+
+    def _same_backwards(self, smoother: "LineSmoother") -> bool:
+        """The mirrored problem has the same answer and other rounding errors."""
+        probe, between = np.cos(np.arange(len(self.x))), (self.x[1:, None] + self.x[:-1, None]) / 2
+        mirrored = LineSmoother(Line(self.coefficients, -self.x[::-1, None], self.weights[::-1]), smoother.alpha)
+        forwards = smoother.mean(smoother.solve(probe), between)
+        backwards = mirrored.mean(mirrored.solve(probe[::-1]), -between)
+        return bool(np.abs(forwards - backwards).max() <= _TOLERANCE * max(1, np.abs(forwards).max()))
 
     def scores(self, y: Floats, alpha: float) -> tuple[float, float, float, float]:
-        """Degrees of freedom, the sum of squared residuals, that plus the penalty, and the likelihood's log-determinant."""
-        smoother = self.smoother(alpha)
+        """Degrees of freedom, the residuals' sum of squares, that plus the penalty, and the log-determinant."""
+        try:
+            smoother = LineSmoother(self, alpha)
+        except np.linalg.LinAlgError:
+            return math.nan, math.nan, math.nan, math.nan
         residuals = y - smoother.solve(y)[0][:, 0, 0]
         weighted = self.weights * residuals
         return smoother.dof, weighted @ residuals, weighted @ y, smoother.log_determinant()
@@ -51,10 +77,10 @@ class Line:
 class LineSmoother:
     """The posterior for prior covariance G and noise variances alpha/weights."""
 
-    def __init__(self, line: Line, alpha: complex) -> None:
+    def __init__(self, line: Line, alpha: float) -> None:
         self.line, self.alpha = line, alpha
         self.precisions = line.weights / alpha
-        own = np.zeros((len(line.x), line.process.order, line.process.order), self.precisions.dtype)
+        own = np.zeros((len(line.x), line.process.order, line.process.order))
         own[:, 0, 0] = self.precisions
         self.ahead = gather_information(line.move, line.noise, own)
         self.move, self.noise = condition(line.move, line.noise, self.ahead[1:])
@@ -92,10 +118,21 @@ class LineSmoother:
     def refit_variance(self, X: Floats) -> Floats:
         """The variance of the fit for noise variances 1/weights.
 
-        It is the derivative of the posterior variance in alpha, which a complex step gives to rounding.
+        A prediction is a part due to the targets up to the input before it, plus an independent part due to the rest.
         """
-        step = _COMPLEX_STEP * self.alpha.real
-        return LineSmoother(self.line, complex(self.alpha.real, step)).posterior_variance(X).imag / step
+        roots = np.sqrt(self.line.weights) / self.alpha
+        reach = self.covariances[:, :1] * roots[:, None, None]
+        earlier = propagate(self.move, reach.mT @ reach, covariance=True)
+        own = np.zeros_like(earlier)
+        own[:, 0, 0] = roots**2
+        later = propagate(self.move[::-1].mT, own[::-1], covariance=True)[::-1]
+        anchor, gain, _, pull_gain = self._bridges(X[:, 0])
+        variance = gain @ earlier[anchor] @ gain.mT
+        more = anchor < len(self.move)
+        i = anchor[more]
+        onward = gain[more] @ self.covariances[i] @ self.move[i].mT + pull_gain[more]
+        variance[more] += onward @ later[i + 1] @ onward.mT
+        return variance[:, 0, 0]
 
     def deviations(self, X: Floats, n_draws: int, rng: np.random.Generator) -> Floats:
         """Joint draws from the posterior, less its mean."""
@@ -104,7 +141,7 @@ class LineSmoother:
         weights = np.zeros(len(grid))
         weights[np.searchsorted(grid, line.x)] = line.weights
         joint = Line(line.coefficients, grid[:, None], weights)
-        chain = LineSmoother(joint, self.alpha)
+        chain = joint.smoother(self.alpha)
         states = propagate(chain.move, normal_draws(np.concatenate([chain.start[None], chain.noise]), n_draws, rng))
         before = np.unique(t[t < grid[0]])
         mirrored = states[0] * _mirror(line.process.order)[:, None]
@@ -115,17 +152,19 @@ class LineSmoother:
         """f(t) as a gain on the state at the input before it, noise, and a gain on the pull at the input after it."""
         x, process = self.line.x, self.line.process
         anchor = np.maximum(np.searchsorted(x, t, side="right") - 1, 0)
-        move, noise = (each.astype(self.ahead.dtype) for each in process.steps(np.abs(t - x[anchor])))
+        move, noise = (each[:, :1] for each in process.steps(np.abs(t - x[anchor])))
         move[t < x[0]] *= _mirror(process.order)
-        pull_gain = np.zeros_like(move[:, :1])
-        inside = (t > x[0]) & (t < x[-1])
-        following = anchor[inside] + 1
-        onward, onward_noise = process.steps(x[following] - t[inside])
-        ahead = self.ahead[following]
-        conditioned = condition(onward, onward_noise, ahead)[0]
-        move[inside], noise[inside] = condition(move[inside], noise[inside], onward.mT @ ahead @ conditioned)
-        pull_gain[inside] = noise[inside, :1] @ conditioned.mT
-        return anchor, move[:, :1], noise[:, 0, 0], pull_gain
+        pull_gain, variance = np.zeros_like(move), noise[:, 0, 0].copy()
+        inside = (t > x[anchor]) & (t < x[-1])
+        i = anchor[inside]
+        # The information stays at the next input: carried to t, a large entry would swamp the others.
+        shared = noise[inside] @ process.steps(x[i + 1] - t[inside])[0].mT
+        ahead = self.ahead[i + 1]
+        damping = np.linalg.inv(np.eye(process.order) + self.line.noise[i] @ ahead)
+        pull_gain[inside] = shared @ damping.mT
+        move[inside] -= shared @ (ahead @ self.move[i])
+        variance[inside] -= (shared @ (ahead @ damping) @ shared.mT)[:, 0, 0]
+        return anchor, move, variance, pull_gain
 
 
 def _mirror(order: int) -> Floats:

@@ -9,9 +9,11 @@ import numpy as np
 from scipy import special
 
 from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import InputError
 from whyerr._math.penalties.symbol import Coefficients, free_orders, squared_rates
 
 _TAYLOR_TERMS = 18
+_LARGEST_LOGARITHM = 600
 
 
 class Process:
@@ -22,7 +24,10 @@ class Process:
         self.order = order = len(kappas)
         fastest = float(np.abs(kappas).sum())
         self.unit = min(span or 1.0, 1 / fastest if fastest else math.inf)
-        self.intensity = math.exp((2 * order - 1) * math.log(self.unit) - math.log(coefficients[-1]))
+        log_intensity = (2 * order - 1) * math.log(self.unit) - math.log(coefficients[-1])
+        if abs(log_intensity) > _LARGEST_LOGARITHM:
+            raise InputError("The kernel overflows or vanishes at these distances. Rescale X or the coefficients.")
+        self.intensity = math.exp(log_intensity)
         self.b = np.poly(-kappas * self.unit).real[::-1]
         drift = np.eye(order, k=1)
         drift[-1] = -self.b[:-1]
@@ -121,7 +126,8 @@ def _carried_back(move: Array, noise: Array, ahead: Array) -> Array:
 
 
 def symmetric(matrices: Array) -> Array:
-    return (matrices + matrices.mT) / 2
+    """From the upper triangle. Near interpolation only the first row, not the first column, keeps its small entries."""
+    return np.where(np.tri(matrices.shape[-1], dtype=bool), matrices.mT, matrices)
 
 
 def normal_draws(covariances: Floats, n_draws: int, rng: np.random.Generator) -> Floats:

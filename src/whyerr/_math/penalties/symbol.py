@@ -16,6 +16,7 @@ from whyerr._core.wording import count
 HIGHEST_ORDER = 64
 MOST_DIMENSIONS = 100
 _SCALE_GAP = 4.0
+_LARGEST_EXPONENT = 900
 
 Coefficients = tuple[float, ...]
 
@@ -115,7 +116,10 @@ def squared_rates(coefficients: Coefficients) -> Array:
         order = len(rest) - 1
         powers = np.arange(order + 1)
         exponent = round((math.log2(rest[0]) - math.log2(rest[-1])) / order)
-        rest = np.ldexp(rest, exponent * powers - math.frexp(rest[0])[1])
+        shifts = exponent * powers - math.frexp(rest[0])[1]
+        if abs(exponent) > _LARGEST_EXPONENT or (np.frexp(rest)[1] + shifts)[rest > 0].max() > _LARGEST_EXPONENT:
+            raise InputError("The coefficients differ too much in size to compute with. Set negligible ones to zero.")
+        rest = np.ldexp(rest, shifts)
         rate = (rest[0] / rest[-1]) ** (1 / order)
         if np.allclose(rest, rest[0] * special.comb(order, powers) / rate**powers, rtol=1e-15 * order, atol=0):
             found.append(np.full(order, math.ldexp(rate, exponent), complex))
