@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
+from numpy.polynomial.polynomial import polyvander
 from scipy import linalg
 
 from whyerr._core.arrays import Array, Floats
@@ -33,14 +34,14 @@ class Basis:
 
     def __call__(self, X: Floats) -> Floats:
         """The stable columns, which span the same functions as `monomials`."""
-        factors = legvander((X - self._centre) / self._radius, self.order)
+        factors = legvander(((np.asfortranarray(X) - self._centre) / self._radius).T, self.order).swapaxes(0, 1)
         if not self.intercept:
             # Shifting a feature would bring a constant in, so each factor keeps x itself as a divisor.
             factors[..., 1:] = factors[..., :-1] * X[..., None]
         return self._multiplied(factors)
 
     def monomials(self, X: Floats) -> Floats:
-        return self._multiplied(X[..., None] ** np.arange(self.order + 1))
+        return self._multiplied(polyvander(X.T, self.order).swapaxes(0, 1))
 
     def to_monomials(self) -> Floats:
         """The matrix that turns weights of the stable columns into weights of the monomials."""
@@ -61,11 +62,11 @@ class Basis:
                     matrix[place[term], column] = value
         return matrix
 
-    def _multiplied(self, factors: Floats) -> Floats:
+    def _multiplied(self, factors: Array) -> Floats:
         i, p, j, q = self.terms.T
-        columns, paired = factors[:, i, p], q > 0
-        columns[:, paired] *= factors[:, j[paired], q[paired]]
-        return columns
+        columns, paired = factors.T[p, i], q > 0
+        columns[paired] *= factors.T[q[paired], j[paired]]
+        return columns.T
 
 
 class Solution(NamedTuple):
@@ -118,11 +119,21 @@ def descend(
     return path, False
 
 
+def sums_of_squares(columns: Floats, y: Floats, weights: Floats) -> Floats:
+    """|columns · w − y|² for each w on the last axis. The rows enter only through their triangular factor."""
+    triangle = _triangle(np.column_stack([columns, y]))
+    return np.sum((weights @ triangle[:, :-1].T - triangle[:, -1]) ** 2, axis=-1)
+
+
+def _triangle(table: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(table, mode="r"))
+
+
 def nested_least_squares(basis: Basis, X: Floats, y: Floats, sizes: Array) -> Floats:
     """The weights fitted to the first n rows, for each of the rising `sizes`, by updating one QR factor."""
     table, to_monomials = np.column_stack([basis(X), y]), basis.to_monomials()
     width, triangle, done, weights = len(basis.terms), table[:0], 0, []
     for size in sizes:
-        triangle, done = np.linalg.qr(np.vstack([triangle, table[done:size]]), mode="r"), size
+        triangle, done = _triangle(np.vstack([triangle, table[done:size]])), size
         weights.append(least_squares(triangle[:width, :width], triangle[:width, width], to_monomials).weights)
     return np.array(weights)

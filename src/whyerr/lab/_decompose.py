@@ -11,7 +11,7 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.files import StrPath
 from whyerr._core.losses import BregmanLoss, Loss
-from whyerr._core.wording import percent
+from whyerr._core.wording import number
 from whyerr._engine import Schedule
 from whyerr._math.decomposition import Margins, RowTerms, is_corrected, margins_of, refit_margins, row_terms, widened
 from whyerr._math.intervals import clamped, mean_estimate
@@ -21,7 +21,8 @@ from whyerr.lab._refits import fresh_keys, refit, with_choice
 from whyerr.lab._truth import N_TEST, Truth
 
 FEW_FITS = 20
-DOMINANT_SHARE = 0.25
+# A mean excess risk of this many medians signals a heavy tail.
+LOPSIDED = 2
 
 
 class Parts(NamedTuple):
@@ -90,6 +91,8 @@ def split(truth: Truth, predictions: Array, confidence: float) -> Parts:
     for name, reach in margins.items():
         signed = name == "variance" and not is_corrected(truth.loss)
         totals[name] = clamped(widened(totals[name], reach), -np.inf if signed else 0)
+    # No true bias is negative, so an estimate below zero must not rule zero out.
+    totals["bias"] = replace(totals["bias"], high=max(totals["bias"].high, 0))
     if "noise" in totals:
         totals["error"] = clamped(totals["error"], totals["noise"].low)
     return Parts(terms, totals, margins, risks)
@@ -116,10 +119,10 @@ def notes_on(truth: Truth, predictions: Array, parts: Parts, choose: str | None)
     if n_fits < FEW_FITS:
         yield f"With only {n_fits} fits the intervals are rough. Use at least {FEW_FITS}."
     excess = parts.risks - (parts.totals["noise"].value if "noise" in parts.totals else 0)
-    if n_fits >= FEW_FITS and excess.min() >= 0 and excess.max() > DOMINANT_SHARE * excess.sum() > 1e-20:
+    if truth.loss.name != "zero_one" and excess.min() >= 0 and excess.mean() > max(LOPSIDED * np.median(excess), 1e-20):
         yield (
-            f"One fit supplies {percent(excess.max() / excess.sum())} of the excess risk, so rare samples rule the "
-            "mean: it may be far larger than its interval says, or infinite."
+            f"The typical fit's excess risk is only {number(np.median(excess))}, so rare samples rule the mean: it may "
+            "be far larger than its interval says, or infinite."
         )
     if truth.best is None:
         yield f"The best prediction under the {loss.name} loss is unknown here, so the bias includes the noise."

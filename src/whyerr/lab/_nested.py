@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from whyerr._core.arguments import finite_numbers, finite_vector
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
-from whyerr._math.polynomials import nested_least_squares
+from whyerr._math.polynomials import nested_least_squares, sums_of_squares
 from whyerr._models.polynomial import Polynomial, basis_of
 from whyerr.lab._truth import N_TEST, Truth
 
@@ -25,7 +25,7 @@ def nested_errors(model: Polynomial, X: ArrayLike, y: ArrayLike, *, sizes: Array
     if np.any(counts % 1) or counts.min() < 1 or counts.max() > len(y):
         raise InputError(f"sizes must be whole numbers from 1 to the {len(y):,} rows of X.")
     if isinstance(test, tuple | list) and len(test) == 2:
-        X_test, y_test = _rows(*test, "the test ")
+        X_test, y_test = _rows(test[0], test[1], "the test ")
         shares, noise = np.full(len(y_test), 1 / len(y_test)), 0.0
     else:
         truth = Truth(test, "squared", N_TEST, 0)
@@ -35,9 +35,8 @@ def nested_errors(model: Polynomial, X: ArrayLike, y: ArrayLike, *, sizes: Array
     rising, places = np.unique(counts.astype(int), return_inverse=True)
     basis = basis_of(model, X[: rising[-1]])
     weights = nested_least_squares(basis, X[: rising[-1]], y[: rising[-1]], rising)
-    # The test rows matter only through their triangular factor, however many they are.
-    triangle = np.linalg.qr(np.column_stack([basis(X_test), y_test]) * np.sqrt(shares)[:, None], mode="r")
-    return noise + np.sum((weights @ triangle[:, :-1].T - triangle[:, -1]) ** 2, axis=1)[places]
+    roots = np.sqrt(shares)
+    return noise + sums_of_squares(basis(X_test) * roots[:, None], y_test * roots, weights)[places]
 
 
 def _rows(X: ArrayLike, y: ArrayLike, whose: str) -> tuple[Floats, Floats]:

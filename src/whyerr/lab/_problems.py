@@ -78,12 +78,16 @@ class Wine(_BuiltIn):
         while kept < n:
             size = min(int(1.05 * (n - kept) * (drawn + 1) / (kept + 1)) + 16, 2_000_000)
             X = self.means + rng.standard_normal((size, 2)) @ root.T
-            batches.append(X[((X >= WINE_RANGE[0]) & (X <= WINE_RANGE[1])).all(axis=1)])
+            batches.append(X[_in_range(X)])
             kept, drawn = kept + len(batches[-1]), drawn + size
         return np.vstack(batches)[:n]
 
     def _best(self, X: Floats) -> Floats:
         return 1 + WINE_SCALE * (np.column_stack([X, X**2, X[:, 0] * X[:, 1]]) @ self.weights + WINE_OFFSET)
+
+
+def _in_range(X: Floats) -> Array:
+    return (np.clip(X, *WINE_RANGE) == X).all(axis=1)
 
 
 def wine(
@@ -110,7 +114,7 @@ def wine(
     problem = Wine(tuple(means.tolist()), rows, tuple(weights.tolist()), real_number(noise, "noise", 0))
     # A cubature can miss a thin ridge of density, so plain draws decide whether sampling will ever finish.
     draws = np.random.default_rng(0).multivariate_normal(means, matrix, 20_000)
-    if np.mean(((draws >= WINE_RANGE[0]) & (draws <= WINE_RANGE[1])).all(axis=1)) < LEAST_ACCEPTANCE:
+    if _in_range(draws).mean() < LEAST_ACCEPTANCE:
         raise InputError(
             "Fewer than 1 draw in 1,000 lies inside [1, 10]². Move the means in, or narrow the covariance."
         )

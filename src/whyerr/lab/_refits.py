@@ -1,6 +1,6 @@
 """Fits on fresh samples of a problem, through the engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -54,11 +54,15 @@ def refit(
     schedule: Schedule,
     *,
     stages: tuple[str, Sequence[Any]] | None = None,
+    extract: Callable[[Any, Any], Any] | None = None,
     with_training: bool = False,
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """Each model's predictions at the truth's points, stacked over the same samples, and the engine's notes."""
     source = FreshSamples(truth.problem, truth.seed, truth.X, truth.classes is not None, with_training)
-    jobs = {name: Job(model, source, truth.loss.output, truth.classes, stages=stages) for name, model in models.items()}
+    jobs = {
+        name: Job(model, source, truth.loss.output, truth.classes, stages=stages, extract=extract)
+        for name, model in models.items()
+    }
     with Engine(jobs, seed=truth.seed, schedule=schedule) as engine:
         fits = engine.run(Task(name, key) for name in jobs for key in keys)
         return {name: np.stack([fits[Task(name, key)].predictions for key in keys]) for name in jobs}, engine.notes

@@ -1,0 +1,80 @@
+"""How far a mean over rows can stray: for many hypotheses at once, and for one skewed loss."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from whyerr import bounds, cumulants
+from whyerr._render.palette import COLOURS
+from whyerr.lab._figures.style import INK, Table, log_x, panels, title
+from whyerr.lab._problems import xor
+from whyerr.lab._truth import TRAIN, draw
+
+ROWS = 200
+SAMPLES = 400
+DELTA = 0.05
+# The j-th cumulant of an exponential draw is (j − 1)!.
+EXPONENTIAL = (1, 1, 2, 6)
+
+
+def uniform_bound(figure: Any, seed: int) -> Table:
+    table, (ax,), problem = Table(), panels(figure, "A"), xor()
+    rng, counts = np.random.default_rng(seed), 2 ** np.arange(13)
+    # Each similar rule is XOR about another centre, and differs from the best rule on an area that is known exactly.
+    centres = rng.uniform(-0.25, 0.25, (counts[-1], 2))
+    u, v = np.abs(centres.T) / 2
+    risks = problem.bayes_risk + (1 - 2 * problem.bayes_risk) * (u + v - 2 * u * v)
+    similar = np.empty((SAMPLES, counts[-1]))
+    for number in range(SAMPLES):
+        X, y = draw(problem, ROWS, seed, TRAIN, number)
+        similar[number] = np.mean((X[:, :1] > centres[:, 0]) ^ (X[:, 1:] > centres[:, 1]) ^ (y[:, None] > 0), 0) - risks
+    unrelated = rng.binomial(ROWS, 0.5, similar.shape) / ROWS - 0.5
+    limits = [bounds.uniform_gap(ROWS, count, DELTA) for count in counts.tolist()]
+    table.line(ax, "Hoeffding with the union bound", counts, limits, COLOURS["target"])
+    for label, gaps, style in (
+        ("real gap: unrelated random guessers", unrelated, {"linestyle": ":", "mfc": "white"}),
+        ("real gap: similar rules on XOR", similar, {}),
+    ):
+        worst = np.maximum.accumulate(np.abs(gaps), axis=1)[:, counts - 1]
+        table.line(ax, label, counts, np.quantile(worst, 1 - DELTA, axis=0), INK, marker="o", **style)
+    log_x(ax, counts[::2].tolist())
+    ax.set(xlabel="hypotheses", ylabel="largest |training loss − risk|", ylim=(0, 0.19))
+    ax.legend(loc="lower right")
+    title(ax, f"The gap that {1 - DELTA:.0%} of samples of {ROWS} rows stay under")
+    return table
+
+
+def mean_to_gaussian(figure: Any, seed: int) -> Table:
+    table, (*shapes, ax) = Table(), panels(figure, "ABC;DDD", height_ratios=(4, 5))
+    expansions = (
+        ("Gaussian", COLOURS["noise"], "--"),
+        ("Edgeworth, with skewness", COLOURS["estimation"], "-"),
+        ("Edgeworth, with kurtosis too", COLOURS["approximation"], "-"),
+    )
+    z = np.linspace(-4, 4, 161)
+    for shape, n in zip(shapes, (3, 10, 100), strict=True):
+        exact = np.sqrt(n) * stats.gamma.pdf(n + np.sqrt(n) * z, n)
+        table.add(shape.get_label(), "exact", z, exact)
+        shape.fill_between(z, exact, color="#E4E4E4", label="exact")
+        for order, (label, colour, style) in enumerate(expansions):
+            density = cumulants.edgeworth_pdf(z, EXPONENTIAL, n, order)
+            table.line(shape, label, z, density, colour, linestyle=style, linewidth=1.3)
+        shape.set(xlabel="standardised mean", ylim=(-0.04, 0.52))
+        title(shape, f"{n} exponential draws")
+    shapes[0].set_ylabel("density")
+    figure.legend(*shapes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    sizes, z = [3, 10, 30, 100, 300, 1000], np.linspace(-6, 6, 2401)
+    for order, ((label, colour, style), rate) in enumerate(zip(expansions, ("-1/2", "-1", "-3/2"), strict=True)):
+        errors = [
+            np.abs(
+                cumulants.edgeworth_cdf(z, EXPONENTIAL, n, order) - special.gammainc(n, np.maximum(n + n**0.5 * z, 0))
+            ).max()
+            for n in sizes
+        ]
+        table.line(ax, label, sizes, errors, colour, linestyle=style, marker="o")
+        ax.annotate(f"$n^{{{rate}}}$", (sizes[-1], errors[-1]), (8, -3), textcoords="offset points")
+    log_x(ax, sizes)
+    ax.set(yscale="log", xlabel="draws in the mean, $n$", ylabel="largest error in probability", xlim=(2.5, 1600))
+    title(ax, "Each further cumulant speeds the approach")
+    return table
