@@ -31,17 +31,17 @@ def _frame(figure: Any, orders: range, heading: str) -> tuple[Table, Any]:
     return Table(), ax
 
 
-def _finish(table: Table, ax: Any, orders: range, train: Floats, legend: str) -> Table:
+def _finish(table: Table, ax: Any, orders: range, train: Floats) -> Table:
     table.line(ax, f"training loss on {WINE_ROWS} rows", orders, train, COLOURS["train_error"], marker="o")
     table.level(ax, "Bayes risk", wine().bayes_risk, COLOURS["noise"], linestyle="--")
-    ax.legend(loc=legend)
+    ax.legend()
     return table
 
 
 def training_loss(figure: Any, seed: int) -> Table:
     orders = range(1, 10)
     table, ax = _frame(figure, orders, "A larger class always fits its own sample better")
-    return _finish(table, ax, orders, _errors(orders, True, seed)[0], "lower left")
+    return _finish(table, ax, orders, _errors(orders, True, seed)[0])
 
 
 def overfitting(figure: Any, seed: int) -> Table:
@@ -51,7 +51,7 @@ def overfitting(figure: Any, seed: int) -> Table:
     table.line(ax, "true risk", orders, risk, INK, marker="o")
     table.line(ax, f"test error on {N_TEST:,} rows", orders, test, INK, marker="o", linestyle=":", mfc="white")
     ax.set_yscale("log")
-    return _finish(table, ax, orders, train, "upper left")
+    return _finish(table, ax, orders, train)
 
 
 def restricted_class(figure: Any, seed: int) -> Table:
@@ -60,4 +60,4 @@ def restricted_class(figure: Any, seed: int) -> Table:
     train, _, risk = _errors(orders, False, seed)
     table.line(ax, "true risk", orders, risk, INK, marker="o")
     ax.margins(y=0.45)
-    return _finish(table, ax, orders, train, "lower left")
+    return _finish(table, ax, orders, train)
