@@ -21,7 +21,7 @@ from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.encoding import encode_table
 from whyerr._models.settings import with_settings
 from whyerr._tables.read import Table, read
-from whyerr._tables.reading import Reading, find_column, listed, rows_named
+from whyerr._tables.reading import Reading, find_column, folded, listed, rows_named
 
 _ROLES = {"group": "groups", "time": "time", "weight": "sample_weight"}
 _KEYWORDS = {
@@ -48,12 +48,15 @@ class Problem:
 
 
 @contextmanager
-def load_problem(options: Options) -> Iterator[Problem]:
-    """Check the output paths, read the table, build the model and connect. Run the analysis inside the block."""
+def load_problem(options: Options, *, keep: str | None = None) -> Iterator[Problem]:
+    """Check the output paths, read the table, build the model and connect. Run the analysis inside the block.
+
+    The column `keep` stays in `frame` even if it is dropped from the features.
+    """
     spec = options["model"]
     check_outputs(options, options["file"], *(() if spec in RECIPES else (spec, spec.rpartition(":")[0] or spec)))
     with stdout_reserved(), ExitStack() as stack:
-        problem = _build(options)
+        problem = _build(options, keep)
         if options.get("scheduler"):
             problem.keywords["client"] = stack.enter_context(connect(options["scheduler"]))
         try:
@@ -62,12 +65,13 @@ def load_problem(options: Options) -> Iterator[Problem]:
             raise _explained(error, problem, options) from error
 
 
-def _build(options: Options) -> Problem:
+def _build(options: Options, keep: str | None) -> Problem:
     spec, settings = options["model"], options.get("settings", {})
     if seeds := {"random_state", "random_seed", "seed"}.intersection(settings):
         raise InputError(f"Every fit gets a seed of its own, so {seeds.pop()} cannot be set. Use --seed.")
-    model = None if spec in RECIPES else with_settings(_own_model(spec, keep_factory=not settings), settings)
-    table = _read(options)
+    model = None if spec in RECIPES else with_settings(own_model(spec, keep_factory=not settings), settings)
+    spared = [name for name in options.get("drop", ()) if keep is not None and folded(name) == folded(keep)]
+    table = _read(options, spared)
     notes = list(table.notes)
 
     def note(*sentences: str) -> None:
@@ -87,7 +91,7 @@ def _build(options: Options) -> Problem:
         _check_role(role, frame[name], rows)
     classify, reason = infer_task(frame[target], options.get("task"), options["loss"], model)
     note(reason)
-    X = _features(frame, named, model, note)
+    X = _features(frame.drop(columns=[find_column(name, frame.columns) for name in spared]), named, model, note)
     described = " ".join([spec, *(f"{name}={value!r}" for name, value in settings.items())])
     provenance = {"model": described, "target": target, "n_rows": len(X), "n_columns": X.shape[1]}
     keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
@@ -111,17 +115,18 @@ def _build(options: Options) -> Problem:
     )
 
 
-def _own_model(spec: str, *, keep_factory: bool) -> Any:
+def own_model(spec: str, *, keep_factory: bool) -> Any:
     if not os.path.exists(spec) and not any(mark in spec for mark in ":./\\"):
         raise unknown_name("model", spec, RECIPES)
     return load_model(spec, keep_factory=keep_factory)
 
 
-def _read(options: Options) -> Table:
+def _read(options: Options, spared: list[str]) -> Table:
     reading = Reading(**{each.name: options[each.name] for each in dataclasses.fields(Reading) if each.name in options})
     for role in ("target", *_ROLES):
         if options.get(role) and options[role] in reading.drop:
             raise InputError(f"{options[role]!r} is both --{role} and --drop. Remove the --drop.")
+    reading.drop = [name for name in reading.drop if name not in spared]
     try:
         return read(options["file"], reading)
     finally:

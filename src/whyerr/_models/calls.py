@@ -1,0 +1,60 @@
+"""A model and the code that builds it, from one description, so that the two cannot disagree."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+
+class Given:
+    """An object that the reader of the code already has, such as `model[:-1]`. Without `source`, they do not."""
+
+    def __init__(self, thing: Any, source: str | None) -> None:
+        self.thing, self.source = thing, source
+
+
+class Call:
+    """A call of a public scikit-learn class or function. Its arguments are literals, tuples, calls or `Given`s."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
+        self.function, self.arguments, self.keywords = function, arguments, keywords
+
+
+def build(part: Any) -> Any:
+    if isinstance(part, Call):
+        return part.function(*map(build, part.arguments), **{name: build(each) for name, each in part.keywords.items()})
+    if isinstance(part, Given):
+        return copy.deepcopy(part.thing)
+    return tuple(map(build, part)) if isinstance(part, tuple) else copy.copy(part)
+
+
+def code(part: Call | Given) -> str | None:
+    """One line, with its imports, that leaves the new model in `model`. None if it needs what the reader lacks."""
+    inside = list(_parts(part))
+    if any(isinstance(each, Given) and each.source is None for each in inside):
+        return None
+    functions = [each.function if isinstance(each, Call) else each for each in inside]
+    modules = sorted({_module(function) for function in functions if callable(function)})
+    imports = f"from sklearn import {', '.join(modules)}; " if modules else ""
+    return f"{imports}model = {_source(part)}"
+
+
+def _parts(part: Any) -> Iterator[Any]:
+    yield part
+    inside = (*part.arguments, *part.keywords.values()) if isinstance(part, Call) else part
+    for each in inside if isinstance(inside, tuple) else ():
+        yield from _parts(each)
+
+
+def _module(function: Any) -> str:
+    return function.__module__.split(".")[1]
+
+
+def _source(part: Any) -> str:
+    if isinstance(part, Call):
+        keywords = (f"{name}={_source(each)}" for name, each in part.keywords.items())
+        return f"{_source(part.function)}({', '.join([*map(_source, part.arguments), *keywords])})"
+    if isinstance(part, Given):
+        return str(part.source)
+    if isinstance(part, tuple):
+        return f"({', '.join(map(_source, part))}{',' * (len(part) == 1)})"
+    return f"{_module(part)}.{part.__name__}" if callable(part) else repr(part)

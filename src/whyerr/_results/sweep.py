@@ -1,0 +1,58 @@
+"""The answer to "how does one setting trade bias for variance?"."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from whyerr._core.estimate import Estimate
+from whyerr._results.base import Result
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Sweep(Result):
+    """The error at each value of `param`, for models trained on `n_rows` rows: a size that was measured.
+
+    For each value, noise + bias + variance = error. The parts are None under a scorer that has no such split. `gap` is
+    each value's paired excess over the best. `simplest` is the stiffest value that is not measurably worse than the
+    best, and `threshold` the stiffest at which the training error reaches zero. After `load`, a value that JSON cannot
+    hold is its `repr`.
+    """
+
+    kind: ClassVar[str] = "sweep"
+
+    param: str
+    values: tuple[Any, ...]
+    loss: str
+    confidence: float
+    n_rows: int
+    n_fits: int
+    error: tuple[Estimate, ...]
+    noise: Estimate | None
+    bias: tuple[Estimate, ...] | None
+    variance: tuple[Estimate, ...] | None
+    train_error: tuple[Estimate, ...]
+    gap: tuple[Estimate, ...]
+    best_index: int
+    best: Any
+    simplest_index: int
+    simplest: Any
+    threshold_index: int | None
+    threshold: Any
+    shape: Literal["u", "falling", "rising", "flat", "double_descent"]
+    plan_covered: float = 1.0
+
+    def __post_init__(self) -> None:
+        columns = [
+            each for each in (self.error, self.bias, self.variance, self.train_error, self.gap) if each is not None
+        ]
+        if len(self.values) < 2 or any(len(column) != len(self.values) for column in columns):
+            raise ValueError("the figures do not match the values")
+        if len({part is None for part in (self.noise, self.bias, self.variance)}) > 1:
+            raise ValueError("some parts of the error are missing")
+        if not all(
+            0 <= i < len(self.values) for i in (self.best_index, self.simplest_index, self.threshold_index or 0)
+        ):
+            raise ValueError("a chosen value is not among those swept")
+        estimates = [each for column in (*columns, [self.noise]) for each in column if each is not None]
+        if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates):
+            raise ValueError("an estimate is not a number inside its interval")
