@@ -47,12 +47,16 @@ class Segment:
 
 @dataclass(frozen=True)
 class Contradiction:
-    """A row's label, what the reference models expected instead, and how firmly, in words."""
+    """A row's label, what the reference models expected instead, and how firmly, in words.
+
+    `row` is a position in X, from 0. The command line also gives `file_row`, the row's number in the file.
+    """
 
     row: int
     label: str
     expected: str
     firmness: str
+    file_row: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -36,11 +36,7 @@ def summarise(result: Diagnosis) -> Summary:
         )
         blocks.append(Bars(f"Where the error comes from, with {result.confidence * 100:g}% intervals", tuple(bars)))
     blocks += [_forecast(result), Sentences("What to do", result.advice, "next_step"), *_segments(result)]
-    if result.contradictions and result.verdict == "noise":
-        shown = result.contradictions[:SUSPECTS_SHOWN]
-        rows = tuple((f"{each.row:,}", each.label, each.expected, each.firmness) for each in shown)
-        title = f"Suspect labels: the first {len(shown)} of {len(result.contradictions):,}, with rows counted from 0"
-        blocks.append(Table(title, ("row", "label", "expected", ""), rows))
+    blocks += _suspects(result)
     target = f" of {result.run.target}" if result.run and result.run.target else ""
     title = f"Diagnosis{target}: {count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}"
     return Summary(title, result.headline, tuple(blocks))
@@ -87,3 +83,12 @@ def _segments(result: Diagnosis) -> list[Block]:
         for each in result.segments
     )
     return [Table("Where the error lives", ("segment", "rows", "error", *labels.values(), "stands out"), rows)]
+
+
+def _suspects(result: Diagnosis) -> list[Block]:
+    if not result.contradictions or result.verdict != "noise":
+        return []
+    shown = result.contradictions[:SUSPECTS_SHOWN]
+    rows = tuple((str(each.file_row or each.row), each.label, each.expected, each.firmness) for each in shown)
+    header = ("row of the file" if shown[0].file_row else "row, from 0", "label", "expected", "")
+    return [Table(f"Suspect labels: {len(shown)} of {len(result.contradictions):,}", header, rows)]
