@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-TEST_ROWS = 5000
+TEST_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -129,19 +129,20 @@ def refit(problem, learner, n, X_test, rng, times):
     return np.array([clone(learner).fit(*problem.sample(n, rng)).predict(X_test) for _ in range(times)])
 
 
-def true_parts(problem, learner, n, refits=None):
+def true_parts(problem, learner, n, refits=None, test_rows=TEST_ROWS):
     """The parts at n rows and the error at 4n, from refits on fresh samples. Shares no code with whyerr."""
     rng = np.random.default_rng(n)
-    X = problem.features(rng, TEST_ROWS)
+    X = problem.features(rng, test_rows)
     best = problem.truth(X)
-    now = refit(problem, learner, n, X, rng, refits or (24 if problem.scatter else 61))
-    later = refit(problem, learner, 4 * n, X, rng, 6)
+    times, times_later = refits or (24 if problem.scatter else 61, 6)
+    now = refit(problem, learner, n, X, rng, times)
+    later = refit(problem, learner, 4 * n, X, rng, times_later)
     if problem.scatter:
         noise = np.mean(problem.scatter(X) ** 2)
         error, error_later = (noise + np.mean((fits - best) ** 2) for fits in (now, later))
         variance = now.var(0, ddof=1).mean()
     else:
-        rows = np.arange(TEST_ROWS)
+        rows = np.arange(test_rows)
         noise = 1 - best.max(1).mean()
         vote = np.stack([(now == label).sum(0) for label in range(best.shape[1])]).argmax(0)
         error, error_later, of_vote = (1 - best[rows, fits].mean() for fits in (now, later, vote))

@@ -9,6 +9,7 @@ from whyerr._core.wording import number, percent, span
 from whyerr._results.diagnosis import Diagnosis
 
 WORTH_MORE_ROWS = 0.03
+CLEARLY_BEATEN = 0.95
 FURTHEST_TRUSTED = 100  # times the table
 
 Status = Literal["met", "within_reach", "out_of_reach", "below_noise"]
@@ -85,6 +86,8 @@ def _finding(found: Diagnosis, obstacle: Obstacle | None, unit: str, known_noise
             _more_rows(found, unit),
         ]
     claim = "the model is near the floor you gave" if known_noise else "no model tried does better with these features"
+    if not known_noise and found.shares["noise"].high < CLEARLY_BEATEN:
+        claim = f"no model tried does better by more than about {percent(1 - found.shares['noise'].value)}"
     return f"Most of the error is noise ({share}): {claim}.", [
         f"Look for new features or cleaner labels. Neither more {unit} nor another model is likely to help much.",
         *(["Check the labels of the suspect rows first."] if found.suspects else []),

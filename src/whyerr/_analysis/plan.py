@@ -17,6 +17,7 @@ from whyerr._math.time_ladder import TimeLadder
 
 FEWEST_ROWS = 20
 FEWEST_GROUPS = 6
+FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
 
 # For tables of up to 5,000 rows, up to 20,000, and more. A large table's few folds already test enough rows.
 _SIZES = (5_000, 20_000)
@@ -63,6 +64,15 @@ def plan_ladders(
             "independent units. Give more of them."
         )
     size = int(np.searchsorted(_SIZES, usable.sum()))
+    budget = _BUDGETS[effort][size]
+    if (
+        effort == "standard"
+        and data.time is None
+        and usable.sum() <= 2000
+        and groups is not None
+        and n_groups <= FEW_GROUPS
+    ):
+        budget = _BUDGETS["thorough"][size]
     labels = None if data.classes is None else data.y
 
     def build(budget: Budget) -> Ladder:
@@ -70,7 +80,7 @@ def plan_ladders(
             return ShuffledLadder(usable, budget, seed, labels=labels, groups=groups)
         return TimeLadder(usable, budget, seed, time=data.time, gap=_gap(gap, data), labels=labels, groups=groups)
 
-    return build(_BUDGETS[effort][size]), build(_REFERENCE_BUDGETS[effort][size])
+    return build(budget), build(_REFERENCE_BUDGETS[effort][size])
 
 
 def _gap(gap: Any, data: Dataset) -> float:

@@ -38,7 +38,7 @@ class Assessment:
 
     def error(self, confidence: float) -> Estimate:
         measured = self.evidence.rows.mean(self.rungs[0].losses)[0]
-        return around(measured if self.flawless else np.median(self.posterior.error), self.posterior.error, confidence)
+        return around(measured if self.flawless else self.posterior.best_error, self.posterior.error, confidence)
 
     def shares(self, confidence: float) -> dict[str, Estimate]:
         """The values are the medians of noise and variance, with bias as the rest, so that they add up to one."""

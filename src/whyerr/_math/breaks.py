@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
-from whyerr._math.readings import Rows, Rung
+from whyerr._math.readings import Distance, Rows, Rung
 
 INTERPOLATES_BELOW = 1e-4  # training error over held-out error
 VARIANCE_FALLS_TO = 0.75
@@ -44,9 +45,14 @@ def find_break(rungs: list[Rung], train_errors: list[float], rows: Rows, *, valu
         if rise:
             # The peak is near the larger of the two, so that one cannot be trusted either unless it is the half.
             return Break(max(i - 1, 2), "peak", 0.1 if i == 2 else 0.0)
-        if larger.apart and rung.apart and rung.apart.value < VARIANCE_FALLS_TO * larger.apart.value:
+        if larger.apart and rung.apart and _measurably_closer(rung.apart, larger.apart):
             return Break(i, "constant" if rung.constant else "peak")
     return None
+
+
+def _measurably_closer(smaller: Distance, larger: Distance) -> bool:
+    doubt = np.sqrt(sum(each.fold_variance / each.n_folds for each in (smaller, larger)))
+    return bool(smaller.value < min(VARIANCE_FALLS_TO, np.exp(-STANDARD_ERRORS * doubt)) * larger.value)
 
 
 def _rise(larger: Rung, smaller: Rung, rows: Rows) -> float:
@@ -56,7 +62,9 @@ def _rise(larger: Rung, smaller: Rung, rows: Rows) -> float:
     if not error > 0:
         return 0.0
     # Near a peak the errors are so heavy-tailed that no standard error is passed, so a doubling counts by itself.
-    measurable = difference > STANDARD_ERRORS * np.linalg.norm(pulls) or (difference > error and _spread_out(pulls))
+    doubt = np.sqrt(pulls @ pulls + sum(each.luck / each.n_models for each in (larger, smaller)))
+    critical = stdtrit(rows.freedom(larger.losses - smaller.losses), ndtr(STANDARD_ERRORS))
+    measurable = difference > critical * doubt or (difference > error and _spread_out(pulls))
     return float(min(np.log1p(difference / error), 2)) if measurable and difference > MATERIAL_RISE * error else 0.0
 
 

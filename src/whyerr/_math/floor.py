@@ -9,8 +9,10 @@ from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.losses import BregmanLoss, Loss
 from whyerr._math.blend import Blend, Link, fit_blend
 from whyerr._math.geometry import Geometry, Unknown
-from whyerr._math.ladder import Key
-from whyerr._math.readings import Held, Rows, distance, mean_losses
+from whyerr._math.ladder import Key, renumber
+from whyerr._math.readings import Held, Rows, distance, mean_losses, row_means
+
+CROSS_FITS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,20 +20,22 @@ class Floor:
     """Per-row arrays are NaN where no reference was tested.
 
     `belief` is the blend's value or class probabilities. `excess` is about how far its loss lies above the noise, and
-    `moves` is how far its prediction moved when its rows were last doubled.
+    `moves` is how far its prediction moved when its rows were last doubled. `optimism` is the loss that fitting its
+    weights to these very rows hides.
     """
 
     losses: Floats
     belief: Floats
     excess: float
     moves: Floats
+    optimism: float
 
     def only(self, chosen: Array) -> "Floor":
         """For some of the rows, with the excess in proportion to how far the blend moved on them."""
         measured = ~np.isnan(self.moves)
         here, everywhere = self.moves[measured & chosen], self.moves[measured]
         ratio = (here.sum() + 5 * everywhere.mean()) / (len(here) + 5) / everywhere.mean() if everywhere.any() else 1
-        return Floor(self.losses[chosen], self.belief[chosen], self.excess * ratio, self.moves[chosen])
+        return Floor(self.losses[chosen], self.belief[chosen], self.excess * ratio, self.moves[chosen], self.optimism)
 
 
 def read_floor(members: Mapping[Key, Held], boosted: Array, rows: Rows, geometry: Geometry) -> Floor:
@@ -42,25 +46,27 @@ def read_floor(members: Mapping[Key, Held], boosted: Array, rows: Rows, geometry
     loss, pools = geometry.loss, [key for key in sorted(members) if key[1] == 0]
     at = np.concatenate([members[key].at for key in pools])
     stacked = np.concatenate([members[key].predictions for key in pools], axis=1)
-    fold = np.repeat(np.arange(len(pools)), [len(members[key].at) for key in pools])
 
     def blend_on(chosen: Array) -> Blend:
         by_loss = None if loss.name == "squared" else loss
         return fit_blend(stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]], _link(loss), by_loss)
 
-    blend = blend_on(fold >= 0)
+    part = renumber(rows.clusters[at]) % CROSS_FITS
+    blend = blend_on(part >= 0)
     held = {key: Held(own.at, decide(blend(own.predictions), loss)) for key, own in members.items()}
-    # Weights fitted on the same rows flatter the blend by as much as weights from other folds handicap it.
-    crossed = [
-        Held(members[key].at, decide(blend_on(fold != i)(members[key].predictions), loss))
-        for i, key in enumerate(pools if len(pools) > 1 else [])
-    ]
-    losses = mean_losses([held[key] for key in pools] + crossed, rows, geometry)[0]
+    flattered = crossed = loss(rows.y[at], decide(blend(stacked), loss))
+    if part.max() > 0:
+        crossed = np.zeros(len(at))
+        for own in (part == i for i in range(part.max() + 1)):
+            crossed[own] = loss(rows.y[at[own]], decide(blend_on(~own)(stacked[:, own]), loss))
+    # Weights fitted on the same rows flatter the blend by as much as weights from other rows handicap it.
+    losses = row_means([at], [(flattered + crossed) / 2], len(rows.y))
+    optimism = max(float(np.average(crossed - flattered, weights=rows.weights[at])), 0) / 2
     halves = [key for key in held if key[1] == 1]
     nested = distance([[(held[key[0], 0, 0], held[key]) for key in halves]], rows, geometry)
     belief = _by_row(at, blend(stacked), len(rows.y))
     if nested is None:
-        return Floor(losses, belief, 0.0, np.full(len(losses), np.nan))
+        return Floor(losses, belief, 0.0, np.full(len(losses), np.nan), optimism)
     if isinstance(geometry, Unknown):
         step = max(rows.mean(mean_losses([held[key] for key in halves], rows, geometry)[0] - losses)[0], 0) / 2
     elif geometry.power == 2:
@@ -69,7 +75,7 @@ def read_floor(members: Mapping[Key, Held], boosted: Array, rows: Rows, geometry
     else:
         step = nested.value
     roughness = blend.weights[boosted].sum() / (blend.weights.sum() or 1)
-    return Floor(losses, belief, _excess(float(step), rows.mean(losses)[0], float(roughness)), nested.by_row)
+    return Floor(losses, belief, _excess(float(step), rows.mean(losses)[0], float(roughness)), nested.by_row, optimism)
 
 
 def _excess(step: float, loss: float, roughness: float) -> float:

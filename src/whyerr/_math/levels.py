@@ -1,4 +1,4 @@
-"""The sampling distribution of the measured errors: the pool's own, and the others' as ratios to it."""
+"""The sampling distribution of one measured error."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,9 @@ from scipy.special import betaincinv, ndtr
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._math.intervals import mean_quantiles
-from whyerr._math.readings import Rows, Rung
+from whyerr._math.readings import Rows
 
-POOL_LUCK = 0.15  # pools share most of their rows, so this much of one half-sized model's luck stays in their mean
 LEAST_FREEDOM = 8  # below this the skewness, which the interval already allows for, would be counted twice
-LEAST_RATIO = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,39 +56,3 @@ class Level:
         tail = (1 - confidence) / 2
         low, high = self.unit * self.quantiles(np.array([tail, 1 - tail]), extra_variance)
         return Estimate(self.mean, min(low, self.mean), max(high, self.mean))
-
-
-@dataclass(frozen=True, eq=False)
-class Ratios:
-    """The logarithms of (the pool's error in its own units, the floor's over it, each lower rung's over it)."""
-
-    mean: Floats
-    covariance: Floats
-
-    def given(self, residual: float, pulls: Floats, all_pulls: Floats, prior_variance: float) -> "Ratios":
-        """Updated by the belief that a measured `residual` is truly near zero: a soft control variate."""
-        shared = all_pulls @ pulls
-        gain = shared / (pulls @ pulls + prior_variance)
-        return Ratios(self.mean - gain * residual, self.covariance - np.outer(gain, shared))
-
-
-def log_ratios(pool: Level, rungs: list[Rung], floor_losses: Floats | None, rows: Rows) -> tuple[Ratios, Floats]:
-    """With the clusters' pulls on each. Every ratio is taken on the rows that test both of its models."""
-    others = [rungs[0].losses if floor_losses is None else floor_losses, *(rung.losses for rung in rungs[1:])]
-    means, pulls, own = [0.0], [pool.pulls / pool.unit], [0.0]
-    for losses in others:
-        missing = np.isnan(losses + rungs[0].losses)
-        if missing.all():
-            means, pulls, own = [*means, 0.0], [*pulls, 0 * pool.pulls], [*own, 1.0]
-            continue
-        top, bottom = (Level.of(np.where(missing, np.nan, v), rows, rate=pool.rate) for v in (losses, rungs[0].losses))
-        means.append(np.log(np.clip(top.unit / bottom.unit, LEAST_RATIO, 1 / LEAST_RATIO)))
-        pulls.append(top.pulls / top.unit - bottom.pulls / bottom.unit)
-        own.append(float(pool.rate and top.mean * bottom.mean == 0))
-    luck = [min(rung.luck / (Level.of(rung.losses, rows, rate=pool.rate).unit ** 2), 1.0) for rung in rungs[1:]]
-    for i, (rung, own_luck) in enumerate(zip(rungs[1:], luck, strict=True)):
-        own[i + 2] += own_luck * (1 / rung.n_models + rung.share / 4)
-    stacked, pool_moves = np.array(pulls), np.r_[1, -np.ones(len(others))]
-    covariance = stacked @ stacked.T + np.diag(own)
-    covariance += POOL_LUCK * (luck[0] if luck else 0) * np.outer(pool_moves, pool_moves)
-    return Ratios(np.array(means), covariance), stacked

@@ -10,11 +10,11 @@ pieces are weighted by how well they reproduce the lower rungs' errors. docs/met
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
 from whyerr._core.arrays import Floats
+from whyerr._math.error_draws import ErrorDraws
 from whyerr._math.floor import Floor
-from whyerr._math.levels import Level, log_ratios
+from whyerr._math.levels import Level
 from whyerr._math.readings import Rows, Rung
 from whyerr._math.share_curve import NOW, OCTAVES, at_octave
 
@@ -22,7 +22,6 @@ N_DRAWS = 4000
 AHEAD = OCTAVES[NOW:]
 
 EXCESS_SD = 0.4  # of the log of the blend's excess loss
-BELIEF_DOUBT, LEAST_BELIEF_DOUBT = 0.3, 0.03
 OWN_BIAS, RIVAL_WITHIN = 0.3, 0.1  # a model that rivals the blend may have a bias of about this much of its variance
 NEAR_CHANCE, ERRATIC_DISTANCE, MOST_BLIND = 0.6, 0.8, 0.3
 CAN_FIT = 0.5
@@ -31,7 +30,7 @@ SMALL_BIAS = 0.05  # the prior on the bias's share is log-uniform above this, an
 NEVER_FADES, ALWAYS_FADES = 0.35, 0.35
 FADE_POWER, FADE_POWER_SD = 0.6, 0.5
 CURVE_MISFIT, LEAST_STEP, MISFIT_FREEDOM = 0.12, 0.04, 4
-TRAINING_LUCK = 1.0  # added variance, over that of the test rows, for each unit of the variance's share
+TRAINING_LUCK = 0.8  # added variance, over that of the test rows, for each unit of the variance's share
 FORECAST_DOUBT, LEAST_FORECAST_DOUBT = 0.1, 0.005
 
 
@@ -59,6 +58,7 @@ class Evidence:
 class Posterior:
     """Equally weighted draws, for a model trained on all the rows. `ahead` is the error at `AHEAD` over that now."""
 
+    best_error: float
     error: Floats
     noise_share: Floats
     bias_share: Floats
@@ -72,13 +72,14 @@ def draw_posterior(evidence: Evidence, rng: np.random.Generator) -> Posterior:
     """Everything inside is in units of the pool's true error."""
     pool = Level.of(evidence.rungs[0].losses, evidence.rows, rate=evidence.rate)
     octaves = np.log2([rung.share for rung in evidence.rungs])
-    level, floor_ratio, lower, lower_covariance = _draw_errors(evidence, pool, rng)
+    errors = ErrorDraws(pool, evidence.rungs, evidence.rows, evidence.floor, evidence.believed, N_DRAWS, rng)
+    level, floor_ratio, lower = errors.level, errors.floor_ratio, errors.lower
     noise, bias, shares, weights = _draw_parts(evidence, pool, level, floor_ratio, octaves[0], rng)
     fading = _Fading(bias, noise, evidence.ceiling / level, octaves[0], rng)
     if len(octaves) > 1:
         centroid = np.column_stack([noise + fading.bias(octave) for octave in octaves[1:]])
         lower_shares = np.column_stack([at_octave(shares, octave) for octave in octaves[1:]])
-        weights = weights * _fit_to_lower_rungs(lower, lower * (1 - lower_shares) - centroid, lower_covariance)
+        weights = weights * _fit_to_lower_rungs(lower, lower * (1 - lower_shares) - centroid, errors.lower_covariance)
     chosen = _resample(weights)
     shares_ahead = _damped(shares[:, NOW:])
     totals = (noise[:, None] + fading.bias(AHEAD) + 1e-9) / (1 - shares_ahead)
@@ -91,9 +92,10 @@ def draw_posterior(evidence: Evidence, rng: np.random.Generator) -> Posterior:
     ahead = np.exp(change + doubt * rng.standard_normal((N_DRAWS, 1)))
     variance_share = shares[:, NOW]
     noise_share = (1 - variance_share) * (noise + 1e-9) / (noise + fading.bias(0.0) + 1e-9)
-    error = level * totals[:, 0] * _training_luck(evidence, pool, rng)
+    best_level, levels = errors.resampled_level(chosen, rng)
     return Posterior(
-        error[chosen],
+        best_level * float(np.median(totals[chosen, 0])),
+        levels * totals[chosen, 0] * _training_luck(evidence, pool, rng),
         noise_share[chosen],
         np.maximum(1 - noise_share - variance_share, 0)[chosen],
         variance_share[chosen],
@@ -112,29 +114,6 @@ def _damped(shares: Floats) -> Floats:
     change = shares / np.where(now == 0, 1, now)
     steepness = np.clip(-np.log2(np.maximum(change[:, 4:5], 1e-9)), 0, 1)
     return shares / (1 - (1 - steepness) * np.maximum(now, 0) * (1 - change))
-
-
-def _draw_errors(evidence: Evidence, pool: Level, rng: np.random.Generator) -> tuple[Floats, Floats, Floats, Floats]:
-    """Draws of the pool's error and of the floor's ratio to it; and the lower rungs' ratios, given those."""
-    floor, rows = evidence.floor, evidence.rows
-    ratios, pulls = log_ratios(pool, evidence.rungs, None if floor is None else floor.losses, rows)
-    if floor is not None and evidence.believed is not None:
-        # Labels add noise to the gap between two good models. The blend's own account of it is steadier.
-        residual, residual_pulls = rows.mean(evidence.rungs[0].losses - floor.losses - evidence.believed)
-        doubt = np.hypot(LEAST_BELIEF_DOUBT, BELIEF_DOUBT * floor.excess / pool.unit)
-        if np.isfinite(residual):
-            ratios = ratios.given(residual / pool.unit, residual_pulls / pool.unit, pulls, doubt**2)
-    mean, covariance = ratios.mean, ratios.covariance + 1e-12 * np.eye(len(ratios.mean))
-    levels = rng.permutation((np.arange(N_DRAWS) + 0.5) / N_DRAWS)
-    level = pool.quantiles(levels, covariance[0, 0] - pulls[0] @ pulls[0]) * np.exp(mean[0])
-    level_error = np.sqrt(covariance[0, 0]) * ndtri(levels)
-    slope = covariance[0, 1] / covariance[0, 0]
-    spread = np.sqrt(max(covariance[1, 1] - slope * covariance[0, 1], 0))
-    floor_error = slope * level_error + spread * rng.standard_normal(N_DRAWS)
-    regression = np.linalg.solve(covariance[:2, :2], covariance[:2, 2:])
-    lower = np.exp(mean[2:] + np.column_stack([level_error, floor_error]) @ regression)
-    lower_covariance = (covariance[2:, 2:] - covariance[2:, :2] @ regression) * np.exp(mean[2:, None] + mean[2:])
-    return np.maximum(level, 1e-9) * pool.unit, np.exp(mean[1] + floor_error), lower, lower_covariance
 
 
 def _draw_parts(

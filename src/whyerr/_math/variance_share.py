@@ -58,7 +58,8 @@ def _sightings(rungs: list[Rung], power: int) -> list[Sighting]:
             value = power * np.log(rung.from_half.value / np.sqrt(errors[i] * errors[i + 1]))
             scatter = (rung.from_half.fold_variance * rung.from_half.n_folds + typical) / (rung.from_half.n_folds + 1)
             found.append(Sighting(octave - 0.5, value, power**2 * scatter / rung.from_half.n_folds, nested=True))
-    return found
+    # The log of a noisy mean falls short of the log of its expectation.
+    return [replace(each, value=each.value + min(each.variance, 1) / (2 * power)) for each in found]
 
 
 def _profile(rungs: list[Rung], rows: Rows) -> Pairs:

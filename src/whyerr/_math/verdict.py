@@ -10,7 +10,7 @@ Verdict = Literal["bias", "variance", "noise", "unclear"]
 
 LITTLE = 0.15  # a share of the error that is not worth chasing
 MARGIN = 0.05
-SURE = 0.85
+SURE, SURER = 0.85, 0.93
 
 
 def verdict_of(posterior: Posterior) -> Verdict:
@@ -19,7 +19,7 @@ def verdict_of(posterior: Posterior) -> Verdict:
     reducible = bias + variance
     if np.median(reducible) < LITTLE:
         return "noise" if np.mean(reducible < LITTLE + MARGIN) >= SURE else "unclear"
-    if np.mean(reducible > LITTLE - MARGIN) < SURE:
+    if np.mean(reducible > LITTLE - MARGIN) < SURER:
         return "unclear"
     if np.mean(bias > variance) >= SURE:
         return "bias"
