@@ -49,6 +49,10 @@ GROWING = (
     "The class of functions grows with the sample, so it has no fixed best member and this split means little. "
     "Approximation here is only where the learning curve seems to level off."
 )
+WILD = (
+    "The model errs far more on new rows than on its own. Its expected error can then rest on rare samples that "
+    "extrapolate wildly, which one table seldom shows, so the estimation error may be larger still."
+)
 INTERPOLATES = (
     "The model fits its training rows exactly, so they say nothing of the best in its class: it is only bracketed."
 )
@@ -126,13 +130,20 @@ def excess_risk(
     split = split_risk(_curve(study, solved, assessment, found, regular=regular), rows, floor, rng)
     lag = np.zeros(len(split.noise)) if own is solved else _lag(study, own, assessment, rng)
     draws = dict(zip(PARTS, (split.noise, split.approximation, split.estimation, lag), strict=True))
-    parts = {part: around(float(np.median(each)), each, confidence) for part, each in draws.items()}
+    parts: dict[str, Any] = {part: around(float(np.median(each)), each, confidence) for part, each in draws.items()}
     total = sum(part.value for part in parts.values())
     if total < 0:  # Medians need not add up, and an error cannot be negative.
         parts["optimization"], total = around(parts["optimization"].value - total, lag, confidence), 0.0
+    # The parts of a stopped model cancel, so the interval of their sum is taken from that model's own error.
+    errors = np.maximum(sum(draws.values()), 0) if own is solved else study.assess(own, floor).posterior.error
     drift = study.data.time is not None and find_drift(solved.held, study.rows, study.geometry) is not None
     notes = [
         *([GROWING] if growing else [INTERPOLATES] if split.bracketed and not assessment.flawless else []),
+        *([WILD] if regular and found.test_error.value > 2 * found.train_error.value > 0 else []),
+        *(
+            ["The model makes no measurable error, so there is nothing to split."]
+            * (assessment.flawless and own is solved)
+        ),
         _ON_SOLVERS[ending.solver].format(name=model_name(template), how=ending.how),
         *_on_stopping(study, own, solved, parts["optimization"]),
         *(["The data drift over time. That error is counted as estimation, which more rows will not cure."] * drift),
@@ -140,7 +151,7 @@ def excess_risk(
     unclear = growing or drift or floor is None or (assessment.flawless and own is solved)
     return replace(
         found,
-        error=around(total, np.maximum(sum(draws.values()), 0), confidence),
+        error=around(total, errors, confidence),
         **parts,
         verdict="unclear" if unclear else _verdict(draws),
         notes=(*notes, *found.notes),
@@ -158,6 +169,9 @@ def _convergence(template: Any, given: Any) -> Convergence:
 
 def _curve(study: Study, trial: Trial, assessment: Assessment, found: ExcessRisk, *, regular: bool) -> Curve:
     rungs, halved = assessment.rungs, len(assessment.rungs) > 1
+    # The diagnosis reads the noise best where labels are rough, but as a share of an error that must not be wild.
+    rate = study.measure.name == "zero_one"
+    shared = rate or (not regular and assessment.evidence.shares is not None)
     return Curve(
         test=rungs[0].losses,
         train=_training_losses(study, trial, 0),
@@ -165,10 +179,11 @@ def _curve(study: Study, trial: Trial, assessment: Assessment, found: ExcessRisk
         half_train=_training_losses(study, trial, 1) if halved else None,
         train_error=found.train_error.value,
         share=study.ladder.share(0),
-        rate=study.measure.name == "zero_one",
+        rate=rate,
         regular=regular,
         ceiling=assessment.evidence.ceiling,
         forecast=assessment.posterior.ahead[:, -1] if found.growing_class else None,
+        noise_shares=assessment.posterior.noise_share if shared else None,
     )
 
 

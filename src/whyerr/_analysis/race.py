@@ -68,8 +68,8 @@ class Race:
         n_folds = min(len(self.held[name]), len(self.held[over]))
         (own, rows), (other, _) = self._values(name, n_folds), self._values(over, n_folds)
         lead = Difference.of(other - own, rows)
-        if self.study.measure.name == "zero_one" and not self.same(name, over):
-            # A handful of disagreements that happen to fall one way show too little spread.
+        if self.study.measure.name == "zero_one":
+            # A handful of disagreements, or none, show too little spread.
             return replace(lead, extra=0.5 / (lead.freedom + 1) ** 2)
         return lead
 

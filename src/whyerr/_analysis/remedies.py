@@ -17,7 +17,7 @@ from whyerr._analysis.trial import Trial
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
 from whyerr._core.losses import Loss
-from whyerr._core.wording import count, percent
+from whyerr._core.wording import count, percent, with_span
 from whyerr._math.assessment import Assessment, around
 from whyerr._math.drift import find_drift
 from whyerr._math.gains import Difference, Pick, corrected_gains, instability_of, measure_pick
@@ -30,6 +30,9 @@ MODEL, CONSTANT = "model", "constant"
 SHARE_OF_TIME_FOR_THE_MODEL = 0.35
 UNSTEADY_WITHOUT_PARTS = 0.3  # the variance's share of the error, under a scorer that cannot show it
 SIZE_DOUBT = 0.3  # of a model's excess error, for each e-fold of rows between the pool and the table
+POOL_LUCK = 0.5  # of the variance of the risk of a model on half a pool
+TABLE_LUCK = 0.3  # how far, in logs, the gain from more rows depends on the rows already at hand
+LARGE_LEAD = 0.25  # of the constant's error
 LONGEST_REASON = 160
 
 
@@ -89,9 +92,11 @@ def remedies(
     pick = measure_pick(list(raw.values()), confidence, random_state) if raw else Pick()
     gains = dict(zip(raw, corrected_gains(list(raw.values()), pick, confidence) if raw else (), strict=True))
     tried = [_remedy(changes[name], clamped(gain, -np.inf, error.high), race, name) for name, gain in gains.items()]
-    ranked = sorted([*tried, *_more_rows(study, assessment, trial, fits)], key=lambda remedy: -remedy.gain.value)
+    ranked = sorted([*tried, *_more_rows(study, assessment, trial, fits)], key=_rank)
     if not scorer and study.data.time is not None and find_drift(trial.held, study.rows, study.geometry):
         notes.append("The data drift over time. The gains from more rows assume no drift, so distrust them.")
+    finding, doubts = ("nothing", []) if assessment.flawless else _finding(ranked, judge, list(raw), confidence)
+    notes[:0] = doubts
     return Remedies(
         loss=study.measure.name,
         confidence=float(confidence),
@@ -99,7 +104,7 @@ def remedies(
         n_fits=engine.n_fits,
         error=error,
         noise=noise,
-        finding=_finding(ranked, judge, list(raw), confidence),
+        finding=finding,
         ranked=tuple(_with_code(remedy, place) for place, remedy in enumerate(ranked)),
         constant_gain=judge.lead(CONSTANT, MODEL).estimate(confidence) if CONSTANT in race.held else None,
         luck=float(pick.luck),
@@ -121,6 +126,7 @@ class _Judge:
     def __init__(self, race: Race, assessment: Assessment, noise: Estimate | None) -> None:
         self.race, self._noise = race, noise
         self._own_share = float(np.median(assessment.posterior.variance_share))
+        self._own_luck = POOL_LUCK * assessment.rungs[1].luck if len(assessment.rungs) > 1 else 0.0
         self._growth = -float(np.log(race.study.ladder.share(0)))
 
     def lead(self, name: str, over: str) -> Difference:
@@ -129,7 +135,9 @@ class _Judge:
         lucky = plain.with_training_luck(sum(instability))
         # On all the rows both models do a little better than on a pool, and not by the same amount.
         shift = min(abs(shifts[0] - shifts[1]) + min(shifts), SIZE_DOUBT * abs(plain.mean) + plain.standard_error / 2)
-        return replace(lucky, extra=lucky.extra + shift**2)
+        # The ladder shows how far the model's risk swings between samples, whatever its variance term says.
+        swing = np.clip(self._own_luck - sum(instability), 0, 3 * plain.row_variance) * (MODEL in (name, over))
+        return replace(lucky, extra=lucky.extra + shift**2 + swing)
 
     def gains(self, names: list[str]) -> dict[str, Difference]:
         """Over the user's model. One that was dropped is placed by its gap to the winner or to that model.
@@ -177,6 +185,10 @@ def _remedy(change: Change, gain: Estimate, race: Race, name: str) -> Remedy:
     )
 
 
+def _rank(remedy: Remedy) -> tuple[float, float]:
+    return -remedy.gain.value, -remedy.tested
+
+
 def _with_code(remedy: Remedy, place: int) -> Remedy:
     missing = remedy.code is None and remedy.model is not None
     return replace(remedy, code=f"model = result.ranked[{place}].model") if missing else remedy
@@ -189,24 +201,33 @@ def _more_rows(study: Study, assessment: Assessment, trial: Trial, fits: Mapping
     doubling = float(np.clip(trial.pool_seconds / max(np.mean(halves), 1e-9), 2, 8)) if halves else 2.0
     now, ahead = assessment.error(confidence).value, assessment.ahead(confidence)
     unit = "rows" if study.data.groups is None else "groups"
+    luck = np.exp(TABLE_LUCK * np.random.default_rng(0).standard_normal(len(posterior.error)))
     for octaves, words in ((1, "twice"), (2, "four times")):
         at = int(np.flatnonzero(octaves == AHEAD)[0])
-        gain = around(now - ahead[at].value, posterior.error * (1 - posterior.ahead[:, at]), confidence)
+        gain = around(now - ahead[at].value, posterior.error * (1 - posterior.ahead[:, at]) * luck, confidence)
+        gain = clamped(gain, -np.inf, assessment.error(confidence).high)
         yield Remedy(name=f"{words} the {unit}", kind=MORE_ROWS, gain=gain, tested=0.0, fit_time=doubling**octaves)
 
 
 def _finding(
     ranked: list[Remedy], judge: _Judge, names: list[str], confidence: float
-) -> Literal["change", "rows", "nothing", "no_signal"]:
+) -> tuple[Literal["change", "rows", "nothing", "no_signal"], list[str]]:
+    """The finding, with any note on it."""
     race = judge.race
     if CONSTANT in race.held:
         finished = [name for name in (MODEL, *names) if len(race.held[name]) >= len(race.held[CONSTANT])]
-        # Those dropped early had their chance to look good too.
-        leads = [judge.lead(name, CONSTANT).estimate(confidence, best_of=len(names) / 2 + 1) for name in finished]
-        if all(lead.low <= 0 for lead in leads):
-            return "no_signal"
+        leads, large = [judge.lead(name, CONSTANT) for name in finished], LARGE_LEAD * race.error(CONSTANT).mean
+        # Those dropped early had their chance to look good too. Picking the best does not explain a large lead.
+        rivals = [1 if lead.mean > large else len(names) / 2 + 1 for lead in leads]
+        if all(lead.estimate(confidence, best_of=n).low <= 0 for lead, n in zip(leads, rivals, strict=True)):
+            best = max(leads, key=lambda lead: lead.mean).estimate(confidence)
+            doubt = (
+                f"There are too few independent rows to rule out a signal: the best model's lead over a constant is "
+                f"{with_span(best)}."
+            )
+            return "no_signal", [doubt] * (best.high > large)
     helping = {remedy.kind for remedy in ranked if remedy.gain.low > 0}
-    return "change" if helping - {MORE_ROWS} else "rows" if helping else "nothing"
+    return "change" if helping - {MORE_ROWS} else "rows" if helping else "nothing", []
 
 
 def _on_race(race: Race, changes: Mapping[str, Change], trial: Trial) -> list[str]:

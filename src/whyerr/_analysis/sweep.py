@@ -86,6 +86,8 @@ def sweep(
 
     scorer, rows = isinstance(study.measure, Scorer), assessments[0].evidence.rows
     losses = np.array([assessment.rungs[0].losses for assessment in assessments])
+    if all(assessment.flawless for assessment in assessments):
+        losses *= 0  # Rounding errors differ measurably, and mean nothing.
     instability = [_instability(assessment, scorer) for assessment in assessments]
     errors = [_error(study, *each, rows) for each in zip(trials, losses, instability, strict=True)]
     train_errors = [study.train_error(trial, 0) for trial in trials]
@@ -99,7 +101,7 @@ def sweep(
         for own, unsteady in zip(losses, instability, strict=True)
     ]
     tail = (1 - confidence) / 2
-    worse = measurably_worse(losses, rows, tail / (len(swept) - 1), of_rows=not scorer)
+    worse, likely = (measurably_worse(losses, rows, tail / n, of_rows=not scorer) for n in (len(swept) - 1, 1))
     paired = [each.estimate(confidence) for each in gaps]
     simplest = next(i for i in stiffest_first if paired[i].low <= 0 and not worse[i, best])
     exact = [each.value <= max(INTERPOLATES_BELOW * least, ROUNDING * max(map(float, errors))) for each in train_errors]
@@ -116,7 +118,7 @@ def sweep(
     notes = [
         *_on_size(study, trials[best]),
         *_on_values(name, swept, trials, assessments, ordered),
-        *_on_best(gaps, errors[best], swept, order, best, ordered and worse.any(), study),
+        *_on_best(gaps, errors[best], swept, order, best, ordered and bool(worse.any()), study),
         *([f"Every value of {name} fits the training rows exactly."] if all(exact) else []),
         *(f"{name}={plan.values[i]!r} is left out. {why}." for i, why in _failures(plan, engine).items()),
         *caveats(study, trials[best], replace(assessments[best], fault=None)),
@@ -140,7 +142,7 @@ def sweep(
         simplest=swept[simplest],
         threshold_index=threshold,
         threshold=None if threshold is None else swept[threshold],
-        shape=shape_of(worse[np.ix_(order, order)], ordered=ordered),
+        shape=shape_of(worse[np.ix_(order, order)], likely[np.ix_(order, order)], ordered=ordered),
         plan_covered=study.plan_covered,
         notes=tuple(dict.fromkeys((*notes, *study.notes, *engine.notes))),
         run=study.record(model, param=plan.key, values=swept),

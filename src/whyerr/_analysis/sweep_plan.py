@@ -113,7 +113,7 @@ def _batches(key: str, values: list[Any], study: Study) -> list[list[int]]:
     """Values that can share a fit. A k too large for a small sample must not take the smaller values down with it."""
     if not key.endswith("n_neighbors"):
         return [list(range(len(values)))]
-    ladder, fewest = study.ladder, {}
+    ladder, fewest = study.ladder, dict[int, int]()
     for sample in (sample for fold in range(ladder.n_folds) for sample in ladder.keys(fold)):
         fewest[sample[1]] = min(len(ladder.train(sample)), fewest.get(sample[1], ladder.n_rows))
     rungs = [sum(isinstance(k, Integral) and int(k) <= rows for rows in fewest.values()) for k in values]

@@ -6,7 +6,7 @@ the limit R is both the geometric mean of the two, and the training error plus i
 The first is precise while the gap is small; the second is safe from the wild test losses of an overfitted model.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
@@ -20,10 +20,11 @@ from whyerr._math.readings import Rows
 
 FEWEST_PAIRED_ROWS = 15
 REGULAR_DOUBT, IRREGULAR_DOUBT = 0.4, 1.0  # of the log odds of the gap's share that lies above the limit
-GAP_MISFIT = 0.15
+GAP_MISFIT = 0.2
 STEP_DOUBT = 0.35
 INTERPOLATES_BELOW = 0.02  # training error over the noise, or over the test error if that is less
-FLOOR_MAY_BE_EXACT = 0.1
+FLOOR_MAY_BE_EXACT, BLEND_WAS_UNLUCKY = 0.1, 0.25
+WILDEST = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Curve:
     `share` is the pools' share of the table. `regular` marks a class that is linear in a fixed set of features.
     `ceiling` is an error that the best of the class cannot exceed. `forecast` holds draws of the far end of the
     extended learning curve, over the error now, and is given only for a class that grows with the sample.
+    `noise_shares`, where given, are a diagnosis's draws of the noise over the error, and replace the blend's loss.
     """
 
     test: Floats
@@ -45,6 +47,7 @@ class Curve:
     regular: bool
     ceiling: float
     forecast: Floats | None = None
+    noise_shares: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,22 +100,38 @@ def _from_the_gap(
     typical = np.median(below) / width if width else 0.5
     # The limit lies nearer to the training error, so it is spared most of the test losses' tails.
     level = Level(test.mean - (1 - typical) * width, test.pulls - (1 - typical) * gap.pulls, test.clusters, test.rate)
-    levels = _levels(rng)
-    moved = level.unit * level.quantiles(levels) - level.mean
-    limit = np.maximum(level.mean + moved + below - typical * width, 0)
-    noise = _draw_noise(floor, rows, level, moved, limit, rng)
-    if curve.regular:
-        noise = np.minimum(noise, limit)
-    else:
-        raised = np.maximum(np.minimum(noise, limit + (width - below) * rng.random(N_DRAWS)) - limit, 0)
-        limit, below = limit + raised, below + raised
-        noise = np.minimum(noise, limit)
+    moved = level.unit * level.quantiles(_levels(rng)) - level.mean
     if gap.mean > 2 * gap.standard_error or (gap.mean > train and not curve.rate):
-        spread = Level(gap.mean, gap.pulls, test.clusters, rate=False)
-        above = (width - below) * spread.quantiles(_levels(rng), GAP_MISFIT**2)
+        spread = Level(gap.mean, gap.pulls, test.clusters, rate=False).quantiles(_levels(rng), GAP_MISFIT**2)
+        limit, above = train + moved + below, (width - below) * spread
     else:
-        above = np.maximum(gap.quantiles(_levels(rng)), 0) * (1 - below / width if width else rng.random(N_DRAWS))
-    return limit, noise, above
+        # A gap of a few mistakes, or none, may well be larger on another table.
+        doubtful = replace(gap, mean=width, extra=gap.row_variance + curve.rate * (2 / test.clusters) ** 2)
+        above = np.abs(doubtful.quantiles(_levels(rng))) * (1 - below / width if width else rng.random(N_DRAWS))
+        limit = test.mean + moved - above
+    limit = np.maximum(limit, 0)
+    if curve.noise_shares is None:
+        noise = _draw_noise(floor, rows, level, moved, limit, rng)
+    else:
+        noise = (test.mean + moved) * rng.permutation(curve.noise_shares)
+
+    # The noise cannot pass the limit. Outside least squares and its like, the limit is the less sure of the two.
+    if curve.rate or not curve.regular:
+        raised = np.clip(noise - limit, 0, above * rng.random(N_DRAWS))
+        limit, above = limit + raised, above - raised
+    # Where it still seems to, either the class holds the truth or the blend was unlucky.
+    unlucky = (rng.random(N_DRAWS) < BLEND_WAS_UNLUCKY) * np.abs(rng.standard_normal(N_DRAWS)) * np.std(limit - noise)
+    noise = np.where(noise < limit, noise, np.maximum(limit - unlucky, 0))
+    return limit, noise, above * _draw_wildness(curve, train, width, rows, rng)
+
+
+def _draw_wildness(curve: Curve, train: float, width: float, rows: Rows, rng: np.random.Generator) -> Floats:
+    """An expected loss can rest on rare samples that extrapolate wildly. Halves that err far more are the warning."""
+    wider = _paired(curve.half_test, curve.half_train, rows)
+    if wider is None or curve.rate or not wider.mean > 2 * width > 0:
+        return np.ones(N_DRAWS)
+    wildness = min(np.log(wider.mean / (2 * width)) / 2, WILDEST) * min(wider.mean / train, 1)
+    return np.exp(1.5 * wildness * np.maximum(rng.standard_normal(N_DRAWS) - 0.5, 0))
 
 
 def _draw_heights(
@@ -139,7 +158,10 @@ def _within_the_bracket(
     """Anywhere between the noise and the test error. For a growing class, mostly where its curve is heading."""
     error = test.unit * test.quantiles(_levels(rng))
     top = np.minimum(error, curve.ceiling) if curve.forecast is None else error
-    noise = np.minimum(_draw_noise(floor, rows, test, error - test.mean, top, rng), top)
+    if curve.noise_shares is None:
+        noise = np.minimum(_draw_noise(floor, rows, test, error - test.mean, top, rng), top)
+    else:
+        noise = np.minimum(error * rng.permutation(curve.noise_shares), top)
     bottom = np.clip(error - test.mean + train, noise, top) if train > np.median(noise) else noise
     limit = bottom + (top - bottom) * rng.random(N_DRAWS)
     if curve.forecast is not None:
@@ -167,9 +189,11 @@ def _draw_noise(
 def draw_lag(now: Difference, on_halves: float | None, share: float, rng: np.random.Generator) -> Floats:
     """The optimisation error on all the rows. More rows give a solver more steps, so the trend is carried on."""
     lag = now.quantiles(_levels(rng))
+    if now.mean < 0:  # What stopping early saves is estimation error, and shrinks as that does.
+        return lag * share ** np.exp(0.3 * rng.standard_normal(N_DRAWS))
     if on_halves is None or now.mean * on_halves <= 0:
         return lag * np.exp(-np.log(share) * rng.standard_normal(N_DRAWS))
-    trend = np.clip(np.log(now.mean / on_halves), -3, 0.5) * -np.log2(share)
+    trend = np.clip(np.log(now.mean / on_halves), -2, 0.5) * -np.log2(share)
     return lag * np.exp(trend * (1.3 + 0.5 * rng.standard_normal(N_DRAWS)))
 
 

@@ -35,14 +35,18 @@ def _paired_tests(losses: Floats, rows: Rows, tail: float) -> tuple[Floats, Arra
     return means, means[:, None] - means > -stdtrit(rows.freedom(losses[0]), tail) * errors
 
 
-def shape_of(worse: Array, *, ordered: bool) -> Shape:
-    """From `measurably_worse`, with the models in the order of the curve. A peak needs a truly `ordered` setting."""
+def shape_of(worse: Array, likely: Array, *, ordered: bool) -> Shape:
+    """From `measurably_worse`, with the models in the order of the curve. A peak needs a truly `ordered` setting.
+
+    `worse` allows for the number of comparisons, and `likely` does not. Once one arm of a U is sure, only its other
+    end remains to be tested, and that is a single comparison.
+    """
     earlier = np.tri(len(worse), k=-1, dtype=bool)
     above_earlier, above_later = (worse & earlier).any(axis=1), (worse & earlier.T).any(axis=1)
     below_earlier, below_later = (worse.T & earlier).any(axis=1), (worse.T & earlier.T).any(axis=1)
     if ordered and (above_earlier & above_later).any():
         return "double_descent"
-    if (below_earlier & below_later).any():
+    if (below_earlier & (below_later | likely[-1])).any() or (below_later & likely[0]).any():
         return "u"
     falls, rises = int((worse & earlier.T).sum()), int((worse & earlier).sum())
     return "flat" if not falls + rises else "falling" if falls >= rises else "rising"

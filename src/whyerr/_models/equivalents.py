@@ -49,6 +49,7 @@ def preparation_for(X: Any, table: EncodedTable | None) -> Preparation | None:
     gaps = np.isnan(table.values.data if is_sparse else table.values).any()
     fill = Call(impute.SimpleImputer, strategy="median", add_indicator=True)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
+    labels: dict[str, str | int]
     if isinstance(frame, nw.DataFrame):
         labels = {str(name): name if isinstance(name, str) else j for j, name in enumerate(frame.columns)}
     elif is_sparse or np.ndim(np.asarray(X[:1], dtype=object)) == 2:

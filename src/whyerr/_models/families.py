@@ -74,7 +74,7 @@ _C = Scale("C", "regularisation", reach=(-3, 3))
 _TREE = (_depth(1, 2, 3, 4, 6, 8, 12, 16, None), _leaf_size("min_samples_leaf"))
 _GAMMA = Scale("gamma", "complexity", factor=4, reach=(-3, 3), per_column=True)
 _TO_THE_END = {"max_iter": 10_000, "tol": 1e-8}
-_DESCENT_TO_THE_END = {"max_iter": 2000, "tol": 0.0, "early_stopping": False, "n_iter_no_change": 10}
+_DESCENT_TO_THE_END = {"max_iter": 2000, "tol": 1e-7, "early_stopping": False, "n_iter_no_change": 10}
 
 
 def _linear(name: str, *classes: str, **more: Any) -> Family:

@@ -23,7 +23,7 @@ def command(target_error: float | None, noise: float | None, by: str | None, exc
     from whyerr._cli.problem import load_problem
     from whyerr._tables.reading import find_column
 
-    own = {"target_error": target_error, "noise": noise, "by": by}
+    own: dict[str, Any] = {"target_error": target_error, "noise": noise, "by": by}
     if excess_risk and (given := [name for name, value in own.items() if value is not None]):
         raise InputError(f"--excess-risk cannot honour --{given[0].replace('_', '-')}. Run the two separately.")
     with load_problem(options, keep=by) as problem:

@@ -1,13 +1,15 @@
 """Remedies in words."""
 
 import math
+import re
 
 from whyerr._core.wording import count, number, percent, with_span
 from whyerr._render.summaries.diagnosis import error_name
 from whyerr._render.summary import Block, Sentences, Summary, Table
 from whyerr._results.remedies import MORE_ROWS, Remedies, Remedy
 
-CODE_SHOWN = 2
+CODE_SHOWN, CODE_WIDTH = 2, 90
+_TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[,;] |.""", re.DOTALL)
 SLIGHT = 0.02  # of the error
 
 
@@ -16,11 +18,26 @@ def summarise(result: Remedies) -> Summary:
     blocks: list[Block] = [_table(result), Sentences("What to do", _advice(result, helping), "next_step")]
     if result.finding == "change":
         for remedy in [remedy for remedy in helping if remedy.code][:CODE_SHOWN]:
-            lines = str(remedy.code).split("; ", 1) if str(remedy.code).startswith("from ") else [str(remedy.code)]
+            lines = _folded(str(remedy.code))
             blocks.append(Table(f"To apply “{remedy.name}”", ("",), tuple((line,) for line in lines)))
     target = f" for {result.run.target}" if result.run and result.run.target else ""
     title = f"Remedies{target}: {count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}"
     return Summary(title, _headline(result, helping), tuple(blocks))
+
+
+def _folded(code: str) -> list[str]:
+    """Lines that still run when they are pasted: one statement each, broken only inside brackets."""
+    lines, piece, depth = [""], "", 0
+    for token in [*_TOKENS.findall(code), "; "]:
+        depth += (token in "([{") - (token in ")]}")
+        piece += "" if token == "; " else token
+        if token == "; " or (depth and token in (", ", "(")):
+            if len(lines[-1] + piece) > CODE_WIDTH and lines[-1]:
+                lines.append("    ")
+            lines[-1], piece = lines[-1] + piece, ""
+        if token == "; ":
+            lines.append("")
+    return [line.rstrip() for line in lines[:-1]]
 
 
 def _share(remedy: Remedy, result: Remedies) -> str:
@@ -66,8 +83,8 @@ def _advice(result: Remedies, helping: list[Remedy]) -> tuple[str, ...]:
         advice = ["Look for features that bear on the target, or get many more rows. Tuning will not help."]
         if result.constant_gain is not None and result.constant_gain.low > 0:
             advice.append(
-                f"Your model is worse than the constant, by {with_span(result.constant_gain)}. The gains above only undo "
-                "its fitting of noise."
+                f"Your model is worse than the constant, by {with_span(result.constant_gain)}. The gains above only "
+                "undo its fitting of noise."
             )
         return tuple(advice)
     changes = [remedy for remedy in helping if remedy.kind != MORE_ROWS]
@@ -87,7 +104,7 @@ def _advice(result: Remedies, helping: list[Remedy]) -> tuple[str, ...]:
             )
     if result.noise is not None and result.error.value > 0:
         advice.append(
-            f"The noise is {with_span(result.noise)}, or about {percent(result.noise.value / result.error.value)} of the "
+            f"The noise is {with_span(result.noise)}, or {percent(result.noise.value / result.error.value)} of the "
             "error. Only better features or labels can lower that."
         )
     return tuple(advice)

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression, SGDRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+import whyerr
+from whyerr import lab
+
+CHEAP = {"effort": "quick", "n_jobs": 1}
+
+
+def holds(estimate, truth):
+    return estimate.low <= truth <= estimate.high
+
+
+def adds_up(found):
+    parts = found.noise, found.approximation, found.estimation, found.optimization
+    return sum(map(float, parts)) == pytest.approx(found.error.value)
+
+
+def test_a_stopped_descent_is_optimisation_error(tmp_path):
+    model = make_pipeline(StandardScaler(), SGDRegressor(max_iter=1, tol=None, eta0=0.003))
+    found = whyerr.excess_risk(model, *lab.linear(3, noise=0.5).sample(200), **CHEAP)
+    assert (found.verdict, found.solver) == ("optimization", "iterative") and adds_up(found)
+    assert found.optimization.low > found.approximation.high + found.estimation.high
+    found.to_json(tmp_path / "split.json")
+    assert whyerr.load(tmp_path / "split.json") == found and "It is the solver" in repr(found)
+    assert len(found.plot().patches) == 5
+
+
+def test_a_line_on_a_curve_is_approximation_error():
+    found = whyerr.excess_risk(LinearRegression(), *lab.sine().sample(300), **CHEAP)
+    assert found.verdict == "approximation" and adds_up(found)
+    assert holds(found.approximation, 1 / 2 - 3 / np.pi**2) and holds(found.noise, 0.25)
+    assert found.optimization == whyerr.Estimate(0, 0, 0)
+    assert found.train_error.low < found.noise.value + found.approximation.value < found.test_error.high
+
+
+def test_a_large_polynomial_on_few_rows_is_estimation_error():
+    found = whyerr.excess_risk(
+        make_pipeline(PolynomialFeatures(3), LinearRegression()), *lab.linear(3).sample(50), **CHEAP
+    )
+    assert found.verdict == "estimation" and adds_up(found)
+    assert holds(found.approximation, 0) and found.estimation.value > found.noise.value
+
+
+def test_stopping_early_can_be_a_gain():
+    model = lab.Polynomial(1, solver="descent", step=0.02, max_steps=10)
+    found = whyerr.excess_risk(model, *lab.linear(weights=np.full(50, 0.03)).sample(120), **CHEAP)
+    assert found.optimization.high < 0 and adds_up(found)
+    assert any("regularises" in note for note in found.notes)
+
+
+def test_a_full_tree_has_no_split_to_speak_of():
+    found = whyerr.excess_risk(DecisionTreeRegressor(), *lab.sine().sample(80), **CHEAP)
+    assert (found.verdict, found.solver, found.growing_class) == ("unclear", "greedy", True) and adds_up(found)
+    assert "cannot be measured" in " ".join(found.notes) and "grows with the sample" in repr(found)
+
+
+def test_the_converged_model_can_be_given_as_settings():
+    X, y = lab.linear(2, noise=0.3).sample(100)
+    slow = LogisticRegression(C=100, solver="saga", max_iter=1)
+    found = whyerr.excess_risk(
+        slow, X + 5, y > 0, converged={"solver": "lbfgs", "max_iter": 200}, loss="brier", **CHEAP
+    )
+    assert found.verdict == "optimization"
+
+
+def test_a_scorer_has_an_error_but_no_parts():
+    found = whyerr.excess_risk(LinearRegression(), *lab.linear(2).sample(100), loss="r2", **CHEAP)
+    assert found.approximation is None and holds(found.error, 0.5) and "no split" in repr(found)
