@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ from whyerr._cli.target import as_target, infer_task, model_task
 from whyerr._core.errors import FitError, InputError, unknown_name
 from whyerr._engine import check_model
 from whyerr._engine.dask_pool import connect
+from whyerr._engine.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.saved import load_model
 from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.encoding import encode_table
@@ -94,6 +96,7 @@ def _build(options: Options, keep: str | None) -> Problem:
     X = _features(frame.drop(columns=[find_column(name, frame.columns) for name in spared]), named, model, note)
     described = " ".join([spec, *(f"{name}={value!r}" for name, value in settings.items())])
     provenance = {"model": described, "target": target, "n_rows": len(X), "n_columns": X.shape[1]}
+    provenance |= {"table_digest": _digest(X, frame[target]), "source": _source(options, named)}
     keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
     keywords |= {keyword: frame[named[role]] for role, keyword in _ROLES.items() if role in named}
     if options.get("gap") is not None:
@@ -113,6 +116,21 @@ def _build(options: Options, keep: str | None) -> Problem:
     return Problem(
         model=model, X=X, y=y, keywords=keywords, notes=tuple(notes), provenance=provenance, frame=frame, rows=rows
     )
+
+
+def _digest(X: pd.DataFrame, y: pd.Series) -> str | None:
+    """Of the table as it was read, so that built-in models and the user's own can be compared on it."""
+    try:
+        return Fingerprinter().content_digest((X[sorted(X.columns)], y))[:16]
+    except Unfingerprintable:
+        return None
+
+
+def _source(options: Options, named: dict[str, str]) -> str:
+    """The file's name without its folder, which a reader of the report need not see."""
+    roles = [*named.items(), *(("drop", name) for name in options.get("drop", ()))]
+    words = [word for role, name in roles for word in (f"--{role}", name)]
+    return shlex.join([os.path.basename(options["file"]), *words])
 
 
 def own_model(spec: str, *, keep_factory: bool) -> Any:

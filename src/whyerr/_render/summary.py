@@ -33,11 +33,11 @@ class Bars:
 
 @dataclass(frozen=True)
 class Sentences:
-    """`next_step` sentences lead the page, beside the headline."""
+    """`next_step` sentences lead the page, beside the headline; `limit` ones join its limits."""
 
     title: str
     sentences: tuple[str, ...]
-    role: Literal["plain", "next_step"] = "plain"
+    role: Literal["plain", "next_step", "limit"] = "plain"
 
 
 Block = Table | Bars | Sentences

@@ -13,13 +13,14 @@ FORMAT = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """What is needed to repeat an analysis."""
+    """What is needed to repeat an analysis. On the command line, `source` names the file and its columns' roles."""
 
     model: str | None = None
     target: str | None = None
     n_rows: int | None = None
     n_columns: int | None = None
     table_digest: str | None = None
+    source: str | None = None
     seed: int | None = None
     settings: tuple[tuple[str, str], ...] = ()
     versions: tuple[tuple[str, str], ...] = ()

@@ -38,7 +38,7 @@ def summarise(result: Certificate) -> Summary:
         rows.append(("models tried", f"{result.n_tried:,}" if result.n_tried < 10**15 else "over 10^15"))
     blocks: list[Block] = [
         Table(measure(result).capitalize(), ("", ""), tuple(rows)),
-        Sentences("Assumptions", (result.assumptions,)),
+        Sentences("Assumptions", (result.assumptions,), "limit"),
     ]
     if result.vacuous:
         blocks.append(Sentences("What to do instead", (_instead(result),), "next_step"))

@@ -1,0 +1,118 @@
+"""Several results on one page, led by a comparison of the diagnoses that share a table."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from whyerr._core.wording import count, number, with_span
+from whyerr._render import show
+from whyerr._render.pictures import PARTS_EXPLAINED, Picture, bars_height
+from whyerr._render.plots.comparison import MOST_CURVES, draw_curves, draw_splits
+from whyerr._render.story import Story, tell
+from whyerr._render.summaries.diagnosis import error_name, part_labels
+from whyerr._render.summaries.sweep import value_label
+from whyerr._render.summary import Table
+from whyerr._results.base import Result
+from whyerr._results.diagnosis import Diagnosis
+
+_SPLITTING = ("groups", "time", "gap", "sample_weight")
+_APART = (
+    "This diagnosis is not compared with the others on this page: it differs in its data, its loss or its confidence, "
+    "or in its groups, time or weights."
+)
+
+
+def stories(results: Sequence[tuple[str, Result]]) -> list[Story]:
+    """Each result comes with a name, such as its file's, which stands in for a model that has none."""
+    alike = defaultdict(list)
+    for position, (_, result) in enumerate(results):
+        if isinstance(result, Diagnosis):
+            alike[_footing(result) or position].append((position, result))
+    told, comparisons = [tell(result, show.summarise(result)) for _, result in results], []
+    serial = 0
+    for group in alike.values():
+        if len(group) == 1:
+            position = group[0][0]
+            told[position] = replace(told[position], limits=(*[_APART] * (len(alike) > 1), *told[position].limits))
+            continue
+        named = {}
+        for position, result in group:
+            serial += 1
+            named[f"{serial}. {value_label(told[position].model or results[position][0], 70)}"] = result
+            told[position] = replace(told[position], title=f"Model {serial} · {told[position].title}")
+        comparisons.append(compare(named))
+    return [*comparisons, *told]
+
+
+def _footing(result: Diagnosis) -> tuple[object, ...] | None:
+    """What must agree for two errors to mean the same. A table with no fingerprint matches no other."""
+    if result.run is None or result.run.table_digest is None:
+        return None
+    splitting = tuple(map(dict(result.run.settings).get, _SPLITTING))
+    return result.run.table_digest, result.n_rows, result.loss, result.confidence, splitting
+
+
+def compare(named: Mapping[str, Diagnosis]) -> Story:
+    """Saved results hold no paired losses, so a model is called best only if its interval clears every other."""
+    ranked = dict(sorted(named.items(), key=lambda item: item[1].error.value))
+    (leader, best), *others = ranked.items()
+    close = [name for name, each in others if each.error.low <= best.error.high]
+    measure, serial = error_name(best.loss), leader.partition(". ")
+    called = f"{serial[0]} ({serial[2]})"
+    if close:
+        rivals = ", ".join(name.partition(". ")[0] for name in close)
+        headline = (
+            f"No clear winner: model {called} has the lowest {measure}, {number(best.error.value)}, but its interval "
+            f"overlaps {'that of model' if len(close) == 1 else 'those of models'} {rivals}."
+        )
+        step = "To settle it, test them on the same rows: give one to whyerr remedies, and the others as candidates."
+    else:
+        headline = f"Model {called} has the lowest {measure}: {with_span(best.error)}."
+        step = f"Of these, prefer model {serial[0]}."
+    errors = "; ".join(f"{name}: {number(each.error.value)}" for name, each in ranked.items())
+    curves = dict(list(ranked.items())[:MOST_CURVES])
+    later = "; ".join(f"{name}: {number(each.forecast(4 * each.n_rows).value)}" for name, each in curves.items())
+    target = f" of {best.run.target}" if best.run and best.run.target else ""
+    return Story(
+        title=f"Comparison of {len(named)} models{target}: {count(best.n_rows, 'row')}",
+        headline=headline,
+        next_steps=(step, f"On model {serial[0]} itself: {best.headline}"),
+        pictures=(
+            Picture(
+                partial(draw_splits, ranked),
+                bars_height(len(ranked)),
+                f"{PARTS_EXPLAINED if best.shares else ''} Lines are intervals for the whole error.".strip(),
+                f"Bar chart of the {measure}. {errors}.",
+            ),
+            Picture(
+                partial(draw_curves, curves),
+                3.7 + 0.15 * len(curves),
+                "Solid lines were measured, and dashed ones are forecast. The order can change with more rows."
+                + f" Only the {MOST_CURVES} best are drawn." * (len(ranked) > MOST_CURVES),
+                f"Learning curves. The forecasts at four times the rows are, {later}.",
+            ),
+        ),
+        numbers=(_table(ranked, best),),
+        limits=(
+            "Each model was diagnosed alone. Intervals can overlap even when one model is better on the same rows.",
+            "The lowest of several errors is a little flattered by the choice.",
+            *["Each diagnosis judges the noise for itself, so it can differ between models."] * bool(best.shares),
+        ),
+    )
+
+
+def _table(ranked: Mapping[str, Diagnosis], best: Diagnosis) -> Table:
+    labels = part_labels(best.loss) if all(each.shares for each in ranked.values()) else {}
+    rows = tuple(
+        (
+            name,
+            with_span(each.error),
+            *(number(getattr(each, part).value) for part in labels),
+            with_span(each.forecast(4 * each.n_rows)),
+            each.verdict,
+        )
+        for name, each in ranked.items()
+    )
+    header = ("model", error_name(best.loss), *labels.values(), "at four times the rows", "verdict")
+    return Table(f"Side by side, with {best.confidence * 100:g}% intervals", header, rows)

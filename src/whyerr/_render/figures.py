@@ -1,0 +1,74 @@
+"""Pictures on matplotlib figures: the user's own, new ones of pyplot's, and SVG for a page."""
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from whyerr._core.errors import InputError
+from whyerr._render.pictures import WIDTH, Picture
+from whyerr._render.style import finish
+
+PHONE_WIDTH = 3.9  # inches
+# Text stays text, so the reader's fonts supply any script. All are narrower than the one that was measured.
+_SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "whyerr", "font.family": "DejaVu Sans"}
+_FONTS = "'Segoe UI', 'Helvetica Neue', Roboto, Arial, 'Liberation Sans', sans-serif"
+_SETTINGS_IN_USE = threading.Lock()
+
+
+def on_axes(draw: Callable[[Any], Any], ax: Any) -> Any:
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax must be one matplotlib Axes, or None for a new figure; got a {type(ax).__name__}.")
+    draw(ax)
+    return finish(ax)
+
+
+def on_new_figure(pictures: Mapping[str, Picture]) -> dict[str, Any]:
+    """One picture under another."""
+    from matplotlib import pyplot
+
+    heights = [picture.height for picture in pictures.values()]
+    figure = pyplot.figure(figsize=(WIDTH, sum(heights)), layout="constrained")
+    try:
+        if len(heights) == 1:
+            return {name: on_axes(picture.draw, figure.subplots()) for name, picture in pictures.items()}
+        grid = figure.add_gridspec(len(heights), height_ratios=heights, hspace=0.06)
+        return {
+            name: on_axes(picture.draw, figure.add_subplot(grid[row]))
+            for row, (name, picture) in enumerate(pictures.items())
+        }
+    except BaseException:
+        pyplot.close(figure)
+        raise
+
+
+def for_page(picture: Picture, width: float) -> Figure:
+    """A figure that pyplot knows nothing of. A narrow one is taller, for the text that wraps."""
+    figure = Figure((width, picture.height + 0.35 * (width < WIDTH)), dpi=72, layout="constrained")
+    on_axes(picture.draw, figure.subplots())
+    return figure
+
+
+def svg(picture: Picture, width: float) -> str:
+    """The same bytes whatever the user's matplotlib settings, which are put back afterwards."""
+    stream = io.StringIO()
+    with _SETTINGS_IN_USE, matplotlib.rc_context(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_SVG)
+        blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        for_page(picture, width).savefig(stream, format="svg", metadata=blank)
+    text = stream.getvalue()
+    return re.sub(r"<[^<>]*>", _tidy, re.sub(r">\s*\n\s*<", "><", text[text.index("<svg") :]))
+
+
+def _tidy(tag: re.Match[str]) -> str:
+    """Inside a tag there is none of the user's text."""
+    short = re.sub(r"(\d\.\d{3})\d+", r"\1", " ".join(tag[0].split()))
+    return re.sub(r' id="[a-z][\w.]*_\d+"', "", short).replace("'DejaVu Sans'", _FONTS)

@@ -1,0 +1,188 @@
+"""The look that every plot shares, and the fitting of its text to the room there is.
+
+A plot draws its marks and names them; `finish` does the rest. It touches only those axes, never `rcParams`.
+"""
+
+import math
+import warnings
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from matplotlib import ticker
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import ScaledTranslation
+
+from whyerr._core.wording import printable
+
+TITLE, LABEL, SMALL = 11.0, 9.0, 8.5  # points
+LINE = 1.3  # a line's height, in font sizes
+RULE = "#BBBBBB"
+NAMES_SHARE = 0.42  # of the width, for the names beside bars
+LONGEST_TEXT = 300
+_SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
+
+
+class ShortNumbers(ticker.Formatter):
+    """Ticks such as 0.25, 150k and 2e-30, with no offset in a corner and just enough digits."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:.6g}"
+
+    def format_ticks(self, values: Sequence[float]) -> list[str]:
+        largest = max(map(abs, values), default=0)
+        step = min((abs(b - a) for a, b in pairwise(values)), default=largest)
+        return [_short(value if abs(value) > 1e-6 * step else 0, largest, step) for value in values]
+
+
+def _short(value: float, largest: float, step: float) -> str:
+    digits = next((n for n in range(1, 16) if abs(float(f"{value:.{n}g}") - value) <= 1e-3 * step), 16)
+    value = float(f"{value:.{digits}g}")
+    if value and not 1e-4 <= abs(value) < 1e15:
+        return f"{value:.{digits - 1}e}".replace("e+", "e").replace("e-0", "e-").replace("-", "−")
+    unit, suffix = next((each for each in _SUFFIXES if abs(value) >= each[0] and largest >= 2e4), (1, ""))
+    return f"{value / unit:z,.15g}{suffix}".replace("-", "−")
+
+
+def finish(ax: Any) -> Any:
+    """Restyle drawn axes, keep all their text literal, and wrap or thin it until none collides."""
+    width, height = _room(ax)
+    for side in ("top", "right"):
+        ax.spines[side].set_visible(False)
+    for side in ("left", "bottom"):
+        ax.spines[side].set_color(RULE)
+    ax.tick_params(which="both", labelsize=SMALL, color=RULE)
+    ax.set_axisbelow(True)
+    named_rows = isinstance(ax.yaxis.get_major_locator(), ticker.FixedLocator)
+    ax.grid(axis="x" if named_rows else "y", color=RULE, alpha=0.35, linewidth=0.6)
+    if named_rows:
+        names = [wrap(label.get_text(), NAMES_SHARE * width, SMALL, 2) for label in ax.get_yticklabels()]
+        ax.set_yticks(ax.get_yticks(), names, parse_math=False, usetex=False, linespacing=1.05)
+        ax.tick_params(axis="y", length=0)
+        ax.spines["left"].set_visible(False)
+    else:
+        _numbers(ax.yaxis, 6 if height > 200 else 4)
+    ax.set_ylabel(wrap(ax.get_ylabel(), 0.55 * height, LABEL, 2), **_literal(LABEL))
+    margin = max((measure(label.get_text(), SMALL) for label in ax.get_yticklabels()), default=0)
+    inner = width - margin - 22 - _height(ax.get_ylabel(), LABEL)
+    _fit_x_ticks(ax, inner)
+    ax.set_xlabel(wrap(ax.get_xlabel(), inner, LABEL, 3), loc="center", **_literal(LABEL))
+    title = wrap(ax.get_title() or ax.get_title("left"), inner / 1.14, TITLE, 3)  # Bold is wider.
+    ax.set_title("", loc="center")
+    ax.set_title(title, loc="left", pad=9, fontweight="bold", **_literal(TITLE))
+    _legend(ax, inner)
+    return ax
+
+
+def wrap(text: str, width: float, size: float, most_lines: int) -> str:
+    """Lines no wider than `width` points. What does not fit gives way to an ellipsis."""
+    given = [printable(line[:LONGEST_TEXT]) for line in text.split("\n")]
+    if len(given) <= most_lines and all(measure(line, size) <= width for line in given):
+        return "\n".join(given)
+    rest, lines = " ".join(given), list[str]()
+    while rest and len(lines) < most_lines:
+        end = len(rest)
+        while end > 1 and (wide := measure(rest[:end], size)) > width:
+            end = max(1, min(end - 1, int(end * width / wide) + 1))
+        if end < len(rest) and len(lines) == most_lines - 1:
+            return "\n".join([*lines, rest[: max(end - 2, 1)].rstrip() + "…"])
+        if end < len(rest) and (space := rest.rfind(" ", end // 3, end + 1)) > 0:
+            end = space
+        lines.append(rest[:end])
+        rest = rest[end:].lstrip()
+    return "\n".join(lines)
+
+
+def measure(text: str, size: float) -> float:
+    """The width of the longest line, in points."""
+    font = FontProperties(size=size)
+    with warnings.catch_warnings(action="ignore"):  # Drawing will tell of a missing glyph.
+        lines = (line for line in text.split("\n") if line)
+        return max((text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines), default=0.0)
+
+
+def _literal(size: float) -> dict[str, Any]:
+    return {"fontsize": size, "parse_math": False, "usetex": False}
+
+
+def _height(text: str, size: float) -> float:
+    return LINE * size * (text.count("\n") + 1) if text else 0.0
+
+
+def _room(ax: Any) -> tuple[float, float]:
+    """The points across and down that the axes and their text may fill."""
+    spec, box = ax.get_subplotspec(), ax.figure.bbox
+    if spec is None:
+        return 90 * ax.bbox.width / ax.figure.dpi, 90 * ax.bbox.height / ax.figure.dpi
+    grid = spec.get_gridspec()
+    across, down = (
+        sum(ratios[i] for i in span) / sum(ratios)
+        for ratios, span in ((grid.get_width_ratios(), spec.colspan), (grid.get_height_ratios(), spec.rowspan))
+    )
+    return 72 * across * box.width / ax.figure.dpi, 72 * down * box.height / ax.figure.dpi
+
+
+def _numbers(axis: Any, most: int) -> None:
+    low, high = sorted(axis.get_view_interval())
+    if axis.get_scale() == "log":
+        decades = math.log10(high / low)
+        subs = (1, 2, 5) if 3 * decades <= most else (1, 3) if 2 * decades <= most else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=subs, numticks=most + 2 if len(subs) == 1 else 99))
+    elif type(axis.get_major_locator()) is ticker.AutoLocator:
+        axis.set_major_locator(ticker.MaxNLocator(most, steps=(1, 2, 2.5, 5, 10)))
+    axis.set_major_formatter(ShortNumbers())
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def _fit_x_ticks(ax: Any, width: float) -> None:
+    """Keep every tick if their labels clear each other, or else every second one, and so on."""
+    fixed = isinstance(ax.xaxis.get_major_locator(), ticker.FixedLocator)
+    if not fixed:
+        _numbers(ax.xaxis, max(3, min(7, int(width / 42))))
+    limits, scale = ax.get_xlim(), ax.xaxis.get_transform()
+    start, stop = scale.transform(limits)
+    ticks = [
+        (place, 0.92 * width * (scale.transform([place])[0] - start) / (stop - start), label.get_text())
+        for place, label in zip(ax.get_xticks(), ax.get_xticklabels(), strict=True)
+        if min(limits) <= place <= max(limits)
+    ]
+    slanted = any(label.get_rotation() for label in ax.get_xticklabels())
+    needed = 2.4 * SMALL if slanted else max((measure(text, SMALL) for *_, text in ticks), default=0) + 4
+    step = 1
+    while any(abs(b[1] - a[1]) < needed for a, b in pairwise(ticks[::step])):
+        step += 1
+    if step > 1:
+        places, _, texts = zip(*ticks[::step], strict=True)
+        ax.set_xticks(places, texts, parse_math=False, usetex=False)
+
+
+def _legend(ax: Any, width: float) -> None:
+    """Below the axes, where it hides nothing. Without a layout engine to make room there, it stays inside."""
+    if (old := ax.get_legend()) is None:
+        return
+    handles = old.legend_handles
+    labels = [wrap(text.get_text(), width - 4 * SMALL, SMALL, 2) for text in old.get_texts()]
+    if ax.figure.get_layout_engine() is None:
+        place: dict[str, Any] = {"loc": "best", "ncols": 1 + (len(labels) > 5), "framealpha": 0.9, "edgecolor": "none"}
+    else:
+        ticks = max((label.get_window_extent().height for label in ax.get_xticklabels()), default=0)
+        drop = 72 * ticks / ax.figure.dpi + _height(ax.get_xlabel(), LABEL) + 17
+        below = ax.transAxes + ScaledTranslation(0, -drop / 72, ax.figure.dpi_scale_trans)
+        place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below, "frameon": False}
+        place |= {"ncols": _columns(labels, width), "borderaxespad": 0, "borderpad": 0}
+    legend = ax.legend(handles, labels, fontsize=SMALL, handlelength=1.8, handletextpad=0.6, columnspacing=1.2, **place)
+    for text in legend.get_texts():
+        text.set(parse_math=False, usetex=False)
+
+
+def _columns(labels: Sequence[str], width: float) -> int:
+    """The most columns that fit. matplotlib fills them one by one, the longer ones first."""
+    widths = [measure(label, SMALL) + 3.6 * SMALL for label in labels]
+    for rows in range(1, len(labels)):
+        columns = math.ceil(len(labels) / rows)
+        size, longer = divmod(len(labels), columns)
+        starts = [column * size + min(column, longer) for column in range(columns + 1)]
+        if sum(max(widths[start:stop]) for start, stop in pairwise(starts)) <= 0.93 * width:
+            return columns
+    return 1
