@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -25,6 +26,29 @@ def test_help_loads_no_numerical_library_and_warns_about_saved_models():
     done = subprocess.run([sys.executable, "-c", HELP_WITHOUT_NUMERICS], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Loading a saved model runs code" in " ".join(done.stdout.split())
+
+
+STUCK_IN_NATIVE_CODE = """
+import hashlib, os, signal, threading
+import click
+from whyerr._cli.commands import demo
+from whyerr._cli.main import main
+
+@click.command()
+def stuck():
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+demo.command = stuck
+main(["demo"])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
+def test_ctrl_c_does_not_wait_for_native_code():
+    done = subprocess.run([sys.executable, "-c", STUCK_IN_NATIVE_CODE], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
 
 
 def test_the_package_runs_as_a_module():

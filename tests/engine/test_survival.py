@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -124,6 +125,23 @@ def test_ctrl_c_and_kill_leave_no_process_and_lose_no_finished_fit(tmp_path):
                 if not is_gone(process):
                     process.kill()
     assert start(1, 99).communicate(timeout=120) == ("['began-4', 'began-5'] True\n", "")
+
+
+@pytest.mark.parametrize("caught", [KeyboardInterrupt, BaseException])
+def test_a_model_cannot_swallow_ctrl_c_and_pass_as_finished(caught, job, repeat, tmp_path):
+    def stops_early(model, X):
+        with suppress(caught):
+            signal.raise_signal(signal.SIGINT)
+        return model.predict(X)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            repeat(job(TREE, extract=stops_early), checkpoint=tmp_path)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert not list(tmp_path.rglob("*.npz"))
 
 
 def test_dask_gives_the_serial_result_and_survives_a_killed_worker(job, repeat, tmp_path):

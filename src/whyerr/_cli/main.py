@@ -9,10 +9,11 @@ import click
 
 from whyerr import __version__
 from whyerr._cli import commands
+from whyerr._cli.interrupt import INTERRUPTED, prompt_interrupt
 from whyerr._cli.output import tell
 from whyerr._core.errors import FitError, InputError, unknown_name
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILED, BAD_INPUT = 1, 2
 
 
 def _remember_debug(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -42,7 +43,8 @@ class _Program(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with prompt_interrupt():
+                return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except (Exception, KeyboardInterrupt) as error:

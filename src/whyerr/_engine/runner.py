@@ -19,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 from whyerr._core.errors import InputError
 from whyerr._engine.cloning import seed_for
 from whyerr._engine.fitting import Fitter
+from whyerr._engine.interrupts import interruptible
 from whyerr._engine.tasks import Fit, Job, Outcome, Task
 
 LONGEST_WARNING = 240
@@ -44,7 +45,8 @@ class Runner:
         outcomes = []
         with _TURN, sklearn.config_context(**self.config), _borrowed_globals(), self._recording() as caught:
             for task in tasks:
-                outcomes.append(self._attempt(task, caught))
+                with interruptible():
+                    outcomes.append(self._attempt(task, caught))
                 if outcomes[-1].fit is None and not self.jobs[task.job].optional:
                     break
         return outcomes
