@@ -56,3 +56,11 @@ def test_what_it_cannot_honour_is_refused(held_out, arguments, message):
     done = run(*arguments)
     assert done.exit_code == 2
     assert message in done.stderr
+
+
+def test_held_out_rows_may_all_be_of_one_class(held_out):
+    model, table = held_out
+    table = table[table["churn"] == "1"]
+    table.to_csv("held.csv", index=False)
+    expected = whyerr.certify(model, table[["a", "b"]], table["churn"])
+    assert json.loads(run("--json", "-").stdout)["bound"] == pytest.approx(expected.bound)

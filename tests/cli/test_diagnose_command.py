@@ -74,7 +74,8 @@ def test_a_plain_noisy_model_prints_on_an_ascii_terminal_and_saves():
     assert whyerr.load("out.json").verdict == "bias"
 
 
-def test_the_demo_finds_that_a_full_tree_suffers_from_variance():
+def test_the_demo_finds_that_a_full_tree_suffers_from_variance(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(main, ["demo", "--json", "-"])
     assert json.loads(result.stdout)["verdict"] == "variance"
 
@@ -157,3 +158,11 @@ def test_a_model_that_cannot_take_text_fails_with_a_hint():
     result = run("t.csv --target price --model sklearn.linear_model:Ridge")
     assert result.exit_code == 1
     assert "text, dates or gaps in 'town', 'day'" in result.stderr
+
+
+def test_a_suspect_row_is_numbered_as_in_the_file(table):
+    table.loc[50, "Price"] = 99
+    Path("t.csv").write_text("Prices\n\n" + table.to_csv(index=False), encoding="utf-8")
+    first = json.loads(run("t.csv --target price --model linear --json -").stdout)["contradictions"][0]
+    assert first["row"] == 49
+    assert ",99.0," in Path("t.csv").read_text(encoding="utf-8").splitlines()[first["file_row"] - 1]

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -68,7 +68,7 @@ def emit(result: "Result", options: Options, problem: "Problem | None" = None) -
     if problem is not None:
         run = result.run and dataclasses.replace(result.run, **problem.provenance)
         notes = tuple(dict.fromkeys((*result.notes, *problem.notes)))
-        result = dataclasses.replace(result, notes=notes, run=run)
+        result = dataclasses.replace(result, notes=notes, run=run, **_with_file_rows(result, problem))
     # Each step runs even if an earlier one fails, so that a closed pipe or a full disk cannot lose the fits.
     try:
         if options.get("json") == "-":
@@ -84,6 +84,13 @@ def emit(result: "Result", options: Options, problem: "Problem | None" = None) -
             if options.get("html"):
                 result.to_html(options["html"])
                 tell(f"Saved {options['html']}")
+
+
+def _with_file_rows(result: "Result", problem: "Problem") -> dict[str, Any]:
+    """A diagnosis's suspect rows, numbered as the user will find them in the file."""
+    found = getattr(result, "contradictions", ())
+    numbered = tuple(dataclasses.replace(each, file_row=int(problem.rows[each.row])) for each in found)
+    return {"contradictions": numbered} if found else {}
 
 
 def _print(result: "Result") -> None:
