@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
+import whyerr
 from whyerr._engine import can_stage
 from whyerr._engine.fitting import Fitter
 
@@ -57,6 +58,14 @@ def test_least_squares_with_any_size_weights_and_outputs(table, fit, model, n_ro
     options = {"y": np.column_stack([y, y**2]) if several else y, "weights": np.abs(X[:, 1]) if weighted else None}
     options["sample"] = (n_rows,)
     assert fit(model, **options) == pytest.approx(fit(model, shortcuts=False, **options), rel=1e-8, abs=1e-8)
+
+
+@pytest.mark.parametrize("model", [Ridge(), LINEAR[4]])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_diagnose_takes_the_shortcut(model, weighted, table):
+    with counting_fits() as fits:
+        whyerr.diagnose(model, *table, sample_weight=np.abs(table[0][:, 1]) if weighted else None, noise=1, n_jobs=1)
+    assert not fits.called
 
 
 @pytest.mark.parametrize(("model", "param"), [(Ridge(), "alpha"), (LINEAR[4], "ridge__alpha")])

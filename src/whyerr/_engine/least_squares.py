@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
+from sklearn import get_config
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -75,15 +76,17 @@ class LeastSquares:
             return None
         return [replace(settings, alpha=float(value)) for value in values]
 
-    def solve(self, moments: Moments, X_test: Floats, outputs: tuple[int, ...]) -> Floats | None:
+    def solve(self, moments: Moments, X_test: Floats, outputs: tuple[int, ...], unweighted: Moments) -> Floats | None:
+        """The predictions. `unweighted` is what the scaler sees: a pipeline gives it no weights."""
         p, gram, mean = X_test.shape[1], moments.gram, moments.mean
         if not self.intercept:
             gram, mean = gram + moments.weight * np.outer(mean, mean), np.zeros_like(mean)
         spread = gram.diagonal()[:p] / moments.weight
+        scale = unweighted.gram.diagonal()[:p] / unweighted.weight
         # Rounding in a column that barely varies would decide its scale or its coefficient.
-        if (self.standardise or not self.alpha) and not (spread > 1e-10 * mean[:p] ** 2).all():
+        if (self.standardise or not self.alpha) and not (np.minimum(spread, scale) > 1e-10 * mean[:p] ** 2).all():
             return None
-        penalty = self.alpha * (spread if self.standardise else 1.0)
+        penalty = self.alpha * (scale if self.standardise else 1.0)
         size = np.sqrt(gram.diagonal()[:p] + penalty)
         system = gram[:p, :p] / size / size[:, None]
         system.flat[:: p + 1] = 1.0
@@ -91,7 +94,8 @@ class LeastSquares:
         if failed or not np.isfinite(gram.sum()):
             return None
         inverse_condition = lapack.dpocon(factor, np.abs(system).sum(axis=0).max())[0]
-        imbalance = 1.0 if self.standardise else (size.min() / size.max()) ** 2
+        seen = size / np.sqrt(scale) if self.standardise else size
+        imbalance = (seen.min() / seen.max()) ** 2
         if not (inverse_condition > 1 / LARGEST_CONDITION and inverse_condition * imbalance >= 4 * self.cutoff**2):
             return None
         slopes = lapack.dpotrs(factor, gram[:p, p:] / size[:, None])[0] / size[:, None]
@@ -104,12 +108,13 @@ def closed_forms(models: Sequence[LeastSquares], split: Split) -> list[Floats | 
     X, X_test, weights = _as_floats(split.X), _as_floats(split.X_test), split.weights
     if X is None or X_test is None or split.fit_params or not X.shape[1] == X_test.shape[1] < len(X):
         return [None] * len(models)
-    # A scaler in a pipeline does not see the weights.
-    if weights is not None and (models[0].standardise or not weights.any()):
+    # With metadata routing, the user's requests decide which steps see the weights.
+    if weights is not None and (get_config()["enable_metadata_routing"] or not weights.any()):
         return [None] * len(models)
     with np.errstate(all="ignore"):
         moments = Moments.of(X, split.y, weights)
-        return [model.solve(moments, X_test, split.y.shape[1:]) for model in models]
+        unweighted = Moments.of(X, split.y, None) if weights is not None and models[0].standardise else moments
+        return [model.solve(moments, X_test, split.y.shape[1:], unweighted) for model in models]
 
 
 def _is_penalty(value: Any) -> bool:
