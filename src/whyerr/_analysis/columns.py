@@ -8,18 +8,13 @@ import pandas as pd
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
-from whyerr._engine.columns import check_weights, encode_groups
+from whyerr._engine.columns import check_weights, encode_groups, is_missing, to_numpy
 
 
 def as_labels(values: Any, name: str) -> Array:
     """An array of any shape and type, with nothing missing."""
-    try:
-        labels = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"{name} has rows of unequal length. Give every refit the same rows.") from error
-    # NumPy turns a NaN among strings into the text "nan".
-    raw = np.asarray(values, dtype=object) if labels.dtype.kind == "U" and labels is not values else labels
-    missing = np.argwhere(np.atleast_1d(pd.isna(raw)))
+    labels = to_numpy(values, name)
+    missing = np.argwhere(np.atleast_1d(is_missing(labels)))
     if len(missing):
         raise InputError(
             f"{name} has {count(len(missing), 'missing value')}; the first is in row {missing[0][-1]}. Drop those rows."

@@ -58,7 +58,7 @@ def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: Loss) 
 
 
 def _read_values(predictions: Any, y: Any, truth: Any) -> Refits:
-    if as_labels(y, "y").dtype.kind in "US":
+    if any(isinstance(cell, str | bytes) for cell in as_labels(y, "y").flat[:1]):
         raise InputError("y holds text, but this loss needs numbers. For classes, use 'zero_one', 'log' or 'brier'.")
     targets = _without_lone_column(np.atleast_1d(finite_numbers(y, "y")), 2)
     values = _with_refit_axis(_without_lone_column(finite_numbers(predictions, "predictions"), 3), len(targets))

@@ -19,7 +19,7 @@ def as_column(values: Any, name: str, n_rows: int, *, several: bool = False) -> 
     if values is None or isinstance(values, str | bytes | numbers.Number):
         hint = f" Pass the column itself, such as table[{values!r}]." if isinstance(values, str) else ""
         raise InputError(f"{name} must hold one value for each row of X, but it is {values!r}.{hint}")
-    column = _to_numpy(values, name)
+    column = to_numpy(values, name)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim == 0 or column.ndim > 1 + several or 0 in column.shape[1:]:
@@ -29,7 +29,9 @@ def as_column(values: Any, name: str, n_rows: int, *, several: bool = False) -> 
             f"X has {count(n_rows, 'row')} but {name} has {len(column):,}. Their lengths must be equal: "
             "take both from the same table."
         )
-    refuse_rows(_missing(column), f"{name.replace('the', 'The')} is missing (NaN)", "Drop those rows or fill them in.")
+    refuse_rows(
+        is_missing(column), f"{name.replace('the', 'The')} is missing (NaN)", "Drop those rows or fill them in."
+    )
     return column
 
 
@@ -102,7 +104,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights
 
 
-def _to_numpy(values: Any, name: str) -> Array:
+def to_numpy(values: Any, name: str) -> Array:
     if sparse.issparse(values):
         return values.toarray()
     try:
@@ -113,14 +115,14 @@ def _to_numpy(values: Any, name: str) -> Array:
     return np.array(values, dtype=object) if column.dtype.kind == "U" and isinstance(values, list | tuple) else column
 
 
-def _missing(column: Array) -> Array:
+def is_missing(column: Array) -> Array:
     if column.dtype.kind in "fMm":
         return np.isnan(column)
     if column.dtype == object:
         import pandas as pd
 
         return pd.isna(column)
-    return np.zeros(len(column), dtype=bool)
+    return np.zeros(column.shape, dtype=bool)
 
 
 def _is_number(cell: Any) -> bool:
