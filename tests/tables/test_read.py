@@ -230,6 +230,32 @@ def test_a_number_in_a_workbook_is_never_ambiguous(read):
     assert read(as_workbook([["x"], [1.234], ["2,5"], [12]]))["x"].tolist() == [1.234, 2.5, 12]
 
 
+def test_a_workbooks_errors_and_padded_codes_read_as_its_csv_export_does(read):
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    sheet = book.create_sheet("Q&A")
+    for row in (["zip", "long", "x"], [1234, 12345678, 1.5], [90210, 902100001, "#DIV/0!"], [501, 5010001, 7]):
+        sheet.append(row)
+        sheet.cell(sheet.max_row, 1).number_format = "00000"
+        sheet.cell(sheet.max_row, 2).number_format = r"00000\-0000"
+    book.save(out)
+    frame = read(out.getvalue())
+    export = read("zip,long,x\n01234,01234-5678,1.5\n90210,90210-0001,#DIV/0!\n00501,00501-0001,7\n")
+    pd.testing.assert_frame_equal(frame, export)
+    assert frame["zip"].tolist() == ["01234", "90210", "00501"]
+    assert "#DIV/0!" in said(frame)
+    assert read(out.getvalue(), numbers="zip")["zip"].tolist() == [1234, 90210, 501]
+
+
+@pytest.mark.parametrize(
+    "column", [np.arange(300_000.0), ["x" * 1000] * 3000, np.zeros(300_000)], ids=["distinct", "repeated", "constant"]
+)
+def test_parquet_is_limited_by_its_size_in_memory(read, column):
+    content = pd.DataFrame({"a": column}).to_parquet(compression="gzip")
+    with pytest.raises(InputError, match=r"unpacked bytes.*--limit-factor"):
+        read(content, limit_factor=1e-3)
+    assert len(read(content)) == len(column)
+
+
 def test_limits_refuse_and_can_be_raised(read):
     far = openpyxl.Workbook()
     far.active["A1"], far.active["XFD1048576"] = "a", 1

@@ -112,6 +112,8 @@ def _parquet_frame(stream: IO[bytes], packed: int, reading: Reading) -> pd.DataF
     reading.check("cells in a table", meta.num_rows * meta.num_columns)
     reading.check("unpacked bytes", sum(meta.row_group(i).total_byte_size for i in range(meta.num_row_groups)))
     reading.check_unpacked(meta.num_rows * meta.num_columns, packed)
+    # A constant column takes no room in the file, and about eight bytes a row in memory.
+    reading.check("unpacked bytes", 8 * meta.num_rows * meta.num_columns)
     schema = meta.schema.to_arrow_schema()
     texts = [each.name for each in schema if each.type in (pa.string(), pa.large_string(), pa.binary())]
     # As dictionaries first: a long text repeated in every row is tiny in the file and huge in memory.

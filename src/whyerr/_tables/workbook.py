@@ -14,6 +14,7 @@ from whyerr._core.errors import InputError, unknown_name
 from whyerr._tables.cells import Grid, Row
 from whyerr._tables.layout import read_grid
 from whyerr._tables.reading import Reading, listed
+from whyerr._tables.shown import column_number, restore_shown
 from whyerr._tables.source import chunks
 
 _FILLED_CELL = re.compile(rb'\sr="([A-Z]{1,3})(\d{1,10})"[^<>]{0,200}(?<!/)>')
@@ -21,7 +22,7 @@ _FILLED_CELL = re.compile(rb'\sr="([A-Z]{1,3})(\d{1,10})"[^<>]{0,200}(?<!/)>')
 
 def read_workbook(stream: IO[bytes], reading: Reading) -> Grid:
     try:
-        if zipfile.is_zipfile(stream):
+        if is_archive := zipfile.is_zipfile(stream):
             _check_archive(stream, reading)
         stream.seek(0)
         with CalamineWorkbook.from_filelike(stream) as workbook:
@@ -29,6 +30,9 @@ def read_workbook(stream: IO[bytes], reading: Reading) -> Grid:
             if sheet.end:
                 reading.check("cells in a sheet", (sheet.end[0] + 1) * (sheet.end[1] + 1))
             cells = sheet.to_python(skip_empty_area=False)
+        if is_archive:
+            with zipfile.ZipFile(stream) as archive:
+                restore_shown(archive, sheet.name, cells)
     except (InputError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in calamine's Rust is no Exception.
@@ -53,15 +57,11 @@ def _check_archive(stream: IO[bytes], reading: Reading) -> None:
                 for chunk in chunks(content):
                     if "sheets/" in member.filename and (found := _FILLED_CELL.findall(tail + chunk)):
                         letters, digits = map(set, zip(*found, strict=True))
-                        n_columns = max(n_columns, *map(_column_number, letters))
+                        n_columns = max(n_columns, *map(column_number, letters))
                         n_rows = max(n_rows, *map(int, digits))
                         where = f"A sheet with cells as far as row {n_rows:,} and column {n_columns:,}"
                         reading.check("cells in a sheet", n_rows * n_columns, where)
                     tail = chunk[-250:]
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> Any:
