@@ -148,14 +148,25 @@ def test_the_fast_way_gives_what_the_plain_way_gives(read, separator, ending, ab
     assert outcome(1) == outcome(10**6)
 
 
-@pytest.mark.parametrize("last", ["k,2024-01-01 00:00:00,1", " k ,2024-01-01,1", "N/A,,1", "Total,,21000"])
-def test_columns_of_distinct_cells_are_read_as_the_plain_way_reads_them(read, last):
+@pytest.mark.parametrize(
+    "last", ["k,2024-01-01 00:00:00,1", " k ,2024-01-01,1", "k\u00a0,,1", "N/A,,1", "Total,,21000"]
+)
+@pytest.mark.parametrize("storage", ["pyarrow", "python"])
+def test_columns_of_distinct_cells_are_read_as_the_plain_way_reads_them(read, last, storage):
     rows = [f"k{i},2024-01-01 {i // 3600:02}:{i // 60 % 60:02}:{i % 60:02},1" for i in range(21_000)]
     content = "\n".join(["key,at,n", *rows, last]).encode()
-    with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
-        fast = read(content)
-    with mock.patch.object(delimited, "FAST_FROM_BYTES", 10**7):
-        pd.testing.assert_frame_equal(fast, read(content))
+    with pd.option_context("mode.string_storage", storage):
+        with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
+            fast = read(content)
+        with mock.patch.object(delimited, "FAST_FROM_BYTES", 10**7):
+            pd.testing.assert_frame_equal(fast, read(content))
+
+
+@pytest.mark.parametrize("header", ['"a","b"', '"a\nin m",b', "\ufeffTitle\r\n\r\na,b", 'a 5",b'])
+def test_the_fast_way_starts_at_the_first_row_of_data(read, header):
+    with mock.patch.object(delimited, "FAST_FROM_BYTES", 1):
+        frame = read(f"{header}\n1,2.5\n4,3.5\n2,7.5\n".encode())
+    assert frame.to_numpy().tolist() == [[1, 2.5], [4, 3.5], [2, 7.5]]
 
 
 def test_a_large_regular_file_takes_the_fast_way(read):

@@ -4,6 +4,7 @@ That parser pads short rows and drops leading zeros without a word. So every sep
 for, and where that fails or a leading zero shows, each row is scanned.
 """
 
+import csv
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from whyerr._tables.extras import LAST_ROWS, is_summary_label
 from whyerr._tables.layout import find_layout, is_quantity, note_empty_rows, take_head
 from whyerr._tables.reading import Reading, folded
 
+_SPACE, _LAST_ASCII = b" ~"
+
 
 @dataclass(frozen=True)
 class _Body:
@@ -28,7 +31,7 @@ class _Body:
     stream: IO[bytes]
     encoding: str
     separator: str
-    above: int
+    above: list[str]
     heads: list[list[str]]
     spaced: bool
     """Whether a space follows each separator. Allowing for one slows the parser."""
@@ -36,6 +39,10 @@ class _Body:
     def parse(self, wanted: list[int], numeric: set[int], types: dict[int, str]) -> dict[int, pd.Series]:
         width = len(self.heads)
         self.stream.seek(0)
+        # pandas looks up every row in `skiprows`, which costs a third more time than stepping over whole lines.
+        stepped = all(_is_whole_row(line, self.separator) for line in self.above)
+        for _ in self.above if stepped else ():
+            self.stream.readline()
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
                 self.stream,
@@ -44,7 +51,7 @@ class _Body:
                 header=None,
                 names=range(width),
                 usecols=wanted if len(wanted) < width else None,
-                skiprows=self.above,
+                skiprows=None if stepped else len(self.above),
                 skip_blank_lines=False,
                 skipinitialspace=self.spaced,
                 dtype=types,
@@ -67,7 +74,7 @@ def read_regular(
         return None
     *lines_above, first_line = islice(source.lines(stream, encoding, reading), above + 1)
     spaced = first_line.count(separator + " ") >= width - 1
-    body = _Body(stream, encoding, separator, above, list(map(list, zip(*first_rows, strict=True))), spaced)
+    body = _Body(stream, encoding, separator, lines_above, list(map(list, zip(*first_rows, strict=True))), spaced)
     wished = set(map(folded, (*reading.text, *reading.numbers, *reading.dates)))
     free = {j for j, name in enumerate(layout.names) if folded(name) not in wished}
     plain = {j for j in free if reading.decimal != "," and _is_plain(body.heads[j])}
@@ -112,6 +119,14 @@ def read_regular(
     return grid
 
 
+def _is_whole_row(line: str, separator: str) -> bool:
+    try:
+        next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
 def _may_hide_rows(grid: Grid, separator: str) -> bool:
     cells = (cell for column in grid.columns if isinstance(column, TextColumn) for cell in column.levels)
     return any(cell.count(separator) >= len(grid.names) - 1 and separator + " " not in cell for cell in cells)
@@ -153,7 +168,9 @@ def _is_trusted(cells: pd.Series, pointed: bool, separator: str) -> bool:
 def _column(cells: pd.Series, free: bool, separator: str, reading: Reading) -> tuple[Column, int | None]:
     """The column, and the separators inside its cells: None where a cell is odd enough to call for a scan."""
     if cells.dtype.kind in "if":
-        return cells.to_numpy(), 0
+        values = cells.to_numpy()
+        values.flags.writeable = True  # Nothing else holds the column, so it need not be copied.
+        return values, 0
     if isinstance(cells.dtype, pd.CategoricalDtype):
         codes, distinct = cells.array.codes, cells.array.categories
     elif free and (finished := _finished(cells, reading)) is not None:
@@ -185,5 +202,15 @@ def _finished(cells: pd.Series, reading: Reading) -> Any:
     gaps = [each for each in ("", *GAPS_IN_TEXT, *reading.missing) if len(each) >= lengths.min()]
     if lengths.max() > reading.limit("characters in a cell") or (gaps and cells.isin(gaps).any()):
         return None
-    is_tidy = cells.str.isascii().all() and cells.str.strip().equals(cells)
-    return cells.array if is_tidy and not cells.str.contains("\n", regex=False).any() else None
+    codes = np.concatenate([np.frombuffer(each, np.uint8) for each in _packed(cells)])
+    lowest = codes.min(initial=_LAST_ASCII)
+    if lowest < _SPACE or codes.max(initial=0) > _LAST_ASCII:
+        return None
+    return cells.array if lowest > _SPACE or cells.str.strip().equals(cells) else None
+
+
+def _packed(cells: pd.Series) -> list[Any]:
+    """Buffers with the UTF-8 bytes of all the cells. Arrow already keeps them so."""
+    if cells.dtype.storage == "pyarrow":
+        return [chunk.buffers()[2] or b"" for chunk in cells.array.__arrow_array__().chunks]
+    return ["".join(cells.dropna().to_numpy(object)).encode()]
