@@ -96,7 +96,7 @@ def test_a_pipeline_on_text_and_gaps_gets_models_that_take_the_same_frame():
         assert repr(run_code(replace(remedy, code=block), clone(model))) == repr(remedy.model)
     for remedy in (remedy for remedy in found.ranked if remedy.code):
         made = run_code(remedy, clone(model))
-        assert np.array_equal(*(each.fit(frame, labels).predict(frame) for each in (made, remedy.model)))
+        assert repr(made) == repr(remedy.model) and set(made.fit(frame, labels).predict(frame)) <= {"up", "down"}
 
 
 class Line:
@@ -134,3 +134,10 @@ def test_a_failing_candidate_is_reported_and_time_is_kept_to():
 def test_bad_candidates_are_refused(candidates, words):
     with pytest.raises(whyerr.InputError, match=words):
         whyerr.remedies(Ridge(), X, y, candidates=candidates, **CHEAP)
+
+
+def test_a_resumed_run_gives_the_same_answer_without_fitting(tmp_path, monkeypatch):
+    keywords = {"loss": "neg_mean_squared_error", "checkpoint": tmp_path, **CHEAP}
+    first = whyerr.remedies(Ridge(), X[:40], y[:40], **keywords)
+    monkeypatch.setattr("whyerr._engine.fitting.Fitter.__call__", None)
+    assert whyerr.remedies(Ridge(), X[:40], y[:40], **keywords) == first

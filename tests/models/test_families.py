@@ -77,6 +77,7 @@ def test_steps_go_the_way_that_their_names_say():
         return found
 
     assert steps(Ridge(2.0)) == {"more regularisation": [20, 200], "less regularisation": [0.02]}
+    assert steps(SGDRegressor(max_iter=2))["longer training"] == [20, 60]
     network = steps(MLPRegressor(hidden_layer_sizes=(30, 9)))
     assert network["more complexity"] == [(90, 27)] and network["longer training"] == [800]
 

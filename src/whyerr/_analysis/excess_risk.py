@@ -134,8 +134,11 @@ def excess_risk(
     total = sum(part.value for part in parts.values())
     if total < 0:  # Medians need not add up, and an error cannot be negative.
         parts["optimization"], total = around(parts["optimization"].value - total, lag, confidence), 0.0
-    # The parts of a stopped model cancel, so the interval of their sum is taken from that model's own error.
-    errors = np.maximum(sum(draws.values()), 0) if own is solved else study.assess(own, floor).posterior.error
+    # The parts of a stopped model can cancel, and then its own error is better known than their sum.
+    errors = np.maximum(sum(draws.values()), 0)
+    if own is not solved:
+        direct = study.assess(own, floor).posterior.error
+        errors = min(errors, direct, key=lambda each: float(np.ptp(np.quantile(each, [0.05, 0.95]))))
     drift = study.data.time is not None and find_drift(solved.held, study.rows, study.geometry) is not None
     notes = [
         *([GROWING] if growing else [INTERPOLATES] if split.bracketed and not assessment.flawless else []),

@@ -66,6 +66,10 @@ def _depth(*values: int | None, default: int | None = None) -> Knob:
     return Ladder("max_depth", "complexity", values=values, default=default)
 
 
+def _rate(default: float | None = None) -> Knob:
+    return Ladder("learning_rate", "regularisation", values=(0.01, 0.03, 0.1, 0.3), default=default)
+
+
 def _leaves(name: str) -> Knob:
     return Ladder(name, "complexity", values=(2, 4, 8, 16, 31, 63, 127))
 
@@ -138,14 +142,14 @@ FAMILIES = (
     Family(
         "gradient boosting",
         ("sklearn:GradientBoosting*",),
-        (_rounds("n_estimators"), _depth(1, 2, 3, 4, 6, 8), _leaf_size("min_samples_leaf")),
+        (_rounds("n_estimators"), _depth(1, 2, 3, 4, 6, 8), _leaf_size("min_samples_leaf"), _rate()),
         "greedy",
         bags=5,
     ),
     Family(
         "histogram boosting",
         ("sklearn:HistGradientBoosting*",),
-        (_rounds("max_iter"), _leaves("max_leaf_nodes"), _leaf_size("min_samples_leaf")),
+        (_rounds("max_iter"), _leaves("max_leaf_nodes"), _leaf_size("min_samples_leaf"), _rate()),
         "greedy",
         bags=5,
     ),
@@ -158,6 +162,7 @@ FAMILIES = (
             _depth(1, 2, 3, 4, 6, 8, 12, default=6),
             _penalty("reg_lambda", default=1.0),
             _leaf_size("min_child_weight"),
+            _rate(0.3),
         ),
         "greedy",
         bags=5,
@@ -169,6 +174,7 @@ FAMILIES = (
             _rounds("n_estimators", aliases=("num_iterations",)),
             _leaves("num_leaves"),
             _leaf_size("min_child_samples", aliases=("min_data_in_leaf",)),
+            _rate(),
         ),
         "greedy",
         bags=5,
@@ -219,7 +225,11 @@ FAMILIES = (
         bags=5,
     ),
     Family(
-        "bagging", ("sklearn:Bagging*",), (Scale("n_estimators", "averaging", factor=3, whole=True),), "greedy", bags=0
+        "bagging",
+        ("sklearn:Bagging*",),
+        (Scale("n_estimators", "averaging", typical=10, factor=3, whole=True),),
+        "greedy",
+        bags=0,
     ),
 )
 FEATURE_MAKERS = ("terms", "splines", "random features")

@@ -73,7 +73,7 @@ class Ladder(Knob):
         stiffer = [value for value in reversed(values) if sign * magnitude(value) < sign * magnitude(current)]
         freer = [value for value in values if sign * magnitude(value) > sign * magnitude(current)]
         # Flexibility costs time, so its steps are the shorter ones.
-        return (stiffer[1::2][-3:] if len(stiffer) > 3 else stiffer[-2:]), freer[:3:2] if len(freer) > 2 else freer
+        return stiffer[-2::-2][2::-1] if len(stiffer) > 3 else stiffer, freer[:3:2] if len(freer) > 2 else freer
 
     def _within(self, shape: Shape) -> list[Any]:
         return [value for value in self.values if value is None or value <= self.most_of_rows * shape.rows]
@@ -114,7 +114,9 @@ class Scale(Knob):
         larger = self._powers(None, shape, range(3)) if faint else self._powers(current, shape, range(1, 3))
         smaller, larger = ([value for value in side if value != current] for side in (smaller, larger))
         if self.whole:
-            larger = larger[:1]
+            # A count that was cut very short gets one long step too.
+            far = min(round(self.typical), 30 * current) if _is_number(current) and current > 0 else 0
+            larger = larger[:1] + [far] * bool(far and larger and far >= 2 * larger[0])
         return (smaller, larger) if self.rises else (larger, smaller[-1:])
 
     def _powers(self, current: Any, shape: Shape, powers: range) -> list[Any]:

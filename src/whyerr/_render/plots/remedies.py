@@ -41,10 +41,10 @@ def plot(result: Remedies, ax: Any) -> Any:
     ax.tick_params(axis="y", labelsize="small", length=0)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.ticklabel_format(axis="x", scilimits=(-3, 4))
-    ax.set_ylim(len(shown) + 1.2, -0.6)
+    ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.set_xlabel(f"fall in {printable(error_name(result.loss))}", parse_math=False, loc="left")
     ax.set_title(f"Gains, with {result.confidence * 100:g}% intervals")
-    ax.legend(handles=handles, loc="lower center", ncols=3, fontsize="x-small", edgecolor="none", framealpha=1)
+    ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(0, -0.12), ncols=3, frameon=False)
     return ax
 
 

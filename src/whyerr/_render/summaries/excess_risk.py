@@ -61,4 +61,6 @@ def summarise(result: ExcessRisk) -> Summary:
 def _bar(result: ExcessRisk, part: str, label: str) -> Bar:
     amount, whole = getattr(result, part), result.error.value or 1.0
     share = Estimate(*(end / whole for end in (amount.value, amount.low, amount.high)))
+    if result.optimization is not None and result.optimization.low >= 0:
+        share = Estimate(share.value, share.low, max(min(share.high, 1), share.value))
     return Bar(label, part, share, with_span(amount))

@@ -66,7 +66,7 @@ def _table(result: Remedies) -> Table:
             with_span(remedy.gain) if remedy.gain.low < remedy.gain.high else "no effect",
             _share(remedy, result),
             _times(remedy.fit_time),
-            "forecast" if remedy.kind == MORE_ROWS else "dropped" if remedy.tested < 1 else "",
+            "forecast" if remedy.kind == MORE_ROWS else "dropped early" if remedy.tested < 1 else "",
         )
         for remedy in result.ranked
     )

@@ -11,8 +11,8 @@ LONGEST_VALUE = 40
 MOST_ROWS = 25
 _SHAPES = {
     "u": "The error falls and then rises along {param}",
-    "falling": "The error falls along these values of {param}",
-    "rising": "The error rises along these values of {param}",
+    "falling": "The error falls along {param}, and does not measurably rise again",
+    "rising": "The error rises along {param}, with no measurable dip",
     "flat": "No value of {param} is measurably better than another",
     "double_descent": "Double descent: the error peaks partway along {param}, and falls again beyond the peak",
 }
