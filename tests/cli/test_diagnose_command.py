@@ -1,5 +1,8 @@
 import json
+import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import joblib
@@ -166,3 +169,27 @@ def test_a_suspect_row_is_numbered_as_in_the_file(table):
     first = json.loads(run("t.csv --target price --model linear --json -").stdout)["contradictions"][0]
     assert first["row"] == 49
     assert ",99.0," in Path("t.csv").read_text(encoding="utf-8").splitlines()[first["file_row"] - 1]
+
+
+def test_another_process_resumes_a_checkpoint():
+    def saved():
+        return {path: path.stat().st_mtime_ns for path in Path("fits").glob("*/*.npz")}
+
+    words = "t.csv --target price --model tree --checkpoint fits --json -"
+    first = json.loads(run(words).stdout)
+    for path in sorted(saved())[::5]:
+        path.unlink()
+    kept = saved()
+    command = [sys.executable, "-m", "whyerr", "diagnose", "--jobs", "1", "--effort", "quick", *words.split()]
+    again = json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": "1"}))
+    assert again | {"run": None} == first | {"run": None}
+    assert kept.items() < saved().items()
+    assert len(saved()) == first["n_fits"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_device_is_named_and_the_result_still_printed():
+    result = run("t.csv --target price --model linear --noise 1 --json /dev/full")
+    assert result.exit_code == 2
+    assert "Cannot write to '/dev/full'" in result.stderr
+    assert "Diagnosis of Price" in result.stdout

@@ -52,7 +52,8 @@ def approximate_claim(losses: Array, surprise: float) -> Claim:
         )
     note = (
         "This loss has no upper limit, so no sample can prove a bound: rare large losses may be missing, and the "
-        "figure then errs low. For a certificate, declare loss_range=(low, high) before seeing the losses."
+        "figure then errs low. For a certificate, declare loss_range=(low, high) (--loss-range) before seeing the "
+        "losses."
     )
     return Claim("approximate", np.maximum(uppers, mean).tolist(), (note,))
 

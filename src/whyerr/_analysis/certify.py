@@ -56,7 +56,7 @@ def certify(
     if not trained_on and was_trained_on(fitted_model, X, scored.y):
         raise InputError(
             "The model was fitted on these very rows, so a held-out bound would be false. "
-            "Give rows that it never saw, or pass trained_on=True."
+            "Give rows that it never saw, or pass trained_on=True (--trained-on)."
         )
     weights = np.ones(n_rows) if groups is None else 1 / np.bincount(groups)[groups]
     losses = scored.losses if groups is None else np.bincount(groups, weights * scored.losses)
@@ -66,7 +66,8 @@ def certify(
     if limits is None:
         if trained_on:
             raise InputError(
-                f"On training rows, the {scored.loss.name} loss needs limits. Give loss_range=(low, high)."
+                f"On training rows, the {scored.loss.name} loss needs limits. "
+                "Give loss_range=(low, high) (--loss-range)."
             )
         claim, (low, high) = approximate_claim(losses, surprise), (0.0, 1.0)
         interval = mean_estimate(losses, 1 - max((1 - confidence) / n_tried, 1e-15))

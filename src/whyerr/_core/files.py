@@ -31,7 +31,12 @@ def write_atomically(path: StrPath, content: str | bytes) -> None:
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     target = Path(path).expanduser()
     if _is_stream(target):
-        target.write_bytes(data)
+        try:
+            target.write_bytes(data)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise _unwritable(path, error) from error
         return
     target = target.resolve()
     draft = _draft_beside(target)
