@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from string import ascii_uppercase
 
 from whyerr._core.wording import count, number, with_span
 from whyerr._render import show
@@ -30,7 +31,7 @@ def stories(results: Sequence[tuple[str, Result]]) -> list[Story]:
         if isinstance(result, Diagnosis):
             alike[_footing(result) or position].append((position, result))
     told, comparisons = [tell(result, show.summarise(result)) for _, result in results], []
-    serial = 0
+    letters = iter(ascii_uppercase)
     for group in alike.values():
         if len(group) == 1:
             position = group[0][0]
@@ -38,9 +39,9 @@ def stories(results: Sequence[tuple[str, Result]]) -> list[Story]:
             continue
         named = {}
         for position, result in group:
-            serial += 1
-            named[f"{serial}. {value_label(told[position].model or results[position][0], 70)}"] = result
-            told[position] = replace(told[position], title=f"Model {serial} · {told[position].title}")
+            letter = next(letters)
+            named[f"{letter}. {value_label(told[position].model or results[position][0], 70)}"] = result
+            told[position] = replace(told[position], title=f"Model {letter} · {told[position].title}")
         comparisons.append(compare(named))
     return [*comparisons, *told]
 
@@ -54,12 +55,15 @@ def _footing(result: Diagnosis) -> tuple[object, ...] | None:
 
 
 def compare(named: Mapping[str, Diagnosis]) -> Story:
-    """Saved results hold no paired losses, so a model is called best only if its interval clears every other."""
+    """Each name is a letter and a description, as in "A. tree".
+
+    Saved results hold no paired losses, so a model is called best only if its interval clears every other.
+    """
     ranked = dict(sorted(named.items(), key=lambda item: item[1].error.value))
     (leader, best), *others = ranked.items()
     close = [name for name, each in others if each.error.low <= best.error.high]
-    measure, serial = error_name(best.loss), leader.partition(". ")
-    called = f"{serial[0]} ({serial[2]})"
+    measure, (letter, _, description) = error_name(best.loss), leader.partition(". ")
+    called = f"{letter} ({description})"
     if close:
         rivals = ", ".join(name.partition(". ")[0] for name in close)
         headline = (
@@ -69,7 +73,7 @@ def compare(named: Mapping[str, Diagnosis]) -> Story:
         step = "To settle it, test them on the same rows: give one to whyerr remedies, and the others as candidates."
     else:
         headline = f"Model {called} has the lowest {measure}: {with_span(best.error)}."
-        step = f"Of these, prefer model {serial[0]}."
+        step = f"Of these, prefer model {letter}."
     errors = "; ".join(f"{name}: {number(each.error.value)}" for name, each in ranked.items())
     curves = dict(list(ranked.items())[:MOST_CURVES])
     later = "; ".join(f"{name}: {number(each.forecast(4 * each.n_rows).value)}" for name, each in curves.items())
@@ -77,7 +81,7 @@ def compare(named: Mapping[str, Diagnosis]) -> Story:
     return Story(
         title=f"Comparison of {len(named)} models{target}: {count(best.n_rows, 'row')}",
         headline=headline,
-        next_steps=(step, f"On model {serial[0]} itself: {best.headline}"),
+        next_steps=(step, f"On model {letter} itself: {best.headline}"),
         pictures=(
             Picture(
                 partial(draw_splits, ranked),
@@ -90,7 +94,7 @@ def compare(named: Mapping[str, Diagnosis]) -> Story:
                 3.7 + 0.15 * len(curves),
                 "Solid lines were measured, and dashed ones are forecast. The order can change with more rows."
                 + f" Only the {MOST_CURVES} best are drawn." * (len(ranked) > MOST_CURVES),
-                f"Learning curves. The forecasts at four times the rows are, {later}.",
+                f"Learning curves. The forecasts at four times the rows are: {later}.",
             ),
         ),
         numbers=(_table(ranked, best),),

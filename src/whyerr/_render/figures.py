@@ -16,6 +16,7 @@ from whyerr._render.pictures import WIDTH, Picture
 from whyerr._render.style import finish
 
 PHONE_WIDTH = 3.9  # inches
+USUAL_FOOT = 1.0  # inches, for the ticks, the label and the legend
 # Text stays text, so the reader's fonts supply any script. All are narrower than the one that was measured.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "whyerr", "font.family": "DejaVu Sans"}
 _FONTS = "'Segoe UI', 'Helvetica Neue', Roboto, Arial, 'Liberation Sans', sans-serif"
@@ -49,9 +50,12 @@ def on_new_figure(pictures: Mapping[str, Picture]) -> dict[str, Any]:
 
 
 def for_page(picture: Picture, width: float) -> Figure:
-    """A figure that pyplot knows nothing of. A narrow one is taller, for the text that wraps."""
-    figure = Figure((width, picture.height + 0.35 * (width < WIDTH)), dpi=72, layout="constrained")
-    on_axes(picture.draw, figure.subplots())
+    """A figure that pyplot knows nothing of. It grows to hold text that wraps and a long legend."""
+    figure = Figure((width, picture.height), dpi=72, layout="constrained")
+    ax = on_axes(picture.draw, figure.subplots())
+    legend = ax.get_legend()
+    below = (ax.bbox.y0 - legend.get_window_extent().y0) / figure.dpi if legend else 0
+    figure.set_figheight(picture.height + max(below - USUAL_FOOT, 0.2 * (width < WIDTH)))
     return figure
 
 

@@ -73,7 +73,8 @@ def _opening(story: Story, position: int, stories: Sequence[Story]) -> str:
 
 def _contents(stories: Sequence[Story]) -> str:
     links = "".join(
-        f'<li><a href="#whyerr-{i}">{_text(story.title, LONGEST_NAME)}</a><br>{_text(story.headline, LONGEST_CELL)}</li>'
+        f'<li><a href="#whyerr-{i}">{_text(story.title, LONGEST_NAME)}</a><br>'
+        f"{_text(story.headline, LONGEST_CELL)}</li>"
         for i, story in enumerate(stories)
         if i
     )

@@ -54,7 +54,7 @@ def finish(ax: Any) -> Any:
         ax.spines[side].set_color(RULE)
     ax.tick_params(which="both", labelsize=SMALL, color=RULE)
     ax.set_axisbelow(True)
-    named_rows = isinstance(ax.yaxis.get_major_locator(), ticker.FixedLocator)
+    named_rows = ax.yaxis_inverted()  # Bars are named from the top down.
     ax.grid(axis="x" if named_rows else "y", color=RULE, alpha=0.35, linewidth=0.6)
     if named_rows:
         names = [wrap(label.get_text(), NAMES_SHARE * width, SMALL, 2) for label in ax.get_yticklabels()]
@@ -63,7 +63,7 @@ def finish(ax: Any) -> Any:
         ax.spines["left"].set_visible(False)
     else:
         _numbers(ax.yaxis, 6 if height > 200 else 4)
-    ax.set_ylabel(wrap(ax.get_ylabel(), 0.55 * height, LABEL, 2), **_literal(LABEL))
+    ax.set_ylabel(wrap(ax.get_ylabel(), 0.6 * height, LABEL, 2), **_literal(LABEL))
     margin = max((measure(label.get_text(), SMALL) for label in ax.get_yticklabels()), default=0)
     inner = width - margin - 22 - _height(ax.get_ylabel(), LABEL)
     _fit_x_ticks(ax, inner)
@@ -129,10 +129,22 @@ def _numbers(axis: Any, most: int) -> None:
         decades = math.log10(high / low)
         subs = (1, 2, 5) if 3 * decades <= most else (1, 3) if 2 * decades <= most else (1,)
         axis.set_major_locator(ticker.LogLocator(subs=subs, numticks=most + 2 if len(subs) == 1 else 99))
+    elif axis.get_scale() == "symlog":
+        axis.set_major_locator(ticker.FixedLocator(_spaced(axis, low, high, most + 3)))
     elif type(axis.get_major_locator()) is ticker.AutoLocator:
         axis.set_major_locator(ticker.MaxNLocator(most, steps=(1, 2, 2.5, 5, 10)))
     axis.set_major_formatter(ShortNumbers())
     axis.set_minor_locator(ticker.NullLocator())
+
+
+def _spaced(axis: Any, low: float, high: float, most: int) -> list[float]:
+    """The axis's ticks, without those that crowd a lower one, as they do around zero on a symmetric log scale."""
+    scale, kept = axis.get_transform().transform, list[float]()
+    least = (scale([high])[0] - scale([low])[0]) / most
+    for place in axis.get_majorticklocs():
+        if low <= place <= high and (not kept or scale([place])[0] - scale(kept[-1:])[0] >= least):
+            kept.append(place)
+    return kept
 
 
 def _fit_x_ticks(ax: Any, width: float) -> None:

@@ -8,7 +8,7 @@ from whyerr._cli.output import check_outputs
 from whyerr._cli.pages import save_page
 from whyerr._core.errors import InputError
 
-MOST_RESULTS = 30
+MOST_RESULTS = 25  # Compared models are lettered.
 
 
 @click.command("report", short_help="Draw a page from saved results, without refitting.")

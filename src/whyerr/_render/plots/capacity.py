@@ -21,5 +21,5 @@ def plot(result: Capacity, ax: Any) -> Any:
         xscale="log", yscale="log", ylim=(1e-4, 1), xlabel="rows", ylabel="true error rate above the observed, at most"
     )
     ax.set_title("What the model's size costs, at 95% confidence")
-    ax.legend(loc="lower left", framealpha=0.9, edgecolor="none")
+    ax.legend()
     return ax

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.estimate import Estimate
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.plots import marks
 from whyerr._render.summaries.decomposition import RESIDUAL_LABELS, part_labels
 from whyerr._results.decomposition import Decomposition
 
@@ -21,7 +23,7 @@ def plot(result: Decomposition, ax: Any, *, view: str | None = None) -> Any:
     if view == "residuals":
         if result.residuals is None:
             raise InputError("Only absolute loss has a split of the residuals. Choose view='parts' or 'rows'.")
-        colours = (COLOURS["bias"], COLOURS["approximation"], COLOURS["noise"])
+        colours = ("bias", "approximation", "noise")
         parts = [(label, getattr(result.residuals, part)) for part, label in RESIDUAL_LABELS.items()]
         return _bars(result, ax, parts, colours, "One model's absolute error")
     if result.variance is None:
@@ -30,7 +32,7 @@ def plot(result: Decomposition, ax: Any, *, view: str | None = None) -> Any:
         return _rows(result, ax)
     labels = part_labels(result)
     parts = [(label, getattr(result, part)) for part, label in labels.items()]
-    return _bars(result, ax, parts, tuple(COLOURS[part] for part in labels), "Parts of the error")
+    return _bars(result, ax, parts, tuple(labels), "Parts of the error")
 
 
 def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, ...], title: str) -> Any:
@@ -41,8 +43,9 @@ def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, 
     pad = 0.05 * (np.ptp(finite) or 1)
     limits = (finite.min() - pad * (ends.min() < 0), finite.max() + pad)
     places = np.arange(len(labels))
-    ax.barh(places, ends[:, 1], height=0.6, color=[*colours, "#DDDDDD"])
-    ax.hlines(places, *np.clip(ends[:, [0, 2]], *limits).T, color=COLOURS["error"], linewidth=1.5)
+    for place, part, (low, value, high) in zip(places, (*colours, "whole"), np.clip(ends, *limits), strict=True):
+        ax.barh(place, value, height=marks.THICKNESS, **marks.fill(part, value))
+        marks.interval(ax, place, Estimate(value, low, high))
     ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
     ax.set_yticks(places, [label.replace(" (", "\n(") for label in labels])
     ax.set(xlim=limits, ylim=(len(labels) - 0.5, -0.5), title=title)

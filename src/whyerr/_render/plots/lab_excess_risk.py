@@ -4,6 +4,7 @@ from typing import Any
 
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.plots import marks
 from whyerr._render.summaries.lab_excess_risk import cause_labels, effect_labels
 from whyerr._results.lab_excess_risk import LabExcessRisk
 
@@ -14,8 +15,8 @@ def plot(result: LabExcessRisk, ax: Any) -> Any:
     places = [place + 0.6 * (part not in causes) for place, part in enumerate(labels)]
     for place, part in zip(places, labels, strict=True):
         estimate = getattr(result, part)
-        ax.barh(place, estimate.value, height=0.6, color=COLOURS[part])
-        ax.hlines(place, estimate.low, estimate.high, color=COLOURS["error"], linewidth=1.5)
+        ax.barh(place, estimate.value, height=marks.THICKNESS, **marks.fill(part, estimate.value))
+        marks.interval(ax, place, estimate)
     ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
     ax.axhline(len(causes) - 0.2, color=COLOURS["noise"], linewidth=0.8, linestyle=":")
     ax.set_yticks(places, [label.replace(" (", "\n(") for label in labels.values()])

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from whyerr._core.estimate import Estimate
 from whyerr._render.palette import COLOURS
 
-INK, NEUTRAL = COLOURS["error"], "#D5D5D5"
+INK = COLOURS["error"]
 PARTS = ("noise", "bias", "variance")
 THICKNESS = 0.6
 
@@ -25,7 +25,7 @@ def stacked_bar(ax: Any, place: float, whole: Any) -> None:
     """The `error` of a diagnosis or a segment: its parts end to end, and its interval."""
     start = 0.0
     if any(getattr(whole, part) is None for part in PARTS):
-        ax.barh(place, whole.error.value, height=THICKNESS, color=NEUTRAL)
+        ax.barh(place, whole.error.value, height=THICKNESS, color=COLOURS["whole"])
     else:
         for part in PARTS:
             amount = getattr(whole, part).value

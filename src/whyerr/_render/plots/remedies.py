@@ -3,10 +3,10 @@
 from typing import Any
 
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.plots import marks
 from whyerr._render.summaries.diagnosis import error_name
 from whyerr._render.summaries.sweep import value_label
 from whyerr._results.remedies import MORE_ROWS, Remedies, Remedy
@@ -14,7 +14,7 @@ from whyerr._results.remedies import MORE_ROWS, Remedies, Remedy
 MOST_SHOWN = 14
 _STYLES: dict[str, dict[str, Any]] = {
     "helps": {"facecolor": COLOURS["train_error"]},
-    "no clear gain": {"facecolor": "#CCCCCC"},
+    "no clear gain": {"facecolor": COLOURS["whole"]},
     "forecast": {"facecolor": "white", "edgecolor": COLOURS["train_error"], "hatch": "////"},
 }
 
@@ -23,8 +23,8 @@ def plot(result: Remedies, ax: Any) -> Any:
     changes = [remedy for remedy in result.ranked if remedy.kind != MORE_ROWS][: MOST_SHOWN - 2]
     shown = [remedy for remedy in result.ranked if remedy.kind == MORE_ROWS or remedy in changes]
     for place, remedy in enumerate(shown):
-        ax.barh(place, remedy.gain.value, height=0.62, **_STYLES[_style(remedy, result)])
-        ax.hlines(place, remedy.gain.low, remedy.gain.high, color=COLOURS["error"], linewidth=1.3)
+        ax.barh(place, remedy.gain.value, height=marks.THICKNESS, **_STYLES[_style(remedy, result)])
+        marks.interval(ax, place, remedy.gain)
     ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
     used = {_style(remedy, result) for remedy in shown}
     handles = [Patch(label=name, **style) for name, style in _STYLES.items() if name in used]
@@ -37,14 +37,11 @@ def plot(result: Remedies, ax: Any) -> Any:
     if most > 0:
         left = max(min(0, *(remedy.gain.low for remedy in shown)), -max(most, 0.1 * result.error.value))
         ax.set_xlim(left - 0.03 * most, 1.05 * most)
-    ax.set_yticks(range(len(shown)), [printable(value_label(remedy.name, 44)) for remedy in shown], parse_math=False)
-    ax.tick_params(axis="y", labelsize="small", length=0)
-    ax.xaxis.set_major_locator(MaxNLocator(4))
-    ax.ticklabel_format(axis="x", scilimits=(-3, 4))
+    ax.set_yticks(range(len(shown)), [printable(value_label(remedy.name, 90)) for remedy in shown], parse_math=False)
     ax.set_ylim(len(shown) - 0.4, -0.6)
-    ax.set_xlabel(f"fall in {printable(error_name(result.loss))}", parse_math=False, loc="left")
+    ax.set_xlabel(f"fall in {printable(error_name(result.loss))}")
     ax.set_title(f"Gains, with {result.confidence * 100:g}% intervals")
-    ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(0, -0.12), ncols=3, frameon=False)
+    ax.legend(handles=handles)
     return ax
 
 

@@ -18,12 +18,13 @@ def plot(result: Selection, ax: Any) -> Any:
     label = f"corrected, with {result.confidence * 100:g}% interval"
     ax.axhspan(corrected.low, corrected.high, color=COLOURS["train_error"], alpha=0.15, linewidth=0)
     ax.axhline(corrected.value, color=COLOURS["train_error"], label=label)
-    for chosen, colour, name in ((tied, "variance", "cannot be told from the winner"), (~tied, "noise", "worse")):
+    for chosen, fill, name in ((tied, "full", "cannot be told from the winner"), (~tied, "none", "worse")):
         if np.any(chosen & (ranks > 1)):
-            ax.plot(ranks[chosen], scores[order][chosen], "o", markersize=4, color=COLOURS[colour], label=name)
+            style = {"markersize": 4, "color": COLOURS["error"], "fillstyle": fill, "markeredgewidth": 0.7}
+            ax.plot(ranks[chosen], scores[order][chosen], "o", label=name, **style)
     ax.plot(1, result.naive, "D", color=COLOURS["target"], label="the winner's own score")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="candidates, best first", title="How much of the winning score is luck")
     ax.set_ylabel(printable(result.metric), parse_math=False)
-    ax.legend(framealpha=0.9, edgecolor="none")
+    ax.legend()
     return ax

@@ -13,7 +13,8 @@ from whyerr._render.summaries.sweep import value_label
 from whyerr._results.sweep import Sweep
 
 LOGARITHMIC_ABOVE = 15  # times the least error
-CHARACTERS_ALONG_THE_AXIS = 56
+CHARACTERS_ALONG_THE_AXIS = 36
+MOST_TICKS = 24
 
 
 def plot(result: Sweep, ax: Any) -> Any:
@@ -32,7 +33,7 @@ def plot(result: Sweep, ax: Any) -> Any:
     draw(result.train_error, "train_error", "training error", linewidth=1.2)
     if result.noise is not None and result.bias is not None and result.variance is not None:
         labels = part_labels(result.loss)
-        draw([result.noise] * len(x), "noise", "noise")
+        draw([result.noise] * len(x), "noise", "noise", linestyle=":")
         draw(result.bias, "bias", labels["bias"], marker="s")
         draw(result.variance, "variance", "variance", marker="^")
     least, most = result.error[result.best_index].value, max(each.value for each in result.error)
@@ -43,19 +44,18 @@ def plot(result: Sweep, ax: Any) -> Any:
         ax.plot(*simplest, marker="o", fillstyle="none", label="simplest as good", **marks)
     if result.threshold_index is not None:
         ax.axvline(
-            place[result.threshold_index], color=COLOURS["train_error"], linestyle=":", label="interpolation threshold"
+            place[result.threshold_index], color=COLOURS["bound"], linestyle="-.", label="interpolation threshold"
         )
     if most > LOGARITHMIC_ABOVE * least > 0:
         ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.5)
         ax.set_ylim(min(0, *(each.value for each in result.variance or result.error)), 5 * most)
 
     names = [printable(value_label(result.values[i], 18)) for i in order]
-    width = max(map(len, names)) + 1
-    step = -(-len(x) * (width if numeric else 4) // CHARACTERS_ALONG_THE_AXIS)
+    width, step = max(map(len, names)) + 1, -(-len(x) // MOST_TICKS)
     slant = {"rotation": 35, "ha": "right"} if not numeric and len(x) * width > CHARACTERS_ALONG_THE_AXIS else {}
     ax.set_xticks(x[::step], names[::step], parse_math=False, **slant)
     ax.set_xlabel(printable(result.param), parse_math=False)
     ax.set_ylabel(printable(error_name(result.loss)), parse_math=False)
     ax.set_title(f"The trade-off on {result.n_rows:,} rows, with {result.confidence * 100:g}% intervals")
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+    ax.legend()
     return ax

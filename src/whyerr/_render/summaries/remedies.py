@@ -83,7 +83,7 @@ def _advice(result: Remedies, helping: list[Remedy]) -> tuple[str, ...]:
         advice = ["Look for features that bear on the target, or get many more rows. Tuning will not help."]
         if result.constant_gain is not None and result.constant_gain.low > 0:
             advice.append(
-                f"Your model is worse than the constant, by {with_span(result.constant_gain)}. The gains above only "
+                f"Your model is worse than the constant, by {with_span(result.constant_gain)}. The gains listed only "
                 "undo its fitting of noise."
             )
         return tuple(advice)
@@ -93,6 +93,9 @@ def _advice(result: Remedies, helping: list[Remedy]) -> tuple[str, ...]:
         advice = [
             "Keep the model as it is." + f" No change tried is likely to gain more than {number(most, 2)}." * (most > 0)
         ]
+        hopeful = next((remedy for remedy in result.ranked if remedy.kind != MORE_ROWS), None)
+        if hopeful is not None and hopeful.gain.value > 2 * SLIGHT * result.error.value > 0:
+            advice.append(f"The most promising is “{hopeful.name}”, but these rows cannot tell its gain from luck.")
     else:
         advice = [f"Try “{changes[0].name}” first."]
         own = next((remedy for remedy in changes if remedy.settings), None)
