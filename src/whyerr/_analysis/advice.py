@@ -108,7 +108,8 @@ def _doubt(bias: Estimate, variance: Estimate, unit: str) -> Obstacle:
         return Obstacle(
             f"about {percent(reducible)} of the error looks reducible, but it could be more or less", settle
         )
-    return Obstacle(f"these {unit} cannot tell whether {' or '.join(named)} is larger", settle)
+    doubt = f"these {unit} cannot tell whether {' or '.join(named)} is the larger part of that"
+    return Obstacle(f"about {percent(reducible)} of the error looks reducible, but {doubt}", settle)
 
 
 def _more_rows(found: Diagnosis, unit: str) -> str:

@@ -79,7 +79,7 @@ def _on_sample(study: Study, assessment: Assessment) -> list[str]:
             f"The figures rest on only about {round(level.clusters)} independent {units}, so intervals are wide."
         )
     weighted = np.sort(np.nan_to_num(losses) * rows.weights)[::-1]
-    worst = max(len(weighted) // 200, 1)
+    worst = int(np.clip(len(weighted) // 200, 1, 10))
     carried = weighted[:worst].sum() / (weighted.sum() or 1)
     if (
         study.measure.output == "value"

@@ -52,8 +52,8 @@ class ErrorDraws:
         regression = np.linalg.solve(covariance[:2, :2], covariance[:2, 2:])
         left = covariance[2:, 2:] - covariance[2:, :2] @ regression
         self.level = self._level(self._scores)
-        self.floor_ratio = np.exp(mean[1] + floor_error)
-        self.lower = np.exp(mean[2:] + np.column_stack([level_error, floor_error]) @ regression)
+        self.floor_ratio = _ratio(mean[1] + floor_error)
+        self.lower = _ratio(mean[2:] + np.column_stack([level_error, floor_error]) @ regression)
         self.lower_covariance = left * np.exp(mean[2:, None] + mean[2:])
 
     def resampled_level(self, chosen: Indices, rng: np.random.Generator) -> tuple[float, Floats]:
@@ -71,6 +71,10 @@ class ErrorDraws:
 
     def _level(self, scores: Floats) -> Floats:
         return self._scale * np.maximum(self._pool.quantiles(ndtr(scores), self._extra_variance), 1e-9)
+
+
+def _ratio(logs: Floats) -> Floats:
+    return np.exp(np.clip(logs, np.log(LEAST_RATIO), -np.log(LEAST_RATIO)))
 
 
 def _peculiar_share(covariance: Floats) -> float:
