@@ -1,0 +1,44 @@
+site_name: whyerr
+site_description: Why does my model err? Noise, bias and variance, with honest error bars.
+strict: true
+
+# This theme ships its fonts. Its highlighter comes from the network, so it is off.
+theme:
+  name: readthedocs
+  highlightjs: false
+
+validation:
+  omitted_files: warn
+  anchors: warn
+
+nav:
+  - Start:
+      - Overview: index.md
+      - Tutorial: tutorial.md
+  - Tasks:
+      - Diagnose a model: diagnose.md
+      - Sweep a setting: sweep.md
+      - Test remedies: remedies.md
+      - Split the excess risk: excess-risk.md
+      - Certify a model: certify.md
+      - Audit a search: selection.md
+      - Decompose predictions: losses.md
+      - Plot and report: report.md
+      - Read tables: tables.md
+      - Bring your own model: models.md
+      - Use cores and clusters: scaling.md
+      - Come from mlxtend: mlxtend.md
+  - Method:
+      - The method: method.md
+      - Limits: limits.md
+      - Benchmarks: benchmarks.md
+  - Theory:
+      - The errors of learning: theory.md
+      - The lab: lab.md
+      - Capacity: capacity.md
+      - Skewed means: means.md
+      - Penalties as kernels: kernels.md
+  - Reference:
+      - Command line: cli.md
+      - Python: api.md
+      - JSON: json.md
