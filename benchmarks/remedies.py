@@ -102,7 +102,7 @@ def one_split(case):
     return [(getattr(result, part).low, getattr(result, part).high) for part in PARTS]
 
 
-def splits(each, quick, n=1000):
+def splits(each, quick, n=400):
     """On each problem, half of the runs use a class that is too small and half one that is large enough."""
     runs, names = 1 if quick else 50, " / ".join(PARTS)
     for name, classes in CLASSES.items():

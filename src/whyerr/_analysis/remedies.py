@@ -89,7 +89,7 @@ def remedies(
     noise = None if scorer else assessment.parts(confidence)["noise"]
     judge = _Judge(race, assessment, noise)
     raw = judge.gains([name for name in changes if name in race.held])
-    pick = measure_pick(list(raw.values()), confidence, random_state) if raw else Pick()
+    pick = measure_pick(judge.as_if_finished(raw), confidence, random_state) if raw else Pick()
     gains = dict(zip(raw, corrected_gains(list(raw.values()), pick, confidence) if raw else (), strict=True))
     tried = [_remedy(changes[name], clamped(gain, -np.inf, error.high), race, name) for name, gain in gains.items()]
     ranked = sorted([*tried, *_more_rows(study, assessment, trial, fits)], key=_rank)
@@ -158,6 +158,18 @@ class _Judge:
                 most = finalists[winner].mean - abs(behind.mean) / 2
                 gains[name] = replace(gains[name], mean=min(gains[name].mean, most))
         return gains
+
+    def as_if_finished(self, gains: Mapping[str, Difference]) -> list[Difference]:
+        """The gains with the scatter that decides a pick: that of their gaps to the winner, had all run every fold."""
+        race = self.race
+        winner = max(gains, key=lambda name: (gains[name].mean, len(race.held[name])))
+        common, finished = race.lead(winner, MODEL), []
+        for name, gain in gains.items():
+            gap = race.lead(name, winner)
+            gap = replace(gap, extra=0.0).with_training_luck(self._doubts(name)[0] + self._doubts(winner)[0])
+            scale = np.sqrt(len(race.held[name]) / len(race.held[winner]) * (1 + gap.extra / (gap.row_variance or 1)))
+            finished.append(Difference(gain.mean, common.pulls + scale * gap.pulls, common.freedom))
+        return finished
 
     def _doubts(self, name: str) -> tuple[float, float]:
         """The variance from its training rows, and about how far its error falls between a pool and the table."""

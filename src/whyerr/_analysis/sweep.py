@@ -241,7 +241,7 @@ def _on_values(
 def _on_best(
     gaps: list[Difference], error: Estimate, values: list[Any], order: Array, best: int, sloped: bool, study: Study
 ) -> list[str]:
-    gains = [Difference(-gap.mean, -gap.pulls, gap.freedom, gap.extra) for gap in gaps]
+    gains = [Difference(-gap.mean, -gap.pulls, gap.freedom) for gap in gaps]
     luck, notes = measure_pick(gains, study.options.confidence, study.options.random_state).luck, []
     if luck > 0.01 * error.value > 0:
         notes.append(f"The best value was picked on these rows, which flatters its error by about {number(luck, 2)}.")

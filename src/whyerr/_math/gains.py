@@ -80,14 +80,12 @@ class Pick:
 
 
 def measure_pick(gains: Sequence[Difference], confidence: float, seed: int) -> Pick:
-    """The winner's curse among gains whose pulls are on the same clusters."""
+    """The winner's curse among gains whose pulls are on the same clusters. Only the pulls count as doubt."""
     best = max(gains, key=lambda gain: gain.mean)
     contenders = [
         gain for gain in gains if best.mean - gain.mean <= CONTENDS_WITHIN * np.linalg.norm(best.pulls - gain.pulls)
     ]
-    pulls = np.column_stack(
-        [gain.pulls * gain.standard_error / (np.sqrt(gain.row_variance) or 1) for gain in contenders]
-    )
+    pulls = np.column_stack([gain.pulls for gain in contenders])
     if len(contenders) < 2 or len(pulls) < 3 or not pulls.any():
         return Pick()
     # One equal unit for each cluster, with the means and covariances of the gains.
