@@ -44,7 +44,7 @@ def test_the_curve_and_forecast_match_the_closed_form(found):
 
 
 def test_a_known_noise_is_taken_as_given_and_needs_no_references(found):
-    assert found.noise == whyerr.Estimate(1, 1, 1) and found.n_fits == 56
+    assert found.noise == whyerr.Estimate(1, 1, 1) and found.n_fits == 48
 
 
 def test_a_known_noise_above_the_error_is_not_believed(diagnose, line):
@@ -93,7 +93,7 @@ def test_a_loaded_diagnosis_is_equal_and_still_forecasts(found, tmp_path):
 
 def test_effort_trades_fits_for_precision(diagnose, wide):
     quick, thorough = (diagnose(LinearRegression(), *wide, noise=1, effort=e) for e in ("quick", "thorough"))
-    assert quick.n_fits < 56 < thorough.n_fits
+    assert quick.n_fits < 48 < thorough.n_fits
     widths = [each.shares["variance"].high - each.shares["variance"].low for each in (quick, thorough)]
     assert widths[1] < widths[0]
 

@@ -48,7 +48,8 @@ class Panel:
             self.jobs[GIVEN + name] = Job(model, source, own_output, data.classes, optional=True)
 
     def tasks(self, fold: int) -> list[Task]:
-        keys = [key for key in self.ladder.keys(fold) if key[2] < 2] if fold < self.ladder.n_folds else []
+        # The floor compares a blend with the blend on half its rows, so one half a fold is enough.
+        keys = [key for key in self.ladder.keys(fold) if key[2] == 0] if fold < self.ladder.n_folds else []
         return [Task(name, key) for name in self.jobs for key in keys]
 
     def floor(

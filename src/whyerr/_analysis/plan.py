@@ -28,7 +28,7 @@ _BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
 }
 _REFERENCE_BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
     "quick": (Budget(4, 1, most_rungs=2),) * 3,
-    "standard": (Budget(4, 2, most_rungs=2), Budget(4, 1, most_rungs=2), Budget(4, 1, most_rungs=2)),
+    "standard": (Budget(4, 2, most_rungs=2), Budget(4, 2, most_rungs=2), Budget(4, 1, most_rungs=2)),
     "thorough": (Budget(8, 8, most_rungs=2), Budget(8, 4, most_rungs=2), Budget(4, 2, most_rungs=2)),
 }
 

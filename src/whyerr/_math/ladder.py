@@ -58,7 +58,9 @@ class Ladder(ABC):
         """About what share of the table the fits of a rung train on."""
 
     def keys(self, fold: int) -> list[Key]:
-        lower = range(1, self.n_rungs) if fold < self.n_laddered else ()
+        # The smallest fits say least about the largest, so half of a long plan's folds do without them.
+        n_rungs = self.n_rungs - (self.n_rungs > 3 and fold >= max(self.n_laddered // 2, 4))
+        lower = range(1, n_rungs) if fold < self.n_laddered else ()
         return [(fold, 0, 0), *((fold, rung, side) for rung in lower for side in (0, 1))]
 
     def probe(self, key: Key, train: Indices) -> Indices:

@@ -27,9 +27,9 @@ NEAR_CHANCE, ERRATIC_DISTANCE, MOST_BLIND = 0.6, 0.8, 0.3
 CAN_FIT = 0.5
 CONFLICT_TOLERANCE = 0.03
 SMALL_BIAS = 0.05  # the prior on the bias's share is log-uniform above this, and flat below
-NEVER_FADES, ALWAYS_FADES = 0.35, 0.35
+NEVER_FADES, ALWAYS_FADES = 0.35, 0.45
 FADE_POWER, FADE_POWER_SD = 0.6, 0.5
-CURVE_MISFIT, LEAST_STEP, MISFIT_FREEDOM = 0.12, 0.04, 4
+CURVE_MISFIT, LEAST_STEP, MISFIT_FREEDOM = 0.08, 0.04, 4
 TRAINING_LUCK = 0.8  # added variance, over that of the test rows, for each unit of the variance's share
 FORECAST_DOUBT, LEAST_FORECAST_DOUBT = 0.1, 0.005
 
