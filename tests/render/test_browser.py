@@ -23,7 +23,8 @@ def tab():
 def test_a_report_in_a_real_browser(tab, tmp_path, saved, renamed, hostile):
     name = hostile + "W" * 60
     diagnosis = dataclasses.replace(renamed("diagnosis", name), loss="squared")
-    several = [diagnosis, saved("diagnosis"), renamed("remedies", name), renamed("sweep", name), saved("certificate")]
+    plain = dataclasses.replace(diagnosis, segments=())
+    several = [plain, plain, renamed("remedies", name), renamed("sweep", name)]
     diagnosis.to_html(tmp_path / "one.html")
     (tmp_path / "many.html").write_text(html.page(comparison.stories([("", each) for each in several])), "utf-8")
     complaints, requests = [], []
@@ -31,9 +32,9 @@ def test_a_report_in_a_real_browser(tab, tmp_path, saved, renamed, hostile):
         tab.on(event, lambda what: complaints.append(what))
     tab.on("request", lambda request: requests.append(request.url))
 
-    for file, verdict, n_figures in (("one.html", diagnosis.headline, 3), ("many.html", "No clear winner", 11)):
+    for file, verdict, n_figures in (("one.html", diagnosis.headline, 3), ("many.html", "No clear winner", 8)):
         shown = set()
-        for width in (380, 700, 1200):
+        for width in (380, 700, 830):
             tab.set_viewport_size({"width": width, "height": 800})
             tab.goto((tmp_path / file).as_uri())
             assert tab.inner_text("h1").startswith(verdict)

@@ -50,7 +50,7 @@ def scaled(data, factor, key=None):
 
 
 def test_a_collision_would_be_seen():
-    ax = Figure().subplots()
+    ax = Figure(layout="constrained").subplots()
     ax.set_xticks([0.5, 0.51], ["one", "other"])
     assert len(faults(ax.figure)) == 1
 
@@ -89,10 +89,10 @@ def test_a_comparison_of_many_models_with_long_names_fits(saved):
         assert not faults(figures.for_page(picture, figures.PHONE_WIDTH))
 
 
-def test_without_axes_a_diagnosis_draws_every_view_and_returns_the_curve(saved):
-    ax = saved("diagnosis").plot()
+def test_without_axes_a_diagnosis_draws_every_view_and_returns_the_curve(saved, renamed):
+    ax = renamed("diagnosis", "a long name " * 9).plot()
     assert (len(ax.figure.axes), ax.get_xlabel()) == (3, "training rows")
-    assert not faults(ax.figure)
+    assert not faults(ax.figure) and ax.get_position().width > 0.7
     assert len(saved("diagnosis").plot(view="split").figure.axes) == 1
     pyplot.close("all")
 

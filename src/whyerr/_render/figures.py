@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from whyerr._core.errors import InputError
 from whyerr._render.pictures import WIDTH, Picture
@@ -35,14 +36,14 @@ def on_new_figure(pictures: Mapping[str, Picture]) -> dict[str, Any]:
     from matplotlib import pyplot
 
     heights = [picture.height for picture in pictures.values()]
-    figure = pyplot.figure(figsize=(WIDTH, sum(heights)), layout="constrained")
+    figure = pyplot.figure(figsize=(WIDTH, sum(heights)), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.12))
     try:
-        if len(heights) == 1:
-            return {name: on_axes(picture.draw, figure.subplots()) for name, picture in pictures.items()}
-        grid = figure.add_gridspec(len(heights), height_ratios=heights, hspace=0.06)
+        grid = figure.add_gridspec(len(heights), height_ratios=heights, hspace=0.03)
+        # A grid of their own keeps the segments' long names from squeezing the other pictures.
+        slots = [grid[i].subgridspec(1, 1)[0] if name == "segments" else grid[i] for i, name in enumerate(pictures)]
         return {
-            name: on_axes(picture.draw, figure.add_subplot(grid[row]))
-            for row, (name, picture) in enumerate(pictures.items())
+            name: on_axes(picture.draw, figure.add_subplot(slot))
+            for slot, (name, picture) in zip(slots, pictures.items(), strict=True)
         }
     except BaseException:
         pyplot.close(figure)

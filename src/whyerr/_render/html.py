@@ -46,7 +46,8 @@ def _style() -> str:
 
 def _body(stories: Sequence[Story]) -> str:
     """The words come first. Pictures then take the room that is left, in order."""
-    texts = [(_opening(story, i, stories), _details(story, 2 + (i > 0))) for i, story in enumerate(stories)]
+    texts = [(_opening(stories[0], 1), _contents(stories) + _details(stories[0], 2))]
+    texts += [(_opening(story, 2), _details(story, 3)) for story in stories[1:]]
     stand_ins = [[_figure(picture, None) for picture in story.pictures] for story in stories]
     room = MOST_BYTES - sum(len(text.encode()) for group in (*texts, *stand_ins, [_style()]) for text in group)
     if room < 0:
@@ -60,14 +61,13 @@ def _body(stories: Sequence[Story]) -> str:
     return "".join(articles)
 
 
-def _opening(story: Story, position: int, stories: Sequence[Story]) -> str:
-    level = 1 + (position > 0)
+def _opening(story: Story, level: int) -> str:
     model = f'<p class="model">Model: <code>{_text(story.model, LONGEST_NAME)}</code></p>\n' if story.model else ""
     steps = f'<section class="next">\n{_heading("What to do next", level + 1)}{_list(story.next_steps)}</section>\n'
     return (
         f'<header class="{_colour(story.part)}">\n<p class="title">{_text(story.title, LONGEST_NAME)}</p>\n'
         f'<h{level} class="verdict">{_text(story.headline, LONGEST_CELL)}</h{level}>\n{model}</header>\n'
-        f"{steps if story.next_steps else ''}{_contents(stories) if position == 0 and len(stories) > 1 else ''}"
+        f"{steps if story.next_steps else ''}"
     )
 
 
@@ -78,7 +78,7 @@ def _contents(stories: Sequence[Story]) -> str:
         for i, story in enumerate(stories)
         if i
     )
-    return f"<nav>\n{_heading('Further down', 2)}<ul>{links}</ul>\n</nav>\n"
+    return f"<nav>\n{_heading('Also on this page', 2)}<ul>{links}</ul>\n</nav>\n" if links else ""
 
 
 def _details(story: Story, level: int) -> str:
@@ -145,6 +145,7 @@ def _table(table: Table, parts: Sequence[str] = ()) -> str:
         lines += f'<tr><th scope="row">{swatch}{_text(row[0], LONGEST_NAME)}</th>{cells}</tr>\n'
     head = f"<thead><tr>{head}</tr></thead>" if any(table.header) else ""
     size = "wide" if len(kept) > 3 else "slim"
+    size += " roomy" * (sum(any(_ESTIMATE.fullmatch(row[j][:60]) for row in rows) for j in kept) == 1)
     return f'<table class="{size}">{caption}{head}<tbody>\n{lines}</tbody></table>\n{_more(len(table.rows))}'
 
 

@@ -79,7 +79,7 @@ def _of_diagnosis(result: Diagnosis) -> dict[str, Picture]:
         "curve": Picture(
             drawing(result, view="curve"),
             4.3,
-            "Dots are errors measured on unseen rows, after training on parts of the table. The dashed line and the "
+            "Dots are errors on unseen rows, after training on parts of the table. The dashed line and the "
             "pale side are a forecast, and the hatching is its doubt. Upright lines are intervals"
             + ("; the one at the far right is the noise floor's." if shares else "."),
             f"Learning curve. The {name} is {number(first.error.value)} at {count(first.n_rows, 'row')} and "

@@ -15,7 +15,7 @@ _LIMITS = {
     "diagnosis": (_LIKE_THESE, "The forecast assumes that the learning curve goes on smoothly."),
     "excess_risk": (_LIKE_THESE,),
     "lab_excess_risk": ("The figures are for a simulated problem, whose truth is known.",),
-    "remedies": (_LIKE_THESE, "Each change was tried alone. Their gains do not add up."),
+    "remedies": (_LIKE_THESE,),
     "selection": (_LIKE_THESE, "Only these candidates are allowed for. Any others tried on the same rows add luck."),
     "sweep": (_LIKE_THESE, "One setting was varied, with the others held fixed."),
 }

@@ -115,11 +115,11 @@ def _room(ax: Any) -> tuple[float, float]:
     spec, box = ax.get_subplotspec(), ax.figure.bbox
     if spec is None:
         return 90 * ax.bbox.width / ax.figure.dpi, 90 * ax.bbox.height / ax.figure.dpi
-    grid = spec.get_gridspec()
-    across, down = (
-        sum(ratios[i] for i in span) / sum(ratios)
-        for ratios, span in ((grid.get_width_ratios(), spec.colspan), (grid.get_height_ratios(), spec.rowspan))
-    )
+    across = down = 1.0
+    for each in {spec, spec.get_topmost_subplotspec()}:
+        widths, heights = each.get_gridspec().get_width_ratios(), each.get_gridspec().get_height_ratios()
+        across *= sum(widths[i] for i in each.colspan) / sum(widths)
+        down *= sum(heights[i] for i in each.rowspan) / sum(heights)
     return 72 * across * box.width / ax.figure.dpi, 72 * down * box.height / ax.figure.dpi
 
 

@@ -42,7 +42,7 @@ def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, 
     finite = np.append(ends[np.isfinite(ends)], 0)
     pad = 0.05 * (np.ptp(finite) or 1)
     limits = (finite.min() - pad * (ends.min() < 0), finite.max() + pad)
-    places = np.arange(len(labels))
+    places = range(len(labels))
     for place, part, (low, value, high) in zip(places, (*colours, "whole"), np.clip(ends, *limits), strict=True):
         ax.barh(place, value, height=marks.THICKNESS, **marks.fill(part, value))
         marks.interval(ax, place, Estimate(value, low, high))

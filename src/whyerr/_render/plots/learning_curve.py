@@ -19,7 +19,7 @@ MEASURED_ALPHA, FORECAST_ALPHA = 0.72, 0.3
 
 
 def draw_curve(result: Diagnosis, ax: Any) -> None:
-    reach = REACH * result.n_rows
+    reach: float = REACH * result.n_rows
     if result.target_status == "within_reach" and result.target_error is not None:
         needed = result.rows_needed(result.target_error).value
         reach = max(reach, 1.5 * needed) if math.isfinite(needed) else reach
@@ -31,7 +31,7 @@ def draw_curve(result: Diagnosis, ax: Any) -> None:
     last = result.curve[-1]
     keys += ax.plot([last.n_rows, *ahead], [last.error.value, *value], "--", color=marks.INK, zorder=4, label=label)
     # Hatched, since a grey wash would pass for noise.
-    band = {"facecolor": "none", "edgecolor": "#A5A5A5", "hatch": "///", "linewidth": 0}
+    band: dict[str, Any] = {"facecolor": "none", "edgecolor": "#A5A5A5", "hatch": "///", "linewidth": 0}
     ax.fill_between(ahead, low, np.minimum(high, 2 * top), zorder=2, **band)
     keys.append(Patch(label=f"its {result.confidence * 100:g}% band", **band))
     ax.plot(ahead, low, ahead, high, color=marks.INK, alpha=0.5, linewidth=0.6, zorder=2)
@@ -62,13 +62,14 @@ def ends(estimates: list[Any]) -> Any:
 
 
 def vertical_limits(results: list[Diagnosis], reach: float, target: float | None = None) -> tuple[float, float]:
-    heights = [target or 0.0]
+    heights = []
     for result in results:
         heights += [result.error.high, result.forecast(reach).high]
         for point in result.curve:
             deducted = min(point.variance.value, 0) if point.variance else 0
             heights += [point.error.high, point.error.value - deducted, point.train_error.value]
     usual = max(max(each.error.value, median(point.error.value for point in each.curve)) for each in results)
+    heights += [target] if target is not None and (target <= TALLEST * usual or not usual) else []
     return marks.limits(min(height, TALLEST * usual) if usual > 0 else height for height in heights)
 
 
