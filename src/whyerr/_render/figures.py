@@ -35,12 +35,12 @@ def on_new_figure(pictures: Mapping[str, Picture]) -> dict[str, Any]:
     """One picture under another."""
     from matplotlib import pyplot
 
-    heights = [picture.height for picture in pictures.values()]
+    heights = [picture.height + 0.4 * ("segments" in pictures) for picture in pictures.values()]
     figure = pyplot.figure(figsize=(WIDTH, sum(heights)), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.12))
     try:
         grid = figure.add_gridspec(len(heights), height_ratios=heights, hspace=0.03)
-        # A grid of their own keeps the segments' long names from squeezing the other pictures.
-        slots = [grid[i].subgridspec(1, 1)[0] if name == "segments" else grid[i] for i, name in enumerate(pictures)]
+        # With a grid for each picture, the segments' long names do not squeeze the others.
+        slots = [grid[i].subgridspec(1, 1)[0] if "segments" in pictures else grid[i] for i in range(len(pictures))]
         return {
             name: on_axes(picture.draw, figure.add_subplot(slot))
             for slot, (name, picture) in zip(slots, pictures.items(), strict=True)
