@@ -40,6 +40,7 @@ def test_more_features_than_rows(diagnose):
     found = diagnose(Ridge(), *gaussian_line(n, d, signal=4))
     # The minimum-norm fit misses the signal outside the span of its rows.
     assert holds(found.error, 1 + 4 * (1 - n / d) + n / (d - n - 1))
+    assert holds(found.noise, 1) and says(found, "many features")
     assert found.verdict == "unclear"
 
 

@@ -9,6 +9,7 @@ from whyerr._core.losses import BregmanLoss
 from whyerr._core.wording import count, percent
 from whyerr._math.assessment import Assessment
 from whyerr._math.levels import Level
+from whyerr._math.posterior import CROWDED
 
 UNEVEN_BELOW = 0.1
 FEW_UNITS = 100
@@ -77,6 +78,11 @@ def _on_sample(study: Study, assessment: Assessment) -> list[str]:
         units = "rows" if study.data.groups is None else "groups"
         notes.append(
             f"The figures rest on only about {round(level.clusters)} independent {units}, so intervals are wide."
+        )
+    if assessment.evidence.floor is not None and study.features_per_row > CROWDED:
+        notes.append(
+            "With so many features for so few rows, much signal can hide from every reference model, so the noise may "
+            "be far lower than its best value."
         )
     weighted = np.sort(np.nan_to_num(losses) * rows.weights)[::-1]
     worst = int(np.clip(len(weighted) // 200, 1, 10))

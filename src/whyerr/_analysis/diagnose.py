@@ -169,6 +169,8 @@ def _too_few_to_find_patterns(study: Study) -> str | None:
     data = study.data
     if data.n_rows < FEWEST_ROWS_FOR_NOISE:
         return "rows"
+    if study.features_per_row > 0.5:
+        return "rows for this many features"
     if data.classes is not None and data.n_rows - np.bincount(data.y).max() < FEWEST_RARE_ROWS_FOR_NOISE:
         return "rows outside the commonest class"
     return None

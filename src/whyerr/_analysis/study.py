@@ -86,6 +86,10 @@ class Study:
         return Engine(every, seed=self.options.random_state, schedule=self.options.schedule)
 
     @property
+    def features_per_row(self) -> float:
+        return 0.0 if self.table is None else self.table.values.shape[1] / self.data.n_rows
+
+    @property
     def seconds_left(self) -> float | None:
         limit = self.options.max_seconds
         return None if limit is None else max(limit - (time.monotonic() - self._started), 0.0)
@@ -140,6 +144,7 @@ class Study:
             floor=floor,
             random_overlap=self.ladder.random_overlap,
             known_noise=known_noise,
+            features_per_row=self.features_per_row,
             seed=seed,
         )
 

@@ -17,6 +17,7 @@ from whyerr._math.readings import Held, Rows, Rung, read_rungs
 from whyerr._math.share_curve import OCTAVES
 from whyerr._math.variance_share import draw_variance_shares
 
+NEGLIGIBLE = 1e-6
 ROUNDING = 1e-13
 PARTS = ("noise", "bias", "variance")
 
@@ -87,6 +88,7 @@ class Assessment:
 def around(value: float, draws: Floats, confidence: float) -> Estimate:
     """The central interval of the draws, stretched if need be to hold the value."""
     low, high = np.quantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2])
+    low = 0.0 if abs(low) < NEGLIGIBLE * high else low
     return Estimate(value, min(low, value), max(high, value))
 
 
@@ -100,6 +102,7 @@ def assess(
     floor: Floor | None,
     random_overlap: bool,
     known_noise: float | None = None,
+    features_per_row: float = 0.0,
     seed: int = 0,
 ) -> Assessment:
     """`shares` and `train_errors` have one entry for each rung in `held`, the pool first."""
@@ -115,6 +118,7 @@ def assess(
         shares=draw_variance_shares(sound, rows, geometry, N_DRAWS, rng) if len(sound) > 1 else None,
         ceiling=_ceiling(rows, geometry),
         train_error=train_errors[0],
+        features_per_row=features_per_row,
         floor=floor,
         believed=None if floor is None else believed_excess(floor, pools, loss),
         known_noise=known_noise,

@@ -25,12 +25,13 @@ EXCESS_SD = 0.4  # of the log of the blend's excess loss
 OWN_BIAS, RIVAL_WITHIN = 0.3, 0.1  # a model that rivals the blend may have a bias of about this much of its variance
 NEAR_CHANCE, ERRATIC_DISTANCE, MOST_BLIND = 0.6, 0.8, 0.3
 CAN_FIT = 0.5
+CROWDED, MOST_HIDDEN = 0.3, 0.3
 CONFLICT_TOLERANCE = 0.03
 SMALL_BIAS = 0.05  # the prior on the bias's share is log-uniform above this, and flat below
 NEVER_FADES, ALWAYS_FADES = 0.35, 0.45
 FADE_POWER, FADE_POWER_SD = 0.6, 0.5
 CURVE_MISFIT, LEAST_STEP, MISFIT_FREEDOM = 0.08, 0.04, 4
-TRAINING_LUCK = 0.8  # added variance, over that of the test rows, for each unit of the variance's share
+TRAINING_LUCK = 1.4  # added variance, over that of the test rows, for each unit of the variance's share
 FORECAST_DOUBT, LEAST_FORECAST_DOUBT = 0.1, 0.005
 
 
@@ -48,6 +49,7 @@ class Evidence:
     shares: Floats | None
     ceiling: float = np.inf
     train_error: float = np.inf
+    features_per_row: float = 0.0
     floor: Floor | None = None
     believed: Floats | None = None
     known_noise: float | None = None
@@ -152,6 +154,10 @@ def _draw_parts(
     # Where the model beats the blend outright, the conflict is the blend's fault and says nothing of the draw.
     surprise = np.maximum(conflict - max(np.median(noise) - 1, 0), 0) / (CONFLICT_TOLERANCE + excess / 2)
     weights = np.maximum(np.exp(-(surprise**2) / 2), 1e-3) / (bias + SMALL_BIAS)
+    if evidence.known_noise is None and evidence.features_per_row > CROWDED:
+        # With about as many features as rows, even a linear signal can hide from every reference model.
+        hidden = rng.random(N_DRAWS) < MOST_HIDDEN * min((evidence.features_per_row - CROWDED) / (1 - CROWDED), 1)
+        bias = bias + hidden * rng.random(N_DRAWS) * (1 - variance - bias)
     return 1 - variance - bias, bias, shares, weights
 
 
