@@ -9,7 +9,7 @@ from whyerr._core.losses import BregmanLoss
 from whyerr._core.wording import count, percent
 from whyerr._math.assessment import Assessment
 from whyerr._math.levels import Level
-from whyerr._math.posterior import CROWDED
+from whyerr._math.part_draws import CROWDED
 
 UNEVEN_BELOW = 0.1
 FEW_UNITS = 100

@@ -9,10 +9,11 @@ from scipy.special import ndtri
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._math.breaks import WITHOUT_A_CURVE, Break, find_break
+from whyerr._math.evidence import N_DRAWS, Evidence
 from whyerr._math.floor import Floor, believed_excess
 from whyerr._math.geometry import PLAIN_SHAPE, Geometry, Pairs
 from whyerr._math.ladder import Key
-from whyerr._math.posterior import N_DRAWS, Evidence, Posterior, draw_posterior
+from whyerr._math.posterior import Posterior, draw_posterior
 from whyerr._math.readings import Held, Rows, Rung, read_rungs
 from whyerr._math.share_curve import OCTAVES
 from whyerr._math.variance_share import draw_variance_shares

@@ -4,56 +4,28 @@
 
 `share` is the variance term's share, which distances between refits measure. The noise is the reference blend's loss
 less what the blend has yet to learn. The bias is what remains; a part of it fades as a power of m. Draws from these
-pieces are weighted by how well they reproduce the lower rungs' errors. docs/method.md gives the reasons for each prior.
+pieces are weighted by how well they reproduce the lower rungs' errors. docs/method.md states each prior.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from whyerr._core.arrays import Floats
+from whyerr._core.arrays import Floats, Indices
 from whyerr._math.error_draws import ErrorDraws
-from whyerr._math.floor import Floor
+from whyerr._math.evidence import N_DRAWS, Evidence
 from whyerr._math.levels import Level
-from whyerr._math.readings import Rows, Rung
+from whyerr._math.part_draws import draw_parts
 from whyerr._math.share_curve import NOW, OCTAVES, at_octave
 
-N_DRAWS = 4000
 AHEAD = OCTAVES[NOW:]
 
-EXCESS_SD = 0.4  # of the log of the blend's excess loss
-OWN_BIAS, RIVAL_WITHIN = 0.3, 0.1  # a model that rivals the blend may have a bias of about this much of its variance
-NEAR_CHANCE, ERRATIC_DISTANCE, MOST_BLIND = 0.6, 0.8, 0.3
-CAN_FIT = 0.5
-CROWDED, MOST_HIDDEN = 0.3, 0.3
-CONFLICT_TOLERANCE = 0.03
-SMALL_BIAS = 0.05  # the prior on the bias's share is log-uniform above this, and flat below
-NEVER_FADES, ALWAYS_FADES = 0.35, 0.45
+NEVER_FADES, ALWAYS_FADES = 0.35, 0.45  # prior probabilities, for the whole of the bias
 FADE_POWER, FADE_POWER_SD = 0.6, 0.5
 CURVE_MISFIT, LEAST_STEP, MISFIT_FREEDOM = 0.08, 0.04, 4
 TRAINING_LUCK = 1.4  # added variance, over that of the test rows, for each unit of the variance's share
+UNKNOWN_INSTABILITY = 0.7
 FORECAST_DOUBT, LEAST_FORECAST_DOUBT = 0.1, 0.005
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What is known of one model. Errors are in the loss's units.
-
-    `rungs` leaves out those past a break, and `shares` is None if that leaves only the pool. `ceiling` is the error of
-    the best constant. `believed` is `floor.believed_excess`. `erratic` is extra doubt, in logs, for each octave ahead.
-    """
-
-    rungs: list[Rung]
-    rows: Rows
-    rate: bool
-    shares: Floats | None
-    ceiling: float = np.inf
-    train_error: float = np.inf
-    features_per_row: float = 0.0
-    floor: Floor | None = None
-    believed: Floats | None = None
-    known_noise: float | None = None
-    erratic: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +48,7 @@ def draw_posterior(evidence: Evidence, rng: np.random.Generator) -> Posterior:
     octaves = np.log2([rung.share for rung in evidence.rungs])
     errors = ErrorDraws(pool, evidence.rungs, evidence.rows, evidence.floor, evidence.believed, N_DRAWS, rng)
     level, floor_ratio, lower = errors.level, errors.floor_ratio, errors.lower
-    noise, bias, shares, weights = _draw_parts(evidence, pool, level, floor_ratio, octaves[0], rng)
+    noise, bias, shares, weights = draw_parts(evidence, pool, level, floor_ratio, octaves[0], rng)
     fading = _Fading(bias, noise, evidence.ceiling / level, octaves[0], rng)
     if len(octaves) > 1:
         centroid = np.column_stack([noise + fading.bias(octave) for octave in octaves[1:]])
@@ -118,68 +90,6 @@ def _damped(shares: Floats) -> Floats:
     return shares / (1 - (1 - steepness) * np.maximum(now, 0) * (1 - change))
 
 
-def _draw_parts(
-    evidence: Evidence, pool: Level, level: Floats, floor_ratio: Floats, octave: float, rng: np.random.Generator
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """The noise and bias of the pool, the curves of the variance's share, and each draw's weight so far."""
-    floor, shares, excess = evidence.floor, evidence.shares, 0.0
-    if evidence.known_noise is not None:
-        noise = evidence.known_noise / level
-    elif floor is not None:
-        excess = floor.excess / pool.unit
-        noise = np.maximum(floor_ratio - excess * np.exp(EXCESS_SD * rng.standard_normal(N_DRAWS)), 0)
-    else:
-        noise = None
-    if shares is None:
-        reducible = rng.random(N_DRAWS) if noise is None else np.maximum(1 - noise, 0)
-        falling = 2.0 ** (-rng.random((N_DRAWS, 1)) * np.maximum(OCTAVES - octave, 0))
-        shares = np.minimum(reducible * rng.random(N_DRAWS), 0.99)[:, None] * falling
-    elif noise is not None:
-        shares = _doubted_near_chance(shares, noise, evidence, pool, rng)
-    variance = at_octave(shares, octave)
-    if noise is None:
-        bias = (1 - variance) * rng.random(N_DRAWS)
-        return 1 - variance - bias, bias, shares, np.ones(N_DRAWS)
-
-    # Noise and variance cannot add up to more than the error. The less certain of them gives way.
-    conflict = np.maximum(noise + variance - 1, 0)
-    yielding = np.var(variance) / (np.var(variance) + np.var(noise) / 2 + 1e-12)
-    kept = np.where(variance > 0, np.maximum(1 - yielding * conflict / np.maximum(variance, 1e-12), 0), 1)
-    shares, variance = shares * kept[:, None], variance * kept
-    bias = np.maximum(1 - variance - noise, 0)
-    if evidence.known_noise is None:
-        rivalry = np.clip(1 - (1 - np.median(floor_ratio)) / RIVAL_WITHIN, 0, 1)
-        own = OWN_BIAS * np.abs(variance) * np.exp(rng.standard_normal(N_DRAWS)) * (rng.random(N_DRAWS) < 0.5)
-        bias = np.minimum(np.maximum(bias, rivalry * own), 1 - variance)
-    # Where the model beats the blend outright, the conflict is the blend's fault and says nothing of the draw.
-    surprise = np.maximum(conflict - max(np.median(noise) - 1, 0), 0) / (CONFLICT_TOLERANCE + excess / 2)
-    weights = np.maximum(np.exp(-(surprise**2) / 2), 1e-3) / (bias + SMALL_BIAS)
-    if evidence.known_noise is None and evidence.features_per_row > CROWDED:
-        # With about as many features as rows, even a linear signal can hide from every reference model.
-        hidden = rng.random(N_DRAWS) < MOST_HIDDEN * min((evidence.features_per_row - CROWDED) / (1 - CROWDED), 1)
-        bias = bias + hidden * rng.random(N_DRAWS) * (1 - variance - bias)
-    return 1 - variance - bias, bias, shares, weights
-
-
-def _doubted_near_chance(
-    shares: Floats, noise: Floats, evidence: Evidence, pool: Level, rng: np.random.Generator
-) -> Floats:
-    """Erratic guessers may vote perfectly or uselessly, and one table cannot show which. Some draws allow either."""
-    half = evidence.rungs[1] if len(evidence.rungs) > 1 else None
-    if not evidence.rate or half is None or half.apart is None:
-        return shares
-    error, floor = float(half.profile.error.sum()), float(np.median(noise)) * pool.unit
-    if evidence.ceiling <= floor or half.apart.value < ERRATIC_DISTANCE * error:
-        return shares
-    # A model that cannot even fit its own rows is no erratic guesser: it is too rigid.
-    if evidence.ceiling - evidence.train_error < CAN_FIT * (evidence.ceiling - floor):
-        return shares
-    unlearned = (error - floor) / (evidence.ceiling - floor)
-    blind = rng.random(N_DRAWS) < MOST_BLIND * np.clip((unlearned - NEAR_CHANCE) / (0.9 - NEAR_CHANCE), 0, 1)
-    either = np.clip(1 - noise, 0, 0.99) * rng.random(N_DRAWS)
-    return np.where(blind[:, None], either[:, None], shares)
-
-
 class _Fading:
     """The bias at other sizes: a part falls as a power of the rows, and levels off where it would pass the ceiling."""
 
@@ -209,12 +119,14 @@ def _training_luck(evidence: Evidence, pool: Level, rng: np.random.Generator) ->
     """Every row also trains the models that other rows test, which matters the more the less stable they are."""
     shares = evidence.shares
     instability = (
-        0.7 if shares is None or not shares.any() else np.clip(TRAINING_LUCK * np.median(shares[:, NOW]), 0, 1)
+        UNKNOWN_INSTABILITY
+        if shares is None or not shares.any()
+        else np.clip(TRAINING_LUCK * np.median(shares[:, NOW]), 0, 1)
     )
     spread = np.sqrt(instability) * np.linalg.norm(pool.pulls) / pool.unit
     return np.exp(min(spread, 0.3) * rng.standard_normal(N_DRAWS))
 
 
-def _resample(weights: Floats) -> np.ndarray:
+def _resample(weights: Floats) -> Indices:
     edges = np.cumsum(weights / weights.sum())[:-1]
     return np.searchsorted(edges, (np.arange(len(weights)) + 0.5) / len(weights))

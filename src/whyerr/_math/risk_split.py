@@ -12,10 +12,11 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from whyerr._core.arrays import Floats
+from whyerr._math.evidence import N_DRAWS
 from whyerr._math.floor import Floor
 from whyerr._math.gains import Difference
 from whyerr._math.levels import Level
-from whyerr._math.posterior import EXCESS_SD, N_DRAWS
+from whyerr._math.part_draws import EXCESS_SD
 from whyerr._math.readings import Rows
 
 FEWEST_PAIRED_ROWS = 15

@@ -5,9 +5,9 @@ import numpy as np
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._math.assessment import Assessment, around
+from whyerr._math.evidence import N_DRAWS
 from whyerr._math.geometry import Geometry
 from whyerr._math.levels import Level
-from whyerr._math.posterior import N_DRAWS
 
 
 def shared_noise(best: Assessment, least_error: float, confidence: float) -> Estimate:
