@@ -7,7 +7,8 @@ import numpy as np
 from whyerr._analysis import advice
 from whyerr._analysis.caveats import caveats
 from whyerr._analysis.curve import fitted_curve, measured_curve, train_error_on_all
-from whyerr._analysis.options import Effort, Options, check_error_level
+from whyerr._analysis.keywords import options_among, refuse_unused_references
+from whyerr._analysis.options import Effort, check_error_level
 from whyerr._analysis.scorers import Scorer
 from whyerr._analysis.segments import assess_segments, segment_rows
 from whyerr._analysis.study import Study
@@ -78,27 +79,13 @@ def diagnose(
     n_jobs, progress, client, checkpoint : local workers (−1 for every core), the progress bar, a Dask client, and a
         folder in which finished fits are kept.
     """
-    options = Options(
-        loss=loss,
-        groups=groups,
-        time=time,
-        gap=gap,
-        sample_weight=sample_weight,
-        effort=effort,
-        references=references,
-        max_seconds=max_seconds,
-        confidence=confidence,
-        random_state=random_state,
-        n_jobs=n_jobs,
-        progress=progress,
-        client=client,
-        checkpoint=checkpoint,
-    )
+    options = options_among(locals())
     target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)
     study = Study(model, X, y, options, with_floor=noise is None or by is not None)
     scorer = isinstance(study.measure, Scorer)
-    if scorer and (noise is not None or references is not None):
-        raise InputError(f"{study.measure.name!r} has no noise term, so noise= and references= do not apply to it.")
+    refuse_unused_references(study)
+    if scorer and noise is not None:
+        raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
     if noise is not None and references is not None and by is None:
         raise InputError("noise= replaces the reference models, so references= would be ignored. Give one of them.")
     segmentation = None if by is None else segment_rows(by, study)

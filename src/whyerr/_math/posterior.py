@@ -117,12 +117,9 @@ def _fit_to_lower_rungs(lower: Floats, misses: Floats, sampling: Floats) -> Floa
 
 def _training_luck(evidence: Evidence, pool: Level, rng: np.random.Generator) -> Floats:
     """Every row also trains the models that other rows test, which matters the more the less stable they are."""
-    shares = evidence.shares
-    instability = (
-        UNKNOWN_INSTABILITY
-        if shares is None or not shares.any()
-        else np.clip(TRAINING_LUCK * np.median(shares[:, NOW]), 0, 1)
-    )
+    instability = UNKNOWN_INSTABILITY
+    if evidence.shares is not None and evidence.shares.any():
+        instability = float(np.clip(TRAINING_LUCK * np.median(evidence.shares[:, NOW]), 0, 1))
     spread = np.sqrt(instability) * np.linalg.norm(pool.pulls) / pool.unit
     return np.exp(min(spread, 0.3) * rng.standard_normal(N_DRAWS))
 
