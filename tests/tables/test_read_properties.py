@@ -175,3 +175,15 @@ def test_a_large_regular_file_takes_the_fast_way(read):
         frame = read(content.encode())
     assert frame.dtypes.astype(str).tolist() == ["int64", "float64", "str", "str"]
     assert (len(frame), frame["code"].iloc[-1]) == (12_001, "01234")
+
+
+def test_a_file_parsed_on_several_cores_reads_like_its_gzipped_copy(tmp_path):
+    rows = [f'{i / 7:.9f},{i % 50},"{("Köln", "Ayr, UK")[i % 2]}",2024-01-{i % 28 + 1:02d}' for i in range(170_000)]
+    rows[-5] = '1.5,,"Ely",2024-02-01'
+    content = "\r\n".join(["\ufeffx,units,town,sold", *rows, ""]).encode()
+    assert len(content) > 5 * 2**20  # pandas parses smaller files on one core.
+    (tmp_path / "plain.csv").write_bytes(content)
+    (tmp_path / "packed.csv.gz").write_bytes(gzip.compress(content, 1))
+    plain = read_table(tmp_path / "plain.csv")
+    pd.testing.assert_frame_equal(plain, read_table(tmp_path / "packed.csv.gz"))
+    assert len(plain) == len(rows) and plain["town"].iloc[-5] == "Ely" and plain["units"].isna().sum() == 1

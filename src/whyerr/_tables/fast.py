@@ -5,9 +5,11 @@ for, and where that fails or a leading zero shows, each row is scanned.
 """
 
 import csv
+import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BufferedReader
 from itertools import islice
 from typing import IO, Any
 
@@ -39,13 +41,18 @@ class _Body:
     def parse(self, wanted: list[int], numeric: set[int], types: dict[int, str]) -> dict[int, pd.Series]:
         width = len(self.heads)
         self.stream.seek(0)
-        # pandas looks up every row in `skiprows`, which costs a third more time than stepping over whole lines.
-        stepped = all(_is_whole_row(line, self.separator) for line in self.above)
+        whole = all(_is_whole_row(line, self.separator) for line in self.above)
+        # pandas reads a file on several cores, but only by its path.
+        path = getattr(self.stream, "name", None) if isinstance(self.stream, BufferedReader) and whole else None
+        by_path = isinstance(path, str) and self.encoding == "utf-8-sig" and len(wanted) == width
+        # In a stream it looks up every row in `skiprows`, which costs a third more than stepping over whole lines.
+        stepped = whole and not by_path
         for _ in self.above if stepped else ():
             self.stream.readline()
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
-                self.stream,
+                os.path.abspath(str(path)) if by_path else self.stream,
+                compression=None,
                 sep=self.separator,
                 encoding="utf-8" if self.encoding == "utf-8-sig" else self.encoding,
                 header=None,
