@@ -110,15 +110,18 @@ def assess_segments(
         except InputError:  # A scorer such as roc_auc is undefined on a segment of one class.
             continue
         parts = dict.fromkeys(PARTS) if isinstance(study.measure, Scorer) else own.parts(confidence)
+        error = own.error(confidence)
+        apart = not error.low <= whole.error(confidence).value <= error.high
+        level = (1 - confidence) / len(segmentation.names)
         segments.append(
             Segment(
                 name=name,
                 n_rows=int(np.sum(segmentation.codes == code)),
-                error=own.error(confidence),
+                error=error,
                 noise=parts["noise"],
                 bias=parts["bias"],
                 variance=parts["variance"],
-                stands_out=_standing(inside, study, trial, whole, (1 - confidence) / len(segmentation.names)),
+                stands_out=_standing(inside, study, trial, whole, level) if apart else None,
             )
         )
     return tuple(segments)
