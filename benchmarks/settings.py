@@ -46,7 +46,11 @@ class Setting:
         def refit(rows):
             X_train, y, keywords = self.sample(rows, rng)
             fitted = clone(learner).fit(X_train, y, sample_weight=keywords.get("sample_weight"))
-            return fitted.predict_proba(X) if self.loss in ("log", "brier") else fitted.predict(X)
+            if self.loss in ("log", "brier"):
+                return fitted.predict_proba(X)
+            predictions = fitted.predict(X)
+            # A leaf of zero counts has infinite deviance, so the loss is defined with this stand-in.
+            return np.where(predictions <= 0, y.mean() / 100, predictions) if self.loss == "poisson" else predictions
 
         def risk(*fits):
             return np.mean([np.average(self.risk(truth, each), weights=weights) for each in fits])
