@@ -135,8 +135,8 @@ class _Judge:
         lucky = plain.with_training_luck(sum(instability))
         # On all the rows both models do a little better than on a pool, and not by the same amount.
         shift = min(abs(shifts[0] - shifts[1]) + min(shifts), SIZE_DOUBT * abs(plain.mean) + plain.standard_error / 2)
-        # The ladder shows how far the model's risk swings between samples, whatever its variance term says.
-        swing = np.clip(self._own_luck - sum(instability), 0, 3 * plain.row_variance) * (MODEL in (name, over))
+        # The gain that a user gets is that of two single fits, whose risks swing about their expected values.
+        swing = max(min(self._own_luck, 4 * plain.row_variance) * (MODEL in (name, over)), lucky.extra - plain.extra)
         return replace(lucky, extra=lucky.extra + shift**2 + swing)
 
     def gains(self, names: list[str]) -> dict[str, Difference]:
