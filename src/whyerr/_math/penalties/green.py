@@ -159,7 +159,7 @@ class _PowerSeries:
         orders = np.arange(1, n_terms + 1)
         moments = _Roots.among(rates, chosen, unit, top, dim).powers(n_terms)[:, 0].real
         singular = moments * (-1.0) ** (orders - 1) * [polyharmonic_constant(k, dim) for k in orders.tolist()]
-        logged = np.array([has_logarithm(k, dim) for k in orders])
+        logged = np.array([has_logarithm(k, dim) for k in orders.tolist()])
         self.plain, self.logged = np.where(logged, 0, singular), np.where(logged, singular, 0)
         self.smooth = sum((self._smooth_part(cluster, unit, n_terms) for cluster in clusters), np.zeros(n_terms))
 
@@ -176,7 +176,7 @@ class _PowerSeries:
 
     def __call__(self, r: Floats) -> Floats:
         x = self.kappa * r
-        values = polyval(x * x, self.smooth)
+        values = np.asarray(polyval(x * x, self.smooth), dtype=np.float64)
         for series, factor in ((self.plain, 1.0), (self.logged, np.log(np.where(r > 0, r, 1)))):
             used = np.flatnonzero(series)
             if len(used):

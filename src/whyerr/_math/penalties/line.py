@@ -66,7 +66,7 @@ class Line:
             return math.nan, math.nan, math.nan, math.nan
         residuals = y - smoother.solve(y)[0][:, 0, 0]
         weighted = self.weights * residuals
-        return smoother.dof, weighted @ residuals, weighted @ y, smoother.log_determinant()
+        return smoother.dof, float(weighted @ residuals), float(weighted @ y), smoother.log_determinant()
 
     def typical_alpha(self) -> float:
         """Roughly where smoothing reaches across the whole range of the inputs."""
@@ -169,11 +169,11 @@ class LineSmoother:
 
 def _mirror(order: int) -> Floats:
     """The prior looks the same backwards, with odd derivatives negated."""
-    return (-1.0) ** np.arange(order)
+    return np.asarray((-1.0) ** np.arange(order), dtype=np.float64)
 
 
 def prior_draws(coefficients: Coefficients, X: Floats, n_draws: int, rng: np.random.Generator) -> Floats:
     """Draws at sorted, distinct inputs from the process with covariance G."""
     process = Process(coefficients, np.inf)
-    start = normal_draws(np.linalg.inv(process.precision()), n_draws, rng)
+    start = normal_draws(np.linalg.inv(process.precision()).astype(np.float64), n_draws, rng)
     return process.walk(start, np.diff(X[:, 0]), rng)[:, 0]

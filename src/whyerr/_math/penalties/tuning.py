@@ -40,7 +40,7 @@ class Merged:
         used = weights > 0
         X, y, weights = X[used], y[used], weights[used]
         distinct, where = distinct_rows(X)
-        totals = np.bincount(where, weights)
+        totals = np.bincount(where, weights).astype(np.float64)
         means = np.bincount(where, weights * y) / totals
         return cls(distinct, means, totals, len(y), float(weights @ (y - means[where]) ** 2))
 
