@@ -11,11 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._engine.models import attributes, check_model, model_name, parts
-
-
-def takes_weights(model: Any) -> bool:
-    return _weight_keyword(check_model(model)) is not None
+from whyerr._engine.models import attributes, model_name, parts
 
 
 def weight_params(model: Any, weights: Array) -> dict[str, Any]:
