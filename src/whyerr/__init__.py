@@ -9,16 +9,16 @@ if TYPE_CHECKING:
     from whyerr import cumulants as cumulants
     from whyerr import kernels as kernels
     from whyerr import lab as lab
-    from whyerr._analysis.audit_search import audit_search as audit_search
-    from whyerr._analysis.capacity import capacity as capacity
-    from whyerr._analysis.certify import certify as certify
-    from whyerr._analysis.decompose import decompose as decompose
-    from whyerr._analysis.diagnose import diagnose as diagnose
-    from whyerr._analysis.excess_risk import excess_risk as excess_risk
-    from whyerr._analysis.mean_interval import mean_interval as mean_interval
-    from whyerr._analysis.remedies import remedies as remedies
-    from whyerr._analysis.sweep import sweep as sweep
-    from whyerr._analysis.winners_curse import winners_curse as winners_curse
+    from whyerr._analysis.diagnose.diagnose import diagnose as diagnose
+    from whyerr._analysis.improve.excess_risk import excess_risk as excess_risk
+    from whyerr._analysis.improve.remedies import remedies as remedies
+    from whyerr._analysis.improve.sweep import sweep as sweep
+    from whyerr._analysis.splits.decompose import decompose as decompose
+    from whyerr._analysis.trust.audit_search import audit_search as audit_search
+    from whyerr._analysis.trust.capacity import capacity as capacity
+    from whyerr._analysis.trust.certify import certify as certify
+    from whyerr._analysis.trust.mean_interval import mean_interval as mean_interval
+    from whyerr._analysis.trust.winners_curse import winners_curse as winners_curse
     from whyerr._core.errors import FitError as FitError
     from whyerr._core.errors import InputError as InputError
     from whyerr._core.estimate import Estimate as Estimate
@@ -37,18 +37,18 @@ _HOMES = {
     "FitError": "_core.errors",
     "InputError": "_core.errors",
     "Loss": "_core.losses",
-    "audit_search": "_analysis.audit_search",
-    "capacity": "_analysis.capacity",
-    "certify": "_analysis.certify",
-    "decompose": "_analysis.decompose",
-    "diagnose": "_analysis.diagnose",
-    "excess_risk": "_analysis.excess_risk",
+    "audit_search": "_analysis.trust.audit_search",
+    "capacity": "_analysis.trust.capacity",
+    "certify": "_analysis.trust.certify",
+    "decompose": "_analysis.splits.decompose",
+    "diagnose": "_analysis.diagnose.diagnose",
+    "excess_risk": "_analysis.improve.excess_risk",
     "load": "_results.loading",
-    "mean_interval": "_analysis.mean_interval",
+    "mean_interval": "_analysis.trust.mean_interval",
     "read_table": "_tables.read",
-    "remedies": "_analysis.remedies",
-    "sweep": "_analysis.sweep",
-    "winners_curse": "_analysis.winners_curse",
+    "remedies": "_analysis.improve.remedies",
+    "sweep": "_analysis.improve.sweep",
+    "winners_curse": "_analysis.trust.winners_curse",
 }
 
 __all__ = [*_HOMES, *_MODULES]

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from whyerr._core.arguments import finite_vector, real_number, whole_number
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
-from whyerr._math import bounds as _bounds
-from whyerr._math import intervals as _intervals
+from whyerr._math.bounds import inequalities as _bounds
+from whyerr._math.stats import intervals as _intervals
 
 __all__ = [
     "betting_upper",

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._analysis.bootstrap import bootstrap_decomposition
+from whyerr._analysis.splits.bootstrap import bootstrap_decomposition
 from whyerr._core.errors import InputError, unknown_name
 
 __all__ = ["bias_variance_decomp"]

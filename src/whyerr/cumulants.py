@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from whyerr._core.arguments import finite_numbers, finite_vector, real_number, whole_number
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
-from whyerr._math import cumulants as _cumulants
-from whyerr._math.bounds import last_count
+from whyerr._math.bounds import cumulants as _cumulants
+from whyerr._math.bounds.inequalities import last_count
 
 __all__ = [
     "cornish_fisher",

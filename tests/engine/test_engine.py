@@ -15,8 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeRegressor
 
 from whyerr import InputError
-from whyerr._engine import Engine, Schedule, Task, dispatch
-from whyerr._engine.runner import Runner
+from whyerr._engine import Engine, Schedule, Task
+from whyerr._engine.backends import dispatch
+from whyerr._engine.fit.runner import Runner
 
 SERIAL = Schedule(n_jobs=1)
 
@@ -92,7 +93,7 @@ def test_a_short_run_stays_here_and_a_long_one_sends_its_longest_fits_first(cloc
             pass
 
     monkeypatch.setattr(dispatch.joblib, "cpu_count", lambda: 2)
-    monkeypatch.setattr(dispatch.local_pool, "LocalPool", Pool)
+    monkeypatch.setattr(dispatch.local_pool, "LocalBackend", Pool)
     monkeypatch.setattr(dispatch.local_pool, "is_warm", lambda width: False)
     with Engine({"model": job(clock())}) as engine:
         engine.run(tasks(10, size=10))

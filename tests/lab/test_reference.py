@@ -6,8 +6,8 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from whyerr import lab
-from whyerr._math.closed_forms import gaussian_least_squares, two_constants
-from whyerr._math.cubature import rule
+from whyerr._math.splits.closed_forms import gaussian_least_squares, two_constants
+from whyerr._math.splits.cubature import rule
 from whyerr._models.polynomial import basis_of
 from whyerr.lab import Polynomial
 from whyerr.lab._excess_risk import projection

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import whyerr
 from whyerr import InputError, lab
 from whyerr._core.losses import get_loss
-from whyerr._math.closed_forms import gaussian_least_squares, two_constants
+from whyerr._math.splits.closed_forms import gaussian_least_squares, two_constants
 from whyerr.lab import Polynomial
 
 WINE = lab.wine()

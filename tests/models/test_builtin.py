@@ -5,7 +5,7 @@ from sklearn.base import clone
 
 from whyerr import InputError
 from whyerr._models.builtin import RECIPES, builtin_model
-from whyerr._models.settings import with_settings
+from whyerr._models.tuning.settings import with_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

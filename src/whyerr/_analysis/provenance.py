@@ -8,10 +8,10 @@ from typing import Any
 from sklearn import config_context
 
 import whyerr
-from whyerr._engine.cloning import unfitted
+from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, version_of
 from whyerr._engine.data import Dataset
-from whyerr._engine.fingerprint import Fingerprinter, Unfingerprintable, version_of
-from whyerr._engine.models import BOOSTERS, family, is_factory, parts
+from whyerr._engine.estimators.cloning import unfitted
+from whyerr._engine.estimators.models import BOOSTERS, family, is_factory, parts
 from whyerr._results.base import Run
 
 LONGEST_DESCRIPTION = 500

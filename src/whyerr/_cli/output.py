@@ -1,12 +1,11 @@
 """What goes to standard output, to standard error and to files."""
 
-import dataclasses
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,7 +15,6 @@ from whyerr._core.files import check_writable
 from whyerr._core.wording import printable
 
 if TYPE_CHECKING:
-    from whyerr._cli.problem import Problem
     from whyerr._results.base import Result
 
 
@@ -63,12 +61,8 @@ def stdout_reserved() -> Iterator[None]:
         os.close(saved)
 
 
-def emit(result: "Result", options: Options, problem: "Problem | None" = None) -> None:
-    """Print the result and save it where the options ask. With `problem`, it also tells what the user gave."""
-    if problem is not None:
-        run = result.run and dataclasses.replace(result.run, **problem.provenance)
-        notes = tuple(dict.fromkeys((*result.notes, *problem.notes)))
-        result = dataclasses.replace(result, notes=notes, run=run, **_with_file_rows(result, problem))
+def emit(result: "Result", options: Options) -> None:
+    """Print the result and save it where the options ask."""
     # Each step runs even if an earlier one fails, so that a closed pipe or a full disk cannot lose the fits.
     try:
         if options.get("json") == "-":
@@ -84,13 +78,6 @@ def emit(result: "Result", options: Options, problem: "Problem | None" = None) -
             if options.get("html"):
                 result.to_html(options["html"])
                 tell(f"Saved {options['html']}")
-
-
-def _with_file_rows(result: "Result", problem: "Problem") -> dict[str, Any]:
-    """A diagnosis's suspect rows, numbered as the user will find them in the file."""
-    found = getattr(result, "contradictions", ())
-    numbered = tuple(dataclasses.replace(each, file_row=int(problem.rows[each.row])) for each in found)
-    return {"contradictions": numbered} if found else {}
 
 
 def _print(result: "Result") -> None:

@@ -16,12 +16,13 @@ from whyerr._cli.output import check_outputs, stdout_reserved, tell
 from whyerr._cli.target import as_target, infer_task, model_task
 from whyerr._core.errors import FitError, InputError, unknown_name
 from whyerr._engine import check_model
-from whyerr._engine.dask_pool import connect
-from whyerr._engine.fingerprint import Fingerprinter, Unfingerprintable
-from whyerr._engine.saved import load_model
+from whyerr._engine.backends.dask import connect
+from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
+from whyerr._engine.estimators.saved import load_model
 from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.encoding import encode_table
-from whyerr._models.settings import with_settings
+from whyerr._models.tuning.settings import with_settings
+from whyerr._results.base import Result
 from whyerr._tables.read import Table, read
 from whyerr._tables.reading import Reading, find_column, folded, listed, rows_named
 
@@ -47,6 +48,15 @@ class Problem:
     """The same rows as X, with every column as it was read."""
     rows: Any
     """Each row's number in the file."""
+
+    def annotated(self, result: Result) -> Result:
+        """With the file's notes and provenance, and suspect rows numbered as the user will find them in the file."""
+        run = result.run and dataclasses.replace(result.run, **self.provenance)
+        changes: dict[str, Any] = {"run": run, "notes": tuple(dict.fromkeys((*result.notes, *self.notes)))}
+        if suspects := getattr(result, "contradictions", ()):
+            numbered = (dataclasses.replace(each, file_row=int(self.rows[each.row])) for each in suspects)
+            changes["contradictions"] = tuple(numbered)
+        return dataclasses.replace(result, **changes)
 
 
 @contextmanager

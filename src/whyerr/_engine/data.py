@@ -8,9 +8,16 @@ import numpy as np
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
-from whyerr._engine.columns import as_column, as_numbers, check_weights, encode_groups, encode_labels, encode_time
-from whyerr._engine.models import is_pairwise
-from whyerr._engine.rows import as_table, count_columns, count_rows, take_columns, take_rows
+from whyerr._engine.estimators.models import is_pairwise
+from whyerr._engine.inputs.columns import (
+    as_column,
+    as_numbers,
+    check_weights,
+    encode_groups,
+    encode_labels,
+    encode_time,
+)
+from whyerr._engine.inputs.rows import as_table, count_columns, count_rows, take_columns, take_rows
 from whyerr._engine.tasks import Split
 
 __all__ = ["Dataset", "prepare", "take_rows"]

@@ -14,13 +14,13 @@ import numpy as np
 
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.wording import count
-from whyerr._engine.checkpoint import Checkpoint
-from whyerr._engine.costs import Costs
-from whyerr._engine.dispatch import Dispatcher
-from whyerr._engine.models import check_model, check_output, model_name
+from whyerr._engine.backends.costs import Costs
+from whyerr._engine.backends.dispatch import Dispatcher
+from whyerr._engine.checkpoint.store import Checkpoint
+from whyerr._engine.estimators.models import check_model, check_output, model_name
+from whyerr._engine.estimators.quirks import model_notes, refuse_unrefittable
+from whyerr._engine.fit.runner import Runner
 from whyerr._engine.progress import Progress
-from whyerr._engine.quirks import model_notes, refuse_unrefittable
-from whyerr._engine.runner import Runner
 from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
 
 MOST_REMARKS = 6

@@ -24,8 +24,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError, require, unknown_name
 from whyerr._models.features import TableFeatures
-from whyerr._models.settings import with_settings
 from whyerr._models.smooth import FilledFeatures, SmoothRegressor, require_few_features
+from whyerr._models.tuning.settings import with_settings
 
 MOST_POLYNOMIAL_TERMS = 5000
 

@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from whyerr._tables import dates, numbers, source, survey
+from whyerr._tables import csv_scan, dates, numbers, source
 from whyerr._tables.cells import GAPS_IN_TEXT, PLAIN_GAPS, Column, Grid, Row, TextColumn, blanks
 from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED
 from whyerr._tables.extras import LAST_ROWS, is_summary_label
@@ -86,13 +86,13 @@ def read_regular(
     free = {j for j, name in enumerate(layout.names) if folded(name) not in wished}
     plain = {j for j in free if reading.decimal != "," and _is_plain(body.heads[j])}
     pointed = {j for j in plain if _shows_point(body.heads[j])}
-    glance = survey.glance(stream, ord(separator), seek_zeros=plain != pointed)
+    glance = csv_scan.glance(stream, ord(separator), seek_zeros=plain != pointed)
     if glance is None:
         return None
     reading.check("cells in a table", glance.n_separators)
     scan = None
     if glance.leading_zeros:
-        if (scan := survey.scan(stream, ord(separator), width, above, reading)) is None:
+        if (scan := csv_scan.scan(stream, ord(separator), width, above, reading)) is None:
             return None
         plain -= scan.padded - pointed
     try:
@@ -114,7 +114,7 @@ def read_regular(
     bare = _blank_after_first(grid)
     if None not in inside and over + n_rows * (width - 1) + sum(inside) == glance.n_separators and not bare.any():
         return grid
-    scan = scan or survey.scan(stream, ord(separator), width, above, reading)
+    scan = scan or csv_scan.scan(stream, ord(separator), width, above, reading)
     if scan is None or scan.n_rows != n_rows or (None in inside and _may_hide_rows(grid, separator)):
         return None
     empty = bare & blanks(grid.columns[0])

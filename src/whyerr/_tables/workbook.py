@@ -14,8 +14,8 @@ from whyerr._core.errors import InputError, unknown_name
 from whyerr._tables.cells import Grid, Row
 from whyerr._tables.layout import read_grid
 from whyerr._tables.reading import Reading, listed
-from whyerr._tables.shown import column_number, restore_shown
 from whyerr._tables.source import chunks
+from whyerr._tables.xlsx_formats import column_number, restore_shown
 
 _FILLED_CELL = re.compile(rb'\sr="([A-Z]{1,3})(\d{1,10})"[^<>]{0,200}(?<!/)>')
 

@@ -13,8 +13,16 @@ from whyerr._core.files import StrPath
 from whyerr._core.losses import BregmanLoss, Loss
 from whyerr._core.wording import number
 from whyerr._engine import Schedule
-from whyerr._math.decomposition import Margins, RowTerms, is_corrected, margins_of, refit_margins, row_terms, widened
-from whyerr._math.intervals import clamped, mean_estimate
+from whyerr._math.splits.decomposition import (
+    Margins,
+    RowTerms,
+    is_corrected,
+    margins_of,
+    refit_margins,
+    row_terms,
+    widened,
+)
+from whyerr._math.stats.intervals import clamped, mean_estimate
 from whyerr._results.codec import FrozenMapping
 from whyerr._results.decomposition import Decomposition
 from whyerr.lab._refits import fresh_keys, refit, with_choice

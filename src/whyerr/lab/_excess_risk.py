@@ -16,9 +16,9 @@ from whyerr._core.files import StrPath
 from whyerr._core.losses import Loss
 from whyerr._core.losses.bregman import SquaredLoss
 from whyerr._engine import Schedule
-from whyerr._math.decomposition import Margins, margins_of, widened
-from whyerr._math.intervals import clamped, mean_estimate
 from whyerr._math.polynomials import least_squares
+from whyerr._math.splits.decomposition import Margins, margins_of, widened
+from whyerr._math.stats.intervals import clamped, mean_estimate
 from whyerr._models.polynomial import Polynomial, basis_of
 from whyerr._results.lab_excess_risk import LabExcessRisk
 from whyerr.lab._decompose import notes_on, split

@@ -11,10 +11,10 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.losses import AbsoluteLoss, BregmanLoss, Loss, get_loss
 from whyerr._core.losses.bregman import SquaredLoss
 from whyerr._engine import check_output
-from whyerr._engine.outputs import Labels, predict
-from whyerr._math import cubature
-from whyerr._math.decomposition import Risk, bregman_risk, class_risk, gaussian_absolute_risk, observed_risk
-from whyerr._math.intervals import mean_estimate
+from whyerr._engine.estimators.outputs import Labels, predict
+from whyerr._math.splits import cubature
+from whyerr._math.splits.decomposition import Risk, bregman_risk, class_risk, gaussian_absolute_risk, observed_risk
+from whyerr._math.stats.intervals import mean_estimate
 
 N_TEST = 10_000
 MOST_TEST_ROWS = 1_000_000

@@ -60,7 +60,7 @@ def command(**options: Any) -> None:
     The loss must be a mean over rows, not a scikit-learn scorer. Any but zero_one and brier needs --loss-range, or the
     answer is only approximate.
     """
-    from whyerr._analysis.certify import certify
+    from whyerr._analysis.trust.certify import certify
     from whyerr._cli.problem import load_problem
     from whyerr._models.builtin import RECIPES
 
@@ -79,7 +79,7 @@ def command(**options: Any) -> None:
             trained_on=options["trained_on"],
             **problem.keywords,
         )
-    emit(result, options, problem)
+    emit(problem.annotated(result), options)
 
 
 def _spelt_like_the_model(y: Any, model: Any) -> Any:

@@ -33,4 +33,4 @@ def command(target_error: float | None, noise: float | None, by: str | None, exc
             result: Any = whyerr.excess_risk(problem.model, problem.X, problem.y, **problem.keywords)
         else:
             result = whyerr.diagnose(problem.model, problem.X, problem.y, **own, **problem.keywords)
-    emit(result, options, problem)
+    emit(problem.annotated(result), options)

@@ -36,7 +36,7 @@ def command(specs: tuple[str, ...], **options: Any) -> None:
         candidates = {spec: _candidate(spec, problem, options) for spec in specs}
         result = whyerr.remedies(problem.model, problem.X, problem.y, candidates=candidates or None, **problem.keywords)
     ranked = tuple(_as_options(remedy, specs, problem) for remedy in result.ranked)
-    emit(dataclasses.replace(result, ranked=ranked), options, problem)
+    emit(problem.annotated(dataclasses.replace(result, ranked=ranked)), options)
 
 
 def _candidate(spec: str, problem: "Problem", options: shared.Options) -> Any:
@@ -77,7 +77,7 @@ def _as_options(remedy: "Remedy", specs: tuple[str, ...], problem: "Problem") ->
 
 
 def _short(key: str, model: Any) -> str:
-    from whyerr._models.settings import full_name
+    from whyerr._models.tuning.settings import full_name
 
     name = key.rpartition("__")[2]
     try:

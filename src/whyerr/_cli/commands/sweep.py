@@ -35,4 +35,4 @@ def command(param: str | None, values: list[Any] | None, **options: Any) -> None
         raise InputError(f"{param} is both --param and --set. Remove the --set, and list its value in --values.")
     with load_problem(options) as problem:
         result = whyerr.sweep(problem.model, problem.X, problem.y, param=param, values=values, **problem.keywords)
-    emit(result, options, problem)
+    emit(problem.annotated(result), options)

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.patches import Ellipse, FancyBboxPatch
 
 from whyerr._core.wording import number
-from whyerr._math.closed_forms import two_constants
+from whyerr._math.splits.closed_forms import two_constants
 from whyerr._render.palette import COLOURS
 from whyerr._results.lab_excess_risk import LabExcessRisk
 from whyerr.lab._excess_risk import excess_risk

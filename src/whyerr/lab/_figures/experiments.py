@@ -9,8 +9,8 @@ import numpy as np
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
 from whyerr._engine import Engine, Job, Key, Schedule, Split, Task
-from whyerr._math.decomposition import margins_of, widened
-from whyerr._math.intervals import mean_estimate
+from whyerr._math.splits.decomposition import margins_of, widened
+from whyerr._math.stats.intervals import mean_estimate
 from whyerr._models.polynomial import Polynomial
 from whyerr._render.palette import COLOURS
 from whyerr.lab._decompose import split

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from whyerr._core.wording import number
-from whyerr._math.intervals import mean_estimate
+from whyerr._math.stats.intervals import mean_estimate
 from whyerr._models.polynomial import Polynomial
 from whyerr._render.palette import COLOURS
 from whyerr.lab._excess_risk import projection

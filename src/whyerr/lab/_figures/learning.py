@@ -6,8 +6,8 @@ import numpy as np
 
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
-from whyerr._math.closed_forms import gaussian_least_squares
-from whyerr._math.intervals import mean_estimate
+from whyerr._math.splits.closed_forms import gaussian_least_squares
+from whyerr._math.stats.intervals import mean_estimate
 from whyerr._render.palette import COLOURS
 from whyerr.lab._figures.experiments import CONFIDENCE, mean_risk, refits
 from whyerr.lab._figures.style import FAINT, INK, Table, log_x, panels, title

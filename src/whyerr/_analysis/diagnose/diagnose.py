@@ -1,0 +1,184 @@
+"""Where does the error come from?"""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from whyerr._analysis.diagnose import advice
+from whyerr._analysis.diagnose.curve import fitted_curve, measured_curve, train_error_on_all
+from whyerr._analysis.diagnose.segments import assess_segments, segment_rows
+from whyerr._analysis.diagnose.suspects import find_contradictions
+from whyerr._analysis.study.caveats import caveats
+from whyerr._analysis.study.keywords import options_among, refuse_unused_references
+from whyerr._analysis.study.options import Effort, check_error_level
+from whyerr._analysis.study.scorers import Scorer
+from whyerr._analysis.study.study import Study
+from whyerr._core.errors import InputError
+from whyerr._core.files import StrPath
+from whyerr._core.losses import Loss
+from whyerr._core.wording import number
+from whyerr._math.inference.assessment import PARTS, Assessment
+from whyerr._math.inference.verdict import Verdict, verdict_of
+from whyerr._math.measure.drift import Drift, find_drift
+from whyerr._results.codec import FrozenMapping
+from whyerr._results.diagnosis import Diagnosis
+
+FEWEST_ROWS_FOR_NOISE, FEWEST_RARE_ROWS_FOR_NOISE = 60, 45
+ONLY_AN_UPPER_BOUND = (
+    "Only the upper end of the noise rests on evidence. Signal that no reference model can learn looks like noise too."
+)
+
+
+def diagnose(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    loss: str | Loss = "auto",
+    target_error: float | None = None,
+    noise: float | None = None,
+    by: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    gap: Any = None,
+    sample_weight: Any = None,
+    effort: Effort = "standard",
+    references: Any = None,
+    max_seconds: float | None = None,
+    confidence: float = 0.95,
+    random_state: int = 0,
+    n_jobs: int | None = -1,
+    progress: bool | Literal["auto"] = "auto",
+    client: Any = None,
+    checkpoint: StrPath | None = None,
+) -> Diagnosis:
+    """Split a model's error into noise, bias and variance, and forecast what more rows would buy.
+
+    It estimates the expected loss, on new rows, of `model` trained on a fresh sample as large as `X`. It assumes that
+    rows (or `groups`) are independent draws from one population, or that `time` orders a stationary series; that the
+    learning curve is smooth over the sizes tried; and that the reference models can learn most of the signal.
+
+    Parameters
+    ----------
+    model : anything with `fit` and `predict`, or a function that builds one. It is copied for every fit.
+    X, y : the table and its target. `X` reaches the model in the type it came in.
+    loss : "squared", "absolute", "poisson", "gamma", "zero_one", "log", "brier", a `Loss`, or a scikit-learn scorer's
+        name. "auto" is squared for a regressor and zero-one for a classifier.
+    target_error : the error you need, in the units of the loss. The advice says whether more rows would reach it.
+    noise : a known noise floor, which replaces the reference models.
+    by : a column's name, or a value for each row, by which to segment the error.
+    groups : a label for each row. Rows of one group are never on both sides of a split.
+    time, gap : a number or date for each row, and how far ahead the model predicts (in days, for dates). Models are
+        tested only on rows more than `gap` later than those they trained on.
+    sample_weight : a weight for each row, used in fits, losses and intervals.
+    effort : "quick", "standard" or "thorough".
+    references : more models, as a list or a mapping from names, to help set the noise floor.
+    max_seconds : run only the folds that fit in this time, and at least one.
+    confidence : the level of every interval.
+    random_state : fixes the result, at any `n_jobs` and on any back end.
+    n_jobs, progress, client, checkpoint : local workers (−1 for every core), the progress bar, a Dask client, and a
+        folder in which finished fits are kept.
+    """
+    options = options_among(locals())
+    target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)
+    study = Study(model, X, y, options, with_floor=noise is None or by is not None)
+    scorer = isinstance(study.measure, Scorer)
+    refuse_unused_references(study)
+    if scorer and noise is not None:
+        raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
+    if noise is not None and references is not None and by is None:
+        raise InputError("noise= replaces the reference models, so references= would be ignored. Give one of them.")
+    segmentation = None if by is None else segment_rows(by, study)
+
+    with study.engine(study.jobs("model", model)) as engine:
+        fits = study.run(engine, ["model"])
+
+    trial, floor = study.trial(fits, engine, "model"), study.floor(fits, engine)
+    assessment = study.assess(trial, floor if noise is None else None, known_noise=noise)
+    drift = None if scorer or study.data.time is None else find_drift(trial.held, study.rows, study.geometry)
+    verdict, obstacle = _verdict(study, assessment, drift)
+    parts = dict.fromkeys(PARTS) if scorer else assessment.parts(confidence)
+    curve, contradictions = measured_curve(study, trial, assessment), find_contradictions(study, floor)
+    notes = [*_on_parts(assessment, verdict, drift, confidence), *caveats(study, trial, assessment)]
+    found = Diagnosis(
+        loss=study.measure.name,
+        confidence=float(confidence),
+        n_rows=study.data.n_rows,
+        n_fits=engine.n_fits,
+        error=assessment.error(confidence),
+        noise=parts["noise"],
+        bias=parts["bias"],
+        variance=parts["variance"],
+        train_error=train_error_on_all(curve, study.data.n_rows),
+        shares=None if scorer else FrozenMapping(assessment.shares(confidence)),
+        verdict=verdict,
+        headline="",
+        advice=(),
+        curve=curve,
+        fitted_curve=fitted_curve(study, assessment, curve),
+        target_error=target_error,
+        drift=drift is not None,
+        segments=() if segmentation is None else assess_segments(segmentation, study, trial, floor, assessment),
+        suspects=tuple(each.row for each in contradictions),
+        contradictions=contradictions,
+        plan_covered=study.plan_covered,
+        notes=(*study.notes, *notes, *(segmentation.notes if segmentation else ()), *engine.notes),
+        run=study.record(model, target_error=target_error, noise=noise),
+    )
+    unit = "rows" if groups is None else "groups"
+    return advice.advised(found, obstacle=obstacle, unit=unit, known_noise=noise is not None)
+
+
+def _verdict(study: Study, assessment: Assessment, drift: Drift | None) -> tuple[Verdict, advice.Obstacle | None]:
+    """The verdict, and what stands in the way of one, if anything besides plain doubt does."""
+    evidence, verdict = assessment.evidence, verdict_of(assessment.posterior)
+    measured_noise = evidence.known_noise is None
+    if isinstance(study.measure, Scorer):
+        obstacle = advice.NO_SPLIT
+    elif drift is not None:
+        obstacle = advice.DRIFT
+    elif assessment.flawless:
+        obstacle = advice.FLAWLESS
+    elif (evidence.known_noise or 0) > assessment.error(study.options.confidence).high:
+        obstacle = advice.BELOW_GIVEN_NOISE
+    elif evidence.shares is None and verdict != "noise":
+        obstacle = advice.ERRATIC
+    elif measured_noise and evidence.floor is None and verdict != "variance":
+        obstacle = advice.NO_REFERENCES
+    elif measured_noise and verdict == "noise" and (few := _too_few_to_find_patterns(study)):
+        obstacle = advice.too_few(few)
+    else:
+        return verdict, None
+    return "unclear", obstacle
+
+
+def _too_few_to_find_patterns(study: Study) -> str | None:
+    data = study.data
+    if data.n_rows < FEWEST_ROWS_FOR_NOISE:
+        return "rows"
+    if study.features_per_row > 0.5:
+        return "rows for this many features"
+    if data.classes is not None and data.n_rows - np.bincount(data.y).max() < FEWEST_RARE_ROWS_FOR_NOISE:
+        return "rows outside the commonest class"
+    return None
+
+
+def _on_parts(assessment: Assessment, verdict: Verdict, drift: Drift | None, confidence: float) -> list[str]:
+    evidence, notes = assessment.evidence, []
+    if drift is not None:
+        apart = f", and they differ {drift.further_apart:.1f} times as much as chance explains"
+        notes.append(
+            f"Drift: models trained on the older half of each window err {number(drift.older_error)}, against "
+            f"{number(drift.recent_error)} for the recent half{apart if drift.further_apart > 1.5 else ''}. The parts "
+            "and the forecast assume no drift."
+        )
+    if np.median(assessment.posterior.variance_share) < 0:
+        notes.append(
+            "The variance term is negative, as it can be under this loss: the average model is wrong on some rows "
+            "where single fits stray onto the right answer. It is a deduction from noise plus bias."
+        )
+    if evidence.known_noise is not None and evidence.known_noise > assessment.error(confidence).value:
+        notes.append(f"The noise you gave, {number(evidence.known_noise)}, exceeds the error, so it was cut to that.")
+    if verdict == "noise" and evidence.floor is not None:
+        notes.append(ONLY_AN_UPPER_BOUND)
+    return notes

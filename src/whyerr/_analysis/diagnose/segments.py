@@ -1,0 +1,156 @@
+"""The error and its parts on each segment of the rows."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from whyerr._analysis.study.scorers import Scorer
+from whyerr._analysis.study.study import Study
+from whyerr._analysis.study.trial import Trial
+from whyerr._core.arrays import Array, Indices
+from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.wording import count, number
+from whyerr._math.inference.assessment import PARTS, Assessment
+from whyerr._math.measure.floor import Floor
+from whyerr._math.stats.mean_loss import MeanLoss
+from whyerr._results.diagnosis import Segment
+
+FEWEST_ROWS = 30
+FEWEST_IN_THE_REST = 10
+MOST_SEGMENTS = 12
+BINS = 5
+MATERIAL = 0.1
+REST, MISSING = "(other)", "(missing)"
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """`codes` gives each row of the table a position in `names`, or −1."""
+
+    names: list[str]
+    codes: Indices
+    notes: list[str]
+
+
+def segment_rows(by: Any, study: Study) -> Segmentation:
+    """Numbers and dates with many values are cut at their quintiles. Small segments are merged."""
+    column = _column(by, study)
+    if column.dtype.kind in "iufM" and column.nunique() > MOST_SEGMENTS:
+        bins = pd.qcut(column, BINS, labels=False, duplicates="drop")
+        codes = bins.fillna(-1).to_numpy(np.intp)
+        names = [f"{_show(own.min())} to {_show(own.max())}" for _, own in column.groupby(bins)]
+        codes = np.where(codes < 0, -1, np.searchsorted(np.unique(codes[codes >= 0]), codes))
+    else:
+        codes, levels = pd.factorize(column.astype(object), sort=column.dropna().map(type).nunique() == 1)
+        names = [str(level) for level in levels]
+    codes, names = np.where(codes < 0, len(names), codes), [*names, MISSING]
+    tested = np.bincount(codes[study.ladder.scored], minlength=len(names))
+    large = np.sort(
+        [code for code in np.argsort(-tested, kind="stable")[:MOST_SEGMENTS] if tested[code] >= FEWEST_ROWS]
+    )
+    positions = np.full(len(names), len(large))
+    positions[large.astype(np.intp)] = np.arange(len(large))
+    kept, notes = [names[code] for code in large], []
+    n_small, in_small = int(np.count_nonzero(tested)) - len(large), int(tested[positions == len(large)].sum())
+    if in_small >= FEWEST_IN_THE_REST:
+        kept.append(REST)
+    if n_small:
+        fate = f"merged into {REST}" if in_small >= FEWEST_IN_THE_REST else "left out"
+        notes.append(
+            f"{count(n_small, 'segment')} with too few tested rows to judge (under {FEWEST_ROWS}, or beyond the "
+            f"{MOST_SEGMENTS} largest): {fate}."
+        )
+    return Segmentation(kept, np.where(positions[codes] < len(kept), positions[codes], -1), notes)
+
+
+def _column(by: Any, study: Study) -> pd.Series:
+    if isinstance(by, str | int):
+        frame = nw.from_native(study.data.X, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            if (
+                isinstance(by, int)
+                and np.ndim(frame) == 2
+                and 0 <= by < study.data.n_columns
+                and isinstance(frame, np.ndarray)
+            ):
+                return pd.Series(frame[:, by])
+            raise InputError(f"X has no column {by!r} to segment by. Give by= one value for each row instead.")
+        if by not in frame.columns:
+            raise unknown_name("column", by, frame.columns)
+        by = frame.get_column(by).to_numpy()
+    values = by if isinstance(by, pd.Series) else np.asarray(by.to_numpy() if hasattr(by, "to_numpy") else by)
+    if values.shape not in ((study.data.n_rows,), (study.data.n_rows, 1)):
+        raise InputError(f"by must be a column's name, or one value for each of the {study.data.n_rows:,} rows.")
+    return pd.Series(values if values.ndim == 1 else values[:, 0]).reset_index(drop=True).infer_objects()
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, pd.Timestamp):
+        return str(value.date())
+    return str(int(value)) if value == round(value) and abs(value) < 1e15 else number(value, 4)
+
+
+def assess_segments(
+    segmentation: Segmentation, study: Study, trial: Trial, floor: Floor | None, whole: Assessment
+) -> tuple[Segment, ...]:
+    """Each segment gets the whole analysis, on its own test rows. A known overall noise says nothing of a segment's."""
+    confidence, codes, segments = study.options.confidence, segmentation.codes[study.ladder.scored], []
+    tested = np.zeros(len(codes), bool)
+    tested[np.concatenate([model.at for model in trial.on_rung(0)])] = True
+    for code, name in enumerate(segmentation.names):
+        inside = codes == code
+        if len(np.unique(study.rows.clusters[inside & tested])) < 2:
+            continue
+        try:
+            own = study.assess(trial, floor, only=inside)
+        except InputError:  # A scorer such as roc_auc is undefined on a segment of one class.
+            continue
+        parts = dict.fromkeys(PARTS) if isinstance(study.measure, Scorer) else own.parts(confidence)
+        error = own.error(confidence)
+        apart = not error.low <= whole.error(confidence).value <= error.high
+        level = (1 - confidence) / len(segmentation.names)
+        segments.append(
+            Segment(
+                name=name,
+                n_rows=int(np.sum(segmentation.codes == code)),
+                error=error,
+                noise=parts["noise"],
+                bias=parts["bias"],
+                variance=parts["variance"],
+                stands_out=_standing(inside, study, trial, whole, level) if apart else None,
+            )
+        )
+    return tuple(segments)
+
+
+def _standing(
+    inside: Array, study: Study, trial: Trial, whole: Assessment, level: float
+) -> Literal["higher", "lower"] | None:
+    """Whether the segment's error differs from the other rows', materially and at this two-sided level.
+
+    A small sample of a skewed loss that happens to lack its large values looks both low and precise. So each side's
+    standard error is at least what the whole table's spread gives to a sample of its size.
+    """
+    overall = MeanLoss.of(whole.rungs[0].losses, whole.evidence.rows, rate=False)
+    sides = []
+    for chosen in (inside, ~inside):
+        models = [model for model in trial.only(chosen).on_rung(0) if len(model.at)]
+        if not models:
+            return None
+        try:
+            side = MeanLoss.of(*study.errors(models, study.rows.only(chosen)), rate=False)
+        except InputError:
+            return None
+        by_size = overall.influence @ overall.influence / chosen.mean()
+        sides.append((side.mean, max(side.influence @ side.influence, by_size), side.clusters))
+    (here, own_variance, clusters), (there, other_variance, other_clusters) = sides
+    if abs(here - there) <= MATERIAL * overall.mean:
+        return None
+    t = abs(here - there) / np.sqrt(own_variance + other_variance + 1e-300)
+    if 2 * stdtr(max(min(clusters, other_clusters) - 1, 1), -t) >= level:
+        return None
+    return "higher" if here > there else "lower"

@@ -1,0 +1,250 @@
+"""How does one setting trade bias for variance?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from whyerr._analysis.improve.sweep_plan import SweepPlan, plan_sweep
+from whyerr._analysis.study.caveats import caveats
+from whyerr._analysis.study.keywords import options_among, refuse_unused_references
+from whyerr._analysis.study.options import Effort
+from whyerr._analysis.study.scorers import Scorer
+from whyerr._analysis.study.study import Study
+from whyerr._analysis.study.trial import Trial
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import FitError, InputError
+from whyerr._core.estimate import Estimate
+from whyerr._core.files import StrPath
+from whyerr._core.losses import Loss
+from whyerr._core.wording import count, number
+from whyerr._engine import Engine
+from whyerr._math.inference.assessment import Assessment
+from whyerr._math.inference.sweep_parts import shared_noise, split_error
+from whyerr._math.stats.gains import Difference, instability_of, measure_pick
+from whyerr._math.stats.mean_loss import MeanLoss
+from whyerr._math.stats.rows import Rows
+from whyerr._math.stats.sweep_shape import measurably_worse, shape_of
+from whyerr._models.tuning.param_specs import magnitude
+from whyerr._results.sweep import Sweep
+
+INTERPOLATES_BELOW = 1e-3  # training error over the least held-out error
+ROUNDING = 1e-12
+MOST_VALUES_NAMED = 6
+
+
+def sweep(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    param: str | None = None,
+    values: Sequence[Any] | None = None,
+    loss: str | Loss = "auto",
+    groups: Any = None,
+    time: Any = None,
+    gap: Any = None,
+    sample_weight: Any = None,
+    effort: Effort = "standard",
+    references: Any = None,
+    max_seconds: float | None = None,
+    confidence: float = 0.95,
+    random_state: int = 0,
+    n_jobs: int | None = -1,
+    progress: bool | Literal["auto"] = "auto",
+    client: Any = None,
+    checkpoint: StrPath | None = None,
+) -> Sweep:
+    """Trace the error, and its parts, along one setting of a model.
+
+    It estimates the expected loss on new rows at each value, for training samples of the largest size that was fitted
+    (`.n_rows`, a little less than the table). Nothing is extended to other sizes, since the peak of a double descent
+    moves with the size. All values share their training samples, test rows, seeds and noise floor.
+
+    Parameters
+    ----------
+    param : the setting, by its short name (`max_depth`) or its full one (`model__max_depth`). By default, the model's
+        main complexity setting.
+    values : from 2 to 500 values to try. By default, a range that suits the setting and the table.
+
+    The other parameters are those of `whyerr.diagnose`.
+    """
+    study = Study(model, X, y, options_among(locals()))
+    refuse_unused_references(study)
+    plan = plan_sweep(model, param, values, study)
+    names = list(dict.fromkeys(name for name, _ in plan.places))
+    with study.engine(plan.jobs) as engine:
+        # One fit of each value first, so that a value which cannot be fitted is refused at once.
+        engine.run(task for name in names for task in study.tasks(name, 0, pool_only=True))
+        kept = _fitted(plan, engine, strict=values is not None)
+        fits = study.run(engine, list(dict.fromkeys(plan.places[i][0] for i in kept)))
+    kept = _fitted(plan, engine, strict=values is not None)
+    floor, swept = study.floor(fits, engine), [plan.values[i] for i in kept]
+    trials = [study.trial(fits, engine, *plan.places[i]) for i in kept]
+    assessments = [study.assess(trial, floor) for trial in trials]
+
+    scorer, rows = isinstance(study.measure, Scorer), assessments[0].evidence.rows
+    losses = np.array([assessment.rungs[0].losses for assessment in assessments])
+    if all(assessment.flawless for assessment in assessments):
+        losses *= 0  # Rounding errors differ measurably, and mean nothing.
+    instability = [_instability(assessment, scorer) for assessment in assessments]
+    errors = [_error(study, *each, rows) for each in zip(trials, losses, instability, strict=True)]
+    train_errors = [study.train_error(trial, 0) for trial in trials]
+    order, ordered = _order(swept, train_errors)
+    stiffest_first = _stiffest_first(plan, swept, train_errors, order, ordered)
+    least = min(error.value for error in errors)
+    best = next(i for i in stiffest_first if errors[i].value == least)
+
+    gaps = [
+        Difference.of(own - losses[best], rows).with_training_luck(unsteady + instability[best])
+        for own, unsteady in zip(losses, instability, strict=True)
+    ]
+    tail = (1 - confidence) / 2
+    worse, likely = (measurably_worse(losses, rows, tail / n, of_rows=not scorer) for n in (len(swept) - 1, 1))
+    paired = [each.estimate(confidence) for each in gaps]
+    simplest = next(i for i in stiffest_first if paired[i].low <= 0 and not worse[i, best])
+    exact = [each.value <= max(INTERPOLATES_BELOW * least, ROUNDING * max(map(float, errors))) for each in train_errors]
+    threshold = next((i for i in stiffest_first if exact[i] and not exact[stiffest_first[0]]), None)
+
+    noise = bias = variance = None
+    if not scorer:
+        noise = shared_noise(assessments[best], least, confidence)
+        bias, variance = zip(
+            *(split_error(*each, noise, study.geometry, confidence) for each in zip(assessments, errors, strict=True)),
+            strict=True,
+        )
+    name = plan.key.rpartition("__")[2]
+    notes = [
+        *_on_size(study, trials[best]),
+        *_on_values(name, swept, trials, assessments, ordered),
+        *_on_best(gaps, errors[best], swept, order, best, ordered and bool(worse.any()), study),
+        *([f"Every value of {name} fits the training rows exactly."] if all(exact) else []),
+        *(f"{name}={plan.values[i]!r} is left out. {why}." for i, why in _failures(plan, engine).items()),
+        *caveats(study, trials[best], replace(assessments[best], fault=None)),
+    ]
+    return Sweep(
+        param=param or name,
+        values=tuple(swept),
+        loss=study.measure.name,
+        confidence=float(confidence),
+        n_rows=round(trials[best].sizes[0]),
+        n_fits=engine.n_fits,
+        error=tuple(errors),
+        noise=noise,
+        bias=bias,
+        variance=variance,
+        train_error=tuple(train_errors),
+        gap=tuple(paired),
+        best_index=best,
+        best=swept[best],
+        simplest_index=simplest,
+        simplest=swept[simplest],
+        threshold_index=threshold,
+        threshold=None if threshold is None else swept[threshold],
+        shape=shape_of(worse[np.ix_(order, order)], likely[np.ix_(order, order)], ordered=ordered),
+        plan_covered=study.plan_covered,
+        notes=tuple(dict.fromkeys((*notes, *study.notes, *engine.notes))),
+        run=study.record(model, param=plan.key, values=swept),
+    )
+
+
+def _failures(plan: SweepPlan, engine: Engine) -> dict[int, str]:
+    reasons = {task.job: reason.strip().rstrip(".") for task, reason in sorted(engine.failures.items(), reverse=True)}
+    return {i: reasons[name] for i, (name, _) in enumerate(plan.places) if name in reasons}
+
+
+def _fitted(plan: SweepPlan, engine: Engine, *, strict: bool) -> list[int]:
+    """The positions of the values that never failed on a pool. Values that the user chose must all be among them."""
+    failures = _failures(plan, engine)
+    kept = [i for i in range(len(plan.values)) if i not in failures]
+    if failures and (strict or len(kept) < 2):
+        reason = next(iter(failures.values()))
+        if not kept:
+            raise FitError(f"The model failed on a sample at every value of {plan.key}. {reason}.")
+        failed = _listed([plan.values[i] for i in failures])
+        raise InputError(f"The model cannot be fitted with {plan.key} = {failed}. {reason}. Choose other values.")
+    return kept
+
+
+def _instability(assessment: Assessment, scorer: bool) -> float:
+    share = 0.3 if scorer else float(np.median(assessment.posterior.rung_variance_shares[:, 0]))
+    return instability_of(Difference.of(assessment.rungs[0].losses, assessment.evidence.rows), share)
+
+
+def _error(study: Study, trial: Trial, losses: Floats, instability: float, rows: Rows) -> Estimate:
+    """The pool's error. Near a peak one pool can be far worse than another, which the rows alone do not show."""
+    level, pools = MeanLoss.of(losses, rows, rate=study.measure.name == "zero_one"), trial.on_rung(0)
+    if len(pools) > 2 and not isinstance(study.measure, Scorer):
+        scatter = np.var([study.rows.mean(study.errors([pool])[0])[0] for pool in pools], ddof=1) / len(pools)
+        instability = max(instability, float(scatter - 2 * level.influence @ level.influence))
+    return level.estimate(study.options.confidence, instability / level.unit**2)
+
+
+def _order(values: list[Any], train_errors: list[Estimate]) -> tuple[Array, bool]:
+    """The order of the curve, and whether the values have one of their own. If not, it is by training error."""
+    sizes = np.array([magnitude(value) for value in values])
+    if np.isnan(sizes).any():
+        return np.argsort([-each.value for each in train_errors], kind="stable"), False
+    return (np.arange(len(values)) if np.all(sizes[:-1] > sizes[1:]) else np.argsort(sizes, kind="stable")), True
+
+
+def _stiffest_first(
+    plan: SweepPlan, values: list[Any], train_errors: list[Estimate], order: Array, ordered: bool
+) -> list[int]:
+    """By the table of families; for another setting, the end with the higher training error is the stiff one."""
+    if not ordered:
+        return order.tolist()
+    rising = sorted(order.tolist(), key=lambda i: magnitude(values[i]))
+    if plan.dial is not None:
+        upwards = plan.dial.knob.flexible_upwards
+    else:
+        upwards = train_errors[rising[0]].value >= train_errors[rising[-1]].value
+    return rising if upwards else rising[::-1]
+
+
+def _listed(values: list[Any]) -> str:
+    more = f" and {len(values) - MOST_VALUES_NAMED} more" if len(values) > MOST_VALUES_NAMED else ""
+    return ", ".join(map(repr, values[:MOST_VALUES_NAMED])) + more
+
+
+def _on_size(study: Study, trial: Trial) -> list[str]:
+    return [
+        f"The figures are for training samples of {count(round(trial.sizes[0]), 'row')}, the largest that were fitted. "
+        f"They are not extended to all {study.data.n_rows:,}, because a peak moves with the number of rows."
+    ]
+
+
+def _on_values(
+    name: str, values: list[Any], trials: list[Trial], assessments: list[Assessment], ordered: bool
+) -> list[str]:
+    notes, first = [], trials[0].on_rung(0)
+    if all(
+        np.array_equal(one.predictions, other.predictions)
+        for trial in trials
+        for one, other in zip(first, trial.on_rung(0), strict=True)
+    ):
+        why = (
+            "every fit gets a seed of its own" if "seed" in name or "random_state" in name else "it has no effect here"
+        )
+        notes.append(f"Every value of {name} gave identical predictions: {why}.")
+    elif not ordered:
+        notes.append("These values have no order, so the shape follows them from the highest training error down.")
+    if unsure := [value for value, own in zip(values, assessments, strict=True) if own.evidence.shares is None]:
+        notes.append(
+            f"At {name} = {_listed(unsure)}, samples of half the size behave differently or cannot be fitted, so the "
+            "split between bias and variance is only bounded. The error itself is measured."
+        )
+    return notes
+
+
+def _on_best(
+    gaps: list[Difference], error: Estimate, values: list[Any], order: Array, best: int, sloped: bool, study: Study
+) -> list[str]:
+    gains = [Difference(-gap.mean, -gap.influence, gap.freedom) for gap in gaps]
+    luck, notes = measure_pick(gains, study.options.confidence, study.options.random_state).luck, []
+    if luck > 0.01 * error.value > 0:
+        notes.append(f"The best value was picked on these rows, which flatters its error by about {number(luck, 2)}.")
+    if sloped and best in (order[0], order[-1]) and values[best] not in (None, 0, 1):
+        notes.append("The best value is at an end of the range, so one beyond it may be better still.")
+    return notes

@@ -1,0 +1,1 @@
+"""Decompositions of predictions that the user already has, and of bootstrap refits."""

@@ -1,0 +1,101 @@
+"""Notes on what limits an assessment."""
+
+import numpy as np
+
+from whyerr._analysis.study.scorers import Scorer
+from whyerr._analysis.study.study import Study
+from whyerr._analysis.study.trial import Trial
+from whyerr._core.losses import BregmanLoss
+from whyerr._core.wording import count, percent
+from whyerr._math.inference.assessment import Assessment
+from whyerr._math.inference.part_draws import CROWDED
+from whyerr._math.stats.mean_loss import MeanLoss
+
+UNEVEN_BELOW = 0.1
+FEW_UNITS = 100
+FEW_ROWS_DOMINATE = 0.25
+
+_BREAKS = {
+    "constant": "On samples of {rows} the model predicts a constant",
+    "interpolates": "On samples of {rows} the model fits every row exactly, and its error peaks near that size",
+    "peak": "The learning curve has a peak or a kink near {rows}",
+    "rising": "The error rose from samples of {rows} to the largest ones, as it does before a peak or under drift",
+}
+
+
+def caveats(study: Study, trial: Trial, assessment: Assessment) -> list[str]:
+    """Sentences on the curve, the loss and the sample."""
+    return [*trial.notes, *_on_curve(trial, assessment), *_on_loss(study, trial), *_on_sample(study, assessment)]
+
+
+def _on_curve(trial: Trial, assessment: Assessment) -> list[str]:
+    fault = assessment.fault
+    # A kink among the very smallest samples is common, and costs little.
+    if fault is None or assessment.flawless or (fault.cause == "peak" and fault.rung > 2):
+        return []
+    what = _BREAKS[fault.cause].format(rows=f"about {count(round(trial.sizes[fault.rung]), 'row')}")
+    return [f"{what}. That size and smaller ones are left out of the forecast, and the intervals are wider for it."]
+
+
+def _on_loss(study: Study, trial: Trial) -> list[str]:
+    measure, classes, notes = study.measure, study.data.classes, []
+    if isinstance(measure, Scorer):
+        sign = "−" if measure.name.startswith("neg_") else "1 − "
+        notes.append(f"The error is {sign}{measure.name}. This score has no split into noise, bias and variance.")
+        if (
+            classes is not None
+            and measure.labels is not None
+            and measure.name in ("f1", "precision", "recall", "jaccard")
+        ):
+            notes.append(f"The positive class is {classes.tolist()[measure.labels.tolist().index(1)]!r}.")
+    elif isinstance(measure, BregmanLoss):
+        clipped = sum(measure.count_clipped(own.predictions) for own in trial.held.values())
+        if clipped:
+            notes.append(measure.clipping_note(clipped, sum(len(own.at) for own in trial.held.values())))
+    if classes is not None:
+        counts = np.bincount(study.data.y)
+        shares = np.bincount(study.data.y, study.data.weights)
+        shares = shares / shares.sum()
+        if measure.name in ("zero_one", "accuracy") and 1 - shares.max() < UNEVEN_BELOW * (1 + (len(classes) > 2)):
+            notes.append(
+                f"The classes are very uneven: always answering {classes.tolist()[shares.argmax()]!r} errs on only "
+                f"{percent(1 - shares.max(), 1)} of rows, so the error rate hides much. Use loss 'log' or 'brier'."
+            )
+        if counts.min() < 5:
+            notes.append(
+                f"The class {classes.tolist()[counts.argmin()]!r} has only {count(int(counts.min()), 'row')}, too few "
+                "to be in every training sample."
+            )
+    return notes
+
+
+def _on_sample(study: Study, assessment: Assessment) -> list[str]:
+    if isinstance(study.measure, Scorer):
+        return []
+    rows, losses, notes = assessment.evidence.rows, assessment.rungs[0].losses, []
+    level = MeanLoss.of(losses, rows, rate=False)
+    if level.clusters < FEW_UNITS and study.data.time is None:
+        units = "rows" if study.data.groups is None else "groups"
+        notes.append(
+            f"The figures rest on only about {round(level.clusters)} independent {units}, so intervals are wide."
+        )
+    if assessment.evidence.floor is not None and study.features_per_row > CROWDED:
+        notes.append(
+            "With so many features for so few rows, much signal can hide from every reference model, so the noise may "
+            "be far lower than its best value."
+        )
+    weighted = np.sort(np.nan_to_num(losses) * rows.weights)[::-1]
+    worst = int(np.clip(len(weighted) // 200, 1, 10))
+    carried = weighted[:worst].sum() / (weighted.sum() or 1)
+    if (
+        study.measure.output == "value"
+        and carried > FEW_ROWS_DOMINATE
+        and len(weighted) >= FEW_UNITS
+        and not assessment.flawless
+    ):
+        mend = " Check them, or use loss 'absolute'." if study.measure.name == "squared" else ""
+        notes.append(
+            f"Outliers: {percent(carried)} of the error comes from {count(worst, 'row')}. With such "
+            f"heavy tails, even these intervals can be too narrow.{mend}"
+        )
+    return notes

@@ -1,0 +1,98 @@
+"""The reference models' jobs, and the noise floor from their fits."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyerr._analysis.study.plan import SubsampleSource
+from whyerr._core.errors import InputError
+from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_output
+from whyerr._engine.estimators.models import model_name
+from whyerr._math.design.subsamples import NestedSubsamples
+from whyerr._math.measure.floor import Floor, read_floor
+from whyerr._math.measure.geometry import Geometry
+from whyerr._math.measure.readings import HeldOutPredictions
+from whyerr._math.stats.rows import Rows
+from whyerr._models.encoding import EncodedTable
+from whyerr._models.references import reference_panel
+
+BUILT_IN, GIVEN = "reference: ", "your reference: "
+NO_FLOOR = (
+    "The reference models could not learn from this table, so the noise floor comes from your model alone: noise and "
+    "bias cannot be told apart. Give noise=, or references= that can read it."
+)
+
+
+class Panel:
+    """Built-in references read the encoded table; the user's own get it as it came."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        table: EncodedTable | None,
+        ladder: NestedSubsamples,
+        loss_name: str,
+        given: Any,
+        *,
+        thorough: bool,
+    ) -> None:
+        self.ladder, self._classes = ladder, data.classes
+        self.jobs: dict[str, Job] = {}
+        output: Output = "value" if data.classes is None else "proba"
+        if table is not None:
+            positions = None if data.classes is None else np.arange(len(data.classes))
+            source = SubsampleSource(replace(data, X=table.values, groups=None), ladder, probed=False)
+            classify = data.classes is not None
+            for name, model in reference_panel(
+                table, data.y, classify=classify, loss_name=loss_name, thorough=thorough
+            ).items():
+                self.jobs[BUILT_IN + name] = Job(model, source, output, positions, optional=True, quiet=True)
+        source = SubsampleSource(data, ladder, probed=False)
+        for name, model in _named(given).items():
+            own_output = "label" if output == "proba" and not hasattr(check_model(model), "predict_proba") else output
+            check_output(model, own_output)
+            self.jobs[GIVEN + name] = Job(model, source, own_output, data.classes, optional=True)
+
+    def tasks(self, fold: int) -> list[Task]:
+        # The floor compares a blend with the blend on half its rows, so one half a fold is enough.
+        keys = [key for key in self.ladder.keys(fold) if key[2] == 0] if fold < self.ladder.n_folds else []
+        return [Task(name, key) for name in self.jobs for key in keys]
+
+    def floor(
+        self, fits: Mapping[Task, Fit], failures: Mapping[Task, str], rows: Rows, geometry: Geometry
+    ) -> tuple[Floor | None, list[str]]:
+        """From the references that never failed, with notes on the user's own that did."""
+        failed = {task.job: reason for task, reason in sorted(failures.items(), reverse=True) if task.job in self.jobs}
+        notes = [
+            f"Your reference model {name.removeprefix(GIVEN)!r} is left out, because it failed. {reason.rstrip('.')}."
+            for name, reason in sorted(failed.items())
+            if name.startswith(GIVEN)
+        ]
+        names = [name for name in self.jobs if name not in failed]
+        if not names:
+            return None, [*notes, NO_FLOOR]
+        members = {
+            key: HeldOutPredictions(
+                self.ladder.test(key), np.stack([self._numbers(fits[Task(name, key)]) for name in names])
+            )
+            for key in sorted(task.sample for task in fits if task.job == names[0])
+        }
+        return read_floor(members, np.array(names) == BUILT_IN + "boosted trees", rows, geometry), notes
+
+    def _numbers(self, fit: Fit) -> np.ndarray:
+        if self._classes is not None and fit.predictions.ndim == 1:
+            return np.eye(len(self._classes))[fit.predictions]
+        return fit.predictions
+
+
+def _named(references: Any) -> dict[str, Any]:
+    if references is None:
+        return {}
+    if isinstance(references, Mapping):
+        return {str(name): model for name, model in references.items()}
+    if isinstance(references, str):
+        raise InputError(f"references takes models, such as [RandomForestRegressor()], not the text {references!r}.")
+    models = references if isinstance(references, list | tuple) else [references]
+    return {f"{model_name(check_model(model))} ({i + 1})": model for i, model in enumerate(models)}

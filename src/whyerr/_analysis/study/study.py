@@ -1,0 +1,206 @@
+"""A table, a loss and a plan, on which any number of models can be tried with the same rows and the same floor.
+
+study = Study(model, X, y, options)
+with study.engine(study.jobs("model", model)) as engine:
+    fits = study.run(engine, ["model"])
+assessment = study.assess(study.trial(fits, engine, "model"), study.floor(fits, engine))
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyerr._analysis.provenance import describe_run
+from whyerr._analysis.study.measure import resolve
+from whyerr._analysis.study.options import Options
+from whyerr._analysis.study.panel import Panel
+from whyerr._analysis.study.plan import SubsampleSource, plan_subsamples
+from whyerr._analysis.study.scorers import MOST_BLOCKS, Scorer
+from whyerr._analysis.study.table_checks import find_copies, table_notes
+from whyerr._analysis.study.trial import Trial, read_trial
+from whyerr._core.arrays import Array, Floats, renumber
+from whyerr._core.errors import InputError
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import percent
+from whyerr._engine import Engine, Fit, Job, Task, pin_size_dependent_settings
+from whyerr._math.inference.assessment import Assessment, assess, assess_scores
+from whyerr._math.measure.floor import Floor
+from whyerr._math.measure.geometry import geometry_of
+from whyerr._math.measure.readings import HeldOutPredictions, row_means
+from whyerr._math.stats.mean_loss import MeanLoss
+from whyerr._math.stats.rows import Rows
+from whyerr._models.encoding import encode_table
+from whyerr._results.base import Run
+
+SMALL = " (small samples)"
+
+
+class Study:
+    """Checks all input when it is made, before anything is fitted. `notes` gathers what limits every answer."""
+
+    def __init__(self, model: Any, X: Any, y: Any, options: Options, *, with_floor: bool = True) -> None:
+        self._started, self.options = time.monotonic(), options
+        self.data, self.measure, self.notes = resolve(model, X, y, options)
+        data, classify = self.data, self.data.classes is not None
+        self.table = None if data.pairwise else encode_table(data.X)
+        copies = None
+        if self.table is not None and data.y.ndim == 1:
+            copies = find_copies(self.table, data.y) if data.groups is None and data.time is None else None
+            grouped = data.groups is not None or data.time is not None
+            self.notes += table_notes(self.table, data.y, classify=classify, grouped=grouped, copies=copies)
+        self.ladder, reference_ladder = plan_subsamples(
+            data, effort=options.effort, seed=options.random_state, gap=options.gap, copies=copies
+        )
+        self._units = copies if data.groups is None else data.groups
+        self._weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
+        scored = self.ladder.scored
+        self.rows = Rows(data.y[scored], self._weights[scored], self.ladder.clusters)
+        self.plan_covered = 1.0
+        self.panel: Panel | None = None
+        if not isinstance(self.measure, Scorer):
+            self.geometry = geometry_of(self.measure, 0 if data.classes is None else len(data.classes))
+            if with_floor:
+                thorough = options.effort == "thorough"
+                self.panel = Panel(
+                    data, self.table, reference_ladder, self.measure.name, options.references, thorough=thorough
+                )
+                self.notes += self.table.notes if self.table else ()
+
+    def jobs(self, name: str, model: Any, *, optional: bool = False, **fields: Any) -> dict[str, Job]:
+        """The jobs of one model. Failing on a pool stops the run, unless `optional`; failing on less does not."""
+        model, notes = pin_size_dependent_settings(model, self.data.n_rows)
+        self.notes += [note for note in notes if note not in self.notes]
+        source = SubsampleSource(self.data, self.ladder)
+        job = Job(model, source, self.measure.output, self.data.classes, optional=optional, **fields)
+        return {name: job, name + SMALL: replace(job, optional=True)}
+
+    def tasks(self, name: str, fold: int, *, pool_only: bool = False) -> list[Task]:
+        keys = self.ladder.keys(fold)[: 1 if pool_only else None]
+        return [Task(name + SMALL if key[1] else name, key) for key in keys]
+
+    def engine(self, jobs: Mapping[str, Job]) -> Engine:
+        every = {**jobs, **(self.panel.jobs if self.panel else {})}
+        return Engine(every, seed=self.options.random_state, schedule=self.options.schedule)
+
+    @property
+    def features_per_row(self) -> float:
+        return 0.0 if self.table is None else self.table.values.shape[1] / self.data.n_rows
+
+    @property
+    def seconds_left(self) -> float | None:
+        limit = self.options.max_seconds
+        return None if limit is None else max(limit - (time.monotonic() - self._started), 0.0)
+
+    def run(self, engine: Engine, names: Sequence[str], *, share_of_time: float = 0.9) -> dict[Task, Fit]:
+        """The ladders of these models and the references, a fold at a time for as long as `max_seconds` allows."""
+        rounds = [
+            [task for name in names for task in self.tasks(name, fold)] + (self.panel.tasks(fold) if self.panel else [])
+            for fold in range(max(self.ladder.n_folds, self.panel.ladder.n_folds if self.panel else 0))
+        ]
+        left = self.seconds_left
+        fits, done = engine.run_rounds(rounds, max_seconds=None if left is None else left * share_of_time)
+        if done < len(rounds):
+            self.plan_covered = sum(map(len, rounds[:done])) / sum(map(len, rounds))
+            self.notes.append(
+                f"max_seconds allowed {percent(self.plan_covered)} of the planned fits ({done} of {len(rounds)} "
+                "folds), so the intervals are wider than they need be."
+            )
+        return fits
+
+    def trial(self, fits: Mapping[Task, Fit], engine: Engine, name: str, stage: int | None = None) -> Trial:
+        """One model's fits. `stage` picks one value of a staged job."""
+        own = {task.sample: fit for task, fit in fits.items() if task.job in (name, name + SMALL)}
+        failures = {task.sample: reason for task, reason in engine.failures.items() if task.job == name + SMALL}
+        return read_trial(own, failures, self.ladder, stage)
+
+    def floor(self, fits: Mapping[Task, Fit], engine: Engine) -> Floor | None:
+        if self.panel is None:
+            return None
+        floor, notes = self.panel.floor(fits, engine.failures, self.rows, self.geometry)
+        self.notes += [note for note in notes if note not in self.notes]
+        return floor
+
+    def assess(
+        self, trial: Trial, floor: Floor | None, *, known_noise: float | None = None, only: Array | None = None
+    ) -> Assessment:
+        """The posterior for one model, on all the scored rows or on the mask `only`."""
+        seed, shares = self.options.random_state, [self.ladder.share(rung) for rung in range(len(trial.sizes))]
+        rows = self._rows_for(trial)
+        if only is not None:
+            trial, rows, floor = trial.only(only), rows.only(only), floor and floor.only(only)
+        if isinstance(self.measure, Scorer):
+            errors = [self.errors(trial.on_rung(rung), rows)[0] for rung in range(len(shares))]
+            return assess_scores(errors, shares, seed=seed)
+        train_errors = [self.train_error(trial, rung).value for rung in range(len(shares))]
+        return assess(
+            trial.held,
+            shares,
+            train_errors,
+            rows,
+            self.geometry,
+            floor=floor,
+            random_overlap=self.ladder.random_overlap,
+            known_noise=known_noise,
+            features_per_row=self.features_per_row,
+            seed=seed,
+        )
+
+    def errors(self, models: Sequence[HeldOutPredictions], rows: Rows | None = None) -> tuple[Floats, Rows]:
+        """Values whose mean is the error of these models, and the rows that they belong to.
+
+        Under a loss they are each scored row's mean loss, or NaN. Under a scorer they are jackknife pseudo-values for
+        blocks of rows. Either way, differences between models are paired.
+        """
+        rows = rows or self.rows
+        if isinstance(self.measure, Scorer):
+            at, n_blocks = np.concatenate([model.at for model in models]), min(rows.clusters.max() + 1, MOST_BLOCKS)
+            predictions = np.concatenate([model.predictions for model in models])
+            blocks = rows.clusters[at] % n_blocks
+            values = self.measure.pseudo_values(rows.y[at], predictions, rows.weights[at], blocks, n_blocks)
+            return values, Rows(values, np.ones(n_blocks), np.arange(n_blocks))
+        losses = [self.measure(rows.y[model.at], model.predictions) for model in models]
+        if not all(np.all(np.isfinite(each) & (each > -1e-6)) for each in losses):
+            raise InputError(
+                f"The {self.measure.name} loss is infinite, negative or undefined for some predictions. Rescale the "
+                "target, use a model that does not diverge, or use a loss that is finite and never below zero."
+            )
+        return row_means([model.at for model in models], losses, len(rows.y)), rows
+
+    def estimate(self, values: Floats, rows: Rows) -> Estimate:
+        """The mean of what `errors` gave, with its interval."""
+        return MeanLoss.of(values, rows, rate=self.measure.name == "zero_one").estimate(self.options.confidence)
+
+    def train_error(self, trial: Trial, rung: int) -> Estimate:
+        """The error of a rung's models on their own training rows."""
+        models = trial.on_rung(rung, trained=True)
+        probed = np.unique(np.concatenate([model.at for model in models]))
+        rows = Rows(self.data.y[probed], self._weights[probed], self._clusters_of(probed))
+        placed = [HeldOutPredictions(np.searchsorted(probed, model.at), model.predictions) for model in models]
+        return self.estimate(*self.errors(placed, rows))
+
+    def record(self, model: Any, **settings: Any) -> Run:
+        """What is needed to repeat the run."""
+        options = self.options
+        given = {name: "given" for name in ("groups", "time", "sample_weight") if getattr(options, name) is not None}
+        common = {"gap": options.gap, "references": options.references, "max_seconds": options.max_seconds}
+        chosen = {"loss": self.measure.name, "effort": options.effort, "confidence": options.confidence}
+        return describe_run(model, self.data, options.random_state, **chosen, **given, **common, **settings)
+
+    def _clusters_of(self, table_rows: Array) -> Array:
+        if self._units is not None:
+            return renumber(self._units[table_rows])
+        if self.data.time is None:
+            return np.arange(len(table_rows))
+        order = np.argsort(np.argsort(self.data.time[table_rows], kind="stable"))
+        return renumber(order * MOST_BLOCKS // len(order))
+
+    def _rows_for(self, trial: Trial) -> Rows:
+        """With both time and groups, rows cluster in two ways. The one that leaves more doubt is used."""
+        if self.data.time is None or self.data.groups is None or isinstance(self.measure, Scorer):
+            return self.rows
+        losses = self.errors(trial.on_rung(0))[0]
+        by_group = replace(self.rows, clusters=renumber(self.data.groups[self.ladder.scored]))
+        return max((self.rows, by_group), key=lambda rows: float(np.linalg.norm(rows.mean(losses)[1])))

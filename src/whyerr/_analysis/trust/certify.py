@@ -1,0 +1,154 @@
+"""What a fitted model's score can honestly claim about new rows."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyerr._analysis.provenance import describe_run
+from whyerr._analysis.trust.certificates import GROWTHS, approximate_claim, held_out_claim, training_claim
+from whyerr._analysis.trust.fitted_losses import FittedLosses, fitted_losses, loss_of_guessing
+from whyerr._core.arguments import finite_numbers, whole_number
+from whyerr._core.errors import InputError
+from whyerr._core.estimate import check_confidence
+from whyerr._core.losses import Loss, ZeroOneLoss, get_loss
+from whyerr._core.wording import count
+from whyerr._engine.inputs.vectors import as_groups
+from whyerr._math.stats.intervals import clamped, mean_estimate
+from whyerr._models.fitted.bagging import was_trained_on
+from whyerr._models.fitted.structure import check_fitted
+from whyerr._results.certificate import Certificate, Outlook
+
+Range = tuple[float, float]
+
+
+def certify(
+    fitted_model: Any,
+    X: Any,
+    y: Any,
+    *,
+    loss: str | Loss = "auto",
+    confidence: float = 0.95,
+    trained_on: bool = False,
+    loss_range: Range | None = None,
+    groups: Any = None,
+    n_tried: int = 1,
+    random_state: int = 0,
+    time: Any = None,
+    sample_weight: Any = None,
+) -> Certificate:
+    """An upper bound on the model's mean loss on new rows, which holds with probability `confidence`.
+
+    The rows must be independent draws from the source of the new ones; with `groups`, the groups must be, and the bound
+    is on the mean loss of a new group. They are held out unless `trained_on` says that the model was fitted on them.
+    `n_tried` is how many models, all fixed beforehand, were compared on them. A loss other than zero-one or Brier needs
+    a `loss_range` that no row can leave, or the answer is only approximate. `time` and `sample_weight` are refused.
+    """
+    _refuse_dependence(time, sample_weight)
+    confidence, seed = check_confidence(confidence), whole_number(random_state, "random_state", 0)
+    n_tried, declared = whole_number(n_tried, "n_tried", 1, 1e300), _declared(loss_range)
+    if not isinstance(trained_on, bool | np.bool_):
+        raise InputError("trained_on must be True or False: whether X and y are the rows that the model was fitted on.")
+    check_fitted(fitted_model)
+    scored = fitted_losses(fitted_model, X, y, loss)
+    n_rows, groups = len(scored.y), as_groups(groups, len(scored.y))
+    if not trained_on and was_trained_on(fitted_model, X, scored.y):
+        raise InputError(
+            "The model was fitted on these very rows, so a held-out bound would be false. "
+            "Give rows that it never saw, or pass trained_on=True (--trained-on)."
+        )
+    weights = np.ones(n_rows) if groups is None else 1 / np.bincount(groups)[groups]
+    losses = scored.losses if groups is None else np.bincount(groups, weights * scored.losses)
+    limits, surprise = _limits(scored, declared), math.log(n_tried) - math.log1p(-confidence)
+
+    interval = None
+    if limits is None:
+        if trained_on:
+            raise InputError(
+                f"On training rows, the {scored.loss.name} loss needs limits. "
+                "Give loss_range=(low, high) (--loss-range)."
+            )
+        claim, (low, high) = approximate_claim(losses, surprise), (0.0, 1.0)
+        interval = mean_estimate(losses, 1 - max((1 - confidence) / n_tried, 1e-15))
+        interval = clamped(interval, 0) if losses.min() >= 0 else interval
+    else:
+        low, high = limits
+        scaled = np.clip((losses - low) / (high - low), 0, 1)
+        if trained_on:
+            claim = training_claim(fitted_model, X, scored, scaled, groups is not None, surprise)
+        else:
+            claim = held_out_claim(scaled, isinstance(scored.loss, ZeroOneLoss) and groups is None, surprise, seed)
+    uppers = np.minimum.accumulate(low + (high - low) * np.array(claim.bounds)).tolist()
+    baseline = loss_of_guessing(scored, weights)
+    return Certificate(
+        bound=uppers[0],
+        observed=float(losses.mean()),
+        method=claim.method,
+        vacuous=uppers[0] >= baseline,
+        baseline=baseline,
+        assumptions=_assumptions(groups is not None, bool(trained_on), n_tried, declared),
+        loss=str(scored.loss.name),
+        confidence=confidence,
+        n_rows=n_rows,
+        n_groups=None if groups is None else len(losses),
+        n_tried=n_tried,
+        trained_on=bool(trained_on),
+        interval=interval,
+        outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
+        notes=(*claim.notes, *scored.notes),
+        run=replace(describe_run(fitted_model, None, seed, loss_range=declared), n_rows=n_rows),
+    )
+
+
+def _refuse_dependence(time: Any, sample_weight: Any) -> None:
+    if time is not None:
+        raise InputError(
+            "certify takes no time order: its bounds need independent rows, and cannot speak for a later period. "
+            "Use diagnose(time=...) for an estimate."
+        )
+    if sample_weight is not None:
+        raise InputError(
+            "certify takes no weights: its bounds need rows drawn as the new ones will be. "
+            "Use mean_interval(losses, sample_weight=...) for an approximate interval."
+        )
+
+
+def _declared(loss_range: Any) -> Range | None:
+    if loss_range is None:
+        return None
+    ends = finite_numbers(loss_range, "loss_range")
+    if ends.shape != (2,) or not 0 < float(ends[1]) - float(ends[0]) < math.inf:
+        raise InputError(f"loss_range must be (low, high) with low below high, such as (0, 25); got {loss_range!r}.")
+    return float(ends[0]), float(ends[1])
+
+
+def _limits(scored: FittedLosses, declared: Range | None) -> Range | None:
+    if declared is not None:
+        outside = np.flatnonzero((scored.losses < declared[0]) | (scored.losses > declared[1]))
+        if outside.size:
+            raise InputError(
+                f"The loss leaves loss_range {declared} in {count(outside.size, 'row')} (first, row {outside[0]}: "
+                f"{scored.losses[outside[0]]:g}). Declare a range that no row can leave, or leave it out."
+            )
+    if isinstance(scored.loss, ZeroOneLoss):
+        return 0.0, 1.0
+    if declared is None and scored.loss is get_loss("brier"):
+        return 0.0, 1.0 if scored.n_classes == 2 else 2.0
+    return declared
+
+
+def _assumptions(grouped: bool, trained_on: bool, n_tried: int, declared: Range | None) -> str:
+    units = "groups" if grouped else "rows"
+    clauses = [f"The {units} are independent draws from the same source as the new ones"]
+    if trained_on:
+        clauses.append("the features and the kind of model were chosen without looking at them")
+    else:
+        clauses.append("the model was not trained on them")
+    if n_tried > 1:
+        clauses.append(f"it is one of at most {n_tried:,} tried on them, all settled beforehand")
+    else:
+        clauses.append("it was not picked from several for its result on them")
+    if declared is not None:
+        clauses.append(f"no row's loss can fall outside {declared[0]:g} to {declared[1]:g}")
+    return ", ".join(clauses[:-1]) + f", and {clauses[-1]}."

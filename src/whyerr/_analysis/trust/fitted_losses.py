@@ -1,0 +1,135 @@
+"""Each row's loss under a model that is already fitted."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from whyerr._core.arguments import finite_numbers
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import InputError
+from whyerr._core.losses import BregmanLoss, Loss, MarginLoss, get_loss
+from whyerr._core.wording import count
+from whyerr._engine.inputs.rows import as_table, copy_rows
+from whyerr._engine.inputs.vectors import as_column, as_labels, positions_in
+
+METHODS = {"value": "predict", "label": "predict", "proba": "predict_proba", "score": "decision_function"}
+
+
+class FittedLosses(NamedTuple):
+    """With classes, `y` holds positions in the model's classes, followed by any that it never saw."""
+
+    loss: Loss
+    y: Array
+    losses: Floats
+    n_classes: int | None
+    notes: tuple[str, ...]
+
+
+def fitted_losses(model: Any, X: Any, y: Any, loss: str | Loss) -> FittedLosses:
+    targets = as_labels(y, "y")
+    if not targets.ndim or not len(targets):
+        raise InputError("y must hold a target for each row, and at least one.")
+    chosen = _choose_loss(model, targets, loss)
+    predictions = _predict(model, X, METHODS[chosen.output], chosen, len(targets))
+    notes: list[str] = []
+    n_classes = None
+    if chosen.output == "value":
+        targets = finite_numbers(targets[:, 0] if targets.shape[1:] == (1,) else targets, "y")
+        predictions = finite_numbers(predictions, "The model's output")
+    else:
+        labels = as_column(targets, "y")
+        classes = _classes(model, labels, predictions, chosen, notes)
+        targets, n_classes = positions_in(classes, labels, "y", ""), len(classes)
+        if chosen.output == "label":
+            predictions = positions_in(classes, predictions, "The model's output", "Check its classes_.")
+        else:
+            predictions = finite_numbers(predictions, "The model's output")
+    chosen = get_loss(chosen, targets)
+    expected = (len(targets), n_classes) if chosen.output == "proba" else targets.shape
+    if predictions.shape != expected:
+        raise InputError(
+            f"The model's output has shape {predictions.shape}, but the {chosen.name} loss needs {expected}."
+        )
+    if isinstance(chosen, BregmanLoss) and (n_clipped := chosen.count_clipped(predictions)):
+        notes.append(chosen.clipping_note(n_clipped, len(targets)))
+    with np.errstate(all="ignore"):
+        losses = finite_numbers(chosen(targets, predictions), f"The {chosen.name} loss")
+    if losses.shape != (len(targets),):
+        raise InputError(f"The {chosen.name} loss must return one value a row, but returned shape {losses.shape}.")
+    return FittedLosses(chosen, targets, losses, n_classes, tuple(notes))
+
+
+def loss_of_guessing(scored: FittedLosses, weights: Floats) -> float:
+    """The mean loss of the best constant prediction for these rows."""
+    loss, y = scored.loss, scored.y
+    guesses: list[Array]
+    if loss.output == "value":
+        median = np.quantile(y, 0.5, axis=0, weights=weights, method="inverted_cdf")
+        guesses = [np.average(y, axis=0, weights=weights), median]
+    else:
+        shares = np.bincount(y, weights, minlength=scored.n_classes or 0) / weights.sum()
+        score = loss.best(shares) if isinstance(loss, MarginLoss) else np.zeros(())
+        guesses = [{"proba": shares, "label": np.array(shares.argmax()), "score": score}[loss.output]]
+    return min(float(np.average(loss(y, np.broadcast_to(g, (len(y), *np.shape(g)))), weights=weights)) for g in guesses)
+
+
+def _choose_loss(model: Any, y: Array, loss: str | Loss) -> Loss:
+    try:
+        kind = model.__sklearn_tags__().estimator_type
+    except AttributeError:
+        kind = None
+    classifier = kind == "classifier" or hasattr(model, "classes_")
+    if isinstance(loss, str) and loss == "auto":
+        text = isinstance(y.flat[0], str)
+        return get_loss("zero_one" if classifier or (text and kind != "regressor") else "squared")
+    chosen = get_loss(loss)
+    if classifier and chosen.output == "value":
+        raise InputError(
+            f"The model is a classifier, but the {chosen.name} loss is for numbers. Use 'zero_one' or 'brier'."
+        )
+    if kind == "regressor" and chosen.output != "value":
+        raise InputError(f"The model is a regressor, but the {chosen.name} loss is for classes. Use 'squared'.")
+    return chosen
+
+
+def _predict(model: Any, X: Any, method: str, loss: Loss, n_rows: int) -> Array:
+    name = type(model).__name__
+    if not callable(getattr(model, method, None)):
+        raise InputError(f"The {loss.name} loss needs a model with {method}, which this {name} lacks.")
+    # A transformer with copy=False would overwrite the caller's rows.
+    rows = copy_rows(as_table(X))
+    try:
+        output = getattr(model, method)(rows)
+    except Exception as error:
+        raise InputError(
+            f"This {name} cannot predict from X. Give it columns like those it was fitted on: {error}"
+        ) from error
+    predictions = as_labels(output, "The model's output")
+    if predictions.shape[:1] != (n_rows,):
+        raise InputError(
+            f"X gave predictions of shape {predictions.shape}, but y has {count(n_rows, 'row')}. Match them."
+        )
+    return predictions[:, 0] if predictions.shape[1:] == (1,) and method != "predict_proba" else predictions
+
+
+def _classes(model: Any, y: Array, predictions: Array, loss: Loss, notes: list[str]) -> Array:
+    if hasattr(model, "classes_"):
+        known = np.asarray(model.classes_).tolist()
+    elif loss.output == "label":
+        known = pd.unique(predictions.ravel()).tolist()
+    else:
+        raise InputError(f"The {loss.name} loss needs the model's classes_, to tell which output is which class.")
+    seen = set(known)
+    unseen = [label for label in pd.unique(y).tolist() if label not in seen]
+    if unseen:
+        strangers = int(pd.Series(y).isin(unseen).sum())
+        if strangers == len(y) or loss.output != "label":
+            raise InputError(
+                f"y holds {unseen[0]!r}, which is not among the model's classes {known[:12]}. "
+                "Spell the labels as they were in training."
+            )
+        notes.append(
+            f"The model never predicts {unseen[0]!r}. Such labels count as mistakes, in {count(strangers, 'row')}."
+        )
+    return np.array([*known, *unseen], dtype=object)

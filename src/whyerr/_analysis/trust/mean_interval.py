@@ -1,0 +1,25 @@
+"""A mean with an interval that allows for skew."""
+
+from typing import Any
+
+import numpy as np
+
+from whyerr._core.arguments import finite_vector
+from whyerr._core.errors import InputError
+from whyerr._core.estimate import Estimate, check_confidence
+from whyerr._engine.inputs.vectors import as_groups, as_weights
+from whyerr._math.stats.intervals import mean_estimate, rate_estimate
+
+
+def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, sample_weight: Any = None) -> Estimate:
+    """The mean of independent values (or of values in independent `groups`), with a two-sided interval.
+
+    Each end is the outer one of Student's and Hall's intervals. That is an approximation: it cannot see a tail that the
+    sample has not reached. A sample of zeros and ones is read as a rate, and gets Clopper and Pearson's exact interval.
+    """
+    confidence, values = check_confidence(confidence), finite_vector(sample, "sample")
+    weights, groups = as_weights(sample_weight, len(values)), as_groups(groups, len(values))
+    if np.count_nonzero(np.ones(len(values)) if weights is None else weights) < 2:
+        raise InputError("An interval needs at least 2 values (of positive weight). Give more.")
+    estimate = rate_estimate if np.all((values == 0) | (values == 1)) else mean_estimate
+    return estimate(values, confidence, weights=weights, groups=groups)

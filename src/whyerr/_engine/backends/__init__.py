@@ -1,0 +1,1 @@
+"""Where fits run: here, on local workers or on a Dask cluster."""

@@ -1,0 +1,167 @@
+"""Decides where tasks run, in what order and in what batches."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent import futures
+from numbers import Integral
+from typing import Any, Protocol
+
+import joblib
+
+from whyerr._core.errors import FitError, InputError
+from whyerr._engine.backends import local
+from whyerr._engine.backends.costs import Costs
+from whyerr._engine.backends.dask import DaskBackend
+from whyerr._engine.backends.serialization import Unsendable
+from whyerr._engine.fit.runner import Runner
+from whyerr._engine.tasks import Outcome, Schedule, Task
+
+POOL_START_SECONDS = 2.0
+WARM_START_SECONDS = 0.15
+PILOT_SECONDS = 0.2
+LARGEST_PILOT_ROWS = 20_000
+SERIAL_BATCH_SECONDS = 0.05
+LARGEST_BATCH_BYTES = 4 * 2**20
+MOST_CRASHES = 3
+
+Batch = tuple[Task, ...]
+
+
+class Backend(Protocol):
+    """Workers that hold the runner. A batch's future raises `BrokenExecutor` if its worker died."""
+
+    batch_seconds: float
+
+    @property
+    def width(self) -> int: ...
+
+    def submit(self, batch: Batch) -> "futures.Future[list[Outcome]]": ...
+
+    def close(self, *, abandon: bool) -> None:
+        """Release the data. With `abandon`, stop whatever is running too."""
+
+
+class Dispatcher:
+    """Runs tasks here until a pool is worth its start-up. A positive `n_jobs` or a client is taken at its word."""
+
+    def __init__(
+        self, runner: Runner, schedule: Schedule, costs: Costs, arrived: Callable[[Sequence[Outcome]], None]
+    ) -> None:
+        n_jobs: Any = 1 if schedule.n_jobs is None else schedule.n_jobs
+        if not isinstance(n_jobs, Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
+            raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
+        self._runner, self._costs, self._arrived = runner, costs, arrived
+        self._automatic = int(n_jobs) < 0
+        self._workers = max(1, joblib.cpu_count() + 1 + int(n_jobs)) if self._automatic else int(n_jobs)
+        if not local.may_start(automatic=self._automatic):
+            self._workers = 1
+        # With a checkpoint, each fit is saved before the next begins.
+        self._serial_batch = SERIAL_BATCH_SECONDS if schedule.checkpoint is None else 0.0
+        self._serial_seconds = 0.0
+        self._next_review = 0.0
+        self._running: set[futures.Future[list[Outcome]]] = set()
+        self._pool: Backend | None = None if schedule.client is None else DaskBackend(schedule.client, runner)
+
+    @property
+    def width(self) -> int:
+        """How many fits run at once."""
+        return self._pool.width if self._pool else 1
+
+    def close(self, *, interrupted: bool) -> None:
+        if self._pool:
+            self._pool.close(abandon=interrupted or not all(future.done() for future in self._running))
+            self._pool = None
+
+    def outcomes(self, tasks: Sequence[Task], *, in_order: bool) -> Generator[Outcome, None, None]:
+        queue = deque(tasks if in_order else self._pilots_first(tasks))
+        self._next_review = 0.0
+        while queue and not self._has_pool_for(queue):
+            start = time.perf_counter()
+            outcomes = self._runner.run(self._next_batch(queue, self._serial_batch))
+            self._serial_seconds += time.perf_counter() - start
+            self._arrived(outcomes)
+            yield from outcomes
+        if queue and self._pool:
+            yield from self._on_pool(self._pool, queue, in_order)
+
+    def _pilots_first(self, tasks: Sequence[Task]) -> list[Task]:
+        """One task of each job and size, from the smallest up, tells the most about the rest for the least time."""
+        pilots = {(task.job, self._costs.rows(task).bit_length()): task for task in reversed(tasks)}
+        return list(dict.fromkeys([*sorted(pilots.values(), key=self._costs.rows), *tasks]))
+
+    def _has_pool_for(self, queue: deque[Task]) -> bool:
+        if self._pool is None and self._workers > 1 and (not self._automatic or self._pool_pays(queue)):
+            try:
+                self._pool = local.LocalBackend(self._workers, self._runner)
+            except Unsendable:
+                self._workers = 1
+        return self._pool is not None
+
+    def _pool_pays(self, queue: deque[Task]) -> bool:
+        if not self._costs.is_known(queue[0]) and self._costs.rows(queue[0]) > LARGEST_PILOT_ROWS:
+            return len(queue) > 1
+        if len(queue) < 2 or self._serial_seconds < max(PILOT_SECONDS, self._next_review):
+            return False
+        self._next_review = self._serial_seconds + PILOT_SECONDS
+        start_up = WARM_START_SECONDS if local.is_warm(self._workers) else POOL_START_SECONDS
+        ahead = self._costs.total(queue)
+        # Time already spent counts too, since a caller that has made many short calls will make more.
+        return (ahead + min(self._serial_seconds, ahead)) * (1 - 1 / self._workers) > start_up
+
+    def _next_batch(self, queue: deque[Task], seconds: float) -> Batch:
+        costs, batch = self._costs, [queue.popleft()]
+        seconds -= costs.seconds(batch[0])
+        room = LARGEST_BATCH_BYTES - costs.bytes(batch[0])
+        while queue and costs.is_known(batch[0]) and costs.is_known(queue[0]):
+            seconds -= costs.seconds(queue[0])
+            room -= costs.bytes(queue[0])
+            if seconds <= 0 or room < 0:
+                break
+            batch.append(queue.popleft())
+        return tuple(batch)
+
+    def _on_pool(self, pool: Backend, queue: deque[Task], in_order: bool) -> Iterator[Outcome]:
+        sent: deque[Batch] = deque()
+        running: dict[futures.Future[list[Outcome]], Batch] = {}
+        finished: dict[Batch, list[Outcome]] = {}
+        crashes: Counter[Batch] = Counter()
+        measured = None
+
+        def submit(batch: Batch) -> None:
+            future = pool.submit(batch)
+            running[future] = batch
+            self._running.add(future)
+
+        while queue or sent:
+            if not in_order and measured != (measured := self._costs.n_measured_jobs):
+                queue = deque(sorted(queue, key=self._costs.seconds, reverse=True))
+            while queue and len(running) < 2 * pool.width and not (in_order and len(sent) >= 3 * pool.width):
+                # Batches shrink towards the end, so that the workers finish together.
+                share = self._costs.seconds(queue[0]) * len(queue) / (2 * pool.width)
+                sent.append(self._next_batch(queue, min(pool.batch_seconds, share)))
+                submit(sent[-1])
+            done, _ = futures.wait(running, timeout=0.25, return_when=futures.FIRST_COMPLETED)
+            self._arrived(())
+            for future in done:
+                batch = running.pop(future)
+                self._running.discard(future)
+                try:
+                    finished[batch] = future.result()
+                except futures.BrokenExecutor as error:
+                    crashes[batch] += 1
+                    if crashes[batch] >= MOST_CRASHES:
+                        raise self._crash_error(batch, error) from error
+                    submit(batch)
+                else:
+                    self._arrived(finished[batch])
+            while sent and sent[0] in finished:
+                yield from finished.pop(sent.popleft())
+
+    def _crash_error(self, batch: Batch, error: Exception) -> FitError:
+        codes = local.exit_codes(error)
+        return FitError(
+            f"A worker process crashed {MOST_CRASHES} times{codes} while fitting samples of about "
+            f"{self._costs.rows(batch[0]):,} rows. The usual causes are too little memory and a fault in the model's "
+            "native code. Use fewer workers (n_jobs= or --jobs), or just one to see the fault itself."
+        )

@@ -1,0 +1,1 @@
+"""Finished fits on disk, and the keys that identify them."""

@@ -1,0 +1,1 @@
+"""What is known of models: how to copy, seed and call them."""

@@ -1,0 +1,105 @@
+"""Getting weights and groups to the part of a model that needs them."""
+
+import inspect
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from sklearn import get_config
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from whyerr._core.arrays import Array
+from whyerr._core.errors import InputError
+from whyerr._engine.estimators.models import attributes, model_name, parts
+
+
+def weight_params(model: Any, weights: Array) -> dict[str, Any]:
+    """The keyword that carries weights to the model's last step, under the caller's routing setting."""
+    keyword = _weight_keyword(model)
+    if keyword is None:
+        raise InputError(
+            f"{model_name(model)} takes no sample_weight in its fit method. Use a model that does, or leave the "
+            "weights out."
+        )
+    if not get_config()["enable_metadata_routing"]:
+        return {keyword: weights}
+    for part in parts(model):
+        _request_weights(part)
+    return {"sample_weight": weights}
+
+
+def _weight_keyword(model: Any) -> str | None:
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        inner = _weight_keyword(last)
+        return inner and f"{name}__{inner}"
+    names, takes_any = _fit_keywords(model)
+    if "sample_weight" in names:
+        return "sample_weight"
+    if not takes_any:
+        return None
+    wrapped = attributes(model).get("estimator", attributes(model).get("regressor"))
+    return _weight_keyword(wrapped) if hasattr(wrapped, "fit") else "sample_weight"
+
+
+def _request_weights(part: Any) -> None:
+    """Where the caller has not said, predictors take the weights and transformers decline them."""
+    routing = part.get_metadata_routing() if hasattr(part, "set_fit_request") else None
+    if isinstance(routing, MetadataRequest):
+        for method in ("fit", "score"):
+            if getattr(routing, method).requests.get("sample_weight", False) is None:
+                getattr(part, f"set_{method}_request")(sample_weight=hasattr(part, "predict"))
+
+
+def group_params(model: Any, X: Any, y: Array, groups: Array) -> dict[str, Any]:
+    """Hand groups to a copy that splits by group itself, and return any keyword that its `fit` needs.
+
+    A splitter is replaced by its folds. That reaches every estimator with a `cv`, with or without metadata routing.
+    """
+    keywords = {}
+    for prefix, step in _steps(model):
+        if _splits_by_group(attributes(step).get("cv")):
+            step.cv = list(step.cv.split(X, y, groups))
+        elif "groups" in _fit_keywords(step)[0]:
+            if prefix and get_config()["enable_metadata_routing"]:
+                step.set_fit_request(groups=True)
+                prefix = ""
+            keywords[f"{prefix}groups"] = groups
+    return keywords
+
+
+def ignores_groups(model: Any) -> bool:
+    """Whether the model cross-validates inside itself by rows."""
+    return any("cv" in attributes(step) and not _splits_by_group(step.cv) for _, step in _steps(model))
+
+
+def _steps(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The estimators that see all of the training rows, with their prefixes in a pipeline."""
+    if isinstance(model, Pipeline):
+        for name, step in model.steps:
+            yield from _steps(step, f"{prefix}{name}__")
+    elif hasattr(model, "fit"):
+        yield prefix, model
+        if hasattr(attributes(model).get("regressor"), "fit"):
+            yield from _steps(model.regressor, prefix)
+
+
+def _splits_by_group(cv: Any) -> bool:
+    if not hasattr(cv, "get_n_splits"):
+        return False
+    return "Group" in type(cv).__name__ or not type(cv).__module__.startswith("sklearn.")
+
+
+def _fit_keywords(model: Any) -> tuple[frozenset[str], bool]:
+    return _keywords(getattr(model.fit, "__func__", model.fit))
+
+
+@lru_cache(maxsize=64)
+def _keywords(function: Any) -> tuple[frozenset[str], bool]:
+    """The function's named parameters, and whether it takes any others."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return frozenset(), True
+    return frozenset(parameters), any(each.kind is each.VAR_KEYWORD for each in parameters.values())

@@ -1,0 +1,1 @@
+"""One fit, and its exact shortcuts."""

@@ -1,0 +1,121 @@
+"""Runs batches of tasks under the same conditions in any process."""
+
+import random
+import re
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sklearn
+from threadpoolctl import ThreadpoolController
+
+from whyerr._core.errors import InputError
+from whyerr._engine.estimators.cloning import seed_for
+from whyerr._engine.fit.fitting import Fitter
+from whyerr._engine.fit.interrupts import interruptible
+from whyerr._engine.tasks import Fit, Job, Outcome, Task
+
+LONGEST_WARNING = 240
+# Global seeds, warning filters and thread limits belong to the process, so its threads take turns.
+_TURN = threading.RLock()
+
+
+class Runner:
+    """All that a worker needs: the jobs, the seed, and the caller's scikit-learn and warning settings."""
+
+    def __init__(self, jobs: Mapping[str, Job], seed: int) -> None:
+        self.jobs = dict(jobs)
+        self.seed = seed
+        self.config = sklearn.get_config()
+        self._filters = [_portable(*each[:4]) for each in warnings.filters]
+        self._fitters: dict[str, Fitter] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_fitters": {}}
+
+    def run(self, tasks: Sequence[Task]) -> list[Outcome]:
+        """The outcomes in order, up to the first failure that ends the run."""
+        outcomes = []
+        with _TURN, sklearn.config_context(**self.config), _borrowed_globals(), self._recording() as caught:
+            for task in tasks:
+                with interruptible():
+                    outcomes.append(self._attempt(task, caught))
+                if outcomes[-1].fit is None and not self.jobs[task.job].optional:
+                    break
+        return outcomes
+
+    def _attempt(self, task: Task, caught: list[warnings.WarningMessage]) -> Outcome:
+        remarks: list[str] = []
+        try:
+            if task.job not in self._fitters:
+                self._fitters[task.job] = Fitter(self.jobs[task.job])
+            caught.clear()
+            start = time.perf_counter()
+            predictions = self._fitters[task.job](task.sample, seed_for(self.seed, task.sample), remarks)
+        except Exception as error:
+            bad_input = isinstance(error, InputError)
+            failure = str(error) if bad_input else f"{type(error).__name__}: {str(error).strip()}"
+            return Outcome(task, None, failure=failure, bad_input=bad_input, traceback=traceback.format_exc())
+        fit = Fit(predictions, time.perf_counter() - start)
+        remarks += [_worded(each) for each in caught if self._is_wanted(each)]
+        return Outcome(task, fit, tuple(dict.fromkeys(remarks)))
+
+    @contextmanager
+    def _recording(self) -> Iterator[list[warnings.WarningMessage]]:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.resetwarnings()
+            warnings.simplefilter("always")
+            yield caught
+
+    def _is_wanted(self, warning: warnings.WarningMessage) -> bool:
+        """Whether the caller's filters would let it through. They are matched by name, which travels anywhere."""
+        kinds = {f"{kind.__module__}.{kind.__qualname__}" for kind in warning.category.__mro__}
+        for ignore, message, category, module in self._filters:
+            matches = category in kinds and re.match(message, str(warning.message), re.IGNORECASE)
+            if matches and (not module or re.match(module, _module_at(warning.filename))):
+                return not ignore
+        return True
+
+
+def _portable(action: str, message: Any, category: Any, module: Any) -> tuple[bool, str, str, str]:
+    def pattern(given: Any) -> str:
+        return re.escape(given) + "$" if isinstance(given, str) else getattr(given, "pattern", "")
+
+    return action == "ignore", pattern(message), f"{category.__module__}.{category.__qualname__}", pattern(module)
+
+
+@lru_cache(maxsize=256)
+def _module_at(filename: str) -> str:
+    loaded = list(sys.modules.items())
+    return next((name for name, module in loaded if getattr(module, "__dict__", {}).get("__file__") == filename), "")
+
+
+def _worded(warning: warnings.WarningMessage) -> str:
+    text = " ".join(str(warning.message).strip().split("\n\n")[0].split())
+    text = text if len(text) <= LONGEST_WARNING else text[:LONGEST_WARNING] + "…"
+    return f"{warning.category.__name__}: {text.rstrip('.:')}"
+
+
+@contextmanager
+def _borrowed_globals() -> Iterator[None]:
+    """One native thread, so that sums run in the same order anywhere; and the caller's random streams put back."""
+    with ExitStack() as stack:
+        stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
+        stack.callback(np.random.set_state, np.random.get_state(legacy=False))
+        stack.callback(random.setstate, random.getstate())
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+        yield
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding the native libraries costs more than a small fit, so it is done again only after new imports."""
+    return ThreadpoolController()

@@ -1,0 +1,1 @@
+"""Tables and columns as users give them, checked and cut into rows."""

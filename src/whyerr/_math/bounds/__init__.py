@@ -1,0 +1,1 @@
+"""Generalisation bounds and the capacities that they need."""

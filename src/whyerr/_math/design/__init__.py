@@ -1,0 +1,1 @@
+"""Resampling designs: which rows each fit trains on and is tested on."""

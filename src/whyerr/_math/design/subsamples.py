@@ -1,0 +1,167 @@
+"""Which rows each fit trains on, and which it is tested on.
+
+A fit's key is (fold, rung, side). Rung 0 is the fold's pool. Each later rung holds two disjoint samples, sides 0 and
+1, each of them half of the same side's sample one rung up.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyerr._core.arrays import Array, Indices, renumber
+
+Key = tuple[int, ...]
+
+FEWEST_ROWS_IN_A_FIT = 8
+FEWEST_GROUPS_IN_A_FIT = 2
+MOST_TRAINING_ROWS_SCORED = 1000
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`folds` pools cover the table once. The first `laddered` of all `folds * repeats` also get the lower rungs."""
+
+    folds: int
+    laddered: int
+    repeats: int = 1
+    most_rungs: int = 4
+    most_scored: int = 100_000
+    most_scored_low: int = 10_000
+
+
+class NestedSubsamples(ABC):
+    """A resampling plan. Only the rows in `scored` are ever tested, and `clusters` labels their independent units.
+
+    `random_overlap` says that samples of different folds share rows only by chance.
+    """
+
+    n_rows: int
+    n_folds: int
+    n_laddered: int
+    n_rungs: int
+    seed: int
+    scored: Indices
+    clusters: Indices
+    random_overlap: bool
+
+    @abstractmethod
+    def train(self, key: Key) -> Indices:
+        """The training rows of a fit, in table order."""
+
+    @abstractmethod
+    def test(self, key: Key) -> Indices:
+        """The positions in `scored` of the rows that a fit is tested on."""
+
+    @abstractmethod
+    def share(self, rung: int) -> float:
+        """About what share of the table the fits of a rung train on."""
+
+    def keys(self, fold: int) -> list[Key]:
+        # The smallest fits say least about the largest, so half of a long plan's folds do without them.
+        n_rungs = self.n_rungs - (self.n_rungs > 3 and fold >= max(self.n_laddered // 2, 4))
+        lower = range(1, n_rungs) if fold < self.n_laddered else ()
+        return [(fold, 0, 0), *((fold, rung, side) for rung in lower for side in (0, 1))]
+
+    def probe(self, key: Key, train: Indices) -> Indices:
+        """The training rows on which the training error is measured."""
+        if len(train) <= MOST_TRAINING_ROWS_SCORED:
+            return train
+        return np.sort(self.random(3, *key).choice(train, MOST_TRAINING_ROWS_SCORED, replace=False))
+
+    def random(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *purpose])
+
+
+def count_rungs(pool_rows: float, pool_groups: float, n_classes: int, most: int) -> int:
+    """As many rungs as leave the smallest fit something to learn from; always the pool and its halves."""
+    room = min(pool_rows / max(FEWEST_ROWS_IN_A_FIT, 2 * n_classes), pool_groups / FEWEST_GROUPS_IN_A_FIT)
+    return int(np.clip(np.log2(max(room, 1)) + 1, 2, most))
+
+
+class ShuffledSubsamples(NestedSubsamples):
+    """The plan for independent rows, or independent groups of rows.
+
+    Subsamples are simple random samples, because stratifying them would hide the part of the variance that comes from
+    the class balance. Only classes too rare to survive that are dealt out evenly.
+    """
+
+    random_overlap = True
+    RARE = 12  # a class expected this often in the smallest fit is all but sure to appear there twice
+
+    def __init__(
+        self, usable: Array, budget: Budget, seed: int, *, labels: Array | None = None, groups: Array | None = None
+    ) -> None:
+        self.n_rows, self.seed = len(usable), seed
+        self._rows = np.flatnonzero(usable)
+        self._unit = np.arange(len(self._rows)) if groups is None else renumber(groups[self._rows])
+        n_units = int(self._unit.max()) + 1
+        self._folds = min(budget.folds, n_units)
+        self.n_folds = self._folds * budget.repeats
+        self.n_laddered = min(budget.laddered, self.n_folds)
+        self._kept = 1 - 1 / self._folds
+        self._stratum = _strata(None if labels is None else labels[self._rows], self._unit, n_units)
+        counts = np.bincount(self._stratum)
+        self.n_rungs = count_rungs(len(self._rows) * self._kept, n_units * self._kept, len(counts), budget.most_rungs)
+        in_smallest = counts * self._kept / 2 ** (self.n_rungs - 1)
+        self._rare = np.flatnonzero((in_smallest < self.RARE) & (counts > 0) & (labels is not None))
+        self._fold_of = [self._deal(repeat) for repeat in range(budget.repeats)]
+        luck = self.random(2).random(n_units)[self._unit]
+        chosen = luck <= _cut(luck, budget.most_scored)
+        self.scored = self._rows[chosen]
+        self._scored_unit = self._unit[chosen]
+        self.clusters = renumber(self._scored_unit)
+        self._scored_low = luck[chosen] <= _cut(luck, budget.most_scored_low)
+
+    def train(self, key: Key) -> Indices:
+        return self._rows[self._members(key)[self._unit]]
+
+    def test(self, key: Key) -> Indices:
+        if key[1] == 0:
+            return np.flatnonzero(~self._members(key)[self._scored_unit])
+        return np.flatnonzero(~self._members(key)[self._scored_unit] & self._scored_low)
+
+    def share(self, rung: int) -> float:
+        return self._kept / 2**rung
+
+    def _deal(self, repeat: int) -> Array:
+        """Each unit's fold, with every class spread evenly over the folds."""
+        order = self.random(0, repeat).permutation(len(self._stratum))
+        order = order[np.argsort(self._stratum[order], kind="stable")]
+        folds = np.empty(len(order), np.int16)
+        folds[order] = np.arange(len(order)) % self._folds
+        return folds
+
+    def _members(self, key: Key) -> Array:
+        fold, rung, side = key
+        members = self._fold_of[fold // self._folds] != fold % self._folds
+        if rung == 0:
+            return members
+        order = self.random(1, fold).permutation(np.flatnonzero(members))
+        half = self._half_with_rare(order, side) if len(self._rare) else order[side::2]
+        members = np.zeros(len(members), bool)
+        members[half[: max(round(len(half) / 2 ** (rung - 1)), 1)]] = True
+        return members
+
+    def _half_with_rare(self, order: Indices, side: int) -> Indices:
+        """One side's units, ordered so that every prefix holds each rare class in proportion, and twice if it can."""
+        rarity = np.where(np.isin(self._stratum, self._rare), self._stratum, -1)
+        half = order[np.argsort(rarity[order], kind="stable")][side::2]
+        _, first, kind, sizes = np.unique(rarity[half], return_index=True, return_inverse=True, return_counts=True)
+        rank = np.arange(len(half)) - first[kind]
+        return half[np.argsort(np.where(rank < 2, rank - 2, (rank + 0.5) / sizes[kind]), kind="stable")]
+
+
+def _cut(luck: Array, most: int) -> float:
+    return 1.0 if len(luck) <= most else float(np.partition(luck, most - 1)[most - 1])
+
+
+def _strata(labels: Array | None, unit: Indices, n_units: int) -> Indices:
+    """Each unit's rarest class. Classes are ranked by count and first row, so their spelling changes no sample."""
+    if labels is None:
+        return np.zeros(n_units, np.intp)
+    _, first, codes, counts = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
+    rank = np.argsort(np.lexsort((first, counts)))
+    strata = np.full(n_units, len(counts) - 1)
+    np.minimum.at(strata, unit, rank[codes])
+    return strata

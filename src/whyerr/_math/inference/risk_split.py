@@ -1,0 +1,212 @@
+"""From a converged model's training and test errors to the limit of its learning curve, and the parts of its risk.
+
+The best member of a class errs no more than the fit does on new rows, and on average no less than the fit does on its
+own. With p parameters and m rows, least squares has training error R(1 − p/m) and test error about R / (1 − p/m). So
+the limit R is both the geometric mean of the two, and the training error plus its last rise on doubling the rows.
+The first is precise while the gap is small; the second is safe from the wild test losses of an overfitted model.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit, ndtri
+
+from whyerr._core.arrays import Floats
+from whyerr._math.inference.evidence import N_DRAWS
+from whyerr._math.inference.part_draws import EXCESS_SD
+from whyerr._math.measure.floor import Floor
+from whyerr._math.stats.gains import Difference
+from whyerr._math.stats.mean_loss import MeanLoss
+from whyerr._math.stats.rows import Rows
+
+FEWEST_PAIRED_ROWS = 15
+REGULAR_DOUBT, IRREGULAR_DOUBT = 0.4, 1.0  # of the log odds of the gap's share that lies above the limit
+GAP_MISFIT = 0.2
+STEP_DOUBT = 0.35
+INTERPOLATES_BELOW = 0.02  # training error over the noise, or over the test error if that is less
+FLOOR_MAY_BE_EXACT, BLEND_WAS_UNLUCKY = 0.1, 0.25
+WILDEST = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Each scored row's mean loss under the pools and their halves, as a test row and as a training row; else NaN.
+
+    `share` is the pools' share of the table. `regular` marks a class that is linear in a fixed set of features.
+    `ceiling` is an error that the best of the class cannot exceed. `forecast` holds draws of the far end of the
+    extended learning curve, over the error now, and is given only for a class that grows with the sample.
+    `noise_shares`, where given, are a diagnosis's draws of the noise over the error, and replace the blend's loss.
+    """
+
+    test: Floats
+    train: Floats
+    half_test: Floats | None
+    half_train: Floats | None
+    train_error: float
+    share: float
+    rate: bool
+    regular: bool
+    ceiling: float
+    forecast: Floats | None = None
+    noise_shares: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Draws, for a converged model trained on all the rows. `bracketed` says that only the bracket places the limit."""
+
+    noise: Floats
+    approximation: Floats
+    estimation: Floats
+    bracketed: bool
+
+
+def split_risk(curve: Curve, rows: Rows, floor: Floor | None, rng: np.random.Generator) -> Split:
+    test = MeanLoss.of(curve.test, rows, rate=curve.rate)
+    gap = _paired(curve.test, curve.train, rows) or Difference(
+        test.mean - curve.train_error, test.influence, test.clusters
+    )
+    train = max(test.mean - gap.mean, 0)
+    least = min(test.mean, curve.ceiling if floor is None else rows.mean(floor.losses)[0])
+    bracketed = curve.forecast is not None or train <= INTERPOLATES_BELOW * least
+    power = _power(curve, gap, rows)
+    if bracketed:
+        limit, noise, above = _within_the_bracket(curve, test, train, rows, floor, rng)
+    else:
+        limit, noise, above = _from_the_gap(curve, test, gap, power, rows, floor, rng)
+    shrinking = curve.share ** (power * np.exp(0.3 * rng.standard_normal(N_DRAWS)))
+    return Split(noise, limit - noise, above * shrinking, bracketed)
+
+
+def _paired(first: Floats | None, second: Floats | None, rows: Rows) -> Difference | None:
+    if first is None or second is None or np.sum(~np.isnan(first - second)) < FEWEST_PAIRED_ROWS:
+        return None
+    return Difference.of(first - second, rows)
+
+
+def _power(curve: Curve, gap: Difference, rows: Rows) -> float:
+    """The gap between test and training error closes as this power of the rows."""
+    wider = _paired(curve.half_test, curve.half_train, rows)
+    if curve.regular and not curve.rate:
+        return 1.0
+    if wider is None or min(wider.mean, gap.mean) <= 0:
+        return 0.5
+    return float(np.clip(np.log2(wider.mean / gap.mean), 0, 1))
+
+
+def _from_the_gap(
+    curve: Curve,
+    test: MeanLoss,
+    gap: Difference,
+    power: float,
+    rows: Rows,
+    floor: Floor | None,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats, Floats]:
+    """Draws of the limit, of the noise, and of the pool's test error above the limit."""
+    train, width = test.mean - gap.mean, max(gap.mean, 0)
+    below = _draw_heights(curve, train, width, gap, power, rows, rng)
+    typical = np.median(below) / width if width else 0.5
+    # The limit lies nearer to the training error, so it is spared most of the test losses' tails.
+    level = MeanLoss(
+        test.mean - (1 - typical) * width, test.influence - (1 - typical) * gap.influence, test.clusters, test.rate
+    )
+    moved = level.unit * level.quantiles(_levels(rng)) - level.mean
+    if gap.mean > 2 * gap.standard_error or (gap.mean > train and not curve.rate):
+        spread = MeanLoss(gap.mean, gap.influence, test.clusters, rate=False).quantiles(_levels(rng), GAP_MISFIT**2)
+        limit, above = train + moved + below, (width - below) * spread
+    else:
+        # A gap of a few mistakes, or none, may well be larger on another table.
+        doubtful = replace(gap, mean=width, extra=gap.row_variance + curve.rate * (2 / test.clusters) ** 2)
+        above = np.abs(doubtful.quantiles(_levels(rng))) * (1 - below / width if width else rng.random(N_DRAWS))
+        limit = test.mean + moved - above
+    limit = np.maximum(limit, 0)
+    if curve.noise_shares is None:
+        noise = _draw_noise(floor, rows, level, moved, limit, rng)
+    else:
+        noise = (test.mean + moved) * rng.permutation(curve.noise_shares)
+
+    # The noise cannot pass the limit. Outside least squares and its like, the limit is the less sure of the two.
+    if curve.rate or not curve.regular:
+        raised = np.clip(noise - limit, 0, above * rng.random(N_DRAWS))
+        limit, above = limit + raised, above - raised
+    # Where it still seems to, either the class holds the truth or the blend was unlucky.
+    unlucky = (rng.random(N_DRAWS) < BLEND_WAS_UNLUCKY) * np.abs(rng.standard_normal(N_DRAWS)) * np.std(limit - noise)
+    noise = np.where(noise < limit, noise, np.maximum(limit - unlucky, 0))
+    return limit, noise, above * _draw_wildness(curve, train, width, rows, rng)
+
+
+def _draw_wildness(curve: Curve, train: float, width: float, rows: Rows, rng: np.random.Generator) -> Floats:
+    """An expected loss can rest on rare samples that extrapolate wildly. Halves that err far more are the warning."""
+    wider = _paired(curve.half_test, curve.half_train, rows)
+    if wider is None or curve.rate or not wider.mean > 2 * width > 0:
+        return np.ones(N_DRAWS)
+    wildness = min(np.log(wider.mean / (2 * width)) / 2, WILDEST) * min(wider.mean / train, 1)
+    return np.exp(1.5 * wildness * np.maximum(rng.standard_normal(N_DRAWS) - 0.5, 0))
+
+
+def _draw_heights(
+    curve: Curve, train: float, width: float, gap: Difference, power: float, rows: Rows, rng: np.random.Generator
+) -> Floats:
+    """Of the limit above the training error, from 0 to the `width` of the bracket."""
+    if width == 0:
+        return np.zeros(N_DRAWS)
+    root = np.sqrt(train / (train + width))
+    doubt = REGULAR_DOUBT if curve.regular and not curve.rate else IRREGULAR_DOUBT
+    heights = width * expit(logit(root / (1 + root)) + doubt * rng.standard_normal(N_DRAWS))
+    wider = _paired(curve.test, curve.half_train, rows)
+    if wider is not None and wider.mean > gap.mean:
+        rises = (wider.mean - gap.mean) / (2 ** max(power, 0.3) - 1) * np.exp(STEP_DOUBT * rng.standard_normal(N_DRAWS))
+        # A half that is fitted exactly has no further to fall, so its step says too little.
+        trust = min(2 * width / (train + width), 0.9) if wider.mean - gap.mean < 0.9 * train else 0.4
+        heights = np.where(rng.random(N_DRAWS) < trust, rises, heights)
+    return np.minimum(heights, np.clip(curve.ceiling - train, min(width, 0.1 * curve.ceiling), width))
+
+
+def _within_the_bracket(
+    curve: Curve, test: MeanLoss, train: float, rows: Rows, floor: Floor | None, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
+    """Anywhere between the noise and the test error. For a growing class, mostly where its curve is heading."""
+    error = test.unit * test.quantiles(_levels(rng))
+    top = np.minimum(error, curve.ceiling) if curve.forecast is None else error
+    if curve.noise_shares is None:
+        noise = np.minimum(_draw_noise(floor, rows, test, error - test.mean, top, rng), top)
+    else:
+        noise = np.minimum(error * rng.permutation(curve.noise_shares), top)
+    bottom = np.clip(error - test.mean + train, noise, top) if train > np.median(noise) else noise
+    limit = bottom + (top - bottom) * rng.random(N_DRAWS)
+    if curve.forecast is not None:
+        heading = np.clip(error * rng.permutation(curve.forecast), bottom, top)
+        limit = np.where(rng.random(N_DRAWS) < 0.7, heading, limit)
+    return limit, noise, error - limit
+
+
+def _draw_noise(
+    floor: Floor | None, rows: Rows, level: MeanLoss, moved: Floats, most: Floats, rng: np.random.Generator
+) -> Floats:
+    """The blend's loss less what it has yet to learn. It moves with `level`, which was measured on the same rows."""
+    if floor is None:
+        return most * rng.random(N_DRAWS)
+    mean, influence = rows.mean(floor.losses)
+    slope = float(influence @ level.influence / (level.influence @ level.influence or 1))
+    # The blend's loss depends on its training rows too, by about its excess.
+    apart = np.hypot(np.linalg.norm(influence - slope * level.influence), floor.excess / 2)
+    excess = (
+        floor.excess * np.exp(EXCESS_SD * rng.standard_normal(N_DRAWS)) * (rng.random(N_DRAWS) > FLOOR_MAY_BE_EXACT)
+    )
+    return np.maximum(mean + slope * moved + apart * ndtri(_levels(rng)) - excess, 0)
+
+
+def draw_lag(now: Difference, on_halves: float | None, share: float, rng: np.random.Generator) -> Floats:
+    """The optimisation error on all the rows. More rows give a solver more steps, so the trend is carried on."""
+    lag = now.quantiles(_levels(rng))
+    if now.mean < 0:  # What stopping early saves is estimation error, and shrinks as that does.
+        return lag * share ** np.exp(0.3 * rng.standard_normal(N_DRAWS))
+    if on_halves is None or now.mean * on_halves <= 0:
+        return lag * np.exp(-np.log(share) * rng.standard_normal(N_DRAWS))
+    trend = np.clip(np.log(now.mean / on_halves), -2, 0.5) * -np.log2(share)
+    return lag * np.exp(trend * (1.3 + 0.5 * rng.standard_normal(N_DRAWS)))
+
+
+def _levels(rng: np.random.Generator) -> Floats:
+    return rng.permutation((np.arange(N_DRAWS) + 0.5) / N_DRAWS)

@@ -1,0 +1,172 @@
+"""Noise, bias and variance from the predictions of independent refits.
+
+Every split is a chain of differences in risk, so the parts add up under any loss:
+
+    noise = risk(best)    bias = risk(centroid) − risk(best)    variance = mean risk(refit) − risk(centroid)
+
+A `Risk` maps one prediction for each row to that row's loss: against the observed target, or in expectation over a
+known distribution of targets.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import erf
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.estimate import Estimate
+from whyerr._core.losses import BregmanLoss, Loss, MarginLoss, ZeroOneLoss
+from whyerr._math.stats.intervals import envelope, mean_estimate, summarise_mean
+
+Risk = Callable[[Array], Floats]
+
+N_RESAMPLES = 40
+
+
+class RowTerms(NamedTuple):
+    """One term for each row. Where `noise` is unknown, `bias` includes it."""
+
+    error: Floats
+    noise: Floats | None
+    bias: Floats
+    variance: Floats
+
+
+class Margins(NamedTuple):
+    """How far an interval reaches below and above its value."""
+
+    below: float
+    above: float
+
+
+def observed_risk(loss: Loss, y: Array) -> Risk:
+    return lambda predictions: loss(y, predictions)
+
+
+def expected_risk(loss: Loss, outcomes: Array, probabilities: Array) -> Risk:
+    """The risk when row i's target is `outcomes[m, i]` with probability `probabilities[m]` or `[m, i]`."""
+    return lambda predictions: np.asarray(
+        sum(chance * loss(y, predictions) for y, chance in zip(outcomes, probabilities, strict=True))
+    )
+
+
+def class_risk(loss: Loss, probabilities: Array) -> Risk:
+    """The risk under the true class probabilities, n × K."""
+    n_rows, n_classes = probabilities.shape
+    return expected_risk(loss, np.repeat(np.arange(n_classes)[:, None], n_rows, axis=1), probabilities.T)
+
+
+def bregman_risk(loss: BregmanLoss, mean: Array, noise: ArrayLike) -> Risk:
+    """The risk given the true mean and the expected loss of predicting it."""
+    return lambda predictions: np.asarray(noise) + loss.divergence(mean, predictions)
+
+
+def gaussian_absolute_risk(mean: Array, deviation: ArrayLike) -> Risk:
+    """E|y − f| for a Gaussian y with a positive standard deviation: the mean of a folded normal."""
+
+    def risk(predictions: Array) -> Floats:
+        z = (predictions - mean) / deviation
+        return np.asarray(deviation) * (np.sqrt(2 / np.pi) * np.exp(-(z**2) / 2) + z * erf(z / np.sqrt(2)))
+
+    return risk
+
+
+def is_corrected(loss: Loss) -> bool:
+    """Whether the centroid is a mean in some coordinates, so that the jackknife can remove its own variance."""
+    return isinstance(loss, BregmanLoss | MarginLoss)
+
+
+def row_terms(loss: Loss, predictions: Array, risk: Risk, best: Array | None = None) -> RowTerms:
+    """The split of each row's risk, from two or more refits and, if known, the `best` prediction.
+
+    The centroid of R refits still varies, which moves variance into bias. Where `is_corrected`, the jackknife moves it
+    back; under squared loss that is exactly the factor R/(R − 1).
+    """
+    n_refits = len(predictions)
+    error = _mean(risk(each) for each in predictions)
+    if isinstance(loss, BregmanLoss):
+        # Divergences keep their digits where the variance is tiny beside the error.
+        centroid = loss.centroid(predictions)
+        correction = (n_refits - 1) * _mean(loss.divergence(centroid, c) for c in _centroids_without(loss, predictions))
+        variance = np.maximum(_mean(loss.divergence(centroid, each) for each in predictions) + correction, 0)
+        systematic = error - variance
+    else:
+        systematic = _centroid_risk(loss, predictions, risk)
+        if isinstance(loss, MarginLoss):
+            systematic = systematic - (n_refits - 1) * _mean(
+                risk(centroid) - systematic for centroid in _centroids_without(loss, predictions)
+            )
+        variance = error - systematic
+    if best is None:
+        return RowTerms(error, None, systematic, variance)
+    noise = risk(best)
+    return RowTerms(error, noise, systematic - noise, variance)
+
+
+def refit_margins(
+    loss: Loss, predictions: Array, risk: Risk, confidence: float, weights: Array | None = None
+) -> dict[str, Margins]:
+    """How far the mean error, bias and variance could move, on these rows, with endless refits."""
+    n_refits = len(predictions)
+    errors = np.array([np.average(risk(each), weights=weights) for each in predictions])
+    margins = {"error": margins_of(mean_estimate(errors, confidence))}
+    if n_refits < 3:
+        return margins | dict.fromkeys(("bias", "variance"), Margins(np.inf, np.inf))
+    if isinstance(loss, BregmanLoss | MarginLoss):
+        without = np.array([np.average(risk(c), weights=weights) for c in _centroids_without(loss, predictions)])
+        pseudo_bias = -(n_refits - 1) * without
+        for part, pseudo in (("bias", pseudo_bias), ("variance", errors - pseudo_bias)):
+            # These pseudo-values belong to the uncorrected terms; the corrected ones spread more.
+            margins[part] = margins_of(mean_estimate(pseudo * (n_refits - 1) / (n_refits - 2), confidence))
+        return margins
+    # The jackknife fails for a vote or a median, so refits are resampled instead.
+    samples = np.random.default_rng(0).integers(n_refits, size=(N_RESAMPLES, n_refits))
+    whole = np.average(_centroid_risk(loss, predictions, risk), weights=weights)
+    bias = np.array([np.average(_centroid_risk(loss, predictions[s], risk), weights=weights) for s in samples]) - whole
+    variance = errors[samples].mean(axis=1) - errors.mean() - bias
+    drift = float(bias.mean())
+    for part, moves, shift in (("bias", bias, -drift), ("variance", variance, drift)):
+        deviation = summarise_mean(moves).standard_error * np.sqrt(N_RESAMPLES * n_refits / (n_refits - 1))
+        reach = envelope(0, deviation, 0, min(n_refits, N_RESAMPLES) - 1, confidence).high
+        margins[part] = Margins(reach + max(-shift, 0), reach + max(shift, 0))
+    return margins
+
+
+def margins_of(estimate: Estimate) -> Margins:
+    return Margins(estimate.value - estimate.low, estimate.high - estimate.value)
+
+
+def widened(estimate: Estimate, margins: Margins) -> Estimate:
+    """Add an independent source of uncertainty, in quadrature on each side."""
+    own, value = margins_of(estimate), estimate.value
+    return Estimate(value, value - np.hypot(own.below, margins.below), value + np.hypot(own.above, margins.above))
+
+
+def _centroid_risk(loss: Loss, predictions: Array, risk: Risk) -> Floats:
+    if not isinstance(loss, ZeroOneLoss):
+        return risk(loss.centroid(predictions))
+    # A tied vote is shared out, so that the order of the classes does not matter.
+    votes = loss.votes(predictions)
+    leading = votes == votes.max(axis=1, keepdims=True)
+    total = sum(leading[:, k] * risk(np.full(len(votes), k)) for k in np.flatnonzero(leading.any(axis=0)))
+    return total / leading.sum(axis=1)
+
+
+def _centroids_without(loss: BregmanLoss | MarginLoss, predictions: Array) -> Iterator[Array]:
+    """The centroid with each refit left out in turn."""
+    dual = loss.to_dual(predictions) if isinstance(loss, BregmanLoss) else predictions
+    mean, least, most = dual.mean(axis=0), dual.min(axis=0), dual.max(axis=0)
+    for each in dual:
+        # Rounding must not carry a mean outside the range of its terms, and so outside the loss's domain.
+        theta = np.clip(mean + (mean - each) / (len(dual) - 1), least, most)
+        yield loss.from_dual(theta) if isinstance(loss, BregmanLoss) else theta
+
+
+def _mean(arrays: Iterator[Floats]) -> Floats:
+    """One refit at a time, so that memory does not grow with their number."""
+    total, count = next(arrays), 1
+    for each in arrays:
+        total, count = total + each, count + 1
+    return total / count

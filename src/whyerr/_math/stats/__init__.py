@@ -1,0 +1,1 @@
+"""Means over clusters of rows, their intervals, and comparisons between models."""

@@ -1,0 +1,107 @@
+"""Paired differences in error between models that were tested on the same rows, and the luck of the largest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whyerr._core.arrays import Floats
+from whyerr._core.estimate import Estimate
+from whyerr._math.stats.intervals import mean_quantiles
+from whyerr._math.stats.rows import Rows
+from whyerr._math.stats.selection import measure_luck
+
+CONTENDS_WITHIN = 3.0  # standard errors; a candidate further behind could hardly have been picked
+LUCK_FADES_OVER = 3.0  # times the winner's luck
+STEADY_TRAINING_LUCK = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """A mean difference, with each cluster's pull on it. `extra` is variance that the test rows do not show."""
+
+    mean: float
+    influence: Floats
+    freedom: float
+    extra: float = 0.0
+
+    @classmethod
+    def of(cls, values: Floats, rows: Rows) -> "Difference":
+        return cls(*rows.mean(values), rows.freedom(values))
+
+    @property
+    def row_variance(self) -> float:
+        return float(self.influence @ self.influence)
+
+    @property
+    def standard_error(self) -> float:
+        return float(np.sqrt(self.row_variance + self.extra))
+
+    def __add__(self, other: "Difference") -> "Difference":
+        freedom = min(self.freedom, other.freedom)
+        return Difference(self.mean + other.mean, self.influence + other.influence, freedom, self.extra + other.extra)
+
+    def with_training_luck(self, instability: float) -> "Difference":
+        """Every row also trains the models that other rows test, which at worst doubles the variance.
+
+        `instability` is what that adds to the variances of the two errors, taken apart. It is the whole story when the
+        models differ only by chance, and next to nothing when they differ in bias.
+        """
+        own = self.row_variance
+        added = own * instability / (own + STEADY_TRAINING_LUCK * instability) if own else 0.0
+        return replace(self, extra=self.extra + min(STEADY_TRAINING_LUCK * added, own))
+
+    def quantiles(self, levels: Floats | Sequence[float]) -> Floats:
+        """Of the true difference, allowing for skew, and for a variance that rests on a few large values."""
+        if self.row_variance == 0:
+            return mean_quantiles(levels, self.mean, self.standard_error, 0.0, self.freedom)
+        influence = self.influence / np.sqrt(self.row_variance)
+        freedom = min(self.freedom, max(2 / np.sum(influence**4), 2))
+        return mean_quantiles(levels, self.mean, self.standard_error, np.sum(influence**3), freedom)
+
+    def estimate(self, confidence: float, *, best_of: float = 1.0) -> Estimate:
+        """The low end holds for the largest of `best_of` independent differences."""
+        tail = (1 - confidence) / 2
+        low, high = self.quantiles([tail / best_of, 1 - tail])
+        return Estimate(self.mean, min(low, self.mean), max(high, self.mean))
+
+
+def instability_of(error: Difference, variance_share: float) -> float:
+    """The variance that a model's dependence on its training rows adds to its measured error."""
+    return float(np.clip(2 * variance_share, 0, 1)) * error.row_variance
+
+
+@dataclass(frozen=True)
+class Pick:
+    """How much of the largest gain is luck, and how many independent candidates would be as lucky."""
+
+    luck: float = 0.0
+    best_of: float = 1.0
+
+
+def measure_pick(gains: Sequence[Difference], confidence: float, seed: int) -> Pick:
+    """The winner's curse among gains whose influence are on the same clusters. Only the influence count as doubt."""
+    best = max(gains, key=lambda gain: gain.mean)
+    contenders = [
+        gain
+        for gain in gains
+        if best.mean - gain.mean <= CONTENDS_WITHIN * np.linalg.norm(best.influence - gain.influence)
+    ]
+    influence = np.column_stack([gain.influence for gain in contenders])
+    if len(contenders) < 2 or len(influence) < 3 or not influence.any():
+        return Pick()
+    # One equal unit for each cluster, with the means and covariances of the gains.
+    units = np.array([gain.mean for gain in contenders]) + len(influence) * (influence - influence.mean(axis=0))
+    found = measure_luck(-units / np.abs(units).max(), confidence, np.random.default_rng([seed, 11]))
+    return Pick((found.corrected.value - found.means.min()) * np.abs(units).max(), found.effective_candidates)
+
+
+def corrected_gains(gains: Sequence[Difference], pick: Pick, confidence: float) -> list[Estimate]:
+    """The winner gives up its luck, and the others less of it the further they trail, which keeps their order."""
+    top, corrected = max(gain.mean for gain in gains), []
+    for gain in gains:
+        share = np.exp(-(top - gain.mean) / (LUCK_FADES_OVER * pick.luck)) if pick.luck > 0 else 0.0
+        value = gain.mean - min(pick.luck * share, 2 * gain.standard_error)
+        plain = gain.estimate(confidence, best_of=pick.best_of)
+        corrected.append(Estimate(value, min(plain.low, value), plain.high))
+    return corrected

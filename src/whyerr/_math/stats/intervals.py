@@ -1,0 +1,122 @@
+"""Intervals for a mean.
+
+Losses are skewed, and the t interval then falls short on the long side. Hall's (1992) transformation mends that, but
+fails on symmetric heavy tails, which is what paired differences look like. The envelope takes the outer end of the two.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.estimate import Estimate
+
+
+class MeanSummary(NamedTuple):
+    """A sample mean and its sampling distribution. `skewness` is the mean's own: the sample's over √n."""
+
+    mean: float
+    standard_error: float
+    skewness: float
+    degrees_of_freedom: float
+
+
+def summarise_mean(values: ArrayLike, *, weights: Array | None = None, groups: Array | None = None) -> MeanSummary:
+    """The weighted mean over rows, as a ratio of sums over independent units: the groups, or else the rows.
+
+    Unequal units get a leverage correction and Kish's degrees of freedom. With one unit the standard error is infinite.
+    """
+    values = np.asarray(values, dtype=float)
+    shares = np.ones(len(values)) if weights is None else np.asarray(weights, dtype=float)
+    if weights is not None:
+        values = np.where(shares > 0, values, 0.0)
+    mean = float(np.average(values, weights=shares))
+    if not np.isfinite(mean):
+        return MeanSummary(mean, np.inf, 0.0, 1.0)
+    shares = shares / shares.sum()
+    influence = shares * (values - mean)
+    if groups is not None:
+        units = np.unique(groups, return_inverse=True)[1]
+        influence, shares = np.bincount(units, influence), np.bincount(units, shares)
+    if shares.max() > 1 - 1e-12:
+        return MeanSummary(mean, np.inf, 0.0, 1.0)
+    freedom = max(1 / float(shares @ shares) - 1, 1.0)
+    scale = float(np.abs(influence).max())
+    if scale == 0:
+        return MeanSummary(mean, 0.0, 0.0, freedom)
+    influence = influence / scale  # Cubes of the raw values could overflow.
+    standard_error = scale * float(np.sqrt(np.sum(influence**2 / (1 - shares))))
+    return MeanSummary(mean, standard_error, float(np.sum(influence**3) / np.sum(influence**2) ** 1.5), freedom)
+
+
+def mean_quantiles(
+    levels: ArrayLike, mean: ArrayLike, standard_error: ArrayLike, skewness: ArrayLike, degrees_of_freedom: ArrayLike
+) -> Floats:
+    """The envelope as a quantile function of the true mean: uniform `levels` give draws. All arguments broadcast."""
+    student = special.stdtrit(np.asarray(degrees_of_freedom, dtype=float), np.asarray(levels, dtype=float))
+    hall = -_hall_inverse(-student, np.asarray(skewness, dtype=float))
+    outer = np.where(student > 0, np.maximum(student, hall), np.minimum(student, hall))
+    return np.asarray(mean) + np.asarray(standard_error) * outer
+
+
+def _hall_inverse(quantile: Floats, skewness: Floats) -> Floats:
+    """The inverse of T + AT²/3 + A²T³/27 + A/6, in a form that holds at A = 0."""
+    shifted = quantile - skewness / 6
+    root = np.cbrt(1 + skewness * shifted)
+    return 3 * shifted / (root**2 + root + 1)
+
+
+def envelope(
+    mean: float, standard_error: float, skewness: float, degrees_of_freedom: float, confidence: float
+) -> Estimate:
+    """The two-sided envelope interval."""
+    if not np.isfinite(standard_error):
+        return Estimate(mean, -np.inf, np.inf)
+    tail = (1 - confidence) / 2
+    low, high = mean_quantiles([tail, 1 - tail], mean, standard_error, skewness, degrees_of_freedom)
+    return Estimate(mean, min(low, mean), max(high, mean))
+
+
+def mean_estimate(
+    values: ArrayLike, confidence: float, *, weights: Array | None = None, groups: Array | None = None
+) -> Estimate:
+    """The mean of `values` with its envelope interval, assuming independent rows, or independent `groups`."""
+    return envelope(*summarise_mean(values, weights=weights, groups=groups), confidence)
+
+
+def rate_estimate(
+    values: ArrayLike, confidence: float, *, weights: Array | None = None, groups: Array | None = None
+) -> Estimate:
+    """The mean of values in [0, 1], such as mistakes.
+
+    Plain zeros and ones get the exact interval. So does a sample of only zeros or only ones, on its effective number of
+    units, since it shows no spread for the envelope to use.
+    """
+    values = np.asarray(values, dtype=float)
+    summary = summarise_mean(values, weights=weights, groups=groups)
+    if weights is None and groups is None and np.all((values == 0) | (values == 1)):
+        return clopper_pearson(values.sum(), len(values), confidence)
+    if summary.mean in (0, 1) and np.isfinite(summary.standard_error):
+        units = summary.degrees_of_freedom + 1
+        return clopper_pearson(summary.mean * units, units, confidence)
+    return clamped(envelope(*summary, confidence), 0, 1)
+
+
+def clamped(estimate: Estimate, least: float, most: float = np.inf) -> Estimate:
+    """The interval cut to what is possible. The value stays, and stays inside."""
+    value = estimate.value
+    return Estimate(value, min(max(estimate.low, least), value), max(min(estimate.high, most), value))
+
+
+def clopper_pearson_upper(errors: float, n: float, delta: float) -> float:
+    """The largest rate at which `errors` or fewer in `n` trials has probability `delta`."""
+    return 1.0 if errors >= n else float(special.betainccinv(errors + 1, n - errors, delta))
+
+
+def clopper_pearson(errors: float, n: float, confidence: float) -> Estimate:
+    """The exact two-sided interval for a binomial rate."""
+    tail = (1 - confidence) / 2
+    low = 0.0 if errors <= 0 else float(special.betaincinv(errors, n - errors + 1, tail))
+    return Estimate(errors / n, low, clopper_pearson_upper(errors, n, tail))

@@ -1,0 +1,117 @@
+"""What choosing the least of many mean losses does to that mean."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtr, ndtri, stdtrit
+
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.estimate import Estimate
+from whyerr._math.stats.intervals import clamped, clopper_pearson, envelope, summarise_mean
+
+N_RESAMPLES = 1000
+N_MULTIPLIERS = 2000
+# More units than this are pooled at random for resampling, which keeps the covariance of the means.
+MOST_UNITS_RESAMPLED = 1000
+
+
+class Luck(NamedTuple):
+    """`corrected` is for the winner's true mean loss; `tied` holds the winner too, best first."""
+
+    means: Floats
+    winner: int
+    corrected: Estimate
+    effective_candidates: float
+    tied: Indices
+
+
+def measure_luck(
+    losses: Floats,
+    confidence: float,
+    rng: np.random.Generator,
+    *,
+    weights: Floats | None = None,
+    groups: Array | None = None,
+    cross_validated: bool = False,
+) -> Luck:
+    """From a rows × candidates matrix of held-out losses, with independent rows or groups.
+
+    The value is the bootstrap's: choose in the bag, score out of it (Tsamardinos, Greasidou and Borboudakis 2018). The
+    upper end holds for all candidates at once, at the level that the largest of their correlated errors calls for. The
+    lower end needs no allowance, since the winner's error is never above that of the truly best candidate.
+    """
+    shares = np.full(len(losses), 1 / len(losses)) if weights is None else weights / weights.sum()
+    units = np.arange(len(losses)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    means = np.average(losses, axis=0, weights=weights)
+    winner = int(np.argmin(means))
+    totals, sizes = _sum_by(units, shares[:, None] * losses), np.bincount(units, shares)
+    distinct = np.sort(np.unique(totals, axis=1, return_index=True)[1])
+    tied = _tied(totals, sizes, means, len(distinct), confidence)
+
+    pools = rng.permutation(len(sizes)) % MOST_UNITS_RESAMPLED
+    pooled, pool_sizes = _sum_by(pools, totals[:, distinct]), np.bincount(pools, sizes)
+    value, out_of_bag = _choose_in_bag(pooled, pool_sizes, rng)
+    value = max(value, means[winner]) if len(distinct) > 1 else means[winner]
+    tail = (1 - confidence) / 2
+    strict_tail, effective = _multiplicity(pooled - np.outer(pool_sizes, means[distinct]), tail, rng)
+
+    binary = len(sizes) == len(losses) and bool(np.all((losses == 0) | (losses == 1)))
+    summary = summarise_mean(losses[:, winner], weights=weights, groups=groups)
+    if binary:
+        n = summary.degrees_of_freedom + 1
+        plain, strict = (clopper_pearson(summary.mean * n, n, 1 - 2 * each) for each in (tail, strict_tail))
+    else:
+        plain, strict = (envelope(*summary, 1 - 2 * each) for each in (tail, strict_tail))
+    high = max(strict.high, value)
+    if len(distinct) > 1 and (cross_validated or not binary):
+        # Folds share training rows, and a lucky candidate shows too little spread: this end suffers less from both.
+        high = max(high, float(np.quantile(out_of_bag, 1 - tail)))
+    corrected = Estimate(value, min(plain.low, value), high)
+    return Luck(means, winner, clamped(corrected, 0) if losses.min() >= 0 else corrected, effective, tied)
+
+
+def _sum_by(labels: Indices, values: Floats) -> Floats:
+    return sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels))))) @ values
+
+
+def _choose_in_bag(totals: Floats, sizes: Array, rng: np.random.Generator) -> tuple[float, Floats]:
+    """The mean out-of-bag loss of the in-bag winner, and that loss in each resample."""
+    n_units = len(sizes)
+    draws = rng.integers(n_units, size=(N_RESAMPLES, n_units)) + n_units * np.arange(N_RESAMPLES)[:, None]
+    counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+    counts = counts[(counts == 0).any(axis=1)]
+    unseen = (counts == 0).astype(float)
+    chosen = np.argmin(counts @ totals, axis=1)
+    out_of_bag = (unseen @ totals) / (unseen @ sizes)[:, None]
+    scores = out_of_bag[np.arange(len(chosen)), chosen]
+    # Without selection the out-of-bag mean should equal the plain one; what it misses by is resampling noise.
+    noise = out_of_bag.mean(axis=0) - totals.sum(axis=0)
+    return float(scores.mean() - noise[chosen].mean()), scores
+
+
+def _multiplicity(influence: Floats, tail: float, rng: np.random.Generator) -> tuple[float, float]:
+    """The tail for one candidate that gives `tail` over all, and how many independent candidates would be as lucky."""
+    n_candidates = influence.shape[1]
+    if n_candidates == 1:
+        return tail, 1.0
+    lengths = np.linalg.norm(influence, axis=0)
+    flat = lengths <= 1e-12 * lengths.max()
+    errors = rng.standard_normal((N_MULTIPLIERS, len(influence))) @ (influence / np.where(flat, 1, lengths))
+    # A candidate with no spread shows no correlation either, so it counts as independent.
+    errors[:, flat] = rng.standard_normal((N_MULTIPLIERS, int(flat.sum())))
+    largest = np.concatenate([errors.max(axis=1), -errors.min(axis=1)])
+    # For K independent candidates, the least p-value has mean 1/(K + 1).
+    effective = float(np.clip(1 / np.mean(ndtr(-largest)) - 1, 1, n_candidates))
+    critical = np.quantile(largest, 1 - tail) if tail * len(largest) >= 20 else -ndtri(tail / n_candidates)
+    return float(np.clip(ndtr(-critical), tail / n_candidates, tail)), effective
+
+
+def _tied(totals: Floats, sizes: Array, means: Floats, n_distinct: int, confidence: float) -> Indices:
+    """Candidates that a paired test cannot place behind the winner. The truly best is among them, by Bonferroni."""
+    order = np.argsort(means, kind="stable")
+    gaps = means - means[order[0]]
+    influence = totals - totals[:, order[:1]] - np.outer(sizes, gaps)
+    errors = np.sqrt(np.sum(influence**2 / (1 - sizes)[:, None], axis=0))
+    critical = -stdtrit(max(1 / (sizes @ sizes) - 1, 1), (1 - confidence) / max(n_distinct - 1, 1))
+    return order[(gaps <= max(critical, 0) * errors)[order]]

@@ -1,0 +1,1 @@
+"""Model families, their hyperparameters, and the changes worth trying."""
