@@ -4,6 +4,7 @@ from catboost import CatBoostRegressor
 from sklearn.base import clone
 
 from whyerr import InputError
+from whyerr._core.losses import get_loss
 from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.tuning.settings import with_settings
 
@@ -30,7 +31,9 @@ def test_each_model_learns_a_target_in_large_units(name, table):
 @pytest.mark.parametrize("name", [name for name, recipe in RECIPES.items() if recipe.classifier])
 def test_each_classifier_gives_probabilities_for_log_loss(name, table):
     X, signal = table
-    model = builtin_model(name, classify=True, categorical=[False, True], loss="log").fit(X[:150], signal[:150] > 0)
+    model = builtin_model(name, classify=True, categorical=[False, True], loss=get_loss("log")).fit(
+        X[:150], signal[:150] > 0
+    )
     assert np.mean((model.predict_proba(X[150:])[:, 1] > 0.5) == (signal[150:] > 0)) > 0.8
 
 
@@ -38,12 +41,12 @@ def test_each_classifier_gives_probabilities_for_log_loss(name, table):
 def test_counts_get_positive_predictions(name, table):
     X, signal = table
     counts = np.random.default_rng(0).poisson(np.exp(signal))
-    assert builtin_model(name, classify=False, loss="poisson").fit(X, counts).predict(X).min() > 0
+    assert builtin_model(name, classify=False, loss=get_loss("poisson")).fit(X, counts).predict(X).min() > 0
 
 
 def test_a_short_name_finds_its_step():
     assert builtin_model("polynomial", classify=False, settings={"degree": 3})["terms"].degree == 3
-    assert builtin_model("svm", classify=True, loss="log", settings={"C": 5})["model"].estimator.C == 5
+    assert builtin_model("svm", classify=True, loss=get_loss("log"), settings={"C": 5})["model"].estimator.C == 5
     original = CatBoostRegressor()
     assert with_settings(original, {"depth": 2}).get_params()["depth"] == 2
     assert "depth" not in original.get_params()

@@ -13,7 +13,7 @@ import pandas as pd
 
 from whyerr._cli.options import Options
 from whyerr._cli.output import check_outputs, stdout_reserved, tell
-from whyerr._cli.target import as_target, infer_task, model_task
+from whyerr._cli.target import as_target, chosen_metric, infer_task, model_task
 from whyerr._core.errors import FitError, InputError, unknown_name
 from whyerr._engine import check_model
 from whyerr._engine.backends.dask import connect
@@ -118,7 +118,11 @@ def _build(options: Options, keep: str | None) -> Problem:
         note(*encoded.notes)
         X = encoded.to_frame()
         model = builtin_model(
-            spec, classify=classify, categorical=encoded.categorical, loss=options["loss"], settings=settings
+            spec,
+            classify=classify,
+            categorical=encoded.categorical,
+            loss=chosen_metric(options["loss"]),
+            settings=settings,
         )
     elif options["loss"] == "auto" and model_task(model) is None:
         keywords["loss"] = "zero_one" if classify else "squared"

@@ -5,20 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyerr._analysis.study.measure import metric_of
 from whyerr._core.errors import InputError
+from whyerr._core.losses import Metric
 from whyerr._core.wording import count
 from whyerr._engine import model_role
 
 MOST_NUMBERED_CLASSES = 10
-# How the names of losses and scorers begin.
-_REGRESSION_LOSSES = (
-    *("squared", "absolute", "poisson", "gamma", "r2", "explained_variance", "d2_absolute"),
-    *("neg_mean_", "neg_median_", "neg_root_", "neg_max_"),
-)
-_CLASSIFICATION_LOSSES = (
-    *("zero_one", "log", "brier", "accuracy", "balanced_accuracy", "roc_auc", "average_precision"),
-    *("f1", "precision", "recall", "jaccard", "matthews", "neg_log_loss", "neg_brier", "top_k"),
-)
+
+
+def chosen_metric(loss: str) -> Metric | None:
+    return None if loss == "auto" else metric_of(loss)
 
 
 def model_task(model: Any) -> str | None:
@@ -35,8 +32,8 @@ def infer_task(y: pd.Series, task: str | None, loss: str, model: Any) -> tuple[b
         raise InputError(
             f"The target {name} is {y.tolist()[0]!r} in every row: there is nothing to predict. Check --target."
         )
-    by_loss = "regression" if loss.startswith(_REGRESSION_LOSSES) else None
-    by_loss = "classification" if loss.startswith(_CLASSIFICATION_LOSSES) else by_loss
+    metric = chosen_metric(loss)
+    by_loss = metric and ("regression" if metric.output == "value" else "classification")
     by_model = None if model is None else model_task(model)
     claims = [each for each in ((task, "--task"), (by_model, "the model"), (by_loss, f"the loss {loss!r}")) if each[0]]
     for other, source in claims[1:]:

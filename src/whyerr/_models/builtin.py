@@ -23,6 +23,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError, require, unknown_name
+from whyerr._core.losses import Metric, Objective
 from whyerr._models.features import TableFeatures
 from whyerr._models.smooth import FilledFeatures, SmoothRegressor, require_few_features
 from whyerr._models.tuning.settings import with_settings
@@ -64,44 +65,40 @@ class ScaledMLPRegressor(_ScaledTarget, MLPRegressor):
     """A neural network on the standardised target."""
 
 
-def _needs_probabilities(loss: str) -> bool:
-    return loss in ("log", "brier", "neg_log_loss", "neg_brier_score") or loss.startswith(
-        ("roc_auc", "d2_log", "d2_br")
-    )
+LOG_LINEAR: dict[Objective | None, type] = {"poisson": PoissonRegressor, "gamma": GammaRegressor}
+BOOSTING_LOSSES: dict[Objective | None, str] = {"absolute": "absolute_error", "poisson": "poisson", "gamma": "gamma"}
 
 
-def _linear_regressor(loss: str) -> Any:
-    if loss in ("poisson", "gamma"):
-        return (PoissonRegressor if loss == "poisson" else GammaRegressor)(alpha=1e-3, solver="newton-cholesky")
-    return Ridge()
+def _linear_regressor(loss: Metric) -> Any:
+    return LOG_LINEAR[loss.objective](alpha=1e-3, solver="newton-cholesky") if loss.log_link else Ridge()
 
 
-def _linear_classifier(loss: str) -> Any:
+def _linear_classifier(loss: Metric) -> Any:
     return LogisticRegression(max_iter=1000)
 
 
-def _tree_criterion(loss: str) -> str:
-    return "poisson" if loss == "poisson" else "squared_error"
+def _tree_criterion(loss: Metric) -> str:
+    return "poisson" if loss.objective == "poisson" else "squared_error"
 
 
-def _boosting_regressor(loss: str) -> Any:
-    objective = {"absolute": "absolute_error", "poisson": "poisson", "gamma": "gamma"}.get(loss, "squared_error")
+def _boosting_regressor(loss: Metric) -> Any:
+    objective = BOOSTING_LOSSES.get(loss.objective, "squared_error")
     # Left on "auto", early stopping would switch on partway up the learning curve.
     return HistGradientBoostingRegressor(loss=objective, early_stopping=False)
 
 
-def _svm_classifier(loss: str) -> Any:
+def _svm_classifier(loss: Metric) -> Any:
     # Two folds, because a subsample may hold only two rows of a class.
-    return CalibratedClassifierCV(SVC(), cv=2, ensemble=False) if _needs_probabilities(loss) else SVC()
+    return CalibratedClassifierCV(SVC(), cv=2, ensemble=False) if loss.output == "proba" else SVC()
 
 
 def _xgboost() -> Any:
     return require("xgboost", "The model 'xgboost'")
 
 
-def _xgboost_regressor(loss: str) -> Any:
+def _xgboost_regressor(loss: Metric) -> Any:
     objectives = {"absolute": "reg:absoluteerror", "poisson": "count:poisson", "gamma": "reg:gamma"}
-    return _xgboost().XGBRegressor(objective=objectives.get(loss, "reg:squarederror"))
+    return _xgboost().XGBRegressor(objective=objectives.get(str(loss.objective), "reg:squarederror"))
 
 
 def _lightgbm(kind: str, **settings: Any) -> Any:
@@ -110,8 +107,9 @@ def _lightgbm(kind: str, **settings: Any) -> Any:
     return build(verbose=-1, deterministic=True, force_row_wise=True, max_bin=255, **settings)
 
 
-def _lightgbm_regressor(loss: str) -> Any:
-    return _lightgbm("LGBMRegressor", objective={"absolute": "l1", "poisson": loss, "gamma": loss}.get(loss, "l2"))
+def _lightgbm_regressor(loss: Metric) -> Any:
+    objectives = {"absolute": "l1", "poisson": "poisson", "gamma": "gamma"}
+    return _lightgbm("LGBMRegressor", objective=objectives.get(str(loss.objective), "l2"))
 
 
 def _polynomial_steps() -> list[tuple[str, Any]]:
@@ -120,10 +118,10 @@ def _polynomial_steps() -> list[tuple[str, Any]]:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to build one short name. Each builder takes the name of the loss."""
+    """How to build one short name. Each builder takes the metric that the model will be judged by."""
 
-    regressor: Callable[[str], Any]
-    classifier: Callable[[str], Any] | None
+    regressor: Callable[[Metric], Any]
+    classifier: Callable[[Metric], Any] | None
     scale: bool = True
     middle_steps: Callable[[], list[tuple[str, Any]]] = list
     features: type[TableFeatures] = TableFeatures
@@ -135,7 +133,7 @@ RECIPES: dict[str, Recipe] = {
     "tree": Recipe(
         lambda loss: DecisionTreeRegressor(criterion=_tree_criterion(loss)),
         # A leaf of one row gives probabilities of only 0 and 1.
-        lambda loss: DecisionTreeClassifier(min_samples_leaf=10 if _needs_probabilities(loss) else 1),
+        lambda loss: DecisionTreeClassifier(min_samples_leaf=10 if loss.output == "proba" else 1),
         scale=False,
     ),
     "forest": Recipe(
@@ -158,7 +156,7 @@ def builtin_model(
     *,
     classify: bool,
     categorical: Any = None,
-    loss: str = "auto",
+    loss: Metric | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Pipeline:
     """The unfitted pipeline for a short name. `categorical` flags the columns that hold category codes."""
@@ -172,5 +170,5 @@ def builtin_model(
     if name == "smooth" and flags:
         require_few_features(len(flags))
     features = recipe.features(flags, scale=recipe.scale, classify=classify)
-    pipeline = Pipeline([("features", features), *recipe.middle_steps(), ("model", build(loss))])
+    pipeline = Pipeline([("features", features), *recipe.middle_steps(), ("model", build(loss or Metric()))])
     return with_settings(pipeline, settings or {})

@@ -10,6 +10,7 @@ from sklearn import ensemble, linear_model, multioutput, tree
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from whyerr._core.arrays import Array, Floats
+from whyerr._core.losses import Objective
 from whyerr._math import kernel_regression
 from whyerr._models.encoding import EncodedTable, TableFeatures
 
@@ -24,10 +25,12 @@ MOST_ROWS = {
 MOST_CELLS = 4_000_000  # wide tables get fewer rows
 MOST_KERNEL_FEATURES = 100
 MOST_BOOSTED_OUTPUTS = 20
-POSITIVE_LOSSES = ("poisson", "gamma")
+TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 
 
-def reference_panel(table: EncodedTable, y: Array, *, classify: bool, loss_name: str, thorough: bool) -> dict[str, Any]:
+def reference_panel(
+    table: EncodedTable, y: Array, *, classify: bool, objective: Objective | None, thorough: bool
+) -> dict[str, Any]:
     """The unfitted reference models that suit this table, by name."""
     n_rows, n_columns = table.values.shape
     n_outputs = int(y.max()) + 1 if classify else y.size // n_rows
@@ -41,7 +44,7 @@ def reference_panel(table: EncodedTable, y: Array, *, classify: bool, loss_name:
         families.remove("boosted trees")
     kind = ReferenceClassifier if classify else ReferenceRegressor
     categorical = tuple(table.categorical.tolist())
-    return {family: kind(family, categorical=categorical, loss=loss_name) for family in families}
+    return {family: kind(family, categorical=categorical, objective=objective) for family in families}
 
 
 class _Reference(BaseEstimator):
@@ -50,11 +53,11 @@ class _Reference(BaseEstimator):
     _classify: bool
 
     def __init__(
-        self, family: str, *, categorical: Any = None, loss: str = "squared", random_state: int | None = 0
+        self, family: str, *, categorical: Any = None, objective: Objective | None = None, random_state: int | None = 0
     ) -> None:
         self.family = family
         self.categorical = categorical
-        self.loss = loss
+        self.objective = objective
         self.random_state = random_state
 
     def _fit(self, X: Any, y: Array, sample_weight: Array | None) -> Self:
@@ -112,7 +115,7 @@ class ReferenceRegressor(RegressorMixin, _Reference):
 
     def fit(self, X: Any, y: Array, sample_weight: Array | None = None) -> Self:
         y = np.asarray(y, dtype=float)
-        positive = self.loss in POSITIVE_LOSSES
+        positive = self.objective in TWEEDIE_POWERS
         # Standard units make every setting mean the same at any scale of y.
         self.offset_ = 0.0 if positive else y.mean(axis=0)
         self.unit_ = float(np.sqrt(np.mean((y - self.offset_) ** 2))) or 1.0
@@ -131,8 +134,8 @@ class ReferenceRegressor(RegressorMixin, _Reference):
     def _build(self, features: Any) -> Any:
         n_rows = features.shape[0]
         match self.family:
-            case "linear" if self.loss in POSITIVE_LOSSES:
-                power = 1 + POSITIVE_LOSSES.index(self.loss)
+            case "linear" if self.objective in TWEEDIE_POWERS:
+                power = TWEEDIE_POWERS[str(self.objective)]
                 return linear_model.TweedieRegressor(power=power, link="log", alpha=3 / n_rows)
             case "linear" if sparse.issparse(features):
                 return linear_model.Ridge() if n_rows > 2000 else linear_model.RidgeCV(np.logspace(-3, 3, 13))
@@ -146,7 +149,7 @@ class ReferenceRegressor(RegressorMixin, _Reference):
                 return ensemble.ExtraTreesRegressor(**self._tree_settings(n_rows))
             case "pruned tree":
                 return tree.DecisionTreeRegressor(**self._tree_settings(n_rows))
-        objective = self.loss if self.loss in POSITIVE_LOSSES else "squared_error"
+        objective = self.objective if self.objective in TWEEDIE_POWERS else "squared_error"
         booster = ensemble.HistGradientBoostingRegressor(objective, **self._tree_settings(n_rows))
         return multioutput.MultiOutputRegressor(booster) if self.several_ else booster
 

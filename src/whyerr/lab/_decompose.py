@@ -10,13 +10,12 @@ from whyerr._analysis.provenance import describe_run
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.files import StrPath
-from whyerr._core.losses import BregmanLoss, Loss
+from whyerr._core.losses import Loss
 from whyerr._core.wording import number
 from whyerr._engine import Schedule
 from whyerr._math.splits.decomposition import (
     Margins,
     RowTerms,
-    is_corrected,
     margins_of,
     refit_margins,
     row_terms,
@@ -75,7 +74,7 @@ def decompose(
         noise=parts.totals.get("noise"),
         bias=parts.totals["bias"],
         variance=parts.totals["variance"],
-        shares=FrozenMapping(shares_of(parts.totals, convex=is_corrected(truth.loss))),
+        shares=FrozenMapping(shares_of(parts.totals, convex=truth.loss.average == "mean")),
         loss=str(truth.loss.name),
         confidence=confidence,
         n_refits=len(keys),
@@ -97,7 +96,7 @@ def split(truth: Truth, predictions: Array, confidence: float) -> Parts:
     risks = np.array([truth.mean(truth.risk(each)) for each in predictions])
     margins["error"] = margins_of(mean_estimate(risks, confidence))
     for name, reach in margins.items():
-        signed = name == "variance" and not is_corrected(truth.loss)
+        signed = name == "variance" and truth.loss.average != "mean"
         totals[name] = clamped(widened(totals[name], reach), -np.inf if signed else 0)
     # No true bias is negative, so an estimate below zero must not rule zero out.
     totals["bias"] = replace(totals["bias"], high=max(totals["bias"].high, 0))
@@ -127,7 +126,7 @@ def notes_on(truth: Truth, predictions: Array, parts: Parts, choose: str | None)
     if n_fits < FEW_FITS:
         yield f"With only {n_fits} fits the intervals are rough. Use at least {FEW_FITS}."
     excess = parts.risks - (parts.totals["noise"].value if "noise" in parts.totals else 0)
-    if truth.loss.name != "zero_one" and excess.min() >= 0 and excess.mean() > max(LOPSIDED * np.median(excess), 1e-20):
+    if not truth.loss.rate and excess.min() >= 0 and excess.mean() > max(LOPSIDED * np.median(excess), 1e-20):
         yield (
             f"The typical fit's excess risk is only {number(np.median(excess))}, so rare samples rule the mean: it may "
             "be far larger than its interval says, or infinite."
@@ -136,9 +135,9 @@ def notes_on(truth: Truth, predictions: Array, parts: Parts, choose: str | None)
         yield f"The best prediction under the {loss.name} loss is unknown here, so the bias includes the noise."
     if parts.totals["bias"].value < 0:
         yield "The bias is below zero by chance: it is too small to measure with this many fits and points."
-    if not is_corrected(loss):
+    if loss.average != "mean":
         yield f"Under the {loss.name} loss the parts are signed effects, so the variance can be negative."
-    if isinstance(loss, BregmanLoss) and (n_clipped := loss.count_clipped(predictions)):
+    if n_clipped := loss.count_clipped(predictions):
         yield loss.clipping_note(n_clipped, n_fits * len(truth.X))
     if choose == "risk":
         yield "Choosing the order by true risk is an oracle: no learner that sees only its sample can expect as much."

@@ -14,7 +14,6 @@ from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.files import StrPath
 from whyerr._core.losses import Loss
-from whyerr._core.losses.bregman import SquaredLoss
 from whyerr._engine import Schedule
 from whyerr._math.polynomials import least_squares
 from whyerr._math.splits.decomposition import Margins, margins_of, widened
@@ -114,7 +113,7 @@ def excess_risk(
 
 
 def _known_minimizer(model: Any, truth: Truth) -> Any:
-    if not isinstance(truth.loss, SquaredLoss):
+    if truth.loss.objective != "squared":
         return None
     if isinstance(model, Polynomial):
         return model if model.solver == "exact" else clone(model).set_params(solver="exact")
@@ -135,7 +134,7 @@ def _best_in_class(truth: Truth, model: Any, minimizer: Any, n_large: int, sched
     if type(model) in _LINEAR and not getattr(model, "positive", False):
         family = Polynomial(1, intercept=model.fit_intercept)
     noise = truth.risk(truth.require_best())
-    if isinstance(family, Polynomial) and isinstance(truth.loss, SquaredLoss):
+    if isinstance(family, Polynomial) and truth.loss.objective == "squared":
         risks = truth.risk(projection(truth, family))
         # Projecting on Monte Carlo points flatters the class, by about its terms' share of those points.
         flattery = 0 if truth.by_quadrature else 2 * len(basis_of(family, truth.X).terms) / len(truth.X)

@@ -8,8 +8,7 @@ from whyerr._core.arguments import finite_numbers, whole_number
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
-from whyerr._core.losses import AbsoluteLoss, BregmanLoss, Loss, get_loss
-from whyerr._core.losses.bregman import SquaredLoss
+from whyerr._core.losses import Loss, get_loss
 from whyerr._engine import check_output
 from whyerr._engine.estimators.outputs import Labels, predict
 from whyerr._math.splits import cubature
@@ -59,7 +58,7 @@ class Truth:
         self.loss = get_loss(("squared" if self.classes is None else "zero_one") if loss == "auto" else loss)
         self._check(X, y)
         self.loss = get_loss(self.loss, y)
-        closed = isinstance(self.loss, SquaredLoss | AbsoluteLoss) and self._deviation is not None
+        closed = self.loss.objective in ("squared", "absolute") and self._deviation is not None
         exact = closed or self.classes is not None
         self._rule = _rule_for(problem, X) if exact else None
         self._y = None
@@ -84,9 +83,9 @@ class Truth:
         if self._y is not None:
             y = self._y[points]
             # The split of a Bregman risk is exact in expectation, and far less noisy than the plain mean loss.
-            return bregman_risk(loss, mean, loss(y, mean)) if isinstance(loss, BregmanLoss) else observed_risk(loss, y)
+            return bregman_risk(loss, mean, loss(y, mean)) if loss.bregman else observed_risk(loss, y)
         assert self._deviation is not None
-        if isinstance(loss, BregmanLoss):
+        if loss.bregman:
             return bregman_risk(loss, mean, self._deviation[points] ** 2)
         return gaussian_absolute_risk(mean, np.maximum(self._deviation[points], 1e-100))
 
@@ -129,7 +128,7 @@ class Truth:
     def require_best(self) -> Array:
         if self.best is not None:
             return self.best
-        if isinstance(self.loss, AbsoluteLoss):
+        if self.loss.best_constant == "median":
             raise InputError("The best prediction under absolute loss is the median. Give the problem a median(X).")
         raise InputError(f"The {self.loss.name} loss has no best(truth) method, so its noise is unknown. Add one.")
 
@@ -173,10 +172,10 @@ class Truth:
                 )
 
     def _best(self) -> Array | None:
-        if isinstance(self.loss, AbsoluteLoss) and self._deviation is None:
+        if self.loss.best_constant == "median" and self._deviation is None:
             median = getattr(self.problem, "median", None)
             return median and finite_numbers(median(self.X), "The problem's median(X)").reshape(len(self.X))
-        return self.loss.best(self.mean_of_y) if hasattr(self.loss, "best") else None
+        return self.loss.best(self.mean_of_y) if self.loss.has_best else None
 
 
 def _rule_for(problem: Any, X: Floats) -> cubature.Rule | None:

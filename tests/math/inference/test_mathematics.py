@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from whyerr._core.losses import get_loss
 from whyerr._math import kernel_regression
-from whyerr._math.design.subsamples import Budget, ShuffledSubsamples
+from whyerr._math.design.subsamples import Budget, FitKey, ShuffledSubsamples
 from whyerr._math.design.time_subsamples import TimeSubsamples
 from whyerr._math.inference.share_curve import OCTAVES, Observation, at_octave, draw_log_curves
 from whyerr._math.measure.blend import fit_blend
@@ -27,14 +27,14 @@ def test_sides_are_disjoint_nested_and_never_tested(n, seed, classes, grouped, t
         ladder = TimeSubsamples(*plan, time=rng.integers(0, n, n), labels=labels, groups=groups)
     else:
         ladder = ShuffledSubsamples(*plan, labels=labels, groups=groups)
-        tested = np.concatenate([ladder.test((fold, 0, 0)) for fold in range(4)])
+        tested = np.concatenate([ladder.test(FitKey(fold, 0, 0)) for fold in range(4)])
         assert sorted(ladder.scored[tested]) == np.flatnonzero(usable).tolist()
     unit = np.arange(n) if groups is None else groups
     for fold in range(ladder.n_folds):
         rows = {key[1:]: ladder.train(key) for key in ladder.keys(fold) if key[2] < 2}
         for (rung, side), train in rows.items():
             assert usable[train].all() and len(set(train)) == len(train) > 0
-            assert not set(unit[train]) & set(unit[ladder.scored[ladder.test((fold, rung, side))]])
+            assert not set(unit[train]) & set(unit[ladder.scored[ladder.test(FitKey(fold, rung, side))]])
             if rung:
                 assert not set(unit[train]) & set(unit[rows[rung, 1 - side]])
                 assert set(train) <= set(rows[rung - 1, side if rung > 1 else 0])

@@ -2,23 +2,24 @@
 
 import numpy as np
 
-from whyerr._analysis.study.scorers import Scorer
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.estimate import Estimate
 from whyerr._math.inference.assessment import Assessment, around
-from whyerr._math.inference.posterior import AHEAD
+from whyerr._math.inference.forecast import AHEAD
 from whyerr._results.diagnosis import CurvePoint, ForecastPoint
 
 
 def measured_curve(study: Study, trial: Trial, assessment: Assessment) -> tuple[CurvePoint, ...]:
-    """Smallest size first. Only the pool's variance is not measured directly, since two pools share rows."""
+    """Smallest size first. Only the training fold's variance is not measured directly, since two training folds share
+    rows.
+    """
     confidence, points = study.options.confidence, []
     for i, rung in enumerate(assessment.rungs):
         error = study.estimate(rung.losses, assessment.evidence.rows)
-        shares = None if isinstance(study.measure, Scorer) else assessment.rung_variance_shares(i, study.geometry)
+        shares = None if not study.measure.splits else assessment.rung_variance_shares(i, study.geometry)
         variance = None if shares is None else _product(around(np.median(shares), shares, confidence), error)
-        size = round(study.ladder.share(i) * study.data.n_rows)
+        size = round(study.subsamples.train_fraction(i) * study.data.n_rows)
         points.append(
             CurvePoint(size, error, study.train_error(trial, i), variance, i < len(assessment.evidence.rungs))
         )
@@ -37,8 +38,8 @@ def _product(share: Estimate, error: Estimate) -> Estimate:
 
 
 def fitted_curve(study: Study, assessment: Assessment, measured: tuple[CurvePoint, ...]) -> tuple[ForecastPoint, ...]:
-    """The measured points below the pool, then the posterior from the whole table onwards."""
-    scorer, n_rows = isinstance(study.measure, Scorer), study.data.n_rows
+    """The measured points below the training fold, then the posterior from the whole table onwards."""
+    unsplit, n_rows = not study.measure.splits, study.data.n_rows
     below = measured[:-1] if len(measured) > 1 else measured
     behind = [
         ForecastPoint(float(point.n_rows), point.error, point.variance.value if point.variance else None)
@@ -46,17 +47,19 @@ def fitted_curve(study: Study, assessment: Assessment, measured: tuple[CurvePoin
     ]
     shares = np.median(assessment.posterior.variance_share_ahead, axis=0)
     ahead = [
-        ForecastPoint(float(n_rows * 2.0**octave), error, None if scorer else float(share * error.value))
+        ForecastPoint(float(n_rows * 2.0**octave), error, None if unsplit else float(share * error.value))
         for octave, error, share in zip(AHEAD, assessment.ahead(study.options.confidence), shares, strict=True)
     ]
     return (*behind, *ahead)
 
 
 def train_error_on_all(measured: tuple[CurvePoint, ...], n_rows: int) -> Estimate:
-    """The pool's training error, carried on along the last step of its curve, which is taken to be flattening."""
-    pool, trusted = measured[-1].train_error, [point for point in measured if point.trusted]
+    """The top rung's training error, carried on along the last step of its curve, which is taken to be flattening."""
+    train_fold, trusted = measured[-1].train_error, [point for point in measured if point.trusted]
     if len(trusted) < 2:
-        return pool
-    step = (pool.value - trusted[-2].train_error.value) * (1 - measured[-1].n_rows / n_rows)
-    value = max(pool.value + step, 0)
-    return Estimate(value, min(max(pool.low + min(0, 2 * step), 0), value), max(pool.high + max(0, 2 * step), value))
+        return train_fold
+    step = (train_fold.value - trusted[-2].train_error.value) * (1 - measured[-1].n_rows / n_rows)
+    value = max(train_fold.value + step, 0)
+    return Estimate(
+        value, min(max(train_fold.low + min(0, 2 * step), 0), value), max(train_fold.high + max(0, 2 * step), value)
+    )

@@ -11,7 +11,6 @@ from whyerr._analysis.diagnose.suspects import find_contradictions
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import options_among, refuse_unused_references
 from whyerr._analysis.study.options import Effort, check_error_level
-from whyerr._analysis.study.scorers import Scorer
 from whyerr._analysis.study.study import Study
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
@@ -82,9 +81,9 @@ def diagnose(
     options = options_among(locals())
     target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)
     study = Study(model, X, y, options, with_floor=noise is None or by is not None)
-    scorer = isinstance(study.measure, Scorer)
+    unsplit = not study.measure.splits
     refuse_unused_references(study)
-    if scorer and noise is not None:
+    if unsplit and noise is not None:
         raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
     if noise is not None and references is not None and by is None:
         raise InputError("noise= replaces the reference models, so references= would be ignored. Give one of them.")
@@ -95,9 +94,9 @@ def diagnose(
 
     trial, floor = study.trial(fits, engine, "model"), study.floor(fits, engine)
     assessment = study.assess(trial, floor if noise is None else None, known_noise=noise)
-    drift = None if scorer or study.data.time is None else find_drift(trial.held, study.rows, study.geometry)
+    drift = None if unsplit or study.data.time is None else find_drift(trial.held, study.rows, study.geometry)
     verdict, obstacle = _verdict(study, assessment, drift)
-    parts = dict.fromkeys(PARTS) if scorer else assessment.parts(confidence)
+    parts = dict.fromkeys(PARTS) if unsplit else assessment.parts(confidence)
     curve, contradictions = measured_curve(study, trial, assessment), find_contradictions(study, floor)
     notes = [*_on_parts(assessment, verdict, drift, confidence), *caveats(study, trial, assessment)]
     found = Diagnosis(
@@ -110,7 +109,7 @@ def diagnose(
         bias=parts["bias"],
         variance=parts["variance"],
         train_error=train_error_on_all(curve, study.data.n_rows),
-        shares=None if scorer else FrozenMapping(assessment.shares(confidence)),
+        shares=None if unsplit else FrozenMapping(assessment.shares(confidence)),
         verdict=verdict,
         headline="",
         advice=(),
@@ -133,7 +132,7 @@ def _verdict(study: Study, assessment: Assessment, drift: Drift | None) -> tuple
     """The verdict, and what stands in the way of one, if anything besides plain doubt does."""
     evidence, verdict = assessment.evidence, verdict_of(assessment.posterior)
     measured_noise = evidence.known_noise is None
-    if isinstance(study.measure, Scorer):
+    if not study.measure.splits:
         obstacle = advice.NO_SPLIT
     elif drift is not None:
         obstacle = advice.DRIFT

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from whyerr._analysis.study.scorers import Scorer
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.arrays import Array, Indices
@@ -48,7 +47,7 @@ def segment_rows(by: Any, study: Study) -> Segmentation:
         codes, levels = pd.factorize(column.astype(object), sort=column.dropna().map(type).nunique() == 1)
         names = [str(level) for level in levels]
     codes, names = np.where(codes < 0, len(names), codes), [*names, MISSING]
-    tested = np.bincount(codes[study.ladder.scored], minlength=len(names))
+    tested = np.bincount(codes[study.subsamples.scored], minlength=len(names))
     large = np.sort(
         [code for code in np.argsort(-tested, kind="stable")[:MOST_SEGMENTS] if tested[code] >= FEWEST_ROWS]
     )
@@ -98,7 +97,7 @@ def assess_segments(
     segmentation: Segmentation, study: Study, trial: Trial, floor: Floor | None, whole: Assessment
 ) -> tuple[Segment, ...]:
     """Each segment gets the whole analysis, on its own test rows. A known overall noise says nothing of a segment's."""
-    confidence, codes, segments = study.options.confidence, segmentation.codes[study.ladder.scored], []
+    confidence, codes, segments = study.options.confidence, segmentation.codes[study.subsamples.scored], []
     tested = np.zeros(len(codes), bool)
     tested[np.concatenate([model.at for model in trial.on_rung(0)])] = True
     for code, name in enumerate(segmentation.names):
@@ -109,7 +108,7 @@ def assess_segments(
             own = study.assess(trial, floor, only=inside)
         except InputError:  # A scorer such as roc_auc is undefined on a segment of one class.
             continue
-        parts = dict.fromkeys(PARTS) if isinstance(study.measure, Scorer) else own.parts(confidence)
+        parts = dict.fromkeys(PARTS) if not study.measure.splits else own.parts(confidence)
         error = own.error(confidence)
         apart = not error.low <= whole.error(confidence).value <= error.high
         level = (1 - confidence) / len(segmentation.names)

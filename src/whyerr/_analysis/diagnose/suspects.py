@@ -21,7 +21,7 @@ def find_contradictions(study: Study, floor: Floor | None) -> tuple[Contradictio
     y, belief, rows, classes = (
         study.rows.y[judged],
         floor.belief[judged],
-        study.ladder.scored[judged],
+        study.subsamples.scored[judged],
         study.data.classes,
     )
     most = min(max(len(judged) // 5, 20), MOST_SUSPECTS)

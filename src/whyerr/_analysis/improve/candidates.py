@@ -58,7 +58,7 @@ def list_changes(model: Any, candidates: Any, study: Study) -> tuple[list[Change
         notes.append("No other family of model was tried, because only your own model can read this table.")
     else:
         others = equivalents(
-            preparation, classify=classify, loss=study.measure.name, shape=shape, several=data.y.ndim > 1
+            preparation, classify=classify, objective=study.measure.objective, shape=shape, several=data.y.ndim > 1
         )
         changes += [Change.of(f"{FAMILY}: {name}", FAMILY, call) for name, call in others.items()]
         if preparation.left_out:
@@ -70,7 +70,7 @@ def constant_model(study: Study) -> Any:
     """The best that can be done without the features."""
     if study.data.classes is not None:
         return DummyClassifier()
-    return DummyRegressor(strategy="median" if "absolute" in study.measure.name else "mean")
+    return DummyRegressor(strategy=study.measure.best_constant)
 
 
 def _given(given: Any, argument: str, subject: Subject, study: Study | None) -> list[Change]:
@@ -138,7 +138,7 @@ def _dense_width(subject: Subject, preparation: Preparation | None, study: Study
     head = subject.model[:-1] if not from_table else build(preparation.then("passthrough"))  # type: ignore[union-attr]
     jobs = study.jobs("width", make_pipeline(head, constant_model(study)), optional=True, extract=_width)
     with Engine(jobs, seed=study.options.random_state, schedule=Schedule(n_jobs=1, progress=False)) as engine:
-        fits = engine.run(study.tasks("width", 0, pool_only=True))
+        fits = engine.run(study.tasks("width", 0, top_only=True))
     return sum(int(fit.predictions[0]) for fit in fits.values())
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import options_among, refuse_unused_references
 from whyerr._analysis.study.options import Effort
-from whyerr._analysis.study.scorers import Scorer
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.arrays import Floats
@@ -95,17 +94,17 @@ def excess_risk(
     """
     study = Study(model, X, y, options_among(locals()))
     refuse_unused_references(study)
-    scorer, template = isinstance(study.measure, Scorer), unfitted(check_model(model))
+    unsplit, template = not study.measure.splits, unfitted(check_model(model))
     last, ending = predictor(template), _convergence(template, converged)
     growing = last is not None and last.family.grows(last.settings)
-    models = {MODEL: model} | ({} if scorer or ending.model is None else {CONVERGED: ending.model})
+    models = {MODEL: model} | ({} if unsplit or ending.model is None else {CONVERGED: ending.model})
     with study.engine({key: job for name in models for key, job in study.jobs(name, models[name]).items()}) as engine:
         fits = study.run(engine, list(models))
 
     floor, trials = study.floor(fits, engine), [study.trial(fits, engine, name) for name in models]
     own, solved = trials[0], trials[-1]
     assessment = study.assess(solved, floor)
-    rows, pool = assessment.evidence.rows, assessment.rungs[0].losses
+    rows, train_fold = assessment.evidence.rows, assessment.rungs[0].losses
     found = ExcessRisk(
         loss=study.measure.name,
         confidence=float(confidence),
@@ -117,12 +116,12 @@ def excess_risk(
         solver=ending.solver,
         growing_class=growing,
         train_error=study.train_error(solved, 0),
-        test_error=study.estimate(pool, rows),
+        test_error=study.estimate(train_fold, rows),
         plan_covered=study.plan_covered,
         notes=(*study.notes, *caveats(study, solved, assessment), *engine.notes),
         run=study.record(model, converged=converged),
     )
-    if scorer:
+    if unsplit:
         return found
 
     rng = np.random.default_rng([random_state, 13])
@@ -173,7 +172,7 @@ def _convergence(template: Any, given: Any) -> Convergence:
 def _curve(study: Study, trial: Trial, assessment: Assessment, found: ExcessRisk, *, regular: bool) -> Curve:
     rungs, halved = assessment.rungs, len(assessment.rungs) > 1
     # The diagnosis reads the noise best where labels are rough, but as a share of an error that must not be wild.
-    rate = study.measure.name == "zero_one"
+    rate = study.measure.rate
     shared = rate or (not regular and assessment.evidence.shares is not None)
     return Curve(
         test=rungs[0].losses,
@@ -181,7 +180,7 @@ def _curve(study: Study, trial: Trial, assessment: Assessment, found: ExcessRisk
         half_test=rungs[1].losses if halved else None,
         half_train=_training_losses(study, trial, 1) if halved else None,
         train_error=found.train_error.value,
-        share=study.ladder.share(0),
+        train_fraction=study.subsamples.train_fraction(0),
         rate=rate,
         regular=regular,
         ceiling=assessment.evidence.ceiling,
@@ -193,28 +192,28 @@ def _curve(study: Study, trial: Trial, assessment: Assessment, found: ExcessRisk
 def _training_losses(study: Study, trial: Trial, rung: int) -> Floats:
     """Each scored row's mean loss under the models that trained on it, or NaN."""
     position = np.full(study.data.n_rows, -1)
-    position[study.ladder.scored] = np.arange(len(study.ladder.scored))
+    position[study.subsamples.scored] = np.arange(len(study.subsamples.scored))
     placed = [
         HeldOutPredictions(position[model.at][scored], model.predictions[scored])
         for model in trial.on_rung(rung, trained=True)
         if (scored := position[model.at] >= 0).any()
     ]
-    return study.errors(placed)[0] if placed else np.full(len(study.ladder.scored), np.nan)
+    return study.errors(placed)[0] if placed else np.full(len(study.subsamples.scored), np.nan)
 
 
 def _lag(study: Study, own: Trial, solved: Assessment, rng: np.random.Generator) -> Floats:
     rows, rungs = solved.evidence.rows, solved.rungs
-    losses, pools = study.errors(own.on_rung(0))[0], own.on_rung(0)
+    losses, train_folds = study.errors(own.on_rung(0))[0], own.on_rung(0)
     share = float(np.median(solved.posterior.variance_share))
     now = Difference.of(losses - rungs[0].losses, rows)
-    now = now.with_training_luck(2 * instability_of(Difference.of(rungs[0].losses, rows), share))
-    if len(pools) > 2:
+    now = now.with_fold_dependence(2 * instability_of(Difference.of(rungs[0].losses, rows), share))
+    if len(train_folds) > 2:
         # A stochastic solver's luck is shared by all the rows that one fit tests.
-        by_fold = [rows.mean(study.errors([pool])[0] - rungs[0].losses)[0] for pool in pools]
-        now = replace(now, extra=max(now.extra, float(np.var(by_fold, ddof=1) / len(pools) - now.row_variance)))
+        by_fold = [rows.mean(study.errors([train_fold])[0] - rungs[0].losses)[0] for train_fold in train_folds]
+        now = replace(now, extra=max(now.extra, float(np.var(by_fold, ddof=1) / len(train_folds) - now.row_variance)))
     halved = min(len(own.sizes), len(rungs)) > 1
     on_halves = rows.mean(study.errors(own.on_rung(1))[0] - rungs[1].losses)[0] if halved else None
-    return draw_lag(now, on_halves, study.ladder.share(0), rng)
+    return draw_lag(now, on_halves, study.subsamples.train_fraction(0), rng)
 
 
 def _on_stopping(study: Study, own: Trial, solved: Trial, lag: Any) -> list[str]:

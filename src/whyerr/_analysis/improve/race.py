@@ -1,4 +1,4 @@
-"""Candidates tried on the model's own pools, a few folds at a time, with the poor ones dropped on the way."""
+"""Candidates tried on the model's own training folds, a few folds at a time, with the poor ones dropped on the way."""
 
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from whyerr._analysis.study.study import Study
 from whyerr._core.errors import InputError
 from whyerr._engine import Engine, Fit, Task
+from whyerr._math.design.subsamples import FitKey
 from whyerr._math.measure.readings import HeldOutPredictions
 from whyerr._math.stats.gains import Difference
 
@@ -19,7 +20,7 @@ FEWEST_FINALISTS = 3
 
 @dataclass(eq=False)
 class Race:
-    """`held` has the predictions of each entrant's pools, in the order of the folds, as far as it went.
+    """`held` has the predictions of each entrant's training folds, in the order of the folds, as far as it went.
 
     `base` names the user's model, which ran on every fold before the race began.
     """
@@ -33,8 +34,8 @@ class Race:
     _errors: dict[tuple[str, int], tuple] = field(default_factory=dict)
 
     def record(self, fits: Mapping[Task, Fit]) -> None:
-        for task in sorted(task for task in fits if task.sample[1] == 0):
-            tested = self.study.ladder.test(task.sample)
+        for task in sorted(task for task in fits if FitKey(*task.sample).rung == 0):
+            tested = self.study.subsamples.test(FitKey(*task.sample))
             self.held.setdefault(task.job, []).append(HeldOutPredictions(tested, fits[task].predictions[: len(tested)]))
             self.seconds.setdefault(task.job, []).append(fits[task].seconds)
 
@@ -50,9 +51,7 @@ class Race:
                     self.out_of_time = True
                     return
             folds = range(done, stop)
-            tasks = [
-                task for name in running for fold in folds for task in self.study.tasks(name, fold, pool_only=True)
-            ]
+            tasks = [task for name in running for fold in folds for task in self.study.tasks(name, fold, top_only=True)]
             self.record(engine.run(tasks))
             pace, done = (time.monotonic() - started) / len(folds) + 1e-9, stop
             running = [name for name in running if self._is_sound(name, engine)]
@@ -68,7 +67,7 @@ class Race:
         n_folds = min(len(self.held[name]), len(self.held[over]))
         (own, rows), (other, _) = self._values(name, n_folds), self._values(over, n_folds)
         lead = Difference.of(other - own, rows)
-        if self.study.measure.name == "zero_one":
+        if self.study.measure.rate:
             # A handful of disagreements, or none, show too little spread.
             return replace(lead, extra=0.5 / (lead.freedom + 1) ** 2)
         return lead

@@ -11,15 +11,15 @@ from whyerr._analysis.improve.race import Race
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import options_among
 from whyerr._analysis.study.options import Effort
-from whyerr._analysis.study.scorers import Scorer
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
 from whyerr._core.losses import Loss
 from whyerr._core.wording import count, percent, with_span
+from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment, around
-from whyerr._math.inference.posterior import AHEAD
+from whyerr._math.inference.forecast import AHEAD
 from whyerr._math.measure.drift import find_drift
 from whyerr._math.stats.gains import Difference, Pick, corrected_gains, instability_of, measure_pick
 from whyerr._math.stats.intervals import clamped
@@ -29,9 +29,9 @@ from whyerr._results.remedies import MORE_ROWS, Remedies, Remedy
 MODEL, CONSTANT = "model", "constant"
 SHARE_OF_TIME_FOR_THE_MODEL = 0.35
 UNSTEADY_WITHOUT_PARTS = 0.3  # the variance's share of the error, under a scorer that cannot show it
-SIZE_DOUBT = 0.3  # of a model's excess error, for each e-fold of rows between the pool and the table
-POOL_LUCK = 0.5  # of the variance of the risk of a model on half a pool
-TABLE_LUCK = 0.3  # how far, in logs, the gain from more rows depends on the rows already at hand
+SIZE_SD = 0.3  # of a model's excess error, for each e-fold of rows between the training fold and the table
+SHARED_RISK_VARIANCE = 0.5  # of the variance of the risk of a model on half a training fold
+TABLE_SD = 0.3  # how far, in logs, the gain from more rows depends on the rows already at hand
 LARGE_LEAD = 0.25  # of the constant's error
 LONGEST_REASON = 160
 
@@ -85,15 +85,15 @@ def remedies(
 
     trial = study.trial(fits, engine, MODEL)
     assessment = study.assess(trial, study.floor(fits, engine))
-    scorer, error = isinstance(study.measure, Scorer), assessment.error(confidence)
-    noise = None if scorer else assessment.parts(confidence)["noise"]
+    unsplit, error = not study.measure.splits, assessment.error(confidence)
+    noise = None if unsplit else assessment.parts(confidence)["noise"]
     judge = _Judge(race, assessment, noise)
     raw = judge.gains([name for name in changes if name in race.held])
     pick = measure_pick(judge.as_if_finished(raw), confidence, random_state) if raw else Pick()
     gains = dict(zip(raw, corrected_gains(list(raw.values()), pick, confidence) if raw else (), strict=True))
     tried = [_remedy(changes[name], clamped(gain, -np.inf, error.high), race, name) for name, gain in gains.items()]
     ranked = sorted([*tried, *_more_rows(study, assessment, trial, fits)], key=_rank)
-    if not scorer and study.data.time is not None and find_drift(trial.held, study.rows, study.geometry):
+    if not unsplit and study.data.time is not None and find_drift(trial.held, study.rows, study.geometry):
         notes.append("The data drift over time. The gains from more rows assume no drift, so distrust them.")
     finding, doubts = ("nothing", []) if assessment.flawless else _finding(ranked, judge, list(raw), confidence)
     notes[:0] = doubts
@@ -107,7 +107,7 @@ def remedies(
         finding=finding,
         ranked=tuple(_with_code(remedy, place) for place, remedy in enumerate(ranked)),
         constant_gain=judge.lead(CONSTANT, MODEL).estimate(confidence) if CONSTANT in race.held else None,
-        luck=float(pick.luck),
+        luck=float(pick.optimism),
         plan_covered=study.plan_covered,
         notes=(
             *notes,
@@ -126,18 +126,23 @@ class _Judge:
     def __init__(self, race: Race, assessment: Assessment, noise: Estimate | None) -> None:
         self.race, self._noise = race, noise
         self._own_share = float(np.median(assessment.posterior.variance_share))
-        self._own_luck = POOL_LUCK * assessment.rungs[1].luck if len(assessment.rungs) > 1 else 0.0
-        self._growth = -float(np.log(race.study.ladder.share(0)))
+        self._own_risk_variance = (
+            SHARED_RISK_VARIANCE * assessment.rungs[1].risk_variance if len(assessment.rungs) > 1 else 0.0
+        )
+        self._growth = -float(np.log(race.study.subsamples.train_fraction(0)))
 
     def lead(self, name: str, over: str) -> Difference:
         plain = self.race.lead(name, over)
-        instability, shifts = zip(*map(self._doubts, (name, over)), strict=True)
-        lucky = plain.with_training_luck(sum(instability))
-        # On all the rows both models do a little better than on a pool, and not by the same amount.
-        shift = min(abs(shifts[0] - shifts[1]) + min(shifts), SIZE_DOUBT * abs(plain.mean) + plain.standard_error / 2)
+        instability, shifts = zip(*map(self._hidden_errors, (name, over)), strict=True)
+        dependent = plain.with_fold_dependence(sum(instability))
+        # On all the rows both models do a little better than on a training fold, and not by the same amount.
+        shift = min(abs(shifts[0] - shifts[1]) + min(shifts), SIZE_SD * abs(plain.mean) + plain.standard_error / 2)
         # The gain that a user gets is that of two single fits, whose risks swing about their expected values.
-        swing = max(min(self._own_luck, 4 * plain.row_variance) * (MODEL in (name, over)), lucky.extra - plain.extra)
-        return replace(lucky, extra=lucky.extra + shift**2 + swing)
+        swing = max(
+            min(self._own_risk_variance, 4 * plain.row_variance) * (MODEL in (name, over)),
+            dependent.extra - plain.extra,
+        )
+        return replace(dependent, extra=dependent.extra + shift**2 + swing)
 
     def gains(self, names: list[str]) -> dict[str, Difference]:
         """Over the user's model. One that was dropped is placed by its gap to the winner or to that model.
@@ -165,14 +170,18 @@ class _Judge:
         winner = max(gains, key=lambda name: (gains[name].mean, len(race.held[name])))
         common, finished = race.lead(winner, MODEL), []
         for name, gain in gains.items():
-            gap = race.lead(name, winner)
-            gap = replace(gap, extra=0.0).with_training_luck(self._doubts(name)[0] + self._doubts(winner)[0])
-            scale = np.sqrt(len(race.held[name]) / len(race.held[winner]) * (1 + gap.extra / (gap.row_variance or 1)))
-            finished.append(Difference(gain.mean, common.influence + scale * gap.influence, common.freedom))
+            difference = race.lead(name, winner)
+            difference = replace(difference, extra=0.0).with_fold_dependence(
+                self._hidden_errors(name)[0] + self._hidden_errors(winner)[0]
+            )
+            scale = np.sqrt(
+                len(race.held[name]) / len(race.held[winner]) * (1 + difference.extra / (difference.row_variance or 1))
+            )
+            finished.append(Difference(gain.mean, common.influence + scale * difference.influence, common.freedom))
         return finished
 
-    def _doubts(self, name: str) -> tuple[float, float]:
-        """The variance from its training rows, and about how far its error falls between a pool and the table."""
+    def _hidden_errors(self, name: str) -> tuple[float, float]:
+        """The variance from its training rows, and about how far its error falls from a fold to the table."""
         error = self.race.error(name)
         if self._noise is None or error.mean <= 0:
             share = UNSTEADY_WITHOUT_PARTS
@@ -180,7 +189,7 @@ class _Judge:
             # Only the user's model has its variance measured. For another, it is about half of the excess error.
             share = self._own_share if name == MODEL else max(1 - self._noise.low / error.mean, 0) / 2
         share = 0.0 if name == CONSTANT else max(share, 0.0)
-        return instability_of(error, share), SIZE_DOUBT * self._growth * share * abs(error.mean)
+        return instability_of(error, share), SIZE_SD * self._growth * share * abs(error.mean)
 
 
 def _remedy(change: Change, gain: Estimate, race: Race, name: str) -> Remedy:
@@ -207,16 +216,18 @@ def _with_code(remedy: Remedy, place: int) -> Remedy:
 
 
 def _more_rows(study: Study, assessment: Assessment, trial: Trial, fits: Mapping[Any, Any]) -> Iterator[Remedy]:
-    """From the forecast. Fit time is taken to grow as it did from the halves to the pools, or in proportion."""
+    """From the forecast. Fit time is taken to grow as it did from the halves to the folds, or in proportion."""
     confidence, posterior = study.options.confidence, assessment.posterior
-    halves = [fit.seconds for task, fit in fits.items() if task.job.startswith(MODEL) and task.sample[1] == 1]
-    doubling = float(np.clip(trial.pool_seconds / max(np.mean(halves), 1e-9), 2, 8)) if halves else 2.0
+    halves = [
+        fit.seconds for task, fit in fits.items() if task.job.startswith(MODEL) and FitKey(*task.sample).rung == 1
+    ]
+    doubling = float(np.clip(trial.fit_seconds / max(np.mean(halves), 1e-9), 2, 8)) if halves else 2.0
     now, ahead = assessment.error(confidence).value, assessment.ahead(confidence)
     unit = "rows" if study.data.groups is None else "groups"
-    luck = np.exp(TABLE_LUCK * np.random.default_rng(0).standard_normal(len(posterior.error)))
+    spread = np.exp(TABLE_SD * np.random.default_rng(0).standard_normal(len(posterior.error)))
     for octaves, words in ((1, "twice"), (2, "four times")):
         at = int(np.flatnonzero(octaves == AHEAD)[0])
-        gain = around(now - ahead[at].value, posterior.error * (1 - posterior.ahead[:, at]) * luck, confidence)
+        gain = around(now - ahead[at].value, posterior.error * (1 - posterior.ahead[:, at]) * spread, confidence)
         gain = clamped(gain, -np.inf, assessment.error(confidence).high)
         yield Remedy(name=f"{words} the {unit}", kind=MORE_ROWS, gain=gain, tested=0.0, fit_time=doubling**octaves)
 

@@ -10,7 +10,6 @@ from whyerr._analysis.improve.sweep_plan import SweepPlan, plan_sweep
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import options_among, refuse_unused_references
 from whyerr._analysis.study.options import Effort
-from whyerr._analysis.study.scorers import Scorer
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.arrays import Array, Floats
@@ -76,7 +75,7 @@ def sweep(
     names = list(dict.fromkeys(name for name, _ in plan.places))
     with study.engine(plan.jobs) as engine:
         # One fit of each value first, so that a value which cannot be fitted is refused at once.
-        engine.run(task for name in names for task in study.tasks(name, 0, pool_only=True))
+        engine.run(task for name in names for task in study.tasks(name, 0, top_only=True))
         kept = _fitted(plan, engine, strict=values is not None)
         fits = study.run(engine, list(dict.fromkeys(plan.places[i][0] for i in kept)))
     kept = _fitted(plan, engine, strict=values is not None)
@@ -84,11 +83,11 @@ def sweep(
     trials = [study.trial(fits, engine, *plan.places[i]) for i in kept]
     assessments = [study.assess(trial, floor) for trial in trials]
 
-    scorer, rows = isinstance(study.measure, Scorer), assessments[0].evidence.rows
+    unsplit, rows = not study.measure.splits, assessments[0].evidence.rows
     losses = np.array([assessment.rungs[0].losses for assessment in assessments])
     if all(assessment.flawless for assessment in assessments):
         losses *= 0  # Rounding errors differ measurably, and mean nothing.
-    instability = [_instability(assessment, scorer) for assessment in assessments]
+    instability = [_instability(assessment, unsplit) for assessment in assessments]
     errors = [_error(study, *each, rows) for each in zip(trials, losses, instability, strict=True)]
     train_errors = [study.train_error(trial, 0) for trial in trials]
     order, ordered = _order(swept, train_errors)
@@ -96,19 +95,19 @@ def sweep(
     least = min(error.value for error in errors)
     best = next(i for i in stiffest_first if errors[i].value == least)
 
-    gaps = [
-        Difference.of(own - losses[best], rows).with_training_luck(unsteady + instability[best])
+    differences = [
+        Difference.of(own - losses[best], rows).with_fold_dependence(unsteady + instability[best])
         for own, unsteady in zip(losses, instability, strict=True)
     ]
     tail = (1 - confidence) / 2
-    worse, likely = (measurably_worse(losses, rows, tail / n, of_rows=not scorer) for n in (len(swept) - 1, 1))
-    paired = [each.estimate(confidence) for each in gaps]
+    worse, likely = (measurably_worse(losses, rows, tail / n, of_rows=not unsplit) for n in (len(swept) - 1, 1))
+    paired = [each.estimate(confidence) for each in differences]
     simplest = next(i for i in stiffest_first if paired[i].low <= 0 and not worse[i, best])
     exact = [each.value <= max(INTERPOLATES_BELOW * least, ROUNDING * max(map(float, errors))) for each in train_errors]
     threshold = next((i for i in stiffest_first if exact[i] and not exact[stiffest_first[0]]), None)
 
     noise = bias = variance = None
-    if not scorer:
+    if not unsplit:
         noise = shared_noise(assessments[best], least, confidence)
         bias, variance = zip(
             *(split_error(*each, noise, study.geometry, confidence) for each in zip(assessments, errors, strict=True)),
@@ -118,7 +117,7 @@ def sweep(
     notes = [
         *_on_size(study, trials[best]),
         *_on_values(name, swept, trials, assessments, ordered),
-        *_on_best(gaps, errors[best], swept, order, best, ordered and bool(worse.any()), study),
+        *_on_best(differences, errors[best], swept, order, best, ordered and bool(worse.any()), study),
         *([f"Every value of {name} fits the training rows exactly."] if all(exact) else []),
         *(f"{name}={plan.values[i]!r} is left out. {why}." for i, why in _failures(plan, engine).items()),
         *caveats(study, trials[best], replace(assessments[best], fault=None)),
@@ -155,7 +154,9 @@ def _failures(plan: SweepPlan, engine: Engine) -> dict[int, str]:
 
 
 def _fitted(plan: SweepPlan, engine: Engine, *, strict: bool) -> list[int]:
-    """The positions of the values that never failed on a pool. Values that the user chose must all be among them."""
+    """The positions of the values that never failed on a training fold. Values that the user chose must all be among
+    them.
+    """
     failures = _failures(plan, engine)
     kept = [i for i in range(len(plan.values)) if i not in failures]
     if failures and (strict or len(kept) < 2):
@@ -167,16 +168,20 @@ def _fitted(plan: SweepPlan, engine: Engine, *, strict: bool) -> list[int]:
     return kept
 
 
-def _instability(assessment: Assessment, scorer: bool) -> float:
-    share = 0.3 if scorer else float(np.median(assessment.posterior.rung_variance_shares[:, 0]))
+def _instability(assessment: Assessment, unsplit: bool) -> float:
+    share = 0.3 if unsplit else float(np.median(assessment.posterior.rung_variance_shares[:, 0]))
     return instability_of(Difference.of(assessment.rungs[0].losses, assessment.evidence.rows), share)
 
 
 def _error(study: Study, trial: Trial, losses: Floats, instability: float, rows: Rows) -> Estimate:
-    """The pool's error. Near a peak one pool can be far worse than another, which the rows alone do not show."""
-    level, pools = MeanLoss.of(losses, rows, rate=study.measure.name == "zero_one"), trial.on_rung(0)
-    if len(pools) > 2 and not isinstance(study.measure, Scorer):
-        scatter = np.var([study.rows.mean(study.errors([pool])[0])[0] for pool in pools], ddof=1) / len(pools)
+    """The training fold's error. Near a peak one training fold can be far worse than another, which the rows alone do
+    not show.
+    """
+    level, train_folds = MeanLoss.of(losses, rows, rate=study.measure.rate), trial.on_rung(0)
+    if len(train_folds) > 2 and study.measure.per_row:
+        scatter = np.var(
+            [study.rows.mean(study.errors([train_fold])[0])[0] for train_fold in train_folds], ddof=1
+        ) / len(train_folds)
         instability = max(instability, float(scatter - 2 * level.influence @ level.influence))
     return level.estimate(study.options.confidence, instability / level.unit**2)
 
@@ -239,12 +244,20 @@ def _on_values(
 
 
 def _on_best(
-    gaps: list[Difference], error: Estimate, values: list[Any], order: Array, best: int, sloped: bool, study: Study
+    differences: list[Difference],
+    error: Estimate,
+    values: list[Any],
+    order: Array,
+    best: int,
+    sloped: bool,
+    study: Study,
 ) -> list[str]:
-    gains = [Difference(-gap.mean, -gap.influence, gap.freedom) for gap in gaps]
-    luck, notes = measure_pick(gains, study.options.confidence, study.options.random_state).luck, []
-    if luck > 0.01 * error.value > 0:
-        notes.append(f"The best value was picked on these rows, which flatters its error by about {number(luck, 2)}.")
+    gains = [Difference(-difference.mean, -difference.influence, difference.freedom) for difference in differences]
+    optimism, notes = measure_pick(gains, study.options.confidence, study.options.random_state).optimism, []
+    if optimism > 0.01 * error.value > 0:
+        notes.append(
+            f"The best value was picked on these rows, which flatters its error by about {number(optimism, 2)}."
+        )
     if sloped and best in (order[0], order[-1]) and values[best] not in (None, 0, 1):
         notes.append("The best value is at an end of the range, so one beyond it may be better still.")
     return notes

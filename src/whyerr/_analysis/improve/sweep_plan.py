@@ -12,6 +12,7 @@ from whyerr._core.errors import InputError
 from whyerr._engine import Job, can_stage, check_model
 from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import model_name
+from whyerr._math.design.subsamples import FitKey
 from whyerr._models.tuning.bound_params import BoundParam, dials
 from whyerr._models.tuning.param_specs import Scale, Shape, magnitude
 from whyerr._models.tuning.settings import full_name, with_settings
@@ -32,7 +33,7 @@ class SweepPlan:
 
 def sample_shape(study: Study) -> Shape:
     columns = study.data.n_columns if study.table is None else study.table.values.shape[1]
-    return Shape(len(study.ladder.train((0, 0, 0))), columns)
+    return Shape(len(study.subsamples.train(FitKey(0, 0, 0))), columns)
 
 
 def plan_sweep(model: Any, param: Any, values: Any, study: Study) -> SweepPlan:
@@ -113,8 +114,8 @@ def _batches(key: str, values: list[Any], study: Study) -> list[list[int]]:
     """Values that can share a fit. A k too large for a small sample must not take the smaller values down with it."""
     if not key.endswith("n_neighbors"):
         return [list(range(len(values)))]
-    ladder, fewest = study.ladder, dict[int, int]()
-    for sample in (sample for fold in range(ladder.n_folds) for sample in ladder.keys(fold)):
-        fewest[sample[1]] = min(len(ladder.train(sample)), fewest.get(sample[1], ladder.n_rows))
+    subsamples, fewest = study.subsamples, dict[int, int]()
+    for sample in (sample for fold in range(subsamples.n_folds) for sample in subsamples.keys(fold)):
+        fewest[sample.rung] = min(len(subsamples.train(sample)), fewest.get(sample.rung, subsamples.n_rows))
     rungs = [sum(isinstance(k, Integral) and int(k) <= rows for rows in fewest.values()) for k in values]
     return [[i for i, own in enumerate(rungs) if own == each] for each in dict.fromkeys(rungs)]

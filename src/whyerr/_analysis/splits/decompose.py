@@ -9,9 +9,9 @@ from whyerr._analysis.splits.refits import Refits, read_refits
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
-from whyerr._core.losses import AbsoluteLoss, BregmanLoss, Loss, MarginLoss, ZeroOneLoss, get_loss
+from whyerr._core.losses import Loss, RowLoss, get_loss
 from whyerr._engine.inputs.vectors import as_groups, as_weights
-from whyerr._math.splits.decomposition import Margins, is_corrected, observed_risk, refit_margins, row_terms, widened
+from whyerr._math.splits.decomposition import Margins, observed_risk, refit_margins, row_terms, widened
 from whyerr._math.splits.residuals import residual_estimates
 from whyerr._math.stats.intervals import clamped, mean_estimate, rate_estimate
 from whyerr._results.base import Run
@@ -47,7 +47,7 @@ def decompose(
     loss = get_loss(loss, refits.y)
     n_refits, n_rows = refits.predictions.shape[:2]
     weights, groups = as_weights(sample_weight, n_rows), as_groups(groups, n_rows)
-    if n_refits < 2 and not isinstance(loss, AbsoluteLoss):
+    if n_refits < 2 and loss.average != "median":
         raise InputError(
             "A variance needs at least 2 refits, and about 10 to be useful; got 1. Stack them on the first "
             "axis, or use loss='absolute' to split one model's residuals."
@@ -56,7 +56,7 @@ def decompose(
     margins = _refit_margins(loss, refits, confidence, weights) if n_refits > 1 else {}
     parts, shares = _estimates(loss, rows, margins, confidence, weights, groups)
     residuals = None
-    if isinstance(loss, AbsoluteLoss):
+    if loss.average == "median":
         offset, trend, scatter = residual_estimates(refits.predictions, refits.y, confidence, weights, groups)
         residuals = ResidualParts(bias=offset, proportionality=trend, unsystematic=scatter)
     return Decomposition(
@@ -76,7 +76,7 @@ def decompose(
     )
 
 
-def _rows(loss: Loss, refits: Refits) -> RowParts:
+def _rows(loss: RowLoss, refits: Refits) -> RowParts:
     def risk(predictions: Array) -> Floats:
         losses = np.asarray(loss(refits.y, predictions), dtype=float)
         if losses.shape != (len(refits.y),):
@@ -97,10 +97,10 @@ def _rows(loss: Loss, refits: Refits) -> RowParts:
     return rows
 
 
-def _best(loss: Loss, truth: Floats | None) -> Array | None:
+def _best(loss: RowLoss, truth: Floats | None) -> Array | None:
     if truth is None:
         return None
-    if not hasattr(loss, "best"):
+    if not loss.has_best:
         raise InputError(f"The {loss.name} loss has no best(truth) method, which truth= needs. Add one, or drop truth.")
     if loss.output == "value":
         try:
@@ -110,9 +110,9 @@ def _best(loss: Loss, truth: Floats | None) -> Array | None:
     return loss.best(truth)
 
 
-def _refit_margins(loss: Loss, refits: Refits, confidence: float, weights: Floats | None) -> dict[str, Margins]:
+def _refit_margins(loss: RowLoss, refits: Refits, confidence: float, weights: Floats | None) -> dict[str, Margins]:
     predictions, y = refits.predictions, refits.y
-    if not is_corrected(loss) and predictions.size > MOST_PREDICTIONS_RESAMPLED:
+    if loss.average != "mean" and predictions.size > MOST_PREDICTIONS_RESAMPLED:
         counted = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         kept = np.random.default_rng(0).permutation(counted)[: max(MOST_PREDICTIONS_RESAMPLED // len(predictions), 500)]
         predictions, y, weights = predictions[:, kept], y[kept], None if weights is None else weights[kept]
@@ -120,7 +120,7 @@ def _refit_margins(loss: Loss, refits: Refits, confidence: float, weights: Float
 
 
 def _estimates(
-    loss: Loss,
+    loss: RowLoss,
     rows: RowParts,
     margins: dict[str, Margins],
     confidence: float,
@@ -129,18 +129,18 @@ def _estimates(
 ) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
     """Each part, and its share of the error."""
     terms = {name: values for name, values in vars(rows).items() if values is not None}
-    zero_one, parts, shares = isinstance(loss, ZeroOneLoss), {}, {}
+    zero_one, parts, shares = loss.rate, {}, {}
     for name, values in terms.items():
         is_loss = name in ("error", "noise") or (name == "bias" and rows.noise is None)
         over_rows = rate_estimate if zero_one and is_loss else mean_estimate
         refits = margins.get(name, Margins(0, 0))
         part = widened(over_rows(values, confidence, weights=weights, groups=groups), refits)
         if name == "error":
-            known = is_corrected(loss) or zero_one or isinstance(loss, AbsoluteLoss)
+            known = loss.average != "other"
             parts[name] = clamped(part, 0, 1 if zero_one else np.inf) if known else part
             continue
         # Under a convex loss and a mean, no part is negative, so none exceeds the error.
-        convex, error = is_corrected(loss), parts["error"]
+        convex, error = loss.average == "mean", parts["error"]
         if convex:
             part = clamped(part, 0, error.high)
         elif known:
@@ -158,9 +158,9 @@ def _estimates(
     return parts, shares
 
 
-def _notes(loss: Loss, refits: Refits, parts: dict[str, Estimate], n_units: int) -> Iterator[str]:
+def _notes(loss: RowLoss, refits: Refits, parts: dict[str, Estimate], n_units: int) -> Iterator[str]:
     n_refits, n_rows = refits.predictions.shape[:2]
-    if isinstance(loss, AbsoluteLoss):
+    if loss.average == "median":
         yield (
             "The split of the residuals describes one model, not its variation between refits. With noisy targets "
             "even the best model shows a proportionality error."
@@ -177,12 +177,12 @@ def _notes(loss: Loss, refits: Refits, parts: dict[str, Estimate], n_units: int)
         yield "The bias is negative by chance, since the noise is measured on the same targets; or the truth is wrong."
     if n_refits < FEW_REFITS:
         yield f"With only {n_refits} refits the intervals are rough. Use at least {FEW_REFITS}."
-    if isinstance(loss, BregmanLoss) and (n_clipped := loss.count_clipped(refits.predictions)):
+    if n_clipped := loss.count_clipped(refits.predictions):
         yield loss.clipping_note(n_clipped, n_refits * n_rows)
-    if isinstance(loss, MarginLoss):
+    if loss.average == "mean" and not loss.bregman:
         depends = "does not depend" if loss.label_free_variance else "depends"
         yield f"Under the {loss.name} loss the variance term {depends} on the label."
-    if not is_corrected(loss):
+    if loss.average != "mean":
         yield (
             f"Under the {loss.name} loss the parts are signed effects. The average of {n_refits} refits still varies, "
             "which leaves some variance in the bias; the intervals allow for it."

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from whyerr._analysis.study.scorers import Scorer
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
-from whyerr._core.losses import BregmanLoss
 from whyerr._core.wording import count, percent
 from whyerr._math.inference.assessment import Assessment
 from whyerr._math.inference.part_draws import CROWDED
@@ -38,25 +36,15 @@ def _on_curve(trial: Trial, assessment: Assessment) -> list[str]:
 
 
 def _on_loss(study: Study, trial: Trial) -> list[str]:
-    measure, classes, notes = study.measure, study.data.classes, []
-    if isinstance(measure, Scorer):
-        sign = "−" if measure.name.startswith("neg_") else "1 − "
-        notes.append(f"The error is {sign}{measure.name}. This score has no split into noise, bias and variance.")
-        if (
-            classes is not None
-            and measure.labels is not None
-            and measure.name in ("f1", "precision", "recall", "jaccard")
-        ):
-            notes.append(f"The positive class is {classes.tolist()[measure.labels.tolist().index(1)]!r}.")
-    elif isinstance(measure, BregmanLoss):
-        clipped = sum(measure.count_clipped(own.predictions) for own in trial.held.values())
-        if clipped:
-            notes.append(measure.clipping_note(clipped, sum(len(own.at) for own in trial.held.values())))
+    measure, classes = study.measure, study.data.classes
+    notes = measure.explain(classes)
+    if clipped := sum(measure.count_clipped(own.predictions) for own in trial.held.values()):
+        notes.append(measure.clipping_note(clipped, sum(len(own.at) for own in trial.held.values())))
     if classes is not None:
         counts = np.bincount(study.data.y)
         shares = np.bincount(study.data.y, study.data.weights)
         shares = shares / shares.sum()
-        if measure.name in ("zero_one", "accuracy") and 1 - shares.max() < UNEVEN_BELOW * (1 + (len(classes) > 2)):
+        if measure.counts_mistakes and 1 - shares.max() < UNEVEN_BELOW * (1 + (len(classes) > 2)):
             notes.append(
                 f"The classes are very uneven: always answering {classes.tolist()[shares.argmax()]!r} errs on only "
                 f"{percent(1 - shares.max(), 1)} of rows, so the error rate hides much. Use loss 'log' or 'brier'."
@@ -70,7 +58,7 @@ def _on_loss(study: Study, trial: Trial) -> list[str]:
 
 
 def _on_sample(study: Study, assessment: Assessment) -> list[str]:
-    if isinstance(study.measure, Scorer):
+    if not study.measure.per_row:
         return []
     rows, losses, notes = assessment.evidence.rows, assessment.rungs[0].losses, []
     level = MeanLoss.of(losses, rows, rate=False)
@@ -93,7 +81,7 @@ def _on_sample(study: Study, assessment: Assessment) -> list[str]:
         and len(weighted) >= FEW_UNITS
         and not assessment.flawless
     ):
-        mend = " Check them, or use loss 'absolute'." if study.measure.name == "squared" else ""
+        mend = " Check them, or use loss 'absolute'." if study.measure.squared_units else ""
         notes.append(
             f"Outliers: {percent(carried)} of the error comes from {count(worst, 'row')}. With such "
             f"heavy tails, even these intervals can be too narrow.{mend}"

@@ -5,7 +5,6 @@ from dataclasses import fields
 from typing import Any
 
 from whyerr._analysis.study.options import Options
-from whyerr._analysis.study.scorers import Scorer
 from whyerr._analysis.study.study import Study
 from whyerr._core.errors import InputError
 
@@ -16,5 +15,5 @@ def options_among(arguments: Mapping[str, Any]) -> Options:
 
 
 def refuse_unused_references(study: Study) -> None:
-    if isinstance(study.measure, Scorer) and study.options.references is not None:
+    if not study.measure.splits and study.options.references is not None:
         raise InputError(f"{study.measure.name!r} has no noise term, so references= does not apply to it.")

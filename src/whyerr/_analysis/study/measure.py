@@ -9,7 +9,8 @@ from whyerr._analysis.study.options import Options
 from whyerr._analysis.study.plan import FEWEST_ROWS
 from whyerr._analysis.study.scorers import Scorer
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._core.losses import LOSS_NAMES, Loss, get_loss
+from whyerr._core.losses import LOSS_NAMES, Loss, Metric, get_loss
+from whyerr._core.losses.scores import NamedScore
 from whyerr._engine import Dataset, check_output, count_rows, model_role, prepare
 from whyerr._engine.inputs.columns import as_column
 from whyerr._engine.inputs.rows import as_table
@@ -17,7 +18,7 @@ from whyerr._engine.inputs.rows import as_table
 MOST_CLASSES_INFERRED = 10
 
 
-def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Loss | Scorer, list[str]]:
+def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metric, list[str]]:
     """The table, the measure of error, and notes on anything that had to be inferred."""
     loss, notes = options.loss, []
     if isinstance(loss, str) and loss == "auto":
@@ -26,10 +27,10 @@ def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Loss
         loss = "zero_one" if classify else "squared"
         if role is None:
             notes.append(f"The model does not say what it predicts, so the loss was inferred from y: {loss}.")
-    if isinstance(loss, str) and loss not in LOSS_NAMES and loss not in get_scorer_names():
-        raise unknown_name("loss", loss, [*LOSS_NAMES, *get_scorer_names()])
-    measure = Scorer.named(loss, model) if isinstance(loss, str) and loss not in LOSS_NAMES else get_loss(loss)
-    if measure.output == "score" and not isinstance(measure, Scorer):
+    measure = metric_of(loss)
+    if not measure.per_row:
+        measure = scorer = Scorer(measure.name, model)
+    elif measure.output == "score":
         raise InputError(
             f"The {measure.name} loss is a margin loss, which only decompose and the lab take. Use 'log' or 'zero_one'."
         )
@@ -49,7 +50,19 @@ def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Loss
             f"The target has {len(data.classes):,} classes in {data.n_rows:,} rows, so most cannot be both learned and "
             "tested. If it is a quantity, use a regressor (--task regression); otherwise merge rare classes."
         )
-    return data, measure.for_data(data) if isinstance(measure, Scorer) else get_loss(measure, data.y), notes
+    if measure.per_row:
+        return data, get_loss(loss, data.y), notes
+    scorer.adapt_to(data)
+    return data, scorer, notes
+
+
+def metric_of(loss: str | Loss) -> Metric:
+    """The loss or the scorer that `loss=` stands for."""
+    if not isinstance(loss, str) or loss in LOSS_NAMES:
+        return get_loss(loss)
+    if loss not in get_scorer_names():
+        raise unknown_name("loss", loss, [*LOSS_NAMES, *get_scorer_names()])
+    return NamedScore(loss)
 
 
 def _looks_like_classes(X: Any, y: Any) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 
 from whyerr._analysis.study.plan import SubsampleSource
 from whyerr._core.errors import InputError
+from whyerr._core.losses import Metric
 from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_output
 from whyerr._engine.estimators.models import model_name
-from whyerr._math.design.subsamples import NestedSubsamples
+from whyerr._math.design.subsamples import FitKey, NestedSubsamples
 from whyerr._math.measure.floor import Floor, read_floor
 from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions
@@ -32,24 +33,24 @@ class Panel:
         self,
         data: Dataset,
         table: EncodedTable | None,
-        ladder: NestedSubsamples,
-        loss_name: str,
+        subsamples: NestedSubsamples,
+        metric: Metric,
         given: Any,
         *,
         thorough: bool,
     ) -> None:
-        self.ladder, self._classes = ladder, data.classes
+        self.subsamples, self._classes = subsamples, data.classes
         self.jobs: dict[str, Job] = {}
         output: Output = "value" if data.classes is None else "proba"
         if table is not None:
             positions = None if data.classes is None else np.arange(len(data.classes))
-            source = SubsampleSource(replace(data, X=table.values, groups=None), ladder, probed=False)
+            source = SubsampleSource(replace(data, X=table.values, groups=None), subsamples, probed=False)
             classify = data.classes is not None
             for name, model in reference_panel(
-                table, data.y, classify=classify, loss_name=loss_name, thorough=thorough
+                table, data.y, classify=classify, objective=metric.objective, thorough=thorough
             ).items():
                 self.jobs[BUILT_IN + name] = Job(model, source, output, positions, optional=True, quiet=True)
-        source = SubsampleSource(data, ladder, probed=False)
+        source = SubsampleSource(data, subsamples, probed=False)
         for name, model in _named(given).items():
             own_output = "label" if output == "proba" and not hasattr(check_model(model), "predict_proba") else output
             check_output(model, own_output)
@@ -57,7 +58,7 @@ class Panel:
 
     def tasks(self, fold: int) -> list[Task]:
         # The floor compares a blend with the blend on half its rows, so one half a fold is enough.
-        keys = [key for key in self.ladder.keys(fold) if key[2] == 0] if fold < self.ladder.n_folds else []
+        keys = [key for key in self.subsamples.keys(fold) if key.side == 0] if fold < self.subsamples.n_folds else []
         return [Task(name, key) for name in self.jobs for key in keys]
 
     def floor(
@@ -75,9 +76,9 @@ class Panel:
             return None, [*notes, NO_FLOOR]
         members = {
             key: HeldOutPredictions(
-                self.ladder.test(key), np.stack([self._numbers(fits[Task(name, key)]) for name in names])
+                self.subsamples.test(key), np.stack([self._numbers(fits[Task(name, key)]) for name in names])
             )
-            for key in sorted(task.sample for task in fits if task.job == names[0])
+            for key in sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
         }
         return read_floor(members, np.array(names) == BUILT_IN + "boosted trees", rows, geometry), notes
 

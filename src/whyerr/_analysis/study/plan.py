@@ -12,7 +12,7 @@ from whyerr._analysis.study.options import Effort
 from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError
 from whyerr._engine import Dataset, Key, Split
-from whyerr._math.design.subsamples import Budget, NestedSubsamples, ShuffledSubsamples
+from whyerr._math.design.subsamples import Budget, FitKey, NestedSubsamples, ShuffledSubsamples
 from whyerr._math.design.time_subsamples import TimeSubsamples
 
 FEWEST_ROWS = 20
@@ -35,24 +35,27 @@ _REFERENCE_BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
 
 @dataclass(frozen=True, eq=False)
 class SubsampleSource:
-    """The rows of a ladder's fits. Each predicts its test rows, then (if `probed`) some of its own training rows."""
+    """The rows of nested subsamples's fits. Each predicts its test rows, then (if `probed`) some of its own training
+    rows.
+    """
 
     data: Dataset
-    ladder: NestedSubsamples
+    subsamples: NestedSubsamples
     probed: bool = True
 
     def split(self, sample: Key) -> Split:
-        train, test = self.ladder.train(sample), self.ladder.scored[self.ladder.test(sample)]
-        return self.data.split(train, np.r_[test, self.ladder.probe(sample, train)] if self.probed else test)
+        key = FitKey(*sample)
+        train, test = self.subsamples.train(key), self.subsamples.scored[self.subsamples.test(key)]
+        return self.data.split(train, np.r_[test, self.subsamples.probe(key, train)] if self.probed else test)
 
     def size(self, sample: Key) -> int:
-        return max(round(self.ladder.share(sample[1]) * self.data.n_rows), 1)
+        return max(round(self.subsamples.train_fraction(FitKey(*sample).rung) * self.data.n_rows), 1)
 
 
 def plan_subsamples(
     data: Dataset, *, effort: Effort, seed: int, gap: Any, copies: Indices | None
 ) -> tuple[NestedSubsamples, NestedSubsamples]:
-    """The model's ladder and the reference models'. They test the same rows, in nested folds."""
+    """The model's subsamples and the reference models'. They test the same rows, in nested folds."""
     usable = np.ones(data.n_rows, bool) if data.weights is None else data.weights > 0
     if usable.sum() < FEWEST_ROWS:
         raise InputError(f"Too few rows have a positive weight: {usable.sum()}, where {FEWEST_ROWS} are needed.")

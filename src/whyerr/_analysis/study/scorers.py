@@ -1,9 +1,7 @@
 """scikit-learn's scorers, such as roc_auc, which belong to a set of rows and not to each row."""
 
 import warnings
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -11,51 +9,43 @@ from sklearn.metrics import get_scorer
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._engine import Dataset, Output
+from whyerr._core.losses.scores import NamedScore
+from whyerr._engine import Dataset
 
 MOST_BLOCKS = 30
 MOST_PREDICTIONS = 100_000
-_FOR_NUMBERS = ("r2", "explained_variance", "d2_absolute", "neg_mean", "neg_median", "neg_root", "neg_max")
-_UNBOUNDED = ("positive_likelihood_ratio", "mutual_info_score")
 
 
-@dataclass(frozen=True, eq=False)
-class Scorer:
-    """A score as an error: 1 − score, or −score for the `neg_` ones. `labels` are the classes as it sees them."""
+class Scorer(NamedScore):
+    """A named score that is ready for one model and one target. `labels` are the classes as it sees them."""
 
-    name: str
-    output: Output
-    labels: Array | None = None
-
-    @classmethod
-    def named(cls, name: str, model: Any) -> Self:
-        if name in _UNBOUNDED:
+    def __init__(self, name: str, model: Any) -> None:
+        super().__init__(name)
+        if self.perfect is None:
             raise InputError(f"The scorer {name!r} has no best value to measure an error from. Choose another.")
-        if name.startswith(_FOR_NUMBERS):
-            return cls(name, "value")
-        replay = _ReplayedClassifier(np.arange(2))
-        # Only which method it asks for matters here.
-        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-            get_scorer(name)(replay, np.eye(2), np.arange(2))
-        if replay.asked == "predict":
-            return cls(name, "label")
-        by_rank = name in ("roc_auc", "average_precision", "top_k_accuracy")
-        return cls(name, "score" if by_rank and not hasattr(model, "predict_proba") else "proba")
+        if self.by_rank and not hasattr(model, "predict_proba"):
+            self.output = "score"
+        self.labels: Array | None = None
 
-    def for_data(self, data: Dataset) -> "Scorer":
-        """Checked against the targets. Labels other than numbers with a 1 among them become positions."""
-        if data.classes is None:
-            ready, perfect = self, data.y
-        else:
+    def adapt_to(self, data: Dataset) -> None:
+        """Check it against the targets. Labels other than numbers with a 1 among them become positions."""
+        perfect = data.y
+        if data.classes is not None:
             keep = data.classes.dtype.kind in "iuf" and 1 in data.classes
-            ready = replace(self, labels=data.classes if keep else np.arange(len(data.classes)))
+            self.labels = data.classes if keep else np.arange(len(data.classes))
             perfect = data.y if self.output == "label" else np.eye(len(data.classes))[data.y]
             perfect = perfect[:, 1] if self.output == "score" and len(data.classes) == 2 else perfect
         try:
-            ready.error(data.y, perfect, data.weights)
+            self.error(data.y, perfect, data.weights)
         except (ValueError, TypeError) as error:
             raise InputError(f"The scorer {self.name!r} does not suit this target: {error}") from error
-        return ready
+
+    def explain(self, classes: Array | None) -> list[str]:
+        sign = "1 − " if self.perfect else "−"
+        notes = [f"The error is {sign}{self.name}. This score has no split into noise, bias and variance."]
+        if classes is not None and self.labels is not None and self.of_one_class:
+            notes.append(f"The positive class is {classes.tolist()[self.labels.tolist().index(1)]!r}.")
+        return notes
 
     def error(self, y: Array, predictions: Array, weights: Floats | None) -> float:
         if self.labels is None:
@@ -69,7 +59,7 @@ class Scorer:
         keywords = {} if weights is None or np.ptp(weights) == 0 else {"sample_weight": weights}
         with warnings.catch_warnings(action="ignore"):
             score = get_scorer(self.name)(replay, predictions, y, **keywords)
-        return float(-score if self.name.startswith("neg_") else 1 - score)
+        return float((self.perfect or 0) - score)
 
     def pseudo_values(self, y: Array, predictions: Array, weights: Floats, blocks: Array, n_blocks: int) -> Floats:
         """The delete-a-block jackknife: values that average to the error, and scatter as its sampling error does."""
@@ -104,10 +94,7 @@ class _Replayed(ClassifierMixin, BaseEstimator):
 
 
 class _ReplayedClassifier(_Replayed):
-    asked = ""
-
     def predict(self, predictions: Array) -> Array:
-        self.asked = "predict"
         return predictions
 
     def predict_proba(self, predictions: Array) -> Array:

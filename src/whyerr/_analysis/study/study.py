@@ -9,7 +9,7 @@ assessment = study.assess(study.trial(fits, engine, "model"), study.floor(fits, 
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,8 +24,10 @@ from whyerr._analysis.study.trial import Trial, read_trial
 from whyerr._core.arrays import Array, Floats, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
+from whyerr._core.losses import RowLoss
 from whyerr._core.wording import percent
 from whyerr._engine import Engine, Fit, Job, Task, pin_size_dependent_settings
+from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment, assess, assess_scores
 from whyerr._math.measure.floor import Floor
 from whyerr._math.measure.geometry import geometry_of
@@ -51,39 +53,44 @@ class Study:
             copies = find_copies(self.table, data.y) if data.groups is None and data.time is None else None
             grouped = data.groups is not None or data.time is not None
             self.notes += table_notes(self.table, data.y, classify=classify, grouped=grouped, copies=copies)
-        self.ladder, reference_ladder = plan_subsamples(
+        self.subsamples, reference_subsamples = plan_subsamples(
             data, effort=options.effort, seed=options.random_state, gap=options.gap, copies=copies
         )
         self._units = copies if data.groups is None else data.groups
         self._weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
-        scored = self.ladder.scored
-        self.rows = Rows(data.y[scored], self._weights[scored], self.ladder.clusters)
+        scored = self.subsamples.scored
+        self.rows = Rows(data.y[scored], self._weights[scored], self.subsamples.clusters)
         self.plan_covered = 1.0
         self.panel: Panel | None = None
-        if not isinstance(self.measure, Scorer):
-            self.geometry = geometry_of(self.measure, 0 if data.classes is None else len(data.classes))
+        if self.measure.splits:
+            self.geometry = geometry_of(self.loss, 0 if data.classes is None else len(data.classes))
             if with_floor:
                 thorough = options.effort == "thorough"
                 self.panel = Panel(
-                    data, self.table, reference_ladder, self.measure.name, options.references, thorough=thorough
+                    data, self.table, reference_subsamples, self.measure, options.references, thorough=thorough
                 )
                 self.notes += self.table.notes if self.table else ()
 
     def jobs(self, name: str, model: Any, *, optional: bool = False, **fields: Any) -> dict[str, Job]:
-        """The jobs of one model. Failing on a pool stops the run, unless `optional`; failing on less does not."""
+        """The jobs of one model. Failing on the top rung stops the run, unless `optional`; failing on less does not."""
         model, notes = pin_size_dependent_settings(model, self.data.n_rows)
         self.notes += [note for note in notes if note not in self.notes]
-        source = SubsampleSource(self.data, self.ladder)
+        source = SubsampleSource(self.data, self.subsamples)
         job = Job(model, source, self.measure.output, self.data.classes, optional=optional, **fields)
         return {name: job, name + SMALL: replace(job, optional=True)}
 
-    def tasks(self, name: str, fold: int, *, pool_only: bool = False) -> list[Task]:
-        keys = self.ladder.keys(fold)[: 1 if pool_only else None]
-        return [Task(name + SMALL if key[1] else name, key) for key in keys]
+    def tasks(self, name: str, fold: int, *, top_only: bool = False) -> list[Task]:
+        keys = self.subsamples.keys(fold)[: 1 if top_only else None]
+        return [Task(name + SMALL if key.rung else name, key) for key in keys]
 
     def engine(self, jobs: Mapping[str, Job]) -> Engine:
         every = {**jobs, **(self.panel.jobs if self.panel else {})}
         return Engine(every, seed=self.options.random_state, schedule=self.options.schedule)
+
+    @property
+    def loss(self) -> RowLoss:
+        """The metric, where it is `per_row`."""
+        return cast(RowLoss, self.measure)
 
     @property
     def features_per_row(self) -> float:
@@ -95,10 +102,10 @@ class Study:
         return None if limit is None else max(limit - (time.monotonic() - self._started), 0.0)
 
     def run(self, engine: Engine, names: Sequence[str], *, share_of_time: float = 0.9) -> dict[Task, Fit]:
-        """The ladders of these models and the references, a fold at a time for as long as `max_seconds` allows."""
+        """The subsamples of these models and the references, a fold at a time for as long as `max_seconds` allows."""
         rounds = [
             [task for name in names for task in self.tasks(name, fold)] + (self.panel.tasks(fold) if self.panel else [])
-            for fold in range(max(self.ladder.n_folds, self.panel.ladder.n_folds if self.panel else 0))
+            for fold in range(max(self.subsamples.n_folds, self.panel.subsamples.n_folds if self.panel else 0))
         ]
         left = self.seconds_left
         fits, done = engine.run_rounds(rounds, max_seconds=None if left is None else left * share_of_time)
@@ -112,9 +119,11 @@ class Study:
 
     def trial(self, fits: Mapping[Task, Fit], engine: Engine, name: str, stage: int | None = None) -> Trial:
         """One model's fits. `stage` picks one value of a staged job."""
-        own = {task.sample: fit for task, fit in fits.items() if task.job in (name, name + SMALL)}
-        failures = {task.sample: reason for task, reason in engine.failures.items() if task.job == name + SMALL}
-        return read_trial(own, failures, self.ladder, stage)
+        own = {FitKey(*task.sample): fit for task, fit in fits.items() if task.job in (name, name + SMALL)}
+        failures = {
+            FitKey(*task.sample): reason for task, reason in engine.failures.items() if task.job == name + SMALL
+        }
+        return read_trial(own, failures, self.subsamples, stage)
 
     def floor(self, fits: Mapping[Task, Fit], engine: Engine) -> Floor | None:
         if self.panel is None:
@@ -127,22 +136,25 @@ class Study:
         self, trial: Trial, floor: Floor | None, *, known_noise: float | None = None, only: Array | None = None
     ) -> Assessment:
         """The posterior for one model, on all the scored rows or on the mask `only`."""
-        seed, shares = self.options.random_state, [self.ladder.share(rung) for rung in range(len(trial.sizes))]
+        seed, train_fractions = (
+            self.options.random_state,
+            [self.subsamples.train_fraction(rung) for rung in range(len(trial.sizes))],
+        )
         rows = self._rows_for(trial)
         if only is not None:
             trial, rows, floor = trial.only(only), rows.only(only), floor and floor.only(only)
-        if isinstance(self.measure, Scorer):
-            errors = [self.errors(trial.on_rung(rung), rows)[0] for rung in range(len(shares))]
-            return assess_scores(errors, shares, seed=seed)
-        train_errors = [self.train_error(trial, rung).value for rung in range(len(shares))]
+        if not self.measure.splits:
+            errors = [self.errors(trial.on_rung(rung), rows)[0] for rung in range(len(train_fractions))]
+            return assess_scores(errors, train_fractions, seed=seed)
+        train_errors = [self.train_error(trial, rung).value for rung in range(len(train_fractions))]
         return assess(
             trial.held,
-            shares,
+            train_fractions,
             train_errors,
             rows,
             self.geometry,
             floor=floor,
-            random_overlap=self.ladder.random_overlap,
+            random_overlap=self.subsamples.random_overlap,
             known_noise=known_noise,
             features_per_row=self.features_per_row,
             seed=seed,
@@ -155,13 +167,15 @@ class Study:
         blocks of rows. Either way, differences between models are paired.
         """
         rows = rows or self.rows
-        if isinstance(self.measure, Scorer):
+        if not self.measure.per_row:
             at, n_blocks = np.concatenate([model.at for model in models]), min(rows.clusters.max() + 1, MOST_BLOCKS)
             predictions = np.concatenate([model.predictions for model in models])
             blocks = rows.clusters[at] % n_blocks
-            values = self.measure.pseudo_values(rows.y[at], predictions, rows.weights[at], blocks, n_blocks)
+            values = cast(Scorer, self.measure).pseudo_values(
+                rows.y[at], predictions, rows.weights[at], blocks, n_blocks
+            )
             return values, Rows(values, np.ones(n_blocks), np.arange(n_blocks))
-        losses = [self.measure(rows.y[model.at], model.predictions) for model in models]
+        losses = [self.loss(rows.y[model.at], model.predictions) for model in models]
         if not all(np.all(np.isfinite(each) & (each > -1e-6)) for each in losses):
             raise InputError(
                 f"The {self.measure.name} loss is infinite, negative or undefined for some predictions. Rescale the "
@@ -171,7 +185,7 @@ class Study:
 
     def estimate(self, values: Floats, rows: Rows) -> Estimate:
         """The mean of what `errors` gave, with its interval."""
-        return MeanLoss.of(values, rows, rate=self.measure.name == "zero_one").estimate(self.options.confidence)
+        return MeanLoss.of(values, rows, rate=self.measure.rate).estimate(self.options.confidence)
 
     def train_error(self, trial: Trial, rung: int) -> Estimate:
         """The error of a rung's models on their own training rows."""
@@ -199,8 +213,8 @@ class Study:
 
     def _rows_for(self, trial: Trial) -> Rows:
         """With both time and groups, rows cluster in two ways. The one that leaves more doubt is used."""
-        if self.data.time is None or self.data.groups is None or isinstance(self.measure, Scorer):
+        if self.data.time is None or self.data.groups is None or not self.measure.per_row:
             return self.rows
         losses = self.errors(trial.on_rung(0))[0]
-        by_group = replace(self.rows, clusters=renumber(self.data.groups[self.ladder.scored]))
+        by_group = replace(self.rows, clusters=renumber(self.data.groups[self.subsamples.scored]))
         return max((self.rows, by_group), key=lambda rows: float(np.linalg.norm(rows.mean(losses)[1])))

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler, RandomizedSearchCV, TimeSeriesSplit
 
 from whyerr._analysis.provenance import describe, describe_run
-from whyerr._analysis.trust.search_folds import Folds, Metric, plan_folds, read_metric
+from whyerr._analysis.trust.search_folds import Folds, SearchScore, plan_folds, read_metric
 from whyerr._analysis.trust.winners_curse import check_units, notes_on_units
 from whyerr._core.arguments import whole_number
 from whyerr._core.arrays import Floats
@@ -141,7 +141,7 @@ def _candidates(search: Any, seed: int) -> list[dict[str, Any]] | None:
 
 
 def _jobs(
-    search: Any, settings: list[dict[str, Any]] | None, folds: Folds, metric: Metric, nested: bool
+    search: Any, settings: list[dict[str, Any]] | None, folds: Folds, metric: SearchScore, nested: bool
 ) -> dict[str, Job]:
     """No model is reseeded, since a seed may be the very thing searched for."""
     jobs = {}
@@ -201,8 +201,8 @@ def _luck(columns: list[Floats], folds: Folds, confidence: float, seed: int) -> 
     return measure_luck(matrix, confidence, rng, weights=folds.weights, groups=folds.tested_units, cross_validated=True)
 
 
-def _nested_estimate(losses: Floats, folds: Folds, metric: Metric, confidence: float) -> Estimate:
-    rate = metric.by_row and metric.name == "accuracy"
+def _nested_estimate(losses: Floats, folds: Folds, metric: SearchScore, confidence: float) -> Estimate:
+    rate = metric.rate
     plain = (rate_estimate if rate else mean_estimate)(
         losses, confidence, weights=folds.weights, groups=folds.tested_units
     )
@@ -215,7 +215,7 @@ def _shown(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else describe(value)
 
 
-def _limits(search: Any, metric: Metric, nested: bool) -> Iterator[str]:
+def _limits(search: Any, metric: SearchScore, nested: bool) -> Iterator[str]:
     if nested:
         yield "The corrected score is that of the whole search, run on one fold's training rows: a little pessimistic."
     else:

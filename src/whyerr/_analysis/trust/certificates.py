@@ -10,7 +10,6 @@ import numpy as np
 from whyerr._analysis.trust.fitted_losses import FittedLosses
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses import ZeroOneLoss
 from whyerr._core.wording import number
 from whyerr._math.bounds import inequalities
 from whyerr._math.bounds.capacity import description_length, log_choice_of_class, log_growth
@@ -60,7 +59,7 @@ def approximate_claim(losses: Array, surprise: float) -> Claim:
 
 def training_claim(model: Any, X: Any, scored: FittedLosses, losses: Floats, grouped: bool, surprise: float) -> Claim:
     """For the rows that the model was fitted on. `losses` are those of independent units, scaled to [0, 1]."""
-    binary = isinstance(scored.loss, ZeroOneLoss) and not grouped
+    binary = scored.loss.rate and not grouped
     if binary and has_plain_bags(model):
         return _forest_claim(model, X, scored, surprise + math.log(2))
     # New rows may have missing values even if these have none.

@@ -12,7 +12,7 @@ from whyerr._analysis.trust.fitted_losses import FittedLosses, fitted_losses, lo
 from whyerr._core.arguments import finite_numbers, whole_number
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import check_confidence
-from whyerr._core.losses import Loss, ZeroOneLoss, get_loss
+from whyerr._core.losses import Loss
 from whyerr._core.wording import count
 from whyerr._engine.inputs.vectors import as_groups
 from whyerr._math.stats.intervals import clamped, mean_estimate
@@ -78,7 +78,7 @@ def certify(
         if trained_on:
             claim = training_claim(fitted_model, X, scored, scaled, groups is not None, surprise)
         else:
-            claim = held_out_claim(scaled, isinstance(scored.loss, ZeroOneLoss) and groups is None, surprise, seed)
+            claim = held_out_claim(scaled, scored.loss.rate and groups is None, surprise, seed)
     uppers = np.minimum.accumulate(low + (high - low) * np.array(claim.bounds)).tolist()
     baseline = loss_of_guessing(scored, weights)
     return Certificate(
@@ -131,11 +131,7 @@ def _limits(scored: FittedLosses, declared: Range | None) -> Range | None:
                 f"The loss leaves loss_range {declared} in {count(outside.size, 'row')} (first, row {outside[0]}: "
                 f"{scored.losses[outside[0]]:g}). Declare a range that no row can leave, or leave it out."
             )
-    if isinstance(scored.loss, ZeroOneLoss):
-        return 0.0, 1.0
-    if declared is None and scored.loss is get_loss("brier"):
-        return 0.0, 1.0 if scored.n_classes == 2 else 2.0
-    return declared
+    return declared if declared and not scored.loss.rate else scored.loss.limits(scored.n_classes)
 
 
 def _assumptions(grouped: bool, trained_on: bool, n_tried: int, declared: Range | None) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from whyerr._core.arguments import finite_numbers
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses import BregmanLoss, Loss, MarginLoss, get_loss
+from whyerr._core.losses import Loss, RowLoss, get_loss
 from whyerr._core.wording import count
 from whyerr._engine.inputs.rows import as_table, copy_rows
 from whyerr._engine.inputs.vectors import as_column, as_labels, positions_in
@@ -19,7 +19,7 @@ METHODS = {"value": "predict", "label": "predict", "proba": "predict_proba", "sc
 class FittedLosses(NamedTuple):
     """With classes, `y` holds positions in the model's classes, followed by any that it never saw."""
 
-    loss: Loss
+    loss: RowLoss
     y: Array
     losses: Floats
     n_classes: int | None
@@ -51,7 +51,7 @@ def fitted_losses(model: Any, X: Any, y: Any, loss: str | Loss) -> FittedLosses:
         raise InputError(
             f"The model's output has shape {predictions.shape}, but the {chosen.name} loss needs {expected}."
         )
-    if isinstance(chosen, BregmanLoss) and (n_clipped := chosen.count_clipped(predictions)):
+    if n_clipped := chosen.count_clipped(predictions):
         notes.append(chosen.clipping_note(n_clipped, len(targets)))
     with np.errstate(all="ignore"):
         losses = finite_numbers(chosen(targets, predictions), f"The {chosen.name} loss")
@@ -69,12 +69,12 @@ def loss_of_guessing(scored: FittedLosses, weights: Floats) -> float:
         guesses = [np.average(y, axis=0, weights=weights), median]
     else:
         shares = np.bincount(y, weights, minlength=scored.n_classes or 0) / weights.sum()
-        score = loss.best(shares) if isinstance(loss, MarginLoss) else np.zeros(())
+        score = loss.best(shares) if loss.output == "score" and loss.average == "mean" else np.zeros(())
         guesses = [{"proba": shares, "label": np.array(shares.argmax()), "score": score}[loss.output]]
     return min(float(np.average(loss(y, np.broadcast_to(g, (len(y), *np.shape(g)))), weights=weights)) for g in guesses)
 
 
-def _choose_loss(model: Any, y: Array, loss: str | Loss) -> Loss:
+def _choose_loss(model: Any, y: Array, loss: str | Loss) -> RowLoss:
     try:
         kind = model.__sklearn_tags__().estimator_type
     except AttributeError:
@@ -93,7 +93,7 @@ def _choose_loss(model: Any, y: Array, loss: str | Loss) -> Loss:
     return chosen
 
 
-def _predict(model: Any, X: Any, method: str, loss: Loss, n_rows: int) -> Array:
+def _predict(model: Any, X: Any, method: str, loss: RowLoss, n_rows: int) -> Array:
     name = type(model).__name__
     if not callable(getattr(model, method, None)):
         raise InputError(f"The {loss.name} loss needs a model with {method}, which this {name} lacks.")
@@ -113,7 +113,7 @@ def _predict(model: Any, X: Any, method: str, loss: Loss, n_rows: int) -> Array:
     return predictions[:, 0] if predictions.shape[1:] == (1,) and method != "predict_proba" else predictions
 
 
-def _classes(model: Any, y: Array, predictions: Array, loss: Loss, notes: list[str]) -> Array:
+def _classes(model: Any, y: Array, predictions: Array, loss: RowLoss, notes: list[str]) -> Array:
     if hasattr(model, "classes_"):
         known = np.asarray(model.classes_).tolist()
     elif loss.output == "label":

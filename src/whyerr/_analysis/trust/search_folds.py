@@ -14,21 +14,11 @@ from sklearn.model_selection import check_cv
 from whyerr._analysis.trust.fitted_losses import fitted_losses
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.losses.scores import NamedScore
 from whyerr._engine import Dataset, Key, Split, take_rows
 from whyerr._engine.estimators.models import final_model
 from whyerr._engine.inputs.rows import copy_rows
 
-# Scores that are a mean of rows' losses, up to sign and offset.
-ROW_LOSSES = {
-    "accuracy": "zero_one",
-    "neg_mean_squared_error": "squared",
-    "neg_mean_absolute_error": "absolute",
-    "neg_mean_poisson_deviance": "poisson",
-    "neg_mean_gamma_deviance": "gamma",
-    "neg_log_loss": "log",
-    "neg_brier_score": "brier",
-}
-UNBOUNDED_SCORES = ("mutual_info_score", "positive_likelihood_ratio")
 N_BLOCKS = 50
 
 
@@ -39,7 +29,7 @@ class FoldRows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Metric:
+class SearchScore:
     """Called on a fitted model and a fold, it gives a loss for each row. Their mean is `best` minus the fold's score.
 
     A score that is no mean over rows, such as the area under a curve, gets jackknife pseudo-values for blocks of rows.
@@ -51,26 +41,35 @@ class Metric:
     several_outputs: bool
 
     @property
+    def known(self) -> NamedScore:
+        """What its name says. The name of a user's own scorer says nothing."""
+        return NamedScore(self.name if self.named else "")
+
+    @property
     def best(self) -> float | None:
         """The score of a perfect model, where that is known."""
-        return None if not self.named or self.name in UNBOUNDED_SCORES else float(not self.name.startswith("neg_"))
+        return self.known.perfect if self.named else None
 
     @property
     def by_row(self) -> bool:
-        return self.named and (self.name in ROW_LOSSES or self.name == "r2") and not self.several_outputs
+        return self.known.loss_name is not None and not self.several_outputs
+
+    @property
+    def rate(self) -> bool:
+        return self.by_row and self.known.counts_mistakes
 
     def __call__(self, model: Any, fold: FoldRows) -> Floats:
         if not self.by_row:
             losses = (self.best or 0.0) - self._pseudo_values(model, fold)
-        elif self.name == "r2":
+        elif self.known.relative:
             errors, spreads = (np.ravel(model.predict(fold.X)) - fold.y) ** 2, (fold.y - fold.y.mean()) ** 2
             with np.errstate(all="ignore"):
                 ratio = errors.mean() / spreads.mean()
                 losses = ratio + (errors - ratio * spreads) / spreads.mean()
-        elif self.name == "accuracy":
+        elif self.rate:
             losses = (np.ravel(model.predict(fold.X)) != fold.y).astype(float)
         else:
-            losses = fitted_losses(model, fold.X, fold.y, ROW_LOSSES[self.name]).losses
+            losses = fitted_losses(model, fold.X, fold.y, str(self.known.loss_name)).losses
         if not np.isfinite(losses).all():
             raise ValueError(f"its {self.name} is not a finite number")
         return losses
@@ -92,7 +91,7 @@ class Metric:
         return whole + influence - influence.mean()
 
 
-def read_metric(search: Any, several_outputs: bool) -> Metric:
+def read_metric(search: Any, several_outputs: bool) -> SearchScore:
     """The score by which the search chooses."""
     scoring, refit = search.scoring, search.refit
     name = refit if isinstance(refit, str) else None
@@ -110,7 +109,7 @@ def read_metric(search: Any, several_outputs: bool) -> Metric:
     except (TypeError, ValueError) as error:
         raise InputError(f"The search's scoring cannot be used: {error}") from error
     named = isinstance(scoring, str)
-    return Metric(scoring if named else name or "score", scorer, named, several_outputs)
+    return SearchScore(scoring if named else name or "score", scorer, named, several_outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +144,7 @@ class Folds:
         return np.concatenate([np.full(len(test), 1 / len(test)) for _, test in self.splits])
 
 
-def plan_folds(search: Any, data: Dataset, metric: Metric, seed: int) -> Folds:
+def plan_folds(search: Any, data: Dataset, metric: SearchScore, seed: int) -> Folds:
     """`data.y` holds the user's own labels."""
     try:
         splitter = check_cv(copy.deepcopy(search.cv), data.y, classifier=is_classifier(search.estimator))

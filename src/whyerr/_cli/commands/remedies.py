@@ -7,6 +7,7 @@ import click
 import whyerr
 from whyerr._cli import options as shared
 from whyerr._cli.output import check_outputs, emit
+from whyerr._cli.target import chosen_metric
 from whyerr._core.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def _candidate(spec: str, problem: "Problem", options: shared.Options) -> Any:
     if model is not None:
         return model
     classify = model_role(problem.model) == "classifier" or problem.y.dtype.kind != "f"
-    return builtin_model(spec, classify=classify, categorical=table.categorical, loss=options["loss"])
+    return builtin_model(spec, classify=classify, categorical=table.categorical, loss=chosen_metric(options["loss"]))
 
 
 def _as_options(remedy: "Remedy", specs: tuple[str, ...], problem: "Problem") -> "Remedy":

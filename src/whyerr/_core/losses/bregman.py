@@ -9,6 +9,7 @@ from scipy.special import softmax, xlogy
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
+from whyerr._core.losses.metric import RowLoss
 from whyerr._core.losses.protocol import Output
 from whyerr._core.losses.targets import check_numbers, check_positions, refuse_rows
 from whyerr._core.wording import count, number
@@ -20,15 +21,15 @@ LEAST_PROBABILITY = float(np.finfo(float).eps)
 STAND_IN_SHARE_OF_MEAN = 0.01
 
 
-class BregmanLoss:
+class BregmanLoss(RowLoss):
     """The loss F(y) − F(f) − F′(f)·(y − f) of a strictly convex `generator` F.
 
     `gradient` is F′ and `inverse_gradient` undoes it; all three act on arrays, entry by entry. The average model is the
     dual mean, the inverse gradient of the mean gradient, and the variance is its mean divergence from the refits.
     """
 
-    name: str
-    output: Output = "value"
+    average = "mean"
+    bregman = label_free_variance = True
 
     def __init__(
         self, generator: Elementwise, gradient: Elementwise, inverse_gradient: Elementwise, *, name: str = "bregman"
@@ -63,10 +64,6 @@ class BregmanLoss:
         if np.any(chords < self.to_dual(points - step) - slack) or np.any(chords > self.to_dual(points + step) + slack):
             raise InputError(f"The gradient of the {self.name} loss is not the slope of its generator. Correct it.")
 
-    def for_targets(self, y: Array) -> Self:
-        """This loss, or a copy that knows the scale and the shape of these targets."""
-        return self
-
     def __call__(self, y: Array, predictions: Array) -> Floats:
         return self.divergence(np.asarray(y, dtype=float), predictions)
 
@@ -94,12 +91,10 @@ class BregmanLoss:
         return np.asarray(predictions, dtype=float)
 
     def count_clipped(self, predictions: Array) -> int:
-        """How many predictions (rows, over all refits) `clip` moves."""
         moved = self.clip(predictions) != predictions
         return int(np.count_nonzero(moved.any(axis=-1) if self.output == "proba" else moved))
 
     def clipping_note(self, n_clipped: int, n_predictions: int) -> str:
-        """The sentence that discloses clipping."""
         return f"{n_clipped:,} of {count(n_predictions, 'prediction')} {self._clipping()}"
 
     def _clipping(self) -> str:
@@ -123,6 +118,9 @@ class SquaredLoss(_BuiltIn):
     """(y − f)², averaged over the outputs if `y` is n × k."""
 
     name = "squared"
+    title = "mean squared error"
+    objective = "squared"
+    quadratic = squared_units = True
     _several_outputs = False
 
     def check(self, y: Array) -> None:
@@ -166,6 +164,8 @@ class PoissonLoss(_Deviance):
     """The Poisson deviance, 2 (y ln(y/f) − y + f). The average model is the geometric mean."""
 
     name = "poisson"
+    title = "Poisson deviance"
+    objective = "poisson"
 
     def check(self, y: Array) -> None:
         y = np.asarray(y)
@@ -191,6 +191,8 @@ class GammaLoss(_Deviance):
     """The gamma deviance, 2 (y/f − ln(y/f) − 1). The average model is the harmonic mean."""
 
     name = "gamma"
+    title = "gamma deviance"
+    objective = "gamma"
 
     def check(self, y: Array) -> None:
         y = np.asarray(y)
@@ -219,6 +221,11 @@ class BrierLoss(_OnProbabilities):
     """The squared distance from the true class's corner, halved for two classes as in scikit-learn."""
 
     name = "brier"
+    title = "Brier loss"
+    quadratic = True
+
+    def limits(self, n_classes: int | None) -> tuple[float, float]:
+        return 0.0, 1.0 if n_classes == 2 else 2.0
 
     def __call__(self, y: Array, predictions: Array) -> Floats:
         corners = np.asarray(y)[:, None] == np.arange(np.shape(predictions)[-1])
@@ -233,6 +240,7 @@ class LogLoss(_OnProbabilities):
     """−ln of the true class's probability. The average model is the normalised geometric mean."""
 
     name = "log"
+    title = "log loss"
 
     def __call__(self, y: Array, predictions: Array) -> Floats:
         chosen = np.asarray(predictions)[..., np.arange(len(y)), np.asarray(y).astype(np.intp)]

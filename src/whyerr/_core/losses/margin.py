@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats
+from whyerr._core.losses.metric import RowLoss
 from whyerr._core.losses.protocol import Output
 from whyerr._core.losses.targets import check_positions, refuse_rows
 
 
-class MarginLoss(ABC):
+class MarginLoss(RowLoss, ABC):
     """The variance term is free of the label only where ℓ′(v) + ℓ′(−v) is constant (Wood, Mu and Brown 2022)."""
 
-    name: str
     output: Output = "score"
-    label_free_variance = False
+    average = "mean"
 
     def check(self, y: Array) -> None:
         y = np.asarray(y)

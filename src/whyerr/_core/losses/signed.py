@@ -3,15 +3,19 @@
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats
+from whyerr._core.losses.metric import RowLoss
 from whyerr._core.losses.protocol import Output
 from whyerr._core.losses.targets import check_numbers, check_positions
 
 
-class ZeroOneLoss:
+class ZeroOneLoss(RowLoss):
     """One for a wrong class. The average model is the vote."""
 
     name = "zero_one"
     output: Output = "label"
+    title = "error rate"
+    rate = counts_mistakes = True
+    average = "vote"
 
     def check(self, y: Array) -> None:
         check_positions(np.asarray(y), self.name)
@@ -33,12 +37,26 @@ class ZeroOneLoss:
     def best(self, truth: Array) -> Array:
         return np.argmax(truth, axis=-1)
 
+    def tied_centroids(self, predictions: Array) -> list[tuple[Array, Floats | float]]:
+        """A tied vote is shared out, so that the order of the classes does not matter."""
+        votes = self.votes(predictions)
+        leading = votes == votes.max(axis=1, keepdims=True)
+        weights = leading / leading.sum(axis=1, keepdims=True)
+        return [(np.full(len(votes), k), weights[:, k]) for k in np.flatnonzero(leading.any(axis=0))]
 
-class AbsoluteLoss:
+    def limits(self, n_classes: int | None) -> tuple[float, float]:
+        return 0.0, 1.0
+
+
+class AbsoluteLoss(RowLoss):
     """|y − f|. The average model is the median."""
 
     name = "absolute"
     output: Output = "value"
+    title = "mean absolute error"
+    objective = "absolute"
+    best_constant = "median"
+    average = "median"
 
     def check(self, y: Array) -> None:
         check_numbers(np.asarray(y), self.name)

@@ -1,26 +1,33 @@
 """Which rows each fit trains on, and which it is tested on.
 
-A fit's key is (fold, rung, side). Rung 0 is the fold's pool. Each later rung holds two disjoint samples, sides 0 and
-1, each of them half of the same side's sample one rung up.
+A fit's key is (fold, rung, side). Rung 0 is the fold's training fold. Each later rung holds two disjoint samples, sides
+0 and 1, each of them half of the same side's sample one rung up.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from whyerr._core.arrays import Array, Indices, renumber
-
-Key = tuple[int, ...]
 
 FEWEST_ROWS_IN_A_FIT = 8
 FEWEST_GROUPS_IN_A_FIT = 2
 MOST_TRAINING_ROWS_SCORED = 1000
 
 
+class FitKey(NamedTuple):
+    fold: int
+    rung: int
+    side: int
+
+
 @dataclass(frozen=True)
 class Budget:
-    """`folds` pools cover the table once. The first `laddered` of all `folds * repeats` also get the lower rungs."""
+    """`folds` training folds cover the table once. The first `laddered` of all `folds * repeats` also get the lower
+    rungs.
+    """
 
     folds: int
     laddered: int
@@ -46,24 +53,24 @@ class NestedSubsamples(ABC):
     random_overlap: bool
 
     @abstractmethod
-    def train(self, key: Key) -> Indices:
+    def train(self, key: FitKey) -> Indices:
         """The training rows of a fit, in table order."""
 
     @abstractmethod
-    def test(self, key: Key) -> Indices:
+    def test(self, key: FitKey) -> Indices:
         """The positions in `scored` of the rows that a fit is tested on."""
 
     @abstractmethod
-    def share(self, rung: int) -> float:
+    def train_fraction(self, rung: int) -> float:
         """About what share of the table the fits of a rung train on."""
 
-    def keys(self, fold: int) -> list[Key]:
+    def keys(self, fold: int) -> list[FitKey]:
         # The smallest fits say least about the largest, so half of a long plan's folds do without them.
         n_rungs = self.n_rungs - (self.n_rungs > 3 and fold >= max(self.n_laddered // 2, 4))
         lower = range(1, n_rungs) if fold < self.n_laddered else ()
-        return [(fold, 0, 0), *((fold, rung, side) for rung in lower for side in (0, 1))]
+        return [FitKey(fold, 0, 0), *(FitKey(fold, rung, side) for rung in lower for side in (0, 1))]
 
-    def probe(self, key: Key, train: Indices) -> Indices:
+    def probe(self, key: FitKey, train: Indices) -> Indices:
         """The training rows on which the training error is measured."""
         if len(train) <= MOST_TRAINING_ROWS_SCORED:
             return train
@@ -73,9 +80,9 @@ class NestedSubsamples(ABC):
         return np.random.default_rng([self.seed, *purpose])
 
 
-def count_rungs(pool_rows: float, pool_groups: float, n_classes: int, most: int) -> int:
-    """As many rungs as leave the smallest fit something to learn from; always the pool and its halves."""
-    room = min(pool_rows / max(FEWEST_ROWS_IN_A_FIT, 2 * n_classes), pool_groups / FEWEST_GROUPS_IN_A_FIT)
+def count_rungs(fold_rows: float, fold_groups: float, n_classes: int, most: int) -> int:
+    """As many rungs as leave the smallest fit something to learn from; always the training fold and its halves."""
+    room = min(fold_rows / max(FEWEST_ROWS_IN_A_FIT, 2 * n_classes), fold_groups / FEWEST_GROUPS_IN_A_FIT)
     return int(np.clip(np.log2(max(room, 1)) + 1, 2, most))
 
 
@@ -106,22 +113,22 @@ class ShuffledSubsamples(NestedSubsamples):
         in_smallest = counts * self._kept / 2 ** (self.n_rungs - 1)
         self._rare = np.flatnonzero((in_smallest < self.RARE) & (counts > 0) & (labels is not None))
         self._fold_of = [self._deal(repeat) for repeat in range(budget.repeats)]
-        luck = self.random(2).random(n_units)[self._unit]
-        chosen = luck <= _cut(luck, budget.most_scored)
+        uniform = self.random(2).random(n_units)[self._unit]
+        chosen = uniform <= _cut(uniform, budget.most_scored)
         self.scored = self._rows[chosen]
         self._scored_unit = self._unit[chosen]
         self.clusters = renumber(self._scored_unit)
-        self._scored_low = luck[chosen] <= _cut(luck, budget.most_scored_low)
+        self._scored_low = uniform[chosen] <= _cut(uniform, budget.most_scored_low)
 
-    def train(self, key: Key) -> Indices:
+    def train(self, key: FitKey) -> Indices:
         return self._rows[self._members(key)[self._unit]]
 
-    def test(self, key: Key) -> Indices:
-        if key[1] == 0:
+    def test(self, key: FitKey) -> Indices:
+        if key.rung == 0:
             return np.flatnonzero(~self._members(key)[self._scored_unit])
         return np.flatnonzero(~self._members(key)[self._scored_unit] & self._scored_low)
 
-    def share(self, rung: int) -> float:
+    def train_fraction(self, rung: int) -> float:
         return self._kept / 2**rung
 
     def _deal(self, repeat: int) -> Array:
@@ -132,7 +139,7 @@ class ShuffledSubsamples(NestedSubsamples):
         folds[order] = np.arange(len(order)) % self._folds
         return folds
 
-    def _members(self, key: Key) -> Array:
+    def _members(self, key: FitKey) -> Array:
         fold, rung, side = key
         members = self._fold_of[fold // self._folds] != fold % self._folds
         if rung == 0:
@@ -152,8 +159,8 @@ class ShuffledSubsamples(NestedSubsamples):
         return half[np.argsort(np.where(rank < 2, rank - 2, (rank + 0.5) / sizes[kind]), kind="stable")]
 
 
-def _cut(luck: Array, most: int) -> float:
-    return 1.0 if len(luck) <= most else float(np.partition(luck, most - 1)[most - 1])
+def _cut(uniform: Array, most: int) -> float:
+    return 1.0 if len(uniform) <= most else float(np.partition(uniform, most - 1)[most - 1])
 
 
 def _strata(labels: Array | None, unit: Indices, n_units: int) -> Indices:

@@ -4,7 +4,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.errors import InputError
-from whyerr._math.design.subsamples import FEWEST_ROWS_IN_A_FIT, Budget, Key, NestedSubsamples, count_rungs
+from whyerr._math.design.subsamples import FEWEST_ROWS_IN_A_FIT, Budget, FitKey, NestedSubsamples, count_rungs
 
 WINDOW = 0.625  # of the rows; the rest are tested
 BLOCKS = 16
@@ -13,7 +13,8 @@ MOST_PAST_GIVEN_UP = 0.25
 
 
 class TimeSubsamples(NestedSubsamples):
-    """Each fold tests one stretch of the late rows. Its pool is the latest rows that end more than `gap` before.
+    """Each fold tests one stretch of the late rows. Its training fold is the latest rows that end more than `gap`
+    before.
 
     The two sides of a rung are alternate blocks of the most recent rows, so that they differ by chance and not by
     drift. Two more fits, on the older and the recent half, show the drift. With groups, a fold tests some of the groups
@@ -64,10 +65,12 @@ class TimeSubsamples(NestedSubsamples):
         # Stretches of about n^(2/3) rows outlast all but long memory, and leave enough of them to count on.
         self.clusters = _stretches(time[self.scored], int(np.clip(2.2 * len(self.scored) ** (1 / 3), 6, 50)))
 
-    def keys(self, fold: int) -> list[Key]:
-        return super().keys(fold) + ([(fold, 1, OLDER), (fold, 1, RECENT)] if fold < self.n_laddered else [])
+    def keys(self, fold: int) -> list[FitKey]:
+        return super().keys(fold) + (
+            [FitKey(fold, 1, OLDER), FitKey(fold, 1, RECENT)] if fold < self.n_laddered else []
+        )
 
-    def train(self, key: Key) -> Indices:
+    def train(self, key: FitKey) -> Indices:
         fold, rung, side = key
         window = self._pasts[fold][-self._window :]
         if rung == 0:
@@ -77,10 +80,10 @@ class TimeSubsamples(NestedSubsamples):
         half = window[self._sides(fold, window) == side]
         return half[self._latest_with_every_class(half, len(half) >> (rung - 1))]
 
-    def test(self, key: Key) -> Indices:
-        return self._tests[key[0]]
+    def test(self, key: FitKey) -> Indices:
+        return self._tests[key.fold]
 
-    def share(self, rung: int) -> float:
+    def train_fraction(self, rung: int) -> float:
         return self._kept / 2**rung
 
     def _sides(self, fold: int, window: Indices) -> Array:

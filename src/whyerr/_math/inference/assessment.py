@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
-from whyerr._math.design.subsamples import Key
+from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.evidence import N_DRAWS, Evidence
 from whyerr._math.inference.posterior import Posterior, draw_posterior
 from whyerr._math.inference.share_curve import OCTAVES
@@ -35,7 +35,7 @@ class Assessment:
 
     @property
     def flawless(self) -> bool:
-        """Whether the pool's error is zero, or only the rounding of floating-point numbers."""
+        """Whether the training fold's error is zero, or only the rounding of floating-point numbers."""
         scale = self.evidence.ceiling if np.isfinite(self.evidence.ceiling) else 0.0
         return self.evidence.rows.mean(self.rungs[0].losses)[0] <= ROUNDING * scale
 
@@ -80,8 +80,8 @@ class Assessment:
         if apart is None:
             return None
         share = geometry.variance(apart.pairs, apart.pairs)[PLAIN_SHAPE] / (apart.pairs.error.sum() or 1.0)
-        doubt = geometry.power * np.sqrt(apart.fold_variance / apart.n_folds + apart.row_variance)
-        return np.minimum(share * np.exp(doubt * ndtri(np.linspace(0.001, 0.999, 999))), 1)
+        sd = geometry.power * np.sqrt(apart.fold_variance / apart.n_folds + apart.row_variance)
+        return np.minimum(share * np.exp(sd * ndtri(np.linspace(0.001, 0.999, 999))), 1)
 
     def _share_draws(self) -> dict[str, Floats]:
         return {part: getattr(self.posterior, f"{part}_share") for part in PARTS}
@@ -95,8 +95,8 @@ def around(value: float, draws: Floats, confidence: float) -> Estimate:
 
 
 def assess(
-    held: Mapping[Key, HeldOutPredictions],
-    shares: list[float],
+    held: Mapping[FitKey, HeldOutPredictions],
+    train_fractions: list[float],
     train_errors: list[float],
     rows: Rows,
     geometry: Geometry,
@@ -107,34 +107,34 @@ def assess(
     features_per_row: float = 0.0,
     seed: int = 0,
 ) -> Assessment:
-    """`shares` and `train_errors` have one entry for each rung in `held`, the pool first."""
+    """`train_fractions` and `train_errors` have one entry for each rung in `held`, the training fold first."""
     loss, rng = geometry.loss, np.random.default_rng([seed, 7])
-    rungs = read_rungs(held, shares, rows, geometry, random_overlap=random_overlap)
+    rungs = read_rungs(held, train_fractions, rows, geometry, random_overlap=random_overlap)
     fault = find_break(rungs, train_errors, rows, values=loss.output == "value")
     sound = rungs[: fault.rung] if fault else rungs
-    pools = [model for key, model in sorted(held.items()) if key[1] == 0]
+    train_folds = [model for key, model in sorted(held.items()) if key.rung == 0]
     evidence = Evidence(
         sound,
         rows,
-        rate=loss.name == "zero_one",
+        rate=loss.rate,
         shares=draw_variance_shares(sound, rows, geometry, N_DRAWS, rng) if len(sound) > 1 else None,
         ceiling=_ceiling(rows, geometry),
         train_error=train_errors[0],
         features_per_row=features_per_row,
         floor=floor,
-        believed=None if floor is None else believed_excess(floor, pools, loss),
+        believed=None if floor is None else believed_excess(floor, train_folds, loss),
         known_noise=known_noise,
         erratic=_erratic(fault, rungs),
     )
     return Assessment(rungs, fault, evidence, draw_posterior(evidence, rng))
 
 
-def assess_scores(errors: list[Floats], shares: list[float], *, seed: int = 0) -> Assessment:
+def assess_scores(errors: list[Floats], train_fractions: list[float], *, seed: int = 0) -> Assessment:
     """The curve alone, from each rung's jackknife pseudo-values. Its `posterior` says nothing of the parts."""
     rows, nothing = Rows(errors[0], np.ones(len(errors[0])), np.arange(len(errors[0]))), np.zeros(1)
     rungs = [
-        Rung(share, own, 0.0, False, 1, Pairs(own.mean(keepdims=True), nothing, nothing, nothing))
-        for share, own in zip(shares, errors, strict=True)
+        Rung(fraction, own, 0.0, False, 1, Pairs(own.mean(keepdims=True), nothing, nothing, nothing))
+        for fraction, own in zip(train_fractions, errors, strict=True)
     ]
     fault = find_break(rungs, [np.inf] * len(rungs), rows, values=False)
     evidence = Evidence(

@@ -1,4 +1,4 @@
-"""Joint draws of the measured errors: the pool's own, and the floor's and the lower rungs' as ratios to it."""
+"""Joint draws of the measured errors: the training fold's own, and the floor's and the lower rungs' as ratios to it."""
 
 from dataclasses import dataclass
 
@@ -11,20 +11,22 @@ from whyerr._math.measure.readings import Rung
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 
-POOL_LUCK = 0.15  # pools share most of their rows, so this much of one half-sized model's luck stays in their mean
-BELIEF_DOUBT, LEAST_BELIEF_DOUBT = 0.3, 0.03
+SHARED_RISK_VARIANCE = (
+    0.15  # training folds share most of their rows, so this much of one half-sized model's luck stays in their mean
+)
+BELIEF_SD, LEAST_BELIEF_SD = 0.3, 0.03
 LEAST_RATIO = 1e-12
-MOST_SHIFT = 1.5  # standard deviations of what is peculiar to the pools
+MOST_SHIFT = 1.5  # standard deviations of what is peculiar to the training folds
 
 
 class ErrorDraws:
-    """`level` is the pool's true error and `floor_ratio` the blend's over it. `lower` is where each draw puts the lower
-    rungs' ratios, which then still scatter with `lower_covariance`.
+    """`level` is the training fold's true error and `floor_ratio` the blend's over it. `lower` is where each draw puts
+    the lower rungs' ratios, which then still scatter with `lower_covariance`.
     """
 
     def __init__(
         self,
-        pool: MeanLoss,
+        train_fold: MeanLoss,
         rungs: list[Rung],
         rows: Rows,
         floor: Floor | None,
@@ -32,17 +34,19 @@ class ErrorDraws:
         n_draws: int,
         rng: np.random.Generator,
     ) -> None:
-        ratios, influence = log_ratios(pool, rungs, None if floor is None else floor.losses, rows)
+        ratios, influence = log_ratios(train_fold, rungs, None if floor is None else floor.losses, rows)
         if floor is not None and believed is not None:
             # Labels add noise to the gap between two good models. The blend's own account of it is steadier.
             residual, residual_influence = rows.mean(rungs[0].losses - floor.losses - believed)
             # Chance in the blend's weights moves it away from every other model, and so inflates that account.
             residual += 2 * floor.optimism
-            doubt = np.hypot(LEAST_BELIEF_DOUBT, (BELIEF_DOUBT * floor.excess + 2 * floor.optimism) / pool.unit)
+            sd = np.hypot(LEAST_BELIEF_SD, (BELIEF_SD * floor.excess + 2 * floor.optimism) / train_fold.unit)
             if np.isfinite(residual):
-                ratios = ratios.given(residual / pool.unit, residual_influence / pool.unit, influence, doubt**2)
+                ratios = ratios.given(
+                    residual / train_fold.unit, residual_influence / train_fold.unit, influence, sd**2
+                )
         mean, covariance = ratios.mean, ratios.covariance + 1e-12 * np.eye(len(ratios.mean))
-        self._pool, self._scale = pool, pool.unit * np.exp(mean[0])
+        self._pool, self._scale = train_fold, train_fold.unit * np.exp(mean[0])
         self._extra_variance = covariance[0, 0] - influence[0] @ influence[0]
         self._level_error = np.sqrt(covariance[0, 0])
         self._peculiar = _peculiar_share(covariance)
@@ -60,8 +64,8 @@ class ErrorDraws:
     def resampled_level(self, chosen: Indices, rng: np.random.Generator) -> tuple[float, Floats]:
         """The best value of the level, and that of each chosen draw, moved only as far as the curve can really tell.
 
-        The lower rungs can show that the pools were lucky. They cannot show that the table was, since every model
-        shares that luck, and the weights must not be allowed to say otherwise.
+        The lower rungs can show that the training folds were lucky. They cannot show that the table was, since every
+        model shares that luck, and the weights must not be allowed to say otherwise.
         """
         scores = self._scores[chosen]
         ranks = np.argsort(np.lexsort((rng.random(len(scores)), scores)))
@@ -79,7 +83,7 @@ def _ratio(logs: Floats) -> Floats:
 
 
 def _peculiar_share(covariance: Floats) -> float:
-    """The share of the pool's variance that the half rung's error does not explain."""
+    """The share of the training fold's variance that the half rung's error does not explain."""
     if len(covariance) < 3:
         return 0.0
     shared, half = covariance[0, 0] + covariance[0, 2], covariance[0, 0] + 2 * covariance[0, 2] + covariance[2, 2]
@@ -88,7 +92,7 @@ def _peculiar_share(covariance: Floats) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Ratios:
-    """The logarithms of (the pool's error in its own units, the floor's over it, each lower rung's over it)."""
+    """The logarithms of (the top rung's error in its own units, the floor's over it, each lower rung's over it)."""
 
     mean: Floats
     covariance: Floats
@@ -102,25 +106,30 @@ class Ratios:
         return Ratios(self.mean - gain * residual, self.covariance + change)
 
 
-def log_ratios(pool: MeanLoss, rungs: list[Rung], floor_losses: Floats | None, rows: Rows) -> tuple[Ratios, Floats]:
+def log_ratios(
+    train_fold: MeanLoss, rungs: list[Rung], floor_losses: Floats | None, rows: Rows
+) -> tuple[Ratios, Floats]:
     """With the clusters' influence on each. Every ratio is taken on the rows that test both of its models."""
     others = [rungs[0].losses if floor_losses is None else floor_losses, *(rung.losses for rung in rungs[1:])]
-    means, influence, own = [0.0], [pool.influence / pool.unit], [0.0]
+    means, influence, own = [0.0], [train_fold.influence / train_fold.unit], [0.0]
     for losses in others:
         missing = np.isnan(losses + rungs[0].losses)
         if missing.all():
-            means, influence, own = [*means, 0.0], [*influence, 0 * pool.influence], [*own, 1.0]
+            means, influence, own = [*means, 0.0], [*influence, 0 * train_fold.influence], [*own, 1.0]
             continue
         top, bottom = (
-            MeanLoss.of(np.where(missing, np.nan, v), rows, rate=pool.rate) for v in (losses, rungs[0].losses)
+            MeanLoss.of(np.where(missing, np.nan, v), rows, rate=train_fold.rate) for v in (losses, rungs[0].losses)
         )
         means.append(np.log(np.clip(top.unit / bottom.unit, LEAST_RATIO, 1 / LEAST_RATIO)))
         influence.append(top.influence / top.unit - bottom.influence / bottom.unit)
-        own.append(float(pool.rate and top.mean * bottom.mean == 0))
-    luck = [min(rung.luck / (MeanLoss.of(rung.losses, rows, rate=pool.rate).unit ** 2), 1.0) for rung in rungs[1:]]
-    for i, (rung, own_luck) in enumerate(zip(rungs[1:], luck, strict=True)):
-        own[i + 2] += own_luck * (1 / rung.n_models + rung.share / 4)
-    stacked, pool_moves = np.array(influence), np.r_[1, -np.ones(len(others))]
+        own.append(float(train_fold.rate and top.mean * bottom.mean == 0))
+    risk_variance = [
+        min(rung.risk_variance / (MeanLoss.of(rung.losses, rows, rate=train_fold.rate).unit ** 2), 1.0)
+        for rung in rungs[1:]
+    ]
+    for i, (rung, own_variance) in enumerate(zip(rungs[1:], risk_variance, strict=True)):
+        own[i + 2] += own_variance * (1 / rung.n_models + rung.train_fraction / 4)
+    stacked, top_moves = np.array(influence), np.r_[1, -np.ones(len(others))]
     covariance = stacked @ stacked.T + np.diag(own)
-    covariance += POOL_LUCK * (luck[0] if luck else 0) * np.outer(pool_moves, pool_moves)
+    covariance += SHARED_RISK_VARIANCE * (risk_variance[0] if risk_variance else 0) * np.outer(top_moves, top_moves)
     return Ratios(np.array(means), covariance), stacked

@@ -16,8 +16,9 @@ N_DRAWS = 4000
 class Evidence:
     """What is known of one model. Errors are in the loss's units.
 
-    `rungs` leaves out those past a break, and `shares` is None if that leaves only the pool. `ceiling` is the error of
-    the best constant. `believed` is `floor.believed_excess`. `erratic` is extra doubt, in logs, for each octave ahead.
+    `rungs` leaves out those past a break, and `shares` is None if that leaves only the training fold. `ceiling` is the
+    error of the best constant. `believed` is `floor.believed_excess`. `erratic` is extra doubt, in logs, for each
+    octave ahead.
     """
 
     rungs: list[Rung]

@@ -1,4 +1,4 @@
-"""Draws of the pool's noise, bias and variance, before the lower rungs' errors weigh them."""
+"""Draws of the training fold's noise, bias and variance, before the lower rungs' errors weigh them."""
 
 import numpy as np
 
@@ -18,14 +18,19 @@ MOST_BLIND = MOST_HIDDEN = 0.3  # of the draws
 
 
 def draw_parts(
-    evidence: Evidence, pool: MeanLoss, level: Floats, floor_ratio: Floats, octave: float, rng: np.random.Generator
+    evidence: Evidence,
+    train_fold: MeanLoss,
+    level: Floats,
+    floor_ratio: Floats,
+    octave: float,
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """The noise and bias of the pool, the curves of the variance's share, and each draw's weight so far."""
+    """The noise and bias of the training fold, the curves of the variance's share, and each draw's weight so far."""
     floor, shares, excess = evidence.floor, evidence.shares, 0.0
     if evidence.known_noise is not None:
         noise = evidence.known_noise / level
     elif floor is not None:
-        excess = floor.excess / pool.unit
+        excess = floor.excess / train_fold.unit
         noise = np.maximum(floor_ratio - excess * np.exp(EXCESS_SD * rng.standard_normal(N_DRAWS)), 0)
     else:
         noise = None
@@ -34,7 +39,7 @@ def draw_parts(
         falling = 2.0 ** (-rng.random((N_DRAWS, 1)) * np.maximum(OCTAVES - octave, 0))
         shares = np.minimum(reducible * rng.random(N_DRAWS), 0.99)[:, None] * falling
     elif noise is not None:
-        shares = _doubted_near_chance(shares, noise, evidence, pool, rng)
+        shares = _doubted_near_chance(shares, noise, evidence, train_fold, rng)
     variance = at_octave(shares, octave)
     if noise is None:
         bias = (1 - variance) * rng.random(N_DRAWS)
@@ -61,13 +66,13 @@ def draw_parts(
 
 
 def _doubted_near_chance(
-    shares: Floats, noise: Floats, evidence: Evidence, pool: MeanLoss, rng: np.random.Generator
+    shares: Floats, noise: Floats, evidence: Evidence, train_fold: MeanLoss, rng: np.random.Generator
 ) -> Floats:
     """Erratic guessers may vote perfectly or uselessly, and one table cannot show which. Some draws allow either."""
     half = evidence.rungs[1] if len(evidence.rungs) > 1 else None
     if not evidence.rate or half is None or half.apart is None:
         return shares
-    error, floor = float(half.profile.error.sum()), float(np.median(noise)) * pool.unit
+    error, floor = float(half.profile.error.sum()), float(np.median(noise)) * train_fold.unit
     if evidence.ceiling <= floor or half.apart.value < ERRATIC_DISTANCE * error:
         return shares
     # A model that cannot even fit its own rows is no erratic guesser: it is too rigid.

@@ -1,4 +1,4 @@
-"""One model of the whole ladder, and draws from its posterior.
+"""One model of the whole subsamples, and draws from its posterior.
 
     error(m) = (noise + bias(m)) / (1 − share(m))
 
@@ -14,18 +14,16 @@ import numpy as np
 from whyerr._core.arrays import Floats, Indices
 from whyerr._math.inference.error_draws import ErrorDraws
 from whyerr._math.inference.evidence import N_DRAWS, Evidence
+from whyerr._math.inference.forecast import AHEAD, forecast_errors
 from whyerr._math.inference.part_draws import draw_parts
-from whyerr._math.inference.share_curve import NOW, OCTAVES, at_octave
+from whyerr._math.inference.share_curve import NOW, at_octave
 from whyerr._math.stats.mean_loss import MeanLoss
-
-AHEAD = OCTAVES[NOW:]
 
 NEVER_FADES, ALWAYS_FADES = 0.35, 0.45  # prior probabilities, for the whole of the bias
 FADE_POWER, FADE_POWER_SD = 0.6, 0.5
 CURVE_MISFIT, LEAST_STEP, MISFIT_FREEDOM = 0.08, 0.04, 4
-TRAINING_LUCK = 1.4  # added variance, over that of the test rows, for each unit of the variance's share
+FOLD_DEPENDENCE = 1.4  # added variance, over that of the test rows, for each unit of the variance's share
 UNKNOWN_INSTABILITY = 0.7
-FORECAST_DOUBT, LEAST_FORECAST_DOUBT = 0.1, 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,33 +41,26 @@ class Posterior:
 
 
 def draw_posterior(evidence: Evidence, rng: np.random.Generator) -> Posterior:
-    """Everything inside is in units of the pool's true error."""
-    pool = MeanLoss.of(evidence.rungs[0].losses, evidence.rows, rate=evidence.rate)
-    octaves = np.log2([rung.share for rung in evidence.rungs])
-    errors = ErrorDraws(pool, evidence.rungs, evidence.rows, evidence.floor, evidence.believed, N_DRAWS, rng)
+    """Everything inside is in units of the training fold's true error."""
+    train_fold = MeanLoss.of(evidence.rungs[0].losses, evidence.rows, rate=evidence.rate)
+    octaves = np.log2([rung.train_fraction for rung in evidence.rungs])
+    errors = ErrorDraws(train_fold, evidence.rungs, evidence.rows, evidence.floor, evidence.believed, N_DRAWS, rng)
     level, floor_ratio, lower = errors.level, errors.floor_ratio, errors.lower
-    noise, bias, shares, weights = draw_parts(evidence, pool, level, floor_ratio, octaves[0], rng)
+    noise, bias, shares, weights = draw_parts(evidence, train_fold, level, floor_ratio, octaves[0], rng)
     fading = _Fading(bias, noise, evidence.ceiling / level, octaves[0], rng)
     if len(octaves) > 1:
         centroid = np.column_stack([noise + fading.bias(octave) for octave in octaves[1:]])
         lower_shares = np.column_stack([at_octave(shares, octave) for octave in octaves[1:]])
         weights = weights * _fit_to_lower_rungs(lower, lower * (1 - lower_shares) - centroid, errors.lower_covariance)
     chosen = _resample(weights)
-    shares_ahead = _damped(shares[:, NOW:])
-    totals = (noise[:, None] + fading.bias(AHEAD) + 1e-9) / (1 - shares_ahead)
-    if evidence.erratic:
-        totals *= np.exp(
-            evidence.erratic * np.sqrt(np.minimum(AHEAD - octaves[0], 3)) * rng.standard_normal((N_DRAWS, 1))
-        )
-    change = np.log(totals / totals[:, :1])
-    doubt = np.hypot(FORECAST_DOUBT * change, LEAST_FORECAST_DOUBT * np.minimum(AHEAD, 4))
-    ahead = np.exp(change + doubt * rng.standard_normal((N_DRAWS, 1)))
+    systematic = noise[:, None] + fading.bias(AHEAD)
+    now, ahead, shares_ahead = forecast_errors(systematic, shares[:, NOW:], evidence.erratic, octaves[0], rng)
     variance_share = shares[:, NOW]
     noise_share = (1 - variance_share) * (noise + 1e-9) / (noise + fading.bias(0.0) + 1e-9)
     best_level, levels = errors.resampled_level(chosen, rng)
     return Posterior(
-        best_level * float(np.median(totals[chosen, 0])),
-        levels * totals[chosen, 0] * _training_luck(evidence, pool, rng),
+        best_level * float(np.median(now[chosen])),
+        levels * now[chosen] * _fold_dependence(evidence, train_fold, rng),
         noise_share[chosen],
         np.maximum(1 - noise_share - variance_share, 0)[chosen],
         variance_share[chosen],
@@ -77,17 +68,6 @@ def draw_posterior(evidence: Evidence, rng: np.random.Generator) -> Posterior:
         ahead[chosen],
         shares_ahead[chosen],
     )
-
-
-def _damped(shares: Floats) -> Floats:
-    """Where variance is most of the error, a small change in its share would be a vast change in the error.
-
-    That is real for a share that falls as 1 / n, as in least squares. A share that barely moves changes as odds do.
-    """
-    now = shares[:, :1]
-    change = shares / np.where(now == 0, 1, now)
-    steepness = np.clip(-np.log2(np.maximum(change[:, 4:5], 1e-9)), 0, 1)
-    return shares / (1 - (1 - steepness) * np.maximum(now, 0) * (1 - change))
 
 
 class _Fading:
@@ -106,7 +86,7 @@ class _Fading:
 
 
 def _fit_to_lower_rungs(lower: Floats, misses: Floats, sampling: Floats) -> Floats:
-    """A Student likelihood. Each step down the ladder may miss by a share of its size, and more so further down."""
+    """A Student likelihood. Each step down the subsamples may miss by a share of its size, and more so further down."""
     depth = np.arange(lower.shape[1])
     steps = np.abs(np.diff(np.r_[1, np.median(lower, axis=0)]))
     misfit = np.cumsum((CURVE_MISFIT * (steps + LEAST_STEP) * (depth + 1)) ** 2)
@@ -115,12 +95,12 @@ def _fit_to_lower_rungs(lower: Floats, misses: Floats, sampling: Floats) -> Floa
     return (1 + distance / MISFIT_FREEDOM) ** (-(MISFIT_FREEDOM + len(depth)) / 2)
 
 
-def _training_luck(evidence: Evidence, pool: MeanLoss, rng: np.random.Generator) -> Floats:
+def _fold_dependence(evidence: Evidence, train_fold: MeanLoss, rng: np.random.Generator) -> Floats:
     """Every row also trains the models that other rows test, which matters the more the less stable they are."""
     instability = UNKNOWN_INSTABILITY
     if evidence.shares is not None and evidence.shares.any():
-        instability = float(np.clip(TRAINING_LUCK * np.median(evidence.shares[:, NOW]), 0, 1))
-    spread = np.sqrt(instability) * np.linalg.norm(pool.influence) / pool.unit
+        instability = float(np.clip(FOLD_DEPENDENCE * np.median(evidence.shares[:, NOW]), 0, 1))
+    spread = np.sqrt(instability) * np.linalg.norm(train_fold.influence) / train_fold.unit
     return np.exp(min(spread, 0.3) * rng.standard_normal(N_DRAWS))
 
 

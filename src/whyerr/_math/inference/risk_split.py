@@ -20,9 +20,9 @@ from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 
 FEWEST_PAIRED_ROWS = 15
-REGULAR_DOUBT, IRREGULAR_DOUBT = 0.4, 1.0  # of the log odds of the gap's share that lies above the limit
+REGULAR_SD, IRREGULAR_SD = 0.4, 1.0  # of the log odds of the gap's share that lies above the limit
 GAP_MISFIT = 0.2
-STEP_DOUBT = 0.35
+STEP_SD = 0.35
 INTERPOLATES_BELOW = 0.02  # training error over the noise, or over the test error if that is less
 FLOOR_MAY_BE_EXACT, BLEND_WAS_UNLUCKY = 0.1, 0.25
 WILDEST = 1.5
@@ -30,11 +30,12 @@ WILDEST = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Each scored row's mean loss under the pools and their halves, as a test row and as a training row; else NaN.
+    """Each scored row's mean loss under the training folds and their halves, as a test row and as a training row; else
+    NaN.
 
-    `share` is the pools' share of the table. `regular` marks a class that is linear in a fixed set of features.
-    `ceiling` is an error that the best of the class cannot exceed. `forecast` holds draws of the far end of the
-    extended learning curve, over the error now, and is given only for a class that grows with the sample.
+    `train_fraction` is the training folds' share of the table. `regular` marks a class that is linear in a fixed set of
+    features. `ceiling` is an error that the best of the class cannot exceed. `forecast` holds draws of the far end of
+    the extended learning curve, over the error now, and is given only for a class that grows with the sample.
     `noise_shares`, where given, are a diagnosis's draws of the noise over the error, and replace the blend's loss.
     """
 
@@ -43,7 +44,7 @@ class Curve:
     half_test: Floats | None
     half_train: Floats | None
     train_error: float
-    share: float
+    train_fraction: float
     rate: bool
     regular: bool
     ceiling: float
@@ -63,18 +64,18 @@ class Split:
 
 def split_risk(curve: Curve, rows: Rows, floor: Floor | None, rng: np.random.Generator) -> Split:
     test = MeanLoss.of(curve.test, rows, rate=curve.rate)
-    gap = _paired(curve.test, curve.train, rows) or Difference(
+    difference = _paired(curve.test, curve.train, rows) or Difference(
         test.mean - curve.train_error, test.influence, test.clusters
     )
-    train = max(test.mean - gap.mean, 0)
+    train = max(test.mean - difference.mean, 0)
     least = min(test.mean, curve.ceiling if floor is None else rows.mean(floor.losses)[0])
     bracketed = curve.forecast is not None or train <= INTERPOLATES_BELOW * least
-    power = _power(curve, gap, rows)
+    power = _power(curve, difference, rows)
     if bracketed:
         limit, noise, above = _within_the_bracket(curve, test, train, rows, floor, rng)
     else:
-        limit, noise, above = _from_the_gap(curve, test, gap, power, rows, floor, rng)
-    shrinking = curve.share ** (power * np.exp(0.3 * rng.standard_normal(N_DRAWS)))
+        limit, noise, above = _from_the_gap(curve, test, difference, power, rows, floor, rng)
+    shrinking = curve.train_fraction ** (power * np.exp(0.3 * rng.standard_normal(N_DRAWS)))
     return Split(noise, limit - noise, above * shrinking, bracketed)
 
 
@@ -84,41 +85,48 @@ def _paired(first: Floats | None, second: Floats | None, rows: Rows) -> Differen
     return Difference.of(first - second, rows)
 
 
-def _power(curve: Curve, gap: Difference, rows: Rows) -> float:
+def _power(curve: Curve, difference: Difference, rows: Rows) -> float:
     """The gap between test and training error closes as this power of the rows."""
     wider = _paired(curve.half_test, curve.half_train, rows)
     if curve.regular and not curve.rate:
         return 1.0
-    if wider is None or min(wider.mean, gap.mean) <= 0:
+    if wider is None or min(wider.mean, difference.mean) <= 0:
         return 0.5
-    return float(np.clip(np.log2(wider.mean / gap.mean), 0, 1))
+    return float(np.clip(np.log2(wider.mean / difference.mean), 0, 1))
 
 
 def _from_the_gap(
     curve: Curve,
     test: MeanLoss,
-    gap: Difference,
+    difference: Difference,
     power: float,
     rows: Rows,
     floor: Floor | None,
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats, Floats]:
-    """Draws of the limit, of the noise, and of the pool's test error above the limit."""
-    train, width = test.mean - gap.mean, max(gap.mean, 0)
-    below = _draw_heights(curve, train, width, gap, power, rows, rng)
+    """Draws of the limit, of the noise, and of the training fold's test error above the limit."""
+    train, width = test.mean - difference.mean, max(difference.mean, 0)
+    below = _draw_heights(curve, train, width, difference, power, rows, rng)
     typical = np.median(below) / width if width else 0.5
     # The limit lies nearer to the training error, so it is spared most of the test losses' tails.
     level = MeanLoss(
-        test.mean - (1 - typical) * width, test.influence - (1 - typical) * gap.influence, test.clusters, test.rate
+        test.mean - (1 - typical) * width,
+        test.influence - (1 - typical) * difference.influence,
+        test.clusters,
+        test.rate,
     )
     moved = level.unit * level.quantiles(_levels(rng)) - level.mean
-    if gap.mean > 2 * gap.standard_error or (gap.mean > train and not curve.rate):
-        spread = MeanLoss(gap.mean, gap.influence, test.clusters, rate=False).quantiles(_levels(rng), GAP_MISFIT**2)
+    if difference.mean > 2 * difference.standard_error or (difference.mean > train and not curve.rate):
+        spread = MeanLoss(difference.mean, difference.influence, test.clusters, rate=False).quantiles(
+            _levels(rng), GAP_MISFIT**2
+        )
         limit, above = train + moved + below, (width - below) * spread
     else:
         # A gap of a few mistakes, or none, may well be larger on another table.
-        doubtful = replace(gap, mean=width, extra=gap.row_variance + curve.rate * (2 / test.clusters) ** 2)
-        above = np.abs(doubtful.quantiles(_levels(rng))) * (1 - below / width if width else rng.random(N_DRAWS))
+        uncertain = replace(
+            difference, mean=width, extra=difference.row_variance + curve.rate * (2 / test.clusters) ** 2
+        )
+        above = np.abs(uncertain.quantiles(_levels(rng))) * (1 - below / width if width else rng.random(N_DRAWS))
         limit = test.mean + moved - above
     limit = np.maximum(limit, 0)
     if curve.noise_shares is None:
@@ -146,19 +154,21 @@ def _draw_wildness(curve: Curve, train: float, width: float, rows: Rows, rng: np
 
 
 def _draw_heights(
-    curve: Curve, train: float, width: float, gap: Difference, power: float, rows: Rows, rng: np.random.Generator
+    curve: Curve, train: float, width: float, difference: Difference, power: float, rows: Rows, rng: np.random.Generator
 ) -> Floats:
     """Of the limit above the training error, from 0 to the `width` of the bracket."""
     if width == 0:
         return np.zeros(N_DRAWS)
     root = np.sqrt(train / (train + width))
-    doubt = REGULAR_DOUBT if curve.regular and not curve.rate else IRREGULAR_DOUBT
-    heights = width * expit(logit(root / (1 + root)) + doubt * rng.standard_normal(N_DRAWS))
+    sd = REGULAR_SD if curve.regular and not curve.rate else IRREGULAR_SD
+    heights = width * expit(logit(root / (1 + root)) + sd * rng.standard_normal(N_DRAWS))
     wider = _paired(curve.test, curve.half_train, rows)
-    if wider is not None and wider.mean > gap.mean:
-        rises = (wider.mean - gap.mean) / (2 ** max(power, 0.3) - 1) * np.exp(STEP_DOUBT * rng.standard_normal(N_DRAWS))
+    if wider is not None and wider.mean > difference.mean:
+        rises = (
+            (wider.mean - difference.mean) / (2 ** max(power, 0.3) - 1) * np.exp(STEP_SD * rng.standard_normal(N_DRAWS))
+        )
         # A half that is fitted exactly has no further to fall, so its step says too little.
-        trust = min(2 * width / (train + width), 0.9) if wider.mean - gap.mean < 0.9 * train else 0.4
+        trust = min(2 * width / (train + width), 0.9) if wider.mean - difference.mean < 0.9 * train else 0.4
         heights = np.where(rng.random(N_DRAWS) < trust, rises, heights)
     return np.minimum(heights, np.clip(curve.ceiling - train, min(width, 0.1 * curve.ceiling), width))
 

@@ -1,8 +1,9 @@
 """How the distance between refits, relative to their error, changes with the number of rows.
 
 Its logarithm is a Gaussian process in octaves of rows: a line whose slope wanders. Disjoint pairs observe it directly,
-up to half the pool. Pairs that share a fraction w of their rows are plentiful, and observe it less an unknown multiple
-of −log(1 − w). A model and the model on half of its rows observe it up to a slowly drifting factor, and reach the pool.
+up to half the training fold. Pairs that share a fraction w of their rows are plentiful, and observe it less an unknown
+multiple of −log(1 − w). A model and the model on half of its rows observe it up to a slowly drifting factor, and reach
+the training fold.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Bias and variance at the pool's size for several models that share one noise."""
+"""Bias and variance at the training fold's size for several models that share one noise."""
 
 import numpy as np
 
@@ -47,7 +47,9 @@ def _moved(draws: Floats, value: float, confidence: float) -> Estimate:
 
 
 def _most_without_variance(assessment: Assessment, geometry: Geometry) -> float:
-    """Next to a peak, the pool's variance cannot be read off smaller samples. But its bias is no more than theirs."""
+    """Next to a peak, the training fold's variance cannot be read off smaller samples. But its bias is no more than
+    theirs.
+    """
     bounds = [np.inf]
     for i, rung in enumerate(assessment.rungs[1:], start=1):
         shares = assessment.rung_variance_shares(i, geometry)

@@ -90,7 +90,7 @@ def _fit_classes(members: Floats, y: Array, weights: Floats) -> Blend:
     design = _linked(members, "classes", typical).reshape(n_members, -1)
     chosen = np.arange(n_rows), y
     start = np.r_[np.full(n_members, 1 / n_members), np.log(typical)]
-    # A weak pull to the start keeps the weights finite where the classes are separable.
+    # A weak influence to the start keeps the weights finite where the classes are separable.
     pull = 0.5 / n_rows
 
     def objective(point: Floats) -> tuple[float, Floats]:

@@ -13,7 +13,7 @@ INTERPOLATES_BELOW = 1e-4  # training error over held-out error
 VARIANCE_FALLS_TO = 0.75
 MATERIAL_RISE = 0.1
 STANDARD_ERRORS = 2.5
-WITHOUT_A_CURVE = 0.15  # the doubt, in logs for each octave, when only the pool is left
+WITHOUT_A_CURVE = 0.15  # the doubt, in logs for each octave, when only the training fold is left
 
 Cause = Literal["constant", "interpolates", "peak", "rising"]
 
@@ -28,7 +28,9 @@ class Break:
 
 
 def find_break(rungs: list[Rung], train_errors: list[float], rows: Rows, *, values: bool) -> Break | None:
-    """The largest rung at which the learner is in another regime than at the pool. `values` is true for regression."""
+    """The largest rung at which the learner is in another regime than at the training fold. `values` is true for
+    regression.
+    """
     errors = [float(rung.profile.error.sum()) for rung in rungs]
     interpolates = [
         values and train < INTERPOLATES_BELOW * held for train, held in zip(train_errors, errors, strict=True)
@@ -52,8 +54,8 @@ def find_break(rungs: list[Rung], train_errors: list[float], rows: Rows, *, valu
 
 
 def _measurably_closer(smaller: Distance, larger: Distance) -> bool:
-    doubt = np.sqrt(sum(each.fold_variance / each.n_folds for each in (smaller, larger)))
-    return bool(smaller.value < min(VARIANCE_FALLS_TO, np.exp(-STANDARD_ERRORS * doubt)) * larger.value)
+    sd = np.sqrt(sum(each.fold_variance / each.n_folds for each in (smaller, larger)))
+    return bool(smaller.value < min(VARIANCE_FALLS_TO, np.exp(-STANDARD_ERRORS * sd)) * larger.value)
 
 
 def _rise(larger: Rung, smaller: Rung, rows: Rows) -> float:
@@ -63,9 +65,9 @@ def _rise(larger: Rung, smaller: Rung, rows: Rows) -> float:
     if not error > 0:
         return 0.0
     # Near a peak the errors are so heavy-tailed that no standard error is passed, so a doubling counts by itself.
-    doubt = np.sqrt(influence @ influence + sum(each.luck / each.n_models for each in (larger, smaller)))
+    sd = np.sqrt(influence @ influence + sum(each.risk_variance / each.n_models for each in (larger, smaller)))
     critical = stdtrit(rows.freedom(larger.losses - smaller.losses), ndtr(STANDARD_ERRORS))
-    measurable = difference > critical * doubt or (difference > error and _spread_out(influence))
+    measurable = difference > critical * sd or (difference > error and _spread_out(influence))
     return float(min(np.log1p(difference / error), 2)) if measurable and difference > MATERIAL_RISE * error else 0.0
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyerr._math.design.subsamples import Key
+from whyerr._math.design.subsamples import FitKey
 from whyerr._math.design.time_subsamples import OLDER, RECENT
 from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions, distance, mean_losses
@@ -28,17 +28,17 @@ class Drift:
     further_apart: float
 
 
-def find_drift(held: Mapping[Key, HeldOutPredictions], rows: Rows, geometry: Geometry) -> Drift | None:
+def find_drift(held: Mapping[FitKey, HeldOutPredictions], rows: Rows, geometry: Geometry) -> Drift | None:
     """Drift, if old rows teach measurably less than recent ones, or teach something else."""
     folds = sorted(fold for fold, _, side in held if side == OLDER)
     consecutive, alternate = (
-        distance([[(held[fold, 1, one], held[fold, 1, other])] for fold in folds], rows, geometry)
+        distance([[(held[FitKey(fold, 1, one)], held[FitKey(fold, 1, other)])] for fold in folds], rows, geometry)
         for one, other in ((OLDER, RECENT), (0, 1))
     )
     if consecutive is None or alternate is None:
         return None
     older, recent = (
-        mean_losses([held[fold, 1, side] for fold in folds], rows, geometry)[0] for side in (OLDER, RECENT)
+        mean_losses([held[FitKey(fold, 1, side)] for fold in folds], rows, geometry)[0] for side in (OLDER, RECENT)
     )
     (older_error, _), (recent_error, _), (loss_to_age, influence) = map(rows.mean, (older, recent, older - recent))
     error = float(alternate.pairs.error.sum())

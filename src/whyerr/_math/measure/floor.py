@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices, renumber
-from whyerr._core.losses import BregmanLoss, Loss
-from whyerr._math.design.subsamples import Key
+from whyerr._core.losses import RowLoss
+from whyerr._math.design.subsamples import FitKey
 from whyerr._math.measure.blend import Blend, Link, fit_blend
 from whyerr._math.measure.geometry import Geometry, Unknown
 from whyerr._math.measure.readings import HeldOutPredictions, distance, mean_losses, row_means
@@ -39,17 +39,17 @@ class Floor:
         return Floor(self.losses[chosen], self.belief[chosen], self.excess * ratio, self.moves[chosen], self.optimism)
 
 
-def read_floor(members: Mapping[Key, HeldOutPredictions], boosted: Array, rows: Rows, geometry: Geometry) -> Floor:
-    """`members` holds, for each fit of a two-rung ladder, the predictions of every reference along the first axis.
+def read_floor(members: Mapping[FitKey, HeldOutPredictions], boosted: Array, rows: Rows, geometry: Geometry) -> Floor:
+    """`members` holds, for each fit of a two-rung subsamples, the predictions of every reference along the first axis.
 
     `boosted` marks the boosted trees among them.
     """
-    loss, pools = geometry.loss, [key for key in sorted(members) if key[1] == 0]
-    at = np.concatenate([members[key].at for key in pools])
-    stacked = np.concatenate([members[key].predictions for key in pools], axis=1)
+    loss, train_folds = geometry.loss, [key for key in sorted(members) if key.rung == 0]
+    at = np.concatenate([members[key].at for key in train_folds])
+    stacked = np.concatenate([members[key].predictions for key in train_folds], axis=1)
 
     def blend_on(chosen: Array) -> Blend:
-        by_loss = None if loss.name == "squared" else loss
+        by_loss = None if loss.objective == "squared" else loss
         return fit_blend(stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]], _link(loss), by_loss)
 
     part = renumber(rows.clusters[at]) % CROSS_FITS
@@ -63,8 +63,8 @@ def read_floor(members: Mapping[Key, HeldOutPredictions], boosted: Array, rows: 
     # Weights fitted on the same rows flatter the blend by as much as weights from other rows handicap it.
     losses = row_means([at], [(flattered + crossed) / 2], len(rows.y))
     optimism = max(float(np.average(crossed - flattered, weights=rows.weights[at])), 0) / 2
-    halves = [key for key in held if key[1] == 1]
-    nested = distance([[(held[key[0], 0, 0], held[key]) for key in halves]], rows, geometry)
+    halves = [key for key in held if key.rung == 1]
+    nested = distance([[(held[FitKey(key.fold, 0, 0)], held[key]) for key in halves]], rows, geometry)
     belief = _by_row(at, blend(stacked), len(rows.y))
     if nested is None:
         return Floor(losses, belief, 0.0, np.full(len(losses), np.nan), optimism)
@@ -89,7 +89,7 @@ def _excess(step: float, loss: float, roughness: float) -> float:
     return float(1.08 * step**0.75 * max(loss, 0) ** 0.25 * np.exp(roughness / 2))
 
 
-def decide(belief: Floats, loss: Loss) -> Array:
+def decide(belief: Floats, loss: RowLoss) -> Array:
     """The prediction with the least expected loss, were the belief true."""
     if loss.output != "label":
         return belief
@@ -98,15 +98,15 @@ def decide(belief: Floats, loss: Loss) -> Array:
     return (belief @ costs.T).argmin(axis=1)
 
 
-def believed_excess(floor: Floor, models: list[HeldOutPredictions], loss: Loss) -> Floats | None:
+def believed_excess(floor: Floor, models: list[HeldOutPredictions], loss: RowLoss) -> Floats | None:
     """Each row's loss above the blend's if the blend were the truth. It uses no labels, so it scatters far less."""
-    if not (isinstance(loss, BregmanLoss) or loss.name == "zero_one"):
+    if not (loss.bregman or loss.rate):
         return None
     totals, counts = np.zeros(len(floor.losses)), np.zeros(len(floor.losses))
     for model in models:
         model = HeldOutPredictions(*(part[~np.isnan(floor.losses[model.at])] for part in (model.at, model.predictions)))
         belief = floor.belief[model.at]
-        if isinstance(loss, BregmanLoss):
+        if loss.bregman:
             totals[model.at] += loss.divergence(belief, model.predictions)
         else:
             totals[model.at] += belief.max(axis=1) - belief[np.arange(len(belief)), model.predictions]
@@ -114,10 +114,10 @@ def believed_excess(floor: Floor, models: list[HeldOutPredictions], loss: Loss) 
     return totals / np.where(counts > 0, counts, np.nan)
 
 
-def _link(loss: Loss) -> Link:
+def _link(loss: RowLoss) -> Link:
     if loss.output != "value":
         return "classes"
-    return "log" if loss.name in ("poisson", "gamma") else "identity"
+    return "log" if loss.log_link else "identity"
 
 
 def _by_row(at: Indices, values: Floats, n_rows: int) -> Floats:

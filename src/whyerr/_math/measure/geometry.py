@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from whyerr._core.arrays import Array, Floats
-from whyerr._core.losses import AbsoluteLoss, BregmanLoss, Loss, ZeroOneLoss
+from whyerr._core.losses import RowLoss
 
 # Roughly the log of the factor by which the variance term exceeds that of the plain model.
 SHAPES = np.round(np.arange(-1.5, 3.51, 0.05), 2)
@@ -35,14 +35,14 @@ class Pairs:
 class Geometry(ABC):
     """The variance term's share of the error is nearly proportional to (distance / error) ** `power`.
 
-    `doubt` is the prior spread of the shape. An average of k models keeps `averaging` / k of their variance.
+    `sd` is the prior spread of the shape. An average of k models keeps `averaging` / k of their variance.
     """
 
-    doubt: float
+    sd: float
     averaging = 1.0
     power = 1
 
-    def __init__(self, loss: Loss) -> None:
+    def __init__(self, loss: RowLoss) -> None:
         self.loss = loss
 
     @abstractmethod
@@ -60,18 +60,17 @@ class Geometry(ABC):
 
     def prior(self) -> Floats:
         """The weight of each shape: mostly near the plain model, with a wide tail."""
-        narrow, wide = np.exp(-((SHAPES / self.doubt) ** 2) / 2), np.exp(-(((SHAPES - 0.5) / 1.2) ** 2) / 2)
+        narrow, wide = np.exp(-((SHAPES / self.sd) ** 2) / 2), np.exp(-(((SHAPES - 0.5) / 1.2) ** 2) / 2)
         return 0.8 * narrow / narrow.sum() + 0.2 * wide / wide.sum()
 
 
 class Bregman(Geometry):
     """Twice a pair's mean divergence from its centroid: exact for squared loss, else to second order."""
 
-    doubt = 0.1
-    loss: BregmanLoss
+    sd = 0.1
 
     def prior(self) -> Floats:
-        return (SHAPES == 0).astype(float) if self.loss.name in ("squared", "brier") else super().prior()
+        return (SHAPES == 0).astype(float) if self.loss.quadratic else super().prior()
 
     def distance(self, a: Array, b: Array) -> Floats:
         centre = self.loss.centroid(np.stack([a, b]))
@@ -79,7 +78,7 @@ class Bregman(Geometry):
 
 
 class _Latent(Geometry):
-    doubt = 0.15
+    sd = 0.15
     averaging = 1.5  # a median or a vote is less efficient than a mean
     power = 2
 
@@ -107,7 +106,7 @@ class Votes(_Latent):
     shape lets a share of the labels be drawn at random, far from any boundary.
     """
 
-    def __init__(self, loss: Loss, n_classes: int) -> None:
+    def __init__(self, loss: RowLoss, n_classes: int) -> None:
         super().__init__(loss)
         self.n_classes = n_classes
 
@@ -167,7 +166,7 @@ def _covariances(rate: float, other_rate: float) -> Floats:
 class Unknown(Geometry):
     """For a user's own loss: variance is a multiple of the squared distance, which the data must find."""
 
-    doubt = 0.25
+    sd = 0.25
 
     def distance(self, a: Array, b: Array) -> Floats:
         if self.loss.output == "label":
@@ -175,9 +174,9 @@ class Unknown(Geometry):
         return ((a - b) ** 2).reshape(len(a), -1).sum(axis=1)
 
 
-def geometry_of(loss: Loss, n_classes: int) -> Geometry:
-    if isinstance(loss, BregmanLoss):
+def geometry_of(loss: RowLoss, n_classes: int) -> Geometry:
+    if loss.bregman:
         return Bregman(loss)
-    if isinstance(loss, AbsoluteLoss):
+    if loss.average == "median":
         return Absolute(loss)
-    return Votes(loss, n_classes) if isinstance(loss, ZeroOneLoss) else Unknown(loss)
+    return Votes(loss, n_classes) if loss.average == "vote" else Unknown(loss)

@@ -1,4 +1,6 @@
-"""What the fits of a ladder show: losses for each row, distances between models, and the gain from averaging them."""
+"""What the fits of nested subsamples show: losses for each row, distances between models, and the gain from averaging
+them.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -6,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
-from whyerr._core.losses import BregmanLoss
-from whyerr._math.design.subsamples import Key
+from whyerr._math.design.subsamples import FitKey
 from whyerr._math.measure.geometry import Geometry, Pairs
 from whyerr._math.stats.rows import Rows
 
@@ -55,15 +56,15 @@ class Averaging:
 
 @dataclass(frozen=True, eq=False)
 class Rung:
-    """`losses` is each row's mean over the rung's models. `luck` is the variance of one model's risk.
+    """`losses` is each row's mean over the rung's models. `risk_variance` is the variance of one model's risk.
 
     The distances are between models with no rows in common (`apart`), with rows in common by chance (`overlapping`),
     and between a model and the model on half of its rows (`from_half`).
     """
 
-    share: float
+    train_fraction: float
     losses: Floats
-    luck: float
+    risk_variance: float
     constant: bool
     n_models: int
     profile: Pairs
@@ -74,36 +75,41 @@ class Rung:
 
 
 def read_rungs(
-    held: Mapping[Key, HeldOutPredictions], shares: list[float], rows: Rows, geometry: Geometry, *, random_overlap: bool
+    held: Mapping[FitKey, HeldOutPredictions],
+    train_fractions: list[float],
+    rows: Rows,
+    geometry: Geometry,
+    *,
+    random_overlap: bool,
 ) -> list[Rung]:
-    """One `Rung` for each of `shares`, the pool first."""
+    """One `Rung` for each of `train_fractions`, the training fold first."""
     rungs = []
-    for rung, share in enumerate(shares):
-        keys = [key for key in sorted(held) if key[1] == rung and key[2] < 2]
+    for rung, fraction in enumerate(train_fractions):
+        keys = [key for key in sorted(held) if key.rung == rung and key.side < 2]
         models = [held[key] for key in keys]
-        disjoint = [[(held[fold, rung, 0], held[fold, rung, 1])] for fold, _, side in keys if side == 1]
+        disjoint = [[(held[FitKey(fold, rung, 0)], held[FitKey(fold, rung, 1)])] for fold, _, side in keys if side == 1]
         nested = [
-            [(held[fold, rung, side if rung else 0], held[fold, rung + 1, side]) for side in (0, 1)]
+            [(held[FitKey(fold, rung, side if rung else 0)], held[FitKey(fold, rung + 1, side)]) for side in (0, 1)]
             for fold, _, first in keys
-            if first == 0 and rung + 1 < len(shares) and (fold, rung + 1, 0) in held
+            if first == 0 and rung + 1 < len(train_fractions) and (fold, rung + 1, 0) in held
         ]
-        laddered = sorted({key[0] for key in keys}) if rung and random_overlap else []
+        laddered = sorted({key.fold for key in keys}) if rung and random_overlap else []
         overlapping = [
             [
-                (held[fold, rung, a], held[other, rung, b])
+                (held[FitKey(fold, rung, a)], held[FitKey(other, rung, b)])
                 for other in laddered[i + 1 : i + 5]
                 for a in (0, 1)
                 for b in (0, 1)
             ]
             for i, fold in enumerate(laddered)
         ]
-        losses, luck = mean_losses(models, rows, geometry)
+        losses, risk_variance = mean_losses(models, rows, geometry)
         at, predictions = (np.concatenate(part) for part in zip(*((m.at, m.predictions) for m in models), strict=True))
         rungs.append(
             Rung(
-                share,
+                fraction,
                 losses,
-                luck,
+                risk_variance,
                 constant=2 * sum(_is_constant(model.predictions) for model in models) > len(models),
                 n_models=len(models),
                 profile=geometry.pairs(rows.y[at], predictions, predictions, rows.weights[at]),
@@ -160,7 +166,7 @@ def _averaging(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry)
     if geometry.loss.output == "label" or geometry.averaging > 1:
         voters -= 1 - voters % 2  # an even vote can tie
     # Two voters would only repeat the distance of a pair.
-    if voters < (3 if isinstance(geometry.loss, BregmanLoss) else 2):
+    if voters < (3 if geometry.loss.bregman else 2):
         return None
     at = np.flatnonzero(counts >= voters)
     first = models[0].predictions
@@ -172,7 +178,7 @@ def _averaging(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry)
         filled[model.at[room]] += 1
     stack, y, loss = stack[:, at], rows.y[at], geometry.loss
     centre, gains = loss.centroid(stack), np.full(len(rows.y), np.nan)
-    if isinstance(loss, BregmanLoss):
+    if loss.bregman:
         gains[at] = np.mean([loss.divergence(centre, own) for own in stack], axis=0)
     else:
         gains[at] = loss(y, stack).mean(axis=0) - loss(y, centre)
@@ -180,7 +186,7 @@ def _averaging(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry)
     one, other = (np.concatenate(stack[side]) for side in np.triu_indices(voters, 1))
     repeated = np.tile(at, len(one) // len(at))
     pairs = geometry.pairs(rows.y[repeated], one, other, rows.weights[repeated])
-    return Averaging(pairs, voters, gain, 0.0 if isinstance(loss, BregmanLoss) else float(np.linalg.norm(influence)))
+    return Averaging(pairs, voters, gain, 0.0 if loss.bregman else float(np.linalg.norm(influence)))
 
 
 def _on_shared_rows(one: HeldOutPredictions, other: HeldOutPredictions) -> tuple[Indices, Array, Array]:

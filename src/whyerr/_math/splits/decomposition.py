@@ -17,7 +17,7 @@ from scipy.special import erf
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
-from whyerr._core.losses import BregmanLoss, Loss, MarginLoss, ZeroOneLoss
+from whyerr._core.losses import RowLoss
 from whyerr._math.stats.intervals import envelope, mean_estimate, summarise_mean
 
 Risk = Callable[[Array], Floats]
@@ -41,24 +41,24 @@ class Margins(NamedTuple):
     above: float
 
 
-def observed_risk(loss: Loss, y: Array) -> Risk:
+def observed_risk(loss: RowLoss, y: Array) -> Risk:
     return lambda predictions: loss(y, predictions)
 
 
-def expected_risk(loss: Loss, outcomes: Array, probabilities: Array) -> Risk:
+def expected_risk(loss: RowLoss, outcomes: Array, probabilities: Array) -> Risk:
     """The risk when row i's target is `outcomes[m, i]` with probability `probabilities[m]` or `[m, i]`."""
     return lambda predictions: np.asarray(
         sum(chance * loss(y, predictions) for y, chance in zip(outcomes, probabilities, strict=True))
     )
 
 
-def class_risk(loss: Loss, probabilities: Array) -> Risk:
+def class_risk(loss: RowLoss, probabilities: Array) -> Risk:
     """The risk under the true class probabilities, n × K."""
     n_rows, n_classes = probabilities.shape
     return expected_risk(loss, np.repeat(np.arange(n_classes)[:, None], n_rows, axis=1), probabilities.T)
 
 
-def bregman_risk(loss: BregmanLoss, mean: Array, noise: ArrayLike) -> Risk:
+def bregman_risk(loss: RowLoss, mean: Array, noise: ArrayLike) -> Risk:
     """The risk given the true mean and the expected loss of predicting it."""
     return lambda predictions: np.asarray(noise) + loss.divergence(mean, predictions)
 
@@ -73,20 +73,15 @@ def gaussian_absolute_risk(mean: Array, deviation: ArrayLike) -> Risk:
     return risk
 
 
-def is_corrected(loss: Loss) -> bool:
-    """Whether the centroid is a mean in some coordinates, so that the jackknife can remove its own variance."""
-    return isinstance(loss, BregmanLoss | MarginLoss)
-
-
-def row_terms(loss: Loss, predictions: Array, risk: Risk, best: Array | None = None) -> RowTerms:
+def row_terms(loss: RowLoss, predictions: Array, risk: Risk, best: Array | None = None) -> RowTerms:
     """The split of each row's risk, from two or more refits and, if known, the `best` prediction.
 
-    The centroid of R refits still varies, which moves variance into bias. Where `is_corrected`, the jackknife moves it
-    back; under squared loss that is exactly the factor R/(R − 1).
+    The centroid of R refits still varies, which moves variance into bias. Where it is a mean, the jackknife moves
+    it back; under squared loss that is exactly the factor R/(R − 1).
     """
     n_refits = len(predictions)
     error = _mean(risk(each) for each in predictions)
-    if isinstance(loss, BregmanLoss):
+    if loss.bregman:
         # Divergences keep their digits where the variance is tiny beside the error.
         centroid = loss.centroid(predictions)
         correction = (n_refits - 1) * _mean(loss.divergence(centroid, c) for c in _centroids_without(loss, predictions))
@@ -94,7 +89,7 @@ def row_terms(loss: Loss, predictions: Array, risk: Risk, best: Array | None = N
         systematic = error - variance
     else:
         systematic = _centroid_risk(loss, predictions, risk)
-        if isinstance(loss, MarginLoss):
+        if loss.average == "mean":
             systematic = systematic - (n_refits - 1) * _mean(
                 risk(centroid) - systematic for centroid in _centroids_without(loss, predictions)
             )
@@ -106,7 +101,7 @@ def row_terms(loss: Loss, predictions: Array, risk: Risk, best: Array | None = N
 
 
 def refit_margins(
-    loss: Loss, predictions: Array, risk: Risk, confidence: float, weights: Array | None = None
+    loss: RowLoss, predictions: Array, risk: Risk, confidence: float, weights: Array | None = None
 ) -> dict[str, Margins]:
     """How far the mean error, bias and variance could move, on these rows, with endless refits."""
     n_refits = len(predictions)
@@ -114,7 +109,7 @@ def refit_margins(
     margins = {"error": margins_of(mean_estimate(errors, confidence))}
     if n_refits < 3:
         return margins | dict.fromkeys(("bias", "variance"), Margins(np.inf, np.inf))
-    if isinstance(loss, BregmanLoss | MarginLoss):
+    if loss.average == "mean":
         without = np.array([np.average(risk(c), weights=weights) for c in _centroids_without(loss, predictions)])
         pseudo_bias = -(n_refits - 1) * without
         for part, pseudo in (("bias", pseudo_bias), ("variance", errors - pseudo_bias)):
@@ -144,24 +139,18 @@ def widened(estimate: Estimate, margins: Margins) -> Estimate:
     return Estimate(value, value - np.hypot(own.below, margins.below), value + np.hypot(own.above, margins.above))
 
 
-def _centroid_risk(loss: Loss, predictions: Array, risk: Risk) -> Floats:
-    if not isinstance(loss, ZeroOneLoss):
-        return risk(loss.centroid(predictions))
-    # A tied vote is shared out, so that the order of the classes does not matter.
-    votes = loss.votes(predictions)
-    leading = votes == votes.max(axis=1, keepdims=True)
-    total = sum(leading[:, k] * risk(np.full(len(votes), k)) for k in np.flatnonzero(leading.any(axis=0)))
-    return total / leading.sum(axis=1)
+def _centroid_risk(loss: RowLoss, predictions: Array, risk: Risk) -> Floats:
+    return np.asarray(sum(weight * risk(centroid) for centroid, weight in loss.tied_centroids(predictions)))
 
 
-def _centroids_without(loss: BregmanLoss | MarginLoss, predictions: Array) -> Iterator[Array]:
+def _centroids_without(loss: RowLoss, predictions: Array) -> Iterator[Array]:
     """The centroid with each refit left out in turn."""
-    dual = loss.to_dual(predictions) if isinstance(loss, BregmanLoss) else predictions
+    dual = loss.to_dual(predictions)
     mean, least, most = dual.mean(axis=0), dual.min(axis=0), dual.max(axis=0)
     for each in dual:
         # Rounding must not carry a mean outside the range of its terms, and so outside the loss's domain.
         theta = np.clip(mean + (mean - each) / (len(dual) - 1), least, most)
-        yield loss.from_dual(theta) if isinstance(loss, BregmanLoss) else theta
+        yield loss.from_dual(theta)
 
 
 def _mean(arrays: Iterator[Floats]) -> Floats:

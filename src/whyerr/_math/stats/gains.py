@@ -12,13 +12,13 @@ from whyerr._math.stats.rows import Rows
 from whyerr._math.stats.selection import measure_luck
 
 CONTENDS_WITHIN = 3.0  # standard errors; a candidate further behind could hardly have been picked
-LUCK_FADES_OVER = 3.0  # times the winner's luck
-STEADY_TRAINING_LUCK = 0.6
+OPTIMISM_FADES_OVER = 3.0  # times the winner's luck
+STEADY_FOLD_DEPENDENCE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
 class Difference:
-    """A mean difference, with each cluster's pull on it. `extra` is variance that the test rows do not show."""
+    """A mean difference, with each cluster's influence on it. `extra` is variance that the test rows do not show."""
 
     mean: float
     influence: Floats
@@ -41,15 +41,15 @@ class Difference:
         freedom = min(self.freedom, other.freedom)
         return Difference(self.mean + other.mean, self.influence + other.influence, freedom, self.extra + other.extra)
 
-    def with_training_luck(self, instability: float) -> "Difference":
+    def with_fold_dependence(self, instability: float) -> "Difference":
         """Every row also trains the models that other rows test, which at worst doubles the variance.
 
         `instability` is what that adds to the variances of the two errors, taken apart. It is the whole story when the
         models differ only by chance, and next to nothing when they differ in bias.
         """
         own = self.row_variance
-        added = own * instability / (own + STEADY_TRAINING_LUCK * instability) if own else 0.0
-        return replace(self, extra=self.extra + min(STEADY_TRAINING_LUCK * added, own))
+        added = own * instability / (own + STEADY_FOLD_DEPENDENCE * instability) if own else 0.0
+        return replace(self, extra=self.extra + min(STEADY_FOLD_DEPENDENCE * added, own))
 
     def quantiles(self, levels: Floats | Sequence[float]) -> Floats:
         """Of the true difference, allowing for skew, and for a variance that rests on a few large values."""
@@ -75,7 +75,7 @@ def instability_of(error: Difference, variance_share: float) -> float:
 class Pick:
     """How much of the largest gain is luck, and how many independent candidates would be as lucky."""
 
-    luck: float = 0.0
+    optimism: float = 0.0
     best_of: float = 1.0
 
 
@@ -100,8 +100,8 @@ def corrected_gains(gains: Sequence[Difference], pick: Pick, confidence: float) 
     """The winner gives up its luck, and the others less of it the further they trail, which keeps their order."""
     top, corrected = max(gain.mean for gain in gains), []
     for gain in gains:
-        share = np.exp(-(top - gain.mean) / (LUCK_FADES_OVER * pick.luck)) if pick.luck > 0 else 0.0
-        value = gain.mean - min(pick.luck * share, 2 * gain.standard_error)
+        share = np.exp(-(top - gain.mean) / (OPTIMISM_FADES_OVER * pick.optimism)) if pick.optimism > 0 else 0.0
+        value = gain.mean - min(pick.optimism * share, 2 * gain.standard_error)
         plain = gain.estimate(confidence, best_of=pick.best_of)
         corrected.append(Estimate(value, min(plain.low, value), plain.high))
     return corrected

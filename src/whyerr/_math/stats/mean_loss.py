@@ -15,7 +15,7 @@ LEAST_FREEDOM = 8  # below this the skewness, which the interval already allows 
 
 @dataclass(frozen=True, eq=False)
 class MeanLoss:
-    """A mean loss, with each cluster's pull on it. `rate` marks a share of mistakes."""
+    """A mean loss, with each cluster's influence on it. `rate` marks a share of mistakes."""
 
     mean: float
     influence: Floats

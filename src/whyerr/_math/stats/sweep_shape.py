@@ -11,7 +11,7 @@ from whyerr._math.stats.rows import Rows
 Shape = Literal["u", "falling", "rising", "flat", "double_descent"]
 
 MATERIAL = 0.01  # of the lower error
-TRAINING_LUCK = 1.5  # on the variance of a difference, because the pools share rows
+FOLD_DEPENDENCE = 1.5  # on the variance of a difference, because the training folds share rows
 FAR_WORSE = 1.5
 
 
@@ -31,7 +31,7 @@ def measurably_worse(losses: Floats, rows: Rows, tail: float, *, of_rows: bool) 
 
 def _paired_tests(losses: Floats, rows: Rows, tail: float) -> tuple[Floats, Array]:
     means, influence = (np.array(part) for part in zip(*map(rows.mean, losses), strict=True))
-    errors = np.array([np.linalg.norm(influence - own, axis=1) for own in influence]) * np.sqrt(TRAINING_LUCK)
+    errors = np.array([np.linalg.norm(influence - own, axis=1) for own in influence]) * np.sqrt(FOLD_DEPENDENCE)
     return means, means[:, None] - means > -stdtrit(rows.freedom(losses[0]), tail) * errors
 
 

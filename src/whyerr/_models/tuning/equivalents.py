@@ -18,6 +18,8 @@ from sklearn import (
     tree,
 )
 
+from whyerr._core.losses import Objective
+from whyerr._models.builtin import BOOSTING_LOSSES, LOG_LINEAR
 from whyerr._models.encoding import EncodedTable
 from whyerr._models.tuning.calls import Call
 from whyerr._models.tuning.param_specs import Shape
@@ -72,7 +74,9 @@ def preparation_for(X: Any, table: EncodedTable | None) -> Preparation | None:
     return Preparation((Call(compose.make_column_transformer, *blocks),), False, left_out) if blocks else None
 
 
-def equivalents(preparation: Preparation, *, classify: bool, loss: str, shape: Shape, several: bool) -> dict[str, Call]:
+def equivalents(
+    preparation: Preparation, *, classify: bool, objective: Objective | None, shape: Shape, several: bool
+) -> dict[str, Call]:
     """By the family's name. Their settings follow the reference models', for training samples of this shape."""
     n_rows = shape.rows
     growth, leaf, seeded = max(n_rows / 1500, 1), min(n_rows // 60 + 1, 5), {"random_state": 0}
@@ -83,9 +87,8 @@ def equivalents(preparation: Preparation, *, classify: bool, loss: str, shape: S
     def linear(strength: float) -> Call:
         if classify:
             return Call(linear_model.LogisticRegression, C=1 / strength, max_iter=500)
-        if loss in ("poisson", "gamma"):
-            counts = linear_model.PoissonRegressor if loss == "poisson" else linear_model.GammaRegressor
-            return Call(counts, alpha=float(f"{strength / n_rows:.1g}"), max_iter=500)
+        if objective in LOG_LINEAR:
+            return Call(LOG_LINEAR[objective], alpha=float(f"{strength / n_rows:.1g}"), max_iter=500)
         return Call(linear_model.Ridge) if preparation.is_sparse else Call(linear_model.RidgeCV, PENALTIES)
 
     kernel = Call(kernel_approximation.Nystroem, n_components=min(n_rows // 2, 200 if n_rows < 2500 else 500), **seeded)
@@ -94,13 +97,13 @@ def equivalents(preparation: Preparation, *, classify: bool, loss: str, shape: S
     relevant = [Call(feature_selection.SelectFromModel, scout, threshold="0.15*mean")] * (shape.columns > FEW_COLUMNS)
     boosting = {"max_leaf_nodes": round(min(6 * growth**0.6, 40)), "min_samples_leaf": 2 * leaf}
     boosting["max_iter"] = 100 if n_rows < 2500 else 200
-    objective = {"absolute": "absolute_error", "poisson": "poisson", "gamma": "gamma"}.get(loss)
+    boosting_loss = BOOSTING_LOSSES.get(objective)
     found = {
         "a linear model": preparation.then(linear(1), scaled=True),
         "a kernel model": preparation.then(*relevant, kernel, linear(0.1), scaled=True),
         "extra trees": preparation.then(of(ensemble, "ExtraTrees", n_estimators=40, min_samples_leaf=min(leaf, 3))),
         "boosted trees": preparation.then(
-            of(ensemble, "HistGradientBoosting", **boosting, **({"loss": objective} if objective else {}))
+            of(ensemble, "HistGradientBoosting", **boosting, **({"loss": boosting_loss} if boosting_loss else {}))
         ),
         "a pruned tree": preparation.then(
             of(tree, "DecisionTree", max_leaf_nodes=round(12 * growth**0.5), min_samples_leaf=2 * leaf)

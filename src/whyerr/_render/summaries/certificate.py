@@ -2,6 +2,7 @@
 
 import math
 
+from whyerr._core.losses import described
 from whyerr._core.wording import count, number, span
 from whyerr._render.summary import Block, Sentences, Summary, Table
 from whyerr._results.certificate import Certificate
@@ -18,7 +19,7 @@ METHODS = {
 
 
 def measure(result: Certificate) -> str:
-    return "error rate" if result.loss == "zero_one" else f"mean {result.loss} loss"
+    return metric.title if (metric := described(result.loss)).rate else f"mean {result.loss} loss"
 
 
 def rounded_up(bound: float) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from whyerr._core.losses import described
 from whyerr._core.wording import count, number, percent, span, with_span
 from whyerr._render.summary import Bar, Bars, Block, Summary, Table
 from whyerr._results.decomposition import Decomposition
@@ -18,7 +19,7 @@ def part_labels(result: Decomposition) -> dict[str, str]:
     """What to call each part that the result has."""
     if result.bias is None:
         return {}
-    bias = "squared bias" if result.loss == "squared" else "bias"
+    bias = described(result.loss).bias_title
     if result.noise is None:
         return {"bias": f"{bias} (including noise)", "variance": "variance"}
     return {"noise": "noise", "bias": bias, "variance": "variance"}

@@ -3,28 +3,20 @@
 import math
 
 from whyerr._core.estimate import Estimate
+from whyerr._core.losses import described
 from whyerr._core.wording import count, number, percent, span, with_span
 from whyerr._render.summary import Bar, Bars, Block, Sentences, Summary, Table
 from whyerr._results.diagnosis import Diagnosis
 
 SUSPECTS_SHOWN = 5
-ERROR_NAMES = {
-    "squared": "mean squared error",
-    "absolute": "mean absolute error",
-    "zero_one": "error rate",
-    "log": "log loss",
-    "brier": "Brier loss",
-    "poisson": "Poisson deviance",
-    "gamma": "gamma deviance",
-}
 
 
 def error_name(loss: str) -> str:
-    return ERROR_NAMES.get(loss, f"error ({loss})")
+    return described(loss).title
 
 
 def part_labels(loss: str) -> dict[str, str]:
-    return {"noise": "noise", "bias": "squared bias" if loss == "squared" else "bias", "variance": "variance"}
+    return {"noise": "noise", "bias": described(loss).bias_title, "variance": "variance"}
 
 
 def summarise(result: Diagnosis) -> Summary:
@@ -43,7 +35,7 @@ def summarise(result: Diagnosis) -> Summary:
 
 
 def _forecast(result: Diagnosis) -> Table:
-    n, squared = result.n_rows, result.loss == "squared"
+    n, squared = result.n_rows, described(result.loss).squared_units
     lines = [
         (f"now, {n:,} rows", result.error, ""),
         *(

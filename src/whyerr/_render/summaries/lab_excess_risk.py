@@ -1,5 +1,6 @@
 """The lab's two splits of the excess risk, in words."""
 
+from whyerr._core.losses import described
 from whyerr._core.wording import count, number, with_span
 from whyerr._render.summary import Summary, Table
 from whyerr._results.lab_excess_risk import LabExcessRisk
@@ -13,7 +14,7 @@ def cause_labels(result: LabExcessRisk) -> dict[str, str]:
 
 
 def effect_labels(result: LabExcessRisk) -> dict[str, str]:
-    return {"bias": "squared bias" if result.loss == "squared" else "bias", "variance": "variance"}
+    return {"bias": described(result.loss).bias_title, "variance": "variance"}
 
 
 def summarise(result: LabExcessRisk) -> Summary:

@@ -68,5 +68,5 @@ def draw_parts(table: Table, ax: Any, truth: Truth, x: Sequence[int], staged: Ar
     """Risk, noise, bias and variance against a setting."""
     totals = [split(truth, fits, CONFIDENCE).totals for fits in staged]
     for part, label in PART_LABELS.items():
-        label = label if truth.loss.name == "squared" else label.removeprefix("squared ")
+        label = label if truth.loss.squared_units else label.removeprefix("squared ")
         table.line(ax, label, x, [each[part] for each in totals], COLOURS[part], marker="" if part == "noise" else "o")
