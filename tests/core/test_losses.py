@@ -1,4 +1,6 @@
+import contextlib
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -6,9 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 from scipy.special import xlogy
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.metrics import get_scorer, get_scorer_names
 
 import whyerr
 from whyerr._core.losses import LOSS_NAMES, get_loss
+from whyerr._core.losses.scores import NamedScore
 
 
 def poisson_by_hand(**changes):
@@ -88,3 +93,34 @@ def test_bad_targets_and_losses_are_named(name, y, message):
 
 def test_built_in_losses_can_travel_to_a_worker():
     assert tuple(pickle.loads(pickle.dumps(get_loss(name))).name for name in LOSS_NAMES) == LOSS_NAMES
+
+
+@pytest.mark.parametrize("name", get_scorer_names())
+def test_a_scorers_name_says_what_it_asks_of_a_model(name):
+    asked = []
+
+    class Watched(DummyClassifier):
+        def predict(self, X):
+            asked.append("label")
+            return super().predict(X)
+
+        def predict_proba(self, X):
+            asked.append("proba")
+            return np.full((len(X), 2), 0.5)
+
+    score, X, y = NamedScore(name), np.zeros((4, 1)), np.array([1, 2, 1, 2])
+    if score.output == "value":
+        assert np.isfinite(get_scorer(name)(DummyRegressor().fit(X, y + 0.5), X, y + 0.25))
+        return
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError):
+        get_scorer(name)(Watched(strategy="most_frequent").fit(X, y), X, y)
+    assert asked[0] == score.output
+
+
+def test_a_users_loss_claims_no_property_by_its_name():
+    class Lookalike:
+        name, output = "zero_one", "value"
+        check = centroid = __call__ = staticmethod(lambda *arrays: None)
+
+    loss = get_loss(Lookalike())
+    assert loss.name == "zero_one" and loss.splits and not (loss.rate or loss.bregman or loss.has_best)

@@ -1,4 +1,4 @@
-"""The ladder, the geometries, the kernel model and the blend, each against a plain or exact answer."""
+"""The subsamples, the geometries, the kernel model and the blend, each against a plain or exact answer."""
 
 import numpy as np
 import pytest
@@ -24,26 +24,26 @@ def test_sides_are_disjoint_nested_and_never_tested(n, seed, classes, grouped, t
     groups, usable = rng.integers(0, n // 2, n) if grouped else None, rng.random(n) < 0.97
     plan = (usable, Budget(4, 4), seed)
     if timed and n > 80:
-        ladder = TimeSubsamples(*plan, time=rng.integers(0, n, n), labels=labels, groups=groups)
+        subsamples = TimeSubsamples(*plan, time=rng.integers(0, n, n), labels=labels, groups=groups)
     else:
-        ladder = ShuffledSubsamples(*plan, labels=labels, groups=groups)
-        tested = np.concatenate([ladder.test(FitKey(fold, 0, 0)) for fold in range(4)])
-        assert sorted(ladder.scored[tested]) == np.flatnonzero(usable).tolist()
+        subsamples = ShuffledSubsamples(*plan, labels=labels, groups=groups)
+        tested = np.concatenate([subsamples.test(FitKey(fold, 0, 0)) for fold in range(4)])
+        assert sorted(subsamples.scored[tested]) == np.flatnonzero(usable).tolist()
     unit = np.arange(n) if groups is None else groups
-    for fold in range(ladder.n_folds):
-        rows = {key[1:]: ladder.train(key) for key in ladder.keys(fold) if key[2] < 2}
+    for fold in range(subsamples.n_folds):
+        rows = {key[1:]: subsamples.train(key) for key in subsamples.keys(fold) if key[2] < 2}
         for (rung, side), train in rows.items():
             assert usable[train].all() and len(set(train)) == len(train) > 0
-            assert not set(unit[train]) & set(unit[ladder.scored[ladder.test(FitKey(fold, rung, side))]])
+            assert not set(unit[train]) & set(unit[subsamples.scored[subsamples.test(FitKey(fold, rung, side))]])
             if rung:
                 assert not set(unit[train]) & set(unit[rows[rung, 1 - side]])
                 assert set(train) <= set(rows[rung - 1, side if rung > 1 else 0])
 
 
 def test_a_large_table_is_tested_on_a_bounded_sample():
-    ladder = ShuffledSubsamples(np.ones(5000, bool), Budget(4, 2, most_scored=1000, most_scored_low=200), 0)
-    assert len(ladder.scored) == 1000 and len(ladder.test((0, 1, 0))) <= 200
-    assert len(ladder.train((0, 0, 0))) == 3750 and ladder.keys(2) == [(2, 0, 0)]
+    subsamples = ShuffledSubsamples(np.ones(5000, bool), Budget(4, 2, most_scored=1000, most_scored_low=200), 0)
+    assert len(subsamples.scored) == 1000 and len(subsamples.test(FitKey(0, 1, 0))) <= 200
+    assert len(subsamples.train(FitKey(0, 0, 0))) == 3750 and subsamples.keys(2) == [(2, 0, 0)]
 
 
 def variance_from_pairs(name, y, a, b, n_classes=0):
