@@ -3,7 +3,7 @@
 from whyerr._engine.data import Dataset, prepare
 from whyerr._engine.engine import Engine
 from whyerr._engine.estimators.models import check_model, check_output, model_role
-from whyerr._engine.estimators.quirks import fewest_useful_rows, pin_size_dependent_settings
+from whyerr._engine.estimators.sample_size import fewest_useful_rows, pin_size_dependent_settings
 from whyerr._engine.fit.stages import can_stage
 from whyerr._engine.inputs.rows import count_rows, take_rows
 from whyerr._engine.tasks import Fit, Job, Key, Output, Schedule, Source, Split, Task

@@ -13,33 +13,27 @@ from sklearn.utils import all_estimators
 from xgboost import XGBRegressor
 
 from whyerr import lab
+from whyerr._libraries.adapters.scikit_learn.families import FAMILIES
+from whyerr._libraries.param_specs import Shape
 from whyerr._models.builtin import RECIPES, builtin_model
-from whyerr._models.tuning.bound_params import dials
+from whyerr._models.tuning.bound_params import bound_params
 from whyerr._models.tuning.changes import Subject, quadratic_change, setting_changes
 from whyerr._models.tuning.convergence import converged
-from whyerr._models.tuning.families import FAMILIES
-from whyerr._models.tuning.param_specs import Shape
 from whyerr._models.tuning.settings import with_settings
 
 SHAPE = Shape(500, 4)
 SCIKIT_LEARN = dict(all_estimators())
-NAMED = [
-    name.partition(":")[2].replace("*", kind)
-    for family in FAMILIES
-    for name in family.classes
-    if name.startswith("sklearn:")
-    for kind in (("Regressor", "Classifier") if "*" in name else ("",))
-]
+NAMED = sorted(name for family in FAMILIES for name in family.class_names)
 
 
 @pytest.mark.parametrize("name", NAMED)
 def test_the_table_names_real_classes_and_values_that_they_accept(name):
     model = SCIKIT_LEARN[name]()
-    for dial in dials(model):
-        stiffer, freer = dial.steps(SHAPE)
-        assert stiffer + freer and dial.current not in stiffer + freer
-        for value in dial.sweep(SHAPE) + stiffer + freer:
-            assert with_settings(model, {dial.key: value}).get_params()[dial.key] == value
+    for param in bound_params(model):
+        stiffer, freer = param.steps(SHAPE)
+        assert stiffer + freer and param.current not in stiffer + freer
+        for value in param.sweep(SHAPE) + stiffer + freer:
+            assert with_settings(model, {param.key: value}).get_params()[param.key] == value
     assert converged(clone(model)).solver != "unknown" or not hasattr(model, "predict")
 
 
@@ -47,7 +41,7 @@ def test_the_table_names_real_classes_and_values_that_they_accept(name):
 def test_every_built_in_model_has_a_main_setting(name):
     main = {"polynomial": "degree", "knn": "n_neighbors", "svm": "C", "mlp": "hidden_layer_sizes"}
     main |= {"linear": "alpha", "smooth": "alpha", "tree": "max_depth", "forest": "max_depth", "boosting": "max_iter"}
-    assert dials(builtin_model(name, classify=False))[0].name == main.get(name, "n_estimators")
+    assert bound_params(builtin_model(name, classify=False))[0].name == main.get(name, "n_estimators")
 
 
 @pytest.mark.parametrize(
@@ -61,12 +55,12 @@ def test_every_built_in_model_has_a_main_setting(name):
     ],
 )
 def test_settings_are_found_inside_wrappers_and_under_aliases(model, key, current):
-    assert (dials(model)[0].key, dials(model)[0].current) == (key, current)
+    assert (bound_params(model)[0].key, bound_params(model)[0].current) == (key, current)
     assert len(list(setting_changes(Subject(model, "model", False), SHAPE))) >= 3
 
 
 def test_a_search_keeps_its_own_settings():
-    assert not dials(GridSearchCV(Ridge(), {"alpha": [1, 2]}))
+    assert not bound_params(GridSearchCV(Ridge(), {"alpha": [1, 2]}))
 
 
 def test_steps_go_the_way_that_their_names_say():

@@ -1,1 +1,1 @@
-"""What is known of models: how to copy, seed and call them."""
+"""Copying, seeding and calling a whole model, by asking the adapter of each of its parts."""

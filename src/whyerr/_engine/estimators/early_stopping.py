@@ -8,27 +8,19 @@ from sklearn.pipeline import Pipeline
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._engine.estimators.models import family, final_model, is_search
+from whyerr._engine.estimators.models import final_model, is_search
 from whyerr._engine.inputs.rows import take_rows
 from whyerr._engine.tasks import Split
+from whyerr._libraries import adapter_for
+from whyerr._libraries.adapter import ValidationRows
 
 HELD_OUT = 0.1
-_PATIENCE = {
-    "xgboost": ("early_stopping_rounds",),
-    "lightgbm": ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"),
-    "catboost": ("early_stopping_rounds", "od_wait", "use_best_model"),
-}
 
 
-def needs_validation_rows(part: Any) -> bool:
-    library = family(part)
-    if library not in _PATIENCE or not hasattr(part, "get_params"):
-        return False
-    settings = vars(part) if library == "xgboost" else part.get_params()
-    callbacks = settings.get("callbacks") or ()
-    return any(settings.get(name) for name in _PATIENCE[library]) or any(
-        type(callback).__name__ == "EarlyStopping" for callback in callbacks
-    )
+def held_out_fraction(part: Any) -> float:
+    """The fraction of a training sample that goes to stopping early, whether whyerr holds it out or the part does."""
+    adapter = adapter_for(part)
+    return HELD_OUT if adapter.needs_validation_rows(part) else adapter.validation_fraction(part)
 
 
 def validation_mask(split: Split, seed: int, *, classify: bool) -> Array:
@@ -61,21 +53,14 @@ def fit_with_validation(model: Any, X: Any, y: Array, held: Array, weights: Arra
             "A booster that stops early cannot get validation rows through a pipeline inside a search. "
             "Put the search last in the pipeline, or search over the number of rounds and turn early stopping off."
         )
-    booster = final_model(model)
-    library = family(booster)
-    params["eval_set"] = [(X_held, y_held)]
-    if library == "xgboost":
-        params.setdefault("verbose", False)
+    last = final_model(model)
+    adapter = adapter_for(last)
+    params = adapter.with_validation(
+        last, params, ValidationRows(X_held, y_held, None if weights is None else weights[held])
+    )
     if weights is not None:
         params["sample_weight"] = weights[~held]
-        if library == "catboost":
-            from catboost import Pool
-
-            categories = booster.get_params().get("cat_features")
-            params["eval_set"] = Pool(X_held, y_held, weight=weights[held], cat_features=categories)
-        else:
-            params["sample_weight_eval_set" if library == "xgboost" else "eval_sample_weight"] = [weights[held]]
     with warnings.catch_warnings():
-        # LightGBM 4.7 prefers eval_X and eval_y, but does not encode the labels in them.
-        warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
+        for pattern in adapter.validation_warnings:
+            warnings.filterwarnings("ignore", pattern)
         model.fit(X, y, **params)

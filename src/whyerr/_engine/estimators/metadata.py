@@ -11,7 +11,8 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._engine.estimators.models import attributes, model_name, parts
+from whyerr._engine.estimators.models import model_name, parts
+from whyerr._libraries.adapter import attributes
 
 
 def weight_params(model: Any, weights: Array) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from sklearn.utils import Tags, get_tags
 
 from whyerr._core.errors import InputError
 from whyerr._engine.tasks import Output
+from whyerr._libraries import all_adapters
+from whyerr._libraries.adapter import attributes
 
-BOOSTERS = ("xgboost", "lightgbm", "catboost")
 _PLAIN_VALUES = (str, int, float, bool, type(None))
 
 
@@ -100,17 +101,11 @@ def model_name(model: Any) -> str:
     return str(getattr(model, "__name__", "the model")) if is_factory(model) else type(final_model(model)).__name__
 
 
-def family(part: Any) -> str:
-    """The library whose conventions the object follows, also through a user's subclass."""
-    for base in type(part).__mro__:
-        package = str(base.__module__).partition(".")[0]
-        if package in (*BOOSTERS, "keras", "skorch"):
-            return package
-    return ""
-
-
-def attributes(part: Any) -> dict[str, Any]:
-    return getattr(part, "__dict__", {})
+def fitted_columns(model: Any) -> Any:
+    """The names of the columns that the model was fitted on; `None` if it was not fitted on named columns."""
+    names = getattr(check_model(model), "feature_names_in_", None)
+    made_up = {adapter.made_up_column_name for adapter in all_adapters()}
+    return None if names is None or str(names[0]) in made_up else names
 
 
 def parts(model: Any, seen: set[int] | None = None) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""Bare Keras networks, which cannot be cloned and predict probabilities in place of labels."""
+"""Bare networks, which cannot be cloned and predict probabilities in place of labels."""
 
 from typing import Any
 
@@ -7,15 +7,16 @@ import numpy as np
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._engine.estimators.cloning import unfitted
-from whyerr._engine.estimators.models import family, is_factory
-
-_USE_A_FACTORY = "Pass a function that builds and compiles a new network instead."
+from whyerr._engine.estimators.models import is_factory
+from whyerr._libraries import Adapter, adapter_for, all_adapters
 
 
 def is_network(model: Any) -> bool:
-    return type(model).__name__ in ("Sequential", "Functional") or (
-        family(model) == "keras" and not hasattr(model, "get_params")
-    )
+    return _network_adapter(model) is not None
+
+
+def _network_adapter(model: Any) -> Adapter | None:
+    return next((adapter for adapter in all_adapters() if adapter.is_network(model)), None)
 
 
 class Network:
@@ -23,16 +24,16 @@ class Network:
 
     def __init__(self, original: Any, *, classify: bool) -> None:
         self._network = unfitted(original)
+        self._adapter = _network_adapter(self._network) or adapter_for(self._network)
         self._classify = classify
         if not is_factory(original):
-            _forget_training(self._network)
+            self._adapter.forget_training(self._network)
 
     def fit(self, X: Any, y: Array, **params: Any) -> None:
         self._network.fit(X, y, **params)
 
     def predict(self, X: Any) -> Array:
-        quiet = {"verbose": 0} if family(self._network) == "keras" else {}
-        outputs = np.asarray(self._network.predict(X, **quiet))
+        outputs = np.asarray(self._adapter.network_outputs(self._network, X))
         if not self._classify:
             return outputs
         if not np.isfinite(outputs).all():
@@ -45,16 +46,3 @@ class Network:
         if outputs.min() < 0 or outputs.max() > 1:
             raise InputError("The network's single output is not a probability. End it with a sigmoid, or use 'mse'.")
         return (outputs[:, 0] > 0.5).astype(np.intp)
-
-
-def _forget_training(network: Any) -> None:
-    if np.any(np.asarray(getattr(getattr(network, "optimizer", None), "iterations", 0)) != 0):
-        raise InputError(f"The network has been trained, and its optimiser would remember that. {_USE_A_FACTORY}")
-    for layer in getattr(network, "layers", ()):
-        weights = layer.get_weights() if hasattr(layer, "get_weights") else []
-        if not len(weights):
-            continue
-        if len(weights) != 2 or not (hasattr(layer, "kernel_initializer") and hasattr(layer, "bias_initializer")):
-            raise InputError(f"The weights of the {type(layer).__name__} layer cannot be reset. {_USE_A_FACTORY}")
-        kernel, bias = weights
-        layer.set_weights([layer.kernel_initializer(shape=kernel.shape), layer.bias_initializer(shape=bias.shape)])

@@ -8,15 +8,16 @@ import numpy as np
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._engine.estimators.cloning import confine, reseed, seed_globals, unfitted
-from whyerr._engine.estimators.early_stopping import fit_with_validation, needs_validation_rows, validation_mask
+from whyerr._engine.estimators.early_stopping import fit_with_validation, validation_mask
 from whyerr._engine.estimators.metadata import group_params, ignores_groups, weight_params
-from whyerr._engine.estimators.models import family, final_model, is_factory, model_role, parts
+from whyerr._engine.estimators.models import final_model, is_factory, model_role, parts
 from whyerr._engine.estimators.outputs import Labels, constant_class, method_for, predict, standardise
 from whyerr._engine.fit import stages
 from whyerr._engine.fit.least_squares import LeastSquares, closed_forms
 from whyerr._engine.inputs.columns import is_fractional
 from whyerr._engine.inputs.rows import count_rows
 from whyerr._engine.tasks import Job, Key, Split
+from whyerr._libraries import adapter_for
 
 ONE_CLASS = "The training sample held only one class, so that class was predicted for every row"
 LEAKY_FOLDS = (
@@ -32,10 +33,12 @@ class Fitter:
         self._template = template = unfitted(job.model)
         self._classify = job.classes is not None and job.output != "value"
         self._recode = self._classify and (
-            any(family(part) == "xgboost" for part in parts(template))
+            any(adapter_for(part).needs_consecutive_labels for part in parts(template))
             or (is_fractional(np.asarray(job.classes)) and model_role(template) == "classifier")
         )
-        self._stops_early = needs_validation_rows(final_model(template))
+        last = final_model(template)
+        self._stops_early = adapter_for(last).needs_validation_rows(last)
+        self._validation_keywords = adapter_for(last).validation_keywords
         self._ignores_groups = ignores_groups(template)
         plain = job.shortcuts and job.extract is None and not is_factory(job.model)
         self._least_squares = _least_squares(template, job) if plain and job.output == "value" else None
@@ -94,7 +97,7 @@ class Fitter:
         if job.reseed:
             reseed(model, seed)
         params = dict(split.fit_params or {})
-        if self._stops_early and not any(name.endswith(("eval_set", "eval_X")) for name in params):
+        if self._stops_early and not any(name.endswith(self._validation_keywords) for name in params):
             held = validation_mask(split, seed, classify=self._classify)
             if split.groups is not None:
                 group_params(model, y[~held], y[~held], split.groups[~held])
@@ -123,7 +126,7 @@ class Fitter:
         method = method_for(last, output)
         return {
             value: standardise(raw, method, last, output, labels, shape)
-            for value, raw in stages.staged(last, X, y, method, values)
+            for value, raw in adapter_for(last).staged(last, X, y, method, values)
         }
 
 

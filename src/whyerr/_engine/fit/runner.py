@@ -21,6 +21,7 @@ from whyerr._engine.estimators.cloning import seed_for
 from whyerr._engine.fit.fitting import Fitter
 from whyerr._engine.fit.interrupts import interruptible
 from whyerr._engine.tasks import Fit, Job, Outcome, Task
+from whyerr._libraries import imported_adapters
 
 LONGEST_WARNING = 240
 # Global seeds, warning filters and thread limits belong to the process, so its threads take turns.
@@ -110,8 +111,8 @@ def _borrowed_globals() -> Iterator[None]:
         stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
         stack.callback(random.setstate, random.getstate())
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
+        for adapter in imported_adapters():
+            stack.enter_context(adapter.borrow_globals())
         yield
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats
+from whyerr._libraries.adapters.scikit_learn.structure import BAGGED_CLASSIFIERS, FORESTS, TREES
 from whyerr._math.bounds.out_of_bag import OutOfBag, measure_out_of_bag
-from whyerr._models.fitted.structure import BAGGED_CLASSIFIERS, FORESTS, TREES
 
 ROWS_IN_A_CHUNK = 10_000
 # Fresh rows will not fill this many leaves exactly as the training rows did.

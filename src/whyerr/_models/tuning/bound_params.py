@@ -1,12 +1,12 @@
-"""The knobs of one model, under the names that its `set_params` takes."""
+"""The known settings of one model, under the names that its `set_params` takes."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from whyerr._libraries import adapter_for
+from whyerr._libraries.param_specs import ParamSpec, Shape
 from whyerr._models.tuning.families import Member, members, predictor
-from whyerr._models.tuning.param_specs import ParamSpec, Shape
 
 MOST_TERMS_TRIED = 1500
 
@@ -15,7 +15,7 @@ MOST_TERMS_TRIED = 1500
 class BoundParam:
     key: str
     current: Any
-    knob: ParamSpec
+    spec: ParamSpec
     member: Member
 
     @property
@@ -23,10 +23,10 @@ class BoundParam:
         return self.key.rpartition("__")[2]
 
     def sweep(self, shape: Shape) -> list[Any]:
-        return self._affordable(self.knob.sweep(self.current, shape), shape)
+        return self._affordable(self.spec.sweep(self.current, shape), shape)
 
     def steps(self, shape: Shape) -> tuple[list[Any], list[Any]]:
-        stiffer, freer = self.knob.steps(self.current, shape)
+        stiffer, freer = self.spec.steps(self.current, shape)
         return stiffer, self._affordable(freer, shape)
 
     def _affordable(self, values: list[Any], shape: Shape) -> list[Any]:
@@ -39,26 +39,20 @@ class BoundParam:
         ]
 
 
-def dials(model: Any) -> list[BoundParam]:
+def bound_params(model: Any) -> list[BoundParam]:
     """The main setting first: a feature maker's ahead of a linear model, and otherwise the predictor's."""
     last, found = predictor(model), list(members(model))
     if last is not None and not last.family.linear:
         found.reverse()
     return [
-        BoundParam(member.prefix + name, current, knob, member)
+        BoundParam(member.prefix + name, current, spec, member)
         for member in found
-        for knob in member.family.knobs
-        if _applies(knob, member.settings, member)
-        for name, current in [knob.read(member.settings)]
+        for spec in member.family.params
+        if _applies(spec, member)
+        for name, current in [spec.read(member.settings)]
     ]
 
 
-def _applies(knob: ParamSpec, settings: Mapping[str, Any], member: Member) -> bool:
-    if knob.name == "gamma":
-        return settings.get("kernel") not in ("linear", "precomputed")
-    if knob.name == "max_steps":
-        return settings["solver"] != "exact"
-    if knob.name == "degree":
-        return isinstance(settings["degree"], int)
-    # CatBoost lists only the settings that it was given.
-    return knob.name in settings or member.family.name == "CatBoost"
+def _applies(spec: ParamSpec, member: Member) -> bool:
+    settings = member.settings
+    return (spec.name in settings or adapter_for(member.estimator).hides_unset_settings) and spec.applies(settings)

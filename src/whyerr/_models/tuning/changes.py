@@ -8,13 +8,13 @@ from sklearn import ensemble, feature_selection, linear_model, pipeline, preproc
 from sklearn.pipeline import Pipeline
 
 from whyerr._core.errors import InputError
+from whyerr._libraries.param_specs import Shape
 from whyerr._models.adapters import AdaptedClassifier, AdaptedRegressor
 from whyerr._models.tuning import calls
-from whyerr._models.tuning.bound_params import dials
+from whyerr._models.tuning.bound_params import bound_params
 from whyerr._models.tuning.calls import Call, Given
 from whyerr._models.tuning.equivalents import PENALTIES, Preparation
 from whyerr._models.tuning.families import FEATURE_MAKERS, members, predictor
-from whyerr._models.tuning.param_specs import Shape
 from whyerr._models.tuning.settings import with_settings
 
 # What a step is called, towards the stiff side and towards the flexible one. None: not worth trying.
@@ -80,18 +80,18 @@ class Subject:
 
 def setting_changes(subject: Subject, shape: Shape) -> Iterator[Change]:
     """Steps along every known setting, in both directions."""
-    for dial in dials(subject.model):
-        for words, values, flexible in zip(_WORDS[dial.knob.role], dial.steps(shape), (False, True), strict=True):
+    for param in bound_params(subject.model):
+        for words, values, flexible in zip(_WORDS[param.spec.role], param.steps(shape), (False, True), strict=True):
             for value in values if words else ():
                 try:
-                    changed = with_settings(subject.model, {dial.key: value})
+                    changed = with_settings(subject.model, {param.key: value})
                 except InputError:  # The table's step is outside what this model allows.
                     continue
-                code = f"model = {subject.source}.set_params({dial.key}={value!r})"
-                if not dial.key.isidentifier():
-                    code = f"model = {subject.source}.set_params(**{ ({dial.key: value})!r})"
-                costly = flexible and (dial.knob.role in ("training", "averaging") or dial.name == "max_features")
-                yield Change(f"{words}: {dial.name}={value!r}", str(words), changed, code, {dial.key: value}, costly)
+                code = f"model = {subject.source}.set_params({param.key}={value!r})"
+                if not param.key.isidentifier():
+                    code = f"model = {subject.source}.set_params(**{ ({param.key: value})!r})"
+                costly = flexible and (param.spec.role in ("training", "averaging") or param.name == "max_features")
+                yield Change(f"{words}: {param.name}={value!r}", str(words), changed, code, {param.key: value}, costly)
 
 
 def wrapping_changes(subject: Subject, preparation: Preparation | None, *, leaks_repeats: bool) -> Iterator[Change]:

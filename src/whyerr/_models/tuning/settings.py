@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from whyerr._core.errors import InputError, unknown_name
+from whyerr._libraries import adapter_for
 
 
 def with_settings(model: Any, settings: Mapping[str, Any]) -> Any:
@@ -50,8 +51,8 @@ def full_name(model: Any, name: str) -> str:
 def _setting_names(model: Any) -> list[str]:
     params = model.get_params()
     names = dict.fromkeys(params)
-    # CatBoost lists only the settings that it was given, so ask its constructor too.
     for prefix, part in [("", model), *((f"{key}__", value) for key, value in params.items())]:
-        if type(part).__module__.startswith("catboost"):
+        adapter = adapter_for(part)
+        if adapter.hides_unset_settings and adapter.defines(part):
             names |= dict.fromkeys(prefix + each for each in inspect.signature(type(part)).parameters)
     return list(names)

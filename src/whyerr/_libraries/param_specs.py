@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -23,13 +23,17 @@ class Shape:
 
 @dataclass(frozen=True)
 class ParamSpec(ABC):
-    """`default` is the value in force while the setting is unset. `aliases` are other names that a library accepts."""
+    """`default` is the value in force while the setting is unset. `aliases` are other names that a library accepts.
+
+    `applies` says, from the model's settings, whether this one has any effect.
+    """
 
     name: str
     role: Role
     _: KW_ONLY
     default: Any = None
     aliases: tuple[str, ...] = ()
+    applies: Callable[[Mapping[str, Any]], bool] = lambda settings: True
 
     def read(self, settings: Mapping[str, Any]) -> tuple[str, Any]:
         """The name in use, and the value in force."""

@@ -1,0 +1,43 @@
+"""What about a model would change an answer without raising an error: each is refused, or noted."""
+
+from typing import Any
+
+from sklearn.model_selection import PredefinedSplit
+
+from whyerr._core.errors import InputError
+from whyerr._core.wording import percent
+from whyerr._engine.estimators.early_stopping import held_out_fraction
+from whyerr._engine.estimators.models import parts
+from whyerr._libraries import adapter_for
+from whyerr._libraries.adapter import attributes
+
+
+def validates_itself(model: Any) -> bool:
+    """Whether the model holds out some of its training rows, so that repeated rows would leak into its choices."""
+    return any("cv" in attributes(part) or held_out_fraction(part) for part in parts(model))
+
+
+def refuse_unrefittable(model: Any) -> None:
+    """Refuse a model that would carry weights or row numbers from one fit to the next."""
+    for part in parts(model):
+        if isinstance(attributes(part).get("cv"), list | tuple | PredefinedSplit):
+            raise InputError(
+                f"The cv of {type(part).__name__} lists fixed rows of the whole table, but each fit sees only some "
+                "of them. Give it a splitter, such as KFold, GroupKFold or TimeSeriesSplit."
+            )
+        if refusal := adapter_for(part).refusal(part):
+            raise InputError(refusal)
+
+
+def model_notes(model: Any) -> list[str]:
+    """What a reader of the result should know about how the model is fitted."""
+    notes = []
+    for part in parts(model):
+        if note := adapter_for(part).note(part):
+            notes.append(note)
+        if fraction := held_out_fraction(part):
+            notes.append(
+                f"{type(part).__name__} holds out {percent(fraction)} of each training sample to stop early, "
+                "so it learns from fewer rows than the sizes shown."
+            )
+    return notes

@@ -1,0 +1,181 @@
+"""The questions that whyerr asks of a model's library, with the answers for a plain object."""
+
+import copy
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from whyerr._core.arrays import Array
+from whyerr._libraries.family import Family
+from whyerr._math.bounds.capacity import Structure
+
+GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
+SEED_NAMES = ("random_state", "random_seed", "seed")
+
+
+@dataclass(frozen=True)
+class Pin:
+    """Attributes that hold a size-dependent choice fixed, and the sentence that tells the reader."""
+
+    attributes: Mapping[str, Any]
+    note: str
+
+
+@dataclass(frozen=True, eq=False)
+class ValidationRows:
+    X: Any
+    y: Array
+    weights: Array | None
+
+
+class Adapter:
+    """Serves any object with `fit` and `predict`, by scikit-learn's customary names for its attributes.
+
+    A library's adapter overrides what differs. A `part` is one estimator or splitter: the callers walk through
+    pipelines, searches and ensembles, and ask each part's own adapter.
+    """
+
+    # The library's top-level import name.
+    package = ""
+    # Other libraries inherit from this one, and their adapters then take precedence.
+    is_foundation = False
+    families: tuple[Family, ...] = ()
+
+    def defines(self, part: Any) -> bool:
+        """Whether the class is the library's own. A user's subclass may predict in some other way."""
+        return package_of(type(part)) == self.package
+
+    # Settings and copies
+
+    # `get_params` draws from a generator given as `random_state`.
+    get_params_draws = False
+    # `get_params` leaves out the settings that were not given.
+    hides_unset_settings = False
+    # `repr` shows the settings that were given, and no others.
+    has_useful_repr = True
+
+    def clone(self, part: Any) -> Any:
+        """A copy, without fitted state where that can be told from the settings."""
+        return clone(part) if hasattr(part, "get_params") else copy.deepcopy(part)
+
+    def refusal(self, part: Any) -> str | None:
+        """Why refits of this part would not be independent, and what to give instead."""
+        return None
+
+    def note(self, part: Any) -> str | None:
+        """What a reader of the result should know about how this part is fitted."""
+        return None
+
+    # Seeds and threads
+
+    def reseed(self, part: Any, seed: int) -> bool:
+        """Replace each of a copy's seeds, and say whether it has any."""
+        found: dict[str, Any] = {}
+        for name, value in attributes(part).items():
+            if isinstance(value, GENERATORS):
+                is_numpy = isinstance(value, np.random.Generator)
+                found[name] = np.random.default_rng(seed) if is_numpy else type(value)(seed)
+                if name == "random_state" and hasattr(part, "get_params"):
+                    found[name] = seed
+            elif (name in SEED_NAMES or name.endswith("_random_state")) and (
+                value is None or (isinstance(value, int | np.integer) and not isinstance(value, bool))
+            ):
+                found[name] = seed
+        attributes(part).update(found)
+        return bool(found)
+
+    def seed_globals(self, seed: int) -> None:
+        """Seed the library's global generator. Called before every fit, once the library has been imported."""
+
+    def borrow_globals(self) -> AbstractContextManager[Any]:
+        """Surrounds each batch of fits, once the library has been imported, and puts its global state back."""
+        return nullcontext()
+
+    def confine(self, part: Any) -> None:
+        """Keep a copy to one thread, out of the working folder and off the terminal."""
+        if isinstance(attributes(part).get("n_jobs"), int):
+            part.n_jobs = 1
+
+    # Sample sizes
+
+    leaf_size_name = "min_samples_leaf"
+
+    def pin(self, part: Any, n_rows: int) -> Pin | None:
+        """What makes the part behave on smaller samples as it would on `n_rows`."""
+        return None
+
+    # Early stopping
+
+    # The arguments of `fit` by which a caller gives validation rows.
+    validation_keywords: tuple[str, ...] = ()
+    # Patterns of the warnings that `with_validation` provokes, about which the user can do nothing.
+    validation_warnings: tuple[str, ...] = ()
+
+    def validation_fraction(self, part: Any) -> float:
+        """The fraction of its training rows that the part holds out by itself."""
+        settings = attributes(part)
+        stops = settings.get("early_stopping", settings.get("n_iter_no_change") is not None) is True
+        fraction = settings.get("validation_fraction")
+        return fraction if stops and isinstance(fraction, float) and 0 < fraction < 1 else 0.0
+
+    def needs_validation_rows(self, part: Any) -> bool:
+        """Whether the part stops early on rows that must be handed to it. If so, define `with_validation`."""
+        return False
+
+    def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
+        """The keywords `params` of `fit`, with the validation rows added."""
+        raise NotImplementedError
+
+    # Labels and outputs
+
+    # The labels in each sample must be 0, 1, 2 and so on.
+    needs_consecutive_labels = False
+    # The name that it makes up for the first column of an array.
+    made_up_column_name: str | None = None
+
+    def is_network(self, model: Any) -> bool:
+        """Whether this is a bare network, with probabilities in place of labels. Asked of every adapter."""
+        return False
+
+    def network_outputs(self, network: Any, X: Any) -> Any:
+        return network.predict(X)
+
+    def forget_training(self, network: Any) -> None:
+        """Give a copy of a bare network fresh weights, or raise `InputError`."""
+        raise NotImplementedError
+
+    # Stages
+
+    def has_stages(self, part: Any, param: str) -> bool:
+        """Whether a fit with the largest value of `param` holds the smaller ones inside it. If so, define `staged`."""
+        return False
+
+    def staged(self, fitted: Any, X: Any, y: Array, method: str, values: list[int]) -> Iterator[tuple[int, Any]]:
+        """What `method` would return for `X` at each value, after training on `y`. Values left out are refitted."""
+        raise NotImplementedError
+
+    # Fitted models. The methods are asked only about classes that the library `defines`.
+
+    # scikit-learn's `check_is_fitted` can be trusted.
+    reports_fitted = False
+
+    def chosen_model(self, fitted: Any) -> Any:
+        """The model to which a fitted search leaves its predictions; `None` for anything else."""
+        return None
+
+    def structure(self, fitted: Any) -> Structure | None:
+        """The size of a fitted model; `None` for a kind that cannot be read."""
+        return None
+
+
+def attributes(part: Any) -> dict[str, Any]:
+    return getattr(part, "__dict__", {})
+
+
+def package_of(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]

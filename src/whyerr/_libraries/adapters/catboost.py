@@ -1,0 +1,63 @@
+"""CatBoost."""
+
+from typing import Any
+
+from whyerr._libraries.adapter import ValidationRows
+from whyerr._libraries.booster import BoosterAdapter
+from whyerr._libraries.family import Family, penalty, rounds
+from whyerr._libraries.param_specs import Grid
+
+_ROUNDS = rounds("iterations", 1000, ("n_estimators", "num_boost_round", "num_trees"))
+
+
+class CatBoost(BoosterAdapter):
+    package = "catboost"
+    hides_unset_settings = True
+    has_useful_repr = False
+    patience_names = ("early_stopping_rounds", "od_wait", "use_best_model")
+    families = (
+        Family(
+            "CatBoost",
+            ("CatBoost",),
+            (
+                _ROUNDS,
+                Grid("depth", "complexity", values=(1, 2, 4, 6, 8), default=6, aliases=("max_depth",)),
+                penalty("l2_leaf_reg", 3.0, ("reg_lambda",), default=3.0),
+            ),
+            "greedy",
+            bags=5,
+        ),
+    )
+
+    def reseed(self, part: Any, seed: int) -> bool:
+        # Giving both names is an error.
+        part.set_params(**{"random_state" if "random_state" in part.get_params() else "random_seed": seed})
+        return True
+
+    def confine(self, part: Any) -> None:
+        settings = {"thread_count": 1, "allow_writing_files": False}
+        if not {"verbose", "silent", "logging_level", "verbose_eval"} & part.get_params().keys():
+            settings["verbose"] = False
+        part.set_params(**settings)
+
+    def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
+        if rows.weights is None:
+            return {**params, "eval_set": [(rows.X, rows.y)]}
+        from catboost import Pool
+
+        categories = part.get_params().get("cat_features")
+        return {**params, "eval_set": Pool(rows.X, rows.y, weight=rows.weights, cat_features=categories)}
+
+    def rounds_are_nested(self, part: Any, param: str) -> bool:
+        settings = part.get_params()
+        # CatBoost chooses these from the number of rounds unless they are given.
+        pinned = {"learning_rate", "leaf_estimation_iterations", "boosting_type"} <= settings.keys()
+        rescaling = ("model_shrink_rate", "langevin", "posterior_sampling", "monotone_constraints")
+        plain = not any(map(settings.get, (*rescaling, "cat_features", "text_features")))
+        return param in (_ROUNDS.name, *_ROUNDS.aliases) and pinned and plain
+
+    def first_rounds(self, n_rounds: int) -> dict[str, Any]:
+        return {"ntree_end": n_rounds}
+
+
+ADAPTER = CatBoost()

@@ -1,0 +1,27 @@
+"""whyerr's own estimators, which are built on scikit-learn's."""
+
+from dataclasses import replace
+
+from whyerr._libraries.adapters.scikit_learn import ScikitLearn
+from whyerr._libraries.family import Family, always, epochs, penalty
+from whyerr._libraries.param_specs import Grid
+
+_STEPS = replace(epochs("max_steps"), applies=lambda settings: settings["solver"] != "exact")
+
+
+class Own(ScikitLearn):
+    package = "whyerr"
+    reports_fitted = False
+    families = (
+        Family(
+            "polynomial",
+            ("Polynomial",),
+            (Grid("order", "complexity", values=tuple(range(1, 11))), penalty("alpha"), _STEPS),
+            converge={"solver": "exact"},
+            linear=True,
+        ),
+        Family("smoothness penalty", ("PenaltyRegressor",), (penalty("alpha"),), grows=always, bags=5),
+    )
+
+
+ADAPTER = Own()

@@ -1,0 +1,78 @@
+"""XGBoost."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from whyerr._libraries.adapter import ValidationRows
+from whyerr._libraries.booster import BoosterAdapter
+from whyerr._libraries.family import Family, depth, leaf_size, learning_rate, penalty, rounds
+from whyerr._libraries.structure import SINGLE, boosted_trees, uncountable
+from whyerr._math.bounds.capacity import Structure
+
+
+class XGBoost(BoosterAdapter):
+    package = "xgboost"
+    get_params_draws = True
+    has_useful_repr = False
+    needs_consecutive_labels = True
+    reports_fitted = True
+    seed_names = ("random_state", "seed")
+    thread_names = ("nthread",)
+    patience_names = ("early_stopping_rounds",)
+    families = (
+        Family(
+            "XGBoost",
+            ("XGBModel",),
+            (
+                rounds("n_estimators"),
+                depth(1, 2, 3, 4, 6, 8, 12, default=6),
+                penalty("reg_lambda", default=1.0),
+                leaf_size("min_child_weight"),
+                learning_rate(0.3),
+            ),
+            "greedy",
+            bags=5,
+        ),
+    )
+
+    def settings(self, part: Any) -> Mapping[str, Any]:
+        return vars(part)
+
+    def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
+        weights = {} if rows.weights is None else {"sample_weight_eval_set": [rows.weights]}
+        return {"verbose": False, **params, "eval_set": [(rows.X, rows.y)], **weights}
+
+    def rounds_are_nested(self, part: Any, param: str) -> bool:
+        # Dropout rescales earlier trees, and a forest has no rounds.
+        plain = part.booster in (None, "gbtree") and not part.callbacks and "RF" not in type(part).__name__
+        return param == "n_estimators" and plain and not {"rate_drop", "one_drop"} & set(getattr(part, "kwargs", ()))
+
+    def first_rounds(self, n_rounds: int) -> dict[str, Any]:
+        return {"iteration_range": (0, n_rounds)}
+
+    def structure(self, fitted: Any) -> Structure:
+        booster = fitted.get_booster() if hasattr(fitted, "get_booster") else fitted
+        learner = json.loads(booster.save_raw("json"))["learner"]
+        settings, inner = learner["learner_model_param"], learner["gradient_booster"]
+        if inner["name"] == "gblinear":
+            raise uncountable(fitted, "it boosts linear models, not trees")
+        trees = inner.get("gbtree", inner)["model"]["trees"]
+        if any(any(tree.get("split_type", ())) for tree in trees):
+            raise uncountable(fitted, "it has categorical splits")
+        if int(settings.get("num_target", 1)) > 1 or any(int(t["tree_param"]["size_leaf_vector"]) > 1 for t in trees):
+            raise uncountable(fitted, "it has several outputs, or a vector in each leaf")
+        n_classes = int(settings["num_class"]) or (2 if learner["objective"]["name"].startswith("binary") else None)
+        splits = [sum(child >= 0 for child in tree["left_children"]) for tree in trees]
+        # DART gives each tree a weight.
+        weights = len(inner.get("weight_drop", inner.get("model", {}).get("weight_drop", ())))
+        structure = boosted_trees(
+            splits, int(settings["num_feature"]), n_classes, SINGLE, SINGLE, extra_bits=SINGLE * weights
+        )
+        marker = getattr(fitted, "missing", None)
+        return replace(structure, missing_values=marker is not None and not math.isnan(marker))
+
+
+ADAPTER = XGBoost()
