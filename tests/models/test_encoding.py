@@ -66,7 +66,7 @@ def test_a_string_array_has_its_numbers_and_dates_parsed_but_not_its_postcodes()
     assert encoded.kinds == ("number", "category", "date")
 
 
-def test_empty_columns_of_any_type_are_gaps():
+def test_empty_columns_of_any_type_are_missing():
     frame = pd.DataFrame({kind: pd.Series([None, None], dtype=kind) for kind in ("str", "object", "M8[s]", "category")})
     assert np.isnan(encode_table(frame).values).all()
 

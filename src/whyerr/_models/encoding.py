@@ -30,7 +30,7 @@ _MOST_NAMED = 5
 
 @dataclass(frozen=True, kw_only=True)
 class EncodedTable:
-    """A table as float64 rows × columns, dense or CSR. Gaps are NaN, and categories are codes from 0."""
+    """A table as float64 rows × columns, dense or CSR. Missing values are NaN, and categories are codes from 0."""
 
     values: Any
     names: tuple[str, ...]
@@ -131,7 +131,8 @@ def _finish(values: Any, names: tuple[str, ...], kinds: tuple[Kind, ...], skippe
     if infinite.any():
         values = values.copy()
         (values.data if sparse.issparse(values) else values)[infinite] = np.nan
-        notes.append(f"The built-in and reference models treat {count(int(infinite.sum()), 'infinite cell')} as gaps.")
+        cells = count(int(infinite.sum()), "infinite cell")
+        notes.append(f"The built-in and reference models treat {cells} as missing.")
     if skipped:
         shown = ", ".join(map(repr, skipped[:_MOST_NAMED]))
         more = f" and {len(skipped) - _MOST_NAMED} more" if len(skipped) > _MOST_NAMED else ""

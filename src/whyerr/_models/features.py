@@ -20,8 +20,8 @@ FOLDS = 5
 class TableFeatures(TransformerMixin, BaseEstimator):
     """From `EncodedTable.values` to a dense, finite matrix.
 
-    Gaps in numbers become the median, with an indicator. A category with up to `max_levels` levels is one-hot encoded;
-    a gap is a level, and levels seen once or never share the all-zero row. A category with more levels becomes the
+    Missing numbers become the median, with an indicator. A category with up to `max_levels` levels is one-hot encoded;
+    missing is a level, and levels seen once or never share the all-zero row. A category with more levels becomes the
     shrunken mean target of each level, plus indicators of its commonest levels. `fit_transform` takes those means
     from other folds, so that no row sees its own target.
 
@@ -96,24 +96,24 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         return self
 
     def _fit_numbers(self, numbers: Floats) -> None:
-        gaps = np.isnan(numbers)
-        self.gappy_ = np.flatnonzero(gaps.any(axis=0))
-        self.fill_ = np.where(gaps, 0, numbers).mean(axis=0)
+        missing = np.isnan(numbers)
+        self.gappy_ = np.flatnonzero(missing.any(axis=0))
+        self.fill_ = np.where(missing, 0, numbers).mean(axis=0)
         for j in self.gappy_:
-            present = numbers[~gaps[:, j], j]
+            present = numbers[~missing[:, j], j]
             self.fill_[j] = np.median(present) if len(present) else 0
-        filled = np.where(gaps, self.fill_, numbers)
+        filled = np.where(missing, self.fill_, numbers)
         self.centre_, spread = filled.mean(axis=0), filled.std(axis=0)
         # A constant column has a spread of rounding error, which must not be blown up.
         self.spread_ = np.where(spread > 1e-12 * np.abs(self.centre_), spread, np.inf)
 
     def _numbers(self, values: Floats) -> Floats:
         numbers = _bounded(values[:, self.numeric_])
-        gaps = np.isnan(numbers)
-        np.copyto(numbers, self.fill_, where=gaps)
+        missing = np.isnan(numbers)
+        np.copyto(numbers, self.fill_, where=missing)
         if self.scale:
             numbers = _bounded((numbers - self.centre_) / self.spread_)
-        return np.hstack([numbers, gaps[:, self.gappy_]]) if len(self.gappy_) else numbers
+        return np.hstack([numbers, missing[:, self.gappy_]]) if len(self.gappy_) else numbers
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class _Category:
 
 
 def _codes(column: Floats) -> Indices:
-    """Levels from 1, with 0 for a gap."""
+    """Levels from 1, with 0 for a missing value."""
     return np.where(np.isfinite(column) & (column >= 0), column + 1, 0).astype(np.intp)
 
 

@@ -37,6 +37,17 @@ class PenaltyRegressor(RegressorMixin, BaseEstimator):
     ----------
     coefficients_, alpha_, noise_variance_ : the values used.
     effective_dof_ : the trace of the matrix that takes targets to fitted values.
+
+    Examples
+    --------
+    The penalty ∫f″² gives the cubic smoothing spline. It leaves a straight line alone, however large alpha is.
+
+    >>> from whyerr.kernels import PenaltyRegressor, curvature
+    >>> spline = PenaltyRegressor(curvature(), alpha=100).fit([[0], [1], [2], [3]], [1, 3, 5, 7])
+    >>> spline.predict([[1.5], [10]]).round(6).tolist()
+    [4.0, 21.0]
+    >>> round(float(spline.effective_dof_), 1)
+    2.0
     """
 
     def __init__(self, coefficients: Any = None, alpha: float | str = 1.0, *, noise_variance: Any = None) -> None:

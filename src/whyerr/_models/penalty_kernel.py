@@ -17,7 +17,21 @@ from whyerr._math.penalties.green import green
 class PenaltyKernel(StationaryKernelMixin, Kernel):
     """k(x, x′) = G(|x − x′|/length_scale), for a penalty with a₀ > 0, in as many dimensions as X has columns.
 
-    GaussianProcessRegressor tunes `length_scale` only if `length_scale_bounds` is a pair.
+    G is the Green's function of the penalty Σ aₘ ∫|∇ᵐf|²: G(r) = (2π)⁻ᵈ ∫ exp(iω·r) / Σ aₘ|ω|²ᵐ dω.
+
+    Parameters
+    ----------
+    coefficients : a₀, a₁, …, or a named penalty.
+    length_scale : what distances are divided by.
+    length_scale_bounds : "fixed", or the pair between which GaussianProcessRegressor tunes `length_scale`.
+
+    Examples
+    --------
+    In one dimension, the penalty ∫f² + ∫f′² has the kernel exp(−r)/2.
+
+    >>> from whyerr.kernels import PenaltyKernel
+    >>> PenaltyKernel([1, 1])([[0], [1]]).round(4).tolist()
+    [[0.5, 0.1839], [0.1839, 0.5]]
     """
 
     def __init__(self, coefficients: Any, length_scale: float = 1.0, length_scale_bounds: Any = "fixed") -> None:

@@ -20,7 +20,7 @@ MOST_PATH_VALUES = 50_000_000
 
 
 class Polynomial(RegressorMixin, BaseEstimator):
-    """Minimise the sum of squares plus `alpha` times the squared weights (not the intercept), over a polynomial class.
+    """Minimises Σᵢ (yᵢ − b − Σⱼ wⱼφⱼ(xᵢ))² + alpha Σⱼ wⱼ², where the φⱼ are the monomials of a polynomial class.
 
     The class holds each feature's powers up to `order`; `interactions` adds xᵢᵖ xⱼᵠ for each pair, with p and q below
     the order. `coef_` lists x₁, x₂, …, x₁², x₂², …, then the products. With `standardize`, the penalty and the descent
@@ -30,6 +30,21 @@ class Polynomial(RegressorMixin, BaseEstimator):
     `solver="descent"` takes full gradient steps of size `step` on the objective divided by the rows, from `start`
     (zeros by default). It stops after `max_steps`, or once a squared move is at most `tol`. The default step is half of
     the largest stable one. `start` and each row of `path_` hold the intercept, if any, and then `coef_`.
+
+    Attributes
+    ----------
+    intercept_, coef_ : b and w.
+    path_, step_, n_iter_, converged_ : after a descent, its iterates, its step size, the number of steps taken, and
+        whether it reached `tol`.
+
+    Examples
+    --------
+    Four points on y = 1 + 2x + 3x² give back its weights.
+
+    >>> from whyerr.lab import Polynomial
+    >>> fit = Polynomial(order=2).fit([[-1], [0], [1], [2]], [2, 1, 6, 17])
+    >>> round(fit.intercept_, 6), fit.coef_.round(6).tolist()
+    (1.0, [2.0, 3.0])
     """
 
     def __init__(

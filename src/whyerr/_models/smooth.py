@@ -20,7 +20,7 @@ def require_few_features(n_features: int) -> None:
 
 
 class FilledFeatures(TableFeatures):
-    """Fills gaps without adding indicators, so that the dimension does not depend on which rows have gaps."""
+    """Fills missing values without adding indicators, so that the dimension does not depend on the rows."""
 
     def _fit_numbers(self, numbers: Floats) -> None:
         super()._fit_numbers(numbers)
