@@ -18,6 +18,8 @@ from whyerr._engine.tasks import Split
 
 # The normal equations lose as many digits as the condition number has; past this the estimator itself is used.
 LARGEST_CONDITION = 1e5
+# scikit-learn 1.6 has no `tol`. Its cutoff, the number of rows times the machine's epsilon, stays below this.
+CUTOFF_WITHOUT_TOL = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,8 @@ class LeastSquares:
             or (head and not (len(head) == 1 and _is_plain_scaler(head[0]) and last.fit_intercept))
         ):
             return None
-        return cls(float(alpha), last.fit_intercept, bool(head), last.tol if type(last) is LinearRegression else 0.0)
+        cutoff = getattr(last, "tol", CUTOFF_WITHOUT_TOL) if type(last) is LinearRegression else 0.0
+        return cls(float(alpha), last.fit_intercept, bool(head), cutoff)
 
     @classmethod
     def along(cls, model: Any, param: str, values: Sequence[Any]) -> "list[LeastSquares] | None":

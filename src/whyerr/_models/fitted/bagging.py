@@ -18,7 +18,15 @@ def has_plain_bags(model: Any) -> bool:
     """Whether each tree is independent of the rows outside its bag. Weights, which may use any row, break that."""
     if type(model) not in BAGGED_CLASSIFIERS or not model.bootstrap:
         return False
-    return model.class_weight is None and getattr(model, "_sample_weight", None) is None
+    return model.class_weight is None and not _had_row_weights(model)
+
+
+def _had_row_weights(forest: Any) -> bool:
+    if hasattr(forest, "_sample_weight"):
+        return forest._sample_weight is not None
+    # scikit-learn 1.6 keeps no weights, but multiplies each bag by them, which shows in the weight at the root.
+    bags = zip(forest.estimators_, forest.estimators_samples_, strict=True)
+    return any(tree.tree_.weighted_n_node_samples[0] != len(bag) for tree, bag in bags)
 
 
 def matches_first_tree(model: Any, X: Any, y: Array) -> bool:
