@@ -85,7 +85,7 @@ def steplib(tmp_path, monkeypatch):
 def test_one_new_file_supports_a_new_library(steplib):
     X, y = whyerr.lab.linear(3).sample(120)
     result = whyerr.sweep(make_pipeline(StandardScaler(), steplib.Stepper()), X, y, **QUICK)
-    assert result.param == "stepper__n_steps" and list(result.values) == [1, 3, 9, 27, 81]
+    assert result.param == "n_steps" and list(result.values) == [1, 3, 9, 27, 81]
     assert {fit["n_steps"] for fit in steplib.FITS} == {81}
     assert {fit["cores"] for fit in steplib.FITS} == {1}
     seeds = {fit["entropy"] for fit in steplib.FITS}

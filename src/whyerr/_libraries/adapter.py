@@ -78,8 +78,8 @@ class Adapter:
         found: dict[str, Any] = {}
         for name, value in attributes(part).items():
             if isinstance(value, GENERATORS):
-                is_numpy = isinstance(value, np.random.Generator)
-                found[name] = np.random.default_rng(seed) if is_numpy else type(value)(seed)
+                build = np.random.default_rng if isinstance(value, np.random.Generator) else type(value)
+                found[name] = build(seed)
                 if name == "random_state" and hasattr(part, "get_params"):
                     found[name] = seed
             elif (name in SEED_NAMES or name.endswith("_random_state")) and (
