@@ -61,7 +61,7 @@ class GroupSpy(RegressorMixin, BaseEstimator):
     [
         ExtraTreeRegressor(max_depth=2, random_state=0),
         make_pipeline(StandardScaler(), ExtraTreeRegressor(max_depth=2, random_state=np.random.RandomState(0))),
-        LassoCV(alphas=30, cv=ShuffleSplit(1, test_size=0.9, random_state=0)),
+        LassoCV(alphas=np.geomspace(2, 0.002, 30), cv=ShuffleSplit(1, test_size=0.9, random_state=0)),
         XGBRegressor(n_estimators=2, subsample=0.5, seed=1),
         XGBRegressor(n_estimators=2, subsample=0.5, random_state=np.random.default_rng(0)),
         LGBMRegressor(n_estimators=2, subsample=0.5, subsample_freq=1),
@@ -147,7 +147,7 @@ def test_groups_reach_a_model_that_splits_by_group(routing, fit):
     search = GridSearchCV(GroupSpy(), {"unused": [0]}, cv=GroupKFold(2), error_score="raise")
     with config_context(enable_metadata_routing=routing):
         assert not fit(make_pipeline(StandardScaler(), search), groups[:, None], groups=groups).any()
-    fit(LassoCV(alphas=2, cv=2), groups=groups)
+    fit(LassoCV(alphas=[1, 0.1], cv=2), groups=groups)
     assert "GroupKFold" in fit.notes
 
 

@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import Any
 
 from sklearn import get_config
+from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._engine.estimators.models import model_name, parts
+from whyerr._engine.estimators.models import is_search, model_name, parts
 from whyerr._libraries.adapter import attributes
 
 
@@ -27,6 +28,8 @@ def weight_params(model: Any, weights: Array) -> dict[str, Any]:
         return {keyword: weights}
     for part in parts(model):
         _request_weights(part)
+        if is_search(part) and isinstance(part.estimator, Pipeline) and hasattr(part.estimator, "score"):
+            _request_scoring_weights(part.estimator)
     return {"sample_weight": weights}
 
 
@@ -51,6 +54,13 @@ def _request_weights(part: Any) -> None:
         for method in ("fit", "score"):
             if getattr(routing, method).requests.get("sample_weight", False) is None:
                 getattr(part, f"set_{method}_request")(sample_weight=hasattr(part, "predict"))
+
+
+def _request_scoring_weights(pipeline: Pipeline) -> None:
+    """In scikit-learn 1.6, a search's default scorer reads the pipeline's own request and not its last step's."""
+    routing = check_scoring(pipeline).get_metadata_routing()
+    if isinstance(routing, MetadataRequest) and routing.score.requests.get("sample_weight", False) is None:
+        pipeline.set_score_request(sample_weight=True)
 
 
 def group_params(model: Any, X: Any, y: Array, groups: Array) -> dict[str, Any]:
