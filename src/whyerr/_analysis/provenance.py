@@ -11,7 +11,8 @@ import whyerr
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, version_of
 from whyerr._engine.data import Dataset
 from whyerr._engine.estimators.cloning import unfitted
-from whyerr._engine.estimators.models import BOOSTERS, family, is_factory, parts
+from whyerr._engine.estimators.models import is_factory, parts
+from whyerr._libraries import adapter_for
 from whyerr._results.base import Run
 
 LONGEST_DESCRIPTION = 500
@@ -39,7 +40,7 @@ def describe(thing: Any) -> str:
     """One line that is the same in every process."""
     if is_factory(thing) and hasattr(thing, "__name__"):
         return f"{thing.__name__}()"
-    if family(thing) in ("xgboost", "catboost") and hasattr(thing, "get_params"):
+    if not adapter_for(thing).has_useful_repr and hasattr(thing, "get_params"):
         given = unfitted(thing).get_params().items()
         shown = [f"{name}={value!r}" for name, value in given if value is not None and value == value]
         text = f"{type(thing).__name__}({', '.join(shown)})"
@@ -50,7 +51,8 @@ def describe(thing: Any) -> str:
         text = f"{type(thing).__name__}({', '.join(shown)})"
     else:
         with config_context(print_changed_only=True):
-            text = repr(unfitted(thing) if any(family(part) == "xgboost" for part in parts(thing)) else thing)
+            draws = any(adapter_for(part).get_params_draws for part in parts(thing))
+            text = repr(unfitted(thing) if draws else thing)
     text = " ".join(re.sub(r" at 0x[0-9A-Fa-f]+", "", text).split())
     return text if len(text) <= LONGEST_DESCRIPTION else text[: LONGEST_DESCRIPTION - 1] + "…"
 
@@ -64,8 +66,8 @@ def table_digest(data: Dataset) -> str | None:
 
 
 def _versions(model: Any) -> tuple[tuple[str, str], ...]:
-    used = {family(part) for part in parts(model)}
-    packages = ["numpy", "scipy", "sklearn", *(name for name in BOOSTERS if name in used and name in sys.modules)]
+    used = {adapter_for(part).package for part in parts(model)} - {"", "sklearn", "whyerr"}
+    packages = ["numpy", "scipy", "sklearn", *(name for name in sorted(used) if name in sys.modules)]
     return (
         ("whyerr", whyerr.__version__),
         ("python", platform.python_version()),

@@ -15,9 +15,9 @@ from whyerr._cli.options import Options
 from whyerr._cli.output import check_outputs, stdout_reserved, tell
 from whyerr._cli.target import as_target, chosen_metric, infer_task, model_task
 from whyerr._core.errors import FitError, InputError, unknown_name
-from whyerr._engine import check_model
 from whyerr._engine.backends.dask import connect
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
+from whyerr._engine.estimators.models import fitted_columns
 from whyerr._engine.estimators.saved import load_model
 from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.encoding import encode_table
@@ -194,9 +194,8 @@ def _check_role(role: str, column: pd.Series, rows: Any) -> None:
 def _features(frame: pd.DataFrame, named: dict[str, str], model: Any, note: Any) -> pd.DataFrame:
     """Every column with no other role; or, for a model fitted on named columns, those columns in their order."""
     free = [name for name in frame.columns if name not in named.values()]
-    fitted_on = None if model is None else getattr(check_model(model), "feature_names_in_", None)
-    # LightGBM makes up names when it is fitted on an array.
-    if fitted_on is None or str(fitted_on[0]) == "Column_0":
+    fitted_on = None if model is None else fitted_columns(model)
+    if fitted_on is None:
         if not free:
             raise InputError(
                 "No column is left to predict from. Check --drop, and that the file's cells are separated."

@@ -17,8 +17,8 @@ from whyerr._core.wording import count
 from whyerr._engine.backends.costs import Costs
 from whyerr._engine.backends.dispatch import Dispatcher
 from whyerr._engine.checkpoint.store import Checkpoint
+from whyerr._engine.estimators.cautions import model_notes, refuse_unrefittable
 from whyerr._engine.estimators.models import check_model, check_output, model_name
-from whyerr._engine.estimators.quirks import model_notes, refuse_unrefittable
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.progress import Progress
 from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task

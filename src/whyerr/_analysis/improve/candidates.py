@@ -13,9 +13,10 @@ from whyerr._analysis.improve.sweep_plan import sample_shape
 from whyerr._analysis.study.study import Study
 from whyerr._core.errors import InputError
 from whyerr._engine import Engine, Schedule, check_model, check_output
+from whyerr._engine.estimators.cautions import validates_itself
 from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import is_factory, model_name
-from whyerr._engine.estimators.quirks import validates_itself
+from whyerr._libraries.param_specs import Shape
 from whyerr._models.tuning.calls import build
 from whyerr._models.tuning.changes import (
     Change,
@@ -27,7 +28,6 @@ from whyerr._models.tuning.changes import (
 )
 from whyerr._models.tuning.equivalents import Preparation, equivalents, preparation_for
 from whyerr._models.tuning.families import predictor
-from whyerr._models.tuning.param_specs import Shape
 from whyerr._models.tuning.settings import full_name, with_settings
 
 MOST_CANDIDATES = 200

@@ -19,13 +19,13 @@ from whyerr._core.files import StrPath
 from whyerr._core.losses import Loss
 from whyerr._core.wording import count, number
 from whyerr._engine import Engine
+from whyerr._libraries.param_specs import magnitude
 from whyerr._math.inference.assessment import Assessment
 from whyerr._math.inference.sweep_parts import shared_noise, split_error
 from whyerr._math.stats.gains import Difference, instability_of, measure_pick
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 from whyerr._math.stats.sweep_shape import measurably_worse, shape_of
-from whyerr._models.tuning.param_specs import magnitude
 from whyerr._results.sweep import Sweep
 
 INTERPOLATES_BELOW = 1e-3  # training error over the least held-out error
@@ -201,8 +201,8 @@ def _stiffest_first(
     if not ordered:
         return order.tolist()
     rising = sorted(order.tolist(), key=lambda i: magnitude(values[i]))
-    if plan.dial is not None:
-        upwards = plan.dial.knob.flexible_upwards
+    if plan.bound is not None:
+        upwards = plan.bound.spec.flexible_upwards
     else:
         upwards = train_errors[rising[0]].value >= train_errors[rising[-1]].value
     return rising if upwards else rising[::-1]

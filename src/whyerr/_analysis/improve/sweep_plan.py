@@ -12,9 +12,9 @@ from whyerr._core.errors import InputError
 from whyerr._engine import Job, can_stage, check_model
 from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import model_name
+from whyerr._libraries.param_specs import Scale, Shape, magnitude
 from whyerr._math.design.subsamples import FitKey
-from whyerr._models.tuning.bound_params import BoundParam, dials
-from whyerr._models.tuning.param_specs import Scale, Shape, magnitude
+from whyerr._models.tuning.bound_params import BoundParam, bound_params
 from whyerr._models.tuning.settings import full_name, with_settings
 
 MOST_VALUES = 500
@@ -22,11 +22,11 @@ MOST_VALUES = 500
 
 @dataclass(frozen=True, eq=False)
 class SweepPlan:
-    """`places` gives each value's job and its stage in that job. `dial` is None for a setting of no known family."""
+    """`places` gives each value's job and its stage in that job. `bound` is None for a setting of no known family."""
 
     key: str
     values: list[Any]
-    dial: BoundParam | None
+    bound: BoundParam | None
     jobs: dict[str, Job]
     places: list[tuple[str, int | None]]
 
@@ -38,8 +38,8 @@ def sample_shape(study: Study) -> Shape:
 
 def plan_sweep(model: Any, param: Any, values: Any, study: Study) -> SweepPlan:
     template = unfitted(check_model(model))
-    key, dial = _setting(template, param)
-    values = _default_values(template, key, dial, sample_shape(study)) if values is None else _checked(values)
+    key, bound = _setting(template, param)
+    values = _default_values(template, key, bound, sample_shape(study)) if values is None else _checked(values)
     models = [with_settings(template, {key: value}) for value in values]
     jobs: dict[str, Job] = {}
     places: list[tuple[str, int | None]] = [(f"value {i}", None) for i in range(len(values))]
@@ -52,11 +52,11 @@ def plan_sweep(model: Any, param: Any, values: Any, study: Study) -> SweepPlan:
     else:
         for (name, _), changed in zip(places, models, strict=True):
             jobs |= study.jobs(name, changed, optional=True)
-    return SweepPlan(key, values, dial, jobs, places)
+    return SweepPlan(key, values, bound, jobs, places)
 
 
 def _setting(model: Any, param: Any) -> tuple[str, BoundParam | None]:
-    known = dials(model)
+    known = bound_params(model)
     if param is None:
         if not known:
             raise InputError(
@@ -67,13 +67,13 @@ def _setting(model: Any, param: Any) -> tuple[str, BoundParam | None]:
     if not isinstance(param, str):
         raise InputError(f"param must be the name of one setting, such as 'max_depth'; got {param!r}.")
     key = full_name(model, param)
-    return key, next((dial for dial in known if dial.key == key), None)
+    return key, next((bound for bound in known if bound.key == key), None)
 
 
-def _default_values(model: Any, key: str, dial: BoundParam | None, shape: Shape) -> list[Any]:
+def _default_values(model: Any, key: str, bound: BoundParam | None, shape: Shape) -> list[Any]:
     current = model.get_params().get(key)
-    if dial is not None:
-        values = dial.sweep(shape)
+    if bound is not None:
+        values = bound.sweep(shape)
     elif isinstance(current, bool):
         values = [False, True]
     elif 0 < magnitude(current) < np.inf:

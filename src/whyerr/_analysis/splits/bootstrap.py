@@ -12,10 +12,10 @@ import numpy as np
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import FitError, InputError
 from whyerr._engine import Engine, Job, Key, Schedule, Split, Task, check_model, model_role
+from whyerr._engine.estimators.cautions import validates_itself
 from whyerr._engine.estimators.models import is_pairwise
 from whyerr._engine.estimators.networks import Network, is_network
 from whyerr._engine.estimators.outputs import predict
-from whyerr._engine.estimators.quirks import validates_itself
 from whyerr._engine.inputs.columns import as_column, as_numbers, check_weights, encode_labels
 from whyerr._engine.inputs.rows import as_table, copy_rows, count_columns, count_rows, take_columns, take_rows
 

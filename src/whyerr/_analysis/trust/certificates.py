@@ -14,8 +14,8 @@ from whyerr._core.wording import number
 from whyerr._math.bounds import inequalities
 from whyerr._math.bounds.capacity import description_length, log_choice_of_class, log_growth
 from whyerr._math.stats.intervals import mean_quantiles, summarise_mean
-from whyerr._models.fitted.bagging import has_plain_bags, matches_first_tree, out_of_bag
-from whyerr._models.fitted.structure import BAGGED_CLASSIFIERS, read_structure
+from whyerr._models.fitted.bagging import BAGGED_CLASSIFIERS, has_plain_bags, matches_first_tree, out_of_bag
+from whyerr._models.fitted.structure import read_structure
 from whyerr._results.certificate import Method
 
 # A claim is projected to samples this many times the present one.

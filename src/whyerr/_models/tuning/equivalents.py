@@ -19,10 +19,10 @@ from sklearn import (
 )
 
 from whyerr._core.losses import Objective
+from whyerr._libraries.param_specs import Shape
 from whyerr._models.builtin import BOOSTING_LOSSES, LOG_LINEAR
 from whyerr._models.encoding import EncodedTable
 from whyerr._models.tuning.calls import Call
-from whyerr._models.tuning.param_specs import Shape
 
 MOST_LEVELS = 32
 FEW_COLUMNS = 4
