@@ -152,8 +152,9 @@ def test_standard_input_may_be_gzipped(monkeypatch):
 def test_an_ambiguous_file_stops_and_an_option_settles_it(read, content, message, options, expected):
     with pytest.raises(InputError, match=message):
         read(content)
+    expected = pd.Series(expected, dtype="datetime64[us]" if isinstance(expected[0], dt.datetime) else None)
     pd.testing.assert_series_equal(
-        read(content, **options).iloc[:, -1 - ("number_repeats" in options)], pd.Series(expected), check_names=False
+        read(content, **options).iloc[:, -1 - ("number_repeats" in options)], expected, check_names=False
     )
 
 
@@ -176,7 +177,7 @@ def test_a_broken_file_is_refused_with_its_cause(read, content, message):
         read(content)
 
 
-def test_gaps_among_numbers_are_labels_among_words(read):
+def test_missing_values_among_numbers_are_labels_among_words(read):
     frame = read("region,x,flag\nNA,NA,TRUE\nNone,None,\nEU,#DIV/0!,false\n#N/A,2.5,True\n")
     assert frame["region"].fillna("gap").tolist() == ["NA", "None", "EU", "gap"]
     np.testing.assert_array_equal(frame["x"], [np.nan, np.nan, np.nan, 2.5])
@@ -198,6 +199,17 @@ def test_gaps_among_numbers_are_labels_among_words(read):
 )
 def test_data_that_resembles_clutter_is_kept(read, content):
     pd.testing.assert_frame_equal(read(content), pd.read_csv(io.StringIO(content)))
+
+
+def test_missing_text_stays_missing(read):
+    assert read("a,b\nx,1\n,2\nNULL,3\n")["a"].isna().tolist() == [False, True, True]
+
+
+def test_parquet_text_obeys_the_options_and_keeps_its_missing_values(read):
+    content = pd.DataFrame({"town": ["Oslo", "OSLO", "Oslo", "?", None], "code": [1.5, 2.5, None, 1.5, 2.5]})
+    frame = read(content.to_parquet(), text=["code"], missing=["?"], merge_labels=True).fillna("absent")
+    assert frame["town"].tolist() == ["Oslo", "Oslo", "Oslo", "absent", "absent"]
+    assert frame["code"].tolist() == ["1.5", "2.5", "absent", "1.5", "2.5"]
 
 
 def test_one_column_of_decimal_commas(read):

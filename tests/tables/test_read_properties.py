@@ -58,7 +58,8 @@ def saved_tables(draw):
     writer.writerows(draw(st.sampled_from([[], [["Report"], []]])))
     writer.writerows([names, *([written(row[name]) for name in names] for row in rows)])
     content = out.getvalue().encode(draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"])))
-    return pd.DataFrame(rows, columns=names), gzip.compress(content, mtime=0) if draw(st.booleans()) else content
+    frame = pd.DataFrame(rows).astype({"when": "datetime64[us]"})[names]
+    return frame, gzip.compress(content, mtime=0) if draw(st.booleans()) else content
 
 
 @settings(max_examples=150)
@@ -173,8 +174,23 @@ def test_a_large_regular_file_takes_the_fast_way(read):
     content = "n,x,code,word\r\n" + '12,0.5,90210,"a, b"\r\n' * 12_000 + "\r\n3,NA,01234,c\r\n"
     with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
         frame = read(content.encode())
-    assert frame.dtypes.astype(str).tolist() == ["int64", "float64", "str", "str"]
+    assert frame.dtypes.tolist() == pd.DataFrame([[1, 0.5, "a", "b"]]).dtypes.tolist()
     assert (len(frame), frame["code"].iloc[-1]) == (12_001, "01234")
+
+
+def test_a_large_file_keeps_its_ids_and_its_missing_text(read):
+    rows = [f"k{i},{('a', '', 'b')[i % 3]},{i % 7}" for i in range(30_000)]
+    with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
+        frame = read("\n".join(["id,label,n", *rows]).encode())
+    assert frame["id"].tolist() == [f"k{i}" for i in range(30_000)]
+    assert frame["label"].isna().tolist() == [False, True, False] * 10_000
+
+
+def test_a_large_file_keeps_every_digit(read):
+    cells = ["0.00000000000000001234", *(repr(i / 7) for i in range(20_000))]
+    with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
+        frame = read("\n".join(["x,n", *(f"{cell},1" for cell in cells)]).encode())
+    assert frame["x"].tolist() == list(map(float, cells))
 
 
 def test_a_file_parsed_on_several_cores_reads_like_its_gzipped_copy(tmp_path):

@@ -14,6 +14,7 @@ from whyerr._core.errors import InputError
 from whyerr._tables import dates, numbers
 from whyerr._tables.cells import GAPS_IN_TEXT, PLAIN_GAPS, Grid, Place, TextColumn, is_gap
 from whyerr._tables.layout import is_quantity
+from whyerr._tables.pandas_versions import text_dtype
 from whyerr._tables.reading import Reading, find_column, listed, quoted
 
 MOST_LABELS_COMPARED = 20_000
@@ -252,7 +253,7 @@ class _Typer:
             labels[:] = reconcile_labels(name, levels, self.column.counts, self.reading)
         for gap in present:
             labels[levels.index(gap)] = np.nan
-        return pd.array(labels, dtype="str").take(self.column.codes)
+        return pd.array(labels, dtype=text_dtype()).take(self.column.codes)
 
 
 def _is_quantity(cell: str) -> bool:

@@ -21,6 +21,7 @@ from whyerr._tables.cells import GAPS_IN_TEXT, PLAIN_GAPS, Column, Grid, Row, Te
 from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED
 from whyerr._tables.extras import LAST_ROWS, is_summary_label
 from whyerr._tables.layout import find_layout, is_quantity, note_empty_rows, take_head
+from whyerr._tables.pandas_versions import EXACT_FLOATS, holds_text
 from whyerr._tables.reading import Reading, folded
 
 _SPACE, _LAST_ASCII = b" ~"
@@ -64,6 +65,7 @@ class _Body:
                 dtype=types,
                 keep_default_na=False,
                 na_values=dict.fromkeys(numeric, PLAIN_GAPS),
+                **EXACT_FLOATS,
             )
         return {j: frame[j] for j in wanted}
 
@@ -162,7 +164,7 @@ def _shows_point(cells: list[str]) -> bool:
 
 
 def _is_text(cells: pd.Series) -> bool:
-    return isinstance(cells.dtype, pd.CategoricalDtype | pd.StringDtype)
+    return isinstance(cells.dtype, pd.CategoricalDtype) or holds_text(cells)
 
 
 def _is_trusted(cells: pd.Series, pointed: bool, separator: str) -> bool:
@@ -218,6 +220,6 @@ def _finished(cells: pd.Series, reading: Reading) -> Any:
 
 def _packed(cells: pd.Series) -> list[Any]:
     """Buffers with the UTF-8 bytes of all the cells. Arrow already keeps them so."""
-    if cells.dtype.storage == "pyarrow":
+    if getattr(cells.dtype, "storage", None) == "pyarrow":
         return [chunk.buffers()[2] or b"" for chunk in cells.array.__arrow_array__().chunks]
     return ["".join(cells.dropna().to_numpy(object)).encode()]

@@ -12,6 +12,7 @@ from whyerr._core.errors import InputError, require
 from whyerr._tables import source
 from whyerr._tables.cells import Grid, TextColumn, tidy
 from whyerr._tables.columns import MOST_LABELS_COMPARED, reconcile_labels
+from whyerr._tables.pandas_versions import holds_text, to_text
 from whyerr._tables.reading import Reading, find_column, quoted
 from whyerr._tables.workbook import as_text
 
@@ -91,8 +92,9 @@ def read_parquet(stream: IO[bytes], packed: int, reading: Reading) -> pd.DataFra
     if frame.columns.has_duplicates:
         raise InputError(f"Two columns are called {frame.columns[frame.columns.duplicated()][0]!r}. Rename one.")
     frame = frame.drop(columns=[find_column(name, frame.columns) for name in reading.drop])
-    frame = frame.astype({find_column(name, frame.columns): "str" for name in reading.text})
-    for name in [name for name, kind in frame.dtypes.items() if isinstance(kind, pd.StringDtype)]:
+    for name in [find_column(name, frame.columns) for name in reading.text]:
+        frame[name] = to_text(frame[name])
+    for name in [name for name, cells in frame.items() if holds_text(cells)]:
         frame[name] = frame[name].mask(frame[name].isin(reading.missing))
         counts = frame[name].value_counts()
         if len(counts) <= MOST_LABELS_COMPARED:
