@@ -1,3 +1,5 @@
+"""The reference figures were computed independently of whyerr."""
+
 import math
 
 import numpy as np
@@ -9,44 +11,147 @@ from scipy import stats
 from whyerr import InputError, bounds
 
 
-def _interval(k, N, delta):
-    estimate = bounds.clopper_pearson(k, N, delta)
-    return estimate.low, estimate.high
+@pytest.mark.parametrize(
+    "k, n, delta, expected",
+    [
+        (1, 100, 0.05, [0.135810151574062, 0.122387341534041, 0.271620303148124]),
+        (1, 10000, 0.01, [0.0162762363071873, 0.0151742712938515, 0.0325524726143746]),
+        (10, 1000, 0.05, [0.0547332830511197, 0.0514699784658399, 0.109466566102239]),
+        (100, 1000, 0.05, [0.0643973976186229, 0.0616477998777819, 0.128794795237246]),
+        (1000, 10000, 0.01, [0.0247043241615007, 0.0239926295609404, 0.0494086483230015]),
+        (1000000, 100000, 0.001, [0.0103480464382188, 0.0101792106366227, 0.0206960928764375]),
+    ],
+)
+def test_reference_gaps(k, n, delta, expected):
+    found = [bounds.uniform_gap(n, k, delta), bounds.uniform_gap(n, k, delta, sides=1), bounds.erm_excess(n, k, delta)]
+    assert found == pytest.approx(expected, rel=1e-13, abs=0)
 
 
-CALLS = {
-    "uniform_deviation": lambda K, N, delta: bounds.uniform_gap(N, K, delta),
-    "one_sided_deviation": lambda K, N, delta: bounds.uniform_gap(N, K, delta, sides=1),
-    "erm_excess": lambda K, N, delta: bounds.erm_excess(N, K, delta),
-    "failure_probability": lambda K, N, gamma: bounds.failure_probability(N, gamma, K),
-    "sample_complexity_deviation": lambda K, gamma, delta: bounds.sample_size(gamma, K, delta),
-    "sample_complexity_erm": lambda K, excess, delta: bounds.erm_sample_size(excess, K, delta),
-    "clopper_pearson_upper": lambda k, N, delta: bounds.clopper_pearson_upper(k, N, delta=delta),
-    "clopper_pearson_interval": _interval,
-    "kl_inverse": lambda q, c: bounds.kl_inverse(q, c),
-    "kl_upper": lambda k, N, delta: bounds.kl_upper(k / N, N, delta=delta),
-}
+@pytest.mark.parametrize(
+    "k, n, gap, expected",
+    [
+        (1, 100, 0.1, 0.270670566473225),
+        (1, 1000, 0.05, 0.0134758939981709),
+        (100, 1000, 0.1, 4.12230724487712e-07),
+        (100, 1000, 0.05, 1.34758939981709),
+    ],
+)
+def test_reference_failure_probability(k, n, gap, expected):
+    assert bounds.failure_probability(n, gap, k) == pytest.approx(expected, rel=1e-12, abs=0)
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_reference_values(reference, name):
-    entry = reference["values"][f"bounds.{name}"]
-    found = [CALLS[name](**inputs) for inputs in entry["inputs"]]
-    np.testing.assert_allclose(found, entry["value"], rtol=entry["tolerance"]["rel"], atol=entry["tolerance"]["abs"])
+@pytest.mark.parametrize(
+    "k, gap, delta, expected",
+    [
+        (1, 0.05, 0.05, 738),
+        (1, 0.01, 0.05, 18445),
+        (100, 0.05, 0.05, 1659),
+        (1000, 0.01, 0.01, 61031),
+        (1000000, 0.1, 0.001, 1071),
+    ],
+)
+def test_reference_sample_size(k, gap, delta, expected):
+    assert bounds.sample_size(gap, k, delta) == expected
 
 
-def test_reference_values_for_models_made_of_doubles(reference):
-    entry = reference["values"]["bounds.float64_parameters"]
-    for case, value in zip(entry["inputs"], entry["value"], strict=True):
-        by_count = bounds.erm_excess(case["N"], 2 ** (64 * case["D"]), case["delta"])
-        by_log = bounds.erm_excess(case["N"], delta=case["delta"], log_hypotheses=64 * case["D"] * math.log(2))
-        assert [by_count, by_log] == pytest.approx([value["substituted"]] * 2, rel=1e-13)
+@pytest.mark.parametrize(
+    "k, excess, delta, expected",
+    [
+        (1, 0.05, 0.05, 2952),
+        (1, 0.01, 0.05, 73778),
+        (100, 0.05, 0.05, 6636),
+        (1000, 0.01, 0.01, 244122),
+        (1000000, 0.1, 0.001, 4284),
+    ],
+)
+def test_reference_erm_sample_size(k, excess, delta, expected):
+    assert bounds.erm_sample_size(excess, k, delta) == expected
 
 
-def test_hoeffding_lies_above_the_reference_tails_of_a_coin(reference):
-    entry = reference["values"]["bounds.exact_fair_coin_tail"]
-    for case, exact in zip(entry["inputs"], entry["value"], strict=True):
-        assert exact < bounds.failure_probability(case["N"], case["gamma"]) < 10 * exact
+@pytest.mark.parametrize(
+    "errors, n, delta, expected",
+    [
+        (0, 100, 0.05, 0.0295130496070399),
+        (1, 10, 0.05, 0.394163302436505),
+        (5, 100, 0.05, 0.102253377643275),
+        (50, 100, 0.05, 0.586378285369088),
+        (100, 1000, 0.01, 0.124185817670186),
+        (20, 20, 0.05, 1.0),
+    ],
+)
+def test_reference_exact_upper_bound(errors, n, delta, expected):
+    assert bounds.clopper_pearson_upper(errors, n, delta=delta) == pytest.approx(expected, rel=0, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    "errors, n, delta, expected",
+    [
+        (0, 100, 0.05, [0.0, 0.0362166926451764]),
+        (1, 10, 0.05, [0.00252857854446178, 0.445016117028195]),
+        (5, 100, 0.05, [0.0164318791820522, 0.112834911105463]),
+        (50, 100, 0.05, [0.398321129503301, 0.601678870496699]),
+        (100, 1000, 0.01, [0.0770216954222359, 0.126879863840689]),
+        (20, 20, 0.05, [0.831566529016915, 1.0]),
+    ],
+)
+def test_reference_exact_interval(errors, n, delta, expected):
+    found = bounds.clopper_pearson(errors, n, delta)
+    assert [found.low, found.high] == pytest.approx(expected, rel=0, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    "mean, budget, expected",
+    [
+        (0, 0.03, [0.0, 0.0295544664514918]),
+        (0.01, 0.001, [0.0061800308871766, 0.0151230456042617]),
+        (0.1, 0.05, [0.0312783962722794, 0.220078601106925]),
+        (0.25, 0.2, [0.0564071708613669, 0.561304431417729]),
+        (0.5, 0.01, [0.429641406542547, 0.570358593457453]),
+        (0.9, 0.1, [0.717620860544355, 0.983435642085315]),
+    ],
+)
+def test_reference_kl_inverse(mean, budget, expected):
+    assert bounds.kl_inverse(mean, budget) == pytest.approx(expected, rel=0, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    "errors, n, delta, expected",
+    [
+        (0, 100, 0.05, 0.0295130496070399),
+        (1, 10, 0.05, 0.454746972192854),
+        (5, 100, 0.05, 0.121527036442893),
+        (50, 100, 0.05, 0.62057682106957),
+        (100, 1000, 0.01, 0.13122485909785),
+        (20, 20, 0.05, 1.0),
+    ],
+)
+def test_reference_kl_upper(errors, n, delta, expected):
+    assert bounds.kl_upper(errors / n, n, delta=delta) == pytest.approx(expected, rel=0, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    "n_parameters, n, delta, expected",
+    [
+        (1, 10000, 0.05, 0.0980309124816763),
+        (10, 100000, 0.05, 0.0945836217336256),
+        (100, 1000000, 0.05, 0.0942319567348335),
+    ],
+)
+def test_reference_values_for_models_made_of_doubles(n_parameters, n, delta, expected):
+    by_count = bounds.erm_excess(n, 2 ** (64 * n_parameters), delta)
+    by_log = bounds.erm_excess(n, delta=delta, log_hypotheses=64 * n_parameters * math.log(2))
+    assert [by_count, by_log] == pytest.approx([expected] * 2, rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    "n, gap, exact",
+    [
+        (100, 0.1, 0.0568879336409808),
+        (1000, 0.05, 0.00173053608497632),
+    ],
+)
+def test_hoeffding_lies_above_the_reference_tails_of_a_coin(n, gap, exact):
+    assert exact < bounds.failure_probability(n, gap) < 10 * exact
 
 
 @given(st.integers(1, 10**9), st.integers(1, 10**400), st.floats(1e-9, 0.99))

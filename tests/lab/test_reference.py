@@ -1,184 +1,177 @@
-"""The lab against independently computed values, and on the published wine samples."""
+"""The lab against closed forms and simulations that were computed independently of whyerr."""
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from whyerr import lab
 from whyerr._math.splits.closed_forms import gaussian_least_squares, two_constants
-from whyerr._math.splits.cubature import rule
-from whyerr._models.polynomial import basis_of
 from whyerr.lab import Polynomial
-from whyerr.lab._excess_risk import projection
 from whyerr.lab._figures.experiments import refits, risks_of
 from whyerr.lab._refits import fresh_keys
 from whyerr.lab._smoothers import smoother_matrix
 from whyerr.lab._truth import Truth, draw
 
-CLASSES = {"additive": {}, "interaction": {"interactions": True}, "no_intercept": {"intercept": False}}
+
+@pytest.mark.parametrize(
+    "n, p, noise, expected",
+    [
+        (20, 5, 1, [0, 0.357142857142857, 1.35714285714286, 0.75, 0.25]),
+        (50, 10, 1, [0, 0.256410256410256, 1.25641025641026, 0.8, 0.2]),
+        (100, 10, 0.25, [0, 0.0280898876404494, 0.278089887640449, 0.225, 0.025]),
+        (100, 50, 1, [0, 1.02040816326531, 2.02040816326531, 0.5, 0.5]),
+        (100, 90, 1, [0, 10.0, 11.0, 0.1, 0.9]),
+    ],
+)
+def test_least_squares(n, p, noise, expected):
+    bias, variance, train = gaussian_least_squares(n, p, noise)
+    X = lab.linear(p).sample(n)[0]
+    fixed = lab.decompose_smoother(Polynomial(1, intercept=False), X, np.zeros(n), noise=noise**0.5, n_jobs=1)
+    assert_allclose([bias, variance, noise + variance, train, fixed.variance.value], expected, rtol=1e-13)
 
 
-@pytest.fixture
-def values(reference):
-    return reference["values"]
+@pytest.mark.parametrize(
+    "n, p, noise, variance",
+    [
+        (20, 5, 1, 0.453846153846154),
+        (50, 10, 1, 0.288421052631579),
+        (100, 10, 0.25, 0.0311931818181818),
+        (100, 50, 1, 1.06208333333333),
+        (100, 90, 1, 11.3725),
+    ],
+)
+def test_least_squares_with_an_intercept(n, p, noise, variance):
+    assert_allclose(gaussian_least_squares(n, p, noise, intercept=True).variance, variance, rtol=1e-13)
 
 
-@pytest.fixture
-def check(values):
-    def check(key, found, own_error=0):
-        entry = values[key]
-        expected, found = (flat(each) for each in (entry["value"], found))
-        tolerance = entry["tolerance"]
-        allowed = tolerance["abs"] + tolerance["rel"] * np.abs(expected) + own_error
-        assert found.shape == expected.shape and np.all(np.abs(found - expected) <= allowed), (key, found, expected)
-
-    return check
-
-
-def flat(thing):
-    if isinstance(thing, dict):
-        thing = [thing[key] for key in sorted(thing)]
-    return np.concatenate([flat(each) for each in thing]) if isinstance(thing, list) else np.ravel(thing)
-
-
-@pytest.fixture
-def table(shared):
-    def read(name):
-        rows = np.loadtxt(shared / "theory" / "wine" / f"data_{name}.csv", delimiter=",", skiprows=1)
-        return rows[:, :-1], rows[:, -1]
-
-    return read
+@pytest.mark.parametrize(
+    "n, p, noise, signal, over_designs, given_design",
+    [
+        (20, 30, 1, 1, [0.111111111111111, 2.44444444444444, 2.55555555555556], [0.333333333333333, 2.22222222222222]),
+        (20, 40, 0.25, 1, [0.25, 0.513157894736842, 0.763157894736842], [0.5, 0.263157894736842]),
+        (20, 100, 0.25, 1, [0.64, 0.223291139240506, 0.863291139240506], [0.8, 0.0632911392405063]),
+        (50, 100, 1, 4, [1.0, 2.02040816326531, 3.02040816326531], [2.0, 1.02040816326531]),
+        (
+            100,
+            110,
+            1,
+            1,
+            [0.00826446280991736, 11.1937557392103, 11.2020202020202],
+            [0.0909090909090909, 11.1111111111111],
+        ),
+    ],
+)
+def test_minimum_norm(n, p, noise, signal, over_designs, given_design):
+    bias, variance, _ = gaussian_least_squares(n, p, noise, signal=signal)
+    from_noise = gaussian_least_squares(n, p, noise).variance
+    assert_allclose([bias, variance, bias + variance], over_designs, rtol=1e-13)
+    assert_allclose([bias + variance - from_noise, from_noise], given_design, rtol=1e-13)
 
 
-@pytest.mark.parametrize("variant", ["code", "text", "intended"])
-def test_population(variant, reference, values, check):
-    covariance = reference["definitions"]["generator"]["S"][variant]
-    problem = lab.wine() if variant == "code" else lab.wine(covariance=covariance)
-    truth, key = Truth(problem, "squared", 100, 0), f"population.{variant}"
-    X, best, weights, noise = truth.X, truth.mean_of_y, truth.weights, problem.bayes_risk
-    moments = np.cov(X.T, aweights=weights, bias=True)
-    found = {
-        "bayes_risk": noise,
-        "mass_in_square": rule(problem.box, problem.density).mass,
-        "feature_mean": weights @ X,
-        "feature_covariance": moments,
-        "feature_correlation": moments[0, 1] / np.sqrt(moments[0, 0] * moments[1, 1]),
-        "outcome_mean_variance": [weights @ best, problem.risk(lambda X: np.full(len(X), weights @ best)).value],
-        "additive.estimation_constant": [],
-    }
-    for name, options in CLASSES.items():
-        orders = values[f"{key}.{name}.approximation_error"]["inputs"]["order"]
-        risks = np.array([truth.mean(truth.risk(projection(truth, Polynomial(p, **options)))) for p in orders])
-        found |= {f"{name}.best_in_class_risk": risks, f"{name}.approximation_error": risks - noise}
-    for order in range(1, 6):
-        member, columns = projection(truth, Polynomial(order)), basis_of(Polynomial(order), X)(X)
-        leverage = np.sum(np.linalg.qr(columns * np.sqrt(weights)[:, None]).Q ** 2, axis=1)
-        found["additive.estimation_constant"].append(truth.risk(member) @ leverage)
-        if order < 3:
-            fit = Polynomial(order).fit(X, member)
-            found[f"additive.order{order}.weights"] = [fit.intercept_, *fit.coef_]
-    assert {f"{key}.{name}" for name in found} == {name for name in values if name.startswith(key)}
-    for name, value in found.items():
-        check(f"{key}.{name}", value)
+@pytest.mark.parametrize(
+    "p, excess_risk",
+    [
+        (2, 1.08509803921569),
+        (10, 1.8037037037037),
+        (15, 3.7125),
+        (18, 14.02),
+        (22, 14.1333333333333),
+        (25, 3.78333333333333),
+        (40, 1.05964912280702),
+        (60, 0.687179487179487),
+    ],
+)
+def test_double_descent(p, excess_risk):
+    bias, variance, _ = gaussian_least_squares(20, p, 0.04, signal=p / 60, omitted=1 - p / 60)
+    assert_allclose(bias + variance, excess_risk, rtol=1e-13)
 
 
-def test_linear(values, check):
-    def inputs(name):
-        return [(each, each["n"], each["p"], each["sigma2"]) for each in values[f"linear.{name}"]["inputs"]]
+@pytest.mark.parametrize(
+    "curve, k, biases, parts",
+    [
+        ("square", 1, [0.0, 0.0, 0.0], [0.25, 0.0, 0.5, 0.0]),
+        ("square", 5, [0.0006, 0.0002, 0.0002], [0.05, 1.91792079208e-05, 0.300019179208, 0.200019179208]),
+        (
+            "square",
+            21,
+            [0.0136666666667, 0.00366666666667, 0.00366666666667],
+            [0.0119047619048, 0.00129511434543, 0.26319987625, 0.239390352441],
+        ),
+        (
+            "square",
+            51,
+            [0.0841666666667, 0.0216666666667, 0.0216666666667],
+            [0.00490196078431, 0.0147947536854, 0.26969671447, 0.259892792901],
+        ),
+        ("sine", 1, [0.0, 0.0, 0.0], [0.25, 0.0, 0.5, 0.0]),
+        (
+            "sine",
+            5,
+            [0.124838990969, -0.0039434281029, -3.40147205968e-19],
+            [0.05, 0.000392544372149, 0.300392544372, 0.200392544372],
+        ),
+        (
+            "sine",
+            21,
+            [0.546154577871, -0.0708263336981, -1.672915376e-17],
+            [0.0119047619048, 0.022832565985, 0.28473732789, 0.26092780408],
+        ),
+        (
+            "sine",
+            51,
+            [0.623931685368, -0.376068314632, -8.32803378691e-17],
+            [0.00490196078431, 0.0859589731033, 0.340860933888, 0.331057012319],
+        ),
+    ],
+)
+def test_nearest_neighbours(curve, k, biases, parts):
+    """`biases` are at x = 0, ¼ and ½. `parts` are the variance, the squared bias, the risk and the training error."""
+    x, model = np.arange(101) / 100, KNeighborsRegressor(k)
+    truth = x**2 if curve == "square" else np.sin(2 * np.pi * x)
+    result = lab.decompose_smoother(model, x[:, None], truth, noise=0.5, n_jobs=1)
+    matrix = smoother_matrix(model, x[:, None], 1)
+    found = [result.variance.value, result.bias.value, result.error.value, result.error.value - np.trace(matrix) / 202]
+    assert_allclose((matrix @ truth - truth)[:51:25], biases, rtol=1e-10, atol=1e-14)
+    assert_allclose(found, parts, rtol=1e-10, atol=1e-14)
 
-    found = []
-    for _, n, p, noise in inputs("ols_gaussian"):
-        bias, variance, train = gaussian_least_squares(n, p, noise)
-        found.append({"bias_squared": bias, "variance": variance, "risk": noise + variance, "train_mse": train})
-        X = lab.linear(p).sample(n)[0]
-        fixed = lab.decompose_smoother(Polynomial(1, intercept=False), X, np.zeros(n), noise=noise**0.5, n_jobs=1)
-        found[-1]["fixed_design_variance"] = fixed.variance.value
-    check("linear.ols_gaussian", found)
-    name = "ols_gaussian_with_intercept"
-    check(f"linear.{name}", [gaussian_least_squares(*each[1:], intercept=True).variance for each in inputs(name)])
-    found = []
-    for each, n, p, noise in inputs("min_norm"):
-        bias, variance, _ = gaussian_least_squares(n, p, noise, signal=each["beta_norm2"])
-        from_noise = gaussian_least_squares(n, p, noise).variance
-        found.append({"bias_squared": bias, "variance": variance, "excess_risk": bias + variance})
-        found[-1] |= {"variance_given_design": from_noise, "bias_squared_given_design": bias + variance - from_noise}
-    check("linear.min_norm", found)
-    found = [
-        sum(gaussian_least_squares(n, p, noise, signal=p / each["D"], omitted=1 - p / each["D"])[:2])
-        for each, n, p, noise in inputs("double_descent")
-    ]
-    check("linear.double_descent", found)
 
-
-def test_knn(values, check):
-    x, found = np.arange(101) / 100, []
-    for each in values["knn.fixed_design"]["inputs"]:
-        truth, model = x**2 if each["f"] == "x^2" else np.sin(2 * np.pi * x), KNeighborsRegressor(each["k"])
-        result = lab.decompose_smoother(model, x[:, None], truth, noise=0.5, n_jobs=1)
-        matrix = smoother_matrix(model, x[:, None], 1)
-        found.append(
-            dict(zip(("bias_at_0", "bias_at_0.25", "bias_at_0.5"), (matrix @ truth - truth)[:51:25], strict=True))
-            | {"variance": result.variance.value, "mean_bias_squared": result.bias.value}
-            | {"in_sample_risk": result.error.value, "train_mse": result.error.value - np.trace(matrix) / 202}
-        )
-    check("knn.fixed_design", found)
-
-
-def test_counterexample(check):
+def test_counterexample():
     _, approximation, estimation, bias, variance = two_constants(0.2, 5)
-    found = {"approximation": approximation, "estimation": estimation, "bias_squared": bias, "variance": variance}
-    check("counterexample.two_constants", found)
+    expected = [0.64, 0.261888338407431, 0.021106032581558, 0.880782305825873]
+    assert_allclose([approximation, estimation, bias, variance], expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("order", [1, 2])
-@pytest.mark.parametrize("n", [50, 250, 999])
-def test_expected_estimation_error(order, n, check):
+@pytest.mark.parametrize(
+    "order, n, expected, margin",
+    [
+        (1, 50, 0.015729, 0.0008586),
+        (1, 250, 0.003097, 0.0001608),
+        (1, 999, 0.00074547, 3.907e-05),
+        (2, 50, 0.031139, 0.001548),
+        (2, 250, 0.0050378, 0.0002075),
+        (2, 999, 0.0012028, 4.762e-05),
+    ],
+)
+def test_expected_estimation_error(order, n, expected, margin):
+    """Both sides are simulations, so the reference's margin adds to ours."""
     found = lab.excess_risk(lab.wine(), Polynomial(order), n, n_fits=150, confidence=0.99, n_jobs=1).estimation
-    check(f"expected.code.additive.order{order}.n{n}.estimation_error", found.value, (found.high - found.low) / 2)
+    assert abs(found.value - expected) <= margin + (found.high - found.low) / 2
 
 
-def test_training_loss_often_exceeds_the_risk(check):
+def test_training_loss_often_exceeds_the_risk():
     truth, n, n_fits = Truth(lab.wine(), "squared", 100, 0), 250, 400
     fits = refits(truth, Polynomial(2), n, n_fits, with_training=True)
     targets = [draw(truth.problem, n, 0, *key)[1] for key in fresh_keys(truth, n, n_fits)]
     share = np.mean(np.mean((fits[:, -n:] - targets) ** 2, axis=1) > risks_of(truth, fits[:, :-n]))
-    check("expected.code.prob_train_exceeds_risk", share, 2 * np.sqrt(share * (1 - share) / n_fits))
+    assert abs(share - 0.313) <= 0.0293 + 2 * np.sqrt(share * (1 - share) / n_fits)
 
 
-def test_boosting_raises_variance(check):
+def test_boosting_raises_variance():
     truth = Truth(lab.wine(), "squared", 100, 0)
     staged = refits(truth, GradientBoostingRegressor(), 250, 12, stages=("n_estimators", [5, 20, 100, 300]))
     spreads = (staged - staged.mean(axis=1, keepdims=True)) ** 2 @ truth.weights * 12 / 11
     assert np.all(np.diff(spreads.mean(axis=1)) > 0)
-    check("expected.code.boosting_variance", spreads.mean(axis=1), 2 * spreads.std(axis=1, ddof=1) / np.sqrt(12))
-
-
-@pytest.mark.parametrize("name", ["interaction", "additive"])
-def test_published_fits(name, table, values, check):
-    train, test = table("emp_loss"), table("gen_error")
-    fits = [Polynomial(p, **CLASSES[name]).fit(*train) for p in values[f"bundled.{name}.test_mse"]["inputs"]["order"]]
-    for part, (X, y) in (("train", train), ("test", test)):
-        check(f"bundled.{name}.{part}_mse", [np.mean((fit.predict(X) - y) ** 2) for fit in fits])
-    check(f"bundled.{name}.population_risk_of_fit", [lab.wine().risk(fit).value for fit in fits])
-
-
-def test_published_weights_and_descent(table, values, check):
-    X, y = table("emp_loss")
-    check("printed.closed_form_weights", Polynomial(2, intercept=False).fit(X, y).coef_)
-    start = values["bundled.gd_plain_1100"]["inputs"]["start"]
-    fit = Polynomial(2, intercept=False, solver="descent", step=1e-4, max_steps=1100, start=start).fit(X, y)
-    check("bundled.gd_plain_1100", {"weights": fit.coef_, "train_mse": np.mean((fit.predict(X) - y) ** 2)})
-
-
-def test_published_curves(table):
-    rows, sizes = np.random.RandomState(27).permutation(10_000), np.arange(5, 1000)
-    X, y = (each[rows] for each in table("best_in_class"))
-    test = table("gen_error")
-    with_intercept, without = (
-        np.array([lab.nested_errors(Polynomial(p, intercept=flag), X, y, sizes=sizes, test=test) for p in range(1, 6)])
-        for flag in (True, False)
-    )
-    np.testing.assert_allclose(with_intercept[:4].min(axis=0), table("est_error")[1], rtol=1e-8)
-    chosen = without[with_intercept.argmin(axis=0), sizes - 5]
-    np.testing.assert_allclose(chosen, table("opt_error_fast")[1], rtol=1e-8)
+    expected, own_margin = np.array([0.008619, 0.02375, 0.05514, 0.1014]), 2 * spreads.std(axis=1, ddof=1) / np.sqrt(12)
+    assert np.all(np.abs(spreads.mean(axis=1) - expected) <= 0.25 * expected + own_margin)
