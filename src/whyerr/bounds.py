@@ -36,15 +36,40 @@ def uniform_gap(
     """How far any of K mean losses on n rows can lie from its risk: √(ln(2K/δ)/2n), by Hoeffding and the union bound.
 
     With `sides=1` it is how far below, and the 2 leaves the logarithm.
+
+    Returns
+    -------
+    float
+        The gap, in the units of the loss.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> round(bounds.uniform_gap(1000, n_hypotheses=100), 4)
+    0.0644
     """
-    surprise = math.log(whole_number(sides, "sides", 1, 2)) + _surprise(n_hypotheses, log_hypotheses, delta)
-    return math.sqrt(surprise / (2 * _rows(n)))
+    log_inverse_delta = math.log(whole_number(sides, "sides", 1, 2)) + _log_inverse_delta(
+        n_hypotheses, log_hypotheses, delta
+    )
+    return math.sqrt(log_inverse_delta / (2 * _rows(n)))
 
 
 def sample_size(gap: float, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None) -> int:
-    """The fewest rows at which `uniform_gap` is at most `gap`."""
+    """The fewest rows at which `uniform_gap` is at most `gap`: ⌈ln(2K/δ)/(2·gap²)⌉.
+
+    Returns
+    -------
+    int
+        The number of rows.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> bounds.sample_size(0.05, n_hypotheses=100)
+    1659
+    """
     gap = real_number(gap, "gap", 0, strict=True)
-    rows = (math.log(2) + _surprise(n_hypotheses, log_hypotheses, delta)) / 2 / gap / gap
+    rows = (math.log(2) + _log_inverse_delta(n_hypotheses, log_hypotheses, delta)) / 2 / gap / gap
     if math.isinf(rows):
         raise InputError(f"A gap of {gap:g} needs more than 1e308 rows. Ask for a larger one.")
     # The gap of n rows must lead back to n, not to n + 1 by a rounding error.
@@ -52,27 +77,80 @@ def sample_size(gap: float, n_hypotheses: int = 1, delta: float = 0.05, *, log_h
 
 
 def failure_probability(n: int, gap: float, n_hypotheses: int = 1, *, log_hypotheses: float | None = None) -> float:
-    """2K·exp(−2n·gap²), a bound on the chance that some mean loss is off by `gap`. Above 1 it says nothing."""
+    """2K·exp(−2n·gap²), a bound on the chance that some mean loss is off by `gap`. Above 1 it says nothing.
+
+    Returns
+    -------
+    float
+        The bound, not clipped to 1.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> round(bounds.failure_probability(1000, 0.05), 4)
+    0.0135
+    """
     gap = real_number(gap, "gap", 0)
     exponent = math.log(2) + _log_count(n_hypotheses, log_hypotheses) - 2 * _rows(n) * gap * gap
     return math.exp(exponent) if exponent < 709 else math.inf
 
 
 def erm_excess(n: int, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None) -> float:
-    """How far the risk of the hypothesis with the least mean loss can exceed the best one's: twice the uniform gap."""
+    """How far the risk of the hypothesis with the least mean loss can exceed the best one's: twice the uniform gap.
+
+        R(ĥ) − min R(h) ≤ 2√(ln(2K/δ)/2n)
+
+    Returns
+    -------
+    float
+        The excess risk, in the units of the loss.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> round(bounds.erm_excess(1000, n_hypotheses=100), 4)
+    0.1288
+    """
     return 2 * uniform_gap(n, n_hypotheses, delta, log_hypotheses=log_hypotheses)
 
 
 def erm_sample_size(
     excess: float, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None
 ) -> int:
-    """The fewest rows at which `erm_excess` is at most `excess`."""
+    """The fewest rows at which `erm_excess` is at most `excess`: ⌈2 ln(2K/δ)/excess²⌉.
+
+    Returns
+    -------
+    int
+        The number of rows.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> bounds.erm_sample_size(0.05, n_hypotheses=100)
+    6636
+    """
     gap = real_number(excess, "excess", 0, strict=True) / 2
     return sample_size(gap, n_hypotheses, delta, log_hypotheses=log_hypotheses)
 
 
 def kl_inverse(mean: float, budget: float) -> tuple[float, float]:
-    """The least and the largest p with kl(mean‖p) ≤ budget, for the Bernoulli divergence in nats."""
+    """The least and the largest p with kl(mean‖p) ≤ budget, for the Bernoulli divergence in nats.
+
+        kl(q‖p) = q ln(q/p) + (1 − q) ln((1 − q)/(1 − p))
+
+    Returns
+    -------
+    tuple of float
+        The least p and the largest.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> low, high = bounds.kl_inverse(0.1, 0.05)
+    >>> round(low, 4), round(high, 4)
+    (0.0313, 0.2201)
+    """
     mean, budget = real_number(mean, "mean", 0, 1), real_number(budget, "budget", 0)
     return _bounds.kl_lower(mean, budget), _bounds.kl_upper(mean, budget)
 
@@ -80,20 +158,63 @@ def kl_inverse(mean: float, budget: float) -> tuple[float, float]:
 def kl_upper(
     mean: float, n: int, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None
 ) -> float:
-    """An upper bound on the risk, never above Hoeffding's. With a description length as ln K, it is Occam's bound."""
-    return kl_inverse(mean, _surprise(n_hypotheses, log_hypotheses, delta) / _rows(n))[1]
+    """An upper bound on the risk, never above Hoeffding's. With a description length as ln K, it is Occam's bound.
+
+        max {p : kl(mean‖p) ≤ ln(K/δ)/n}
+
+    Returns
+    -------
+    float
+        The bound, between `mean` and 1.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> round(bounds.kl_upper(0.05, 100), 4)
+    0.1215
+    """
+    return kl_inverse(mean, _log_inverse_delta(n_hypotheses, log_hypotheses, delta) / _rows(n))[1]
 
 
 def clopper_pearson_upper(
     errors: int, n: int, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None
 ) -> float:
-    """The exact upper bound on an error rate, from the number of mistakes in n rows."""
+    """The exact upper bound on an error rate, from the number of mistakes in n rows.
+
+        max {p : P(Binomial(n, p) ≤ errors) ≥ δ/K}
+
+    Returns
+    -------
+    float
+        The bound, between errors/n and 1.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> round(bounds.clopper_pearson_upper(0, 100), 4)
+    0.0295
+    """
     rate = whole_number(errors, "errors", 0, int(_rows(n))) / n
-    return _bounds.binomial_upper(rate, n, _surprise(n_hypotheses, log_hypotheses, delta))
+    return _bounds.binomial_upper(rate, n, _log_inverse_delta(n_hypotheses, log_hypotheses, delta))
 
 
 def clopper_pearson(errors: int, n: int, delta: float = 0.05) -> Estimate:
-    """The error rate with its exact two-sided interval: δ/2 in each tail."""
+    """The error rate with its exact two-sided interval: δ/2 in each tail.
+
+        P(Binomial(n, low) ≥ errors) = P(Binomial(n, high) ≤ errors) = δ/2
+
+    Returns
+    -------
+    Estimate
+        The rate errors/n, with its interval.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> rate = bounds.clopper_pearson(5, 100)
+    >>> rate.value, round(rate.low, 4), round(rate.high, 4)
+    (0.05, 0.0164, 0.1128)
+    """
     return _intervals.clopper_pearson(whole_number(errors, "errors", 0, int(_rows(n))), n, 1 - _delta(delta))
 
 
@@ -107,7 +228,22 @@ def betting_upper(
 ) -> float:
     """An upper bound on the risk that adapts to the losses' variance. Their order does not matter.
 
-    It shuffles them with `random_state`: trying seeds and keeping the best voids the bound.
+        min {m ≥ mean loss : maxₜ Πᵢ≤ₜ (1 + λᵢ(m − ℓᵢ)) ≥ K/δ}
+
+    Each stake λᵢ depends only on earlier losses (Waudby-Smith and Ramdas). The losses are shuffled with
+    `random_state`: trying seeds and keeping the best voids the bound.
+
+    Returns
+    -------
+    float
+        The bound, between the mean loss and 1.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> losses = [0.1, 0.2] * 100
+    >>> 0.15 < bounds.betting_upper(losses) < bounds.kl_upper(0.15, 200)
+    True
     """
     values = finite_vector(losses, "losses")
     if values.min() < 0 or values.max() > 1:
@@ -116,17 +252,45 @@ def betting_upper(
             "Rescale them by a range fixed before seeing them."
         )
     rng = np.random.default_rng(whole_number(random_state, "random_state", 0))
-    return _bounds.betting_upper(values, _surprise(n_hypotheses, log_hypotheses, delta), rng)
+    return _bounds.betting_upper(values, _log_inverse_delta(n_hypotheses, log_hypotheses, delta), rng)
 
 
 def vc_gap(n: int, vc_dimension: int, delta: float = 0.05) -> float:
-    """How far any error rate in the class can lie from its risk: √(8 ln(4τ(2n)/δ)/n), with Sauer's bound for τ."""
+    """How far any error rate in the class can lie from its risk: √(8 ln(4τ(2n)/δ)/n), with Sauer's bound for τ.
+
+    Sauer's bound is τ(m) ≤ (em/d)ᵈ, for VC dimension d ≤ m.
+
+    Returns
+    -------
+    float
+        The gap. Above 1 it says nothing.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> round(bounds.vc_gap(100_000, vc_dimension=10), 2)
+    0.1
+    """
     growth = _bounds.log_sauer(2 * _rows(n), whole_number(vc_dimension, "vc_dimension", 0))
     return math.sqrt(8 * (growth + math.log(4 / _delta(delta))) / n)
 
 
 def vc_upper(error: float, n: int, vc_dimension: int, delta: float = 0.05) -> float:
-    """Vapnik's relative bound on the risk of any classifier in the class, from its error rate on n rows."""
+    """Vapnik's relative bound on the risk of any classifier in the class, from its error rate on n rows.
+
+        error + (ε/2)(1 + √(1 + 4·error/ε)),  where ε = 4 ln(4τ(2n)/δ)/n and τ is as in `vc_gap`
+
+    Returns
+    -------
+    float
+        The bound, between `error` and 1.
+
+    Examples
+    --------
+    >>> from whyerr import bounds
+    >>> round(bounds.vc_upper(0.05, 100_000, vc_dimension=10), 3)
+    0.067
+    """
     growth = _bounds.log_sauer(2 * _rows(n), whole_number(vc_dimension, "vc_dimension", 0))
     return _bounds.vapnik_upper(real_number(error, "error", 0, 1), n, growth, -math.log(_delta(delta)))
 
@@ -147,5 +311,6 @@ def _log_count(n_hypotheses: int, log_hypotheses: float | None) -> float:
     return real_number(log_hypotheses, "log_hypotheses", 0)
 
 
-def _surprise(n_hypotheses: int, log_hypotheses: float | None, delta: float) -> float:
+def _log_inverse_delta(n_hypotheses: int, log_hypotheses: float | None, delta: float) -> float:
+    """ln(K/δ): the union bound gives each of K hypotheses the failure probability δ/K."""
     return _log_count(n_hypotheses, log_hypotheses) - math.log(_delta(delta))

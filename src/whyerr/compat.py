@@ -38,6 +38,26 @@ def bias_variance_decomp(
 
     `estimator` is copied for each round and keeps its own seed. It may be a function that builds a new model.
     `fit_params` go to its `fit`; those with a value for each training row follow their rows.
+
+    With L the loss, f a refit and f̄ the mean or the vote, each averaged over test rows and rounds:
+
+        loss = L(y, f)    bias = L(y, f̄)    variance = L(f̄, f)
+
+    Returns
+    -------
+    tuple of float
+        The average loss, the bias and the variance.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = whyerr.lab.sine(noise=0.1).sample(300)
+    >>> loss, bias, variance = whyerr.compat.bias_variance_decomp(
+    ...     LinearRegression(), X[:200], y[:200], X[200:], y[200:], loss="mse", num_rounds=20, random_seed=0
+    ... )
+    >>> print(bias > variance, abs(bias + variance - loss) < 1e-12)
+    True True
     """
     if loss not in _LOSSES:
         raise _UnknownLoss(str(unknown_name("loss", loss, _LOSSES)))

@@ -31,7 +31,21 @@ _HIGHEST_ORDER = 12
 
 
 def of_sample(sample: ArrayLike, order: int = 4) -> Floats:
-    """Unbiased estimates (k-statistics) of the first `order` cumulants, up to the sixth."""
+    """Unbiased estimates (k-statistics) of the first `order` cumulants, up to the sixth.
+
+    With central moments mⱼ: k₁ = x̄, k₂ = n·m₂/(n − 1), k₃ = n²m₃/((n − 1)(n − 2)), and so on, so that E kⱼ = κⱼ.
+
+    Returns
+    -------
+    ndarray of shape (order,)
+        The estimates, the mean first.
+
+    Examples
+    --------
+    >>> from whyerr import cumulants
+    >>> cumulants.of_sample([1, 2, 3, 6], order=3).round(2).tolist()
+    [3.0, 4.67, 12.0]
+    """
     values = finite_vector(sample, "sample")
     order = whole_number(order, "order", 1, _cumulants.HIGHEST_SAMPLE_CUMULANT)
     if len(values) < order:
@@ -40,18 +54,57 @@ def of_sample(sample: ArrayLike, order: int = 4) -> Floats:
 
 
 def of_mean(cumulants: ArrayLike, n: int) -> Floats:
-    """The cumulants of the mean of n draws: the j-th is κⱼ/nʲ⁻¹."""
+    """The cumulants of the mean of n draws: the j-th is κⱼ/nʲ⁻¹.
+
+    Returns
+    -------
+    ndarray
+        As many cumulants as were given.
+
+    Examples
+    --------
+    >>> from whyerr import cumulants
+    >>> exponential = [1, 1, 2, 6]
+    >>> cumulants.of_mean(exponential, 2).tolist()
+    [1.0, 0.5, 0.5, 0.75]
+    """
     values = finite_vector(cumulants, "cumulants")
     return values * _draws(n) ** -np.arange(len(values))
 
 
 def skewness(cumulants: ArrayLike, n: int = 1) -> float:
-    """The skewness of the mean of n draws, which falls as 1/√n."""
+    """The skewness of the mean of n draws: γ₁ = κ₃/(κ₂^(3/2) √n).
+
+    Returns
+    -------
+    float
+        The skewness, which is 0 for a Gaussian.
+
+    Examples
+    --------
+    >>> from whyerr import cumulants
+    >>> exponential = [1, 1, 2, 6]
+    >>> cumulants.skewness(exponential, 100)
+    0.2
+    """
     return float(_shape(cumulants, n, 1)[0])
 
 
 def excess_kurtosis(cumulants: ArrayLike, n: int = 1) -> float:
-    """The excess kurtosis of the mean of n draws, which falls as 1/n."""
+    """The excess kurtosis of the mean of n draws: γ₂ = κ₄/(κ₂² n).
+
+    Returns
+    -------
+    float
+        The excess kurtosis, which is 0 for a Gaussian.
+
+    Examples
+    --------
+    >>> from whyerr import cumulants
+    >>> exponential = [1, 1, 2, 6]
+    >>> cumulants.excess_kurtosis(exponential, 100)
+    0.06
+    """
     return float(_shape(cumulants, n, 2)[1])
 
 
@@ -59,6 +112,24 @@ def edgeworth_pdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) ->
     """The density of the standardised mean, to terms in n^(−order/2). Order 0 is the Gaussian.
 
     It needs `order` + 2 cumulants. It is not clipped, and can be negative in the tails.
+
+    To order 2 it is
+
+        φ(z)(1 + γ₁He₃(z)/6 + γ₂He₄(z)/24 + γ₁²He₆(z)/72)
+
+    Here γ₁ and γ₂ are the mean's skewness and excess kurtosis, and Heₖ are the Hermite polynomials.
+
+    Returns
+    -------
+    float or ndarray
+        The density, in the shape of `z`.
+
+    Examples
+    --------
+    >>> from whyerr import cumulants
+    >>> exponential = [1, 1, 2, 6]
+    >>> cumulants.edgeworth_pdf([-1, 0, 1], exponential, 10).round(3).tolist()
+    [0.302, 0.396, 0.2]
     """
     return _cumulants.edgeworth_density(_points(z), _shape(cumulants, n, order))
 
@@ -67,13 +138,48 @@ def edgeworth_cdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2, *,
     """The distribution function of the standardised mean, to terms in n^(−order/2). It is not clipped to [0, 1].
 
     For draws on a lattice, such as counts, give its `spacing`, and take z midway between two possible means.
+
+    To order 2, off a lattice, it is
+
+        Φ(z) − φ(z)(γ₁He₂(z)/6 + γ₂He₃(z)/24 + γ₁²He₅(z)/72)
+
+    Here γ₁ and γ₂ are the mean's skewness and excess kurtosis, and Heₖ are the Hermite polynomials.
+
+    Returns
+    -------
+    float or ndarray
+        The probability, in the shape of `z`.
+
+    Examples
+    --------
+    >>> from whyerr import cumulants
+    >>> exponential = [1, 1, 2, 6]
+    >>> print(f"{cumulants.edgeworth_cdf(0, exponential, 10):.3f}")
+    0.542
     """
     shape = _shape(cumulants, n, order)
     return _cumulants.edgeworth_distribution(_points(z), shape, _step(cumulants, n, spacing))
 
 
 def cornish_fisher(p: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) -> Any:
-    """The quantiles of the standardised mean at levels `p`, to order 0, 1 or 2."""
+    """The quantiles of the standardised mean at levels `p`, to order 0, 1 or 2.
+
+        z + γ₁(z² − 1)/6 + γ₂(z³ − 3z)/24 − γ₁²(2z³ − 5z)/36,  where z = Φ⁻¹(p)
+
+    Here γ₁ and γ₂ are the mean's skewness and excess kurtosis.
+
+    Returns
+    -------
+    float or ndarray
+        The quantiles, in the shape of `p`.
+
+    Examples
+    --------
+    >>> from whyerr import cumulants
+    >>> exponential = [1, 1, 2, 6]
+    >>> cumulants.cornish_fisher([0.025, 0.975], exponential, 10).round(2).tolist()
+    [-1.64, 2.24]
+    """
     levels = finite_numbers(p, "p")
     if levels.min() <= 0 or levels.max() >= 1:
         raise InputError("p must lie strictly between 0 and 1, such as 0.975.")
@@ -88,6 +194,20 @@ def rows_until_gaussian(
     It reads this from the second-order expansion, so it needs four cumulants, and the `spacing` of a lattice. With
     `guaranteed` it uses the Berry–Esseen theorem, which holds for every distribution with those cumulants. Cumulants of
     a sample understate a heavy tail, and then so does the answer.
+
+    The first is the least n with sup |Fₙ(z) − Φ(z)| ≤ tolerance. The second is ⌈(κ₄/κ₂² + 3)(0.4748/tolerance)²⌉.
+
+    Returns
+    -------
+    int
+        The number of rows.
+
+    Examples
+    --------
+    >>> from whyerr import cumulants
+    >>> exponential = [1, 1, 2, 6]
+    >>> cumulants.rows_until_gaussian(exponential, guaranteed=True)
+    20290
     """
     tolerance = real_number(tolerance, "tolerance", 1e-12, 1)
     kurtosis = excess_kurtosis(cumulants) + 3
@@ -105,6 +225,18 @@ def rows_for_t_interval(cumulants: ArrayLike, *, sides: int = 2) -> int:
     """The rows after which a plain 95% t interval covers about 94% of the time, for skewness γ.
 
     Two-sided, it is 28 + 25γ² (Sugden, Smith and Jones). A one-sided bound needs 121γ², where that is more.
+
+    Returns
+    -------
+    int
+        The number of rows.
+
+    Examples
+    --------
+    >>> from whyerr import cumulants
+    >>> exponential = [1, 1, 2, 6]
+    >>> cumulants.rows_for_t_interval(exponential)
+    128
     """
     squared = skewness(cumulants) ** 2
     one_sided = whole_number(sides, "sides", 1, 2) == 1

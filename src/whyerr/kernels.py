@@ -33,6 +33,19 @@ def green(r: ArrayLike, coefficients: ArrayLike | _symbol.Penalty, dim: int) -> 
 
     It is infinite at zero unless twice the order exceeds `dim`. If a₀ = 0 it is not a covariance, and is fixed only up
     to a polynomial that no fit depends on; this is the usual choice, such as r³/12 or r² ln r/8π for curvature.
+
+        G(|x|) = (2π)⁻ᵈ ∫ exp(iω·x) / Σ aₘ|ω|²ᵐ dω
+
+    Returns
+    -------
+    ndarray
+        G(r), in the shape of `r`.
+
+    Examples
+    --------
+    >>> from whyerr import kernels
+    >>> kernels.green([0, 1], [1, 1], dim=1).round(4).tolist()  # exp(−r)/2
+    [0.5, 0.1839]
     """
     distances = finite_numbers(r, "r")
     if (distances < 0).any():
@@ -41,7 +54,19 @@ def green(r: ArrayLike, coefficients: ArrayLike | _symbol.Penalty, dim: int) -> 
 
 
 def spectrum(frequency: ArrayLike, coefficients: ArrayLike | _symbol.Penalty) -> Floats:
-    """The prior's power at angular frequencies ω: 1/Σ aₘω²ᵐ."""
+    """The prior's power at angular frequencies ω: 1/Σ aₘω²ᵐ.
+
+    Returns
+    -------
+    ndarray
+        The power, in the shape of `frequency`.
+
+    Examples
+    --------
+    >>> from whyerr import kernels
+    >>> kernels.spectrum([0, 1, 2], [1, 1]).tolist()
+    [1.0, 0.5, 0.2]
+    """
     squared, penalty = finite_numbers(frequency, "frequency") ** 2, _symbol.as_penalty(coefficients)
     if isinstance(penalty, _symbol.GaussianLimit):
         return np.exp(-(penalty.length_scale**2) * squared / 2)
@@ -53,6 +78,19 @@ def matern(nu: float = 1.5, length_scale: float = 1.0, *, dim: int = 1) -> tuple
     """The penalty whose kernel in `dim` dimensions is scikit-learn's `Matern(length_scale, nu=nu)`.
 
     Its order is nu + dim/2, which must be whole.
+
+        Σ aₘω²ᵐ ∝ (2·nu/length_scale² + ω²)^(nu + dim/2),  scaled so that G(0) = 1
+
+    Returns
+    -------
+    tuple of float
+        The coefficients a₀, a₁, ….
+
+    Examples
+    --------
+    >>> from whyerr import kernels
+    >>> kernels.green([0, 1], kernels.matern(1.5), dim=1).round(4).tolist()
+    [1.0, 0.4834]
     """
     dim = _dimension(dim)
     order = real_number(nu, "nu", 0, _symbol.HIGHEST_ORDER - dim / 2) + dim / 2
@@ -65,14 +103,38 @@ def matern(nu: float = 1.5, length_scale: float = 1.0, *, dim: int = 1) -> tuple
 
 
 def ornstein_uhlenbeck(length_scale: float = 1.0, *, dim: int = 1) -> tuple[float, ...]:
-    """The penalty whose kernel is exp(−r/length_scale): on values and slopes, in one dimension. `dim` must be odd."""
+    """The penalty whose kernel is exp(−r/length_scale): on values and slopes, in one dimension. `dim` must be odd.
+
+    Returns
+    -------
+    tuple of float
+        The coefficients a₀, a₁, ….
+
+    Examples
+    --------
+    >>> from whyerr import kernels
+    >>> [round(a, 4) for a in kernels.ornstein_uhlenbeck()]
+    [0.5, 0.5]
+    """
     if _dimension(dim) % 2 == 0:
         raise InputError("No penalty has the kernel exp(−r) in an even dimension. The nearest is matern(1, dim=dim).")
     return matern(0.5, length_scale, dim=dim)
 
 
 def curvature() -> tuple[float, ...]:
-    """∫|∇²f|²: the cubic smoothing spline in one dimension, and the thin-plate spline in two."""
+    """∫|∇²f|²: the cubic smoothing spline in one dimension, and the thin-plate spline in two.
+
+    Returns
+    -------
+    tuple of float
+        The coefficients a₀, a₁, ….
+
+    Examples
+    --------
+    >>> from whyerr import kernels
+    >>> kernels.curvature()
+    (0.0, 0.0, 1.0)
+    """
     return (0.0, 0.0, 1.0)
 
 
@@ -81,6 +143,17 @@ def gaussian(length_scale: float = 1.0, *, order: int | None = None) -> _symbol.
 
     Without an order it is the whole series, whose kernel is the normal density (2πσ²)^(−d/2) exp(−r²/2σ²). That has no
     list of coefficients, but is accepted wherever one is.
+
+    Returns
+    -------
+    tuple of float, or an object that stands for one
+        The coefficients up to `order`, or the whole series.
+
+    Examples
+    --------
+    >>> from whyerr import kernels
+    >>> kernels.gaussian(order=2)
+    (1.0, 0.5, 0.125)
     """
     width = _length(length_scale)
     if order is None:

@@ -39,19 +39,71 @@ class Result:
     run: Run | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as plain data, exactly as `to_json` saves it."""
+        """The result as plain data, exactly as `to_json` saves it.
+
+        Returns
+        -------
+        dict
+            The `format`, the `kind` and the fields.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
+        >>> result.to_dict()["kind"]
+        'selection'
+        """
         return {"format": FORMAT, "kind": self.kind, **encode(self)}
 
     def to_json(self, path: StrPath | None = None) -> str:
-        """Strict JSON, also written to `path` if one is given. `whyerr.load` reads it back."""
+        """Strict JSON, also written to `path` if one is given. `whyerr.load` reads it back.
+
+        Returns
+        -------
+        str
+            The JSON.
+
+        Examples
+        --------
+        >>> import json
+        >>> import whyerr
+        >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
+        >>> json.loads(result.to_json())["winner"]
+        0
+        """
         return _saved(json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n", path)
 
     def to_html(self, path: StrPath | None = None) -> str:
-        """A self-contained page, also written to `path` if one is given."""
+        """A self-contained page, also written to `path` if one is given.
+
+        Returns
+        -------
+        str
+            The page.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
+        >>> "</html>" in result.to_html()
+        True
+        """
         return _saved(_show().page(self), path)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw on matplotlib axes (new ones by default) and return them."""
+        """Draw on matplotlib axes (new ones by default) and return them.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
+        >>> result.plot().figure.savefig("selection.png")
+        """
         return _show().plot(self, ax, **options)
 
     def __repr__(self) -> str:

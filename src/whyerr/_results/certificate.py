@@ -57,7 +57,23 @@ class Certificate(Result):
             raise ValueError("the outlook must start at the present rows and grow")
 
     def rows_needed(self, bound: float) -> float:
-        """About how many rows in all would certify `bound`, if the losses stayed as they are. It may be infinite."""
+        """About how many rows in all would certify `bound`, if the losses stayed as they are. It may be infinite.
+
+        Returns
+        -------
+        float
+            The number of rows, which is `n_rows` if the bound is met already.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> from sklearn.neighbors import KNeighborsClassifier
+        >>> X, y = whyerr.lab.xor().sample(1000)
+        >>> model = KNeighborsClassifier().fit(X[:500], y[:500])
+        >>> result = whyerr.certify(model, X[500:], y[500:])
+        >>> result.rows_needed(result.observed + 0.01) > result.n_rows
+        True
+        """
         target = real_number(bound, "bound")
         if target >= self.bound:
             return self.n_rows

@@ -110,6 +110,20 @@ class Diagnosis(Result):
         """The error of this model trained on `n_rows` rows like these.
 
         Below the smallest measured size there is no upper bound. Past 1,024 times the table, it stays level.
+
+        Returns
+        -------
+        Estimate
+            The expected loss, with its interval.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X, y = whyerr.lab.linear(20).sample(150)
+        >>> result = whyerr.diagnose(LinearRegression(), X, y, noise=1.0, effort="quick")
+        >>> result.forecast(1500).value < result.error.value
+        True
         """
         if not isinstance(n_rows, Real) or isinstance(n_rows, bool) or not n_rows > 0:
             raise InputError(f"n_rows must be a positive number of rows; got {n_rows!r}.")
@@ -127,6 +141,20 @@ class Diagnosis(Result):
         """The rows at which the forecast, and each end of its interval, falls to `error`: infinite if it never does.
 
         An error that the smallest measured size already meets gives that size.
+
+        Returns
+        -------
+        Estimate
+            The number of rows in all, with its interval.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X, y = whyerr.lab.linear(20).sample(150)
+        >>> result = whyerr.diagnose(LinearRegression(), X, y, noise=1.0, effort="quick")
+        >>> result.rows_needed(0.1).value  # Below the noise.
+        inf
         """
         if not isinstance(error, Real) or isinstance(error, bool) or not error >= 0:
             raise InputError(f"error must be a number, zero or more, in the units of the loss; got {error!r}.")

@@ -24,7 +24,21 @@ KINDS = {
 
 
 def load(path: StrPath) -> Any:
-    """Read a result that `to_json` or `--json` saved. No code in the file is run."""
+    """Read a result that `to_json` or `--json` saved. No code in the file is run.
+
+    Returns
+    -------
+    Result
+        A result of the kind that was saved.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
+    >>> text = result.to_json("selection.json")
+    >>> whyerr.load("selection.json") == result
+    True
+    """
     name = repr(str(path))
     try:
         data = json.loads(Path(path).expanduser().read_bytes())

@@ -1,4 +1,4 @@
-"""How much of a winning score is luck."""
+"""How much of a winning score is optimism."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from whyerr._results.base import Result
 class Selection(Result):
     """`naive` is the winner's own score, and `corrected` what to expect of it on new rows.
 
-    `optimism` is the luck: how much better the first looks than the second. `winner` and `tied` (the candidates that
+    `optimism` is how much better the first looks than the second. `winner` and `tied` (the candidates that
     cannot be told from it, best first, the winner included) are positions in `scores` and `candidates`. A search that
     chooses its candidates as it goes has no `scores`, `tied` or `effective_candidates`.
     """

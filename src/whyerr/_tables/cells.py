@@ -32,19 +32,28 @@ SPREADSHEET_ERRORS = frozenset(
     )
 )
 # No category has these names.
-GAPS_IN_TEXT = SPREADSHEET_ERRORS | {"NaN", "nan", "NULL", "null", "N/A", "n/a", "<NA>", "\\N"}
-# These are gaps among numbers and dates, in any letter case, but may be categories among words.
-_GAPS = {each.casefold() for each in GAPS_IN_TEXT} | {"", "na", "n.a.", "none", "nil", "nat", "missing", "(blank)"}
-_GAPS |= {"(null)", "#na", "-nan", "?", ".", "..", "-", "--", "---", "–", "—"}
+MISSING_IN_TEXT = SPREADSHEET_ERRORS | {"NaN", "nan", "NULL", "null", "N/A", "n/a", "<NA>", "\\N"}
+# These mean a missing value among numbers and dates, in any letter case, but may be categories among words.
+_MISSING = {each.casefold() for each in MISSING_IN_TEXT} | {
+    "",
+    "na",
+    "n.a.",
+    "none",
+    "nil",
+    "nat",
+    "missing",
+    "(blank)",
+}
+_MISSING |= {"(null)", "#na", "-nan", "?", ".", "..", "-", "--", "---", "–", "—"}
 # Too common to be worth a note.
-PLAIN_GAPS = ("", "NA", "NaN", "nan")
+PLAIN_MISSING = ("", "NA", "NaN", "nan")
 
 _INVISIBLE = re.compile("[\0\u200b\ufeff]")
 _ODD_SPACES = re.compile("[\u00a0\u2007\u2009\u202f]")
 
 
-def is_gap(cell: str) -> bool:
-    return cell.casefold() in _GAPS
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
 
 
 def tidy(cell: str) -> str:

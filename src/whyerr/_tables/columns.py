@@ -12,7 +12,7 @@ import pandas as pd
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._tables import dates, numbers
-from whyerr._tables.cells import GAPS_IN_TEXT, PLAIN_GAPS, Grid, Place, TextColumn, is_gap
+from whyerr._tables.cells import MISSING_IN_TEXT, PLAIN_MISSING, Grid, Place, TextColumn, is_missing
 from whyerr._tables.layout import is_quantity
 from whyerr._tables.pandas_versions import text_dtype
 from whyerr._tables.reading import Reading, find_column, listed, quoted
@@ -81,7 +81,9 @@ class _Typer:
         if len(levels) > PROBED_LEVELS and not self.wish and sum(map(_is_quantity, probe)) < len(probe) / 10:
             return "text"
         missing = set(self.reading.missing)
-        self.filled = [i for i, cell in enumerate(levels) if not ((len(cell) < 9 and is_gap(cell)) or cell in missing)]
+        self.filled = [
+            i for i, cell in enumerate(levels) if not ((len(cell) < 9 and is_missing(cell)) or cell in missing)
+        ]
         self.cells = cells = [levels[i] for i in self.filled]
         if not cells:
             return "text" if len({cell.casefold() for cell in levels} - {""} - missing) > 1 else "empty"
@@ -138,10 +140,10 @@ class _Typer:
         """Whether the cells that do not fit look like slips, and not like the other labels of a category."""
         fits = np.array([each is not None for each in self.written])
         counts = self.column.counts()[self.filled]
-        share, n_odd = counts[fits].sum() / counts.sum(), int((~fits).sum())
-        if share >= 0.8 or (share > 0.5 and counts[~fits].sum() == 1) or (n_odd <= 3 and fits.sum() >= 5 * n_odd):
+        fraction, n_odd = counts[fits].sum() / counts.sum(), int((~fits).sum())
+        if fraction >= 0.8 or (fraction > 0.5 and counts[~fits].sum() == 1) or (n_odd <= 3 and fits.sum() >= 5 * n_odd):
             return True
-        if share >= 0.3:
+        if fraction >= 0.3:
             odd = self.place.cell(self.cells[fits.argmin()])
             self.reading.notes.append(f"{odd} is no {noun}, so that column was read as text (--{noun}s, --missing).")
         return False
@@ -158,7 +160,9 @@ class _Typer:
     def values(self, file_marks: set[str], separator: str | None) -> Any:
         if self.kind == "text":
             return self._labels()
-        self._note_gaps([cell for cell in set(self.column.levels).difference(self.cells) if cell not in PLAIN_GAPS])
+        self._note_missing(
+            [cell for cell in set(self.column.levels).difference(self.cells) if cell not in PLAIN_MISSING]
+        )
         if self.kind == "boolean":
             flags = self._spread(np.array([cell.lower() == "true" for cell in self.cells], dtype=float), np.nan)
             return pd.array(flags, dtype="boolean") if np.isnan(flags).any() else flags.astype(bool)
@@ -178,12 +182,12 @@ class _Typer:
         values = [float(cell) if cell in self.column.exact else each.value(mark) for cell, each in pairs]
         return self._spread(np.array(values), np.nan)
 
-    def _spread(self, values: Array, gap: Any) -> Array:
-        by_level = np.full(len(self.column.levels), gap, dtype=values.dtype)
+    def _spread(self, values: Array, missing: Any) -> Array:
+        by_level = np.full(len(self.column.levels), missing, dtype=values.dtype)
         by_level[self.filled] = values
         return by_level[self.column.codes]
 
-    def _note_gaps(self, markers: list[str]) -> None:
+    def _note_missing(self, markers: list[str]) -> None:
         if shown := [quoted(cell) for cell in sorted(markers) if cell not in self.reading.missing]:
             self.reading.notes.append(f"In {self.place.name!r}, {listed(shown)} was read as a gap (--text keeps it).")
 
@@ -236,23 +240,23 @@ class _Typer:
 
     def _labels(self) -> Any:
         name, levels, notes = self.place.name, self.column.levels, self.reading.notes
-        gaps = {"", *self.reading.missing, *(() if self.wish else GAPS_IN_TEXT)}
-        present = gaps.intersection(levels)
-        self._note_gaps(list(present - {""}))
+        missing = {"", *self.reading.missing, *(() if self.wish else MISSING_IN_TEXT)}
+        present = missing.intersection(levels)
+        self._note_missing(list(present - {""}))
         labels = np.array(levels, dtype=object)
         if self.column.respaced:
             notes.append(
                 f"In {name!r}, labels that differ only by spaces, such as {quoted(self.column.respaced)}, were merged."
             )
         if len(levels) <= MOST_LABELS_COMPARED:
-            kept = [quoted(cell) for cell in levels if cell not in gaps and is_gap(cell)]
+            kept = [quoted(cell) for cell in levels if cell not in missing and is_missing(cell)]
             if kept and not self.wish:
                 notes.append(
                     f"In {name!r}, {listed(kept)} was kept as a label. If it marks a gap, give --missing {kept[0]}."
                 )
             labels[:] = reconcile_labels(name, levels, self.column.counts, self.reading)
-        for gap in present:
-            labels[levels.index(gap)] = np.nan
+        for marker in present:
+            labels[levels.index(marker)] = np.nan
         return pd.array(labels, dtype=text_dtype()).take(self.column.codes)
 
 

@@ -90,14 +90,14 @@ def remove_repeated_headers(grid: Grid, reading: Reading) -> None:
 
 
 def remove_labelled_totals(grid: Grid, reading: Reading) -> None:
-    """Remove rows labelled as totals, if their numbers or their gaps bear the label out."""
+    """Remove rows labelled as totals, if their numbers or their missing values bear the label out."""
     suspects = _labelled_rows(grid)
     if not suspects or len(suspects) > min(MOST_SUBTOTALS, max(len(grid.rows) / 2, 1)):
         return
     is_suspect = np.isin(np.arange(len(grid.rows)), list(suspects))
     readings = [values for column in grid.columns[:MOST_COLUMNS_SUMMED] for values in _loose_numbers(column)]
-    gaps = [blanks(column) for column in grid.columns[:MOST_COLUMNS_SUMMED]]
-    new_gaps = np.any([each & (each[~is_suspect].sum() <= len(each) / 20) for each in gaps], axis=0)
+    missing = [blanks(column) for column in grid.columns[:MOST_COLUMNS_SUMMED]]
+    newly_missing = np.any([each & (each[~is_suspect].sum() <= len(each) / 20) for each in missing], axis=0)
     totals, start = np.zeros(len(grid.rows), bool), 0
     for i, (label, column) in sorted(suspects.items()):
         alone = column.equals(label).sum() == 1
@@ -108,8 +108,8 @@ def remove_labelled_totals(grid: Grid, reading: Reading) -> None:
             adds_up = any(_is_mean(each[i], each[~is_suspect]) for each in readings)
         among_numbers = all(is_quantity(cell) or not cell for cell in column.take(~is_suspect).levels[:20])
         below_total = i > 0 and totals[i - 1]
-        totals[i] = (adds_up and (at_foot or new_gaps[i] or "total" in label.lower())) or (
-            at_foot and (new_gaps[i] or among_numbers or below_total)
+        totals[i] = (adds_up and (at_foot or newly_missing[i] or "total" in label.lower())) or (
+            at_foot and (newly_missing[i] or among_numbers or below_total)
         )
         if at_foot and not totals[i]:
             number = grid.rows[i]

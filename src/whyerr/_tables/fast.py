@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from whyerr._tables import csv_scan, dates, numbers, source
-from whyerr._tables.cells import GAPS_IN_TEXT, PLAIN_GAPS, Column, Grid, Row, TextColumn, blanks
+from whyerr._tables.cells import MISSING_IN_TEXT, PLAIN_MISSING, Column, Grid, Row, TextColumn, blanks
 from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED
 from whyerr._tables.extras import LAST_ROWS, is_summary_label
 from whyerr._tables.layout import find_layout, is_quantity, note_empty_rows, take_head
@@ -64,7 +64,7 @@ class _Body:
                 skipinitialspace=self.spaced,
                 dtype=types,
                 keep_default_na=False,
-                na_values=dict.fromkeys(numeric, PLAIN_GAPS),
+                na_values=dict.fromkeys(numeric, PLAIN_MISSING),
                 **EXACT_FLOATS,
             )
         return {j: frame[j] for j in wanted}
@@ -155,7 +155,7 @@ def _repeats(head: list[str]) -> bool:
 
 
 def _is_plain(cells: list[str]) -> bool:
-    filled = [cell.strip() for cell in cells if cell not in PLAIN_GAPS]
+    filled = [cell.strip() for cell in cells if cell not in PLAIN_MISSING]
     return bool(filled) and all(map(numbers.PLAIN.fullmatch, filled))
 
 
@@ -208,8 +208,8 @@ def _finished(cells: pd.Series, reading: Reading) -> Any:
     if any(map(is_quantity, cells.iloc[:: len(cells) // 100].dropna())):
         return None
     lengths = cells.str.len()
-    gaps = [each for each in ("", *GAPS_IN_TEXT, *reading.missing) if len(each) >= lengths.min()]
-    if lengths.max() > reading.limit("characters in a cell") or (gaps and cells.isin(gaps).any()):
+    missing = [each for each in ("", *MISSING_IN_TEXT, *reading.missing) if len(each) >= lengths.min()]
+    if lengths.max() > reading.limit("characters in a cell") or (missing and cells.isin(missing).any()):
         return None
     codes = np.concatenate([np.frombuffer(each, np.uint8) for each in _packed(cells)])
     lowest = codes.min(initial=_LAST_ASCII)

@@ -11,7 +11,7 @@ import numpy as np
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._tables import dates, numbers
-from whyerr._tables.cells import Grid, Row, TextColumn, is_gap, text_columns, tidy
+from whyerr._tables.cells import Grid, Row, TextColumn, is_missing, text_columns, tidy
 from whyerr._tables.reading import Reading, quoted, rows_named
 
 HEAD_ROWS = 100
@@ -88,7 +88,7 @@ def _quantity_columns(head: list[Row]) -> list[int]:
     lower = [cells for _, cells in head[len(head) // 2 :]]
     found = []
     for j in range(min(max(map(len, lower)), MOST_COLUMNS_PROBED)):
-        filled = [_cell(cells, j) for cells in lower if not is_gap(_cell(cells, j))]
+        filled = [_cell(cells, j) for cells in lower if not is_missing(_cell(cells, j))]
         if filled and sum(map(is_quantity, filled)) >= 0.7 * len(filled):
             found.append(j)
     return found
@@ -116,9 +116,11 @@ def _find_header(head: list[Row], quantities: list[int]) -> int:
             "no column names, or --header-row with the number of the row that holds them."
         )
     # Export details end with an empty row; the header follows it.
-    after_gap = [i for i in candidates if i and head[i][0] > head[i - 1][0] + 1 and quantities]
+    after_blank_row = [i for i in candidates if i and head[i][0] > head[i - 1][0] + 1 and quantities]
     wordy = [
-        i for i in after_gap if not any(map(is_quantity, head[i][1])) and not _is_units_row(head[i][1], quantities)
+        i
+        for i in after_blank_row
+        if not any(map(is_quantity, head[i][1])) and not _is_units_row(head[i][1], quantities)
     ]
     if wordy and filled[wordy[-1]] == fullest and head[wordy[-1]][0] + 1 == head[min(wordy[-1] + 1, len(head) - 1)][0]:
         return wordy[-1]
@@ -128,7 +130,7 @@ def _find_header(head: list[Row], quantities: list[int]) -> int:
 
 
 def _is_cut_off(head: list[Row], i: int, looks_like_data: list[bool]) -> bool:
-    """Whether row i is among details above the table: nothing but its like above it, and a gap and words below."""
+    """Whether row i is among details above the table: only its like above it, and a blank row and words below."""
     end = next((k for k in range(i, min(len(head), 10)) if not looks_like_data[k]), None)
     return end is not None and head[end][0] > head[end - 1][0] + 1 and head[i][1][0].endswith(":")
 
@@ -141,7 +143,7 @@ def _could_be_header(cells: list[str], fullest: int) -> bool:
 
 
 def _is_data(cells: list[str], quantities: list[int]) -> bool:
-    filled = [_cell(cells, j) for j in quantities if not is_gap(_cell(cells, j))]
+    filled = [_cell(cells, j) for j in quantities if not is_missing(_cell(cells, j))]
     return bool(filled) and all(map(is_quantity, filled))
 
 
@@ -157,8 +159,8 @@ def _are_numbered_names(cells: list[str]) -> bool:
 
 
 def _is_units_row(cells: list[str], quantities: list[int]) -> bool:
-    filled = [cell for cell in cells if not is_gap(cell)]
-    under_numbers = [_cell(cells, j) for j in quantities if not is_gap(_cell(cells, j))]
+    filled = [cell for cell in cells if not is_missing(cell)]
+    under_numbers = [_cell(cells, j) for j in quantities if not is_missing(_cell(cells, j))]
     return bool(under_numbers) and not any(map(is_quantity, filled)) and all(map(_UNIT.fullmatch, filled))
 
 
@@ -191,8 +193,8 @@ def _body(rows: Iterable[Row], width: int, numbers_kept: list[int], reading: Rea
         if is_empty(cells):
             empty.append(number)
             continue
-        after_gap = bool(footnotes) or (bool(empty) and empty[-1] == number - 1)
-        if width > 1 and not reading.keep_all and is_empty(cells[1:]) and _is_footnote(tidy(cells[0]), after_gap):
+        after_blank_row = bool(footnotes) or (bool(empty) and empty[-1] == number - 1)
+        if width > 1 and not reading.keep_all and is_empty(cells[1:]) and _is_footnote(tidy(cells[0]), after_blank_row):
             footnotes.append((number, cells))
             continue
         # What looked like footnotes were not, since the table goes on.
@@ -220,8 +222,8 @@ def note_empty_rows(numbers_dropped: list[int], reading: Reading) -> None:
         reading.notes.append(f"Left out {rows_named(numbers_dropped)} with no cells filled.")
 
 
-def _is_footnote(cell: str, after_gap: bool) -> bool:
-    return bool(_FOOTNOTE.match(cell)) or (after_gap and cell.count(" ") >= 2 and not is_quantity(cell))
+def _is_footnote(cell: str, after_blank_row: bool) -> bool:
+    return bool(_FOOTNOTE.match(cell)) or (after_blank_row and cell.count(" ") >= 2 and not is_quantity(cell))
 
 
 def _refuse_ragged(number: int, cells: list[str], width: int, reading: Reading) -> None:

@@ -59,30 +59,44 @@ def read_table(
     merge_labels: bool = False,
     limit_factor: float = 1,
 ) -> pd.DataFrame:
-    """Read CSV, TSV, Excel, Parquet or JSON Lines as people save them. Text may be gzipped; `-` is standard input.
+    r"""Read CSV, TSV, Excel, Parquet or JSON Lines as people save them. Text may be gzipped; `-` is standard input.
 
     Every guess and dropped row is described in `frame.attrs["notes"]`. An ambiguous file raises InputError, which
     names the cell and the option that settles it: `--date-order` there is `date_order=` here. Rows count from 1, as in
     a spreadsheet, and columns are found in any letter case.
 
-    Args:
-        sheet: A workbook's sheet, by name or by place from 1. By default, the largest.
-        encoding: The encoding of text. By default a byte-order mark, else UTF-8, else Windows-1252.
-        separator: The character between cells.
-        decimal: The decimal mark.
-        date_order: Whether the day or the month comes first in dates like 01/02/2024.
-        header_row: The row of column names, or 0 if there is none.
-        skip_rows: Numbers of rows to leave out.
-        ragged: Leave out rows of the wrong length, or pad short ones with gaps.
-        missing: More spellings of a gap.
-        text: Columns to keep as text.
-        numbers: Columns to read as numbers, even with leading zeros.
-        dates: Columns to read as dates, even from serial days or numbers like 20240131.
-        drop: Columns to leave out, whatever they hold.
-        keep_all: Keep totals, units rows, footnotes, repeated headers and a saved index.
-        number_repeats: Number repeated column names instead of refusing them.
-        merge_labels: Join labels that differ only by case, spaces or a final full stop.
-        limit_factor: Multiplies every size limit.
+    Parameters
+    ----------
+    sheet : a workbook's sheet, by name or by place from 1. By default, the largest.
+    encoding : the encoding of text. By default a byte-order mark, else UTF-8, else Windows-1252.
+    separator : the character between cells.
+    decimal : the decimal mark.
+    date_order : whether the day or the month comes first in dates like 01/02/2024.
+    header_row : the row of column names, or 0 if there is none.
+    skip_rows : numbers of rows to leave out.
+    ragged : leave out rows of the wrong length, or pad short ones with missing values.
+    missing : more spellings of a missing value.
+    text : columns to keep as text.
+    numbers : columns to read as numbers, even with leading zeros.
+    dates : columns to read as dates, even from serial days or numbers like 20240131.
+    drop : columns to leave out, whatever they hold.
+    keep_all : keep totals, units rows, footnotes, repeated headers and a saved index.
+    number_repeats : number repeated column names instead of refusing them.
+    merge_labels : join labels that differ only by case, spaces or a final full stop.
+    limit_factor : multiplies every size limit.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table, with one type for each column.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import whyerr
+    >>> _ = Path("sales.csv").write_text("town;price\nOslo;1,5\nAyr;2,25\n")
+    >>> whyerr.read_table("sales.csv")["price"].tolist()
+    [1.5, 2.25]
     """
     options = dict(locals())
     table = read(options.pop("path"), Reading(**options))

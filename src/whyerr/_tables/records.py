@@ -18,7 +18,7 @@ from whyerr._tables.workbook import as_text
 
 
 def read_json_lines(stream: IO[bytes], reading: Reading) -> Grid:
-    """One object to a line. Nested objects become columns such as `address.town`; an absent key is a gap."""
+    """One object to a line. Nested objects become columns such as `address.town`; an absent key is a missing value."""
     # Each column holds the positions of its rows and their cells, so that absent keys cost nothing until the end.
     columns: dict[str, tuple[list[int], list[str]]] = defaultdict(lambda: ([], []))
     exact: dict[str, set[str]] = defaultdict(set)

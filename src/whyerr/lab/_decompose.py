@@ -62,6 +62,22 @@ def decompose(
     Noise is the best predictor's risk, bias is what the average fit adds to it, and variance is the rest. The intervals
     allow for the finite number of fits, and for the quadrature or the `n_test` Monte Carlo rows. `choose` picks a
     `Polynomial`'s order on each sample, up to its own: by "training" loss, leave-one-out "validation" or true "risk".
+
+    With R the risk, f* the best predictor, f a refit and f̄ the centroid of the refits:
+
+        noise = R(f*)    bias = R(f̄) − R(f*)    variance = E R(f) − R(f̄)
+
+    Returns
+    -------
+    Decomposition
+        The `error`, `noise`, `bias` and `variance` with their intervals, and their `shares`.
+
+    Examples
+    --------
+    >>> from whyerr import lab
+    >>> result = lab.decompose(lab.sine(noise=0.5), lab.Polynomial(1), 100, n_fits=20)
+    >>> round(result.noise.value, 2), round(result.bias.value, 1)
+    (0.25, 0.2)
     """
     confidence, truth = check_confidence(confidence), Truth(problem, loss, n_test, random_state)
     keys = fresh_keys(truth, n, n_fits)

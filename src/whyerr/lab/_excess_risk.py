@@ -32,7 +32,7 @@ class BestInClass(NamedTuple):
     """The risk at each point, and how far the true best member's risk could lie from their mean."""
 
     risks: Floats
-    doubt: Margins = Margins(0, 0)
+    margins: Margins = Margins(0, 0)
     notes: tuple[str, ...] = ()
 
 
@@ -62,6 +62,22 @@ def excess_risk(
     another model, `minimizer` is an estimator that minimises its training objective exactly, and `best_in_class` a
     fitted model or a function of X. Without the first, estimation includes optimisation; without the second, a fit
     on `n_large` rows stands in. The other options are those of `decompose`.
+
+    With R the risk, and f*, h*, ĥ and f those four predictors:
+
+        noise = R(f*)    approximation = R(h*) − R(f*)    estimation = E R(ĥ) − R(h*)    optimization = E R(f) − E R(ĥ)
+
+    Returns
+    -------
+    LabExcessRisk
+        The `error` and its four parts with their intervals, beside the `bias` and `variance` of the same fits.
+
+    Examples
+    --------
+    >>> from whyerr import lab
+    >>> result = lab.excess_risk(lab.sine(), lab.Polynomial(1), 100, n_fits=20)
+    >>> round(result.approximation.value, 3)  # 1/2 − 3/π²
+    0.196
     """
     confidence, truth = check_confidence(confidence), Truth(problem, loss, n_test, random_state)
     keys, noise = fresh_keys(truth, n, n_fits), truth.risk(truth.require_best())
@@ -84,7 +100,7 @@ def excess_risk(
             estimate = widened(estimate, margins)
         return estimate
 
-    less_best = Margins(best.doubt.above, best.doubt.below)
+    less_best = Margins(best.margins.above, best.margins.below)
     solver = margins_of(mean_estimate(parts.risks - exact.risks, confidence))
     lag = parts.terms.error - exact.terms.error
     notes = [*notes_on(truth, fits["model"], parts, choose), *best.notes, *remarks]
@@ -95,7 +111,7 @@ def excess_risk(
     run = describe_run(model, None, truth.seed, problem=problem, minimizer=minimizer, choose=choose, refits=len(keys))
     return LabExcessRisk(
         **parts.totals,
-        approximation=clamped(total(best.risks - noise, best.doubt), 0),
+        approximation=clamped(total(best.risks - noise, best.margins), 0),
         estimation=total(exact.terms.error - best.risks, exact.margins["error"], less_best),
         optimization=None if minimizer is None else total(lag, solver),
         estimation_bias=total(parts.terms.bias + noise - best.risks, parts.margins["bias"], less_best),

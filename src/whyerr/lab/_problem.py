@@ -45,6 +45,17 @@ class Problem(ABC):
         """The expected loss on a new row of a fitted model, of a function of X, or by default of the best predictor.
 
         The interval is the error of the quadrature, or of the Monte Carlo mean over `n_test` rows.
+
+        Returns
+        -------
+        Estimate
+            The risk, with its interval.
+
+        Examples
+        --------
+        >>> from whyerr import lab
+        >>> round(lab.sine(noise=0.5).risk(lambda X: 0 * X[:, 0]).value, 2)
+        0.75
         """
         truth = Truth(self, loss, n_test, random_state)
         predictions = truth.require_best() if model is None else truth.predictions_of(model)

@@ -52,6 +52,19 @@ def decompose_smoother(
 
     The model must predict S · y for a matrix S, as least squares, ridge and nearest neighbours do. The bias at the rows
     is then S · truth − truth, and the variance is noise² times each row's sum of squares in S.
+
+    Returns
+    -------
+    Decomposition
+        The `error`, `noise`, `bias` and `variance`, which are exact.
+
+    Examples
+    --------
+    >>> from whyerr import lab
+    >>> X, _ = lab.sine().sample(20)
+    >>> result = lab.decompose_smoother(lab.Polynomial(1), X, 3 * X[:, 0], noise=1.0)
+    >>> round(result.variance.value, 6)  # Two parameters over 20 rows.
+    0.1
     """
     X, truth, variance = finite_numbers(X, "X"), finite_vector(truth, "truth"), real_number(noise, "noise", 0) ** 2
     if X.ndim != 2 or len(X) != len(truth):

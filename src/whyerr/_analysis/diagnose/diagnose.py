@@ -77,6 +77,20 @@ def diagnose(
     random_state : fixes the result, at any `n_jobs` and on any back end.
     n_jobs, progress, client, checkpoint : local workers (−1 for every core), the progress bar, a Dask client, and a
         folder in which finished fits are kept.
+
+    Returns
+    -------
+    Diagnosis
+        The `error` and its parts `noise`, `bias` and `variance`, each with an interval, where error = noise + bias
+        + variance. It also holds the `verdict`, the `advice` and the learning curve, which `forecast` extends.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = whyerr.lab.sine(noise=0.1).sample(300)
+    >>> whyerr.diagnose(LinearRegression(), X, y, effort="quick").verdict
+    'bias'
     """
     options = options_among(locals())
     target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)

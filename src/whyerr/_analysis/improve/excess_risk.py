@@ -91,6 +91,20 @@ def excess_risk(
         where the solver is not known.
 
     The other parameters are those of `whyerr.diagnose`.
+
+    Returns
+    -------
+    ExcessRisk
+        The parts, each with an interval, where error = noise + approximation + estimation + optimization. The
+        `verdict` names the largest, or is "unclear".
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = whyerr.lab.sine(noise=0.1).sample(300)
+    >>> whyerr.excess_risk(LinearRegression(), X, y, effort="quick").verdict
+    'approximation'
     """
     study = Study(model, X, y, options_among(locals()))
     refuse_unused_references(study)

@@ -69,6 +69,20 @@ def remedies(
         dict of settings for `model`. Any `references` are tried as changes too.
 
     The other parameters are those of `whyerr.diagnose`.
+
+    Returns
+    -------
+    Remedies
+        The changes in `ranked`, the largest gain first, and the `finding`.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = whyerr.lab.sine(noise=0.1).sample(300)
+    >>> result = whyerr.remedies(LinearRegression(), X, y, effort="quick")
+    >>> result.finding
+    'change'
     """
     study = Study(model, X, y, options_among(locals()))
     listed, notes = list_changes(model, candidates, study)

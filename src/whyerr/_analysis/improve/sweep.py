@@ -68,6 +68,20 @@ def sweep(
     values : from 2 to 500 values to try. By default, a range that suits the setting and the table.
 
     The other parameters are those of `whyerr.diagnose`.
+
+    Returns
+    -------
+    Sweep
+        The `error` and its parts at each of the `values`, the `best` value, and the `shape` of the curve.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X, y = whyerr.lab.sine(noise=0.1).sample(300)
+    >>> result = whyerr.sweep(DecisionTreeRegressor(), X, y, param="max_depth", values=[1, 4], effort="quick")
+    >>> result.best, len(result.error)
+    (4, 2)
     """
     study = Study(model, X, y, options_among(locals()))
     refuse_unused_references(study)

@@ -41,6 +41,26 @@ def decompose(
     sorted labels) or for several outputs. `truth` holds each row's true mean, its true median under absolute loss, or
     its true class probabilities; without it the bias includes the noise. The intervals allow for the sampling of the
     rows (or their `groups`) and the refits. Under absolute loss, one model's predictions are enough for `.residuals`.
+
+    With R the risk, f* the best predictor, f a refit and f̄ the centroid of the refits:
+
+        noise = R(f*)    bias = R(f̄) − R(f*)    variance = E R(f) − R(f̄)
+
+    Returns
+    -------
+    Decomposition
+        The `error`, `noise`, `bias` and `variance` with their intervals, their `shares`, and the parts of each row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import whyerr
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(size=500)
+    >>> predictions = y + 2 + rng.normal(size=(50, 500))
+    >>> result = whyerr.decompose(predictions, y)
+    >>> round(result.bias.value), round(result.variance.value)
+    (4, 1)
     """
     confidence, loss = check_confidence(confidence), get_loss(loss)
     refits = read_refits(predictions, y, truth, classes, loss)

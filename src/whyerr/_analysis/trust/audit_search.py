@@ -1,4 +1,4 @@
-"""The luck in a scikit-learn search's best score."""
+"""The optimism in a scikit-learn search's best score."""
 
 import copy
 import math
@@ -22,7 +22,7 @@ from whyerr._engine import Engine, Job, Schedule, Task, model_role, prepare
 from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import is_search
 from whyerr._math.stats.intervals import clamped, mean_estimate, rate_estimate
-from whyerr._math.stats.selection import Luck, measure_luck
+from whyerr._math.stats.selection import Winner, correct_winner
 from whyerr._results.selection import Selection
 
 # Two rows in different folds each train the model that is tested on the other. Without signal, that can double the
@@ -49,6 +49,23 @@ def audit_search(
     The search may be fitted (on these rows) or not, and is left as it is. Its candidates are refitted on its folds, at
     the cost of one search, and the choice among them is bootstrapped. That falls short where the signal is weak, and
     does not apply to a search that adapts; `nested=True` covers both, by rerunning the whole search inside each fold.
+
+    Returns
+    -------
+    Selection
+        The search's own best score as `naive`, the `corrected` one with its interval, and their difference,
+        `optimism`.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X, y = whyerr.lab.sine(noise=0.1).sample(300)
+    >>> search = GridSearchCV(DecisionTreeRegressor(random_state=0), {"max_depth": [1, 2, 5]})
+    >>> result = whyerr.audit_search(search, X, y)
+    >>> result.winner, result.n_candidates
+    (2, 3)
     """
     confidence, seed = check_confidence(confidence), whole_number(random_state, "random_state", 0, 2**32 - 1)
     if not is_search(search) or not hasattr(search, "scoring"):
@@ -83,16 +100,16 @@ def audit_search(
 
     best = metric.best or 0.0
     scores: list[float | None] = [None] * len(settings or ())
-    luck, tied = None, []
+    chosen, tied = None, []
     if settings is not None:
         working = [position for position in range(len(settings)) if str(position) in losses]
-        luck = _luck([losses[str(position)] for position in working], folds, confidence, seed)
-        for position, mean in zip(working, luck.means.tolist(), strict=True):
+        chosen = _correct_winner([losses[str(position)] for position in working], folds, confidence, seed)
+        for position, mean in zip(working, chosen.means.tolist(), strict=True):
             scores[position] = best - mean
-        tied, corrected = [working[each] for each in luck.tied], luck.corrected
+        tied, corrected = [working[each] for each in chosen.tied], chosen.corrected
         if outcome is None:
-            outcome = np.array([best - luck.means[luck.winner], working[luck.winner], len(settings)])
-        elif not math.isclose(rerun := best - luck.means[luck.winner], outcome[0], rel_tol=1e-6, abs_tol=1e-15):
+            outcome = np.array([best - chosen.means[chosen.position], working[chosen.position], len(settings)])
+        elif not math.isclose(rerun := best - chosen.means[chosen.position], outcome[0], rel_tol=1e-6, abs_tol=1e-15):
             notes.append(
                 f"Run again, the search's best score is {number(rerun, 4)}, not {number(outcome[0], 4)}: it is "
                 "unseeded, or was fitted on other rows or with fit parameters. The correction describes the rerun."
@@ -108,7 +125,7 @@ def audit_search(
         corrected=Estimate(best - corrected.value, best - corrected.high, best - corrected.low),
         optimism=naive - (best - corrected.value),
         winner=winner,
-        effective_candidates=luck and luck.effective_candidates,
+        effective_candidates=chosen and chosen.effective_candidates,
         tied=tuple(dict.fromkeys([winner, *tied])) if tied else (),
         scores=tuple(scores),
         candidates=tuple(
@@ -196,9 +213,11 @@ def _failures(engine: Engine, losses: dict[str, Floats], settings: list[Any] | N
         yield f"Left out {count(len(settings) - n_working, 'candidate')} that failed in some fold. The first: {reason}"
 
 
-def _luck(columns: list[Floats], folds: Folds, confidence: float, seed: int) -> Luck:
+def _correct_winner(columns: list[Floats], folds: Folds, confidence: float, seed: int) -> Winner:
     matrix, rng = np.column_stack(columns), np.random.default_rng(seed)
-    return measure_luck(matrix, confidence, rng, weights=folds.weights, groups=folds.tested_units, cross_validated=True)
+    return correct_winner(
+        matrix, confidence, rng, weights=folds.weights, groups=folds.tested_units, cross_validated=True
+    )
 
 
 def _nested_estimate(losses: Floats, folds: Folds, metric: SearchScore, confidence: float) -> Estimate:

@@ -18,6 +18,21 @@ def capacity(fitted_model: Any, *, n_features: int | None = None, missing_values
     It reads linear models, trees, forests and boosted trees of scikit-learn, XGBoost and LightGBM. `n_features` is the
     number that the splits or coefficients were chosen from, if that was more than the model saw. With
     `missing_values`, each split also chooses a side for them.
+
+    Returns
+    -------
+    Capacity
+        ln K as `log_hypotheses`, the `description_length` in nats, and the VC dimension between `vc_low` and
+        `vc_high`.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = whyerr.lab.xor(n_features=3).sample(100)
+    >>> result = whyerr.capacity(LogisticRegression().fit(X, y))
+    >>> result.vc_low, result.vc_high
+    (4, 4)
     """
     structure = read_structure(fitted_model)
     structure = replace(structure, missing_values=structure.missing_values or bool(missing_values))

@@ -30,20 +30,22 @@ class Claim(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def held_out_claim(losses: Floats, binary: bool, surprise: float, seed: int) -> Claim:
+def held_out_claim(losses: Floats, binary: bool, log_inverse_delta: float, seed: int) -> Claim:
     """For the losses of independent units, scaled to [0, 1]."""
     sizes = len(losses) * GROWTHS
     if binary:
-        return Claim("clopper_pearson", [inequalities.binomial_upper(losses.mean(), int(n), surprise) for n in sizes])
-    bound = inequalities.betting_upper(losses, surprise, np.random.default_rng(seed))
-    return Claim("betting", [bound, *inequalities.betting_outlook(losses, sizes[1:].astype(float), surprise)])
+        return Claim(
+            "clopper_pearson", [inequalities.binomial_upper(losses.mean(), int(n), log_inverse_delta) for n in sizes]
+        )
+    bound = inequalities.betting_upper(losses, log_inverse_delta, np.random.default_rng(seed))
+    return Claim("betting", [bound, *inequalities.betting_outlook(losses, sizes[1:].astype(float), log_inverse_delta)])
 
 
-def approximate_claim(losses: Array, surprise: float) -> Claim:
+def approximate_claim(losses: Array, log_inverse_delta: float) -> Claim:
     mean, error, skewness, freedom = summarise_mean(losses)
     # The upper end is found as the lower end of the negated losses, since 1 − δ can round to 1.
     uppers = -mean_quantiles(
-        math.exp(-surprise), -mean, error / GROWTHS**0.5, -skewness / GROWTHS**0.5, (freedom + 1) * GROWTHS - 1
+        math.exp(-log_inverse_delta), -mean, error / GROWTHS**0.5, -skewness / GROWTHS**0.5, (freedom + 1) * GROWTHS - 1
     )
     if not np.all(np.isfinite(uppers)):
         raise InputError(
@@ -57,11 +59,13 @@ def approximate_claim(losses: Array, surprise: float) -> Claim:
     return Claim("approximate", np.maximum(uppers, mean).tolist(), (note,))
 
 
-def training_claim(model: Any, X: Any, scored: FittedLosses, losses: Floats, grouped: bool, surprise: float) -> Claim:
+def training_claim(
+    model: Any, X: Any, scored: FittedLosses, losses: Floats, grouped: bool, log_inverse_delta: float
+) -> Claim:
     """For the rows that the model was fitted on. `losses` are those of independent units, scaled to [0, 1]."""
     binary = scored.loss.rate and not grouped
     if binary and has_plain_bags(model):
-        return _forest_claim(model, X, scored, surprise + math.log(2))
+        return _forest_claim(model, X, scored, log_inverse_delta + math.log(2))
     # New rows may have missing values even if these have none.
     structure = replace(read_structure(model), missing_values=True)
     length = description_length(structure, labels_only=scored.loss.output == "label")
@@ -73,20 +77,24 @@ def training_claim(model: Any, X: Any, scored: FittedLosses, losses: Floats, gro
         )
     if not binary:
         return Claim(
-            "occam", [inequalities.kl_upper(error, (length + surprise) / (n * g)) for g in GROWTHS], tuple(notes)
+            "occam",
+            [inequalities.kl_upper(error, (length + log_inverse_delta) / (n * g)) for g in GROWTHS],
+            tuple(notes),
         )
-    surprise += math.log(2)
+    log_inverse_delta += math.log(2)
 
     def vapnik(growth: float) -> float:
         labellings = log_growth(structure, 2 * n * growth)
-        return inequalities.vapnik_upper(error, n * growth, labellings, surprise + log_choice_of_class(structure))
+        return inequalities.vapnik_upper(
+            error, n * growth, labellings, log_inverse_delta + log_choice_of_class(structure)
+        )
 
     return _tighter_of(
-        {"occam": lambda g: inequalities.binomial_upper(error, n * g, length + surprise), "vc": vapnik}, notes
+        {"occam": lambda g: inequalities.binomial_upper(error, n * g, length + log_inverse_delta), "vc": vapnik}, notes
     )
 
 
-def _forest_claim(forest: Any, X: Any, scored: FittedLosses, surprise: float) -> Claim:
+def _forest_claim(forest: Any, X: Any, scored: FittedLosses, log_inverse_delta: float) -> Claim:
     if scored.n_classes != len(forest.classes_) or not matches_first_tree(forest, X, scored.y):
         raise InputError(
             "These are not the rows that the forest was fitted on, in the same order, so its out-of-bag rows cannot be "
@@ -100,8 +108,8 @@ def _forest_claim(forest: Any, X: Any, scored: FittedLosses, surprise: float) ->
     )
     return _tighter_of(
         {
-            "pac_bayes_first_order": lambda growth: measured.first_order_bound(surprise, growth),
-            "pac_bayes_tandem": lambda growth: measured.tandem_bound(surprise, growth),
+            "pac_bayes_first_order": lambda growth: measured.first_order_bound(log_inverse_delta, growth),
+            "pac_bayes_tandem": lambda growth: measured.tandem_bound(log_inverse_delta, growth),
         },
         [note],
     )

@@ -44,6 +44,22 @@ def certify(
     is on the mean loss of a new group. They are held out unless `trained_on` says that the model was fitted on them.
     `n_tried` is how many models, all fixed beforehand, were compared on them. A loss other than zero-one or Brier needs
     a `loss_range` that no row can leave, or the answer is only approximate. `time` and `sample_weight` are refused.
+
+    Returns
+    -------
+    Certificate
+        The `bound`, such that P(risk ≤ bound) ≥ confidence, with the `observed` loss, the `method` and its
+        `assumptions`.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> X, y = whyerr.lab.xor().sample(1000)
+    >>> model = KNeighborsClassifier().fit(X[:500], y[:500])
+    >>> result = whyerr.certify(model, X[500:], y[500:])
+    >>> result.observed < result.bound < result.baseline
+    True
     """
     _refuse_dependence(time, sample_weight)
     confidence, seed = check_confidence(confidence), whole_number(random_state, "random_state", 0)
@@ -60,7 +76,7 @@ def certify(
         )
     weights = np.ones(n_rows) if groups is None else 1 / np.bincount(groups)[groups]
     losses = scored.losses if groups is None else np.bincount(groups, weights * scored.losses)
-    limits, surprise = _limits(scored, declared), math.log(n_tried) - math.log1p(-confidence)
+    limits, log_inverse_delta = _limits(scored, declared), math.log(n_tried) - math.log1p(-confidence)
 
     interval = None
     if limits is None:
@@ -69,16 +85,16 @@ def certify(
                 f"On training rows, the {scored.loss.name} loss needs limits. "
                 "Give loss_range=(low, high) (--loss-range)."
             )
-        claim, (low, high) = approximate_claim(losses, surprise), (0.0, 1.0)
+        claim, (low, high) = approximate_claim(losses, log_inverse_delta), (0.0, 1.0)
         interval = mean_estimate(losses, 1 - max((1 - confidence) / n_tried, 1e-15))
         interval = clamped(interval, 0) if losses.min() >= 0 else interval
     else:
         low, high = limits
         scaled = np.clip((losses - low) / (high - low), 0, 1)
         if trained_on:
-            claim = training_claim(fitted_model, X, scored, scaled, groups is not None, surprise)
+            claim = training_claim(fitted_model, X, scored, scaled, groups is not None, log_inverse_delta)
         else:
-            claim = held_out_claim(scaled, scored.loss.rate and groups is None, surprise, seed)
+            claim = held_out_claim(scaled, scored.loss.rate and groups is None, log_inverse_delta, seed)
     uppers = np.minimum.accumulate(low + (high - low) * np.array(claim.bounds)).tolist()
     baseline = loss_of_guessing(scored, weights)
     return Certificate(

@@ -68,9 +68,9 @@ def loss_of_guessing(scored: FittedLosses, weights: Floats) -> float:
         median = np.quantile(y, 0.5, axis=0, weights=weights, method="inverted_cdf")
         guesses = [np.average(y, axis=0, weights=weights), median]
     else:
-        shares = np.bincount(y, weights, minlength=scored.n_classes or 0) / weights.sum()
-        score = loss.best(shares) if loss.output == "score" and loss.average == "mean" else np.zeros(())
-        guesses = [{"proba": shares, "label": np.array(shares.argmax()), "score": score}[loss.output]]
+        frequencies = np.bincount(y, weights, minlength=scored.n_classes or 0) / weights.sum()
+        score = loss.best(frequencies) if loss.output == "score" and loss.average == "mean" else np.zeros(())
+        guesses = [{"proba": frequencies, "label": np.array(frequencies.argmax()), "score": score}[loss.output]]
     return min(float(np.average(loss(y, np.broadcast_to(g, (len(y), *np.shape(g)))), weights=weights)) for g in guesses)
 
 

@@ -16,6 +16,21 @@ def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, 
 
     Each end is the outer one of Student's and Hall's intervals. That is an approximation: it cannot see a tail that the
     sample has not reached. A sample of zeros and ones is read as a rate, and gets Clopper and Pearson's exact interval.
+
+    Student's is mean ± t·se. Hall's solves T + aT²/3 + a²T³/27 + a/6 = ±t for μ, where T = (mean − μ)/se and a is the
+    sample's skewness over √n.
+
+    Returns
+    -------
+    Estimate
+        The mean, with its interval.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> mean = whyerr.mean_interval([1, 1, 1, 2, 2, 3, 4, 18])
+    >>> mean.value, mean.high - mean.value > mean.value - mean.low
+    (4.0, True)
     """
     confidence, values = check_confidence(confidence), finite_vector(sample, "sample")
     weights, groups = as_weights(sample_weight, len(values)), as_groups(groups, len(values))

@@ -86,7 +86,7 @@ class SearchScore:
                 with warnings.catch_warnings(action="ignore"):
                     without = self._score(model, take_rows(fold.X, ~inside), fold.y[~inside])
             except ValueError:
-                continue  # The rest of the fold is empty, or lacks a class: this block shows no pull.
+                continue  # The rest of the fold is empty, or lacks a class: this block shows no influence.
             influence[inside] = np.nan_to_num(whole - without) * (~inside).sum() / inside.sum()
         return whole + influence - influence.mean()
 

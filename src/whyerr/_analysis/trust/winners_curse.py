@@ -1,4 +1,4 @@
-"""The luck in the least of many held-out losses."""
+"""The optimism in the least of many held-out losses."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from whyerr._core.arguments import finite_numbers, whole_number
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import check_confidence
 from whyerr._engine.inputs.vectors import as_groups
-from whyerr._math.stats.selection import measure_luck
+from whyerr._math.stats.selection import correct_winner
 from whyerr._results.base import Run
 from whyerr._results.selection import Selection
 
@@ -22,6 +22,23 @@ def winners_curse(losses: Any, *, groups: Any = None, confidence: float = 0.95, 
 
     `losses` is rows × candidates, lower being better, on rows (or `groups`) that are independent and that no candidate
     was trained on. The candidates must have been fixed before these losses were seen. A frame's columns name them.
+
+    Over bootstrap resamples b, corrected = mean of (the out-of-bag loss of the candidate that wins in b).
+
+    Returns
+    -------
+    Selection
+        The winner's own mean loss as `naive`, the `corrected` one with its interval, and their difference,
+        `optimism`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import whyerr
+    >>> losses = np.random.default_rng(0).exponential(size=(200, 20))
+    >>> result = whyerr.winners_curse(losses)
+    >>> result.optimism > 0
+    True
     """
     confidence, seed = check_confidence(confidence), whole_number(random_state, "random_state", 0)
     matrix = finite_numbers(losses, "losses")
@@ -33,17 +50,17 @@ def winners_curse(losses: Any, *, groups: Any = None, confidence: float = 0.95, 
     groups = as_groups(groups, n_rows)
     n_units = n_rows if groups is None else int(groups.max()) + 1
     check_units(n_units)
-    luck = measure_luck(matrix, confidence, np.random.default_rng(seed), groups=groups)
+    chosen = correct_winner(matrix, confidence, np.random.default_rng(seed), groups=groups)
     names = getattr(losses, "columns", (f"column {position}" for position in range(n_candidates)))
-    naive = float(luck.means[luck.winner])
+    naive = float(chosen.means[chosen.position])
     return Selection(
         naive=naive,
-        corrected=luck.corrected,
-        optimism=luck.corrected.value - naive,
-        winner=luck.winner,
-        effective_candidates=luck.effective_candidates,
-        tied=tuple(luck.tied.tolist()),
-        scores=tuple(luck.means.tolist()),
+        corrected=chosen.corrected,
+        optimism=chosen.corrected.value - naive,
+        winner=chosen.position,
+        effective_candidates=chosen.effective_candidates,
+        tied=tuple(chosen.tied.tolist()),
+        scores=tuple(chosen.means.tolist()),
         candidates=tuple(map(str, names)),
         n_candidates=n_candidates,
         metric="loss",

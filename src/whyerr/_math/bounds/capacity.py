@@ -47,7 +47,10 @@ class Structure:
 
 
 def log_hypotheses(model: Structure, *, labels_only: bool = True) -> float:
-    """ln K: how many models of this size the machine can hold."""
+    """ln K: how many models of this size the machine can hold.
+
+    K = shapes × (features × thresholds)^splits × 2^bits
+    """
     bits = model.label_bits if labels_only and model.label_bits is not None else model.value_bits
     if model.family == "linear":
         return bits * LN2
@@ -57,7 +60,10 @@ def log_hypotheses(model: Structure, *, labels_only: bool = True) -> float:
 
 
 def description_length(model: Structure, *, labels_only: bool = True) -> float:
-    """The model's length in nats, in a prefix code over every size, so that the data may choose the size."""
+    """The model's length in nats, in a prefix code over every size, so that the data may choose the size.
+
+    It is ln K + ln((k + 1)(k + 2)), where k indexes the size: the splits of a tree, or the trees less one.
+    """
     length = log_hypotheses(model, labels_only=labels_only)
     if model.family == "tree":
         # One more bit marks a threshold of ½, as on a 0/1 feature, which then needs no digits.
@@ -67,7 +73,14 @@ def description_length(model: Structure, *, labels_only: bool = True) -> float:
 
 
 def log_growth(model: Structure, n: float) -> float:
-    """The log of the most labellings of n points by models of this size, with real thresholds and values."""
+    """The log of the most labellings of n points by models of this size, with real thresholds and values.
+
+    With s splits, d features, C classes and p parameters, the count is at most Cⁿ, and at most
+
+        (d(n + 1))ˢ Cˢ⁺¹ for a tree,  else (4dn)ˢ τ(nC(C − 1)/2), with Sauer's τ for dimension p
+
+    Missing values double d.
+    """
     n_classes = max(model.n_classes or 2, 2)
     ways = model.n_features * (2 if model.missing_values else 1)
     if model.family == "tree":
@@ -79,7 +92,10 @@ def log_growth(model: Structure, n: float) -> float:
 
 
 def log_choice_of_class(model: Structure) -> float:
-    """What a VC bound pays, in nats, because the data chose the size (and a single tree's shape)."""
+    """What a VC bound adds to ln(1/δ) because the data chose the number of splits s: ln((s + 1)(s + 2)).
+
+    A single tree adds ln Catalan(s), for its shape.
+    """
     if model.family == "linear":
         return 0.0
     return _log_index(model.n_splits) + (_log_catalan(model.n_splits) if model.family == "tree" else 0.0)
@@ -131,6 +147,7 @@ def tree_partitions(shape: Shape, n_features: int, most_points: int) -> Floats:
 
 
 def _log_catalan(n: int) -> float:
+    """ln((2n)!/(n!(n + 1)!)): the number of binary trees with n splits."""
     return math.lgamma(2 * n + 1) - math.lgamma(n + 1) - math.lgamma(n + 2)
 
 

@@ -35,6 +35,7 @@ def k_statistics(sample: Floats, order: int) -> Floats:
 
 
 def shape_of_mean(cumulants: Floats, n: float) -> Floats:
+    """λⱼ = κⱼ/(κ₂^(j/2) n^(j/2 − 1)), for j from 3."""
     orders = np.arange(3, len(cumulants) + 1)
     return cumulants[2:] / np.sqrt(cumulants[1]) ** orders / float(n) ** (orders / 2 - 1)
 
@@ -59,18 +60,23 @@ def gaussian_density(z: Floats) -> Floats:
 
 
 def edgeworth_density(z: Floats, shape: Floats) -> Floats:
+    """φ(z) Σ cₖ Heₖ(z), with the cₖ of `edgeworth_series`."""
     z = np.clip(z, -FARTHEST_Z, FARTHEST_Z)
     return gaussian_density(z) * hermite_e.hermeval(z, edgeworth_series(shape))
 
 
 def edgeworth_distribution(z: Floats, shape: Floats, step: float = 0.0) -> Floats:
-    """`step` is the spacing of a lattice, in standard deviations; z must then lie midway between two of its points."""
+    """Φ(z) − φ(z)(Σₖ≥₁ cₖ Heₖ₋₁(z) − z·step²/24). The last term is Sheppard's correction, from the second order.
+
+    `step` is the spacing of a lattice, in standard deviations; z must then lie midway between two of its points.
+    """
     z = np.clip(z, -FARTHEST_Z, FARTHEST_Z)
     sheppard = z * step**2 / 24 if len(shape) >= 2 else 0.0
     return ndtr(z) - gaussian_density(z) * (hermite_e.hermeval(z, edgeworth_series(shape)[1:]) - sheppard)
 
 
 def cornish_fisher_quantile(levels: Floats, shape: Floats) -> Floats:
+    """z + λ₃(z² − 1)/6 + λ₄(z³ − 3z)/24 − λ₃²(2z³ − 5z)/36, at z = Φ⁻¹(level), as far as `shape` goes."""
     z = ndtri(levels)
     quantile = z
     if len(shape) >= 1:
@@ -81,6 +87,6 @@ def cornish_fisher_quantile(levels: Floats, shape: Floats) -> Floats:
 
 
 def distance_from_gaussian(shape: Floats, step: float) -> float:
-    """The largest gap between the two distribution functions, by the expansion, with half a lattice's jump."""
+    """The largest of |F(z) − Φ(z)| + φ(z)·step/2: the expansion's distance, with half a lattice's jump."""
     z = np.linspace(-6, 6, 1201)
     return float(np.max(np.abs(edgeworth_distribution(z, shape) - ndtr(z)) + gaussian_density(z) * step / 2))

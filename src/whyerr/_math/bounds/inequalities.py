@@ -1,6 +1,6 @@
 """Upper bounds on the mean of losses in [0, 1].
 
-`surprise` is ln(1/δ) plus whatever a union bound adds, so that no number of hypotheses can overflow.
+`log_inverse_delta` is ln(K/δ), for a union bound over K hypotheses. As a logarithm it cannot overflow.
 """
 
 import math
@@ -15,7 +15,7 @@ from whyerr._math.stats.intervals import clopper_pearson_upper
 # No bet may lose more than this share of the wealth.
 LARGEST_STAKE = 0.9
 # Beyond this, δ underflows.
-LARGEST_SURPRISE = 700.0
+LARGEST_LOG_INVERSE_DELTA = 700.0
 
 
 def edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
@@ -40,6 +40,7 @@ def last_count(holds: Callable[[int], bool], known: int) -> int:
 
 
 def bernoulli_kl(q: float, p: float) -> float:
+    """kl(q‖p) = q ln(q/p) + (1 − q) ln((1 − q)/(1 − p))."""
     return float(rel_entr(q, p) + rel_entr(1 - q, 1 - p))
 
 
@@ -49,39 +50,45 @@ def kl_upper(q: float, budget: float) -> float:
 
 
 def kl_lower(q: float, budget: float) -> float:
+    """The least p with kl(q‖p) ≤ budget."""
     return q if budget == 0 else edge(lambda p: bernoulli_kl(q, p) <= budget, q, 0.0)
 
 
-def binomial_upper(rate: float, n: float, surprise: float) -> float:
-    """Clopper and Pearson's bound, or the kl bound that it approaches where δ is too small for a float."""
-    if surprise > LARGEST_SURPRISE:
-        return kl_upper(rate, surprise / n)
-    return clopper_pearson_upper(rate * n, n, math.exp(-surprise))
+def binomial_upper(rate: float, n: float, log_inverse_delta: float) -> float:
+    """Clopper and Pearson's bound: the p with P(Binomial(n, p) ≤ n·rate) = δ/K.
+
+    Where δ/K is too small for a float, it is the kl bound, which that approaches.
+    """
+    if log_inverse_delta > LARGEST_LOG_INVERSE_DELTA:
+        return kl_upper(rate, log_inverse_delta / n)
+    return clopper_pearson_upper(rate * n, n, math.exp(-log_inverse_delta))
 
 
-def betting_upper(losses: Floats, surprise: float, rng: np.random.Generator) -> float:
-    """Waudby-Smith and Ramdas's bound: the least mean that a gambler, betting on lower losses, gets rich against.
+def betting_upper(losses: Floats, log_inverse_delta: float, rng: np.random.Generator) -> float:
+    """Waudby-Smith and Ramdas's bound: the least m, from the mean loss up, at which the wealth Wₜ(m) ever reaches K/δ.
 
-    Each stake uses only earlier rows, so at the true mean the wealth is a martingale, and by Ville's inequality it
-    reaches 1/δ with probability at most δ. That needs a random order; sorting first makes the given order irrelevant.
+        Wₜ(m) = Πᵢ≤ₜ (1 + λᵢ(m − ℓᵢ))    λᵢ = min(√(2 ln(K/δ)/(n·vᵢ)), LARGEST_STAKE/(1 − m))
+
+    vᵢ is the variance of the earlier rows, so at the true mean Wₜ is a martingale, and by Ville's inequality it reaches
+    K/δ with probability at most δ/K. That needs a random order; sorting first makes the given order irrelevant.
     """
     losses = rng.permutation(np.sort(losses))
     n = len(losses)
     seen = np.arange(2, n + 2)
     means = (0.5 + np.cumsum(losses)) / seen
     variances = (0.25 + np.cumsum((losses - means) ** 2)) / seen
-    stakes = np.sqrt(2 * surprise / (n * np.concatenate([[0.25], variances[:-1]])))
+    stakes = np.sqrt(2 * log_inverse_delta / (n * np.concatenate([[0.25], variances[:-1]])))
 
     def plausible(mean: float) -> bool:
         if mean >= 1:
             return False
         gains = np.minimum(stakes, LARGEST_STAKE / (1 - mean)) * (mean - losses)
-        return bool(np.cumsum(np.log1p(gains)).max() < surprise)
+        return bool(np.cumsum(np.log1p(gains)).max() < log_inverse_delta)
 
     return edge(plausible, float(losses.mean()), 1.0)
 
 
-def betting_outlook(losses: Floats, sizes: Floats, surprise: float) -> list[float]:
+def betting_outlook(losses: Floats, sizes: Floats, log_inverse_delta: float) -> list[float]:
     """Roughly what `betting_upper` would give on samples of these sizes that look like `losses`.
 
     It follows the expected log wealth, for the two-point distribution with the same first three moments.
@@ -94,11 +101,11 @@ def betting_outlook(losses: Floats, sizes: Floats, surprise: float) -> list[floa
 
     def bound(n: float) -> float:
         steps = np.geomspace(1, n + 1, 60)
-        stakes = np.sqrt(2 * surprise / (n * (variance + (0.25 - variance) / np.sqrt(steps[1:] * steps[:-1]))))
+        stakes = np.sqrt(2 * log_inverse_delta / (n * (variance + (0.25 - variance) / np.sqrt(steps[1:] * steps[:-1]))))
 
         def plausible(m: float) -> bool:
             gains = np.minimum(stakes, LARGEST_STAKE / max(1 - m, 1e-15)) * (m - points)
-            return bool(chances @ np.log1p(gains) @ np.diff(steps) < surprise)
+            return bool(chances @ np.log1p(gains) @ np.diff(steps) < log_inverse_delta)
 
         return edge(plausible, mean, 1.0)
 
@@ -106,13 +113,16 @@ def betting_outlook(losses: Floats, sizes: Floats, surprise: float) -> list[floa
 
 
 def log_sauer(n: float, dimension: float) -> float:
-    """Sauer's lemma: the log of the most labellings that a class of this VC dimension gives n points."""
+    """Sauer's lemma: a class of VC dimension d ≤ n labels n points in τ(n) ≤ min(2ⁿ, (en/d)ᵈ) ways. This is ln τ(n)."""
     if dimension == 0:
         return 0.0
     return n * math.log(2) if n <= dimension else min(n * math.log(2), dimension * (1 + math.log(n / dimension)))
 
 
-def vapnik_upper(error: float, n: float, log_growth: float, surprise: float) -> float:
-    """Vapnik's relative-deviation bound for zero-one loss, given the log growth function at 2n points."""
-    epsilon = 4 * (log_growth + math.log(4) + surprise) / n
+def vapnik_upper(error: float, n: float, log_growth: float, log_inverse_delta: float) -> float:
+    """Vapnik's relative-deviation bound for zero-one loss, given the log growth function at 2n points.
+
+    error + (ε/2)(1 + √(1 + 4·error/ε)),  where ε = 4(ln τ(2n) + ln(4K/δ))/n
+    """
+    epsilon = 4 * (log_growth + math.log(4) + log_inverse_delta) / n
     return min(error + epsilon / 2 * (1 + math.sqrt(1 + 4 * error / epsilon)), 1.0)

@@ -23,11 +23,13 @@ class OutOfBag(NamedTuple):
     fewest_single: float
     fewest_shared: float
 
-    def first_order_bound(self, surprise: float, growth: float = 1.0) -> float:
-        return min(2 * _pac_bayes(self.single, growth * self.fewest_single, surprise), 1.0)
+    def first_order_bound(self, log_inverse_delta: float, growth: float = 1.0) -> float:
+        """2 E W, bounded from the mean loss of a member. `growth` multiplies the rows."""
+        return min(2 * _pac_bayes(self.single, growth * self.fewest_single, log_inverse_delta), 1.0)
 
-    def tandem_bound(self, surprise: float, growth: float = 1.0) -> float:
-        return min(4 * _pac_bayes(self.tandem, growth * self.fewest_shared, surprise), 1.0)
+    def tandem_bound(self, log_inverse_delta: float, growth: float = 1.0) -> float:
+        """4 E W², bounded from the mean product of the losses of a pair."""
+        return min(4 * _pac_bayes(self.tandem, growth * self.fewest_shared, log_inverse_delta), 1.0)
 
 
 def measure_out_of_bag(chunks: Iterable[tuple[Floats, Array]]) -> OutOfBag:
@@ -42,5 +44,6 @@ def measure_out_of_bag(chunks: Iterable[tuple[Floats, Array]]) -> OutOfBag:
     return OutOfBag(float(single), float(tandem), float(sizes.min()), float(shared.min()))
 
 
-def _pac_bayes(mean: float, n: float, surprise: float) -> float:
-    return kl_upper(min(mean, 1.0), (math.log(2 * math.sqrt(n)) + surprise) / n) if n >= 1 else 1.0
+def _pac_bayes(mean: float, n: float, log_inverse_delta: float) -> float:
+    """The PAC-Bayes-kl bound, where the posterior is the prior: max {p : kl(mean‖p) ≤ ln(2√n·K/δ)/n}."""
+    return kl_upper(min(mean, 1.0), (math.log(2 * math.sqrt(n)) + log_inverse_delta) / n) if n >= 1 else 1.0

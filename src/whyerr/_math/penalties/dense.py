@@ -110,7 +110,10 @@ class Cloud:
         return CloudSmoother(self, alpha)
 
     def scores(self, y: Floats, alpha: float) -> tuple[float, float, float, float]:
-        """Degrees of freedom, the residuals' sum of squares, that plus the penalty, and the log-determinant."""
+        """With S the smoother matrix and r = y − Sy: tr S, Σ wr², Σ wry, and the log-determinant of the likelihood.
+
+        These are the degrees of freedom, the residuals' sum of squares, and that plus the penalty.
+        """
         if alpha < 10 * _ROUNDING * self.size:
             return math.nan, math.nan, math.nan, math.nan
         if self._spectrum is None:
@@ -144,12 +147,13 @@ class CloudSmoother:
 
     @cached_property
     def dof(self) -> float:
+        """tr S = n − alpha·tr((G + alpha·I)⁻¹), with the polynomials projected out of the inverse."""
         inverse = linalg.lapack.dtrtri(self.factor, lower=True)[0]
         left = np.einsum("ij,ij->", inverse, inverse) - self.cloud.n_free / (self.cloud.size + self.alpha)
         return float(len(inverse) - self.alpha * left)
 
     def solve(self, y: Floats) -> tuple[Floats, Floats]:
-        """The coefficients of the kernels and of the polynomials."""
+        """The coefficients c of the kernels and d of the polynomials T: (G + alpha·I)c + Td = y and Tᵀc = 0."""
         cloud, scaled = self.cloud, y * self.cloud.roots
         dual = cloud.without_polynomials(self._inverse(cloud.without_polynomials(scaled)))
         return dual, cloud.basis.T @ scaled - cloud.kernel_basis.T @ dual
@@ -165,7 +169,7 @@ class CloudSmoother:
         return green(np.zeros(1), self.cloud.penalty, X.shape[1]) - self._in_blocks(X, explained)
 
     def refit_variance(self, X: Floats) -> Floats:
-        """The variance of the fit for noise variances 1/weights: the squared length of its weights on the targets."""
+        """Σ sᵢ(x)²/wᵢ: the variance of the fit f(x) = Σ sᵢ(x)yᵢ, for noise variances 1/w."""
 
         def squared_length(kernel: Floats, terms: Floats) -> Floats:
             return (self._inverse(self._beyond_polynomials(kernel, terms)) ** 2).sum(axis=0) + (terms**2).sum(axis=0)

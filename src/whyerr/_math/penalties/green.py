@@ -5,7 +5,7 @@ fractions fail where roots are close, and near r = 0, where the terms' singulari
 as one Taylor series about their centre, and all roots with small |z|r² as one power series in r.
 
 Divided differences come from Opitz's formula: f[z₁, …, zₘ] is the corner of f(J), where J has the roots on its
-diagonal and ones above. It never divides by the gap between two of them.
+diagonal and ones above. It never divides by the difference between two of them.
 """
 
 import math

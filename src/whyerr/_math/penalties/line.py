@@ -59,7 +59,10 @@ class Line:
         return bool(np.abs(forwards - backwards).max() <= _TOLERANCE * max(1, np.abs(forwards).max()))
 
     def scores(self, y: Floats, alpha: float) -> tuple[float, float, float, float]:
-        """Degrees of freedom, the residuals' sum of squares, that plus the penalty, and the log-determinant."""
+        """With S the smoother matrix and r = y − Sy: tr S, Σ wr², Σ wry, and the log-determinant of the likelihood.
+
+        These are the degrees of freedom, the residuals' sum of squares, and that plus the penalty.
+        """
         try:
             smoother = LineSmoother(self, alpha)
         except np.linalg.LinAlgError:
@@ -69,7 +72,7 @@ class Line:
         return smoother.dof, float(weighted @ residuals), float(weighted @ y), smoother.log_determinant()
 
     def typical_alpha(self) -> float:
-        """Roughly where smoothing reaches across the whole range of the inputs."""
+        """Σw · ω/P(ω²), at ω = π/range: roughly where smoothing reaches across all the inputs."""
         frequency = np.pi / (np.ptp(self.x) or 1.0)
         return float(self.weights.sum() * frequency / np.polyval(self.coefficients[::-1], frequency**2))
 
@@ -92,6 +95,7 @@ class LineSmoother:
 
     @property
     def dof(self) -> float:
+        """tr S = Σ wᵢ Var(f(xᵢ) | y)/alpha, for the smoother matrix S."""
         return float(self.precisions @ self.covariances[:, 0, 0])
 
     def log_determinant(self) -> float:
@@ -99,17 +103,22 @@ class LineSmoother:
         return float(steps - np.linalg.slogdet(self.start)[1] + self.line.n_free * np.log(self.alpha))
 
     def solve(self, y: Floats) -> tuple[Floats, Floats]:
-        """The mean state at each input, and the pull on it of the targets from there on."""
-        pulls = np.zeros((len(y), self.line.process.order, 1))
-        pulls[:, 0, 0] = self.precisions * y
-        pulls = propagate(self.move[::-1].mT, pulls[::-1])[::-1]
-        return propagate(self.move, np.concatenate([self.start[None], self.noise]) @ pulls), pulls
+        """The mean state at each input, and the information vector of the targets from there on.
+
+        With the conditioned transitions Aᵢ and noises Qᵢ, and e₀ picking f from the state:
+
+            hᵢ = e₀wᵢyᵢ/alpha + Aᵢᵀhᵢ₊₁    mᵢ₊₁ = Aᵢmᵢ + Qᵢhᵢ₊₁
+        """
+        information = np.zeros((len(y), self.line.process.order, 1))
+        information[:, 0, 0] = self.precisions * y
+        information = propagate(self.move[::-1].mT, information[::-1])[::-1]
+        return propagate(self.move, np.concatenate([self.start[None], self.noise]) @ information), information
 
     def mean(self, solution: tuple[Floats, Floats], X: Floats) -> Floats:
-        states, pulls = solution
-        anchor, gain, _, pull_gain = self._bridges(X[:, 0])
+        states, information = solution
+        anchor, gain, _, information_gain = self._bridges(X[:, 0])
         following = np.minimum(anchor + 1, len(states) - 1)
-        return (gain @ states[anchor] + pull_gain @ pulls[following])[:, 0, 0]
+        return (gain @ states[anchor] + information_gain @ information[following])[:, 0, 0]
 
     def posterior_variance(self, X: Floats) -> Array:
         anchor, gain, noise, _ = self._bridges(X[:, 0])
@@ -126,11 +135,11 @@ class LineSmoother:
         own = np.zeros_like(earlier)
         own[:, 0, 0] = roots**2
         later = propagate(self.move[::-1].mT, own[::-1], covariance=True)[::-1]
-        anchor, gain, _, pull_gain = self._bridges(X[:, 0])
+        anchor, gain, _, information_gain = self._bridges(X[:, 0])
         variance = gain @ earlier[anchor] @ gain.mT
         more = anchor < len(self.move)
         i = anchor[more]
-        onward = gain[more] @ self.covariances[i] @ self.move[i].mT + pull_gain[more]
+        onward = gain[more] @ self.covariances[i] @ self.move[i].mT + information_gain[more]
         variance[more] += onward @ later[i + 1] @ onward.mT
         return variance[:, 0, 0]
 
@@ -149,22 +158,22 @@ class LineSmoother:
         return np.concatenate([earlier[:, 0], states[:, 0]])[np.searchsorted(np.r_[before, grid], t)]
 
     def _bridges(self, t: Floats) -> tuple[Array, Array, Array, Array]:
-        """f(t) as a gain on the state at the input before it, noise, and a gain on the pull at the input after it."""
+        """f(t) = gain·(the state at the input before t) + information gain·(h at the input after t) + noise."""
         x, process = self.line.x, self.line.process
         anchor = np.maximum(np.searchsorted(x, t, side="right") - 1, 0)
         move, noise = (each[:, :1] for each in process.steps(np.abs(t - x[anchor])))
         move[t < x[0]] *= _mirror(process.order)
-        pull_gain, variance = np.zeros_like(move), noise[:, 0, 0].copy()
+        information_gain, variance = np.zeros_like(move), noise[:, 0, 0].copy()
         inside = (t > x[anchor]) & (t < x[-1])
         i = anchor[inside]
         # The information stays at the next input: carried to t, a large entry would swamp the others.
         shared = noise[inside] @ process.steps(x[i + 1] - t[inside])[0].mT
         ahead = self.ahead[i + 1]
         damping = np.linalg.inv(np.eye(process.order) + self.line.noise[i] @ ahead)
-        pull_gain[inside] = shared @ damping.mT
+        information_gain[inside] = shared @ damping.mT
         move[inside] -= shared @ (ahead @ self.move[i])
         variance[inside] -= (shared @ (ahead @ damping) @ shared.mT)[:, 0, 0]
-        return anchor, move, variance, pull_gain
+        return anchor, move, variance, information_gain
 
 
 def _mirror(order: int) -> Floats:

@@ -50,14 +50,14 @@ class Process:
                 matrix[i, j] = 2 * sum((-1) ** (j - k) * b[k] * b[i + j + 1 - k] for k in terms)
         return matrix / self.intensity
 
-    def steps(self, gaps: Floats) -> tuple[Floats, Floats]:
-        """The transition Φ and noise covariance Q over each gap.
+    def steps(self, spacings: Floats) -> tuple[Floats, Floats]:
+        """The transition Φ and noise covariance Q over each spacing.
 
-        Series and doubling keep every entry of Q accurate over a tiny gap, where Σ − ΦΣΦᵀ would cancel.
+        Series and doubling keep every entry of Q accurate over a tiny spacing, where Σ − ΦΣΦᵀ would cancel.
         """
-        gaps = gaps / self.unit
-        doublings = np.zeros(len(gaps), int) if self.nilpotent else np.maximum(np.frexp(gaps)[1] + 1, 0)
-        powers = np.vander(np.ldexp(gaps, -doublings), len(self._series) + 1, increasing=True)[:, 1:]
+        spacings = spacings / self.unit
+        doublings = np.zeros(len(spacings), int) if self.nilpotent else np.maximum(np.frexp(spacings)[1] + 1, 0)
+        powers = np.vander(np.ldexp(spacings, -doublings), len(self._series) + 1, increasing=True)[:, 1:]
         change, noise = (np.tensordot(powers, self._series[:, part], 1) for part in (0, 1))
         identity = np.eye(self.order)
         for done in range(doublings.max(initial=0)):
@@ -69,9 +69,9 @@ class Process:
         noise *= self.intensity
         return change, noise
 
-    def walk(self, start: Floats, gaps: Floats, rng: np.random.Generator) -> Floats:
+    def walk(self, start: Floats, spacings: Floats, rng: np.random.Generator) -> Floats:
         """Draws of the state, from `start` (M × draws) onwards."""
-        move, noise = self.steps(gaps)
+        move, noise = self.steps(spacings)
         return propagate(move, np.concatenate([start[None], normal_draws(noise, start.shape[1], rng)]))
 
 
@@ -93,9 +93,9 @@ def propagate(moves: Array, inputs: Array, *, covariance: bool = False) -> Array
 
 
 def condition(move: Array, noise: Array, ahead: Array) -> tuple[Array, Array]:
-    """A step's transition and noise, given information `ahead` about where it lands.
+    """A step's transition Φ and noise Q, given the information J about where it lands: (I + QJ)⁻¹Φ and (I + QJ)⁻¹Q.
 
-    The noise is never inverted, which is why inputs may be arbitrarily close.
+    Q is never inverted, which is why inputs may be arbitrarily close.
     """
     order = move.shape[-1]
     solved = np.linalg.solve(np.eye(order) + noise @ ahead, np.concatenate([move, noise], axis=-1))
@@ -103,7 +103,7 @@ def condition(move: Array, noise: Array, ahead: Array) -> tuple[Array, Array]:
 
 
 def gather_information(move: Array, noise: Array, own: Array) -> Array:
-    """The information matrix at each node from it and all later ones, given each node's `own`."""
+    """The information matrix at each node from it and all later ones: Jᵢ = ownᵢ + ΦᵢᵀJᵢ₊₁(I + QᵢJᵢ₊₁)⁻¹Φᵢ."""
     if len(move) == 0:
         return own
     pairs = len(move) // 2

@@ -15,7 +15,7 @@ from whyerr._core.wording import count
 
 HIGHEST_ORDER = 64
 MOST_DIMENSIONS = 100
-_SCALE_GAP = 4.0
+_SCALE_JUMP = 4.0
 _LARGEST_EXPONENT = 900
 
 Coefficients = tuple[float, ...]
@@ -127,8 +127,8 @@ def squared_rates(coefficients: Coefficients) -> Array:
         rates = -np.roots(rest[::-1]).astype(complex)
         rates = rates[np.argsort(-np.abs(rates))]
         # An eigenvalue solver is accurate relative to the largest roots, so those are divided out first.
-        gaps = np.flatnonzero(np.abs(rates[:-1]) > _SCALE_GAP * np.abs(rates[1:]))
-        largest = rates[: gaps[0] + 1] if len(gaps) else rates
+        jumps = np.flatnonzero(np.abs(rates[:-1]) > _SCALE_JUMP * np.abs(rates[1:]))
+        largest = rates[: jumps[0] + 1] if len(jumps) else rates
         found.append(largest * 2.0**exponent)
         quotient = rest.astype(complex)
         for z in largest:

@@ -24,7 +24,7 @@ class Rule(NamedTuple):
     mass: float
 
     def error(self, values: Floats) -> float:
-        """The rules' disagreement, added up over the panels so that errors of opposite sign cannot hide."""
+        """Σ over panels of |fine − coarse|. Each panel counts apart, so that errors of opposite sign cannot cancel."""
         return float(np.abs(np.bincount(self.panel, (self.fine - self.coarse) * values)).sum())
 
 

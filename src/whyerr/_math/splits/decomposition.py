@@ -53,18 +53,18 @@ def expected_risk(loss: RowLoss, outcomes: Array, probabilities: Array) -> Risk:
 
 
 def class_risk(loss: RowLoss, probabilities: Array) -> Risk:
-    """The risk under the true class probabilities, n × K."""
+    """Σₖ pₖ L(k, f), under the true class probabilities p, n × K."""
     n_rows, n_classes = probabilities.shape
     return expected_risk(loss, np.repeat(np.arange(n_classes)[:, None], n_rows, axis=1), probabilities.T)
 
 
 def bregman_risk(loss: RowLoss, mean: Array, noise: ArrayLike) -> Risk:
-    """The risk given the true mean and the expected loss of predicting it."""
+    """E L(y, f) = noise + D(mean, f), for the divergence D, where noise = E L(y, mean)."""
     return lambda predictions: np.asarray(noise) + loss.divergence(mean, predictions)
 
 
 def gaussian_absolute_risk(mean: Array, deviation: ArrayLike) -> Risk:
-    """E|y − f| for a Gaussian y with a positive standard deviation: the mean of a folded normal."""
+    """E|y − f| = σ(√(2/π) exp(−z²/2) + z·erf(z/√2)), for y ~ N(mean, σ²), σ > 0 and z = (f − mean)/σ."""
 
     def risk(predictions: Array) -> Floats:
         z = (predictions - mean) / deviation
@@ -78,6 +78,10 @@ def row_terms(loss: RowLoss, predictions: Array, risk: Risk, best: Array | None 
 
     The centroid of R refits still varies, which moves variance into bias. Where it is a mean, the jackknife moves
     it back; under squared loss that is exactly the factor R/(R − 1).
+
+    With f̄ the centroid and f̄₋ᵣ the centroid without refit r, the correction is
+
+        (R − 1)·meanᵣ D(f̄, f̄₋ᵣ) for a divergence D,  else (R − 1)·meanᵣ (risk(f̄₋ᵣ) − risk(f̄))
     """
     n_refits = len(predictions)
     error = _mean(risk(each) for each in predictions)
@@ -134,7 +138,7 @@ def margins_of(estimate: Estimate) -> Margins:
 
 
 def widened(estimate: Estimate, margins: Margins) -> Estimate:
-    """Add an independent source of uncertainty, in quadrature on each side."""
+    """Add an independent source of uncertainty: each side becomes √(own margin² + other margin²)."""
     own, value = margins_of(estimate), estimate.value
     return Estimate(value, value - np.hypot(own.below, margins.below), value + np.hypot(own.above, margins.above))
 

@@ -13,17 +13,18 @@ N_BLOCKS = 20
 def residual_split(predictions: Floats, y: Floats, weights: Array | None = None) -> Floats:
     """The bias, proportionality and unsystematic parts, which add up to the mean absolute error.
 
-    Each |f − y| is shared in proportion to three distances: the mean residual; the least-squares line of the centred
-    residuals on y; and the residual's distance from that line.
+    With residuals r = f − y, and β the least-squares slope of r on y, each row has three distances:
+
+        d₁ = |r̄|    d₂ = |β(y − ȳ)|    d₃ = |r − r̄ − β(y − ȳ)|    part k = mean of |r|·dₖ/(d₁ + d₂ + d₃)
     """
-    shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+    w = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
     residuals = predictions - y
-    offset, centred = shares @ residuals, y - shares @ y
-    varies = np.ptp(y[shares > 0]) > 0
-    line = centred * (shares @ (centred * (residuals - offset)) / (shares @ centred**2) if varies else 0.0)
+    offset, centred = w @ residuals, y - w @ y
+    varies = np.ptp(y[w > 0]) > 0
+    line = centred * (w @ (centred * (residuals - offset)) / (w @ centred**2) if varies else 0.0)
     distances = np.abs([np.full(len(y), offset), line, residuals - offset - line])
     total = distances.sum(axis=0)
-    return distances @ (shares * np.abs(residuals) / np.where(total > 0, total, 1))
+    return distances @ (w * np.abs(residuals) / np.where(total > 0, total, 1))
 
 
 def residual_estimates(

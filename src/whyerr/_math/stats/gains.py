@@ -9,7 +9,7 @@ from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._math.stats.intervals import mean_quantiles
 from whyerr._math.stats.rows import Rows
-from whyerr._math.stats.selection import measure_luck
+from whyerr._math.stats.selection import correct_winner
 
 CONTENDS_WITHIN = 3.0  # standard errors; a candidate further behind could hardly have been picked
 OPTIMISM_FADES_OVER = 3.0  # times the winner's luck
@@ -92,7 +92,7 @@ def measure_pick(gains: Sequence[Difference], confidence: float, seed: int) -> P
         return Pick()
     # One equal unit for each cluster, with the means and covariances of the gains.
     units = np.array([gain.mean for gain in contenders]) + len(influence) * (influence - influence.mean(axis=0))
-    found = measure_luck(-units / np.abs(units).max(), confidence, np.random.default_rng([seed, 11]))
+    found = correct_winner(-units / np.abs(units).max(), confidence, np.random.default_rng([seed, 11]))
     return Pick((found.corrected.value - found.means.min()) * np.abs(units).max(), found.effective_candidates)
 
 

@@ -26,35 +26,42 @@ class MeanSummary(NamedTuple):
 def summarise_mean(values: ArrayLike, *, weights: Array | None = None, groups: Array | None = None) -> MeanSummary:
     """The weighted mean over rows, as a ratio of sums over independent units: the groups, or else the rows.
 
-    Unequal units get a leverage correction and Kish's degrees of freedom. With one unit the standard error is infinite.
+    With weights that add up to one, unit g has the weight w_g = Σ wᵢ and the influence u_g = Σ wᵢ(xᵢ − mean). Then
+
+        se² = Σ u_g²/(1 − w_g)    skewness = Σ u_g³/(Σ u_g²)^(3/2)    degrees of freedom = 1/Σ w_g² − 1 (Kish)
+
+    With one unit the standard error is infinite.
     """
     values = np.asarray(values, dtype=float)
-    shares = np.ones(len(values)) if weights is None else np.asarray(weights, dtype=float)
+    w = np.ones(len(values)) if weights is None else np.asarray(weights, dtype=float)
     if weights is not None:
-        values = np.where(shares > 0, values, 0.0)
-    mean = float(np.average(values, weights=shares))
+        values = np.where(w > 0, values, 0.0)
+    mean = float(np.average(values, weights=w))
     if not np.isfinite(mean):
         return MeanSummary(mean, np.inf, 0.0, 1.0)
-    shares = shares / shares.sum()
-    influence = shares * (values - mean)
+    w = w / w.sum()
+    influence = w * (values - mean)
     if groups is not None:
         units = np.unique(groups, return_inverse=True)[1]
-        influence, shares = np.bincount(units, influence), np.bincount(units, shares)
-    if shares.max() > 1 - 1e-12:
+        influence, w = np.bincount(units, influence), np.bincount(units, w)
+    if w.max() > 1 - 1e-12:
         return MeanSummary(mean, np.inf, 0.0, 1.0)
-    freedom = max(1 / float(shares @ shares) - 1, 1.0)
+    freedom = max(1 / float(w @ w) - 1, 1.0)
     scale = float(np.abs(influence).max())
     if scale == 0:
         return MeanSummary(mean, 0.0, 0.0, freedom)
     influence = influence / scale  # Cubes of the raw values could overflow.
-    standard_error = scale * float(np.sqrt(np.sum(influence**2 / (1 - shares))))
+    standard_error = scale * float(np.sqrt(np.sum(influence**2 / (1 - w))))
     return MeanSummary(mean, standard_error, float(np.sum(influence**3) / np.sum(influence**2) ** 1.5), freedom)
 
 
 def mean_quantiles(
     levels: ArrayLike, mean: ArrayLike, standard_error: ArrayLike, skewness: ArrayLike, degrees_of_freedom: ArrayLike
 ) -> Floats:
-    """The envelope as a quantile function of the true mean: uniform `levels` give draws. All arguments broadcast."""
+    """The envelope as a quantile function of the true mean: uniform `levels` give draws. All arguments broadcast.
+
+    It is mean + se·q, where q is the outer one of Student's quantile t and −g⁻¹(−t), for Hall's transformation g.
+    """
     student = special.stdtrit(np.asarray(degrees_of_freedom, dtype=float), np.asarray(levels, dtype=float))
     hall = -_hall_inverse(-student, np.asarray(skewness, dtype=float))
     outer = np.where(student > 0, np.maximum(student, hall), np.minimum(student, hall))
@@ -62,7 +69,7 @@ def mean_quantiles(
 
 
 def _hall_inverse(quantile: Floats, skewness: Floats) -> Floats:
-    """The inverse of T + AT²/3 + A²T³/27 + A/6, in a form that holds at A = 0."""
+    """The inverse of g(T) = T + AT²/3 + A²T³/27 + A/6, for skewness A, in a form that holds at A = 0."""
     shifted = quantile - skewness / 6
     root = np.cbrt(1 + skewness * shifted)
     return 3 * shifted / (root**2 + root + 1)
@@ -71,7 +78,7 @@ def _hall_inverse(quantile: Floats, skewness: Floats) -> Floats:
 def envelope(
     mean: float, standard_error: float, skewness: float, degrees_of_freedom: float, confidence: float
 ) -> Estimate:
-    """The two-sided envelope interval."""
+    """The two-sided interval: `mean_quantiles` at (1 ± confidence)/2."""
     if not np.isfinite(standard_error):
         return Estimate(mean, -np.inf, np.inf)
     tail = (1 - confidence) / 2
@@ -111,12 +118,15 @@ def clamped(estimate: Estimate, least: float, most: float = np.inf) -> Estimate:
 
 
 def clopper_pearson_upper(errors: float, n: float, delta: float) -> float:
-    """The largest rate at which `errors` or fewer in `n` trials has probability `delta`."""
+    """The p with P(Binomial(n, p) ≤ errors) = δ: the 1 − δ quantile of Beta(errors + 1, n − errors)."""
     return 1.0 if errors >= n else float(special.betainccinv(errors + 1, n - errors, delta))
 
 
 def clopper_pearson(errors: float, n: float, confidence: float) -> Estimate:
-    """The exact two-sided interval for a binomial rate."""
+    """The exact interval for a rate.
+
+    P(Binomial(n, low) ≥ errors) = P(Binomial(n, high) ≤ errors) = (1 − confidence)/2.
+    """
     tail = (1 - confidence) / 2
     low = 0.0 if errors <= 0 else float(special.betaincinv(errors, n - errors + 1, tail))
     return Estimate(errors / n, low, clopper_pearson_upper(errors, n, tail))

@@ -1,4 +1,4 @@
-"""What choosing the least of many mean losses does to that mean."""
+"""The optimism of the least of many mean losses: E[true loss of the winner − its mean loss] ≥ 0."""
 
 from typing import NamedTuple
 
@@ -12,21 +12,24 @@ from whyerr._math.stats.intervals import clamped, clopper_pearson, envelope, sum
 
 N_RESAMPLES = 1000
 N_MULTIPLIERS = 2000
-# More units than this are pooled at random for resampling, which keeps the covariance of the means.
+# More units than this are merged at random for resampling, which keeps the covariance of the means.
 MOST_UNITS_RESAMPLED = 1000
 
 
-class Luck(NamedTuple):
-    """`corrected` is for the winner's true mean loss; `tied` holds the winner too, best first."""
+class Winner(NamedTuple):
+    """The candidate at `position` has the least of `means`.
+
+    `corrected` is for its true mean loss. `tied` holds it too, best first.
+    """
 
     means: Floats
-    winner: int
+    position: int
     corrected: Estimate
     effective_candidates: float
     tied: Indices
 
 
-def measure_luck(
+def correct_winner(
     losses: Floats,
     confidence: float,
     rng: np.random.Generator,
@@ -34,27 +37,31 @@ def measure_luck(
     weights: Floats | None = None,
     groups: Array | None = None,
     cross_validated: bool = False,
-) -> Luck:
-    """From a rows × candidates matrix of held-out losses, with independent rows or groups.
+) -> Winner:
+    """The winner's true mean loss, from a rows × candidates matrix of held-out losses, with independent rows or groups.
 
-    The value is the bootstrap's: choose in the bag, score out of it (Tsamardinos, Greasidou and Borboudakis 2018). The
-    upper end holds for all candidates at once, at the level that the largest of their correlated errors calls for. The
-    lower end needs no allowance, since the winner's error is never above that of the truly best candidate.
+    The value is the bootstrap's (Tsamardinos, Greasidou and Borboudakis 2018), and never below the winner's own mean:
+
+        mean over resamples b of L_out(b, k_b),  where k_b = argminₖ L_in(b, k)
+
+    L_in and L_out are the mean losses in and out of the bag. The upper end holds for all candidates at once, at the
+    level that the largest of their correlated errors calls for. The lower end needs no allowance, since the winner's
+    error is never above that of the truly best candidate.
     """
-    shares = np.full(len(losses), 1 / len(losses)) if weights is None else weights / weights.sum()
+    row_weights = np.full(len(losses), 1 / len(losses)) if weights is None else weights / weights.sum()
     units = np.arange(len(losses)) if groups is None else np.unique(groups, return_inverse=True)[1]
     means = np.average(losses, axis=0, weights=weights)
     winner = int(np.argmin(means))
-    totals, sizes = _sum_by(units, shares[:, None] * losses), np.bincount(units, shares)
+    totals, sizes = _sum_by(units, row_weights[:, None] * losses), np.bincount(units, row_weights)
     distinct = np.sort(np.unique(totals, axis=1, return_index=True)[1])
     tied = _tied(totals, sizes, means, len(distinct), confidence)
 
-    pools = rng.permutation(len(sizes)) % MOST_UNITS_RESAMPLED
-    pooled, pool_sizes = _sum_by(pools, totals[:, distinct]), np.bincount(pools, sizes)
-    value, out_of_bag = _choose_in_bag(pooled, pool_sizes, rng)
+    blocks = rng.permutation(len(sizes)) % MOST_UNITS_RESAMPLED
+    block_totals, block_sizes = _sum_by(blocks, totals[:, distinct]), np.bincount(blocks, sizes)
+    value, out_of_bag = _choose_in_bag(block_totals, block_sizes, rng)
     value = max(value, means[winner]) if len(distinct) > 1 else means[winner]
     tail = (1 - confidence) / 2
-    strict_tail, effective = _multiplicity(pooled - np.outer(pool_sizes, means[distinct]), tail, rng)
+    strict_tail, effective = _multiplicity(block_totals - np.outer(block_sizes, means[distinct]), tail, rng)
 
     binary = len(sizes) == len(losses) and bool(np.all((losses == 0) | (losses == 1)))
     summary = summarise_mean(losses[:, winner], weights=weights, groups=groups)
@@ -65,10 +72,10 @@ def measure_luck(
         plain, strict = (envelope(*summary, 1 - 2 * each) for each in (tail, strict_tail))
     high = max(strict.high, value)
     if len(distinct) > 1 and (cross_validated or not binary):
-        # Folds share training rows, and a lucky candidate shows too little spread: this end suffers less from both.
+        # Folds share training rows, and a winner by chance shows too little spread. This end suffers less from both.
         high = max(high, float(np.quantile(out_of_bag, 1 - tail)))
     corrected = Estimate(value, min(plain.low, value), high)
-    return Luck(means, winner, clamped(corrected, 0) if losses.min() >= 0 else corrected, effective, tied)
+    return Winner(means, winner, clamped(corrected, 0) if losses.min() >= 0 else corrected, effective, tied)
 
 
 def _sum_by(labels: Indices, values: Floats) -> Floats:
@@ -91,7 +98,11 @@ def _choose_in_bag(totals: Floats, sizes: Array, rng: np.random.Generator) -> tu
 
 
 def _multiplicity(influence: Floats, tail: float, rng: np.random.Generator) -> tuple[float, float]:
-    """The tail for one candidate that gives `tail` over all, and how many independent candidates would be as lucky."""
+    """The tail for one candidate that gives `tail` over all, and the effective number of independent candidates.
+
+    With M the largest of the candidates' standardised errors, drawn by the Gaussian multiplier bootstrap, these are
+    Φ(−q), where P(M > q) = tail, and 1/E Φ(−M) − 1.
+    """
     n_candidates = influence.shape[1]
     if n_candidates == 1:
         return tail, 1.0
@@ -108,10 +119,15 @@ def _multiplicity(influence: Floats, tail: float, rng: np.random.Generator) -> t
 
 
 def _tied(totals: Floats, sizes: Array, means: Floats, n_distinct: int, confidence: float) -> Indices:
-    """Candidates that a paired test cannot place behind the winner. The truly best is among them, by Bonferroni."""
+    """Candidates that a paired test cannot place behind the winner. The truly best is among them, by Bonferroni.
+
+    With dₖ a candidate's mean less the winner's, it is tied if
+
+        dₖ ≤ t·se(dₖ),  for Student's t at the tail (1 − confidence)/(K − 1).
+    """
     order = np.argsort(means, kind="stable")
-    gaps = means - means[order[0]]
-    influence = totals - totals[:, order[:1]] - np.outer(sizes, gaps)
+    differences = means - means[order[0]]
+    influence = totals - totals[:, order[:1]] - np.outer(sizes, differences)
     errors = np.sqrt(np.sum(influence**2 / (1 - sizes)[:, None], axis=0))
     critical = -stdtrit(max(1 / (sizes @ sizes) - 1, 1), (1 - confidence) / max(n_distinct - 1, 1))
-    return order[(gaps <= max(critical, 0) * errors)[order]]
+    return order[(differences <= max(critical, 0) * errors)[order]]

@@ -1,0 +1,48 @@
+"""Every public function, and every method of a result, says what it returns and has examples that run."""
+
+import doctest
+import inspect
+import re
+from importlib import import_module
+
+import matplotlib.pyplot as plt
+import pytest
+
+import whyerr
+from whyerr._results.loading import KINDS
+
+
+def public_functions(module):
+    for name in module.__all__:
+        thing = getattr(module, name)
+        if inspect.ismodule(thing):
+            yield from public_functions(thing)
+        elif inspect.isfunction(thing):
+            yield f"{module.__name__}.{name}", thing
+
+
+def methods_of_results():
+    for kind, name in KINDS.items():
+        cls = getattr(import_module(f"whyerr._results.{kind}"), name)
+        for method_name, method in inspect.getmembers(cls, inspect.isfunction):
+            if not method_name.startswith("_"):
+                yield method.__qualname__, method
+
+
+PUBLIC = dict([*public_functions(whyerr), *methods_of_results(), ("Problem.risk", whyerr.lab.Problem.risk)])
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_it_has_returns_and_examples(name):
+    docstring = inspect.getdoc(PUBLIC[name])
+    assert re.search(r"^Returns\n-{7}\n\S.*\n {4}\S", docstring, re.MULTILINE)
+    assert re.search(r"^Examples\n-{8}\n>>> ", docstring, re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_its_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples, report = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0), []
+    outcome = doctest.DocTestRunner(verbose=False).run(examples, out=report.append)
+    plt.close("all")
+    assert outcome.attempted and not outcome.failed, "".join(report)
