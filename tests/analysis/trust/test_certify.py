@@ -51,7 +51,7 @@ def test_brier_loss_gets_the_betting_bound_whatever_the_order(logistic):
     X, y = rows(500, 1)
     result, order = certify(logistic, X, y, loss="brier"), np.argsort(y)
     assert result.method == "betting"
-    assert result.observed == pytest.approx(metrics.brier_score_loss(y, logistic.predict_proba(X)))
+    assert result.observed == pytest.approx(metrics.brier_score_loss(y, logistic.predict_proba(X)[:, 1]))
     assert result.baseline == pytest.approx(y.var())
     assert certify(logistic, X[order], y[order], loss="brier").bound == pytest.approx(result.bound)
 
