@@ -7,7 +7,6 @@ import click
 import whyerr
 from whyerr._cli import options as shared
 from whyerr._cli.output import check_outputs, emit
-from whyerr._cli.target import chosen_metric
 from whyerr._core.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +41,7 @@ def command(specs: tuple[str, ...], **options: Any) -> None:
 
 def _candidate(spec: str, problem: "Problem", options: shared.Options) -> Any:
     from whyerr._cli.problem import own_model
+    from whyerr._cli.target import chosen_metric
     from whyerr._engine import model_role
     from whyerr._models.builtin import RECIPES, builtin_model
     from whyerr._models.encoding import encode_table
