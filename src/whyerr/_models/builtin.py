@@ -51,7 +51,9 @@ class _ScaledTarget:
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self.target_centre_, self.target_spread_ = float(np.mean(y)), float(np.std(y)) or 1.0
         scaled = (np.asarray(y) - self.target_centre_) / self.target_spread_
-        return super().fit(X, scaled, sample_weight=sample_weight)  # type: ignore[misc]
+        # Before scikit-learn 1.7, a network takes no weights.
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return super().fit(X, scaled, **weights)  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         return super().predict(X) * self.target_spread_ + self.target_centre_  # type: ignore[misc]

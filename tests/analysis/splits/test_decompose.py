@@ -20,7 +20,7 @@ METRICS = {
     "gamma": metrics.mean_gamma_deviance,
     "zero_one": metrics.zero_one_loss,
     "log": metrics.log_loss,
-    "brier": metrics.brier_score_loss,
+    "brier": lambda y, f, **options: metrics.brier_score_loss(y, f[:, 1] if f.shape[1] == 2 else f, **options),
     "hinge": metrics.hinge_loss,
     "logistic": lambda y, f, **options: metrics.log_loss(y, expit(f), **options),
     "exponential": lambda y, f, sample_weight: np.average(np.exp((1 - 2 * y) * f), weights=sample_weight),

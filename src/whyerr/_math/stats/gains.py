@@ -1,4 +1,4 @@
-"""Paired differences in error between models that were tested on the same rows, and the luck of the largest."""
+"""Paired differences in error between models that were tested on the same rows, and the optimism of the largest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from whyerr._math.stats.rows import Rows
 from whyerr._math.stats.selection import correct_winner
 
 CONTENDS_WITHIN = 3.0  # standard errors; a candidate further behind could hardly have been picked
-OPTIMISM_FADES_OVER = 3.0  # times the winner's luck
+OPTIMISM_FADES_OVER = 3.0  # times the winner's optimism
 STEADY_FOLD_DEPENDENCE = 0.6
 
 
@@ -73,7 +73,7 @@ def instability_of(error: Difference, variance_share: float) -> float:
 
 @dataclass(frozen=True)
 class Pick:
-    """How much of the largest gain is luck, and how many independent candidates would be as lucky."""
+    """How much of the largest gain is optimism, and how many independent candidates would give as much."""
 
     optimism: float = 0.0
     best_of: float = 1.0
@@ -97,7 +97,7 @@ def measure_pick(gains: Sequence[Difference], confidence: float, seed: int) -> P
 
 
 def corrected_gains(gains: Sequence[Difference], pick: Pick, confidence: float) -> list[Estimate]:
-    """The winner gives up its luck, and the others less of it the further they trail, which keeps their order."""
+    """The winner gives up its optimism, and the others less of it the further they trail, which keeps their order."""
     top, corrected = max(gain.mean for gain in gains), []
     for gain in gains:
         share = np.exp(-(top - gain.mean) / (OPTIMISM_FADES_OVER * pick.optimism)) if pick.optimism > 0 else 0.0
