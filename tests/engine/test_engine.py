@@ -77,7 +77,7 @@ def test_whole_rounds_run_within_the_time_allowed(seconds, expected, clock, job)
 def test_a_short_run_stays_here_and_a_long_one_sends_its_longest_fits_first(clock, job, monkeypatch):
     sent = []
 
-    class Pool:
+    class Backend:
         width, batch_seconds = 2, 0.2
 
         def __init__(self, width, runner):
@@ -93,8 +93,8 @@ def test_a_short_run_stays_here_and_a_long_one_sends_its_longest_fits_first(cloc
             pass
 
     monkeypatch.setattr(dispatch.joblib, "cpu_count", lambda: 2)
-    monkeypatch.setattr(dispatch.local_pool, "LocalBackend", Pool)
-    monkeypatch.setattr(dispatch.local_pool, "is_warm", lambda width: False)
+    monkeypatch.setattr(dispatch.local, "LocalBackend", Backend)
+    monkeypatch.setattr(dispatch.local, "is_warm", lambda width: False)
     with Engine({"model": job(clock())}) as engine:
         engine.run(tasks(10, size=10))
         assert not sent

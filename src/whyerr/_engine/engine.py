@@ -78,8 +78,8 @@ class Engine:
         notes += [f"{self._wordings[kind]} (in {count(self._remarks[kind], 'fit')})." for kind in ranked[:MOST_REMARKS]]
         if len(ranked) > MOST_REMARKS:
             notes.append(f"The fits gave {count(len(ranked) - MOST_REMARKS, 'other warning')} too.")
-        if self._checkpoint and self._checkpoint.trouble:
-            notes.append(self._checkpoint.trouble)
+        if self._checkpoint:
+            notes += self._checkpoint.notes
         return tuple(notes)
 
     def run(self, tasks: Iterable[Task]) -> dict[Task, Fit]:

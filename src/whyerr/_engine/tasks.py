@@ -27,7 +27,10 @@ class Split:
 
 
 class Source(Protocol):
-    """Derives the rows of a fit from its key, the same on every worker."""
+    """Derives the rows of a fit from its key, the same on every worker.
+
+    A dataclass that holds a `Dataset` must choose its rows without reading `X`: a checkpoint asks it for row numbers.
+    """
 
     def split(self, sample: Key) -> Split: ...
 

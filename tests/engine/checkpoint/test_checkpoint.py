@@ -2,6 +2,7 @@ import errno
 import os
 import sys
 import threading
+from dataclasses import dataclass, replace
 from unittest import mock
 
 import numpy as np
@@ -18,9 +19,12 @@ from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 from xgboost import XGBRegressor
 
 from whyerr import InputError
+from whyerr._engine import Split
+from whyerr._engine.checkpoint import keys
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter
 from whyerr._engine.estimators.saved import load_model
 from whyerr._engine.fit.fitting import Fitter
+from whyerr._models.references import ReferenceRegressor
 
 TREE = ExtraTreeRegressor(max_depth=3)
 CODE = """
@@ -30,7 +34,6 @@ from sklearn.base import BaseEstimator
 import helper_module
 
 SHIFT = 1
-CALLS = []
 
 @functools.lru_cache
 def scale():
@@ -38,11 +41,8 @@ def scale():
 
 class Base(BaseEstimator):
     power = 3
-    fits = 0
 
     def fit(self, X, y, *, slack=4):
-        CALLS.append(len(y))
-        Base.fits += 1
         return self
 
 class Model(Base):
@@ -76,6 +76,7 @@ def test_only_missing_and_damaged_fits_are_made(job, repeat, resume, tmp_path):
     files[3].write_bytes(flipped)
     predictions, made = resume(job(TREE), 7)
     assert made == 6
+    assert repeat.notes == ("4 saved fits in the checkpoint could not be used: damaged on disk.",)
     assert np.array_equal(predictions, repeat(job(TREE), 7))
     assert resume(job(TREE), 7)[1] == 0
 
@@ -118,9 +119,9 @@ def test_the_users_code_is_covered_wherever_it_is_reached(digit, tmp_path, monke
             )
             sys.modules.pop(name.removesuffix(".py"), None)
         model = load_model(f"{tmp_path}/model.py:Model")
-        before = Fingerprinter().digest(model)
+        before = Fingerprinter().content_digest(model)
         model.fit(*table).predict(table[0])
-        assert Fingerprinter().digest(model) == before
+        assert Fingerprinter().content_digest(model) == before
         return before
 
     assert digest("", "") == digest("", "") != digest(digit, "9")
@@ -131,8 +132,8 @@ def test_code_that_calls_in_a_circle_is_covered_in_every_job():
         names = {"__name__": "__main__"}
         exec(f"def first(): return second() + {constant}\ndef second(): return first()", names)
         fingerprinter = Fingerprinter()
-        fingerprinter.digest(names["first"])
-        return fingerprinter.digest(names["second"])
+        fingerprinter.content_digest(names["first"])
+        return fingerprinter.content_digest(names["second"])
 
     assert second_digest(1) == second_digest(1) != second_digest(2)
 
@@ -168,6 +169,60 @@ def test_notes_survive_and_two_runs_share_a_folder(job, repeat, resume, table, t
     predictions, made = resume(job(TREE), 20)
     assert made == 0
     assert np.array_equal(predictions, repeat(job(TREE), 20))
+
+
+def test_a_fit_is_keyed_on_its_rows_and_not_on_what_chose_them(job, resume):
+    @dataclass
+    class Renamed:
+        table: object
+        first: int
+
+        def split(self, sample):
+            return self.table.split(np.arange(self.first, sample[0]), np.arange(160, 200))
+
+        def size(self, sample):
+            return sample[0]
+
+    resume(plain := job(TREE))
+    assert [resume(replace(plain, source=Renamed(plain.source.data, first)))[1] for first in (0, 1)] == [0, 4]
+
+
+def test_rows_that_come_from_no_table_are_keyed_on_their_values(job, resume):
+    class Drawn:
+        def __init__(self, shift):
+            self.shift = shift
+
+        def split(self, sample):
+            return Split(np.eye(3), np.arange(3.0) + self.shift, np.eye(3))
+
+        def size(self, sample):
+            return 3
+
+    assert [resume(replace(job(TREE), source=Drawn(shift)))[1] for shift in (0, 0, 1)] == [4, 0, 4]
+
+
+def test_whyerrs_own_estimator_is_keyed_on_its_fit_version_and_not_its_module(job, resume, monkeypatch):
+    resume(job(ReferenceRegressor("linear")))
+    resume(job(TREE))
+    monkeypatch.setattr(ReferenceRegressor, "__module__", "whyerr._models.elsewhere")
+    monkeypatch.setattr("whyerr.__version__", "99")
+    assert resume(job(ReferenceRegressor("linear")))[1] == 0
+    monkeypatch.setattr(ReferenceRegressor, "fit_version", 99, raising=False)
+    assert [resume(job(model))[1] for model in (ReferenceRegressor("linear"), TREE)] == [4, 0]
+
+
+@pytest.mark.parametrize("why", ["another model", "other rows", "another seed", "scikit-learn", "fits models diff"])
+def test_a_note_counts_the_saved_fits_that_cannot_serve_and_says_why(why, job, repeat, resume, table, monkeypatch):
+    resume(job(TREE), 3)
+    resume(job(TREE))
+    assert repeat.notes == ()
+    if why == "scikit-learn":
+        monkeypatch.setattr("sklearn.__version__", "0.1")
+    monkeypatch.setattr(keys, "FIT_VERSION", keys.FIT_VERSION + (why == "fits models diff"))
+    changed = job(Ridge() if why == "another model" else TREE, table[0] + (why == "other rows"))
+    resume(changed, seed=int(why == "another seed"))
+    (note,) = repeat.notes
+    assert note.startswith("4 saved fits") and why in note
 
 
 def test_a_file_is_no_folder(job, repeat, tmp_path):

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from whyerr._core.errors import FitError, InputError, require
-from whyerr._engine.backends.serialization import Unsendable, pack
+from whyerr._engine.backends.serialization import Payload, Unsendable, pack, unpack
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Outcome, Task
 
@@ -19,7 +19,7 @@ CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 120
 MOST_RUNS_HELD = 4
 
-_held: dict[str, Runner] = {}
+_held: dict[str, Payload] = {}
 _opening = threading.Lock()
 
 
@@ -54,7 +54,7 @@ class DaskBackend:
             raise InputError(f"The Dask client is {client.status}. Connect a new one.")
         self._client, self._runner = client, runner
         self._token = f"whyerr-{uuid.uuid4().hex}"
-        self._parcel: Any = None
+        self._payload: Any = None
         self._pending: set[Any] = set()
         self._width, self._counted_at, self._staffed_at = 1, -float("inf"), time.monotonic()
 
@@ -78,17 +78,17 @@ class DaskBackend:
         return self._width
 
     def submit(self, batch: Sequence[Task]) -> "Future[list[Outcome]]":
-        if self._parcel is None:
-            self._parcel = self._send_runner()
+        if self._payload is None:
+            self._payload = self._send_runner()
         answer: Future[list[Outcome]] = Future()
         self._send(batch, answer, lacking=None)
         return answer
 
     def close(self, *, abandon: bool) -> None:
-        parcel, self._parcel = self._parcel, None
-        if parcel is not None:
+        payload, self._payload = self._payload, None
+        if payload is not None:
             with suppress(Exception):
-                self._client.cancel([*self._pending, parcel])
+                self._client.cancel([*self._pending, payload])
                 self._client.run(_forget, self._token, on_error="ignore", callback_timeout=1)
 
     def _send_runner(self) -> Any:
@@ -96,7 +96,8 @@ class DaskBackend:
             body, _ = pack(self._runner)
         except Unsendable as error:
             raise InputError(
-                f"The model cannot be sent to Dask workers ({error}). Pass a function that builds it instead."
+                f"The model cannot be sent to Dask workers ({error}). Pass a function that builds it, move that part "
+                "out of the modules that the model uses, or run without a cluster."
             ) from error
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -104,15 +105,15 @@ class DaskBackend:
 
     def _send(self, batch: Sequence[Task], answer: "Future[list[Outcome]]", lacking: str | None) -> None:
         place = {"workers": [lacking], "allow_other_workers": True} if lacking else {}
-        parcel = self._parcel if lacking else None
+        payload = self._payload if lacking else None
         key = f"whyerr-fits-{uuid.uuid4().hex}"
-        remote = self._client.submit(_run, self._token, pickle.dumps(batch), parcel, key=key, **place)
+        remote = self._client.submit(_run, self._token, pickle.dumps(batch), payload, key=key, **place)
         self._pending.add(remote)
         remote.add_done_callback(lambda remote: self._receive(remote, batch, answer))
 
     def _receive(self, remote: Any, batch: Sequence[Task], answer: "Future[list[Outcome]]") -> None:
         try:
-            if self._parcel is None:
+            if self._payload is None:
                 answer.cancel()
             elif isinstance(reply := remote.result(), str):
                 self._send(batch, answer, lacking=reply)
@@ -129,20 +130,20 @@ class DaskBackend:
             self._pending.discard(remote)
 
 
-def _run(token: str, batch: bytes, parcel: bytes | None) -> list[Outcome] | str:
+def _run(token: str, batch: bytes, payload: bytes | None) -> list[Outcome] | str:
     """The outcomes, or this worker's address if it has yet to be sent the runner."""
     with _opening:
         if token not in _held:
-            if parcel is None:
+            if payload is None:
                 from distributed import get_worker
 
                 return get_worker().address
             # A client that was killed never says goodbye.
             for old in list(_held)[: 1 - MOST_RUNS_HELD]:
                 _forget(old)
-            _held[token] = pickle.loads(parcel)
-        runner = _held[token]
-    return runner.run(pickle.loads(batch))
+            _held[token] = unpack(payload)
+        held = _held[token]
+    return held.run(pickle.loads(batch))
 
 
 def _forget(token: str) -> None:

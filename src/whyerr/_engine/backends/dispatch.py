@@ -17,7 +17,7 @@ from whyerr._engine.backends.serialization import Unsendable
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Outcome, Schedule, Task
 
-POOL_START_SECONDS = 2.0
+COLD_START_SECONDS = 2.0
 WARM_START_SECONDS = 0.15
 PILOT_SECONDS = 0.2
 LARGEST_PILOT_ROWS = 20_000
@@ -43,7 +43,7 @@ class Backend(Protocol):
 
 
 class Dispatcher:
-    """Runs tasks here until a pool is worth its start-up. A positive `n_jobs` or a client is taken at its word."""
+    """Runs tasks here until workers are worth their start-up. A positive `n_jobs` or a client is taken at its word."""
 
     def __init__(
         self, runner: Runner, schedule: Schedule, costs: Costs, arrived: Callable[[Sequence[Outcome]], None]
@@ -61,50 +61,50 @@ class Dispatcher:
         self._serial_seconds = 0.0
         self._next_review = 0.0
         self._running: set[futures.Future[list[Outcome]]] = set()
-        self._pool: Backend | None = None if schedule.client is None else DaskBackend(schedule.client, runner)
+        self._backend: Backend | None = None if schedule.client is None else DaskBackend(schedule.client, runner)
 
     @property
     def width(self) -> int:
         """How many fits run at once."""
-        return self._pool.width if self._pool else 1
+        return self._backend.width if self._backend else 1
 
     def close(self, *, interrupted: bool) -> None:
-        if self._pool:
-            self._pool.close(abandon=interrupted or not all(future.done() for future in self._running))
-            self._pool = None
+        if self._backend:
+            self._backend.close(abandon=interrupted or not all(future.done() for future in self._running))
+            self._backend = None
 
     def outcomes(self, tasks: Sequence[Task], *, in_order: bool) -> Generator[Outcome, None, None]:
         queue = deque(tasks if in_order else self._pilots_first(tasks))
         self._next_review = 0.0
-        while queue and not self._has_pool_for(queue):
+        while queue and not self._has_backend_for(queue):
             start = time.perf_counter()
             outcomes = self._runner.run(self._next_batch(queue, self._serial_batch))
             self._serial_seconds += time.perf_counter() - start
             self._arrived(outcomes)
             yield from outcomes
-        if queue and self._pool:
-            yield from self._on_pool(self._pool, queue, in_order)
+        if queue and self._backend:
+            yield from self._on_backend(self._backend, queue, in_order)
 
     def _pilots_first(self, tasks: Sequence[Task]) -> list[Task]:
         """One task of each job and size, from the smallest up, tells the most about the rest for the least time."""
         pilots = {(task.job, self._costs.rows(task).bit_length()): task for task in reversed(tasks)}
         return list(dict.fromkeys([*sorted(pilots.values(), key=self._costs.rows), *tasks]))
 
-    def _has_pool_for(self, queue: deque[Task]) -> bool:
-        if self._pool is None and self._workers > 1 and (not self._automatic or self._pool_pays(queue)):
+    def _has_backend_for(self, queue: deque[Task]) -> bool:
+        if self._backend is None and self._workers > 1 and (not self._automatic or self._workers_pay(queue)):
             try:
-                self._pool = local.LocalBackend(self._workers, self._runner)
+                self._backend = local.LocalBackend(self._workers, self._runner)
             except Unsendable:
                 self._workers = 1
-        return self._pool is not None
+        return self._backend is not None
 
-    def _pool_pays(self, queue: deque[Task]) -> bool:
+    def _workers_pay(self, queue: deque[Task]) -> bool:
         if not self._costs.is_known(queue[0]) and self._costs.rows(queue[0]) > LARGEST_PILOT_ROWS:
             return len(queue) > 1
         if len(queue) < 2 or self._serial_seconds < max(PILOT_SECONDS, self._next_review):
             return False
         self._next_review = self._serial_seconds + PILOT_SECONDS
-        start_up = WARM_START_SECONDS if local.is_warm(self._workers) else POOL_START_SECONDS
+        start_up = WARM_START_SECONDS if local.is_warm(self._workers) else COLD_START_SECONDS
         ahead = self._costs.total(queue)
         # Time already spent counts too, since a caller that has made many short calls will make more.
         return (ahead + min(self._serial_seconds, ahead)) * (1 - 1 / self._workers) > start_up
@@ -121,7 +121,7 @@ class Dispatcher:
             batch.append(queue.popleft())
         return tuple(batch)
 
-    def _on_pool(self, pool: Backend, queue: deque[Task], in_order: bool) -> Iterator[Outcome]:
+    def _on_backend(self, backend: Backend, queue: deque[Task], in_order: bool) -> Iterator[Outcome]:
         sent: deque[Batch] = deque()
         running: dict[futures.Future[list[Outcome]], Batch] = {}
         finished: dict[Batch, list[Outcome]] = {}
@@ -129,17 +129,17 @@ class Dispatcher:
         measured = None
 
         def submit(batch: Batch) -> None:
-            future = pool.submit(batch)
+            future = backend.submit(batch)
             running[future] = batch
             self._running.add(future)
 
         while queue or sent:
             if not in_order and measured != (measured := self._costs.n_measured_jobs):
                 queue = deque(sorted(queue, key=self._costs.seconds, reverse=True))
-            while queue and len(running) < 2 * pool.width and not (in_order and len(sent) >= 3 * pool.width):
+            while queue and len(running) < 2 * backend.width and not (in_order and len(sent) >= 3 * backend.width):
                 # Batches shrink towards the end, so that the workers finish together.
-                share = self._costs.seconds(queue[0]) * len(queue) / (2 * pool.width)
-                sent.append(self._next_batch(queue, min(pool.batch_seconds, share)))
+                share = self._costs.seconds(queue[0]) * len(queue) / (2 * backend.width)
+                sent.append(self._next_batch(queue, min(backend.batch_seconds, share)))
                 submit(sent[-1])
             done, _ = futures.wait(running, timeout=0.25, return_when=futures.FIRST_COMPLETED)
             self._arrived(())

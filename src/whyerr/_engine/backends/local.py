@@ -1,49 +1,39 @@
 """Worker processes on this machine. They outlive a run, so that the next one starts at once."""
 
-import mmap
+import importlib
 import multiprocessing
 import os
 import pickle
 import re
-import shutil
 import signal
 import sys
-import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
 
-from joblib.externals.loky import ProcessPoolExecutor, process_executor
-from joblib.externals.loky.backend import resource_tracker
+from joblib.externals.loky import ProcessPoolExecutor
 
 from whyerr._core.errors import FitError
-from whyerr._engine.backends.serialization import Unsendable, pack
+from whyerr._engine.backends.serialization import Payload, unpack
+from whyerr._engine.backends.shipment import Shipment, remove, ship
 from whyerr._engine.fit.runner import Runner
+from whyerr._engine.origins import Origins, is_compiled, package_of
 from whyerr._engine.tasks import Outcome, Task
 
 IDLE_SECONDS = 120
-SHARE_ABOVE_BYTES = 2**16
+# loky restarts a worker that has grown by 300 MB since its first batch, so a large table gets new workers.
+LARGEST_WARM_BYTES = 100 * 2**20
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "POLARS_MAX_THREADS"), "1"
 )
 
 _spare: list[tuple[int, float, ProcessPoolExecutor]] = []
-_opened: dict[str, Runner] = {}
+_opened: dict[Shipment, Payload] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_spare.clear)
-
-
-@dataclass(frozen=True)
-class Shipment:
-    """A file that all workers map, with the pickled runner and its large arrays; and the caller's surroundings."""
-
-    path: str
-    spans: tuple[tuple[int, int], ...]
-    surroundings: bytes
 
 
 class LocalBackend:
@@ -51,8 +41,12 @@ class LocalBackend:
 
     def __init__(self, width: int, runner: Runner) -> None:
         self.width = width
-        self._shipment = _ship(runner)
-        self._executor = _take_spare(width) or _new_executor(width)
+        with ExitStack() as stack:
+            self._shipment = stack.enter_context(ship(runner))
+            stack.enter_context(_quiet_restarts())
+            spare = _take_spare(width if self._shipment.n_bytes <= LARGEST_WARM_BYTES else None)
+            self._executor = spare or _new_executor(width)
+            self._held = stack.pop_all()
 
     def submit(self, batch: Sequence[Task]) -> "Future[list[Outcome]]":
         with _deaf_children():
@@ -70,11 +64,11 @@ class LocalBackend:
             else:
                 _spare.append((self.width, time.monotonic(), self._executor))
         finally:
-            _discard(self._shipment.path)
+            self._held.close()
 
 
 def may_start(*, automatic: bool) -> bool:
-    """A daemon can have no children, and a worker of some other pool has no spare cores unless it says so."""
+    """A daemon can have no children, and another library's worker has no spare cores unless it says so."""
     is_worker = multiprocessing.current_process().name.startswith(("LokyProcess", "Dask Worker"))
     return not multiprocessing.current_process().daemon and not (automatic and is_worker)
 
@@ -84,12 +78,13 @@ def is_warm(width: int) -> bool:
 
 
 def exit_codes(error: Exception) -> str:
-    """How the workers ended, where the pool's error says so."""
+    """How the workers ended, where loky's error says so."""
     found = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
     return f" (exit code {found[1]})" if found else ""
 
 
-def _take_spare(width: int) -> ProcessPoolExecutor | None:
+def _take_spare(width: int | None) -> ProcessPoolExecutor | None:
+    """The idle workers, if there are that many. Otherwise they are stopped."""
     with suppress(IndexError):
         size, _, executor = _spare.pop()
         if size == width:
@@ -117,77 +112,64 @@ def _deaf_children() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _ship(runner: Runner) -> Shipment:
-    body, arrays = pack(runner, share_above=SHARE_ABOVE_BYTES)
-    pieces = [memoryview(body), *arrays]
-    memory = Path("/dev/shm")
-    roomy = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 2 * sum(map(len, pieces))
+@contextmanager
+def _quiet_restarts() -> Iterator[None]:
+    """loky warns when it replaces a worker that has grown, though no fit is lost."""
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
+    added = warnings.filters[0]
     try:
-        surroundings = pickle.dumps((os.getcwd(), sys.path, dict(os.environ)))
-        descriptor, path = tempfile.mkstemp(prefix="whyerr-", dir=memory if roomy else None)
-    except OSError as error:
-        raise Unsendable(str(error)) from error
-    # The tracker deletes the file even if this process is killed.
-    resource_tracker.register(path, "file")
-    spans = []
-    try:
-        with open(descriptor, "wb") as file:
-            for piece in pieces:
-                file.write(bytes(-file.tell() % 64))
-                spans.append((file.tell(), file.tell() + len(piece)))
-                file.write(piece)
-    except BaseException as error:
-        _discard(path)
-        if isinstance(error, OSError):
-            raise Unsendable(str(error)) from error
-        raise
-    return Shipment(path, tuple(spans), surroundings)
-
-
-def _discard(path: str) -> None:
-    # Windows keeps a mapped file; the tracker then deletes it at exit.
-    with suppress(OSError):
-        os.unlink(path)
-        resource_tracker.unregister(path, "file")
+        yield
+    finally:
+        with suppress(ValueError):
+            warnings.filters.remove(added)  # type: ignore[attr-defined]
 
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # loky would take the mapped table for a leak, and restart the worker in mid-run.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     threading.Thread(target=_watch, args=(parent,), daemon=True).start()
 
 
 def _watch(parent: int) -> None:
     """Let go of a finished run's data, and never outlive the parent."""
     while os.name != "posix" or os.getppid() == parent:
-        for path in list(_opened):
-            if not os.path.exists(path):
-                _opened.pop(path, None)
+        for shipment in list(_opened):
+            if not shipment.exists():
+                _opened.pop(shipment, None)
         time.sleep(0.25)
+    for shipment in list(_opened):
+        remove(shipment.path)
     os._exit(1)
 
 
 def _run(shipment: Shipment, batch: Sequence[Task]) -> list[Outcome]:
-    runner = _opened.get(shipment.path)
-    if runner is None:
+    payload = _opened.get(shipment)
+    if payload is None:
         _opened.clear()
-        runner = _opened[shipment.path] = _open(shipment)
-    return runner.run(batch)
+        payload = _opened[shipment] = _open(shipment)
+    return payload.run(batch)
 
 
-def _open(shipment: Shipment) -> Runner:
-    with open(shipment.path, "rb") as file:
-        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    body, *arrays = (mapped[start:stop] for start, stop in shipment.spans)
+def _open(shipment: Shipment) -> Payload:
+    body, *arrays = shipment.pieces()
     folder, sys.path[:], environment = pickle.loads(shipment.surroundings)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment | _ONE_THREAD)
+    _forget_user_modules()
     try:
-        return pickle.loads(body, buffers=arrays)
+        return unpack(body, arrays)
     except Exception as error:
         raise FitError(
             f"A worker process could not load the model ({type(error).__name__}: {error}). "
             "Use one process (n_jobs=1 or --jobs 1), or define the model in a module that can be imported."
         ) from error
+
+
+def _forget_user_modules() -> None:
+    """An earlier run may have imported some by name, as unpickling a file does. Compiled code cannot be reloaded."""
+    origins, loaded = Origins(), dict(sys.modules)
+    kept = {"__main__", "__mp_main__"} | {package_of(name) for name, module in loaded.items() if is_compiled(module)}
+    for name, module in loaded.items():
+        if package_of(name) not in kept and origins.is_users(name) and getattr(module, "__spec__", None):
+            del sys.modules[name]
+    importlib.invalidate_caches()

@@ -1,52 +1,60 @@
-"""Packing the runner for other processes, with the user's own classes and functions inside."""
+"""The runner as bytes for other processes, with the user's code as it is in memory now.
 
+A worker may be unable to import that code, or may hold an older version, so none of it travels by name.
+"""
+
+import functools
 import io
+import os
 import pickle
+import re
 import sys
+import threading
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
-from whyerr._engine.origins import is_users
+from whyerr._engine.fit.runner import Runner
+from whyerr._engine.origins import Origins, is_compiled
+from whyerr._engine.tasks import Outcome, Task
+from whyerr._engine.user_code import globals_read, modules_imported, namespace
+
+_LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
+_CACHED = type(functools.cache(int))
+_IMPORT_TOKEN = uuid.uuid4().hex
+# The threads of a Dask worker share `sys.modules`.
+_TURN = threading.Lock()
 
 
 class Unsendable(Exception):
     """The model or its data cannot reach another process."""
 
 
-class _ByValue(cloudpickle.Pickler):
-    """Sends the user's code itself: a worker may be unable to import it, or may hold an older version."""
+@dataclass(frozen=True)
+class Payload:
+    """A runner in a worker, with copies of the user's modules that stand in for the worker's own while it runs."""
 
-    registered: list[ModuleType]
+    runner: Runner
+    modules: dict[str, ModuleType]
 
-    def reducer_override(self, thing: Any) -> Any:
-        if isinstance(thing, type | FunctionType) and is_users(thing.__module__):
-            module = sys.modules.get(thing.__module__)
-            if (
-                module is not None
-                and str(vars(module).get("__file__") or ".py").endswith(".py")
-                and module.__name__ in sys.modules
-                and module.__name__ not in cloudpickle.list_registry_pickle_by_value()
-            ):
-                cloudpickle.register_pickle_by_value(module)
-                self.registered.append(module)
-        return super().reducer_override(thing)
-
-
-def pack(thing: Any, *, share_above: float = float("inf")) -> tuple[bytes, list[memoryview]]:
-    """A pickle, and apart from it the memory of each array larger than `share_above` bytes, uncopied."""
-    try:
-        return _pack(thing, _ByValue, share_above)
-    except Exception:
-        # A module that holds a lock, say, can still be imported by name.
-        try:
-            return _pack(thing, cloudpickle.Pickler, share_above)
-        except Exception as error:
-            raise Unsendable(f"{type(error).__name__}: {error}") from error
+    def run(self, batch: Sequence[Task]) -> list[Outcome]:
+        with _TURN:
+            before = {name: sys.modules[name] for name in self.modules if name in sys.modules}
+            sys.modules.update(self.modules)
+            try:
+                return self.runner.run(batch)
+            finally:
+                for name in self.modules.keys() - before.keys():
+                    sys.modules.pop(name, None)
+                sys.modules.update(before)
 
 
-def _pack(thing: Any, kind: type, share_above: float) -> tuple[bytes, list[memoryview]]:
+def pack(runner: Runner, *, share_above: float = float("inf")) -> tuple[bytes, list[memoryview]]:
+    """Pickles, and apart from them the memory of each array larger than `share_above` bytes, uncopied."""
     shared: list[memoryview] = []
 
     def keep_inside(buffer: pickle.PickleBuffer) -> bool:
@@ -56,11 +64,133 @@ def _pack(thing: Any, kind: type, share_above: float) -> tuple[bytes, list[memor
         return False
 
     stream = io.BytesIO()
-    pickler = kind(stream, protocol=5, buffer_callback=keep_inside)
-    pickler.registered = []
+    pickler = _ByValue(stream, protocol=5, buffer_callback=keep_inside)
     try:
-        pickler.dump(thing)
+        pickler.dump((_process(), runner))
+        # Each module can bring more, through the imports in its functions.
+        while pickler.unsent:
+            modules, pickler.unsent = pickler.unsent, {}
+            pickler.dump(modules)
+        pickler.dump(None)
+    except Exception as error:
+        raise Unsendable(f"{type(error).__name__}: {error}") from error
     finally:
         for module in pickler.registered:
             cloudpickle.unregister_pickle_by_value(module)
     return stream.getvalue(), shared
+
+
+def unpack(body: bytes | memoryview, arrays: Iterable[memoryview] = ()) -> Payload:
+    unpickler = pickle.Unpickler(io.BytesIO(body), buffers=arrays)
+    sender, runner = unpickler.load()
+    modules = {name: module for more in iter(unpickler.load, None) for name, module in more.items()}
+    # A worker that is a thread of the sender already has the originals.
+    return Payload(runner, {} if sender == _process() else modules)
+
+
+def _process() -> tuple[str, int]:
+    return _IMPORT_TOKEN, os.getpid()
+
+
+class _Call:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        self._reduced = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+class _ByValue(cloudpickle.Pickler):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.registered: list[ModuleType] = []
+        self.unsent: dict[str, ModuleType] = {}
+        self._origins = Origins()
+        self._shells: dict[int, _Call] = {}
+        self._modules: set[ModuleType] = set()
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, ModuleType):
+            return self._module(thing) if self._travels(thing.__name__) else NotImplemented
+        if isinstance(thing, type | FunctionType):
+            return self._definition(thing)
+        if type(thing) in _LOCKS and self._is_global(thing):
+            return _new_lock, (type(thing).__name__,)
+        named = "__wrapped__" in getattr(thing, "__dict__", ())
+        if type(thing) in self.dispatch_table or not self._travels((thing if named else type(thing)).__module__):
+            return NotImplemented
+        if type(thing) is _CACHED:
+            state = {name: value for name, value in vars(thing).items() if name != "cache_parameters"}
+            return _cached, (thing.__wrapped__, thing.cache_parameters()), state
+        reduced = thing.__reduce_ex__(5)
+        if isinstance(reduced, str):
+            raise pickle.PicklingError(f"{reduced} can be sent only by name, and a worker's copy might differ")
+        return reduced
+
+    def _travels(self, module_name: Any) -> bool:
+        return self._origins.is_users(module_name) and not is_compiled(sys.modules.get(module_name))
+
+    def _is_global(self, lock: Any) -> bool:
+        """A module's lock guards that module, so the module's copy gets its own."""
+        modules = [module for name, module in list(sys.modules.items()) if self._travels(name)]
+        return any(value is lock for module in modules for value in getattr(module, "__dict__", {}).values())
+
+    def _module(self, module: ModuleType) -> Any:
+        self._note(module)
+        return _same, (self._shell(vars(module)),), namespace(module), None, None, _fill
+
+    def _note(self, module: ModuleType) -> None:
+        if module not in self._modules and sys.modules.get(module.__name__) is module:
+            self._modules.add(module)
+            self.unsent[module.__name__] = module
+
+    def _shell(self, names: dict[str, Any]) -> _Call:
+        """The empty copy of a module, which its functions share as their globals."""
+        labels = {name: names[name] for name in ("__name__", "__package__", "__file__") if name in names}
+        return self._shells.setdefault(id(names), _Call(_new_module, labels))
+
+    def _definition(self, thing: Any) -> Any:
+        home = sys.modules.get(thing.__module__) if self._travels(thing.__module__) else None
+        if home and home.__name__ in sys.modules.keys() - cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(home)
+            self.registered.append(home)
+        reduced = super().reducer_override(thing)
+        is_class = isinstance(thing, type)
+        if reduced is NotImplemented or not self._travels(
+            thing.__module__ if is_class else thing.__globals__.get("__name__")
+        ):
+            return reduced
+        build, arguments, *rest = reduced
+        if is_class:
+            # Given its tracking id, cloudpickle would patch a class that the process already holds, not build one.
+            arguments = [None if type(one) is str and re.fullmatch("[0-9a-f]{32}", one) else one for one in arguments]
+        else:
+            globals_read(thing)
+            for module in modules_imported(thing, self._origins):
+                self._note(module)
+            arguments = [_Call(vars, self._shell(thing.__globals__)) if type(one) is dict else one for one in arguments]
+        return build, tuple(arguments), *rest
+
+
+def _new_module(labels: dict[str, Any]) -> ModuleType:
+    module = ModuleType("")
+    _fill(module, labels)
+    return module
+
+
+def _fill(module: ModuleType, names: dict[str, Any]) -> None:
+    vars(module).update(names)
+
+
+def _same(thing: Any) -> Any:
+    return thing
+
+
+def _new_lock(name: str) -> Any:
+    return next(build() for kind, build in _LOCKS.items() if kind.__name__ == name)
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)

@@ -1,13 +1,15 @@
 """A digest of any object by its content: the same in every process, and different if a fit could differ."""
 
 import copyreg
+import functools
 import hashlib
+import io
 import logging
-import platform
 import sys
+import threading
 import types
 from collections.abc import Iterable
-from functools import cache
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse, stats
 
-from whyerr._engine.checkpoint.user_code import class_content, code_content, function_content, module_content
 from whyerr._engine.inputs.rows import library_of
-from whyerr._engine.origins import is_users
+from whyerr._engine.origins import Origins, code_files, is_compiled, package_of
+from whyerr._engine.user_code import Untraceable, globals_read, import_statements, modules_imported, namespace
 
-ALWAYS_COVERED = ("numpy", "scipy", "sklearn")
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis), type(NotImplemented))
 _CHUNK_BYTES = 2**23
+_HANDLES = (type(threading.Lock()), type(threading.RLock()), io.IOBase)
+# Python, pickle and scikit-learn put these on a class by themselves, some only after it has been used.
+_BOOKKEEPING = {"__module__", "__doc__", "__slotnames__", "__annotations__", "__firstlineno__", "_abc_impl"}
+_BOOKKEEPING |= {"__static_attributes__", "__dataclass_fields__", "__dataclass_params__", "__abstractmethods__"}
+_BOOKKEEPING |= {"__orig_bases__", "__parameters__", "__annotate_func__", "__annotations_cache__"}
+_MODULE_LABELS = {"__file__", "__path__", "__doc__", "__annotations__"}
 
 
 class Unfingerprintable(Exception):
@@ -29,30 +36,38 @@ class Unfingerprintable(Exception):
 
 
 class Fingerprinter:
-    """Libraries count by name and version, the user's own code by what it says, and data by its values.
+    """Data counts by its values, the user's code by what it says and can reach, and libraries by version or files.
 
+    whyerr's own classes count by bare name and `fit_version`, so that moving or editing them keeps saved fits.
     Unlike a pickle, a digest does not depend on memory layout, on the order of sets, or on which equal objects are
-    the same object. A table that several jobs share is read once.
+    the same object. `versions` lists the versioned libraries that were met.
     """
 
     def __init__(self) -> None:
+        self.versions: dict[str, str] = {}
+        self._origins = Origins()
+        self._files: dict[str, bytes] = {}
+        self._modules: list[types.ModuleType] = []
+        self._in_module = False
         self._known: dict[int, tuple[Any, bytes]] = {}
         self._known_in_cycle: dict[int, tuple[Any, bytes]] = {}
         self._open: dict[int, int] = {}
         self._back_references = 0
 
-    def digest(self, thing: Any) -> str:
-        """Of the object together with Python, whyerr and the numerical libraries."""
-        surroundings = (platform.python_version(), _own_source(), [version_of(name) for name in ALWAYS_COVERED])
-        return self.content_digest((thing, surroundings))
-
     def content_digest(self, thing: Any) -> str:
         # A digest that points back at an enclosing object leaves it out, so it holds only within this call.
         self._known_in_cycle.clear()
+        self._in_module = False
         try:
-            return hashlib.sha256(self._of(thing)).hexdigest()
+            digest = self._of(thing)
+            # Modules refer to each other freely, so they are read one after another, as the list grows.
+            self._in_module = True
+            modules = [self._of(self._module_content(module)) for module in self._modules]
         except RecursionError as error:
             raise Unfingerprintable("it is nested too deeply") from error
+        except Untraceable as error:
+            raise Unfingerprintable(str(error)) from error
+        return hashlib.sha256(b"".join([digest, *sorted(modules)])).hexdigest()
 
     def _of(self, thing: Any) -> bytes:
         if type(thing) in _ATOMS:
@@ -94,7 +109,7 @@ class Fingerprinter:
             return self._array_pieces(thing)
         if library_of(thing) in ("pandas", "polars") and type(thing).__name__ in ("DataFrame", "Series"):
             return self._frame_pieces(thing)
-        return [self._of(_content(thing))]
+        return [self._of(self._content(thing))]
 
     def _array_pieces(self, array: np.ndarray) -> Iterable[Any]:
         yield self._of((str(array.dtype), array.shape))
@@ -125,59 +140,154 @@ class Fingerprinter:
             yield self._of((column.name, str(column.dtype), order))
             yield from self._array_pieces(column.to_numpy())
 
+    def _content(self, thing: Any) -> Any:
+        """Simpler objects that stand for this one."""
+        if sparse.issparse(thing):
+            table = thing.tocsr()
+            return thing.format, table.shape, table.data, table.indices, table.indptr
+        if isinstance(thing, stats.rv_continuous | stats.rv_discrete):
+            # It carries the state of NumPy's global generator, which a search never draws from.
+            return type(thing), {name: value for name, value in thing.__getstate__().items() if name != "_random_state"}
+        if isinstance(thing, types.CodeType):
+            arguments = (thing.co_argcount, thing.co_posonlyargcount, thing.co_kwonlyargcount, thing.co_varnames)
+            return thing.co_code, thing.co_exceptiontable, thing.co_consts, thing.co_names, thing.co_freevars, arguments
+        if isinstance(thing, types.ModuleType):
+            return self._module(thing)
+        if isinstance(thing, type):
+            return self._class(thing)
+        if isinstance(thing, types.FunctionType):
+            return self._function(thing)
+        if isinstance(thing, types.MethodType):
+            return thing.__func__, thing.__self__
+        if isinstance(thing, property):
+            return thing.fget, thing.fset
+        if isinstance(thing, staticmethod | classmethod):
+            return thing.__func__
+        if isinstance(thing, logging.Logger) or thing is sys.stdout or thing is sys.stderr:
+            return None
+        if type(thing).__name__ == "cached_property":
+            return thing.func
+        return self._instance(thing)
 
-def _content(thing: Any) -> Any:
-    """Simpler objects that stand for this one."""
-    if sparse.issparse(thing):
-        table = thing.tocsr()
-        return thing.format, table.shape, table.data, table.indices, table.indptr
-    if isinstance(thing, stats.rv_continuous | stats.rv_discrete):
-        # It carries the state of NumPy's global generator, which a search never draws from.
-        return type(thing), {name: value for name, value in thing.__getstate__().items() if name != "_random_state"}
-    if isinstance(thing, types.CodeType):
-        return code_content(thing)
-    if isinstance(thing, types.ModuleType):
-        return module_content(thing) if is_users(thing.__name__) else (thing.__name__, version_of(thing.__name__))
-    if isinstance(thing, type):
-        return class_content(thing) if is_users(thing.__module__) else _named(thing)
-    if isinstance(thing, types.FunctionType):
-        if is_users(thing.__globals__.get("__name__")):
-            return function_content(thing)
+    def _module(self, module: types.ModuleType) -> Any:
+        if not self._origins.is_users(module.__name__):
+            return self._library(module.__name__)
+        if module not in self._modules:
+            self._modules.append(module)
+        return module.__name__, [each for each in self._modules if each.__name__ == module.__name__].index(module)
+
+    def _module_content(self, module: types.ModuleType) -> Any:
+        if is_compiled(module):
+            return self._module(module), hashlib.sha256(Path(str(module.__file__)).read_bytes()).digest()
+        values = {}
+        for name, value in sorted(namespace(module).items()):
+            # A package gains a name whenever a part of it is imported, which reading it can itself cause.
+            if isinstance(value, types.ModuleType) and value.__name__ == f"{module.__name__}.{name}":
+                self._module(value)
+            elif name not in _MODULE_LABELS:
+                values[name] = value
+        return self._module(module), values
+
+    def _class(self, kind: type) -> Any:
+        if is_own(kind):
+            version = fit_version(kind)
+            return kind.__qualname__, version if isinstance(version, int) else None
+        if not (self._origins.is_users(kind.__module__) or self._is_generated(kind)):
+            return kind.__qualname__, self._library(kind.__module__)
+        return kind.__qualname__, type(kind), kind.__bases__, class_members(kind), _if_compiled(kind.__module__)
+
+    def _is_generated(self, kind: type) -> bool:
+        """A class that was built by a call names the module that did the building, whoever wrote its methods."""
+        methods = (each for each in vars(kind).values() if isinstance(each, types.FunctionType))
+        homes = (method.__globals__.get("__name__") for method in methods)
+        return kind.__module__ in ("abc", "types", "builtins") and any(map(self._origins.is_users, homes))
+
+    def _function(self, function: types.FunctionType) -> Any:
+        home, code = function.__globals__.get("__name__"), function.__code__
+        held = [function.__defaults__, function.__kwdefaults__, closure_of(function), vars(function)]
+        if self._origins.is_users(home):
+            libraries = [name for name, _ in import_statements(function) if not self._origins.is_users(name)]
+            imported = [*map(self._library, libraries), *modules_imported(function, self._origins)]
+            return code, held, globals_read(function), imported
         # A library's decorator or factory may hold the user's values and functions.
-        inner = "<locals>" in thing.__qualname__ or is_users(thing.__module__)
-        return _named(thing), function_content(thing, with_globals=False) if inner else None
-    if isinstance(thing, types.MethodType):
-        return thing.__func__, thing.__self__
-    if isinstance(thing, property):
-        return thing.fget, thing.fset
-    if isinstance(thing, staticmethod | classmethod):
-        return thing.__func__
-    if isinstance(thing, logging.Logger) or thing is sys.stdout or thing is sys.stderr:
-        return None
-    if "__wrapped__" in getattr(thing, "__dict__", ()):
-        return type(thing), thing.__wrapped__
-    if type(thing).__name__ == "cached_property":
-        return thing.func
-    return _reduced(thing)
+        inner = "<locals>" in function.__qualname__ or self._origins.is_users(function.__module__)
+        if package_of(home) == "whyerr":
+            return function.__qualname__, held if inner else None
+        return function.__qualname__, self._library(str(home)), (code, held) if inner else function.__module__
+
+    def _instance(self, thing: Any) -> Any:
+        if self._in_module and isinstance(thing, _HANDLES):
+            return None
+        if library_of(thing) == "numba" and hasattr(thing, "py_func"):
+            # Its pickle holds a random identifier.
+            return type(thing), thing.py_func, getattr(thing, "targetoptions", None)
+        if is_own(type(thing)) and isinstance(thing, tuple):
+            return tuple(thing)
+        reduced = reduce(thing)
+        if not isinstance(reduced, str):
+            return (reduced, fit_version(thing)) if is_own(type(thing)) else reduced
+        # Pickle would save only its name.
+        home = getattr(thing, "__module__", None) or type(thing).__module__
+        if not self._origins.is_users(home):
+            return reduced, None if package_of(home) == "whyerr" else self._library(home)
+        state = getattr(thing, "__dict__", {}).items()
+        kept = {name: value for name, value in state if name not in functools.WRAPPER_ASSIGNMENTS}
+        return reduced, type(thing), kept, _if_compiled(home)
+
+    def _library(self, module_name: str) -> tuple[str, str | bytes | None]:
+        package = package_of(module_name)
+        if package == "whyerr" or package in sys.stdlib_module_names:
+            return module_name, None
+        if self._origins.of(package) == "versioned":
+            return module_name, self.versions.setdefault(package, version_of(package))
+        if package not in self._files:
+            self._files[package] = b"".join(hashlib.sha256(file.read_bytes()).digest() for file in code_files(package))
+        return module_name, hashlib.sha256(self._files[package]).digest()
 
 
-def _reduced(thing: Any) -> Any:
-    """What pickle would save."""
+def is_own(definition: Any) -> bool:
+    return package_of(definition.__module__) == "whyerr"
+
+
+def fit_version(thing: Any) -> Any:
+    """One of whyerr's own estimators raises this attribute, or property, when its predictions change."""
+    return getattr(thing, "fit_version", 1)
+
+
+def class_members(kind: type) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in sorted(vars(kind).items())
+        if name not in _BOOKKEEPING
+        and not isinstance(value, types.MemberDescriptorType | types.GetSetDescriptorType)
+        and type(value).__name__ not in ("RequestMethod", "_tuplegetter")
+    }
+
+
+def closure_of(function: types.FunctionType) -> dict[str, Any]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            values[name] = cell.cell_contents
+    return values
+
+
+def reduce(thing: Any) -> Any:
+    """What pickle would save: the object's parts, or else its name."""
     try:
         reducer: Any = copyreg.dispatch_table.get(type(thing))
         reduced = reducer(thing) if reducer else thing.__reduce_ex__(4)
     except Exception as error:
         raise Unfingerprintable(f"it holds a {type(thing).__name__}, whose content cannot be read") from error
     if isinstance(reduced, str):
-        module = getattr(thing, "__module__", None) or type(thing).__module__
-        own = module in sys.modules and is_users(module)
-        return reduced, sys.modules[module] if own else (module, version_of(module))
+        return reduced
     build, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     return type(thing), build, arguments, state, list(items or ()), list(pairs or ())
 
 
-def _named(thing: Any) -> tuple[str, str, str]:
-    return thing.__module__, thing.__qualname__, version_of(thing.__module__)
+def _if_compiled(module_name: str) -> types.ModuleType | None:
+    module = sys.modules.get(module_name)
+    return module if is_compiled(module) else None
 
 
 def version_of(module_name: str) -> str:
@@ -188,17 +298,6 @@ def version_of(module_name: str) -> str:
     return ",".join(metadata.version(name) for name in _distributions().get(package, ()))
 
 
-@cache
+@functools.cache
 def _distributions() -> Any:
     return metadata.packages_distributions()
-
-
-@cache
-def _own_source() -> str:
-    """An installation from a clone can change without its version changing."""
-    package = Path(__file__).parents[1]
-    hasher = hashlib.sha256()
-    for layer in ("_core", "_math", "_engine", "_models", "_analysis"):
-        for file in sorted((package / layer).rglob("*.py")):
-            hasher.update(file.read_bytes())
-    return hasher.hexdigest()

@@ -1,97 +1,127 @@
-"""Finished fits on disk: one file for each, in a folder named by its job's fingerprint."""
+"""Finished fits on disk: a folder for each job's key, and in it a file for each sample's."""
 
-import hashlib
-import io
-import json
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from whyerr._core.errors import InputError
-from whyerr._core.files import StrPath, check_writable, write_atomically
+from whyerr._core.files import StrPath, check_writable
+from whyerr._core.wording import count
+from whyerr._engine.checkpoint import keys
+from whyerr._engine.checkpoint.files import read_fit, read_header, stem_of, write_fit
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
-from whyerr._engine.estimators.cloning import unfitted
-from whyerr._engine.estimators.models import is_factory, model_name
+from whyerr._engine.checkpoint.legacy.folders import LegacyFolders, was_refused
+from whyerr._engine.estimators.models import model_name
 from whyerr._engine.fit.runner import Runner
-from whyerr._engine.tasks import Fit, Job, Outcome, Task
+from whyerr._engine.tasks import Job, Outcome, Task
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Checkpoint:
     """Runs may share a folder: a file appears in one step, and two writers of one name write the same fit."""
 
     def __init__(self, folder: StrPath, runner: Runner) -> None:
-        self.trouble: str | None = None
         try:
-            root = Path(folder).expanduser().absolute()
-            root.mkdir(parents=True, exist_ok=True)
+            self._root = Path(folder).expanduser().absolute()
+            self._root.mkdir(parents=True, exist_ok=True)
         except (OSError, TypeError) as error:
             reason = "it is a file" if isinstance(error, FileExistsError) else getattr(error, "strerror", error)
             raise InputError(f"Cannot keep a checkpoint in {str(folder)!r}: {reason}. Give a folder.") from error
-        check_writable(root / "checkpoint")
-        fingerprinter = Fingerprinter()
-        self._folders = {
-            name: root / f"v{FORMAT}-{_fingerprint(job, runner, fingerprinter)}" for name, job in runner.jobs.items()
-        }
+        check_writable(self._root / "checkpoint")
+        self._legacy = LegacyFolders(self._root, runner)
+        self._keys: dict[str, tuple[keys.JobKey, keys.RowKeys]] = {}
+        self._troubles: list[str] = []
+        self._made: set[Task] = set()
+        self._damaged: set[Path] = set()
+        tables, rows = Fingerprinter(), {}
+        for name, job in runner.jobs.items():
+            try:
+                if id(job.source) not in rows:
+                    rows[id(job.source)] = keys.RowKeys(job.source, runner.seed, tables)
+                self._keys[name] = keys.job_key(job, runner.config), rows[id(job.source)]
+            except Unfingerprintable as error:
+                self._troubles.append(_without_a_key(job, error))
+
+    @property
+    def notes(self) -> list[str]:
+        """What could not be saved, and how many saved fits could not be used, and why."""
+        unused = Counter(self._reasons_unused()) + Counter({"damaged on disk": len(self._damaged)})
+        return [
+            *dict.fromkeys(self._troubles),
+            *(f"{count(n, 'saved fit')} in the checkpoint could not be used: {why}." for why, n in unused.items()),
+        ]
 
     def holds(self, task: Task) -> bool:
-        return task.job in self._folders and self._path(task).is_file()
+        return self._saved(task) is not None
 
     def load(self, task: Task) -> Outcome | None:
-        """The saved fit, or `None` if its file is torn, damaged or not what its name says."""
-        try:
-            with self._path(task).open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                header, predictions = json.loads(archive["header"].tobytes()), archive["predictions"]
-            if header["identity"] != self._identity(task) or header["sha256"] != _checksum(predictions):
-                return None
-            return Outcome(task, Fit(predictions, float(header["seconds"])), tuple(map(str, header["remarks"])))
-        except Exception:  # Damage can surface as nearly any error of the zip, JSON or array readers.
-            return None
+        path = self._saved(task)
+        outcome = read_fit(path, task) if path else None
+        if path and outcome is None:
+            self._damaged.add(path)
+        return outcome
 
     def save(self, outcome: Outcome) -> None:
         """A full disk costs the saving of a fit, never the run."""
-        assert outcome.fit is not None
-        header = {
-            "identity": self._identity(outcome.task),
-            "sha256": _checksum(outcome.fit.predictions),
-            "seconds": outcome.fit.seconds,
-            "remarks": outcome.remarks,
-        }
-        content = io.BytesIO()
-        np.savez(
-            content, header=np.frombuffer(json.dumps(header).encode(), np.uint8), predictions=outcome.fit.predictions
-        )
-        path = self._path(outcome.task)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, content.getvalue())
-        except (InputError, OSError) as error:
-            reason = getattr(error.__cause__ or error, "strerror", None) or "the folder cannot be written to"
-            self.trouble = f"Some fits could not be saved to the checkpoint ({reason}), so a new run would repeat them."
+        self._made.add(outcome.task)
+        if outcome.task.job not in self._keys:
+            return
+        reason = "their rows cannot be fingerprinted"
+        if path := self._path(outcome.task):
+            details = {"fit_version": keys.FIT_VERSION, "versions": self._keys[outcome.task.job][0].versions}
+            try:
+                write_fit(path, outcome, details)
+                return
+            except (InputError, OSError) as error:
+                reason = getattr(error.__cause__ or error, "strerror", None) or "the folder cannot be written to"
+        trouble = f"Some fits could not be saved to the checkpoint ({reason}), so a new run would repeat them."
+        self._troubles.append(trouble)
 
-    def _identity(self, task: Task) -> dict[str, object]:
-        return {"format": FORMAT, "job": self._folders[task.job].name, "sample": [int(each) for each in task.sample]}
+    def _folder(self, job: str) -> Path:
+        return self._root / f"v{FORMAT}-{self._keys[job][0].digest}"
 
-    def _path(self, task: Task) -> Path:
-        name = "_".join(["fit", *(str(int(each)) for each in task.sample)])
-        if len(name) > 100:
-            name = f"fit_{hashlib.sha256(name.encode()).hexdigest()[:32]}"
-        return self._folders[task.job] / f"{name}.npz"
+    def _path(self, task: Task) -> Path | None:
+        rows = self._keys[task.job][1].digest(task.sample) if task.job in self._keys else None
+        return self._folder(task.job) / f"{stem_of(task.sample)}-{rows}.npz" if rows else None
+
+    def _saved(self, task: Task) -> Path | None:
+        path = self._path(task)
+        return path if path is None or path.is_file() else self._legacy.find(task)
+
+    def _reasons_unused(self) -> Iterator[str]:
+        """A reason for each saved fit that stands where this run had to make one. Others are no concern of this run."""
+        if not self._made:
+            return
+        ours = {self._folder(job): job for job in self._keys} | self._legacy.matches(self._keys)
+        alike = {job: self._folder(job) for job in self._keys}
+        for folder in sorted(self._root.glob("v*-*/")):
+            files = sorted(set(folder.glob("fit_*.npz")) - self._damaged)
+            made = [task for task in self._made if folder not in ours or alike.get(task.job) == alike[ours[folder]]]
+            stems, written = {stem_of(task.sample) for task in made}, set(map(self._path, made))
+            displaced = [file for file in files if file.stem.partition("-")[0] in stems and file not in written]
+            if folder in ours:
+                yield from ["made from other rows or with another seed"] * len(displaced)
+            elif displaced:
+                yield from [self._why_foreign(displaced[0])] * len(files)
+
+    def _why_foreign(self, file: Path) -> str:
+        if file.parent.name.startswith("v1-"):
+            return self._legacy.why_unmatched()
+        header = read_header(file)
+        if header.get("fit_version", keys.FIT_VERSION) != keys.FIT_VERSION:
+            return "made by a version of whyerr that fits models differently"
+        for name, version in header.get("versions", {}).items():
+            if version != keys.current_version(name):
+                return f"made with {name.replace('sklearn', 'scikit-learn')} {version}"
+        return "made for another model, or before a change in its code or settings"
 
 
-def _fingerprint(job: Job, runner: Runner, fingerprinter: Fingerprinter) -> str:
-    model = job.model if is_factory(job.model) else unfitted(job.model)
-    asked = (job.output, job.classes, job.reseed, job.extract, job.stages, job.shortcuts)
-    try:
-        return fingerprinter.digest((model, job.source, asked, runner.seed, runner.config))[:32]
-    except Unfingerprintable as error:
+def _without_a_key(job: Job, error: Unfingerprintable) -> str:
+    """A refusal comes before the time is spent, but must not stop a program that has run until now."""
+    if was_refused(job):
         raise InputError(
             f"{model_name(job.model)} cannot be checkpointed, because it cannot be fingerprinted: {error}. Saved fits "
             "could then be mistaken for another model's. Remove that part, or run without a checkpoint."
         ) from error
-
-
-def _checksum(predictions: np.ndarray) -> str:
-    layout = f"{predictions.dtype.str}{predictions.shape}".encode()
-    return hashlib.sha256(layout + predictions.tobytes()).hexdigest()
+    return f"The fits of {model_name(job.model)} are not checkpointed, because a change in it could go unseen: {error}."

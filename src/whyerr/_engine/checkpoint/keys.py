@@ -1,0 +1,84 @@
+"""What determines a fit: its job's key covers the model and what is asked of it, and its own the rows and the seed."""
+
+import dataclasses
+import platform
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whyerr._engine.checkpoint.fingerprint import Fingerprinter, version_of
+from whyerr._engine.data import Dataset
+from whyerr._engine.estimators.cloning import seed_for, unfitted
+from whyerr._engine.estimators.models import is_factory
+from whyerr._engine.tasks import Job, Key, Source
+
+# Raise it when the same model, rows and seed give other predictions or remarks: every saved fit is then made again.
+# For a change in one of whyerr's own estimators, raise that class's `fit_version` instead (it is 1 where absent).
+FIT_VERSION = 1
+ALWAYS_COVERED = ("python", "numpy", "scipy", "sklearn")
+
+
+class JobKey(NamedTuple):
+    """`versions` is within the digest; it is kept to explain a mismatch."""
+
+    digest: str
+    versions: dict[str, str]
+
+
+def job_key(job: Job, config: Mapping[str, Any]) -> JobKey:
+    versions = {name: current_version(name) for name in ALWAYS_COVERED}
+    fingerprinter = Fingerprinter()
+    digest = fingerprinter.content_digest((FIT_VERSION, versions, template_of(job), request_of(job), config))
+    return JobKey(digest[:32], versions | fingerprinter.versions)
+
+
+def current_version(name: str) -> str:
+    return platform.python_version() if name == "python" else version_of(name)
+
+
+def template_of(job: Job) -> Any:
+    return job.model if is_factory(job.model) else unfitted(job.model)
+
+
+def request_of(job: Job) -> tuple[Any, ...]:
+    return job.output, job.classes, job.reseed, job.extract, job.stages, job.shortcuts
+
+
+class RowKeys:
+    """The digest of each sample's rows and seed. A table is read once, and a sample then counts by row numbers."""
+
+    def __init__(self, source: Source, seed: int, tables: Fingerprinter) -> None:
+        data = dataset_of(source)
+        self._table = None if data is None else (tables.content_digest(data.X), data.pairwise)
+        self._source, self._seed = with_row_numbers(source), seed
+        self._digests: dict[Key, str | None] = {}
+
+    def digest(self, sample: Key) -> str | None:
+        """`None` if the rows cannot be drawn or read."""
+        if sample not in self._digests:
+            try:
+                split = self._source.split(sample)
+                rows = (split.X, split.y, split.X_test, split.weights, split.groups, split.fit_params)
+                content = (self._table, rows, seed_for(self._seed, sample))
+                self._digests[sample] = Fingerprinter().content_digest(content)[:32]
+            except Exception:  # A source that fails does so again in the fit, which reports it properly.
+                self._digests[sample] = None
+        return self._digests[sample]
+
+
+def dataset_of(source: Source) -> Dataset | None:
+    return next(iter(_datasets(source).values()), None)
+
+
+def with_row_numbers(source: Any) -> Source:
+    """The same source, with each row of its table replaced by that row's number."""
+    for name, data in _datasets(source).items():
+        numbered = dataclasses.replace(data, X=np.arange(data.n_rows), pairwise=False)
+        return dataclasses.replace(source, **{name: numbered})
+    return source
+
+
+def _datasets(source: Any) -> dict[str, Dataset]:
+    fields = dataclasses.fields(source) if dataclasses.is_dataclass(source) else ()
+    return {field.name: value for field in fields if isinstance(value := getattr(source, field.name), Dataset)}
