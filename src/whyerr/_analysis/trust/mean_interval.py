@@ -8,7 +8,7 @@ from whyerr._core.arguments import finite_vector
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._engine.inputs.vectors import as_groups, as_weights
-from whyerr._math.stats.intervals import mean_estimate, rate_estimate
+from whyerr._math.stats.intervals import envelope, rate_estimate, summarise_mean, unseen_share, with_width
 
 
 def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, sample_weight: Any = None) -> Estimate:
@@ -16,6 +16,7 @@ def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, 
 
     Each end is the outer one of Student's and Hall's intervals. That is an approximation: it cannot see a tail that the
     sample has not reached. A sample of zeros and ones is read as a rate, and gets Clopper and Pearson's exact interval.
+    Any other constant c gets c ± |c|·u, where u = 1 − ((1 − confidence)/2)^(1/n) is the share that n values can miss.
 
     Student's is mean ± t·se. Hall's solves T + aT²/3 + a²T³/27 + a/6 = ±t for μ, where T = (mean − μ)/se and a is the
     sample's skewness over √n.
@@ -36,5 +37,10 @@ def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, 
     weights, groups = as_weights(sample_weight, len(values)), as_groups(groups, len(values))
     if np.count_nonzero(np.ones(len(values)) if weights is None else weights) < 2:
         raise InputError("An interval needs at least 2 values (of positive weight). Give more.")
-    estimate = rate_estimate if np.all((values == 0) | (values == 1)) else mean_estimate
-    return estimate(values, confidence, weights=weights, groups=groups)
+    counted = values if weights is None else values[weights > 0]
+    if np.all((counted == 0) | (counted == 1)):
+        return rate_estimate(values, confidence, weights=weights, groups=groups)
+    summary = summarise_mean(values, weights=weights, groups=groups)
+    share = unseen_share(summary.degrees_of_freedom + 1, confidence)
+    # Values that differ show no spread either, if every group has the same mean.
+    return with_width(envelope(*summary, confidence), share, float(np.ptp(counted)) or abs(float(counted[0])))

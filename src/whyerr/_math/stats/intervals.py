@@ -4,6 +4,7 @@ Losses are skewed, and the t interval then falls short on the long side. Hall's 
 fails on symmetric heavy tails, which is what paired differences look like. The envelope takes the outer end of the two.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from scipy import special
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
+
+ROUNDING = 1e-14
 
 
 class MeanSummary(NamedTuple):
@@ -98,17 +101,35 @@ def rate_estimate(
 ) -> Estimate:
     """The mean of values in [0, 1], such as mistakes.
 
-    Plain zeros and ones get the exact interval. So does a sample of only zeros or only ones, on its effective number of
-    units, since it shows no spread for the envelope to use.
+    Plain zeros and ones get the exact interval. Others get the envelope, with room for what the sample has not shown.
     """
     values = np.asarray(values, dtype=float)
-    summary = summarise_mean(values, weights=weights, groups=groups)
     if weights is None and groups is None and np.all((values == 0) | (values == 1)):
         return clopper_pearson(values.sum(), len(values), confidence)
-    if summary.mean in (0, 1) and np.isfinite(summary.standard_error):
-        units = summary.degrees_of_freedom + 1
-        return clopper_pearson(summary.mean * units, units, confidence)
-    return clamped(envelope(*summary, confidence), 0, 1)
+    summary = summarise_mean(values, weights=weights, groups=groups)
+    return rate_envelope(summary, confidence)
+
+
+def rate_envelope(summary: MeanSummary, confidence: float) -> Estimate:
+    """The envelope for a mean in [0, 1], never surer than a perfect score on as many units would be."""
+    share = unseen_share(summary.degrees_of_freedom + 1, confidence)
+    found = with_width(envelope(*summary, confidence), share, 1.0)
+    return clamped(Estimate(found.value, min(found.low, 1 - share), max(found.high, share)), 0, 1)
+
+
+def unseen_share(n_units: float, confidence: float) -> float:
+    """The largest share of a population that n independent units can plausibly miss: 1 − ((1 − confidence)/2)^(1/n)."""
+    return -math.expm1(math.log((1 - confidence) / 2) / n_units)
+
+
+def with_width(estimate: Estimate, share: float, scale: float) -> Estimate:
+    """The interval itself, or value ± share·scale if the sample showed no spread beyond rounding.
+
+    Equal values prove only that others are rare. `share` is how rare, and `scale` how far off they are taken to lie.
+    """
+    if estimate.high - estimate.low > ROUNDING * max(scale, abs(estimate.value)):
+        return estimate
+    return Estimate(estimate.value, estimate.value - share * scale, estimate.value + share * scale)
 
 
 def clamped(estimate: Estimate, least: float, most: float = np.inf) -> Estimate:

@@ -8,7 +8,15 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.estimate import Estimate
-from whyerr._math.stats.intervals import clamped, clopper_pearson, envelope, summarise_mean
+from whyerr._math.stats.intervals import (
+    clamped,
+    clopper_pearson,
+    envelope,
+    rate_envelope,
+    summarise_mean,
+    unseen_share,
+    with_width,
+)
 
 N_RESAMPLES = 1000
 N_MULTIPLIERS = 2000
@@ -17,7 +25,7 @@ MOST_UNITS_RESAMPLED = 1000
 
 
 class Winner(NamedTuple):
-    """The candidate at `position` has the least of `means`.
+    """The candidate at `position` is the winner: by default, it has the least of `means`.
 
     `corrected` is for its true mean loss. `tied` holds it too, best first.
     """
@@ -37,6 +45,8 @@ def correct_winner(
     weights: Floats | None = None,
     groups: Array | None = None,
     cross_validated: bool = False,
+    position: int | None = None,
+    scale: float | None = None,
 ) -> Winner:
     """The winner's true mean loss, from a rows × candidates matrix of held-out losses, with independent rows or groups.
 
@@ -47,14 +57,17 @@ def correct_winner(
     L_in and L_out are the mean losses in and out of the bag. The upper end holds for all candidates at once, at the
     level that the largest of their correlated errors calls for. The lower end needs no allowance, since the winner's
     error is never above that of the truly best candidate.
+
+    `position` names a winner that was chosen in some other way, from the same rows. `scale` is how much a row that goes
+    wrong may lose, which gives width to a winner with no spread; by default it is the mean size of the nonzero losses.
     """
     row_weights = np.full(len(losses), 1 / len(losses)) if weights is None else weights / weights.sum()
     units = np.arange(len(losses)) if groups is None else np.unique(groups, return_inverse=True)[1]
     means = np.average(losses, axis=0, weights=weights)
-    winner = int(np.argmin(means))
+    winner = int(np.argmin(means)) if position is None else position
     totals, sizes = _sum_by(units, row_weights[:, None] * losses), np.bincount(units, row_weights)
     distinct = np.sort(np.unique(totals, axis=1, return_index=True)[1])
-    tied = _tied(totals, sizes, means, len(distinct), confidence)
+    tied = _tied(totals, sizes, means, winner, len(distinct), confidence)
 
     blocks = rng.permutation(len(sizes)) % MOST_UNITS_RESAMPLED
     block_totals, block_sizes = _sum_by(blocks, totals[:, distinct]), np.bincount(blocks, sizes)
@@ -63,19 +76,32 @@ def correct_winner(
     tail = (1 - confidence) / 2
     strict_tail, effective = _multiplicity(block_totals - np.outer(block_sizes, means[distinct]), tail, rng)
 
-    binary = len(sizes) == len(losses) and bool(np.all((losses == 0) | (losses == 1)))
+    mistakes = bool(np.all((losses == 0) | (losses == 1)))
+    binary = mistakes and len(sizes) == len(losses)
     summary = summarise_mean(losses[:, winner], weights=weights, groups=groups)
-    if binary:
-        n = summary.degrees_of_freedom + 1
-        plain, strict = (clopper_pearson(summary.mean * n, n, 1 - 2 * each) for each in (tail, strict_tail))
-    else:
-        plain, strict = (envelope(*summary, 1 - 2 * each) for each in (tail, strict_tail))
+    n = summary.degrees_of_freedom + 1
+
+    def interval(level: float) -> Estimate:
+        if binary:
+            return clopper_pearson(summary.mean * n, n, level)
+        if mistakes:
+            return rate_envelope(summary, level)
+        return with_width(
+            envelope(*summary, level), unseen_share(n, level), _size_of(losses) if scale is None else scale
+        )
+
+    plain, strict = interval(confidence), interval(min(1 - 2 * strict_tail, 1 - 1e-15))
     high = max(strict.high, value)
     if len(distinct) > 1 and (cross_validated or not binary):
         # Folds share training rows, and a winner by chance shows too little spread. This end suffers less from both.
         high = max(high, float(np.quantile(out_of_bag, 1 - tail)))
     corrected = Estimate(value, min(plain.low, value), high)
+    corrected = clamped(corrected, 0, 1) if mistakes else corrected
     return Winner(means, winner, clamped(corrected, 0) if losses.min() >= 0 else corrected, effective, tied)
+
+
+def _size_of(losses: Floats) -> float:
+    return float(np.abs(losses).sum() / np.count_nonzero(losses)) if losses.any() else 1.0
 
 
 def _sum_by(labels: Indices, values: Floats) -> Floats:
@@ -118,7 +144,7 @@ def _multiplicity(influence: Floats, tail: float, rng: np.random.Generator) -> t
     return float(np.clip(ndtr(-critical), tail / n_candidates, tail)), effective
 
 
-def _tied(totals: Floats, sizes: Array, means: Floats, n_distinct: int, confidence: float) -> Indices:
+def _tied(totals: Floats, sizes: Array, means: Floats, winner: int, n_distinct: int, confidence: float) -> Indices:
     """Candidates that a paired test cannot place behind the winner. The truly best is among them, by Bonferroni.
 
     With dₖ a candidate's mean less the winner's, it is tied if
@@ -126,8 +152,8 @@ def _tied(totals: Floats, sizes: Array, means: Floats, n_distinct: int, confiden
         dₖ ≤ t·se(dₖ),  for Student's t at the tail (1 − confidence)/(K − 1).
     """
     order = np.argsort(means, kind="stable")
-    differences = means - means[order[0]]
-    influence = totals - totals[:, order[:1]] - np.outer(sizes, differences)
+    differences = means - means[winner]
+    influence = totals - totals[:, [winner]] - np.outer(sizes, differences)
     errors = np.sqrt(np.sum(influence**2 / (1 - sizes)[:, None], axis=0))
     critical = -stdtrit(max(1 / (sizes @ sizes) - 1, 1), (1 - confidence) / max(n_distinct - 1, 1))
     return order[(differences <= max(critical, 0) * errors)[order]]
