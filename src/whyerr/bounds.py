@@ -5,7 +5,6 @@ Give the number of hypotheses K as `n_hypotheses`, or its natural logarithm as `
 
 import math
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from whyerr._core.arguments import finite_vector, real_number, whole_number
@@ -228,10 +227,10 @@ def betting_upper(
 ) -> float:
     """An upper bound on the risk that adapts to the losses' variance. Their order does not matter.
 
-        min {m ≥ mean loss : maxₜ Πᵢ≤ₜ (1 + λᵢ(m − ℓᵢ)) ≥ K/δ}
+        min {m : Σⱼ wⱼ Πᵢ (1 + λⱼ(m − ℓᵢ)) ≥ K/δ}
 
-    Each stake λᵢ depends only on earlier losses (Waudby-Smith and Ramdas). The losses are shuffled with
-    `random_state`: trying seeds and keeping the best voids the bound.
+    The stakes λⱼ and their weights wⱼ are fixed before the losses are seen. Nothing is random, so `random_state` has no
+    effect.
 
     Returns
     -------
@@ -251,8 +250,8 @@ def betting_upper(
             f"losses must lie between 0 and 1, but run from {values.min():g} to {values.max():g}. "
             "Rescale them by a range fixed before seeing them."
         )
-    rng = np.random.default_rng(whole_number(random_state, "random_state", 0))
-    return _bounds.betting_upper(values, _log_inverse_delta(n_hypotheses, log_hypotheses, delta), rng)
+    whole_number(random_state, "random_state", 0)
+    return _bounds.betting_upper(values, _log_inverse_delta(n_hypotheses, log_hypotheses, delta))
 
 
 def vc_gap(n: int, vc_dimension: int, delta: float = 0.05) -> float:

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from whyerr._core.arrays import Array
 from whyerr._libraries.family import Family
+from whyerr._libraries.traces import Trace
 from whyerr._math.bounds.capacity import Structure
 
 GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
@@ -171,6 +172,10 @@ class Adapter:
     def structure(self, fitted: Any) -> Structure | None:
         """The size of a fitted model; `None` for a kind that cannot be read."""
         return None
+
+    def traces(self, fitted: Any, X: Any) -> Iterator[Trace]:
+        """What a fitted part keeps of its training rows, beside `X`. Asked about subclasses too, and free to raise."""
+        return iter(())
 
 
 def attributes(part: Any) -> dict[str, Any]:

@@ -29,7 +29,8 @@ class Certificate(Result):
     """At the stated `confidence`, and under the `assumptions`, the mean loss on new rows is at most `bound`.
 
     `baseline` is the loss of the best constant guess, and a bound that does not beat it is `vacuous`. The method
-    "approximate" proves nothing, and comes with a two-sided `interval`.
+    "approximate" proves nothing, and comes with a two-sided `interval`. `may_be_training_rows` marks rows that were
+    given as held out but look like the model's own; the first note says why.
     """
 
     kind: ClassVar[str] = "certificate"
@@ -45,6 +46,7 @@ class Certificate(Result):
     n_groups: int | None = None
     n_tried: int = 1
     trained_on: bool = False
+    may_be_training_rows: bool = False
     interval: Estimate | None = None
     outlook: tuple[Outlook, ...]
 

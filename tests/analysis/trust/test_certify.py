@@ -59,7 +59,7 @@ def test_brier_loss_gets_the_betting_bound_whatever_the_order(logistic):
 def test_a_declared_range_holds_on_sorted_rows_and_groups():
     rng, groups, held = np.random.default_rng(0), np.repeat(np.arange(30), 10), []
     for _ in range(60):
-        losses = 2 + 5 * np.sort(rng.beta(0.5, 2, 30))[groups]
+        losses = 2 + 5 * np.sort(rng.beta(0.5, 2, 30))[groups] + rng.random(300) / 1e9
         options = {"loss": "absolute", "loss_range": (2, 7), "confidence": 0.9}
         held.append([certify(Echo(), losses, 0 * losses, groups=g, **options).bound >= 3 for g in (groups, None)])
     grouped, ignored = np.mean(held, axis=0)
@@ -99,8 +99,9 @@ def test_the_rows_that_it_asks_for_give_the_tighter_claim(logistic, loss):
     result = certify(logistic, X, y, loss=loss)
     margin = (result.bound - result.observed) / 4
     copies = round(result.rows_needed(result.observed + margin) / 400)
-    more = [certify(logistic, np.tile(X, (copies, 1)), np.tile(y, copies), loss=loss, random_state=s) for s in range(7)]
-    assert np.mean([each.bound - each.observed for each in more]) == pytest.approx(margin, rel=0.25)
+    alike = np.tile(X, (copies, 1)) + np.random.default_rng(0).normal(size=(400 * copies, 3)) / 1e6
+    more = certify(logistic, alike, np.tile(y, copies), loss=loss)
+    assert more.bound - more.observed == pytest.approx(margin, rel=0.25)
     assert (result.rows_needed(result.bound), result.rows_needed(result.observed)) == (400, math.inf)
 
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyerr._analysis.trust.fitted_losses import FittedLosses
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import number
 from whyerr._math.bounds import inequalities
 from whyerr._math.bounds.capacity import description_length, log_choice_of_class, log_growth
-from whyerr._math.stats.intervals import mean_quantiles, summarise_mean
+from whyerr._math.stats.intervals import ROUNDING, mean_quantiles, summarise_mean
 from whyerr._models.fitted.bagging import BAGGED_CLASSIFIERS, has_plain_bags, matches_first_tree, out_of_bag
 from whyerr._models.fitted.structure import read_structure
 from whyerr._results.certificate import Method
@@ -30,18 +30,22 @@ class Claim(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def held_out_claim(losses: Floats, binary: bool, log_inverse_delta: float, seed: int) -> Claim:
+def held_out_claim(losses: Floats, binary: bool, log_inverse_delta: float) -> Claim:
     """For the losses of independent units, scaled to [0, 1]."""
     sizes = len(losses) * GROWTHS
     if binary:
         return Claim(
             "clopper_pearson", [inequalities.binomial_upper(losses.mean(), int(n), log_inverse_delta) for n in sizes]
         )
-    bound = inequalities.betting_upper(losses, log_inverse_delta, np.random.default_rng(seed))
+    bound = inequalities.betting_upper(losses, log_inverse_delta)
     return Claim("betting", [bound, *inequalities.betting_outlook(losses, sizes[1:].astype(float), log_inverse_delta)])
 
 
-def approximate_claim(losses: Array, log_inverse_delta: float) -> Claim:
+def approximate_claim(losses: Array, log_inverse_delta: float, scale: float, classes: bool) -> Claim:
+    """Rows that the sample may have missed are taken to lose `scale`.
+
+    That counts where the losses show no spread, and for `classes`, where a sample may simply hold no mistake.
+    """
     mean, error, skewness, freedom = summarise_mean(losses)
     # The upper end is found as the lower end of the negated losses, since 1 − δ can round to 1.
     uppers = -mean_quantiles(
@@ -56,16 +60,27 @@ def approximate_claim(losses: Array, log_inverse_delta: float) -> Claim:
         "figure then errs low. For a certificate, declare loss_range=(low, high) (--loss-range) before seeing the "
         "losses."
     )
+    unseen = -scale * np.expm1(-log_inverse_delta / (len(losses) * GROWTHS))
+    if uppers[0] - mean <= ROUNDING * max(scale, abs(mean)):
+        uppers = mean + unseen
+    elif classes:
+        uppers = np.maximum(uppers, unseen)
     return Claim("approximate", np.maximum(uppers, mean).tolist(), (note,))
 
 
 def training_claim(
-    model: Any, X: Any, scored: FittedLosses, losses: Floats, grouped: bool, log_inverse_delta: float
+    model: Any,
+    X: Any,
+    scored: FittedLosses,
+    losses: Floats,
+    grouped: bool,
+    log_inverse_delta: float,
+    originals: Indices | None,
 ) -> Claim:
     """For the rows that the model was fitted on. `losses` are those of independent units, scaled to [0, 1]."""
     binary = scored.loss.rate and not grouped
     if binary and has_plain_bags(model):
-        return _forest_claim(model, X, scored, log_inverse_delta + math.log(2))
+        return _forest_claim(model, X, scored, log_inverse_delta + math.log(2), originals)
     # New rows may have missing values even if these have none.
     structure = replace(read_structure(model), missing_values=True)
     length = description_length(structure, labels_only=scored.loss.output == "label")
@@ -94,13 +109,15 @@ def training_claim(
     )
 
 
-def _forest_claim(forest: Any, X: Any, scored: FittedLosses, log_inverse_delta: float) -> Claim:
+def _forest_claim(
+    forest: Any, X: Any, scored: FittedLosses, log_inverse_delta: float, originals: Indices | None
+) -> Claim:
     if scored.n_classes != len(forest.classes_) or not matches_first_tree(forest, X, scored.y):
         raise InputError(
             "These are not the rows that the forest was fitted on, in the same order, so its out-of-bag rows cannot be "
             "found. Give exactly those rows, or drop trained_on if these are held out."
         )
-    measured = out_of_bag(forest, X, scored.y)
+    measured = out_of_bag(forest, X, scored.y, originals)
     note = (
         "This certifies the vote that the forest's predict takes: the mean of the trees' probabilities. That is the "
         "hard majority vote only where the leaves are pure. A single tree's out-of-bag loss is "

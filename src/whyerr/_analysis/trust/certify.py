@@ -2,25 +2,38 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from whyerr._analysis.provenance import describe_run
-from whyerr._analysis.trust.certificates import GROWTHS, approximate_claim, held_out_claim, training_claim
+from whyerr._analysis.trust.certificates import GROWTHS, Claim, approximate_claim, held_out_claim, training_claim
+from whyerr._analysis.trust.copies import comparable, describe_copies, find_originals
 from whyerr._analysis.trust.fitted_losses import FittedLosses, fitted_losses, loss_of_guessing
 from whyerr._core.arguments import finite_numbers, whole_number
+from whyerr._core.arrays import Floats, Indices, renumber
 from whyerr._core.errors import InputError
-from whyerr._core.estimate import check_confidence
+from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.losses import Loss
 from whyerr._core.wording import count
-from whyerr._engine.inputs.vectors import as_groups
-from whyerr._math.stats.intervals import clamped, mean_estimate
-from whyerr._models.fitted.bagging import was_trained_on
+from whyerr._engine.inputs.rows import as_table, copy_rows
+from whyerr._engine.inputs.vectors import as_groups, as_labels
+from whyerr._math.stats.intervals import clamped, mean_estimate, unseen_share, with_width
 from whyerr._models.fitted.structure import check_fitted
+from whyerr._models.fitted.training_rows import CERTAIN, SUSPECT, strongest_sign
 from whyerr._results.certificate import Certificate, Outlook
 
 Range = tuple[float, float]
+# A loss below this share of a constant guess's is what a model that memorises gets on its own rows.
+NEARLY_PERFECT = 0.05
+
+
+class Reading(NamedTuple):
+    """The claim that follows from one view of which rows are independent, with those units' losses."""
+
+    claim: Claim
+    losses: Floats
+    baseline: float
 
 
 def certify(
@@ -44,6 +57,9 @@ def certify(
     is on the mean loss of a new group. They are held out unless `trained_on` says that the model was fitted on them.
     `n_tried` is how many models, all fixed beforehand, were compared on them. A loss other than zero-one or Brier needs
     a `loss_range` that no row can leave, or the answer is only approximate. `time` and `sample_weight` are refused.
+
+    Copied rows are not counted as fresh evidence. Rows given as held out are refused if the model gives away that it
+    was fitted on them. No bound depends on the order of held-out rows, or on `random_state`.
 
     Returns
     -------
@@ -69,34 +85,40 @@ def certify(
     check_fitted(fitted_model)
     scored = fitted_losses(fitted_model, X, y, loss)
     n_rows, groups = len(scored.y), as_groups(groups, len(scored.y))
-    if not trained_on and was_trained_on(fitted_model, X, scored.y):
-        raise InputError(
-            "The model was fitted on these very rows, so a held-out bound would be false. "
-            "Give rows that it never saw, or pass trained_on=True (--trained-on)."
-        )
-    weights = np.ones(n_rows) if groups is None else 1 / np.bincount(groups)[groups]
-    losses = scored.losses if groups is None else np.bincount(groups, weights * scored.losses)
     limits, log_inverse_delta = _limits(scored, declared), math.log(n_tried) - math.log1p(-confidence)
+    if limits is None and trained_on:
+        raise InputError(
+            f"On training rows, the {scored.loss.name} loss needs limits. Give loss_range=(low, high) (--loss-range)."
+        )
+    table, classes = as_table(X), scored.n_classes is not None
 
-    interval = None
-    if limits is None:
-        if trained_on:
-            raise InputError(
-                f"On training rows, the {scored.loss.name} loss needs limits. "
-                "Give loss_range=(low, high) (--loss-range)."
+    def read(originals: Indices | None) -> Reading:
+        weights, losses = _units(scored.losses, groups, originals)
+        baseline = loss_of_guessing(scored, weights)
+        if limits is None:
+            return Reading(
+                approximate_claim(losses, log_inverse_delta, _scale(losses, baseline), classes), losses, baseline
             )
-        claim, (low, high) = approximate_claim(losses, log_inverse_delta), (0.0, 1.0)
-        interval = mean_estimate(losses, 1 - max((1 - confidence) / n_tried, 1e-15))
-        interval = clamped(interval, 0) if losses.min() >= 0 else interval
-    else:
         low, high = limits
         scaled = np.clip((losses - low) / (high - low), 0, 1)
         if trained_on:
-            claim = training_claim(fitted_model, X, scored, scaled, groups is not None, log_inverse_delta)
+            claim = training_claim(fitted_model, X, scored, scaled, groups is not None, log_inverse_delta, originals)
         else:
-            claim = held_out_claim(scaled, scored.loss.rate and groups is None, log_inverse_delta, seed)
-    uppers = np.minimum.accumulate(low + (high - low) * np.array(claim.bounds)).tolist()
-    baseline = loss_of_guessing(scored, weights)
+            claim = held_out_claim(scaled, scored.loss.rate and groups is None, log_inverse_delta)
+        return Reading(claim._replace(bounds=[low + (high - low) * each for each in claim.bounds]), losses, baseline)
+
+    reading, notes = read(None), []
+    doubt = None if trained_on else _doubt_held_out(fitted_model, table, y, scored.n_classes or 0, reading)
+    if (originals := find_originals(comparable(table), scored.y, groups)) is not None:
+        # Whether they are copies or rows that truly recur, the larger bound holds, so δ need not be shared.
+        reading = max(read(originals), reading, key=lambda each: each.claim.bounds[0])
+        notes.append(
+            f"{describe_copies(originals)}. Copies are no fresh evidence, so the bound is the larger of two: with each "
+            "counted once, and with the rows as given."
+        )
+    claim, losses, baseline = reading
+    uppers = np.minimum.accumulate(claim.bounds).tolist()
+    level = 1 - max((1 - confidence) / n_tried, 1e-15)
     return Certificate(
         bound=uppers[0],
         observed=float(losses.mean()),
@@ -110,11 +132,53 @@ def certify(
         n_groups=None if groups is None else len(losses),
         n_tried=n_tried,
         trained_on=bool(trained_on),
-        interval=interval,
+        may_be_training_rows=doubt is not None,
+        interval=None if limits else _interval(losses, level, _scale(losses, baseline), classes),
         outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
-        notes=(*claim.notes, *scored.notes),
+        notes=(*([doubt] if doubt else []), *notes, *claim.notes, *scored.notes),
         run=replace(describe_run(fitted_model, None, seed, loss_range=declared), n_rows=n_rows),
     )
+
+
+def _units(losses: Floats, groups: Indices | None, originals: Indices | None) -> tuple[Floats, Floats]:
+    """Each row's weight, and each independent unit's loss. A copy counts only within its original's group."""
+    units = np.arange(len(losses)) if groups is None else groups
+    kept = np.ones(len(losses), bool) if originals is None else units == units[originals]
+    units, weights = renumber(units[kept]), np.zeros(len(losses))
+    weights[kept] = 1 / np.bincount(units)[units]
+    return weights, np.bincount(units, (weights * losses)[kept]).astype(float)
+
+
+def _doubt_held_out(model: Any, X: Any, y: Any, n_classes: int, reading: Reading) -> str | None:
+    """Why these may be training rows, if they may. Raises `InputError` where that is beyond doubt."""
+    labels = as_labels(y, "y")
+    sign = strongest_sign(model, copy_rows(X), labels[:, 0] if labels.shape[1:] == (1,) else labels, n_classes)
+    mend = "Give only rows that it never saw, or give its training rows with trained_on=True (--trained-on)."
+    if sign.surprise >= CERTAIN:
+        raise InputError(
+            f"The model was fitted on these very rows, or on some of them: {sign.reason}. "
+            f"A held-out bound would be false. {mend}"
+        )
+    if sign.surprise >= SUSPECT:
+        return f"These may be training rows of the model, in whole or in part: {sign.reason}. {mend}"
+    if 0 <= reading.losses.mean() < NEARLY_PERFECT * reading.baseline:
+        return (
+            "The score is perfect or nearly so, as it often is on training rows, and whyerr cannot tell whether the "
+            "model saw these. The bound stands if they were held out, and no copy of them was trained on."
+        )
+    return None
+
+
+def _scale(losses: Floats, baseline: float) -> float:
+    """What a row that goes wrong is taken to lose, where no row shows it."""
+    return abs(baseline) or float(np.abs(losses).mean()) or 1.0
+
+
+def _interval(losses: Floats, confidence: float, scale: float, classes: bool) -> Estimate:
+    share = unseen_share(len(losses), confidence)
+    interval = with_width(mean_estimate(losses, confidence), share, scale)
+    interval = replace(interval, high=max(interval.high, share * scale)) if classes else interval
+    return clamped(interval, 0) if losses.min() >= 0 else interval
 
 
 def _refuse_dependence(time: Any, sample_weight: Any) -> None:

@@ -79,7 +79,8 @@ def _choose_loss(model: Any, y: Array, loss: str | Loss) -> RowLoss:
         kind = model.__sklearn_tags__().estimator_type
     except AttributeError:
         kind = None
-    classifier = kind == "classifier" or hasattr(model, "classes_")
+    # CatBoost's regressors have an empty `classes_`.
+    classifier = kind == "classifier" or (kind != "regressor" and np.size(getattr(model, "classes_", ())) > 0)
     if isinstance(loss, str) and loss == "auto":
         text = isinstance(y.flat[0], str)
         return get_loss("zero_one" if classifier or (text and kind != "regressor") else "squared")

@@ -1,11 +1,15 @@
 """CatBoost."""
 
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from whyerr._libraries.adapter import ValidationRows
 from whyerr._libraries.booster import BoosterAdapter
 from whyerr._libraries.family import Family, penalty, rounds
 from whyerr._libraries.param_specs import Grid
+from whyerr._libraries.traces import MOST_TREES, LeafCounts, Trace
 
 _ROUNDS = rounds("iterations", 1000, ("n_estimators", "num_boost_round", "num_trees"))
 
@@ -58,6 +62,14 @@ class CatBoost(BoosterAdapter):
 
     def first_rounds(self, n_rounds: int) -> dict[str, Any]:
         return {"ntree_end": n_rounds}
+
+    def traces(self, fitted: Any, X: Any) -> Iterator[Trace]:
+        leaves = fitted.calc_leaf_indexes(X, ntree_end=min(MOST_TREES, fitted.tree_count_), thread_count=1)
+        weights = fitted.get_leaf_weights()
+        # They are counts unless the rows had weights.
+        if np.array_equal(weights, weights.round()):
+            counts = np.split(weights.astype(np.intp), np.cumsum(fitted.get_tree_leaf_counts()).astype(np.intp))
+            yield LeafCounts(list(zip(counts, leaves.T, strict=False)))
 
 
 ADAPTER = CatBoost()

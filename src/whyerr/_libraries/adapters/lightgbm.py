@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from whyerr._libraries.adapter import SEED_NAMES, ValidationRows
 from whyerr._libraries.booster import BoosterAdapter
 from whyerr._libraries.family import Family, leaf_size, learning_rate, leaves, rounds
 from whyerr._libraries.structure import DOUBLE, boosted_trees, count_classes, uncountable
+from whyerr._libraries.traces import MOST_TREES, LeafCounts, Trace
 from whyerr._math.bounds.capacity import Structure
 
 _ROUNDS_ALIASES = {"num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"}
@@ -74,6 +77,17 @@ class LightGBM(BoosterAdapter):
             [len(tree) // 2 for tree in trees], dump["max_feature_idx"] + 1, n_classes, DOUBLE, DOUBLE
         )
         return replace(structure, missing_values=any(node.get("missing_type") == "Zero" for node in nodes))
+
+    def traces(self, fitted: Any, X: Any) -> Iterator[Trace]:
+        booster = getattr(fitted, "booster_", fitted)
+        dump = booster.dump_model(num_iteration=MOST_TREES)["tree_info"][:MOST_TREES]
+        leaves = booster.predict(X, num_iteration=MOST_TREES, pred_leaf=True, num_threads=1)
+        trees = []
+        for tree, reached in zip(dump, leaves.T, strict=False):
+            counts = {n["leaf_index"]: n["leaf_count"] for n in _nodes(tree["tree_structure"]) if "leaf_index" in n}
+            if counts:
+                trees.append((np.array([counts[leaf] for leaf in range(len(counts))]), reached))
+        yield LeafCounts(trees)
 
 
 def _nodes(root: dict[str, Any]) -> Iterator[dict[str, Any]]:

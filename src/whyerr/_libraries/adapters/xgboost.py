@@ -2,14 +2,17 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from whyerr._libraries.adapter import ValidationRows
 from whyerr._libraries.booster import BoosterAdapter
 from whyerr._libraries.family import Family, depth, leaf_size, learning_rate, penalty, rounds
 from whyerr._libraries.structure import SINGLE, boosted_trees, uncountable
+from whyerr._libraries.traces import LeafCounts, Trace
 from whyerr._math.bounds.capacity import Structure
 
 
@@ -73,6 +76,21 @@ class XGBoost(BoosterAdapter):
         )
         marker = getattr(fitted, "missing", None)
         return replace(structure, missing_values=marker is not None and not math.isnan(marker))
+
+    def traces(self, fitted: Any, X: Any) -> Iterator[Trace]:
+        learner = json.loads(fitted.get_booster()[:1].save_raw("json"))["learner"]
+        tree = learner["gradient_booster"]["model"]["trees"][0]
+        leaves = fitted.apply(X, iteration_range=(0, 1))
+        # Leaves keep sums of curvature, not counts. In the first round every row has the same curvature.
+        curvature = 1.0
+        if learner["objective"]["name"] == "binary:logistic":
+            start = float(learner["learner_model_param"]["base_score"].strip("[]"))
+            curvature = start * (1 - start)
+        elif learner["objective"]["name"].startswith("multi"):
+            curvature = tree["sum_hessian"][0] / len(leaves)
+        counts = np.array(tree["sum_hessian"]) * (np.array(tree["left_children"]) < 0) / curvature
+        if np.allclose(counts, counts.round(), atol=0.05):
+            yield LeafCounts([(counts.round().astype(np.intp), leaves.reshape(len(leaves), -1)[:, 0])])
 
 
 ADAPTER = XGBoost()

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import rel_entr
 
 from whyerr._core.arrays import Floats
@@ -14,8 +15,13 @@ from whyerr._math.stats.intervals import clopper_pearson_upper
 
 # No bet may lose more than this share of the wealth.
 LARGEST_STAKE = 0.9
-# Beyond this, δ underflows.
-LARGEST_LOG_INVERSE_DELTA = 700.0
+# Each stake is the best one for losses with one of these standard deviations, and starts with this share of the wealth.
+# Most goes to the spread of a fair classifier's losses. Half or twice the best stake widens a bound by a quarter.
+SPREADS = np.array([0.5, 0.25, 0.1, 0.025])
+SHARES = np.array([0.1, 0.7, 0.15, 0.05])
+# Far beyond this, SciPy's inverse of the beta distribution errs low.
+LARGEST_LOG_INVERSE_DELTA = 100.0
+TERMS_SUMMED = 200
 
 
 def edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:
@@ -55,61 +61,69 @@ def kl_lower(q: float, budget: float) -> float:
 
 
 def binomial_upper(rate: float, n: float, log_inverse_delta: float) -> float:
-    """Clopper and Pearson's bound: the p with P(Binomial(n, p) ≤ n·rate) = δ/K.
+    """Clopper and Pearson's bound: the p with P(Binomial(n, p) ≤ n·rate) = δ/K."""
+    if log_inverse_delta <= LARGEST_LOG_INVERSE_DELTA:
+        return clopper_pearson_upper(rate * n, n, math.exp(-log_inverse_delta))
+    errors = float(round(rate * n))
+    chernoff = kl_upper(rate, log_inverse_delta / n)
+    return edge(lambda p: _log_binomial_tail(errors, n, p) >= -log_inverse_delta, rate, chernoff)
 
-    Where δ/K is too small for a float, it is the kl bound, which that approaches.
+
+def _log_binomial_tail(k: float, n: float, p: float) -> float:
+    """ln P(Binomial(n, p) ≤ k), for p above k/n: the last term, times the sum of all terms relative to it.
+
+    The ratios of successive terms fall, so a geometric series bounds those that are not summed.
     """
-    if log_inverse_delta > LARGEST_LOG_INVERSE_DELTA:
-        return kl_upper(rate, log_inverse_delta / n)
-    return clopper_pearson_upper(rate * n, n, math.exp(-log_inverse_delta))
+    steps = np.arange(min(k, TERMS_SUMMED) + 1)
+    ratios = (k - steps) / (n - k + steps + 1) * (1 - p) / p
+    terms = np.concatenate([[1.0], np.cumprod(ratios[:-1])])
+    total = terms.sum() + terms[-1] * ratios[-1] / (1 - ratios[-1])
+    return _stirling(n) - _stirling(k) - _stirling(n - k) - n * bernoulli_kl(k / n, p) + math.log(total)
 
 
-def betting_upper(losses: Floats, log_inverse_delta: float, rng: np.random.Generator) -> float:
-    """Waudby-Smith and Ramdas's bound: the least m, from the mean loss up, at which the wealth Wₜ(m) ever reaches K/δ.
+def _stirling(n: float) -> float:
+    """ln n! − (n ln n − n), without the cancellation."""
+    if n > 1000:
+        return math.log(2 * math.pi * n) / 2 + 1 / (12 * n)
+    return math.lgamma(n + 1) - n * math.log(max(n, 1)) + n
 
-        Wₜ(m) = Πᵢ≤ₜ (1 + λᵢ(m − ℓᵢ))    λᵢ = min(√(2 ln(K/δ)/(n·vᵢ)), LARGEST_STAKE/(1 − m))
 
-    vᵢ is the variance of the earlier rows, so at the true mean Wₜ is a martingale, and by Ville's inequality it reaches
-    K/δ with probability at most δ/K. That needs a random order; sorting first makes the given order irrelevant.
+def betting_upper(losses: Floats, log_inverse_delta: float) -> float:
+    """The m at which a fixed mixture of constant stakes has multiplied its wealth by K/δ.
+
+        W(m) = Σⱼ wⱼ Πᵢ (1 + λⱼ(m − ℓᵢ))    λⱼ = min(√(2 ln(K/δ)/n)/σⱼ, LARGEST_STAKE/(1 − m))
+
+    No stake depends on the losses, so at the true mean E W = 1, and by Markov's inequality W reaches K/δ with
+    probability at most δ/K. W rises with m, and is the same in any order of the rows.
     """
-    losses = rng.permutation(np.sort(losses))
-    n = len(losses)
-    seen = np.arange(2, n + 2)
-    means = (0.5 + np.cumsum(losses)) / seen
-    variances = (0.25 + np.cumsum((losses - means) ** 2)) / seen
-    stakes = np.sqrt(2 * log_inverse_delta / (n * np.concatenate([[0.25], variances[:-1]])))
-
-    def plausible(mean: float) -> bool:
-        if mean >= 1:
-            return False
-        gains = np.minimum(stakes, LARGEST_STAKE / (1 - mean)) * (mean - losses)
-        return bool(np.cumsum(np.log1p(gains)).max() < log_inverse_delta)
-
-    return edge(plausible, float(losses.mean()), 1.0)
+    values, counts = np.unique(losses, return_counts=True)
+    return _betting_root(values, counts.astype(float), log_inverse_delta)
 
 
 def betting_outlook(losses: Floats, sizes: Floats, log_inverse_delta: float) -> list[float]:
     """Roughly what `betting_upper` would give on samples of these sizes that look like `losses`.
 
-    It follows the expected log wealth, for the two-point distribution with the same first three moments.
+    It takes the two-point distribution with the same first three moments.
     """
     mean, variance = float(losses.mean()), float(losses.var())
     skewness = float(np.mean((losses - mean) ** 3)) / variance**1.5 if variance > 1e-30 else 0.0
-    standard = skewness / 2 + np.array([[-1], [1]]) * math.hypot(1, skewness / 2)
-    points = np.clip(mean + math.sqrt(variance) * standard, 0, 1)
-    chances = 1 / (1 + standard[:, 0] ** 2)
+    standard = skewness / 2 + np.array([-1, 1]) * math.hypot(1, skewness / 2)
+    points, chances = np.clip(mean + math.sqrt(variance) * standard, 0, 1), 1 / (1 + standard**2)
+    return [_betting_root(points, n * chances, log_inverse_delta) for n in sizes]
 
-    def bound(n: float) -> float:
-        steps = np.geomspace(1, n + 1, 60)
-        stakes = np.sqrt(2 * log_inverse_delta / (n * (variance + (0.25 - variance) / np.sqrt(steps[1:] * steps[:-1]))))
 
-        def plausible(m: float) -> bool:
-            gains = np.minimum(stakes, LARGEST_STAKE / max(1 - m, 1e-15)) * (m - points)
-            return bool(chances @ np.log1p(gains) @ np.diff(steps) < log_inverse_delta)
+def _betting_root(values: Floats, counts: Floats, log_inverse_delta: float) -> float:
+    n = counts.sum()
+    stakes = math.sqrt(2 * log_inverse_delta / n) / SPREADS[:, None]
 
-        return edge(plausible, mean, 1.0)
+    def surplus(m: float) -> float:
+        log_wealths = np.log1p(np.minimum(stakes, LARGEST_STAKE / (1 - m)) * (m - values)) @ counts
+        return float(np.logaddexp.reduce(log_wealths + np.log(SHARES))) - log_inverse_delta
 
-    return [bound(n) for n in sizes]
+    mean, top, tolerance = float(values @ counts / n), 1 - 1e-12, 1e-14
+    if mean >= top or surplus(top) <= 0:
+        return 1.0
+    return mean if surplus(mean) >= 0 else brentq(surplus, mean, top, xtol=tolerance) + tolerance
 
 
 def log_sauer(n: float, dimension: float) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._libraries.adapters.scikit_learn.structure import BAGGED_CLASSIFIERS, FORESTS, TREES
 from whyerr._math.bounds.out_of_bag import OutOfBag, measure_out_of_bag
 
@@ -46,20 +46,25 @@ def matches_first_tree(model: Any, X: Any, y: Array) -> bool:
     return bool(np.allclose(np.bincount(leaves, targets, len(sizes))[is_leaf] / sizes[is_leaf], means[is_leaf], atol=0))
 
 
-def was_trained_on(model: Any, X: Any, y: Array) -> bool:
-    """True only where that is plain to see: for a scikit-learn tree or forest of some size."""
+def fills_leaves_exactly(model: Any, X: Any, labels: Array) -> bool:
+    """Whether a scikit-learn tree or forest of some size holds both the counts and the targets of these rows."""
     if type(model) not in (*TREES, *FORESTS):
         return False
     first = model if type(model) in TREES else model.estimators_[0]
+    y = np.searchsorted(model.classes_, labels) if hasattr(model, "classes_") else labels
     return first.get_n_leaves() >= LEAVES_TO_RECOGNISE and matches_first_tree(model, X, y)
 
 
-def out_of_bag(forest: Any, X: Any, y: Array) -> OutOfBag:
-    """A tree's loss is the probability that it gives to wrong classes, so the bounds hold for `predict`."""
-    leaves = forest.apply(X).T
-    unseen = np.ones(leaves.shape, dtype=bool)
+def out_of_bag(forest: Any, X: Any, y: Array, originals: Indices | None = None) -> OutOfBag:
+    """A tree's loss is the probability that it gives to wrong classes, so the bounds hold for `predict`.
+
+    `originals` gives the row of which each row is a copy. Copies count once, and only where none of them is in the bag.
+    """
+    leaves, rows = forest.apply(X).T, np.arange(len(y))
+    originals = rows if originals is None else originals
+    unseen = np.tile(originals == rows, (len(leaves), 1))
     for mask, bag in zip(unseen, forest.estimators_samples_, strict=True):
-        mask[bag] = False
+        mask[originals[bag]] = False
 
     def chunks() -> Iterator[tuple[Floats, Array]]:
         for start in range(0, len(y), ROWS_IN_A_CHUNK):

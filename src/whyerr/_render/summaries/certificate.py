@@ -9,7 +9,7 @@ from whyerr._results.certificate import Certificate
 
 METHODS = {
     "clopper_pearson": "Clopper-Pearson (exact binomial)",
-    "betting": "betting (Waudby-Smith and Ramdas)",
+    "betting": "betting",
     "approximate": "approximate (envelope of the t and Hall intervals)",
     "occam": "Occam (description length)",
     "vc": "Vapnik's relative VC bound",
@@ -58,7 +58,10 @@ def _headline(result: Certificate) -> str:
         headline = f"Approximate, not a guarantee: with about {claim} {rounded_up(result.bound)}."
     else:
         headline = f"With {claim} {rounded_up(result.bound)}."
-    return headline + (" That is vacuous: no better than guessing." if result.vacuous else "")
+    headline += " That is vacuous: no better than guessing." if result.vacuous else ""
+    if result.may_be_training_rows:
+        headline += " But the model may have been fitted on these rows, and the bound is then false."
+    return headline
 
 
 def _instead(result: Certificate) -> str:

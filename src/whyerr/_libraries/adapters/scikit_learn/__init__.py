@@ -10,7 +10,9 @@ from whyerr._libraries.adapter import Adapter, Pin
 from whyerr._libraries.adapters.scikit_learn import stages
 from whyerr._libraries.adapters.scikit_learn.families import FAMILIES
 from whyerr._libraries.adapters.scikit_learn.structure import HISTOGRAM_BOOSTERS, structure_of
+from whyerr._libraries.adapters.scikit_learn.traces import traces_of
 from whyerr._libraries.family import Family
+from whyerr._libraries.traces import Trace
 from whyerr._math.bounds.capacity import Structure
 
 EARLY_STOPPING_ABOVE = 10_000
@@ -55,6 +57,9 @@ class ScikitLearn(Adapter):
 
     def structure(self, fitted: Any) -> Structure | None:
         return structure_of(fitted)
+
+    def traces(self, fitted: Any, X: Any) -> Iterator[Trace]:
+        return traces_of(fitted, X)
 
 
 ADAPTER = ScikitLearn()

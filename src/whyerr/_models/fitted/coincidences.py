@@ -1,0 +1,139 @@
+"""How unlikely it is that new rows would match a trace of the training rows as well as the given rows do.
+
+Each function gives a surprise, −ln p. The chances are approximate and meant to err high, so the surprise errs low.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._libraries.traces import ColumnMeans, LeafCounts, LinearFit, Midpoints, StoredRows, dense
+
+MOST_COEFFICIENTS = 500
+MOST_LEAVES = 300
+_TILTS = np.geomspace(1e-9, 1, 60)[:, None]
+
+
+def of_leaf_counts(trace: LeafCounts, n_classes: int) -> float:
+    """A stratified split fixes the count of each class, so that many agreements are no evidence."""
+    trees = [(trained, leaves.astype(np.intp)) for trained, leaves in trace.trees]
+    if not trees:
+        return 0.0
+    # Trees depend on each other, so their surprises are averaged: e times a geometric mean of p-values is a p-value.
+    one_sided = np.mean([_one_sided(*tree, n_classes) for tree in trees], axis=0).max() - (len(trees) > 1)
+    return max(float(one_sided), _too_close(trees, n_classes))
+
+
+def _one_sided(trained: Array, leaves: Array, n_classes: int) -> Floats:
+    """New rows leave some leaves emptier than in training, and some fuller.
+
+    A table that holds the training rows leaves none emptier, and a part of them none fuller.
+    """
+    given, trained = np.bincount(leaves, minlength=len(trained))[trained > 0], trained[trained > 0]
+    n, shares = len(leaves), trained / trained.sum()
+    emptier = special.bdtr(np.minimum(trained - 1, n), n, shares)
+    fuller = special.bdtrc(np.minimum(trained, n), n, shares)
+    surprises = np.array(
+        [_too_few(int(np.sum(given < trained)), emptier), _too_few(int(np.sum(given > trained)), fuller)]
+    )
+    return surprises * max(1 - n_classes / len(trained), 0)
+
+
+def _too_close(trees: list[tuple[Array, Array]], n_classes: int) -> float:
+    """Hotelling's distance between the leaves' shares now and in training is at least χ² for new rows."""
+    n = len(trees[0][1])
+    large = [
+        (leaves, leaf, trained[leaf] / trained.sum())
+        for trained, leaves in trees
+        for leaf in np.flatnonzero(trained >= 5)
+    ]
+    large = large[: min(n // 2, MOST_LEAVES)]
+    if not large:
+        return 0.0
+    inside = sparse.vstack([sparse.csr_array((leaves == leaf)[None]) for leaves, leaf, _ in large]).astype(float)
+    counts = inside.sum(axis=1)
+    variances, directions = np.linalg.eigh((inside @ inside.T).toarray() - np.outer(counts, counts) / n)
+    varies = variances > 0.5
+    gaps = (counts - n * np.array([share for *_, share in large])) @ directions[:, varies]
+    # Whole numbers can agree exactly, so each gap is given the variance of rounding.
+    statistic, freedom = np.sum((gaps**2 + 1 / 12) / variances[varies]), int(varies.sum()) - n_classes
+    return -math.log(max(special.chdtr(freedom, statistic), 1e-300)) if freedom > 0 else 0.0
+
+
+def _too_few(count: int, chances: Floats) -> float:
+    """Chernoff's bound on so few events: minₛ Π(1 − q + q·s)/s^count."""
+    # The chances rest on the training shares, which are only estimates, so a mild shortfall means nothing.
+    if count > chances.sum() / 4:
+        return 0.0
+    return float(np.max(count * np.log(_TILTS[:, 0]) - np.log1p(chances * (_TILTS - 1)).sum(axis=1)))
+
+
+def of_midpoints(trace: Midpoints) -> float:
+    """New values seldom lie at exactly equal distances on both sides of a split, unless the column is coarse."""
+    chances = np.ones(len(trace.features))
+    for feature in np.unique(trace.features):
+        column, here = trace.X[:, feature].astype(float), trace.features == feature
+        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        below, above = (np.searchsorted(values, side[here]) for side in (trace.below, trace.above))
+        # The pair can be symmetric on the column's grid, or be the training pair drawn again.
+        symmetric = 2 * np.diff(values).min() / (values[above] - values[below])
+        drawn_again = (2 * (counts[counts > 1].sum() + 1) / counts.sum()) ** 2
+        chances[here] = np.where(counts[below] + counts[above] == 2, symmetric + drawn_again, 1)
+    exact = trace.below / 2 + trace.above / 2 == trace.thresholds
+    return max(_too_many(np.sum(exact[chances < most]), chances[chances < most].sum()) for most in (0.02, 0.2))
+
+
+def of_stored_rows(trace: StoredRows) -> float:
+    """New rows equal stored ones about as often as the rows of either table equal each other."""
+    codes = pd.factorize(np.concatenate([row_digests(trace.X), row_digests(trace.stored)]))[0]
+    n_stored = trace.stored.shape[0]
+    given, stored = (np.bincount(each, minlength=codes.max() + 1) for each in (codes[:-n_stored], codes[-n_stored:]))
+    pairs = np.array([each.sum() * (each.sum() - 1) / 2 for each in (given, stored)])
+    equal = np.array([each @ (each - 1) / 2 for each in (given, stored)])
+    collision = np.max(2 * equal / np.maximum(pairs, 1)) + 1 / max(pairs.sum(), 1)
+    return _too_many(int(np.count_nonzero(given * stored)), given.sum() * n_stored * collision)
+
+
+def row_digests(X: Array) -> Array:
+    """Equal numbers for equal rows, to single precision."""
+    if not sparse.issparse(X):
+        return pd.util.hash_pandas_object(pd.DataFrame(dense(X, np.float32)), index=False).to_numpy()
+    rows = sparse.csr_array(X).astype(np.float32).sorted_indices()
+    return rows @ np.random.default_rng(0).normal(size=rows.shape[1])
+
+
+def _too_many(count: int, expected: float) -> float:
+    """−ln P(Poisson(expected) ≥ count)."""
+    return -math.log(max(special.pdtrc(count - 1, expected), 1e-300)) if count else 0.0
+
+
+def of_column_means(trace: ColumnMeans) -> float:
+    """The mean of new rows is about a standard error from that of the training rows."""
+    columns = [j for j in range(min(trace.X.shape[1], MOST_COEFFICIENTS)) if _is_fine(trace.X[:, j])]
+    if len(columns) < 2:
+        return 0.0
+    X = trace.X[:, columns]
+    distance = np.max(np.abs(np.nanmean(X, axis=0) - trace.means[columns]) / np.nanstd(X, axis=0)) * math.sqrt(len(X))
+    return -math.log(max(distance, 1e-300))
+
+
+def of_linear_fit(trace: LinearFit, y: Array) -> float:
+    """On its own rows a fit's gradient vanishes, apart from the penalty's. On new rows its score statistic is χ²."""
+    n_rows, n_columns = trace.X.shape
+    if not 3 <= n_columns <= min(n_rows - 3, MOST_COEFFICIENTS) or not _is_fine(trace.fitted):
+        return 0.0
+    residuals = (y.astype(float) if trace.classes is None else y == trace.classes[1]) - trace.fitted
+    if np.abs(residuals).max() <= 1e-6 * np.abs(trace.fitted).max():
+        return 0.0
+    across = np.linalg.svd(trace.coefficients[None])[2][1:]
+    scores = np.column_stack([trace.X @ across.T, np.full(n_rows, trace.intercept)]) * residuals[:, None]
+    solution, _, rank, _ = np.linalg.lstsq(scores, np.ones(n_rows))
+    statistic = float(np.sum((scores @ solution) ** 2))
+    return -math.log(max(special.chdtr(rank, statistic), 1e-300)) if rank >= 3 else 0.0
+
+
+def _is_fine(column: Floats) -> bool:
+    return len(pd.unique(column)) > max(len(column) / 2, 10)
