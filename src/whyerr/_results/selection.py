@@ -15,12 +15,16 @@ class Selection(Result):
     `optimism` is how much better the first looks than the second. `winner` and `tied` (the candidates that
     cannot be told from it, best first, the winner included) are positions in `scores` and `candidates`. A search that
     chooses its candidates as it goes has no `scores`, `tied` or `effective_candidates`.
+
+    If a search's folds were unsound, `corrected` and `tied` come from sound ones. `fold_optimism` is then the part of
+    `optimism` that its folds caused, which may be negative, and the rest is luck.
     """
 
     kind: ClassVar[str] = "selection"
     naive: float
     corrected: Estimate
     optimism: float
+    fold_optimism: float | None = None
     winner: int
     effective_candidates: float | None
     tied: tuple[int, ...]

@@ -2,15 +2,21 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler, RandomizedSearchCV, TimeSeriesSplit
 
 from whyerr._analysis.provenance import describe, describe_run
-from whyerr._analysis.trust.search_folds import Folds, SearchScore, plan_folds, read_metric
+from whyerr._analysis.trust.pooled_score import Outputs, Replay, landmarks
+from whyerr._analysis.trust.score_range import count_units, within_range
+from whyerr._analysis.trust.search_folds import Folds, plan_folds, splitter_of
+from whyerr._analysis.trust.search_score import FoldRows, SearchScore, read_metric, shared_score
+from whyerr._analysis.trust.sound_folds import examine
 from whyerr._analysis.trust.winners_curse import check_units, notes_on_units
 from whyerr._core.arguments import whole_number
 from whyerr._core.arrays import Floats
@@ -21,13 +27,24 @@ from whyerr._core.wording import count, number
 from whyerr._engine import Engine, Job, Schedule, Task, model_role, prepare
 from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import is_search
-from whyerr._math.stats.intervals import clamped, mean_estimate, rate_estimate
+from whyerr._engine.inputs.columns import to_numpy
+from whyerr._math.stats.intervals import mean_estimate, rate_estimate
 from whyerr._math.stats.selection import Winner, correct_winner
 from whyerr._results.selection import Selection
 
 # Two rows in different folds each train the model that is tested on the other. Without signal, that can double the
 # variance of the mean.
 FOLD_DEPENDENCE = math.sqrt(2)
+SOUND = "sound "
+
+
+class Tested(NamedTuple):
+    """The losses of the tested rows of some folds, for each candidate that never failed and for the nested search."""
+
+    folds: Folds
+    weights: Floats
+    candidates: dict[int, Floats]
+    nested: Floats | None
 
 
 def audit_search(
@@ -50,11 +67,14 @@ def audit_search(
     the cost of one search, and the choice among them is bootstrapped. That falls short where the signal is weak, and
     does not apply to a search that adapts; `nested=True` covers both, by rerunning the whole search inside each fold.
 
+    The folds are examined first. If they split copies of a row, follow a sorted order or are too small for the score,
+    the candidates are also fitted on sound folds, and the corrected score comes from those.
+
     Returns
     -------
     Selection
         The search's own best score as `naive`, the `corrected` one with its interval, and their difference,
-        `optimism`.
+        `optimism`. With unsound folds, `fold_optimism` is the part of it that is theirs, and the rest is luck.
 
     Examples
     --------
@@ -78,66 +98,95 @@ def audit_search(
             f"This {type(search).__name__} may choose its candidates as it goes, or its winner by a rule of its own, "
             "which the cheap correction cannot allow for. Pass nested=True."
         )
-    role = model_role(search.estimator)
-    classify = role == "classifier" or (role is None and np.asarray(y).dtype.kind in "OUS")
+    role, target = model_role(search.estimator), to_numpy(y, "the target y")
+    classify = role == "classifier" or (role is None and target.dtype.kind in "OUS")
+    # Several labels for each row are handed on as numbers.
+    classify = classify and math.prod(target.shape[1:]) == 1
     data = prepare(X, y, classify=classify, groups=groups, model=search.estimator)
     # The models and the scorer see the labels just as the search would show them.
     labelled = data if data.classes is None else replace(data, y=data.classes[data.y], classes=None)
-    metric = read_metric(search, several_outputs=data.y.ndim > 1)
+    models = _models(search, settings)
+    scored = [*models.values()] or [search.estimator]
+    metric, own_score = read_metric(search, scored, several_outputs=data.y.ndim > 1), shared_score(scored)
     folds = plan_folds(search, labelled, metric, seed)
-    n_units = len(np.unique(folds.tested_units))
+    marks = landmarks(metric, data.y, data.classes, own_score)
+    found = examine(folds, splitter_of(search, labelled), data, metric, marks is not None, seed)
+    n_units = len(np.unique((found.sound or folds).tested_units))
     check_units(n_units)
 
-    jobs = _jobs(search, settings, folds, metric, nested)
+    whole = _whole(search) if nested else None
+    # The nested search is run on unsound folds only where nothing else can show what they do to the score.
+    needs_own = found.sound is None or found.undecided or settings is None
+    jobs = _jobs("", models, whole if needs_own else None, folds, metric)
+    if found.sound:
+        jobs |= _jobs(SOUND, models, whole, found.sound, Outputs(data.classes) if found.pooled else metric)
+    if whole is not None:
+        jobs["whole"] = Job(whole, folds, "value", reseed=False, extract=_outcome)
     schedule = Schedule(n_jobs=n_jobs, progress=progress, client=client, checkpoint=checkpoint)
     with Engine(jobs, seed=seed, schedule=schedule) as engine:
-        losses = _run(engine, list(jobs), len(folds.splits))
+        own = sound = _run(engine, jobs, "", folds)
+        notes = [*_failures(engine, own, len(models), found.too_small, metric)]
+        if found.sound:
+            sound = _run(engine, jobs, SOUND, found.sound)
+            sound = _pooled(sound, metric, data.classes, own_score) if found.pooled else sound
         outcome = _outcome(search) if hasattr(search, "best_index_") else None
         if outcome is None and settings is None:
-            (whole,) = engine.run([Task("whole", (len(folds.splits),))]).values()
-            outcome = whole.predictions
-        notes = [*_failures(engine, losses, settings), *engine.notes]
+            (fit,) = engine.run([Task("whole", (len(folds.splits),))]).values()
+            outcome = fit.predictions
+        notes += engine.notes
 
-    best = metric.best or 0.0
-    scores: list[float | None] = [None] * len(settings or ())
-    chosen, tied = None, []
-    if settings is not None:
-        working = [position for position in range(len(settings)) if str(position) in losses]
-        chosen = _correct_winner([losses[str(position)] for position in working], folds, confidence, seed)
-        for position, mean in zip(working, chosen.means.tolist(), strict=True):
-            scores[position] = best - mean
-        tied, corrected = [working[each] for each in chosen.tied], chosen.corrected
-        if outcome is None:
-            outcome = np.array([best - chosen.means[chosen.position], working[chosen.position], len(settings)])
-        elif not math.isclose(rerun := best - chosen.means[chosen.position], outcome[0], rel_tol=1e-6, abs_tol=1e-15):
-            notes.append(
-                f"Run again, the search's best score is {number(rerun, 4)}, not {number(outcome[0], 4)}: it is "
-                "unseeded, or was fitted on other rows or with fit parameters. The correction describes the rerun."
-            )
-    assert outcome is not None
-    if nested:
-        corrected = _nested_estimate(losses["nested"], folds, metric, confidence)
-    if metric.best is not None:
-        corrected = clamped(corrected, 0)
+    scores = _scores(own, metric)
+    leader = _first_best(scores, metric) if scores else None
+    if outcome is None:
+        assert leader is not None
+        outcome = np.array([scores[leader], leader, len(models)])
+    elif leader is not None and not math.isclose(scores[leader], outcome[0], rel_tol=1e-6, abs_tol=1e-15):
+        notes.append(
+            f"Run again, the search's best score is {number(scores[leader], 4)}, not {number(outcome[0], 4)}: it is "
+            "unseeded, or was fitted on other rows or with fit parameters. The correction describes the rerun."
+        )
+    elif int(outcome[1]) in scores and math.isclose(scores[int(outcome[1])], outcome[0], rel_tol=1e-6, abs_tol=1e-15):
+        leader = int(outcome[1])
+    if leader is not None and leader not in sound.candidates:
+        raise FitError(f"The winner cannot be scored on sound folds. {' '.join(found.notes)}")
+
+    def expect(tested: Tested) -> tuple[Estimate, Winner | None]:
+        chosen = None if leader is None else _correct_winner(tested, leader, confidence, seed)
+        loss = chosen.corrected if chosen and not nested else _nested_estimate(tested, metric, confidence)
+        best, units = metric.best or 0.0, count_units(metric, data, tested.folds.tested, found.units)
+        score = Estimate(best - loss.value, best - loss.high, best - loss.low)
+        return within_range(score, metric, marks, data, units, confidence), chosen
+
+    corrected, chosen = expect(sound)
+    if found.undecided:
+        other = expect(own)[0]
+        corrected = Estimate(corrected.value, min(corrected.low, other.low), max(corrected.high, other.high))
     naive, winner = float(outcome[0]), int(outcome[1])
+    fold_optimism = None
+    if found.sound and leader is None:
+        fold_optimism = expect(own)[0].value - corrected.value
+    elif found.sound and leader is not None:
+        sound_scores = _scores(sound, metric)
+        fold_optimism = naive - sound_scores[leader]
+        found.notes.extend(_better_choice(sound_scores, leader, settings or [], metric))
+    tied = [list(sound.candidates)[each] for each in chosen.tied] if chosen else []
     return Selection(
         naive=naive,
-        corrected=Estimate(best - corrected.value, best - corrected.high, best - corrected.low),
-        optimism=naive - (best - corrected.value),
+        corrected=corrected,
+        optimism=naive - corrected.value,
+        fold_optimism=fold_optimism,
         winner=winner,
         effective_candidates=chosen and chosen.effective_candidates,
         tied=tuple(dict.fromkeys([winner, *tied])) if tied else (),
-        scores=tuple(scores),
-        candidates=tuple(
-            ", ".join(f"{name}={_shown(value)}" for name, value in each.items()) for each in settings or ()
-        ),
+        scores=tuple(map(scores.get, models)),
+        candidates=tuple(map(_named, settings or ())),
         n_candidates=int(outcome[2]),
         metric=metric.name,
         greater_is_better=True,
         method="nested" if nested else "bootstrap",
         confidence=confidence,
         n_rows=data.n_rows,
-        notes=(*_limits(search, metric, nested), *notes_on_units(n_units), *notes),
+        notes=(*found.notes, *_limits(search, metric, nested), *notes_on_units(n_units), *notes),
         run=describe_run(search, data, seed, nested=bool(nested)),
     )
 
@@ -157,23 +206,30 @@ def _candidates(search: Any, seed: int) -> list[dict[str, Any]] | None:
         raise InputError(f"The search's candidates cannot be listed: {error}") from error
 
 
-def _jobs(
-    search: Any, settings: list[dict[str, Any]] | None, folds: Folds, metric: SearchScore, nested: bool
-) -> dict[str, Job]:
-    """No model is reseeded, since a seed may be the very thing searched for."""
-    jobs = {}
-    if nested:
-        whole = unfitted(search)
-        whole.refit = whole.refit or True
-        whole.verbose = 0
-        jobs["nested"] = Job(whole, folds, "value", reseed=False, extract=metric)
-        jobs["whole"] = Job(whole, folds, "value", reseed=False, extract=_outcome)
+def _models(search: Any, settings: list[dict[str, Any]] | None) -> dict[int, Any]:
+    if settings is not None and not settings:
+        raise InputError("The search has no candidates. Give it at least one.")
+    models = {}
     for position, each in enumerate(settings or ()):
         try:
-            model = unfitted(search.estimator).set_params(**copy.deepcopy(each))
+            models[position] = unfitted(search.estimator).set_params(**copy.deepcopy(each))
         except ValueError as error:
             raise InputError(f"Candidate {position} cannot be built: {error}") from error
-        jobs[str(position)] = Job(model, folds, "value", reseed=False, optional=True, extract=metric)
+    return models
+
+
+def _whole(search: Any) -> Any:
+    whole = unfitted(search)
+    whole.refit = whole.refit or True
+    whole.verbose = 0
+    return whole
+
+
+def _jobs(prefix: str, models: dict[int, Any], whole: Any, folds: Folds, extract: Any) -> dict[str, Job]:
+    """No model is reseeded, since a seed may be the very thing searched for."""
+    jobs = {} if whole is None else {f"{prefix}nested": Job(whole, folds, "value", reseed=False, extract=extract)}
+    for position, model in models.items():
+        jobs[f"{prefix}{position}"] = Job(model, folds, "value", reseed=False, optional=True, extract=extract)
     return jobs
 
 
@@ -189,44 +245,111 @@ def _outcome(fitted_search: Any, _: Any = None) -> Floats:
     return np.array([score, winner, len(fitted_search.cv_results_["params"])], dtype=float)
 
 
-def _run(engine: Engine, names: list[str], n_folds: int) -> dict[str, Floats]:
-    """Each job's losses, fold after fold, for the jobs that never failed."""
+def _run(engine: Engine, jobs: dict[str, Job], prefix: str, folds: Folds) -> Tested:
+    names = [name.removeprefix(prefix) for name, job in jobs.items() if job.source is folds and name != "whole"]
     # A key of its own keeps unseeded candidates as independent as they are in the search.
     tasks = {
-        name: [Task(name, (fold, int(name)) if name.isdigit() else (fold,)) for fold in range(n_folds)]
+        name: [
+            Task(prefix + name, (fold, int(name)) if name.isdigit() else (fold,)) for fold in range(len(folds.splits))
+        ]
         for name in names
-        if name != "whole"
     }
     fits = engine.run(task for each in tasks.values() for task in each)
     complete = {name: each for name, each in tasks.items() if all(task in fits for task in each)}
-    return {name: np.concatenate([fits[task].predictions for task in each]) for name, each in complete.items()}
+    kept = {name: np.concatenate([fits[task].predictions for task in each]) for name, each in complete.items()}
+    nested = kept.pop("nested", None)
+    return Tested(folds, folds.weights, {int(name): losses for name, losses in kept.items()}, nested)
 
 
-def _failures(engine: Engine, losses: dict[str, Floats], settings: list[Any] | None) -> Iterator[str]:
-    n_working = sum(name.isdigit() for name in losses)
-    if settings is not None and not settings:
-        raise InputError("The search has no candidates. Give it at least one.")
-    if settings is not None and n_working < len(settings):
-        reason = engine.failures[min(engine.failures)]
-        if not n_working:
-            raise FitError(f"Every candidate failed in some fold. The first: {reason}")
-        yield f"Left out {count(len(settings) - n_working, 'candidate')} that failed in some fold. The first: {reason}"
+def _pooled(outputs: Tested, metric: SearchScore, classes: Any, own_score: str | None) -> Tested:
+    """From each row's outputs to its share of the score of all rows together."""
+    folds = outputs.folds
+    rows = FoldRows(np.arange(len(folds.tested)), folds.data.y[folds.tested], folds.tested_units)
+
+    def losses(stored: Floats) -> Floats:
+        with warnings.catch_warnings(action="ignore"):
+            return metric(Replay(stored, classes, own_score), rows)
+
+    candidates, nested = {}, None
+    for position, stored in outputs.candidates.items():
+        with suppress(ValueError, AttributeError):
+            candidates[position] = losses(stored)
+    try:
+        nested = None if outputs.nested is None else losses(outputs.nested)
+    except (ValueError, AttributeError) as error:
+        raise FitError(f"The nested search's predictions cannot be scored: {error}") from error
+    return Tested(folds, np.ones(len(rows.y)), candidates, nested)
 
 
-def _correct_winner(columns: list[Floats], folds: Folds, confidence: float, seed: int) -> Winner:
-    matrix, rng = np.column_stack(columns), np.random.default_rng(seed)
+def _failures(engine: Engine, own: Tested, n_models: int, too_small: str | None, metric: SearchScore) -> Iterator[str]:
+    if len(own.candidates) == n_models:
+        return
+    reason = engine.failures[min(engine.failures)]
+    if not own.candidates and too_small:
+        raise InputError(
+            f"No candidate has a score, so the search has no winner. Its folds are too small to define {metric.name}: "
+            f"{too_small}. Give it fewer folds, stratified for classes. The first failure: {reason}"
+        )
+    if not own.candidates:
+        raise FitError(f"Every candidate failed in some fold. The first: {reason}")
+    n_failed = n_models - len(own.candidates)
+    yield f"Left out {count(n_failed, 'candidate')} that failed in some fold. The first: {reason}"
+
+
+def _scores(tested: Tested, metric: SearchScore) -> dict[int, float]:
+    """By the search's own arithmetic, so that equal shares of mistakes tie or not as they do there."""
+    ends = np.cumsum([len(test) for _, test in tested.folds.splits])[:-1]
+    sums = [each.sum() for each in np.split(tested.weights, ends)]
+    weights = None if np.allclose(sums, 1) else sums
+    best = metric.best or 0.0
+    return {
+        position: float(np.average([fold.mean() for fold in np.split(best - losses, ends)], weights=weights))
+        for position, losses in tested.candidates.items()
+    }
+
+
+def _first_best(scores: dict[int, float], metric: SearchScore) -> int:
+    top = max(scores.values())
+    rounding = 0 if metric.by_row else 1e-14 * abs(top)
+    return next(position for position, score in scores.items() if score >= top - rounding)
+
+
+def _correct_winner(tested: Tested, leader: int, confidence: float, seed: int) -> Winner:
     return correct_winner(
-        matrix, confidence, rng, weights=folds.weights, groups=folds.tested_units, cross_validated=True
+        np.column_stack(list(tested.candidates.values())),
+        confidence,
+        np.random.default_rng(seed),
+        weights=tested.weights,
+        groups=tested.folds.tested_units,
+        cross_validated=True,
+        position=list(tested.candidates).index(leader),
+        # `within_range` knows the score's own scale, and gives the width.
+        scale=0.0,
     )
 
 
-def _nested_estimate(losses: Floats, folds: Folds, metric: SearchScore, confidence: float) -> Estimate:
-    rate = metric.rate
-    plain = (rate_estimate if rate else mean_estimate)(
-        losses, confidence, weights=folds.weights, groups=folds.tested_units
+def _nested_estimate(tested: Tested, metric: SearchScore, confidence: float) -> Estimate:
+    assert tested.nested is not None
+    plain = (rate_estimate if metric.rate else mean_estimate)(
+        tested.nested, confidence, weights=tested.weights, groups=tested.folds.tested_units
     )
     low, high = (plain.value + FOLD_DEPENDENCE * (end - plain.value) for end in (plain.low, plain.high))
-    return clamped(Estimate(plain.value, low, high), -math.inf, 1 if rate else math.inf)
+    return Estimate(plain.value, low, high)
+
+
+def _better_choice(
+    scores: dict[int, float], leader: int, settings: list[dict[str, Any]], metric: SearchScore
+) -> Iterator[str]:
+    best = _first_best(scores, metric)
+    if number(scores[best]) != number(scores[leader]):
+        yield (
+            f"On sound folds the search would choose {_named(settings[best])}, which scores {number(scores[best])} "
+            f"there, luck included. Its winner scores {number(scores[leader])}."
+        )
+
+
+def _named(setting: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={_shown(value)}" for name, value in setting.items())
 
 
 def _shown(value: Any) -> str:

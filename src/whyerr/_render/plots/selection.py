@@ -22,6 +22,9 @@ def plot(result: Selection, ax: Any) -> Any:
         if np.any(chosen & (ranks > 1)):
             style = {"markersize": 4, "color": COLOURS["error"], "fillstyle": fill, "markeredgewidth": 0.7}
             ax.plot(ranks[chosen], scores[order][chosen], "o", label=name, **style)
+    if result.fold_optimism is not None:
+        sound = result.naive - result.fold_optimism
+        ax.plot(1, sound, "D", color=COLOURS["target"], fillstyle="none", label="the winner on sound folds")
     ax.plot(1, result.naive, "D", color=COLOURS["target"], label="the winner's own score")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="candidates, best first", title="How much of the winning score is luck")

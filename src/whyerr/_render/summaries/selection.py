@@ -9,10 +9,18 @@ CANDIDATES_SHOWN = 5
 
 def summarise(result: Selection) -> Summary:
     method = "nested cross-validation" if result.method == "nested" else "bootstrap of the choice"
+    folds = result.fold_optimism
+    luck = result.optimism - (folds or 0.0)
+    luck = 0.0 if abs(luck) < 1e-12 * abs(result.naive) else luck
+    headline = f"The winner scored {number(result.naive)}; on new rows, expect {with_span(result.corrected)}."
+    if folds is not None and number(result.naive - folds) != number(result.naive):
+        headline += f" The search's folds are unsound, and {'raised' if folds > 0 else 'lowered'} its score"
+        headline += f" by {number(abs(folds))}."
     rows = [
         ("naive", number(result.naive)),
         (f"corrected, with {result.confidence * 100:g}% interval", with_span(result.corrected)),
-        ("luck", number(result.optimism)),
+        *([] if folds is None else [("due to the folds", number(folds))]),
+        ("luck", number(luck)),
         ("method", method),
     ]
     if result.effective_candidates is not None:
@@ -24,13 +32,12 @@ def summarise(result: Selection) -> Summary:
         if len(result.tied) > CANDIDATES_SHOWN:
             shown.append(("", "", f"and {len(result.tied) - CANDIDATES_SHOWN:,} more"))
         others = len(result.tied) - 1
-        title = (
-            f"The winner, and {count(others, 'candidate')} that cannot be told from it" if others else "A clear winner"
-        )
+        rivals = "cannot be told from it" if folds is None else "may be as good or better on sound folds"
+        title = f"The winner, and {count(others, 'candidate')} that {rivals}" if others else "A clear winner"
         blocks.append(Table(title, ("position", result.metric, "candidate"), tuple(shown)))
     return Summary(
         f"Winner's curse: {count(result.n_candidates, 'candidate')}, {count(result.n_rows, 'row')}",
-        f"The winner scored {number(result.naive)}; on new rows, expect {with_span(result.corrected)}.",
+        headline,
         tuple(blocks),
     )
 
