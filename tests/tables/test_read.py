@@ -145,7 +145,7 @@ def test_standard_input_may_be_gzipped(monkeypatch):
         ("a,b\nx,1\ny\nz,3\n", "Row 3 has 1 cell.*--ragged pad", {"ragged": "pad"}, [1, np.nan, 3]),
         ("a,b\nx,1\ny,2,5\nz,3\nw,4\n", "Row 3 has 3 cells.*--ragged skip", {"ragged": "skip"}, [1, 3, 4]),
         ("7,1\n8,2\n9,4\n", "Row 1 looks like data.*--header-row 0", {"header_row": 0}, [1, 2, 4]),
-        ("a,b\n1,Ѓ\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, ["Ѓ"]),
+        ("a,b\n1,Ѓ\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, ["Ѓ"]),
         ('{"b": 1}\n{"b":\n', "Row 2 is not JSON", {"skip_rows": [2]}, [1]),
     ],
 )

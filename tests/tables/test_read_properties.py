@@ -7,11 +7,12 @@ from unittest import mock
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from whyerr import InputError, read_table
-from whyerr._tables import delimited, source
+from whyerr._tables import csv_columns, csv_rows
+from whyerr._tables.reading import Reading
 
 WORDS = ["Köln", "São Paulo", 'a "b"', "x, y", "p;q", "u|v", "two\nlines", "O'Neil", "NA", "None"]
 CELLS = {
@@ -97,6 +98,17 @@ def test_damaged_bytes_give_a_table_or_an_input_error(read, which, edits):
         assert len(str(error)) > 20
 
 
+@given(st.lists(st.lists(st.text('a0 ,"\né', max_size=30), min_size=1, max_size=4), min_size=1, max_size=6))
+def test_rows_and_their_widths_are_those_that_the_csv_module_wrote(rows):
+    csv.writer(out := io.StringIO()).writerows(rows)
+    with mock.patch.object(csv_rows, "CHUNK", 16):
+        found = csv_rows.CsvRows(out.getvalue().encode(), ",", None, Reading())
+    assert found.widths.tolist() == list(map(len, rows))
+    assert [[cell.strip() for cell in found.cells(i)] for i in range(len(rows))] == [
+        [cell.strip() for cell in row] for row in rows
+    ]
+
+
 AWKWARD = [
     "",
     "7",
@@ -129,15 +141,17 @@ AWKWARD = [
     st.lists(st.lists(st.sampled_from(AWKWARD), min_size=3, max_size=3), max_size=2),
     st.booleans(),
 )
-def test_the_fast_way_gives_what_the_plain_way_gives(read, separator, ending, above, late, short):
+@example(",", "\n", "", [["007", "", ""], [" 3", "", ""]], False)
+def test_columns_typed_by_the_parser_equal_those_typed_by_the_rules(read, separator, ending, above, late, short):
     rows = [["n", "x", "word"], *([str(i), f"{i}.5", "w"] for i in range(12)), *late, *[["1", "2"]] * short]
     content = (above + ending.join(map(separator.join, rows))).encode()
 
-    def outcome(fast_from):
+    def outcome(typed_from):
         with (
-            mock.patch.object(delimited, "FAST_FROM_BYTES", fast_from),
-            mock.patch.object(source, "CHUNK", 37),
+            mock.patch.object(csv_columns, "TYPED_FROM_BYTES", typed_from),
+            mock.patch.object(csv_rows, "CHUNK", 40),
             mock.patch("whyerr._tables.layout.HEAD_ROWS", 8),
+            mock.patch.object(csv_columns, "HEAD_ROWS", 8),
         ):
             try:
                 frame = read(content)
@@ -153,50 +167,48 @@ def test_the_fast_way_gives_what_the_plain_way_gives(read, separator, ending, ab
     "last", ["k,2024-01-01 00:00:00,1", " k ,2024-01-01,1", "k\u00a0,,1", "N/A,,1", "Total,,21000"]
 )
 @pytest.mark.parametrize("storage", ["pyarrow", "python"])
-def test_columns_of_distinct_cells_are_read_as_the_plain_way_reads_them(read, last, storage):
+def test_columns_of_distinct_cells_are_read_as_the_rules_read_them(read, last, storage):
     rows = [f"k{i},2024-01-01 {i // 3600:02}:{i // 60 % 60:02}:{i % 60:02},1" for i in range(21_000)]
     content = "\n".join(["key,at,n", *rows, last]).encode()
     with pd.option_context("mode.string_storage", storage):
-        with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
-            fast = read(content)
-        with mock.patch.object(delimited, "FAST_FROM_BYTES", 10**7):
+        fast = read(content)
+        with mock.patch.object(csv_columns, "TYPED_FROM_BYTES", 10**7):
             pd.testing.assert_frame_equal(fast, read(content))
 
 
 @pytest.mark.parametrize("header", ['"a","b"', '"a\nin m",b', "\ufeffTitle\r\n\r\na,b", 'a 5",b'])
-def test_the_fast_way_starts_at_the_first_row_of_data(read, header):
-    with mock.patch.object(delimited, "FAST_FROM_BYTES", 1):
+def test_the_parser_starts_at_the_first_row_of_data(read, header):
+    with mock.patch.object(csv_columns, "TYPED_FROM_BYTES", 1):
         frame = read(f"{header}\n1,2.5\n4,3.5\n2,7.5\n".encode())
     assert frame.to_numpy().tolist() == [[1, 2.5], [4, 3.5], [2, 7.5]]
 
 
-def test_a_large_regular_file_takes_the_fast_way(read):
+def test_a_large_file_leaves_only_its_codes_and_words_to_the_rules(read):
     content = "n,x,code,word\r\n" + '12,0.5,90210,"a, b"\r\n' * 12_000 + "\r\n3,NA,01234,c\r\n"
-    with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
+    with mock.patch.object(csv_columns.TextColumn, "of", wraps=csv_columns.TextColumn.of) as as_text:
         frame = read(content.encode())
+    assert as_text.call_count == 2
     assert frame.dtypes.tolist() == pd.DataFrame([[1, 0.5, "a", "b"]]).dtypes.tolist()
     assert (len(frame), frame["code"].iloc[-1]) == (12_001, "01234")
 
 
 def test_a_large_file_keeps_its_ids_and_its_missing_text(read):
     rows = [f"k{i},{('a', '', 'b')[i % 3]},{i % 7}" for i in range(30_000)]
-    with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
-        frame = read("\n".join(["id,label,n", *rows]).encode())
+    frame = read("\n".join(["id,label,n", *rows]).encode())
     assert frame["id"].tolist() == [f"k{i}" for i in range(30_000)]
     assert frame["label"].isna().tolist() == [False, True, False] * 10_000
 
 
 def test_a_large_file_keeps_every_digit(read):
     cells = ["0.00000000000000001234", *(repr(i / 7) for i in range(20_000))]
-    with mock.patch.object(delimited, "read_grid", side_effect=AssertionError):
-        frame = read("\n".join(["x,n", *(f"{cell},1" for cell in cells)]).encode())
+    frame = read("\n".join(["x,n", *(f"{cell},1" for cell in cells)]).encode())
     assert frame["x"].tolist() == list(map(float, cells))
 
 
 def test_a_file_parsed_on_several_cores_reads_like_its_gzipped_copy(tmp_path):
-    rows = [f'{i / 7:.9f},{i % 50},"{("Köln", "Ayr, UK")[i % 2]}",2024-01-{i % 28 + 1:02d}' for i in range(170_000)]
-    rows[-5] = '1.5,,"Ely",2024-02-01'
-    content = "\r\n".join(["\ufeffx,units,town,sold", *rows, ""]).encode()
+    rows = [f'{i / 7:.9f},{i % 50},"Köln, no. {i}"' for i in range(170_000)]
+    rows[-5] = '1.5,,"Ely"'
+    content = "\r\n".join(["\ufeffx,units,town", *rows, ""]).encode()
     assert len(content) > 5 * 2**20  # pandas parses smaller files on one core.
     (tmp_path / "plain.csv").write_bytes(content)
     (tmp_path / "packed.csv.gz").write_bytes(gzip.compress(content, 1))

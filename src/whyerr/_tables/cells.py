@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -12,39 +12,13 @@ import pandas as pd
 from whyerr._core.arrays import Array, Indices
 from whyerr._tables.reading import quoted
 
-Row = tuple[int, list[str]]
-"""A row's number in the file, from 1, and its cells."""
-
-SPREADSHEET_ERRORS = frozenset(
-    (
-        "#N/A",
-        "#DIV/0!",
-        "#VALUE!",
-        "#REF!",
-        "#NAME?",
-        "#NUM!",
-        "#NULL!",
-        "#SPILL!",
-        "#CALC!",
-        "#ERROR!",
-        "#NV",
-        "#WERT!",
-    )
-)
+_ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT!"
+SPREADSHEET_ERRORS = frozenset(_ERRORS.split())
 # No category has these names.
 MISSING_IN_TEXT = SPREADSHEET_ERRORS | {"NaN", "nan", "NULL", "null", "N/A", "n/a", "<NA>", "\\N"}
 # These mean a missing value among numbers and dates, in any letter case, but may be categories among words.
-_MISSING = {each.casefold() for each in MISSING_IN_TEXT} | {
-    "",
-    "na",
-    "n.a.",
-    "none",
-    "nil",
-    "nat",
-    "missing",
-    "(blank)",
-}
-_MISSING |= {"(null)", "#na", "-nan", "?", ".", "..", "-", "--", "---", "–", "—"}
+_MISSING = {"", "na", "n.a.", "none", "nil", "nat", "missing", "(blank)", "(null)", "#na", "-nan", "?", ".", ".."}
+_MISSING |= {"-", "--", "---", "–", "—", *map(str.casefold, MISSING_IN_TEXT)}
 # Too common to be worth a note.
 PLAIN_MISSING = ("", "NA", "NaN", "nan")
 
@@ -65,6 +39,14 @@ def tidy(cell: str) -> str:
     return cell.strip()
 
 
+def holds_text(cells: pd.Series) -> bool:
+    """Whether every cell that is not missing is a string. A column of objects may mix in numbers."""
+    cells = getattr(cells.dtype, "categories", cells)
+    if cells.dtype == object:
+        return bool(pd.api.types.infer_dtype(cells, skipna=True) == "string")
+    return isinstance(cells.dtype, pd.StringDtype)
+
+
 @dataclass
 class TextColumn:
     """A column as its distinct tidy cells, so that each rule runs once for each of them."""
@@ -77,22 +59,20 @@ class TextColumn:
     """A label that also appeared with stray spaces."""
 
     @classmethod
-    def of(cls, cells: Array, exact: Iterable[str] = ()) -> Self:
-        codes, distinct = pd.factorize(cells)
-        return cls.from_codes(distinct.tolist(), codes, frozenset(exact))
-
-    @classmethod
-    def from_codes(cls, raw: list[str], codes: Indices, exact: frozenset[str] = frozenset()) -> Self:
+    def of(cls, cells: Array | pd.Series, stored_as_numbers: Iterable[str] = ()) -> Self:
+        coded = pd.Categorical(cells) if isinstance(cells.dtype, pd.CategoricalDtype) else None
+        codes, distinct = pd.factorize(cells) if coded is None else (coded.codes, coded.categories)
+        raw, exact = distinct.tolist(), frozenset(stored_as_numbers)
+        if codes.min(initial=0) < 0:
+            raw, codes = [*raw, ""], np.where(codes < 0, len(raw), codes.astype(np.intp))
         joined = "".join(raw)
         levels = list(map(str.strip if joined.isascii() and "\0" not in joined and "\r" not in joined else tidy, raw))
         if levels == raw and raw.count("") < 2:
             return cls(levels, codes, exact)
         merged, distinct = pd.factorize(np.array(levels, dtype=object))
         shared = np.bincount(merged)[merged] > 1
-        respaced = (
-            new for old, new, both in zip(raw, levels, shared, strict=True) if both and new and old != old.strip()
-        )
-        return cls(distinct.tolist(), merged[codes], exact, next(respaced, None))
+        twins = (new for old, new, both in zip(raw, levels, shared, strict=True) if both and new and old != old.strip())
+        return cls(distinct.tolist(), merged[codes], exact, next(twins, None))
 
     def take(self, keep: Array) -> "TextColumn":
         codes, used = pd.factorize(self.codes[keep])
@@ -106,7 +86,7 @@ class TextColumn:
 
 
 Column = TextColumn | Array
-"""Text, or values that the fast way has already typed."""
+"""Text, or values that the parser has already typed."""
 
 
 def blanks(column: Column) -> Array:
@@ -143,15 +123,3 @@ class Place:
 
     def cell(self, level: str) -> str:
         return f"{quoted(level)} in row {self.rows[self.column.equals(level).argmax()]}, column {self.name!r}"
-
-
-def text_columns(rows: Iterable[Sequence[str]], width: int) -> list[Array]:
-    """Rows of equal width as columns, with equal cells sharing memory."""
-    blocks, block, seen = [], [], dict[str, str]()
-    for row in rows:
-        block.append(list(map(seen.setdefault, row, row)))
-        if len(seen) > 100_000 or len(block) > 20_000:
-            blocks.append(np.array(block, dtype=object))
-            block, seen = [], {}
-    blocks.append(np.array(block, dtype=object).reshape(len(block), width))
-    return [np.concatenate([each[:, j] for each in blocks]) for j in range(width)]

@@ -14,13 +14,13 @@ from whyerr._core.errors import InputError
 from whyerr._tables import dates, numbers
 from whyerr._tables.cells import MISSING_IN_TEXT, PLAIN_MISSING, Grid, Place, TextColumn, is_missing
 from whyerr._tables.layout import is_quantity
-from whyerr._tables.pandas_versions import text_dtype
 from whyerr._tables.reading import Reading, find_column, listed, quoted
 
 MOST_LABELS_COMPARED = 20_000
 PROBED_LEVELS = 200
 EXACT_INTEGERS = 2**53
 
+_NO_HINT = ("\t", "|", " ")
 _LEADING_ZERO = re.compile(r"0\d+(?:-\d+)?")
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|fecha|day|dob|timestamp)($|[\W_])|[_ ](on|at)$|(?-i:[a-z]Date)")
@@ -28,9 +28,8 @@ _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|fecha|day|dob|timestamp)($|[\
 
 def typed_columns(grid: Grid, reading: Reading) -> dict[str, Any]:
     """Each column as an array of numbers, dates, booleans or text."""
-    wishes = {
-        find_column(name, grid.names): kind for kind in ("numbers", "dates", "text") for name in getattr(reading, kind)
-    }
+    kinds = ("numbers", "dates", "text")
+    wishes = {find_column(name, grid.names): kind for kind in kinds for name in getattr(reading, kind)}
     typers = {
         name: _Typer(Place(name, column, grid.rows), reading, wishes.get(name))
         for name, column in zip(grid.names, grid.columns, strict=True)
@@ -53,9 +52,8 @@ def _numbers_or_dates(name: str, values: Array, wish: str | None, grid: Grid, re
     if wish == "dates":
         moments = dates.from_numbers(values.astype(np.float64))
         if (bad := np.isnat(moments) & ~np.isnan(values)).any():
-            raise InputError(
-                f"{values[bad][0]:g} in row {grid.rows[bad][0]}, column {name!r} is no date. Mend it or omit --dates."
-            )
+            cell = f"{values[bad][0]:g} in row {grid.rows[bad][0]}, column {name!r}"
+            raise InputError(f"{cell} is no date. Mend it or omit --dates.")
         return moments
     if wish is None and _DATE_NAME.search(name):
         known = values[~np.isnan(values)]
@@ -78,12 +76,11 @@ class _Typer:
     def _decide(self) -> str:
         levels = self.column.levels
         probe = levels[:: max(len(levels) // PROBED_LEVELS, 1)]
-        if len(levels) > PROBED_LEVELS and not self.wish and sum(map(_is_quantity, probe)) < len(probe) / 10:
+        quantities = (is_quantity(cell) or dates.are_months([cell]) for cell in probe)
+        if len(levels) > PROBED_LEVELS and not self.wish and sum(quantities) < len(probe) / 10:
             return "text"
         missing = set(self.reading.missing)
-        self.filled = [
-            i for i, cell in enumerate(levels) if not ((len(cell) < 9 and is_missing(cell)) or cell in missing)
-        ]
+        self.filled = [i for i, cell in enumerate(levels) if cell not in missing and not is_missing(cell)]
         self.cells = cells = [levels[i] for i in self.filled]
         if not cells:
             return "text" if len({cell.casefold() for cell in levels} - {""} - missing) > 1 else "empty"
@@ -103,6 +100,8 @@ class _Typer:
             pairs = zip(cells, self.written, strict=True)
             self.mark = numbers.commonest_mark([each for cell, each in pairs if cell not in self.column.exact])
             return "number"
+        if not self.wish and dates.are_times(cells):
+            return "text"
         as_numbers, self.written = self.written, [dates.take_apart(cell) for cell in cells]
         if self.wish == "dates" or self._mostly("date"):
             self._require_all("date")
@@ -149,29 +148,25 @@ class _Typer:
         return False
 
     def _require_all(self, noun: str) -> None:
-        for cell, each in zip(self.cells, self.written, strict=True):
-            if each is None:
-                raise InputError(
-                    f"{self.place.cell(cell)} is not a {noun}, though the column holds {noun}s. Mend it, or give "
-                    f"--missing {quoted(cell)} to read it as a gap, --skip-rows to leave the row out, "
-                    f"or --text {self.place.name!r} if the column holds labels."
-                )
+        if odd := [i for i, each in zip(self.filled, self.written, strict=True) if each is None]:
+            rows, cell = self.place.rows[np.isin(self.column.codes, odd)].tolist(), self.column.levels[odd[0]]
+            raise InputError(
+                f"{self.place.cell(cell)} is not a {noun}, though the column holds {noun}s. Mend it, or give "
+                f"--missing {quoted(cell)} to read it as a gap, {self.reading.skipping(rows)} to leave such rows out, "
+                f"or --text {self.place.name!r} if the column holds labels."
+            )
 
     def values(self, file_marks: set[str], separator: str | None) -> Any:
         if self.kind == "text":
             return self._labels()
-        self._note_missing(
-            [cell for cell in set(self.column.levels).difference(self.cells) if cell not in PLAIN_MISSING]
-        )
+        self._note_missing(set(self.column.levels).difference(self.cells, PLAIN_MISSING))
         if self.kind == "boolean":
             flags = self._spread(np.array([cell.lower() == "true" for cell in self.cells], dtype=float), np.nan)
             return pd.array(flags, dtype="boolean") if np.isnan(flags).any() else flags.astype(bool)
-        if self.kind == "iso":
-            return self._spread(self.moments, np.datetime64("NaT"))
         if self.kind == "date":
-            return self._spread(
-                dates.read_dates(self.cells, self.written, self.place, self.reading), np.datetime64("NaT")
-            )
+            self.moments = dates.read_dates(self.cells, self.written, self.place, self.reading)
+        if self.kind in ("date", "iso"):
+            return self._spread(self.moments, np.datetime64("NaT"))
         if self.kind == "empty":
             return np.full(len(self.column.codes), np.nan)
         if (integers := self._integers()) is not None:
@@ -179,7 +174,7 @@ class _Typer:
         self._check_units()
         mark = self._settle_mark(file_marks, separator)
         pairs = zip(self.cells, self.written, strict=True)
-        values = [float(cell) if cell in self.column.exact else each.value(mark) for cell, each in pairs]
+        values = [each.value("." if cell in self.column.exact else mark) for cell, each in pairs]
         return self._spread(np.array(values), np.nan)
 
     def _spread(self, values: Array, missing: Any) -> Array:
@@ -187,7 +182,7 @@ class _Typer:
         by_level[self.filled] = values
         return by_level[self.column.codes]
 
-    def _note_missing(self, markers: list[str]) -> None:
+    def _note_missing(self, markers: set[str]) -> None:
         if shown := [quoted(cell) for cell in sorted(markers) if cell not in self.reading.missing]:
             self.reading.notes.append(f"In {self.place.name!r}, {listed(shown)} was read as a gap (--text keeps it).")
 
@@ -215,7 +210,7 @@ class _Typer:
                 return "."
             if len(file_marks) == 1:
                 [mark] = file_marks
-            elif only_points and not file_marks and separator in ("\t", "|") and all(w.is_ambiguous for _, w in typed):
+            elif only_points and not file_marks and separator in _NO_HINT and all(w.is_ambiguous for _, w in typed):
                 mark = "."
             else:
                 raise InputError(
@@ -228,47 +223,36 @@ class _Typer:
                 f"{self.place.cell(odd)} does not fit the decimal mark {mark!r} of that column. "
                 f"Mend it, check --decimal, or keep the column as text with --text {self.place.name!r}."
             )
-        dressed = next(
-            (cell for cell, each in typed if "," in each.digits or (mark == "," and "." in each.digits)), None
-        )
-        if (example := dressed or (None if self.mark else unclear)) and not self.reading.decimal:
-            value = dict(typed)[example].value(mark)
-            self.reading.notes.append(
-                f"In {self.place.name!r}, {quoted(example)} was read as {value:.15g} (--decimal)."
-            )
+        dressed = (cell for cell, each in typed if "," in each.digits or (mark == "," and "." in each.digits))
+        if (example := next(dressed, None if self.mark else unclear)) and not self.reading.decimal:
+            value = f"{dict(typed)[example].value(mark):.15g}"
+            self.reading.notes.append(f"In {self.place.name!r}, {quoted(example)} was read as {value} (--decimal).")
         return mark
 
     def _labels(self) -> Any:
         name, levels, notes = self.place.name, self.column.levels, self.reading.notes
         missing = {"", *self.reading.missing, *(() if self.wish else MISSING_IN_TEXT)}
         present = missing.intersection(levels)
-        self._note_missing(list(present - {""}))
+        self._note_missing(present - {""})
         labels = np.array(levels, dtype=object)
-        if self.column.respaced:
-            notes.append(
-                f"In {name!r}, labels that differ only by spaces, such as {quoted(self.column.respaced)}, were merged."
-            )
+        if twin := self.column.respaced:
+            notes.append(f"In {name!r}, labels that differ only by spaces, such as {quoted(twin)}, were merged.")
         if len(levels) <= MOST_LABELS_COMPARED:
             kept = [quoted(cell) for cell in levels if cell not in missing and is_missing(cell)]
             if kept and not self.wish:
-                notes.append(
-                    f"In {name!r}, {listed(kept)} was kept as a label. If it marks a gap, give --missing {kept[0]}."
-                )
+                mend = f"If it marks a gap, give --missing {kept[0]}."
+                notes.append(f"In {name!r}, {listed(kept)} was kept as a label. {mend}")
             labels[:] = reconcile_labels(name, levels, self.column.counts, self.reading)
         for marker in present:
             labels[levels.index(marker)] = np.nan
-        return pd.array(labels, dtype=text_dtype()).take(self.column.codes)
-
-
-def _is_quantity(cell: str) -> bool:
-    return is_quantity(cell) or dates.are_months([cell])
+        # Text is `str` from pandas 3, and `object` before.
+        return pd.array(labels, dtype=pd.Series([""]).dtype).take(self.column.codes)
 
 
 def reconcile_labels(name: str, levels: list[str], counts: Callable[[], Array], reading: Reading) -> list[str]:
     """Note labels that look like one label typed in two ways, and on request give each its commonest spelling."""
-    keys = [
-        "".join(unicodedata.normalize("NFKC", cell).casefold().replace("’", "'").split()).rstrip(".") for cell in levels
-    ]
+    lowered = (unicodedata.normalize("NFKC", cell).casefold().replace("’", "'") for cell in levels)
+    keys = ["".join(cell.split()).rstrip(".") for cell in lowered]
     if len(set(keys)) == len(keys):
         return levels
     commonest = {key: cell for _, cell, key in sorted(zip(counts(), levels, keys, strict=True))}

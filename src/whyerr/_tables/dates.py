@@ -32,6 +32,7 @@ _SHAPES = [
     )
 ]
 _YEAR_AND_MONTH = re.compile(r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])")
+_CLOCK = re.compile(r"(?:[01]?\d|2[0-4])([.-])[0-5]\d\1[0-5]\d")
 _CENTURY_PIVOT = 69  # As in POSIX.
 
 
@@ -71,6 +72,14 @@ def take_apart(cell: str) -> WrittenDate | None:
 def are_months(cells: list[str]) -> bool:
     """Whether these are like 2024-01, and not seasons like 2010-11."""
     return all(map(_YEAR_AND_MONTH.fullmatch, cells)) and any(int(each[5:]) != int(each[2:4]) + 1 for each in cells)
+
+
+def are_times(cells: list[str]) -> bool:
+    """Whether these are times of day like 18.00.00, which are no dates in either order of day and month."""
+    if not all(map(_CLOCK.fullmatch, cells)):
+        return False
+    parts = np.array([re.split("[.-]", cell)[:2] for cell in cells], dtype=int)
+    return bool(parts.min() == 0 or parts.max() > 31 or parts.max(axis=0).min() > 12)
 
 
 def from_iso(cells: list[str] | Array) -> Array:

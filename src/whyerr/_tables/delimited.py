@@ -1,75 +1,61 @@
-"""CSV and its relatives."""
+"""CSV and its relatives: finding the separator."""
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain, islice
-from typing import IO
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
 
-from whyerr._core.errors import InputError
-from whyerr._tables import numbers, source
-from whyerr._tables.cells import Grid, Row
-from whyerr._tables.fast import read_regular
-from whyerr._tables.layout import read_grid
-from whyerr._tables.reading import Reading, past_limit
+from whyerr._tables import dates, numbers
+from whyerr._tables.body import read_grid
+from whyerr._tables.cells import Grid
+from whyerr._tables.csv_columns import parse_columns
+from whyerr._tables.csv_rows import CsvRows
+from whyerr._tables.layout import is_quantity
+from whyerr._tables.reading import Reading
 
 # In order of preference on a tie: commas also appear inside numbers and names.
 SEPARATORS = "\t;|,"
-SNIFFED_CHARACTERS = 200_000
-FAST_FROM_BYTES = 200_000
-_SEP_LINE = re.compile(r'(?i)"?sep=(.)"?[,;\t]*\s*', re.DOTALL)
-_END = "\uffffend"
+SNIFFED_BYTES = 200_000
+_SEP_LINE = re.compile(r'(?i)"?sep=([^"\r\n])"?[,;\t]*\s*')
+# Any blank space; or, where cells hold single spaces, anything wider.
+_SPACES, _WIDE_SPACES = r"[ \t]+", r"[ \t]{2,}|\t"
+_QUOTED = r'"(?:[^"]|"")*+"'
+_STAND_IN = "\x1f"
 
 
-def read_delimited(stream: IO[bytes], reading: Reading) -> Grid:
-    encoding = source.find_encoding(stream, reading)
-    with _cell_limit(reading):
-        sample = _sample(source.lines(stream, encoding, reading))
-        declared = _SEP_LINE.fullmatch(sample[0]) if sample else None
-        if declared and declared[1] in '"\r\n':
-            declared = None
-        separator = reading.separator or (declared[1] if declared else _sniff(sample))
-
-        def rows() -> Iterator[Row]:
-            return islice(_rows(source.lines(stream, encoding, reading), separator, reading), bool(declared), None)
-
-        if len(source.start_of(stream, FAST_FROM_BYTES)) == FAST_FROM_BYTES:
-            notes = list(reading.notes)
-            if grid := read_regular(stream, encoding, separator, rows(), reading):
-                return grid
-            reading.notes[:] = notes
-        return read_grid(rows(), reading, separator=separator)
-
-
-@contextmanager
-def _cell_limit(reading: Reading) -> Iterator[None]:
-    previous = csv.field_size_limit(min(reading.limit("characters in a cell"), 2**31 - 1))
-    try:
-        yield
-    finally:
-        csv.field_size_limit(previous)
+def read_delimited(text: bytes, path: Path | None, reading: Reading) -> Grid:
+    """`path` names a file that holds this same text, if there is one."""
+    stream = io.BytesIO(text)
+    lines = [*stream.readlines(SNIFFED_BYTES), *islice(stream, 5)]
+    reading.check("characters in a line", max(map(len, lines), default=0))
+    sample = list(islice(filter(str.strip, map(bytes.decode, lines)), 200))
+    declared = _SEP_LINE.fullmatch(sample[0]) if sample else None
+    separator = reading.separator or (declared[1] if declared else "")
+    spaces = _SPACES if separator == " " else None
+    if not separator:
+        separator, width = _sniff(sample)
+        if spaces := _sniff_spaces(sample, separator, width):
+            separator = " "
+            reading.notes.append("The columns were taken to be separated by spaces (--separator).")
+    between = spaces or (None if separator.isascii() else separator)
+    if between:
+        text, path = _with_stand_in(text.decode(), between, trim=bool(spaces)).encode(), None
+    rows = CsvRows(text, _STAND_IN if between else separator, path, reading)
+    return replace(read_grid(rows, partial(parse_columns, rows, reading), reading, bool(declared)), separator=separator)
 
 
-def _sample(lines: Iterable[str]) -> list[str]:
-    sample, size = [], 0
-    for line in islice(filter(str.strip, lines), 200):
-        sample.append(line)
-        size += len(line)
-        if size > SNIFFED_CHARACTERS and (len(sample) > 5 or size > 10 * SNIFFED_CHARACTERS):
-            break
-    return sample
-
-
-def _sniff(sample: list[str]) -> str:
-    """The separator that gives the most rows of one width, the first of them free of numbers like a header."""
+def _sniff(sample: list[str]) -> tuple[str, int]:
+    """The separator that gives the most rows of one width, the first free of numbers like a header; and that width."""
     scores = {}
     for separator in SEPARATORS:
-        try:
-            rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            continue
+        rows: list[list[str]] = []
+        with suppress(csv.Error):  # At a very long cell, the rows above it must do.
+            rows.extend(csv.reader(sample, delimiter=separator, skipinitialspace=True))
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             continue
@@ -79,43 +65,44 @@ def _sniff(sample: list[str]) -> str:
         # Splitting inside quotes leaves a stray quote behind.
         whole = sum(len(row) == width and not any(cell.count('"') % 2 for cell in row[:50]) for row in rows)
         if n_rows > len(rows) / 2 or len(rows[0]) > 1:
-            scores[separator] = (wordy and n_rows >= len(rows) / 2, n_rows + whole)
+            scores[separator] = (wordy and n_rows >= len(rows) / 2, n_rows + whole, -SEPARATORS.index(separator), width)
     best = max(scores, key=scores.__getitem__, default=None)
-    one_column = best is None or (
-        best not in sample[0] and all(numbers.take_apart(line.strip()) for line in sample[1:])
-    )
-    if one_column:
-        return next((each for each in ",;\t|" if not any(each in line for line in sample)), ",")
-    return best or ","
+    if best is None or (best not in sample[0] and all(numbers.take_apart(line.strip()) for line in sample[1:])):
+        return next((each for each in ",;\t|" if not any(each in line for line in sample)), ","), 1
+    return best, scores[best][-1]
 
 
-def _rows(lines: Iterable[str], separator: str, reading: Reading) -> Iterator[Row]:
-    """Numbered rows. A last line of our own shows whether a quote was left open and swallowed the rest."""
-    reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
-    number = width = 0
-    try:
-        for number, cells in enumerate(reader, 1):
-            if cells and cells[-1].endswith(_END):
-                if cells == [_END]:
-                    return
-                raise InputError(f'Row {number}, column {len(cells)} opens a quote (") that is never closed. Mend it.')
-            if reader.line_num > number and len(cells) == width > 2:
-                _refuse_swallowed_rows(number, cells, separator)
-            width = len(cells)
-            yield number, cells
-    except csv.Error as error:
-        where = f"A cell in row {number + 1} (is a quote left open?)"
-        raise past_limit(where, reading.limit("characters in a cell"), "characters in a cell") from error
+def _sniff_spaces(sample: list[str], rival: str, rival_width: int) -> str | None:
+    """The pattern of the spaces between columns, if they make a table and the `rival` separator does not."""
+    lines, found = [line.strip() for line in sample[:60]], []
+    if (rival_width > 1 and rival != "\t" and rival in lines[0]) or all(map(_is_one_value, lines[1:])):
+        return None
+    lined_up = sum("  " in line for line in lines) > len(lines) / 2
+    for spaces in (_SPACES, _WIDE_SPACES):
+        rows = [_with_stand_in(line, spaces, trim=True).split(_STAND_IN) for line in lines]
+        width = Counter(map(len, rows[1:])).most_common(1)[0][0]
+        full = [row for row in rows if len(row) == width]
+        n_numeric = sum(sum(map(is_quantity, cells)) > len(cells) / 2 for cells in zip(*full, strict=True))
+        if rival_width > 1:
+            outdone = n_numeric + (lined_up and width > rival_width) > rival_width
+            fits = len(rows[0]) == width and (outdone or (n_numeric > 0 and rival not in lines[0]))
+        else:
+            # Under a one-word name, "12 High Street" is one cell.
+            headed = len(rows[0]) > 1 or not any(map(is_quantity, full[0])) or n_numeric == width
+            fits = headed and (lined_up or (n_numeric > 0 and len(full) >= 0.9 * len(rows) - 2))
+        if fits and width > 1 and len(full) >= 0.6 * len(rows):
+            found.append((len(full), width, spaces))
+    return max(found)[-1] if found else None
 
 
-def _refuse_swallowed_rows(number: int, cells: list[str], separator: str) -> None:
-    """Two stray quotes in one column join all the rows between them into one cell."""
-    for j, cell in enumerate(cells):
-        if "\n" not in cell:
-            continue
-        counts = [line.count(separator) for line in cell.split("\n")]
-        if counts == [len(cells) - 1 - j, *[len(cells) - 1] * (len(counts) - 2), j] and separator + " " not in cell:
-            raise InputError(
-                f'Row {number}, column {j + 1} opens a quote (") that seems to swallow the rows below it. '
-                'Remove it, or write a quote that belongs to the text as "" inside quotes.'
-            )
+def _is_one_value(line: str) -> bool:
+    """Like "31 Jan 2024" or "12 kg", and unlike "5.1 setosa"."""
+    number = numbers.take_apart(line)
+    return bool(dates.take_apart(line) or (number and (not number.unit or numbers.is_symbol(number.unit))))
+
+
+def _with_stand_in(text: str, between: str, *, trim: bool) -> str:
+    """The text with one byte for each match of `between` outside quotes, as pandas' parser needs."""
+    parts = re.split(rf"((?<![^\s{' ' if trim else between}]){_QUOTED})", text)
+    parts[::2] = [re.sub(between, _STAND_IN, part) for part in parts[::2]]
+    return re.sub(rf"(?m)^{_STAND_IN}|{_STAND_IN}(?=\r?$)", "", "".join(parts)) if trim else "".join(parts)

@@ -1,4 +1,4 @@
-"""Rows and columns that are in the table but are not data: totals, repeated headers, a saved index."""
+"""Rows and columns that are in the table but are not data: totals, further headers, a saved index."""
 
 import re
 from collections import Counter
@@ -9,13 +9,14 @@ import pandas as pd
 
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
-from whyerr._tables.cells import Column, Grid, TextColumn, blanks
-from whyerr._tables.layout import is_quantity
+from whyerr._tables.cells import Column, Grid, TextColumn, blanks, is_missing
+from whyerr._tables.layout import Layout, is_quantity
 from whyerr._tables.numbers import best_effort
-from whyerr._tables.reading import Reading, find_column, listed, quoted, rows_named
+from whyerr._tables.reading import Reading, find_column, folded, listed, quoted, rows_named
 
 LAST_ROWS = 5
 MOST_LEVELS_SEARCHED = 20_000
+MOST_HEADER_ROWS = 4
 MOST_SUBTOTALS = 2000
 MOST_COLUMNS_SUMMED = 20
 
@@ -89,6 +90,54 @@ def remove_repeated_headers(grid: Grid, reading: Reading) -> None:
         reading.notes.append(f"Left out {rows_named(removed)} repeating the header (--keep-all).")
 
 
+def refuse_data_as_header(grid: Grid, number: int, quantities: list[int], reading: Reading) -> None:
+    """A table of words shows that it has no header only in that its first cells recur below."""
+    named = {j: each for j, each in enumerate(grid.columns) if grid.names[j] and not is_quantity(grid.names[j])}
+    columns = {j: each for j, each in named.items() if isinstance(each, TextColumn)}
+    matches = [column.equals(grid.names[j]) for j, column in columns.items()]
+    # Joined files repeat their header, but only as a whole and now and then. A ticked box may bear its column's name.
+    whole = np.all(matches, axis=0) if len(matches) > 1 else np.False_
+    is_often = whole.sum() > 2 and whole.mean() > 0.2 and not quantities
+    n_recurring = sum(bool(is_often or (each & ~whole).any()) for each in matches)
+    n_varied = sum(bool(set(column.levels[:3]) - {grid.names[j], ""}) for j, column in columns.items())
+    advice = f"Give --header-row 0 if the file has no column names, or --header-row {number} if that row holds them."
+    if n_varied > len(named) / 2 and (n_recurring == len(named) or n_recurring > max(2, len(named) / 2)):
+        raise InputError(f"Row {number} looks like data, as its cells recur in their columns. {advice}")
+    if n_recurring >= max(len(named) / 2, 1):
+        reading.notes.append(f"Row {number} was taken as the header, though some of its cells recur below. {advice}")
+
+
+def refuse_second_header(grid: Grid, layout: Layout, reading: Reading) -> None:
+    """Surveys put their questions under the names. But the first row may as well be a remark, so the user must say."""
+    n_extra = next((n for n in range(MOST_HEADER_ROWS, 0, -1) if _are_headers(grid, n, layout.quantities, reading)), 0)
+    if extra := grid.rows[:n_extra].tolist():
+        raise InputError(
+            f"The header seems to go on in {rows_named(extra)}. Give {reading.skipping(extra)} to leave that out, "
+            f"--header-row {extra[-1]} to take the names from there, or --keep-all if it is data."
+        )
+
+
+def _are_headers(grid: Grid, n: int, quantities: list[int], reading: Reading) -> bool:
+    """Whether the first n rows are foreign to every column that has a pattern: numbers, dates or a few labels."""
+    n_foreign, wordy, n_below = np.zeros(n, int), np.zeros(n, bool), len(grid.rows) - n
+    if n_below < 3 or any(not isinstance(grid.columns[j], TextColumn) for j in quantities if j < len(grid.columns)):
+        return False
+    for j, (name, column) in enumerate(zip(grid.names, grid.columns, strict=True)):
+        if not isinstance(column, TextColumn) or folded(name) in map(folded, reading.text):
+            continue
+        cells, counts = [column.levels[code] for code in column.codes[:n]], np.bincount(column.codes[n:])
+        filled = np.array([not is_missing(cell) and cell not in reading.missing for cell in cells])
+        labels = {column.levels[code] for code in np.flatnonzero(counts)} if (counts == 1).sum() <= n_below / 10 else ()
+        recurs = len(labels) > 2 * ("" in labels) and any(cell in labels for cell in cells if cell)
+        if any(map(is_quantity, cells)) if j in quantities else recurs:
+            return False
+        if j in quantities or labels:
+            # A rare label is foreign too, but it is no question, and no longer than the others.
+            n_foreign += filled * [1 + cell.endswith("?") for cell in cells]
+            wordy |= filled & [j in quantities or len(cell) > max(map(len, labels)) for cell in cells]
+    return bool(((n_foreign >= 2) & wordy).all())
+
+
 def remove_labelled_totals(grid: Grid, reading: Reading) -> None:
     """Remove rows labelled as totals, if their numbers or their missing values bear the label out."""
     suspects = _labelled_rows(grid)
@@ -108,9 +157,8 @@ def remove_labelled_totals(grid: Grid, reading: Reading) -> None:
             adds_up = any(_is_mean(each[i], each[~is_suspect]) for each in readings)
         among_numbers = all(is_quantity(cell) or not cell for cell in column.take(~is_suspect).levels[:20])
         below_total = i > 0 and totals[i - 1]
-        totals[i] = (adds_up and (at_foot or newly_missing[i] or "total" in label.lower())) or (
-            at_foot and (newly_missing[i] or among_numbers or below_total)
-        )
+        by_sums = adds_up and (at_foot or newly_missing[i] or "total" in label.lower())
+        totals[i] = by_sums or (at_foot and (newly_missing[i] or among_numbers or below_total))
         if at_foot and not totals[i]:
             number = grid.rows[i]
             reading.notes.append(f"Row {number} says {quoted(label)} but was kept as data (--skip-rows {number}).")
@@ -129,9 +177,7 @@ def _labelled_rows(grid: Grid) -> dict[int, tuple[str, TextColumn]]:
         last = set(column.codes[-LAST_ROWS:].tolist())
         searched = range(len(column.levels)) if len(column.levels) <= MOST_LEVELS_SEARCHED else last
         labels = [code for code in searched if _TOTAL_LABEL.fullmatch(column.levels[code])]
-        labels += [
-            code for code in last if _OTHER_SUMMARY.fullmatch(column.levels[code]) and column.counts()[code] == 1
-        ]
+        labels += [code for code in last if is_summary_label(column.levels[code]) and column.counts()[code] == 1]
         for i in np.flatnonzero(np.isin(column.codes, labels))[: MOST_SUBTOTALS + 1].tolist() if labels else ():
             found.setdefault(i, (column.levels[column.codes[i]], column))
     return found
@@ -147,13 +193,8 @@ def _loose_numbers(column: Column) -> list[Floats]:
 
 def _is_sum(value: float, parts: Floats, fewest: int = 2, tolerance: float = 1e-4) -> bool:
     with np.errstate(all="ignore"):
-        if (
-            not np.isfinite(value)
-            or value == 0
-            or not abs(np.sum(parts, where=parts == parts) - value) <= tolerance * abs(value)
-        ):
-            return False
-    return bool(np.count_nonzero(np.nan_to_num(parts)) >= fewest)
+        adds_up = abs(np.sum(parts, where=parts == parts) - value) <= tolerance * abs(value)
+    return bool(adds_up and np.isfinite(value) and value != 0 and np.count_nonzero(np.nan_to_num(parts)) >= fewest)
 
 
 def _is_mean(value: float, parts: Floats) -> bool:

@@ -90,6 +90,5 @@ def commonest_mark(numbers: Sequence[Written | None]) -> str | None:
 def best_effort(cells: Sequence[str]) -> list[Floats]:
     """The cells as numbers, with NaN for the rest, under each convention that the column allows."""
     numbers = [take_apart(cell) for cell in cells]
-    return [
-        np.array([each.value(mark) if each else np.nan for each in numbers]) for mark in commonest_mark(numbers) or ".,"
-    ]
+    marks = commonest_mark(numbers) or ".,"
+    return [np.array([each.value(mark) if each else np.nan for each in numbers]) for mark in marks]

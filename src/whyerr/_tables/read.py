@@ -1,12 +1,15 @@
 """Reading a table from a file, with a note on every guess."""
 
+import codecs
+import io
 import os
 import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from gzip import BadGzipFile
-from typing import IO, Any, Literal
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,18 +18,20 @@ from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
 from whyerr._tables import extras, source
-from whyerr._tables.cells import Grid
+from whyerr._tables.cells import Grid, holds_text
 from whyerr._tables.columns import EXACT_INTEGERS, typed_columns
 from whyerr._tables.delimited import read_delimited
 from whyerr._tables.reading import Reading, rows_named
-from whyerr._tables.records import read_json_lines, read_parquet
+from whyerr._tables.records import read_arff, read_json_lines, read_parquet
 from whyerr._tables.workbook import read_workbook
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON_START = re.compile(rb'[\xef\xbb\xbf\xff\xfe]*\s*(\[\s*)?\{\s*["}]')
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
+_ARFF_START = re.compile(rb"(?i)(?:\s*+%.*+)*+\s*+@relation\s")
 _OTHER_FORMATS = re.compile(
     rb"%PDF-|\x89PNG|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|ARROW1|SQLite format|\s*<(\?xml|!DOCTYPE|html)"
 )
+_TYPING_OPTIONS = ("decimal", "date_order", "numbers", "dates")
 _LAYOUT_OPTIONS = ("separator", "header_row", "ragged")
 
 
@@ -59,17 +64,17 @@ def read_table(
     merge_labels: bool = False,
     limit_factor: float = 1,
 ) -> pd.DataFrame:
-    r"""Read CSV, TSV, Excel, Parquet or JSON Lines as people save them. Text may be gzipped; `-` is standard input.
+    r"""Read CSV, TSV, Excel, Parquet, JSON Lines or ARFF as people save them.
 
     Every guess and dropped row is described in `frame.attrs["notes"]`. An ambiguous file raises InputError, which
     names the cell and the option that settles it: `--date-order` there is `date_order=` here. Rows count from 1, as in
-    a spreadsheet, and columns are found in any letter case.
+    a spreadsheet, and columns are found in any letter case. Text may be gzipped, and `-` is standard input.
 
     Parameters
     ----------
     sheet : a workbook's sheet, by name or by place from 1. By default, the largest.
-    encoding : the encoding of text. By default a byte-order mark, else UTF-8, else Windows-1252.
-    separator : the character between cells.
+    encoding : the encoding of text. By default a byte-order mark, else UTF-8, else Windows-1252, else Latin-1.
+    separator : the character between cells. A space stands for any run of spaces and tabs.
     decimal : the decimal mark.
     date_order : whether the day or the month comes first in dates like 01/02/2024.
     header_row : the row of column names, or 0 if there is none.
@@ -108,8 +113,7 @@ def read(path: StrPath, reading: Reading) -> Table:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a file, or '-' for standard input; got {type(path).__name__}.")
     try:
-        with source.opened(path, reading) as stream:
-            content = _read_stream(stream, reading)
+        content = _read_content(*source.load(path, reading), reading)
     except (BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"Cannot unpack {str(path)!r}: {error}. Copy or export it again.") from error
     except OSError as error:
@@ -119,35 +123,37 @@ def read(path: StrPath, reading: Reading) -> Table:
     frame, rows = _typed(content, reading) if isinstance(content, Grid) else (content, np.arange(len(content)) + 1)
     if frame.empty:
         raise InputError("The table has no rows of data, or no columns. Check the export and --drop.")
+    if isinstance(content, Grid) and frame.shape[1] == 1 and not reading.drop and holds_text(frame.iloc[:, 0]):
+        reading.notes.append("The table is a single column of text. If it should have more, give --separator.")
     return Table(frame, rows, tuple(reading.notes))
 
 
-def _read_stream(stream: IO[bytes], reading: Reading) -> Grid | pd.DataFrame:
+def _read_content(content: bytes, file: Path | None, reading: Reading) -> Grid | pd.DataFrame:
     """The format is told by content, since names mislead and standard input has none."""
-    start = source.start_of(stream, 1024)
-    if start.startswith(_WORKBOOK_STARTS):
+    if content.startswith(_WORKBOOK_STARTS):
         reading.refuse_options("a workbook", "encoding", "separator", "ragged")
-        return read_workbook(stream, reading)
-    if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
-        typing = ("decimal", "date_order", "numbers", "dates")
-        reading.refuse_options("Parquet", "sheet", "encoding", "skip_rows", *_LAYOUT_OPTIONS, *typing)
-        return read_parquet(stream, stream.seek(0, os.SEEK_END), reading)
-    if _OTHER_FORMATS.match(start):
-        raise InputError(
-            "The file is not CSV, Excel, Parquet or JSON Lines, plain or gzipped. Save it as one of those."
-        )
-    if _JSON_START.match(start.replace(b"\0", b"")):
+        return read_workbook(content, reading)
+    if content.startswith(b"PAR1") and not content[4:5].decode("latin-1").isprintable():
+        reading.refuse_options("Parquet", "sheet", "encoding", "skip_rows", *_LAYOUT_OPTIONS, *_TYPING_OPTIONS)
+        return read_parquet(io.BytesIO(content), len(content), reading)
+    if _OTHER_FORMATS.match(content):
+        raise InputError("The file is not CSV, Excel, Parquet, JSON Lines or ARFF. Save it as one of those.")
+    text = source.as_utf8(content, reading)
+    if _JSON_START.match(text):
         reading.refuse_options("JSON Lines", "sheet", *_LAYOUT_OPTIONS)
-        return read_json_lines(stream, reading)
+        grid = read_json_lines(text, reading)
+        if not reading.keep_all:
+            extras.remove_repeated_headers(grid, reading)
+        return grid
+    if _ARFF_START.match(text):
+        reading.refuse_options("ARFF", "sheet", "skip_rows", *_LAYOUT_OPTIONS, *_TYPING_OPTIONS)
+        return read_arff(text, reading)
     reading.refuse_options("a text file", "sheet")
-    return read_delimited(stream, reading)
+    return read_delimited(text, file if text == content.removeprefix(codecs.BOM_UTF8) else None, reading)
 
 
 def _typed(grid: Grid, reading: Reading) -> tuple[pd.DataFrame, Indices]:
-    if not len(grid.rows):
-        raise InputError("The table has a header but no rows of data. Check the export, or --header-row.")
     if not reading.keep_all:
-        extras.remove_repeated_headers(grid, reading)
         extras.remove_labelled_totals(grid, reading)
     if not len(grid.rows):
         raise InputError("The table has only totals or headers, and no rows of data. Check it, or give --keep-all.")
@@ -161,12 +167,7 @@ def _typed(grid: Grid, reading: Reading) -> tuple[pd.DataFrame, Indices]:
 
 def _narrowed(values: Any) -> Any:
     """Whole numbers are integers, whether a file wrote 12 or 12.0: a workbook cannot tell them apart."""
-    if not isinstance(values, np.ndarray):
+    if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
         return values
-    if values.dtype.kind == "f" and all(_are_whole(part) for part in (values[:100], values)):
-        return values.astype(np.int64)
-    return values if values.flags.writeable else values.copy()
-
-
-def _are_whole(values: Any) -> bool:
-    return bool(((np.abs(values) < EXACT_INTEGERS) & (values == np.round(values))).all())
+    are_whole = (((np.abs(part) < EXACT_INTEGERS) & (part == np.round(part))).all() for part in (values[:100], values))
+    return values.astype(np.int64) if all(are_whole) else values

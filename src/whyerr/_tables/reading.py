@@ -56,6 +56,7 @@ class Reading:
         for option in ("missing", "text", "numbers", "dates", "drop"):
             if isinstance(getattr(self, option), str):
                 setattr(self, option, (getattr(self, option),))
+        self.missing = tuple(map(str, self.missing))
         if self.separator in ("tab", "\\t"):
             self.separator = "\t"
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -67,27 +68,24 @@ class Reading:
         if not 0 < self.limit_factor < 1e9:
             raise InputError(f"The limit factor must be above 0 and below a billion; got {self.limit_factor}.")
 
-    def limit(self, what: str) -> int:
-        return int(LIMITS[what] * self.limit_factor)
-
-    def check(self, what: str, amount: float, where: str = "The file") -> None:
-        if amount > self.limit(what):
-            raise past_limit(where, self.limit(what), what)
+    def check(self, what: str, amount: float, where: str = "The file", *, most: int | None = None) -> None:
+        if amount > (limit := int((most or LIMITS[what]) * self.limit_factor)):
+            mend = "If that is right, raise it with --limit-factor."
+            raise InputError(f"{where} passes the limit of {limit:,} {what}. {mend}")
 
     def check_unpacked(self, unpacked: int, packed: int) -> None:
-        plausible = int(max(ALWAYS_UNPACKED, MOST_PACKING * packed) * self.limit_factor)
-        if unpacked > plausible:
-            raise past_limit("The file", plausible, "unpacked bytes for a file of its size")
+        self.check("unpacked bytes for a file of its size", unpacked, most=max(ALWAYS_UNPACKED, MOST_PACKING * packed))
         self.check("unpacked bytes", unpacked)
+
+    def skipping(self, numbers: Sequence[int]) -> str:
+        """The option that leaves out these rows too, spelled out if they are few."""
+        every = sorted({*self.skip_rows, *numbers})
+        return "--skip-rows" + (" " + ",".join(map(str, every)) if len(every) <= _MOST_LISTED else "")
 
     def refuse_options(self, kind: str, *options: str) -> None:
         for option in options:
             if getattr(self, option) not in (None, (), [], False) or (option, self.header_row) == ("header_row", 0):
                 raise InputError(f"--{option.replace('_', '-')} does not apply to {kind}. Leave it out.")
-
-
-def past_limit(where: str, limit: int, what: str) -> InputError:
-    return InputError(f"{where} passes the limit of {limit:,} {what}. If that is right, raise it with --limit-factor.")
 
 
 def find_column(name: str, columns: Iterable[str]) -> str:

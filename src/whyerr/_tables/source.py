@@ -1,111 +1,76 @@
-"""From a path or standard input to bytes that can be read more than once, and their encoding."""
+"""From a path or standard input to bytes, and from those to text."""
 
 import codecs
 import gzip
 import io
-import os
+import math
+import re
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any
+
+import charset_normalizer
 
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
 from whyerr._tables.reading import Reading
 
 CHUNK = 1 << 17  # Small enough for a pass over it to stay in the processor's cache.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# In order of preference. UTF-16 and UTF-32 need a byte-order mark, and Latin-1 fits any bytes.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
+# Only whether the bytes are valid counts: a table is not prose, so how much it looks like a language says nothing.
+_NO_SCORING: dict[str, Any] = {"threshold": math.inf, "steps": 1, "chunk_size": 1, "preemptive_behaviour": False}
+_GUESSES = {"cp1252": "Windows-1252", "latin_1": "Latin-1"}
 
 
-@contextmanager
-def opened(path: StrPath, reading: Reading) -> Iterator[IO[bytes]]:
-    """A seekable stream of the unpacked content, within the size limits. `-` is standard input."""
-    with ExitStack() as stack:
-        if str(path) == "-":
-            if sys.stdin is None or sys.stdin.isatty():
-                raise InputError("Nothing is piped to standard input. Pipe a table in, or give a file name.")
-            stream: IO[bytes] = sys.stdin.buffer
-        else:
-            stream = stack.enter_context(Path(path).expanduser().open("rb"))
-        if str(path) == "-" or not Path(path).expanduser().is_file():
-            copy = stack.enter_context(tempfile.TemporaryFile())
-            while chunk := stream.read(CHUNK):
+def load(path: StrPath, reading: Reading) -> tuple[bytes, Path | None]:
+    """The unpacked content, within the size limits, and the file that holds just that, if there is one."""
+    file = None if str(path) == "-" else Path(path).expanduser().absolute()
+    if file and file.is_file():
+        reading.check("bytes in a file", file.stat().st_size)
+        content = file.read_bytes()
+    elif not file and (sys.stdin is None or sys.stdin.isatty()):
+        raise InputError("Nothing is piped to standard input. Pipe a table in, or give a file name.")
+    else:
+        with file.open("rb") if file else nullcontext(sys.stdin.buffer) as stream, io.BytesIO() as copy:
+            for chunk in chunks(stream):
                 reading.check("bytes in a file", copy.tell() + len(chunk))
                 copy.write(chunk)
-            stream = copy
-        size = stream.seek(0, os.SEEK_END)
-        reading.check("bytes in a file", size)
-        if start_of(stream, 2) == b"\x1f\x8b":
-            stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")))
-            for _ in chunks(stream):
-                reading.check_unpacked(stream.tell(), size)
-        yield stream
-
-
-def start_of(stream: IO[bytes], size: int) -> bytes:
-    stream.seek(0)
-    start = stream.read(size)
-    stream.seek(0)
-    return start
+            content, file = copy.getvalue(), None
+    if not content.startswith(b"\x1f\x8b"):
+        return content, file
+    with gzip.open(io.BytesIO(content)) as unpacked:
+        while unpacked.read(CHUNK):
+            reading.check_unpacked(unpacked.tell(), len(content))
+    return gzip.decompress(content), None
 
 
 def chunks(stream: IO[bytes]) -> Iterator[bytes]:
-    stream.seek(0)
-    while chunk := stream.read(CHUNK):
-        yield chunk
+    return iter(lambda: stream.read(CHUNK), b"")
 
 
-def find_encoding(stream: IO[bytes], reading: Reading) -> str:
-    """The encoding given, else the one marked, else UTF-8, else Windows-1252 with a note."""
-    start = start_of(stream, 4096)
-    marked = next((name for mark, name in _MARKS if start.startswith(mark)), None)
-    if reading.encoding is not None:
-        try:
-            "".encode(reading.encoding)
-        except (LookupError, ValueError):
-            raise InputError(f"Unknown encoding {reading.encoding!r}. Try utf-8, cp1252 or utf-16.") from None
-    elif not marked and start.count(0) > len(start) / 4:
-        raise InputError("The file is not plain text. If it is UTF-16, give --encoding utf-16-le; or save it as CSV.")
-    encoding = reading.encoding or marked or "utf-8"
-    if codecs.lookup(encoding).name == "utf-8":
-        encoding = "utf-8-sig"
-    if _decodes(stream, encoding):
-        return encoding
-    if reading.encoding or marked or not _decodes(stream, "cp1252"):
-        raise InputError(
-            f"The file is not valid {encoding.removesuffix('-sig')} text. Name its encoding with --encoding, "
-            "or save it again as UTF-8."
-        )
-    reading.notes.append(
-        "The file is not UTF-8, so it was read as Windows-1252. If letters look wrong, give --encoding."
+def as_utf8(content: bytes, reading: Reading) -> bytes:
+    """The text in UTF-8, with no byte-order mark or NUL, and a line feed at each line break."""
+    encoding = reading.encoding or min(
+        (each.encoding for each in charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, **_NO_SCORING)),
+        key=_ENCODINGS.index,
     )
-    return "cp1252"
-
-
-def _decodes(stream: IO[bytes], encoding: str) -> bool:
-    try:
-        for _ in codecs.iterdecode(chunks(stream), encoding):
-            pass
-    except UnicodeError:
-        return False
-    return True
-
-
-def lines(stream: IO[bytes], encoding: str, reading: Reading) -> Iterator[str]:
-    """Each line with its ending, of whichever kind, never holding more than the longest line allowed."""
-    rest = ""
-    for text in codecs.iterdecode(chunks(stream), encoding):
-        rest += text
-        if "\n" in text or "\r" in text:
-            *whole, rest = io.StringIO(rest, newline="").readlines()
-            yield from whole
-        reading.check("characters in a line", len(rest))
-    yield from io.StringIO(rest, newline="")
+    if reading.encoding or encoding != "utf_8":
+        try:
+            content = content.decode(encoding).encode()
+        except (LookupError, ValueError) as error:
+            raise InputError(
+                f"The file cannot be read as {encoding} ({error}). Check --encoding: try utf-8, cp1252 or utf-16."
+            ) from error
+    if content.count(0, 0, 4096) > len(content[:4096]) / 4:
+        raise InputError("The file is not plain text. If it is UTF-16, give --encoding utf-16-le; or save it as CSV.")
+    if not reading.encoding and encoding in _GUESSES:
+        reading.notes.append(
+            f"The file is not UTF-8, so it was read as {_GUESSES[encoding]}. If letters look wrong, give --encoding."
+        )
+    content = content.removeprefix(codecs.BOM_UTF8)
+    if b"\r" in content and re.search(rb"\r(?!\n)", content):
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content.replace(b"\0", b"") if b"\0" in content else content
