@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -44,6 +45,16 @@ def test_columns_are_encoded():
     assert data.time.tolist() == [1, 1.5, 2, 2.5, 3, 3.5]
 
 
+@pytest.mark.parametrize(
+    "wrap", [lambda array: array, pa.Array.dictionary_encode, lambda array: pa.table({"y": array})]
+)
+def test_arrow_text_is_accepted_as_labels_and_groups(wrap):
+    labels = wrap(pa.array(list("bacbac")))
+    data = prepare(X, labels, classify=True, groups=labels)
+    assert data.classes.tolist() == ["a", "b", "c"]
+    assert data.y.tolist() == data.groups.tolist() == [1, 0, 2] * 2
+
+
 def test_a_precomputed_kernel_is_sliced_on_both_axes():
     kernel = X @ X.T
     split = prepare(kernel, Y, classify=False, model=SVR(kernel="precomputed")).split([0, 2], [5])
@@ -61,6 +72,8 @@ def test_a_precomputed_kernel_is_sliced_on_both_axes():
         ({"y": [1, None, 3, 4, 5, 6]}, "missing .* 1 row, first in row 1"),
         ({"y": ["a", "b", "a", np.nan, "a", "b"], "classify": True}, "missing .* first in row 3"),
         ({"y": pl.Series([1, 2, 3, 4, None, 6])}, "missing .* first in row 4"),
+        ({"y": pa.chunked_array([["a", None, "b"] * 2]).dictionary_encode(), "classify": True}, "missing .* in row 1"),
+        ({"groups": pa.table({"g": pa.array(["a", None, "b"] * 2).dictionary_encode()})}, "groups is missing"),
         ({"y": list("aaaaaa"), "classify": True}, "only one class, 'a'"),
         ({"y": list("ababab")}, "text such as 'a'"),
         ({"y": Y + 0.1, "classify": True}, "continuous"),

@@ -10,6 +10,7 @@ from scipy import sparse
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
+from whyerr._engine.inputs.rows import library_of
 
 MOST_FRACTIONAL_LABELS = 10
 
@@ -107,6 +108,9 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
 def to_numpy(values: Any, name: str) -> Array:
     if sparse.issparse(values):
         return values.toarray()
+    if library_of(values) == "pyarrow":
+        # Arrow's own to_numpy refuses text, and fills the gaps of a dictionary column with a label.
+        values = values.to_pandas()
     try:
         column = np.asarray(values.to_numpy() if hasattr(values, "to_numpy") else values)
     except ValueError as error:
