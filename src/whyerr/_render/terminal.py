@@ -1,6 +1,8 @@
 """A summary as terminal text. Users' text goes in as `Text`, so it is never read as markup."""
 
 import io
+import sys
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console, Group, RenderableType
@@ -14,6 +16,7 @@ from whyerr._render.summary import Bar, Bars, Block, Sentences, Summary, Table
 
 WIDTH = 100
 BAR_CELLS = 20
+_PLAIN_SIGNS = {"−": "-", "±": "+/-", "×": "x", "≤": "<=", "≥": ">=", "√": "sqrt", "δ": "delta", "“": '"', "”": '"'}
 
 
 def renderable(summary: Summary, notes: Sequence[str], *, ascii_only: bool = False) -> RenderableType:
@@ -24,11 +27,21 @@ def renderable(summary: Summary, notes: Sequence[str], *, ascii_only: bool = Fal
 
 
 def plain(summary: Summary, notes: Sequence[str]) -> str:
-    """The summary with no colour, at a fixed width."""
-    stream = io.StringIO()
+    """The summary with no colour, at a fixed width, in characters that standard output can take."""
+    stream, encoding = io.StringIO(), getattr(sys.stdout, "encoding", None) or "utf-8"
     console = Console(file=stream, width=WIDTH, color_system=None, force_jupyter=False, legacy_windows=False)
-    console.print(renderable(summary, notes))
-    return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
+    console.print(renderable(summary, notes, ascii_only=not encoding.lower().startswith("utf")))
+    text = "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
+    return text.translate({ord(char): _spelled(char) for char in set(text) if not char.encode(encoding, "ignore")})
+
+
+def _spelled(char: str) -> str:
+    """A character in ASCII: a sign as one would type it, a letter without its accent, or else its escape."""
+    return (
+        _PLAIN_SIGNS.get(char)
+        or unicodedata.normalize("NFKD", char).encode("ascii", "ignore").decode()
+        or ascii(char)[1:-1]
+    )
 
 
 def _block(block: Block, ascii_only: bool) -> Iterator[RenderableType]:
