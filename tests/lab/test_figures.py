@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from whyerr._cli.main import main
-from whyerr.lab._figures import catalogue, experiments, learning
+from whyerr.lab._figures import catalogue, experiments, learning, overfitting
 from whyerr.lab._figures.catalogue import FIGURES
 
 
@@ -17,10 +17,21 @@ def falls(values):
     return values.is_monotonic_decreasing
 
 
+def is_typical(risks, lower, upper):
+    """Near the middle half of the samples at every order, and close to the Bayes risk at the best order."""
+    reach = (upper.values - lower.values) / 2
+    return risks.between(lower.values - reach, upper.values + reach).all() and 0.2396 < risks.min() < 0.25
+
+
+def descends_twice(risks):
+    first_minimum = risks.iloc[:30].min()
+    return risks.iloc[-1] < first_minimum < 0.8 * min(risks.iloc[0], risks.iloc[29])
+
+
 CLAIMS = {
     "training-loss": lambda at: falls(at("A", "training loss")),
     "overfitting": lambda at: at("A", "true risk").iloc[-1] > 1000 * at("A", "true risk").iloc[1],
-    "restricted-class": lambda at: at("A", "true risk").between(0.2396, 0.26).all(),
+    "restricted-class": lambda at: is_typical(at("A", "true risk"), at("A", "lower"), at("A", "upper")),
     "approximation-diagram": lambda at: round(at("A", "approximation").item(), 8) == 0.00093322,
     "approximation-gap": lambda at: round(at("A", "best").item() - at("A", "Bayes").item(), 8) == 0.00093322,
     "estimation-diagram": lambda at: 0.004 < at("A", "estimation").item() < 0.006,
@@ -34,8 +45,16 @@ CLAIMS = {
     ),
     "trade-off": lambda at: 2 < at("D", "risk").argmin() < 8,
     "learning-curves": lambda at: at("A", "true").min() > at("A", "target").item() > at("B", "true").min(),
-    "double-descent": lambda at: at("A", "risk, sim").iloc[-1] < at("A", "risk, sim").iloc[0],
-    "trade-off-losses": lambda at: all(2 < at(panel, "risk").argmin() < 8 for panel in "AB"),
+    "double-descent": lambda at: (
+        descends_twice(at("A", "risk, closed")) and at("A", "risk, sim").iloc[-1] < at("A", "risk, sim").iloc[:-6].min()
+    ),
+    "bias-limit": lambda at: (
+        at("A", "squared bias").iloc[0] > 10 * at("A", "approx").item()
+        and at("A", "squared bias").iloc[-1] == pytest.approx(at("A", "approx").item(), rel=0.05)
+    ),
+    "trade-off-losses": lambda at: (
+        all(2 < at(panel, "risk").argmin() < 8 for panel in "AB") and at("C", "variance").min() < 0
+    ),
     "bagging-boosting": lambda at: falls(at("A", "variance")) and falls(-at("B", "variance")),
     "uniform-bound": lambda at: at("A", "real gap").max() < at("A", "Hoeffding").max(),
     "xor-pruning": lambda at: at("C", "true").item() < at("B", "true").item() < at("A", "true").item(),
@@ -48,7 +67,7 @@ CLAIMS = {
 def test_each_figure_shows_what_it_claims(name, tmp_path, monkeypatch):
     # A few fits for each point are enough for these claims; the benchmark draws the figures in full.
     keys = experiments.fresh_keys
-    for module in (experiments, learning):
+    for module in (experiments, learning, overfitting):
         monkeypatch.setattr(module, "fresh_keys", lambda truth, n, n_fits: keys(truth, n, max(n_fits // 10, 4)))
     monkeypatch.setitem(catalogue.STYLE, "savefig.dpi", 40)
     assert run("figures", "--out", tmp_path, "--only", name).exit_code == 0

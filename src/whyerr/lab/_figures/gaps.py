@@ -8,6 +8,7 @@ from whyerr._core.wording import number
 from whyerr._math.stats.intervals import mean_estimate
 from whyerr._models.polynomial import Polynomial
 from whyerr._render.palette import COLOURS
+from whyerr.lab._decompose import split
 from whyerr.lab._excess_risk import projection
 from whyerr.lab._figures.experiments import CONFIDENCE, STEPS, WINE_ROWS, mean_risk, refits, risks_of, short_descent
 from whyerr.lab._figures.style import FAINT, INK, Table, gap, log_x, panels, title
@@ -51,6 +52,21 @@ def approximation(figure: Any, seed: int) -> Table:
     right.set(yscale="log", xticks=orders, xlabel="order of the polynomial", ylabel="approximation error")
     right.legend()
     title(right, "No additive order can express $x_1 x_2$")
+    return table
+
+
+def bias_limit(figure: Any, seed: int) -> Table:
+    table, (ax,), truth = Table(), panels(figure, "A"), Truth(wine(), "squared", N_TEST, seed)
+    ridge, sizes = Polynomial(2, alpha=30, standardize=True), [30, 100, 300, 1000, 3000, 10_000, 30_000]
+    totals = [split(truth, refits(truth, ridge, n, 60), CONFIDENCE).totals for n in sizes]
+    for part, label in (("bias", "squared bias"), ("variance", "variance")):
+        table.line(ax, label, sizes, [each[part] for each in totals], COLOURS[part], marker="o")
+    approximation = _best_risk(truth, Polynomial(2)) - wine().bayes_risk
+    table.level(ax, "approximation error", approximation, COLOURS["approximation"], linestyle="--")
+    log_x(ax, sizes)
+    ax.set(yscale="log", xlabel="training rows (ridge, order 2)", ylabel="squared error")
+    ax.legend()
+    title(ax, "As the rows grow, bias approaches the approximation error")
     return table
 
 

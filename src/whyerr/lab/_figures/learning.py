@@ -67,25 +67,33 @@ def learning_curves(figure: Any, seed: int) -> Table:
 
 
 def double_descent(figure: Any, seed: int) -> Table:
-    n, width, problem = 20, 60, linear(60, noise=0.2)
-    table, (left, right), truth = Table(), panels(figure, "AB"), Truth(problem, "squared", TEST_ROWS, seed)
+    n, width = 40, 70
+    # Half the signal lies in the first few features, which gives the first descent. The rest is spread over all.
+    strong = np.exp(-np.arange(width) / 2.5)
+    squares = (strong / strong.sum() + 1 / width) / 2
+    problem = linear(weights=np.sqrt(squares), noise=0.2)
+    table, (left, right), truth = Table(), panels(figure, "AB"), Truth(problem, "squared", 2 * TEST_ROWS, seed)
     noise, counts = problem.bayes_risk, np.arange(1, width + 1)
     bias, variance, train = np.transpose(
-        [gaussian_least_squares(n, p, noise, signal=p / width, omitted=1 - p / width) for p in counts.tolist()]
+        [
+            gaussian_least_squares(n, p, noise, signal=squares[:p].sum(), omitted=squares[p:].sum())
+            for p in counts.tolist()
+        ]
     )
     # Nearer the threshold the risk has no finite variance, so a simulated mean would have no honest interval.
-    simulated = [1, 4, 7, 10, 12, 14, 16, 24, 26, 28, 31, 35, 40, 45, 50, 55, 60]
-    risks, losses = zip(*(_errors(truth, p, n, 200) for p in simulated), strict=True)
+    simulated = [1, 2, 4, 7, 12, 17, 22, 27, 31, 49, 52, 56, 60, 65, 70]
+    risks, losses = zip(*(_errors(truth, p, n, 150) for p in simulated), strict=True)
     table.line(left, "risk, closed form", counts, noise + bias + variance, INK, linewidth=1.2)
     table.points(left, "risk, simulated", simulated, risks, INK)
     table.line(left, "training loss, closed form", counts, train, COLOURS["train_error"], linewidth=1.2)
     table.points(left, "training loss, simulated", simulated, losses, COLOURS["train_error"])
     table.line(right, "squared bias", counts, bias, COLOURS["bias"])
     table.line(right, "variance", counts, variance, COLOURS["variance"])
-    for ax, heading in ((left, "Past the peak, more features lower the risk"), (right, "The peak is all variance")):
+    for ax, heading in ((left, "The classical U, a peak, and a second descent"), (right, "The peak is all variance")):
         ax.axvline(n, color=FAINT, linestyle=":", linewidth=1)
-        ax.set(xlabel=f"features fitted, of {width} (dotted: as many as the {n} rows)", ylim=(-0.2, 7))
+        ax.set(xlabel=f"features fitted, of {width} (dotted: as many as the {n} rows)", ylim=(-0.05, 2.2))
         ax.set_ylabel("squared error")
-        ax.legend(loc="upper right")
         title(ax, heading)
+    figure.legend(*left.get_legend_handles_labels(), loc="outside lower left", ncols=4)
+    right.legend(loc="upper left")
     return table
