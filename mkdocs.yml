@@ -17,6 +17,7 @@ nav:
       - Tutorial: tutorial.md
   - Tasks:
       - Diagnose a model: diagnose.md
+      - Extrapolate your own runs: extrapolate.md
       - Sweep a setting: sweep.md
       - Test remedies: remedies.md
       - Split the excess risk: excess-risk.md

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from whyerr import kernels as kernels
     from whyerr import lab as lab
     from whyerr._analysis.diagnose.diagnose import diagnose as diagnose
+    from whyerr._analysis.diagnose.extrapolate import extrapolate as extrapolate
     from whyerr._analysis.improve.excess_risk import excess_risk as excess_risk
     from whyerr._analysis.improve.remedies import remedies as remedies
     from whyerr._analysis.improve.sweep import sweep as sweep
@@ -43,6 +44,7 @@ _HOMES = {
     "decompose": "_analysis.splits.decompose",
     "diagnose": "_analysis.diagnose.diagnose",
     "excess_risk": "_analysis.improve.excess_risk",
+    "extrapolate": "_analysis.diagnose.extrapolate",
     "load": "_results.loading",
     "mean_interval": "_analysis.trust.mean_interval",
     "read_table": "_tables.read",

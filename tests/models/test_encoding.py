@@ -118,3 +118,9 @@ def test_features_are_always_finite_and_of_one_width(numbers, codes, scale):
     train, test = features.fit_transform(X[:8], np.arange(8) % 3), features.transform(X[8:])
     assert train.shape[1] == test.shape[1]
     assert np.isfinite(np.vstack([train, test]).astype(np.float32)).all()
+
+
+def test_a_missing_value_of_an_arrow_dictionary_stays_missing():
+    pa = pytest.importorskip("pyarrow")
+    table = pa.table({"kind": pa.array(["a", None, "b"] * 10).dictionary_encode()})
+    assert np.isnan(encode_table(table).values[:, 0]).tolist() == [False, True, False] * 10

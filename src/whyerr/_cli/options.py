@@ -101,15 +101,16 @@ model = group(
         help="A setting of the model, such as max_depth=6. Repeatable.",
     ),
 )
+confidence = click.option(
+    "--confidence",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="LEVEL",
+    default=0.95,
+    help="The level of the intervals; 0.95 by default.",
+)
 seed_and_confidence = group(
     click.option("--seed", type=click.IntRange(0), metavar="N", default=0, help="The random seed; 0 by default."),
-    click.option(
-        "--confidence",
-        type=click.FloatRange(0, 1, min_open=True, max_open=True),
-        metavar="LEVEL",
-        default=0.95,
-        help="The level of the intervals; 0.95 by default.",
-    ),
+    confidence,
 )
 refits = group(
     click.option(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyerr._cli.files import read_file
 from whyerr._cli.options import Options
 from whyerr._cli.output import check_outputs, stdout_reserved, tell
 from whyerr._cli.target import as_target, chosen_metric, infer_task, model_task
@@ -23,8 +24,8 @@ from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.encoding import encode_table
 from whyerr._models.tuning.settings import with_settings
 from whyerr._results.base import Result
-from whyerr._tables.read import Table, read
-from whyerr._tables.reading import Reading, find_column, folded, listed, rows_named
+from whyerr._tables.read import Table
+from whyerr._tables.reading import find_column, folded, listed, rows_named
 
 _ROLES = {"group": "groups", "time": "time", "weight": "sample_weight"}
 _KEYWORDS = {
@@ -154,16 +155,11 @@ def own_model(spec: str, *, keep_factory: bool) -> Any:
 
 
 def _read(options: Options, spared: list[str]) -> Table:
-    reading = Reading(**{each.name: options[each.name] for each in dataclasses.fields(Reading) if each.name in options})
+    dropped = options.get("drop", ())
     for role in ("target", *_ROLES):
-        if options.get(role) and options[role] in reading.drop:
+        if options.get(role) and options[role] in dropped:
             raise InputError(f"{options[role]!r} is both --{role} and --drop. Remove the --drop.")
-    reading.drop = [name for name in reading.drop if name not in spared]
-    try:
-        return read(options["file"], reading)
-    finally:
-        # On a refusal too: an earlier guess may be its cause.
-        tell(*reading.notes)
+    return read_file(options | {"drop": [name for name in dropped if name not in spared]})
 
 
 def _role_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:

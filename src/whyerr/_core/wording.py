@@ -5,6 +5,8 @@ import unicodedata
 
 from whyerr._core.estimate import Estimate
 
+WORTH_MORE_ROWS = 0.05  # of the error, for four times the rows
+
 
 def number(value: float, digits: int = 3) -> str:
     """A figure to `digits` significant digits, in plain notation wherever that is short."""
@@ -29,6 +31,24 @@ def span(estimate: Estimate) -> str:
 
 def with_span(estimate: Estimate) -> str:
     return f"{number(estimate.value)} ({span(estimate)})"
+
+
+def percent_with_span(share: Estimate) -> str:
+    return f"{percent(share.value)} ({percent(share.low)} to {percent(share.high)})"
+
+
+def more_rows(twice: Estimate, fourfold: Estimate, unit: str = "rows") -> str:
+    """What these gains mean. More rows are written off only if the whole interval allows little."""
+    if fourfold.high < WORTH_MORE_ROWS:
+        most = percent(max(fourfold.high, 0.01))
+        return f"More {unit} are unlikely to help: four times as many would cut the error by at most {most}."
+    if fourfold.value < 0.01:
+        most = percent(fourfold.high)
+        return f"The curve shows no gain from more {unit} yet, but four times as many could cut the error by {most}."
+    return (
+        f"Twice the {unit} should cut the error by {percent_with_span(twice)}, and four times by "
+        f"{percent_with_span(fourfold)}."
+    )
 
 
 def count(n: int, noun: str, plural: str | None = None) -> str:

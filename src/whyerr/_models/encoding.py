@@ -106,8 +106,10 @@ def _to_pandas(column: Any) -> pd.Series:
         return pd.Series(column.to_list(), dtype=object)
     if isinstance(column.dtype, nw.Datetime):
         column = column.dt.replace_time_zone(None)
-    series = pd.Series(column.to_numpy())
-    return series.astype("category") if column.dtype in (nw.Categorical, nw.Enum) else series
+    if column.dtype in (nw.Categorical, nw.Enum):
+        # Arrow would fill a dictionary's missing values with a neighbour.
+        return pd.Series(column.cast(nw.String).to_numpy()).astype("category")
+    return pd.Series(column.to_numpy())
 
 
 def _as_matrix(X: Any) -> Array | None:

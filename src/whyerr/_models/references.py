@@ -11,13 +11,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.losses import Objective
-from whyerr._math import kernel_regression
+from whyerr._math import kernel_regression, metric_kernel
 from whyerr._models.encoding import EncodedTable, TableFeatures
 
 MOST_ROWS = {
     "linear": 50_000,
     "lasso": 5_000,
     "kernel": 12_000,
+    "metric kernel": 2_500,
     "extra trees": 12_000,
     "boosted trees": 100_000,
     "pruned tree": 20_000,
@@ -25,19 +26,15 @@ MOST_ROWS = {
 MOST_CELLS = 4_000_000  # wide tables get fewer rows
 MOST_KERNEL_FEATURES = 100
 MOST_BOOSTED_OUTPUTS = 20
+KERNELS, LOCAL, ROUGH = ("kernel", "metric kernel"), ("extra trees",), ("metric kernel", "extra trees", "boosted trees")
 TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 
 
-def reference_panel(
-    table: EncodedTable, y: Array, *, classify: bool, objective: Objective | None, thorough: bool
-) -> dict[str, Any]:
+def reference_panel(table: EncodedTable, y: Array, *, classify: bool, objective: Objective | None) -> dict[str, Any]:
     """The unfitted reference models that suit this table, by name."""
     n_rows, n_columns = table.values.shape
     n_outputs = int(y.max()) + 1 if classify else y.size // n_rows
     families = [family for family in MOST_ROWS if family != "lasso"]
-    # On small tables they add a fifth to the panel's cost, and next to nothing to the kernel model's accuracy.
-    if n_rows < 2500 and not thorough:
-        families.remove("extra trees")
     if n_columns > n_rows / 8 and (classify or n_outputs == 1):
         families.append("lasso")
     if n_outputs > MOST_BOOSTED_OUTPUTS:
@@ -60,6 +57,11 @@ class _Reference(BaseEstimator):
         self.objective = objective
         self.random_state = random_state
 
+    @property
+    def fit_version(self) -> int:
+        """Raised for a family when its fits change, so that checkpoints make them again."""
+        return 2 if self.family in ("extra trees", "boosted trees") else 1
+
     def _fit(self, X: Any, y: Array, sample_weight: Array | None) -> Self:
         X = X if sparse.issparse(X) else np.asarray(X, dtype=float)
         most = min(MOST_ROWS[self.family], max(MOST_CELLS // min(X.shape[1], 500), 2000))
@@ -75,6 +77,7 @@ class _Reference(BaseEstimator):
         if not sparse.issparse(features):
             low, high = features.min(axis=0), features.max(axis=0)
             self.range_ = low - (high - low) / 4, high + (high - low) / 4
+        self.n_outputs_ = int(y.max()) + 1 if self._classify else 1
         self.model_ = self._build(features)
         # A reference that stops short is only a weaker reference: nothing for the user to mend.
         with warnings.catch_warnings(action="ignore"):
@@ -94,16 +97,18 @@ class _Reference(BaseEstimator):
 
     def _tree_settings(self, n_rows: int) -> dict[str, Any]:
         growth = max(n_rows / 1500, 1)
+        # Each round grows a tree for every class.
+        rounds = min(100 * growth**0.25, 250) / max(self.n_outputs_ / 3, 1) ** 0.7
         settings: dict[str, dict[str, Any]] = {
-            "extra trees": {"n_estimators": 24, "min_samples_leaf": 3 if n_rows > 60 else 1, "max_features": 0.7},
+            "extra trees": {"n_estimators": 24, "min_samples_leaf": 1 if n_rows < 2500 else 2, "max_features": 0.6},
             "pruned tree": {"max_leaf_nodes": round(8 * growth**0.5), "min_samples_leaf": min(n_rows // 20 + 1, 10)},
             "boosted trees": {
-                "max_iter": round(min(70 * growth**0.4, 250)),
-                "learning_rate": max(0.22 / growth**0.2, 0.1),
-                "max_leaf_nodes": round(min(4 * growth**0.6, 40)),
-                "min_samples_leaf": min(n_rows // 15 + 1, 8),
-                "max_features": 0.5,
-                "l2_regularization": 1.0 if self._classify else 5.0,
+                "max_iter": round(rounds),
+                "learning_rate": min(max(13 / rounds, 0.1), 0.3),
+                "max_leaf_nodes": round(np.clip(n_rows**0.5 / 3.5, 4, 40)),
+                "min_samples_leaf": min(n_rows // 15 + 1, 6),
+                "max_features": 0.4,
+                "l2_regularization": 2.0,
                 "early_stopping": n_rows > 4000 and not self._classify,
             },
         }
@@ -119,7 +124,7 @@ class ReferenceRegressor(RegressorMixin, _Reference):
         # Standard units make every setting mean the same at any scale of y.
         self.offset_ = 0.0 if positive else y.mean(axis=0)
         self.unit_ = float(np.sqrt(np.mean((y - self.offset_) ** 2))) or 1.0
-        self.in_logs_ = positive and self.family in ("kernel", "lasso")
+        self.in_logs_ = positive and self.family in (*KERNELS, "lasso")
         self.several_ = y.ndim > 1
         # Rounding keeps ties between splits from being broken by the units of y.
         return self._fit(X, np.round((y - self.offset_) / self.unit_, 10), sample_weight)
@@ -143,8 +148,8 @@ class ReferenceRegressor(RegressorMixin, _Reference):
                 return linear_model.RidgeCV(np.logspace(-6, 5, 23))
             case "lasso":
                 return linear_model.LassoCV(alphas=15, eps=0.01, cv=3, tol=1e-3, max_iter=300)
-            case "kernel":
-                return _KernelModel()
+            case "kernel" | "metric kernel":
+                return _KernelModel(self.family)
             case "extra trees":
                 return ensemble.ExtraTreesRegressor(**self._tree_settings(n_rows))
             case "pruned tree":
@@ -181,8 +186,8 @@ class ReferenceClassifier(ClassifierMixin, _Reference):
                 return linear_model.LogisticRegression(
                     C=2 / np.sqrt(n_rows), l1_ratio=1, solver="saga", max_iter=30, random_state=self.random_state
                 )
-            case "kernel":
-                return _KernelClassifier()
+            case "kernel" | "metric kernel":
+                return _KernelClassifier(self.family)
             case "extra trees":
                 return ensemble.ExtraTreesClassifier(**self._tree_settings(n_rows))
             case "pruned tree":
@@ -190,8 +195,17 @@ class ReferenceClassifier(ClassifierMixin, _Reference):
         return ensemble.HistGradientBoostingClassifier(**self._tree_settings(n_rows))
 
 
+def _gaussian_process(X: Floats, Y: Floats, weights: Floats) -> Any:
+    n_blocks, n_centres = (1, 300) if len(X) < 2500 else (3, 600)
+    blocks = [(X[start : start + 300], Y[start : start + 300]) for start in range(0, 300 * n_blocks, 300)]
+    return kernel_regression.solve(kernel_regression.tune(blocks), X, Y, n_centres, weights)
+
+
 class _KernelModel:
     """Kernel regression, tuned on the first few hundred of its (shuffled) rows."""
+
+    def __init__(self, family: str) -> None:
+        self.family = family
 
     def fit(self, X: Floats, y: Array, sample_weight: Array | None) -> None:
         self.shape_ = y.shape[1:]
@@ -203,10 +217,8 @@ class _KernelModel:
         relevance = np.linalg.norm(X.T @ Y, axis=1) / (X.std(axis=0) + 1e-12)
         self.columns_ = np.sort(np.argsort(-relevance, kind="stable")[:MOST_KERNEL_FEATURES])
         X = X[:, self.columns_]
-        n_blocks, n_centres = (1, 300) if len(X) < 2500 else (3, 600)
-        blocks = [(X[start : start + 300], Y[start : start + 300]) for start in range(0, 300 * n_blocks, 300)]
         weights = np.ones(len(X)) if sample_weight is None else sample_weight
-        self.regression_ = kernel_regression.solve(kernel_regression.tune(blocks), X, Y, n_centres, weights)
+        self.regression_ = (metric_kernel.fit if self.family == "metric kernel" else _gaussian_process)(X, Y, weights)
 
     def predict(self, X: Floats) -> Floats:
         standard = self.regression_.predict((X - self.centre_)[:, self.columns_])

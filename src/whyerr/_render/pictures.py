@@ -24,6 +24,7 @@ _CAPTIONS = {
     "decomposition": f"{PARTS_EXPLAINED} Lines are intervals.",
     "excess_risk": "Each part starts where the last ended. Approximation is the limit of this class of model, "
     "estimation the cost of a finite sample, and optimisation the cost of stopping the fit early. Lines are intervals.",
+    "extrapolation": "Dots are the errors you measured. The dashed line is a forecast, and the hatching its doubt.",
     "lab_excess_risk": "The risk above the noise, split by cause and then as bias and variance. Lines are intervals.",
     "remedies": "A longer bar to the right is a larger fall in error. A change whose line crosses zero may not help. "
     "Hatched bars are forecasts; the rest were measured.",

@@ -14,6 +14,10 @@ _LIMITS = {
     "decomposition": ("The refits are taken to be independent, and the test rows unseen by all of them.",),
     "diagnosis": (_LIKE_THESE, "The forecast assumes that the learning curve goes on smoothly."),
     "excess_risk": (_LIKE_THESE,),
+    "extrapolation": (
+        _LIKE_THESE,
+        "The forecast assumes that the curve goes on smoothly, with the same model trained in the same way.",
+    ),
     "lab_excess_risk": ("The figures are for a simulated problem, whose truth is known.",),
     "remedies": (_LIKE_THESE,),
     "selection": (_LIKE_THESE, "Only these candidates are allowed for. Any others tried on the same rows add luck."),
@@ -25,6 +29,7 @@ _NEXT_STEPS = {
     "certificate": "Quote the bound with its assumptions. If the model is changed, certify it again on fresh rows.",
     "decomposition": "Work on the largest part that can be reduced: bias needs a more flexible model, and variance a "
     "steadier one or more rows.",
+    "extrapolation": "Weigh the gain against the cost of the rows. One more run at a larger size would narrow it.",
     "selection": "Report the corrected score, not the winner's own.",
 }
 

@@ -16,6 +16,7 @@ KINDS = {
     "decomposition": "Decomposition",
     "diagnosis": "Diagnosis",
     "excess_risk": "ExcessRisk",
+    "extrapolation": "Extrapolation",
     "lab_excess_risk": "LabExcessRisk",
     "remedies": "Remedies",
     "selection": "Selection",

@@ -40,12 +40,18 @@ def resume(written, tmp_path):
                 read.add(checkpoint._saved(task))
             return outcome
 
+        def noted_save(checkpoint, outcome):
+            run.remade.add(outcome.task.job)
+            save(checkpoint, outcome)
+
         folder, load, read = shutil.copytree(written / name, tmp_path / name), Checkpoint.load, set()
+        run.remade, save = set(), Checkpoint.save
         prepare(folder)
         before = contents()
         with (
             mock.patch.object(Runner, "__init__", autospec=True, side_effect=Runner.__init__) as runners,
             mock.patch.object(Checkpoint, "load", checked_load),
+            mock.patch.object(Checkpoint, "save", noted_save),
         ):
             result = (PROGRAMS["COVERED"] | PROGRAMS["UNCOVERED"])[name](checkpoint=folder, n_jobs=1)
         assert before and contents() == before
@@ -58,7 +64,10 @@ def resume(written, tmp_path):
 @pytest.mark.parametrize("name", PROGRAMS["COVERED"])
 def test_every_released_fit_is_reused_and_equals_a_new_one(name, resume):
     notes, saved, read, made = resume(name)
-    assert (notes, read, made) == ("", saved, 0)
+    # Two reference models are stronger than the released ones, and one is new. No run asks for their old fits.
+    assert resume.remade <= {"reference: boosted trees", "reference: extra trees", "reference: metric kernel"}
+    assert read > 0 and bool(made) == bool(resume.remade)
+    assert notes.startswith(f"{saved - read} saved fit") if resume.remade else (notes, read) == ("", saved)
 
 
 @pytest.mark.parametrize("name", PROGRAMS["UNCOVERED"])
@@ -86,8 +95,8 @@ def test_a_fit_on_other_rows_is_made_again(resume, monkeypatch):
 def test_a_raised_version_drops_only_the_fits_that_it_concerns(resume, monkeypatch):
     monkeypatch.setattr(ReferenceClassifier, "fit_version", 99, raising=False)
     notes, saved, read, made = resume("diagnose")
-    assert 0 < read == saved - made < saved
-    assert notes.startswith(f"{made} saved fits") and "ReferenceClassifier" in notes
+    assert 0 < read < saved and all(job.startswith("reference: ") for job in resume.remade)
+    assert notes.startswith(f"{saved - read} saved fits") and "ReferenceClassifier" in notes
     monkeypatch.setattr(keys, "FIT_VERSION", 99)
     notes, saved, read, made = resume("groups")
     assert (read, made) == (0, saved)

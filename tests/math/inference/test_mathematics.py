@@ -5,16 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from sklearn.kernel_ridge import KernelRidge
 
 from whyerr._core.losses import get_loss
-from whyerr._math import kernel_regression
+from whyerr._math import kernel_regression, metric_kernel
 from whyerr._math.design.subsamples import Budget, FitKey, ShuffledSubsamples
 from whyerr._math.design.time_subsamples import TimeSubsamples
-from whyerr._math.inference.share_curve import OCTAVES, Observation, at_octave, draw_log_curves
+from whyerr._math.inference.trend import read_trend
 from whyerr._math.measure.blend import fit_blend
-from whyerr._math.measure.geometry import PLAIN_SHAPE, geometry_of
+from whyerr._math.measure.geometry import Geometry
 
 
 @given(st.integers(40, 300), st.integers(0, 99), st.booleans(), st.booleans(), st.booleans())
@@ -46,19 +48,17 @@ def test_a_large_table_is_tested_on_a_bounded_sample():
     assert len(subsamples.train(FitKey(0, 0, 0))) == 3750 and subsamples.keys(2) == [(2, 0, 0)]
 
 
-def variance_from_pairs(name, y, a, b, n_classes=0):
-    geometry = geometry_of(get_loss(name, y), n_classes)
-    pairs = geometry.pairs(y, a, b, np.ones(len(y)))
-    return geometry.variance(pairs, pairs)[PLAIN_SHAPE]
+def variance_from_pairs(name, y, a, b):
+    geometry = Geometry(get_loss(name, y))
+    error = np.mean(geometry.loss(y, a) + geometry.loss(y, b)) / 2
+    return error * geometry.variance_share(geometry.distance(a, b).mean() / error)
 
 
-@pytest.mark.parametrize("threshold", [0, 1.2])
-@pytest.mark.parametrize("scatter", [0.3, 1.0])
-def test_disagreement_gives_the_gain_of_the_vote(threshold, scatter):
-    signal, noise, one, other = np.random.default_rng(0).normal(size=(4, 400_000))
-    y, a, b = ((signal + each > threshold).astype(int) for each in (0.7 * noise, scatter * one, scatter * other))
-    gain = np.mean(a != y) - np.mean((signal > threshold) != y)
-    assert variance_from_pairs("zero_one", y, a, b, 2) == pytest.approx(gain, rel=0.03, abs=0.0005)
+def test_a_little_disagreement_gives_the_gain_of_the_vote():
+    signal, noise, one, other = np.random.default_rng(0).normal(size=(4, 2_000_000))
+    y, a, b = ((signal + each > 0).astype(int) for each in (0.3 * noise, 0.1 * one, 0.1 * other))
+    gain = np.mean(a != y) - np.mean((signal > 0) != y)
+    assert variance_from_pairs("zero_one", y, a, b) == pytest.approx(gain, rel=0.1)
 
 
 def test_distance_gives_the_variance_of_values():
@@ -71,16 +71,34 @@ def test_distance_gives_the_variance_of_values():
     assert found == pytest.approx(deviance, rel=0.03)
 
 
-@pytest.mark.parametrize("slope", [-1, -0.4, 0])
-def test_a_power_law_is_extended(slope):
-    def seen(octave, offset=0.0, **kind):
-        return Observation(octave, slope * np.log(2) * octave + offset, 1e-4, **kind)
+@given(st.floats(-1, 0), st.lists(st.integers(10, 10**6), min_size=2, max_size=8, unique=True))
+def test_the_trend_of_a_power_law_is_its_power(power, sizes):
+    sizes = np.array(sizes, float)
+    errors = (sizes / sizes.max()) ** (power / 4)
+    trend = read_trend(sizes, errors, errors / 4)
+    assert (trend.slope, trend.long_slope) == pytest.approx([power / 4 * np.log(2)] * 2, abs=1e-6)
+    assert trend.gap == pytest.approx(0.75) and trend.scatter < 1e-9
 
-    direct, nested = [seen(-1.2 - i) for i in range(3)], [seen(-0.7 - i, -0.5, nested=True) for i in range(3)]
-    curves = draw_log_curves(direct + nested, 2000, np.random.default_rng(0))
-    assert curves.shape == (2000, len(OCTAVES))
-    assert np.median(at_octave(curves, 0)) == pytest.approx(0, abs=0.06)
-    assert np.std(at_octave(curves, 2)) > np.std(at_octave(curves, 0)) > np.std(at_octave(curves, -2.2))
+
+def test_the_metric_kernels_shortcut_is_the_leave_one_out_error():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(25, 3)), rng.normal(size=(25, 2))
+    gram = np.exp(-cdist(X, X))
+    others = [np.arange(25) != i for i in range(25)]
+    plain = [
+        KernelRidge(0.1, kernel="precomputed").fit(gram[np.ix_(o, o)], Y[o]).predict(gram[np.ix_(~o, o)])[0]
+        for o in others
+    ]
+    assert metric_kernel.leave_one_out(gram, Y, 0.1)[0] == pytest.approx(np.mean((plain - Y) ** 2))
+
+
+def test_the_metric_kernel_finds_an_oblique_direction():
+    rng = np.random.default_rng(0)
+    X, direction = rng.normal(size=(1400, 10)), np.ones(10) / np.sqrt(10)
+    Y = np.abs(X @ direction)[:, None] - 0.8
+    fitted = metric_kernel.fit(X[:400], Y[:400], np.ones(400))
+    assert abs(np.linalg.svd(fitted.transform)[0][:, 0] @ direction) > 0.99
+    assert np.mean((fitted.predict(X[400:]) - Y[400:]) ** 2) < 0.1 * Y.var()
 
 
 def test_kernel_regression_matches_scikit_learn():

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from whyerr._math.inference.regression import N_DRAWS
 from whyerr._math.inference.risk_split import Curve, split_risk
 from whyerr._math.stats.gains import Difference, Pick, corrected_gains, measure_pick
 from whyerr._math.stats.rows import Rows
@@ -12,7 +13,10 @@ ROWS = Rows(np.zeros(100), np.ones(100), np.arange(100))
 
 
 def shape_from(losses):
-    tests = (measurably_worse(losses, ROWS, 0.025 / n, of_rows=True) for n in (len(losses) - 1, 1))
+    tests = (
+        measurably_worse(losses, ROWS, np.var(losses, axis=1) / len(ROWS.y) / 2, 0.025 / n, of_rows=True)
+        for n in (len(losses) - 1, 1)
+    )
     return shape_of(*tests, ordered=True)
 
 
@@ -63,7 +67,7 @@ def test_the_limit_of_least_squares_is_found_between_its_errors():
     """With p parameters on m rows, the training error is R(1 − p/m) and the test error about R / (1 − p/m)."""
     losses = np.random.default_rng(0).chisquare(1, 100)
     losses /= losses.mean()
-    curve = Curve(losses / 0.8, losses * 0.8, losses / 0.6, losses * 0.6, 0.8, 1.0, False, True, 5.0)
+    curve = Curve(losses / 0.8, losses * 0.8, losses / 0.6, losses * 0.6, 0.8, 1.0, False, True, 5.0, np.zeros(N_DRAWS))
     split = split_risk(curve, ROWS, None, np.random.default_rng(0))
     assert np.median(split.noise + split.approximation) == pytest.approx(1, abs=0.04)
     assert np.median(split.estimation) == pytest.approx(0.25, abs=0.04)

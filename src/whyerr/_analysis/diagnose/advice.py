@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import number, percent, span
+from whyerr._core.wording import more_rows, number, percent, span
 from whyerr._results.diagnosis import Diagnosis
 
-WORTH_MORE_ROWS = 0.03
-CLEARLY_BEATEN = 0.95
+WORTH_TELLING = 0.05  # of the error
+SLIGHT_LEAD, CLEAR_LEAD = 0.02, 0.25  # of the best constant's error
 FURTHEST_TRUSTED = 100  # times the table
 
 Status = Literal["met", "within_reach", "out_of_reach", "below_noise"]
@@ -57,67 +57,94 @@ def too_few(what: str) -> Obstacle:
     return Obstacle(reason, f"Collect more {what}, and diagnose again.", forecast_holds=False)
 
 
-def advised(found: Diagnosis, *, obstacle: Obstacle | None, unit: str, known_noise: bool) -> Diagnosis:
-    """With its headline, advice and target status. `unit` is what there can be more of: rows or groups."""
-    headline, advice = _finding(found, obstacle, unit, known_noise)
+@dataclass(frozen=True)
+class Context:
+    """What the words need besides the diagnosis. `unit` is what there can be more of: rows or groups.
+
+    `lead` is the best constant's error less the model's, on the same rows.
+    """
+
+    unit: str = "rows"
+    obstacle: Obstacle | None = None
+    known_noise: bool = False
+    both_matter: bool = False
+    lead: Estimate | None = None
+
+
+def advised(found: Diagnosis, context: Context) -> Diagnosis:
+    """With its headline, advice and target status."""
+    headline, advice = _finding(found, context)
     status = None
     if found.target_error is not None:
         status, sentence = _target(found, found.target_error)
         advice.insert(0, sentence)
-    return replace(found, headline=headline, advice=tuple(advice), target_status=status)
+    return replace(
+        found, headline=_against_a_constant(found, context.lead) + headline, advice=tuple(advice), target_status=status
+    )
 
 
-def _finding(found: Diagnosis, obstacle: Obstacle | None, unit: str, known_noise: bool) -> tuple[str, list[str]]:
-    if found.shares is None or found.verdict == "unclear":
-        obstacle = obstacle or (
-            _doubt(found.shares["bias"], found.shares["variance"], unit) if found.shares else NO_SPLIT
-        )
-        forecast = [_more_rows(found, unit)] if obstacle.forecast_holds else []
-        return f"Unclear: {obstacle.reason}.", [obstacle.remedy, *forecast]
-    share = percent(found.shares[found.verdict].value)
+def _against_a_constant(found: Diagnosis, lead: Estimate | None) -> str:
+    """The sentence that comes before all else, if the model has not been shown to learn anything."""
+    if lead is None or found.baseline is None or not found.baseline.value > 0:
+        return ""
+    figures = f"{number(found.error.value)} against {number(found.baseline.value)}"
+    # The lead is that of the top rung, and the error that of the whole table.
+    share = 1 - found.error.value / found.baseline.value
+    if share < -SLIGHT_LEAD and lead.high < 0:
+        return f"The model is no better than a constant, and in fact worse ({figures}). "
+    if share < SLIGHT_LEAD and (lead.low <= 0 or share <= 0):
+        return f"The model is no better than a constant ({figures}). "
+    return f"The model may be no better than a constant ({figures}). " if lead.low <= 0 and share < CLEAR_LEAD else ""
+
+
+def _finding(found: Diagnosis, context: Context) -> tuple[str, list[str]]:
+    rows = more_rows(found.gain(2 * found.n_rows), found.gain(4 * found.n_rows), context.unit)
+    if found.shares is None or context.obstacle is not None:
+        obstacle = context.obstacle or NO_SPLIT
+        return f"Unclear: {obstacle.reason}.", [obstacle.remedy, *[rows] * obstacle.forecast_holds]
+    noise, bias, variance = (percent(found.shares[part].value) for part in ("noise", "bias", "variance"))
+    if found.verdict == "noise":
+        return f"Most of the error is noise ({noise}): {_near_the_floor(found, context.known_noise)}.", [
+            "Look for new features or cleaner labels. Another model is unlikely to help much.",
+            *(["Check the labels of the suspect rows first."] if found.suspects else []),
+            rows,
+        ]
     if found.verdict == "bias":
-        return f"Bias is the main thing to fix ({share} of the error): the model misses a pattern in the data.", [
-            "Try a more flexible model, more features or interactions, less regularisation, or longer training.",
-            _more_rows(found, unit),
-        ]
-    if found.verdict == "variance":
-        return f"Variance is the main thing to fix ({share} of the error): the model chases its sample.", [
-            "Try a simpler model, more regularisation, or bagging. Boosting is no cure for variance.",
-            _more_rows(found, unit),
-        ]
-    claim = "the model is near the floor you gave" if known_noise else "no model tried does better with these features"
-    if not known_noise and found.shares["noise"].high < CLEARLY_BEATEN:
-        claim = f"no model tried does better by more than about {percent(1 - found.shares['noise'].value)}"
-    return f"Most of the error is noise ({share}): {claim}.", [
-        f"Look for new features or cleaner labels. Neither more {unit} nor another model is likely to help much.",
-        *(["Check the labels of the suspect rows first."] if found.suspects else []),
-    ]
+        headline = f"Bias is the main thing to fix ({bias} of the error): the model misses a pattern in the data."
+        remedy = "Try a more flexible model, more features or interactions, less regularisation, or longer training."
+    elif found.verdict == "variance":
+        headline = f"Variance is the main thing to fix ({variance} of the error): the model chases its sample."
+        remedy = "Try a simpler model, more regularisation, or bagging. Boosting is no cure for variance."
+    elif context.both_matter:
+        headline = f"Bias ({bias} of the error) and variance ({variance}) both matter, and neither is clearly larger."
+        remedy = "Try a change that can cut both, such as an ensemble or another family: whyerr remedies tests several."
+    else:
+        headline = f"Unclear: {_doubt(found.shares['bias'].value, found.shares['variance'].value, context.unit)}."
+        remedy = f"To settle it, test changes (whyerr remedies), use effort 'thorough', or add {context.unit}."
+    better = f" A blend of other models errs {percent(_removed(found))} less on these same rows."
+    return headline, [remedy + better * (_removed(found) >= WORTH_TELLING), rows]
 
 
-def _doubt(bias: Estimate, variance: Estimate, unit: str) -> Obstacle:
-    """Why neither part wins, and what would settle it."""
-    named = f"bias ({percent(bias.value)})", f"variance ({percent(variance.value)})"
-    if min(bias.low, variance.low) > 0.05:
-        return Obstacle(
-            f"{' and '.join(named)} both matter, and neither is clearly larger",
-            "Try a change that can cut both, such as an ensemble or another family: whyerr remedies tests several.",
-        )
-    settle = f"To settle it, test changes directly (whyerr remedies), use more effort ('thorough'), or add {unit}."
-    reducible = max(bias.value + variance.value, 0)
-    if reducible < 0.2:
-        return Obstacle(
-            f"about {percent(reducible)} of the error looks reducible, but it could be more or less", settle
-        )
-    doubt = f"these {unit} cannot tell whether {' or '.join(named)} is the larger part of that"
-    return Obstacle(f"about {percent(reducible)} of the error looks reducible, but {doubt}", settle)
+def _removed(found: Diagnosis) -> float:
+    """The share of the error that the best model tried does not make."""
+    return 1 - found.reached.value / found.error.value if found.reached and found.error.value > 0 else 0.0
 
 
-def _more_rows(found: Diagnosis, unit: str) -> str:
-    twice, fourfold = (1 - found.forecast(times * found.n_rows).value / (found.error.value or 1) for times in (2, 4))
-    if fourfold < WORTH_MORE_ROWS or found.error.value <= 0:
-        least = percent(WORTH_MORE_ROWS)
-        return f"More {unit} are unlikely to help: four times as many would cut the error by under {least}."
-    return f"Twice the {unit} should cut the error by about {percent(twice)}, and four times by {percent(fourfold)}."
+def _near_the_floor(found: Diagnosis, known_noise: bool) -> str:
+    if known_noise:
+        return "the model is near the floor you gave"
+    if _removed(found) >= WORTH_TELLING:
+        return f"no model tried does better by more than about {percent(_removed(found))}"
+    return "no model tried does better with these features"
+
+
+def _doubt(bias: float, variance: float, unit: str) -> str:
+    """Why neither part wins."""
+    reducible = f"about {percent(max(bias + variance, 0))} of the error looks reducible"
+    if bias + variance < 0.2:
+        return f"{reducible}, but it could be more or less"
+    either = f"bias ({percent(bias)}) or variance ({percent(variance)})"
+    return f"{reducible}, but these {unit} cannot tell whether {either} is the larger part of that"
 
 
 def _target(found: Diagnosis, target: float) -> tuple[Status, str]:

@@ -7,7 +7,8 @@ from whyerr._analysis.study.trial import Trial
 from whyerr._core.estimate import Estimate
 from whyerr._math.inference.assessment import Assessment, around
 from whyerr._math.inference.forecast import AHEAD
-from whyerr._results.diagnosis import CurvePoint, ForecastPoint
+from whyerr._results.diagnosis import CurvePoint
+from whyerr._results.forecasting import ForecastPoint
 
 
 def measured_curve(study: Study, trial: Trial, assessment: Assessment) -> tuple[CurvePoint, ...]:
@@ -16,13 +17,11 @@ def measured_curve(study: Study, trial: Trial, assessment: Assessment) -> tuple[
     """
     confidence, points = study.options.confidence, []
     for i, rung in enumerate(assessment.rungs):
-        error = study.estimate(rung.losses, assessment.evidence.rows)
-        shares = None if not study.measure.splits else assessment.rung_variance_shares(i, study.geometry)
+        error = study.estimate(rung.losses, assessment.rows)
+        shares = None if not study.measure.splits else assessment.variance_shares(i)
         variance = None if shares is None else _product(around(np.median(shares), shares, confidence), error)
         size = round(study.subsamples.train_fraction(i) * study.data.n_rows)
-        points.append(
-            CurvePoint(size, error, study.train_error(trial, i), variance, i < len(assessment.evidence.rungs))
-        )
+        points.append(CurvePoint(size, error, study.train_error(trial, i), variance, i < assessment.record.n_sound))
     return tuple(reversed(points))
 
 
@@ -45,11 +44,13 @@ def fitted_curve(study: Study, assessment: Assessment, measured: tuple[CurvePoin
         ForecastPoint(float(point.n_rows), point.error, point.variance.value if point.variance else None)
         for point in below
     ]
-    shares = np.median(assessment.posterior.variance_share_ahead, axis=0)
-    ahead = [
-        ForecastPoint(float(n_rows * 2.0**octave), error, None if unsplit else float(share * error.value))
-        for octave, error, share in zip(AHEAD, assessment.ahead(study.options.confidence), shares, strict=True)
-    ]
+    confidence, posterior = study.options.confidence, assessment.posterior
+    shares, errors = assessment.shares(confidence), assessment.ahead(confidence)
+    noise, ahead = shares["noise"].value * errors[0].value, []
+    for octave, error, gain in zip(AHEAD, errors, assessment.gains(confidence), strict=True):
+        variance = shares["variance"].value * np.exp(min(posterior.variance_growth, 0) * octave) * error.value
+        variance = None if unsplit else float(min(variance, max(error.value - noise, 0)))
+        ahead.append(ForecastPoint(float(n_rows * 2.0**octave), error, variance, gain))
     return (*behind, *ahead)
 
 

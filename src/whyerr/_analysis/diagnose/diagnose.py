@@ -13,12 +13,15 @@ from whyerr._analysis.study.keywords import options_among, refuse_unused_referen
 from whyerr._analysis.study.options import Effort, check_error_level
 from whyerr._analysis.study.study import Study
 from whyerr._core.errors import InputError
+from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
 from whyerr._core.losses import Loss
 from whyerr._core.wording import number
 from whyerr._math.inference.assessment import PARTS, Assessment
-from whyerr._math.inference.verdict import Verdict, verdict_of
+from whyerr._math.inference.verdict import Verdict, both_matter, verdict_of
 from whyerr._math.measure.drift import Drift, find_drift
+from whyerr._math.measure.floor import Floor
+from whyerr._math.stats.gains import Difference
 from whyerr._results.codec import FrozenMapping
 from whyerr._results.diagnosis import Diagnosis
 
@@ -82,7 +85,8 @@ def diagnose(
     -------
     Diagnosis
         The `error` and its parts `noise`, `bias` and `variance`, each with an interval, where error = noise + bias
-        + variance. It also holds the `verdict`, the `advice` and the learning curve, which `forecast` extends.
+        + variance. It also holds the `verdict`, the `advice` and the learning curve, which `forecast` and `gain`
+        extend, and the errors of the best model tried (`reached`) and of the best constant (`baseline`).
 
     Examples
     --------
@@ -113,6 +117,7 @@ def diagnose(
     parts = dict.fromkeys(PARTS) if unsplit else assessment.parts(confidence)
     curve, contradictions = measured_curve(study, trial, assessment), find_contradictions(study, floor)
     notes = [*_on_parts(assessment, verdict, drift, confidence), *caveats(study, trial, assessment)]
+    constant = study.constant_errors(trial)
     found = Diagnosis(
         loss=study.measure.name,
         confidence=float(confidence),
@@ -134,29 +139,46 @@ def diagnose(
         segments=() if segmentation is None else assess_segments(segmentation, study, trial, floor, assessment),
         suspects=tuple(each.row for each in contradictions),
         contradictions=contradictions,
+        reached=_reached(study, assessment, floor),
+        baseline=study.estimate(*constant),
         plan_covered=study.plan_covered,
         notes=(*study.notes, *notes, *(segmentation.notes if segmentation else ()), *engine.notes),
         run=study.record(model, target_error=target_error, noise=noise),
     )
     unit = "rows" if groups is None else "groups"
-    return advice.advised(found, obstacle=obstacle, unit=unit, known_noise=noise is not None)
+    lead = Difference.of(constant[0] - assessment.rungs[0].losses, constant[1]).estimate(confidence)
+    context = advice.Context(
+        unit,
+        obstacle,
+        known_noise=noise is not None,
+        both_matter=both_matter(assessment.posterior),
+        lead=lead,
+    )
+    return advice.advised(found, context)
+
+
+def _reached(study: Study, assessment: Assessment, floor: Floor | None) -> Estimate | None:
+    if floor is None:
+        return None
+    blend, own = study.estimate(floor.losses, assessment.rows), assessment.error(study.options.confidence)
+    return blend if blend.value < own.value else own
 
 
 def _verdict(study: Study, assessment: Assessment, drift: Drift | None) -> tuple[Verdict, advice.Obstacle | None]:
     """The verdict, and what stands in the way of one, if anything besides plain doubt does."""
-    evidence, verdict = assessment.evidence, verdict_of(assessment.posterior)
-    measured_noise = evidence.known_noise is None
+    verdict = verdict_of(assessment.posterior)
+    measured_noise = assessment.known_noise is None
     if not study.measure.splits:
         obstacle = advice.NO_SPLIT
     elif drift is not None:
         obstacle = advice.DRIFT
     elif assessment.flawless:
         obstacle = advice.FLAWLESS
-    elif (evidence.known_noise or 0) > assessment.error(study.options.confidence).high:
+    elif (assessment.known_noise or 0) > assessment.error(study.options.confidence).high:
         obstacle = advice.BELOW_GIVEN_NOISE
-    elif evidence.shares is None and verdict != "noise":
+    elif not assessment.posterior.variance_measured and verdict != "noise":
         obstacle = advice.ERRATIC
-    elif measured_noise and evidence.floor is None and verdict != "variance":
+    elif measured_noise and assessment.floor is None and verdict != "variance":
         obstacle = advice.NO_REFERENCES
     elif measured_noise and verdict == "noise" and (few := _too_few_to_find_patterns(study)):
         obstacle = advice.too_few(few)
@@ -177,7 +199,7 @@ def _too_few_to_find_patterns(study: Study) -> str | None:
 
 
 def _on_parts(assessment: Assessment, verdict: Verdict, drift: Drift | None, confidence: float) -> list[str]:
-    evidence, notes = assessment.evidence, []
+    notes = []
     if drift is not None:
         apart = f", and they differ {drift.further_apart:.1f} times as much as chance explains"
         notes.append(
@@ -190,8 +212,8 @@ def _on_parts(assessment: Assessment, verdict: Verdict, drift: Drift | None, con
             "The variance term is negative, as it can be under this loss: the average model is wrong on some rows "
             "where single fits stray onto the right answer. It is a deduction from noise plus bias."
         )
-    if evidence.known_noise is not None and evidence.known_noise > assessment.error(confidence).value:
-        notes.append(f"The noise you gave, {number(evidence.known_noise)}, exceeds the error, so it was cut to that.")
-    if verdict == "noise" and evidence.floor is not None:
+    if assessment.known_noise is not None and assessment.known_noise > assessment.error(confidence).value:
+        notes.append(f"The noise you gave, {number(assessment.known_noise)}, exceeds the error, so it was cut to that.")
+    if verdict == "noise" and assessment.floor is not None:
         notes.append(ONLY_AN_UPPER_BOUND)
     return notes

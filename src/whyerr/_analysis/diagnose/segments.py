@@ -13,6 +13,7 @@ from whyerr._analysis.study.trial import Trial
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.wording import count, number
+from whyerr._engine.inputs.columns import to_numpy
 from whyerr._math.inference.assessment import PARTS, Assessment
 from whyerr._math.measure.floor import Floor
 from whyerr._math.stats.mean_loss import MeanLoss
@@ -80,8 +81,8 @@ def _column(by: Any, study: Study) -> pd.Series:
             raise InputError(f"X has no column {by!r} to segment by. Give by= one value for each row instead.")
         if by not in frame.columns:
             raise unknown_name("column", by, frame.columns)
-        by = frame.get_column(by).to_numpy()
-    values = by if isinstance(by, pd.Series) else np.asarray(by.to_numpy() if hasattr(by, "to_numpy") else by)
+        by = frame.get_column(by).to_native()
+    values = by if isinstance(by, pd.Series) else to_numpy(by, "by")
     if values.shape not in ((study.data.n_rows,), (study.data.n_rows, 1)):
         raise InputError(f"by must be a column's name, or one value for each of the {study.data.n_rows:,} rows.")
     return pd.Series(values if values.ndim == 1 else values[:, 0]).reset_index(drop=True).infer_objects()
@@ -134,7 +135,7 @@ def _standing(
     A small sample of a skewed loss that happens to lack its large values looks both low and precise. So each side's
     standard error is at least what the whole table's spread gives to a sample of its size.
     """
-    overall = MeanLoss.of(whole.rungs[0].losses, whole.evidence.rows, rate=False)
+    overall = MeanLoss.of(whole.rungs[0].losses, whole.rows, rate=False)
     sides = []
     for chosen in (inside, ~inside):
         models = [model for model in trial.only(chosen).on_rung(0) if len(model.at)]

@@ -17,11 +17,14 @@ from whyerr._core.losses import Loss
 from whyerr._engine import check_model
 from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import model_name
+from whyerr._math.constants import CONSTANTS
 from whyerr._math.inference.assessment import Assessment, around
+from whyerr._math.inference.noise import blend_excess
 from whyerr._math.inference.risk_split import Curve, draw_lag, split_risk
 from whyerr._math.measure.drift import find_drift
 from whyerr._math.measure.readings import HeldOutPredictions
-from whyerr._math.stats.gains import Difference, instability_of
+from whyerr._math.stats.fold_dependence import added_variance
+from whyerr._math.stats.gains import Difference
 from whyerr._models.tuning import convergence
 from whyerr._models.tuning.convergence import Convergence
 from whyerr._models.tuning.families import predictor
@@ -118,7 +121,7 @@ def excess_risk(
     floor, trials = study.floor(fits, engine), [study.trial(fits, engine, name) for name in models]
     own, solved = trials[0], trials[-1]
     assessment = study.assess(solved, floor)
-    rows, train_fold = assessment.evidence.rows, assessment.rungs[0].losses
+    rows, train_fold = assessment.rows, assessment.rungs[0].losses
     found = ExcessRisk(
         loss=study.measure.name,
         confidence=float(confidence),
@@ -187,7 +190,7 @@ def _curve(study: Study, trial: Trial, assessment: Assessment, found: ExcessRisk
     rungs, halved = assessment.rungs, len(assessment.rungs) > 1
     # The diagnosis reads the noise best where labels are rough, but as a share of an error that must not be wild.
     rate = study.measure.rate
-    shared = rate or (not regular and assessment.evidence.shares is not None)
+    shared = rate or (not regular and assessment.posterior.variance_measured)
     return Curve(
         test=rungs[0].losses,
         train=_training_losses(study, trial, 0),
@@ -197,7 +200,8 @@ def _curve(study: Study, trial: Trial, assessment: Assessment, found: ExcessRisk
         train_fraction=study.subsamples.train_fraction(0),
         rate=rate,
         regular=regular,
-        ceiling=assessment.evidence.ceiling,
+        ceiling=assessment.record.baseline * assessment.record.error.unit,
+        blend_excess=blend_excess(assessment.record, CONSTANTS),
         forecast=assessment.posterior.ahead[:, -1] if found.growing_class else None,
         noise_shares=assessment.posterior.noise_share if shared else None,
     )
@@ -216,11 +220,12 @@ def _training_losses(study: Study, trial: Trial, rung: int) -> Floats:
 
 
 def _lag(study: Study, own: Trial, solved: Assessment, rng: np.random.Generator) -> Floats:
-    rows, rungs = solved.evidence.rows, solved.rungs
+    rows, rungs = solved.rows, solved.rungs
     losses, train_folds = study.errors(own.on_rung(0))[0], own.on_rung(0)
-    share = float(np.median(solved.posterior.variance_share))
     now = Difference.of(losses - rungs[0].losses, rows)
-    now = now.with_fold_dependence(2 * instability_of(Difference.of(rungs[0].losses, rows), share))
+    now = now.with_fold_dependence(
+        2 * added_variance(Difference.of(rungs[0].losses, rows).row_variance, solved.variance_share)
+    )
     if len(train_folds) > 2:
         # A stochastic solver's luck is shared by all the rows that one fit tests.
         by_fold = [rows.mean(study.errors([train_fold])[0] - rungs[0].losses)[0] for train_fold in train_folds]

@@ -21,14 +21,14 @@ from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment, around
 from whyerr._math.inference.forecast import AHEAD
 from whyerr._math.measure.drift import find_drift
-from whyerr._math.stats.gains import Difference, Pick, corrected_gains, instability_of, measure_pick
+from whyerr._math.stats.fold_dependence import UNKNOWN_VARIANCE_SHARE, added_variance
+from whyerr._math.stats.gains import Difference, Pick, corrected_gains, measure_pick
 from whyerr._math.stats.intervals import clamped
 from whyerr._models.tuning.changes import Change
 from whyerr._results.remedies import MORE_ROWS, Remedies, Remedy
 
 MODEL, CONSTANT = "model", "constant"
 SHARE_OF_TIME_FOR_THE_MODEL = 0.35
-UNSTEADY_WITHOUT_PARTS = 0.3  # the variance's share of the error, under a scorer that cannot show it
 SIZE_SD = 0.3  # of a model's excess error, for each e-fold of rows between the training fold and the table
 SHARED_RISK_VARIANCE = 0.5  # of the variance of the risk of a model on half a training fold
 TABLE_SD = 0.3  # how far, in logs, the gain from more rows depends on the rows already at hand
@@ -198,12 +198,12 @@ class _Judge:
         """The variance from its training rows, and about how far its error falls from a fold to the table."""
         error = self.race.error(name)
         if self._noise is None or error.mean <= 0:
-            share = UNSTEADY_WITHOUT_PARTS
+            share = UNKNOWN_VARIANCE_SHARE
         else:
             # Only the user's model has its variance measured. For another, it is about half of the excess error.
-            share = self._own_share if name == MODEL else max(1 - self._noise.low / error.mean, 0) / 2
+            share = self._own_share if name == MODEL else max(1 - self._noise.value / error.mean, 0) / 2
         share = 0.0 if name == CONSTANT else max(share, 0.0)
-        return instability_of(error, share), SIZE_SD * self._growth * share * abs(error.mean)
+        return added_variance(error.row_variance, share), SIZE_SD * self._growth * share * abs(error.mean)
 
 
 def _remedy(change: Change, gain: Estimate, race: Race, name: str) -> Remedy:

@@ -22,7 +22,8 @@ from whyerr._engine import Engine
 from whyerr._libraries.param_specs import magnitude
 from whyerr._math.inference.assessment import Assessment
 from whyerr._math.inference.sweep_parts import shared_noise, split_error
-from whyerr._math.stats.gains import Difference, instability_of, measure_pick
+from whyerr._math.stats.fold_dependence import added_variance
+from whyerr._math.stats.gains import Difference, measure_pick
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 from whyerr._math.stats.sweep_shape import measurably_worse, shape_of
@@ -97,11 +98,14 @@ def sweep(
     trials = [study.trial(fits, engine, *plan.places[i]) for i in kept]
     assessments = [study.assess(trial, floor) for trial in trials]
 
-    unsplit, rows = not study.measure.splits, assessments[0].evidence.rows
+    unsplit, rows = not study.measure.splits, assessments[0].rows
     losses = np.array([assessment.rungs[0].losses for assessment in assessments])
     if all(assessment.flawless for assessment in assessments):
         losses *= 0  # Rounding errors differ measurably, and mean nothing.
-    instability = [_instability(assessment, unsplit) for assessment in assessments]
+    instability = [
+        added_variance(Difference.of(own, rows).row_variance, each.variance_share)
+        for own, each in zip(losses, assessments, strict=True)
+    ]
     errors = [_error(study, *each, rows) for each in zip(trials, losses, instability, strict=True)]
     train_errors = [study.train_error(trial, 0) for trial in trials]
     order, ordered = _order(swept, train_errors)
@@ -114,7 +118,10 @@ def sweep(
         for own, unsteady in zip(losses, instability, strict=True)
     ]
     tail = (1 - confidence) / 2
-    worse, likely = (measurably_worse(losses, rows, tail / n, of_rows=not unsplit) for n in (len(swept) - 1, 1))
+    worse, likely = (
+        measurably_worse(losses, rows, np.array(instability), tail / n, of_rows=not unsplit)
+        for n in (len(swept) - 1, 1)
+    )
     paired = [each.estimate(confidence) for each in differences]
     simplest = next(i for i in stiffest_first if paired[i].low <= 0 and not worse[i, best])
     exact = [each.value <= max(INTERPOLATES_BELOW * least, ROUNDING * max(map(float, errors))) for each in train_errors]
@@ -124,7 +131,7 @@ def sweep(
     if not unsplit:
         noise = shared_noise(assessments[best], least, confidence)
         bias, variance = zip(
-            *(split_error(*each, noise, study.geometry, confidence) for each in zip(assessments, errors, strict=True)),
+            *(split_error(*each, noise, confidence) for each in zip(assessments, errors, strict=True)),
             strict=True,
         )
     name = plan.key.rpartition("__")[2]
@@ -180,11 +187,6 @@ def _fitted(plan: SweepPlan, engine: Engine, *, strict: bool) -> list[int]:
         failed = _listed([plan.values[i] for i in failures])
         raise InputError(f"The model cannot be fitted with {plan.key} = {failed}. {reason}. Choose other values.")
     return kept
-
-
-def _instability(assessment: Assessment, unsplit: bool) -> float:
-    share = 0.3 if unsplit else float(np.median(assessment.posterior.rung_variance_shares[:, 0]))
-    return instability_of(Difference.of(assessment.rungs[0].losses, assessment.evidence.rows), share)
 
 
 def _error(study: Study, trial: Trial, losses: Floats, instability: float, rows: Rows) -> Estimate:
@@ -249,7 +251,7 @@ def _on_values(
         notes.append(f"Every value of {name} gave identical predictions: {why}.")
     elif not ordered:
         notes.append("These values have no order, so the shape follows them from the highest training error down.")
-    if unsure := [value for value, own in zip(values, assessments, strict=True) if own.evidence.shares is None]:
+    if unsure := [value for value, own in zip(values, assessments, strict=True) if not own.posterior.variance_measured]:
         notes.append(
             f"At {name} = {_listed(unsure)}, samples of half the size behave differently or cannot be fitted, so the "
             "split between bias and variance is only bounded. The error itself is measured."

@@ -6,10 +6,10 @@ from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.wording import count, percent
 from whyerr._math.inference.assessment import Assessment
-from whyerr._math.inference.part_draws import CROWDED
 from whyerr._math.stats.mean_loss import MeanLoss
 
 UNEVEN_BELOW = 0.1
+CROWDED = 0.3  # features for each row
 FEW_UNITS = 100
 FEW_ROWS_DOMINATE = 0.25
 
@@ -60,14 +60,14 @@ def _on_loss(study: Study, trial: Trial) -> list[str]:
 def _on_sample(study: Study, assessment: Assessment) -> list[str]:
     if not study.measure.per_row:
         return []
-    rows, losses, notes = assessment.evidence.rows, assessment.rungs[0].losses, []
+    rows, losses, notes = assessment.rows, assessment.rungs[0].losses, []
     level = MeanLoss.of(losses, rows, rate=False)
     if level.clusters < FEW_UNITS and study.data.time is None:
         units = "rows" if study.data.groups is None else "groups"
         notes.append(
             f"The figures rest on only about {round(level.clusters)} independent {units}, so intervals are wide."
         )
-    if assessment.evidence.floor is not None and study.features_per_row > CROWDED:
+    if assessment.floor is not None and study.features_per_row > CROWDED:
         notes.append(
             "With so many features for so few rows, much signal can hide from every reference model, so the noise may "
             "be far lower than its best value."

@@ -17,7 +17,7 @@ from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import EncodedTable
-from whyerr._models.references import reference_panel
+from whyerr._models.references import LOCAL, ROUGH, reference_panel
 
 BUILT_IN, GIVEN = "reference: ", "your reference: "
 NO_FLOOR = (
@@ -36,8 +36,6 @@ class Panel:
         subsamples: NestedSubsamples,
         metric: Metric,
         given: Any,
-        *,
-        thorough: bool,
     ) -> None:
         self.subsamples, self._classes = subsamples, data.classes
         self.jobs: dict[str, Job] = {}
@@ -46,9 +44,7 @@ class Panel:
             positions = None if data.classes is None else np.arange(len(data.classes))
             source = SubsampleSource(replace(data, X=table.values, groups=None), subsamples, probed=False)
             classify = data.classes is not None
-            for name, model in reference_panel(
-                table, data.y, classify=classify, objective=metric.objective, thorough=thorough
-            ).items():
+            for name, model in reference_panel(table, data.y, classify=classify, objective=metric.objective).items():
                 self.jobs[BUILT_IN + name] = Job(model, source, output, positions, optional=True, quiet=True)
         source = SubsampleSource(data, subsamples, probed=False)
         for name, model in _named(given).items():
@@ -80,7 +76,8 @@ class Panel:
             )
             for key in sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
         }
-        return read_floor(members, np.array(names) == BUILT_IN + "boosted trees", rows, geometry), notes
+        local, rough = (np.isin(names, [BUILT_IN + family for family in kind]) for kind in (LOCAL, ROUGH))
+        return read_floor(members, local, rough, rows, geometry), notes
 
     def _numbers(self, fit: Fit) -> np.ndarray:
         if self._classes is not None and fit.predictions.ndim == 1:

@@ -29,8 +29,9 @@ from whyerr._core.wording import percent
 from whyerr._engine import Engine, Fit, Job, Task, pin_size_dependent_settings
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment, assess, assess_scores
+from whyerr._math.measure.baseline import constant_guesses
 from whyerr._math.measure.floor import Floor
-from whyerr._math.measure.geometry import geometry_of
+from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions, row_means
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
@@ -63,12 +64,9 @@ class Study:
         self.plan_covered = 1.0
         self.panel: Panel | None = None
         if self.measure.splits:
-            self.geometry = geometry_of(self.loss, 0 if data.classes is None else len(data.classes))
+            self.geometry = Geometry(self.loss)
             if with_floor:
-                thorough = options.effort == "thorough"
-                self.panel = Panel(
-                    data, self.table, reference_subsamples, self.measure, options.references, thorough=thorough
-                )
+                self.panel = Panel(data, self.table, reference_subsamples, self.measure, options.references)
                 self.notes += self.table.notes if self.table else ()
 
     def jobs(self, name: str, model: Any, *, optional: bool = False, **fields: Any) -> dict[str, Job]:
@@ -143,10 +141,10 @@ class Study:
         rows = self._rows_for(trial)
         if only is not None:
             trial, rows, floor = trial.only(only), rows.only(only), floor and floor.only(only)
+        train_errors = [self.train_error(trial, rung).value for rung in range(len(train_fractions))]
         if not self.measure.splits:
             errors = [self.errors(trial.on_rung(rung), rows)[0] for rung in range(len(train_fractions))]
-            return assess_scores(errors, train_fractions, seed=seed)
-        train_errors = [self.train_error(trial, rung).value for rung in range(len(train_fractions))]
+            return assess_scores(errors, train_fractions, train_errors, seed=seed)
         return assess(
             trial.held,
             train_fractions,
@@ -154,7 +152,7 @@ class Study:
             rows,
             self.geometry,
             floor=floor,
-            random_overlap=self.subsamples.random_overlap,
+            baseline=rows.mean(self.constant_errors(trial, rows)[0])[0],
             known_noise=known_noise,
             features_per_row=self.features_per_row,
             seed=seed,
@@ -182,6 +180,18 @@ class Study:
                 "target, use a model that does not diverge, or use a loss that is finite and never below zero."
             )
         return row_means([model.at for model in models], losses, len(rows.y)), rows
+
+    def constant_errors(self, trial: Trial, rows: Rows | None = None) -> tuple[Floats, Rows]:
+        """As `errors`, for the best constant on the rows that test the trial's top rung."""
+        rows, tested = rows or self._rows_for(trial), [model.at for model in trial.on_rung(0)]
+        n_classes = 0 if self.data.classes is None else len(self.data.classes)
+        found = [
+            self.errors(
+                [HeldOutPredictions(at, np.broadcast_to(guess, (len(at), *guess.shape))) for at in tested], rows
+            )
+            for guess in constant_guesses(self.measure, rows.only(np.unique(np.concatenate(tested))), n_classes)
+        ]
+        return min(found, key=lambda each: each[1].mean(each[0])[0])
 
     def estimate(self, values: Floats, rows: Rows) -> Estimate:
         """The mean of what `errors` gave, with its interval."""

@@ -18,6 +18,7 @@ MOST_COLUMNS = 1000
 MOST_WITNESSES = 20
 MOST_NOTES_OF_A_KIND = 3
 MANY_DUPLICATES = 0.05
+STILL_APART = 0.9
 FEWEST_SUBJECTS = 15
 
 _ID_NAME = re.compile(
@@ -67,7 +68,11 @@ def table_notes(
 
 
 def find_copies(encoded: EncodedTable, y: Array) -> Indices | None:
-    """A label for each distinct row, if many rows repeat although some column is too fine to repeat by chance."""
+    """A label for each distinct row, if many rows repeat although the table is too fine to repeat by chance.
+
+    It is too fine if one column tells most distinct rows apart. So it is if they stay apart without any third of the
+    columns, and shuffled columns hardly repeat: where rows repeat by chance, many more rows nearly do.
+    """
     values = encoded.values
     if sparse.issparse(values):
         return None
@@ -79,7 +84,14 @@ def find_copies(encoded: EncodedTable, y: Array) -> Indices | None:
     copies, distinct = pd.factorize(_digest(values, target, shuffled=False))
     if len(distinct) > enough:
         return None
-    return copies if any(len(pd.unique(column)) > max(len(distinct) / 2, FEWEST_ROWS) for column in columns) else None
+    if any(len(pd.unique(column)) > max(len(distinct) / 2, FEWEST_ROWS) for column in columns):
+        return copies
+    thirds = (np.arange(values.shape[1]) % 3 != third for third in range(3))
+    apart = all(
+        len(pd.unique(_digest(values[:, kept], target, shuffled=False))) > STILL_APART * len(distinct)
+        for kept in thirds
+    )
+    return copies if apart and len(distinct) > FEWEST_ROWS and _repeats_beyond_chance(values, target) else None
 
 
 def _is_whole(column: Floats) -> bool:
@@ -150,10 +162,16 @@ def _jumps_between_levels(codes: Indices, witness: Floats) -> bool:
     return bool(significant and np.mean(jumps > 0) > 0.25 and jumps.mean() > 0.25 * witness.var())
 
 
-def _duplicate_notes(values: Floats, target: Floats) -> list[str]:
+def _repeats_beyond_chance(values: Floats, target: Floats) -> int:
+    """How many rows repeat an earlier one, or 0 if that is few or no more than chance gives."""
     repeats = _count_repeats(values, target, shuffled=False)
     # A few coarse columns repeat by chance, which is harmless; shuffling each column measures how often.
-    if repeats < max(MANY_DUPLICATES * len(target), 5) or repeats < 10 * _count_repeats(values, target, shuffled=True):
+    many = repeats >= max(MANY_DUPLICATES * len(target), 5)
+    return repeats if many and repeats >= 10 * _count_repeats(values, target, shuffled=True) else 0
+
+
+def _duplicate_notes(values: Floats, target: Floats) -> list[str]:
+    if not (repeats := _repeats_beyond_chance(values, target)):
         return []
     return [
         f"{count(repeats, 'row')} ({percent(repeats / len(target))}) repeat an earlier row exactly, target included. "

@@ -18,7 +18,7 @@ from whyerr._core.errors import InputError
 def command(target_error: float | None, noise: float | None, by: str | None, excess_risk: bool, **options: Any) -> None:
     """Split a model's error into noise, bias and variance, and say what to do next.
 
-    FILE is CSV, TSV, Excel, Parquet or JSON Lines; - is standard input.
+    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
     """
     from whyerr._cli.problem import load_problem
     from whyerr._tables.reading import find_column

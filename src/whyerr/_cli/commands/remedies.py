@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 def command(specs: tuple[str, ...], **options: Any) -> None:
     """Try concrete changes to a model, and rank them beside more rows by how much each lowers the error.
 
-    FILE is CSV, TSV, Excel, Parquet or JSON Lines; - is standard input.
+    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
     """
     from whyerr._cli.problem import load_problem
 

@@ -27,7 +27,7 @@ def _values(context: click.Context, parameter: click.Parameter, text: str | None
 def command(param: str | None, values: list[Any] | None, **options: Any) -> None:
     """Trace the error, its bias and its variance along one setting, and name the best value.
 
-    FILE is CSV, TSV, Excel, Parquet or JSON Lines; - is standard input.
+    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
     """
     from whyerr._cli.problem import load_problem
 

@@ -38,10 +38,7 @@ class Budget:
 
 
 class NestedSubsamples(ABC):
-    """A resampling plan. Only the rows in `scored` are ever tested, and `clusters` labels their independent units.
-
-    `random_overlap` says that samples of different folds share rows only by chance.
-    """
+    """A resampling plan. Only the rows in `scored` are ever tested, and `clusters` labels their independent units."""
 
     n_rows: int
     n_folds: int
@@ -50,7 +47,6 @@ class NestedSubsamples(ABC):
     seed: int
     scored: Indices
     clusters: Indices
-    random_overlap: bool
 
     @abstractmethod
     def train(self, key: FitKey) -> Indices:
@@ -93,7 +89,6 @@ class ShuffledSubsamples(NestedSubsamples):
     the class balance. Only classes too rare to survive that are dealt out evenly.
     """
 
-    random_overlap = True
     RARE = 12  # a class expected this often in the smallest fit is all but sure to appear there twice
 
     def __init__(

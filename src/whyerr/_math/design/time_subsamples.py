@@ -21,8 +21,6 @@ class TimeSubsamples(NestedSubsamples):
     and trains on the others, and the sides divide the groups.
     """
 
-    random_overlap = False
-
     def __init__(
         self,
         usable: Array,

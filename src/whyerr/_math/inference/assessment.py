@@ -9,14 +9,14 @@ from scipy.special import ndtri
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._math.design.subsamples import FitKey
-from whyerr._math.inference.evidence import N_DRAWS, Evidence
 from whyerr._math.inference.posterior import Posterior, draw_posterior
-from whyerr._math.inference.share_curve import OCTAVES
-from whyerr._math.inference.variance_share import draw_variance_shares
-from whyerr._math.measure.breaks import WITHOUT_A_CURVE, Break, find_break
+from whyerr._math.inference.regression import LEVELS, within
+from whyerr._math.inference.variance import MOST_SHARE, power_of
+from whyerr._math.measure.breaks import Break, find_break
 from whyerr._math.measure.floor import Floor, believed_excess
-from whyerr._math.measure.geometry import PLAIN_SHAPE, Geometry, Pairs
+from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions, Rung, read_rungs
+from whyerr._math.measure.record import Record, floor_record, record_of
 from whyerr._math.stats.rows import Rows
 
 NEGLIGIBLE = 1e-6
@@ -25,30 +25,28 @@ PARTS = ("noise", "bias", "variance")
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
-    """`rungs` holds every rung that was measured, and `fault` the break among them, if there is one."""
+class Answer:
+    """The figures that follow from a record, each with its interval."""
 
-    rungs: list[Rung]
-    fault: Break | None
-    evidence: Evidence
+    record: Record
     posterior: Posterior
+    known_noise: float | None
 
     @property
     def flawless(self) -> bool:
-        """Whether the training fold's error is zero, or only the rounding of floating-point numbers."""
-        scale = self.evidence.ceiling if np.isfinite(self.evidence.ceiling) else 0.0
-        return self.evidence.rows.mean(self.rungs[0].losses)[0] <= ROUNDING * scale
+        """Whether the top rung's error is zero, or only the rounding of floating-point numbers."""
+        return self.record.error.mean <= 0 or self.record.baseline * ROUNDING >= 1
 
     def error(self, confidence: float) -> Estimate:
-        measured = self.evidence.rows.mean(self.rungs[0].losses)[0]
-        return around(measured if self.flawless else self.posterior.best_error, self.posterior.error, confidence)
+        value = self.record.error.mean if self.flawless else self.posterior.best_error
+        return around(value, self.posterior.error, confidence)
 
     def shares(self, confidence: float) -> dict[str, Estimate]:
-        """The values are the medians of noise and variance, with bias as the rest, so that they add up to one."""
+        """The values are the centres of noise and variance, with bias as the rest, so that they add up to one."""
         draws = self._share_draws()
-        noise, variance = float(np.median(draws["noise"])), float(np.median(draws["variance"]))
-        if self.evidence.known_noise is not None:
-            noise = min(self.evidence.known_noise / (self.error(confidence).value or 1.0), 1)
+        noise, variance = self.posterior.best_noise_share, self.posterior.best_variance_share
+        if self.known_noise is not None:
+            noise = min(self.known_noise / (self.error(confidence).value or 1.0), 1)
             variance = min(variance, 1 - noise)
         bias = max(1 - noise - variance, 0)
         values = {"noise": 1 - variance - bias, "bias": bias, "variance": variance}
@@ -57,7 +55,7 @@ class Assessment:
         return {part: around(values[part], draws[part], confidence) for part in PARTS}
 
     def parts(self, confidence: float) -> dict[str, Estimate]:
-        error, draws, known = self.error(confidence).value, self._share_draws(), self.evidence.known_noise
+        error, draws, known = self.error(confidence).value, self._share_draws(), self.known_noise
         parts = {
             part: around(share.value * error, draws[part] * self.posterior.error, confidence)
             for part, share in self.shares(confidence).items()
@@ -67,24 +65,58 @@ class Assessment:
         return parts
 
     def ahead(self, confidence: float) -> list[Estimate]:
-        """The error at each of `posterior.AHEAD`."""
+        """The error at each of `AHEAD`."""
         values = self.error(confidence).value * np.median(self.posterior.ahead, axis=0)
         draws = self.posterior.ahead * self.posterior.error[:, None]
         return [around(value, column, confidence) for value, column in zip(values, draws.T, strict=True)]
 
-    def rung_variance_shares(self, rung: int, geometry: Geometry) -> Floats | None:
-        """Draws of the variance's share at one rung. Past a break, they come from that rung's own pairs alone."""
-        if rung < len(self.evidence.rungs):
-            return self.posterior.rung_variance_shares[:, rung]
-        apart = self.rungs[rung].apart
-        if apart is None:
+    def gains(self, confidence: float) -> list[Estimate]:
+        """The share of the error that is gone at each of `AHEAD`."""
+        return [around(float(np.median(column)), column, confidence) for column in 1 - self.posterior.ahead.T]
+
+    @property
+    def top_variance_shares(self) -> Floats:
+        """Draws of the variance's share on the top rung: the whole table's, carried back."""
+        return self._carried_back(0)
+
+    def variance_shares(self, rung: int) -> Floats | None:
+        """The same for any rung, or None if nothing shows it. A lower rung's come from its own pairs.
+
+        Under zero-one loss those give only the share's ratio from one rung to the next.
+        """
+        own, power = self.record.rungs[rung], power_of(self.record)
+        if rung == 0:
+            return self.top_variance_shares
+        if self.record.average == "vote" and rung < self.record.n_sound:
+            return np.minimum(self._carried_back(1) * own.variance / (self.record.rungs[1].variance or 1), MOST_SHARE)
+        if np.isnan(own.variance):
             return None
-        share = geometry.variance(apart.pairs, apart.pairs)[PLAIN_SHAPE] / (apart.pairs.error.sum() or 1.0)
-        sd = geometry.power * np.sqrt(apart.fold_variance / apart.n_folds + apart.row_variance)
-        return np.minimum(share * np.exp(sd * ndtri(np.linspace(0.001, 0.999, 999))), 1)
+        sd = np.hypot(
+            power * within(own.distance_sd, 0, 1), within(own.averaging_sd / (abs(own.averaging) + 1e-9), 0, 1)
+        )
+        return np.minimum(own.variance * np.exp(sd * ndtri(LEVELS)), 1)
+
+    def _carried_back(self, rung: int) -> Floats:
+        octaves = np.log2(self.record.rungs[rung].train_fraction)
+        return np.minimum(self.posterior.variance_share * np.exp(self.posterior.variance_growth * octaves), MOST_SHARE)
 
     def _share_draws(self) -> dict[str, Floats]:
         return {part: getattr(self.posterior, f"{part}_share") for part in PARTS}
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment(Answer):
+    """With what was measured on each row: every rung, the `fault` among them if there is one, and the floor."""
+
+    rungs: list[Rung]
+    rows: Rows
+    fault: Break | None
+    floor: Floor | None = None
+
+    @property
+    def variance_share(self) -> float | None:
+        """The best value, or None under a score that has no such part."""
+        return None if self.record.average is None else self.posterior.best_variance_share
 
 
 def around(value: float, draws: Floats, confidence: float) -> Estimate:
@@ -101,62 +133,31 @@ def assess(
     rows: Rows,
     geometry: Geometry,
     *,
+    baseline: float,
     floor: Floor | None,
-    random_overlap: bool,
     known_noise: float | None = None,
     features_per_row: float = 0.0,
     seed: int = 0,
 ) -> Assessment:
-    """`train_fractions` and `train_errors` have one entry for each rung in `held`, the training fold first."""
-    loss, rng = geometry.loss, np.random.default_rng([seed, 7])
-    rungs = read_rungs(held, train_fractions, rows, geometry, random_overlap=random_overlap)
-    fault = find_break(rungs, train_errors, rows, values=loss.output == "value")
-    sound = rungs[: fault.rung] if fault else rungs
-    train_folds = [model for key, model in sorted(held.items()) if key.rung == 0]
-    evidence = Evidence(
-        sound,
-        rows,
-        rate=loss.rate,
-        shares=draw_variance_shares(sound, rows, geometry, N_DRAWS, rng) if len(sound) > 1 else None,
-        ceiling=_ceiling(rows, geometry),
-        train_error=train_errors[0],
-        features_per_row=features_per_row,
-        floor=floor,
-        believed=None if floor is None else believed_excess(floor, train_folds, loss),
-        known_noise=known_noise,
-        erratic=_erratic(fault, rungs),
+    """`train_fractions` and `train_errors` have one entry for each rung in `held`, the largest first."""
+    loss, rungs = geometry.loss, read_rungs(held, train_fractions, rows, geometry)
+    fault, summary = find_break(rungs, train_errors, rows, values=loss.output == "value"), None
+    if floor is not None:
+        believed = believed_excess(floor, [model for key, model in sorted(held.items()) if key.rung == 0], loss)
+        summary = floor_record(floor, rungs[0].losses, believed, rows, rate=loss.rate)
+    record = record_of(
+        rungs, train_errors, fault, rows, geometry, baseline=baseline, features_per_row=features_per_row, floor=summary
     )
-    return Assessment(rungs, fault, evidence, draw_posterior(evidence, rng))
+    posterior = draw_posterior(record, np.random.default_rng([seed, 7]), known_noise)
+    return Assessment(record, posterior, known_noise, rungs, rows, fault, floor)
 
 
-def assess_scores(errors: list[Floats], train_fractions: list[float], *, seed: int = 0) -> Assessment:
+def assess_scores(
+    errors: list[Floats], train_fractions: list[float], train_errors: list[float], *, seed: int = 0
+) -> Assessment:
     """The curve alone, from each rung's jackknife pseudo-values. Its `posterior` says nothing of the parts."""
-    rows, nothing = Rows(errors[0], np.ones(len(errors[0])), np.arange(len(errors[0]))), np.zeros(1)
-    rungs = [
-        Rung(fraction, own, 0.0, False, 1, Pairs(own.mean(keepdims=True), nothing, nothing, nothing))
-        for fraction, own in zip(train_fractions, errors, strict=True)
-    ]
-    fault = find_break(rungs, [np.inf] * len(rungs), rows, values=False)
-    evidence = Evidence(
-        rungs[: fault.rung] if fault else rungs,
-        rows,
-        rate=False,
-        shares=np.zeros((N_DRAWS, len(OCTAVES))),
-        erratic=_erratic(fault, rungs),
-    )
-    return Assessment(rungs, fault, evidence, draw_posterior(evidence, np.random.default_rng([seed, 7])))
-
-
-def _erratic(fault: Break | None, rungs: list[Rung]) -> float:
-    return fault.erratic if fault else WITHOUT_A_CURVE * (len(rungs) == 1)
-
-
-def _ceiling(rows: Rows, geometry: Geometry) -> float:
-    """The error of always predicting the mean, the class frequencies or the commonest class."""
-    loss, y = geometry.loss, rows.y
-    if loss.output == "value":
-        constant = np.average(y, axis=0, weights=rows.weights)
-    else:
-        frequencies = np.bincount(y, rows.weights, 2) / rows.weights.sum()
-        constant = frequencies if loss.output == "proba" else frequencies.argmax()
-    return float(np.average(loss(y, np.broadcast_to(constant, (len(y), *np.shape(constant)))), weights=rows.weights))
+    rows = Rows(errors[0], np.ones(len(errors[0])), np.arange(len(errors[0])))
+    rungs = [Rung(fraction, own, float(own.mean())) for fraction, own in zip(train_fractions, errors, strict=True)]
+    fault = find_break(rungs, train_errors, rows, values=False)
+    record = record_of(rungs, train_errors, fault, rows, None)
+    return Assessment(record, draw_posterior(record, np.random.default_rng([seed, 7])), None, rungs, rows, fault)

@@ -1,37 +1,129 @@
-"""The error at larger numbers of rows, from draws of its parts."""
+"""The error at larger numbers of rows.
+
+Two regressions give R, the error at four times the largest measured size over the error there. `curve_terms` reads the
+curve alone. `forecast_terms` corrects that by what the refits and the reference models show. Neither bends the curve
+towards the references' error, which is itself still falling. At t doublings from the largest size,
+
+    log error(t) = log R × (1 − ρᵗ) / (1 − ρ²)
+
+so that each doubling keeps a share ρ of the last one's fall. ρ grows with the gap to the training error.
+"""
 
 import numpy as np
+from scipy.special import expit
 
 from whyerr._core.arrays import Floats
-from whyerr._math.inference.share_curve import NOW, OCTAVES
+from whyerr._math.inference.regression import Constants, Terms, log_ratio, within
+from whyerr._math.inference.trend import Trend, read_trend
+from whyerr._math.inference.variance import no_signal
+from whyerr._math.measure.record import Record
 
-AHEAD = OCTAVES[NOW:]
-FORECAST_SD, LEAST_FORECAST_SD = 0.1, 0.005
+AHEAD = np.arange(0, 10.25, 0.25)  # doublings of the table
+FOURFOLD = 8  # the position in AHEAD
+DOUBT_GROWS_UNTIL = 6  # doublings
 
 
-def forecast_errors(
-    systematic: Floats, variance_shares: Floats, erratic: float, octave: float, rng: np.random.Generator
-) -> tuple[Floats, Floats, Floats]:
-    """error(m) = (noise + bias(m)) / (1 − share(m)), for draws × `AHEAD` of the numerator and of the variance's share.
+def trend_of(record: Record) -> Trend:
+    """Needs two sound rungs."""
+    columns = [(rung.train_fraction, rung.error, rung.train_error, rung.error_sd) for rung in record.sound]
+    return read_trend(*np.array(columns).T)
 
-    Returns the error on the whole table over that at `octave`, the errors ahead over that on the whole table, and the
-    shares ahead.
+
+def decay(trend: Trend, constants: Constants) -> float:
+    """ρ."""
+    own = constants["decay"]["centre"]
+    return float(expit(own["level"] + own["gap"] * within(trend.gap, 0, 1, missing=0.5)))
+
+
+def curve_terms(trend: Trend, constants: Constants) -> Terms:
+    slope = within(trend.slope, -0.7, 0) * decay(trend, constants) ** (trend.lag - 1)
+    rise, sd = within(trend.slope, 0, 0.3), within(trend.slope_sd, 0, 0.5)
+    gap, unknown = np.sqrt(within(trend.gap, 0, 1)), float(np.isnan(trend.gap))
+    centre = {
+        "slope": slope,
+        "slope × gap": slope * gap,
+        "slope, gap unknown": slope * unknown,
+        "slope × long slope": slope * within(trend.long_slope, -0.4, 0),
+        "slope × training rise": slope * within(trend.train_rise, 0, 0.3),
+        "slope × its sd": slope * min(sd, 0.15),
+        "rise": rise,
+    }
+
+    def spread(ratio: float) -> dict[str, float]:
+        fall = -np.log(ratio)
+        return {
+            "fall": fall,
+            "root of fall": np.sqrt(fall),
+            "slope's sd": sd,
+            "gap": gap + unknown / 2,
+            "rise": rise,
+            "lag": fall * max(trend.lag - 1, 0),
+        }
+
+    return Terms("curve", 1.0, 1.0, centre, spread, in_logs=True)
+
+
+def forecast_terms(record: Record, trend: Trend, from_curve: float, variance: float) -> Terms:
+    """`from_curve` is the centre of `curve_terms`, and `variance` the variance term's share. Needs a floor."""
+    assert record.floor is not None
+    top, half, floor = *record.rungs[:2], record.floor
+    fall, gap, variance = np.log(from_curve), np.sqrt(within(trend.gap, 0, 1)), within(variance, 0, 1)
+    removable = 1 - within(floor.error, 0, 1)
+    moving = np.sqrt(within(floor.move, 0, 1))
+    miscalibration = 1 - within(top.recalibrated, 0, 1, missing=1)
+    calibrating = log_ratio(top.recalibrated, half.recalibrated, -0.5, 0.5)
+    train_rise, slope = within(trend.train_rise, -0.3, 0.3), within(trend.slope, -0.7, 0.2)
+    centre = {
+        "curve": fall,
+        "curve × removable": fall * removable,
+        "curve × its sd": fall * within(trend.slope_sd, 0, 0.15),
+        "slope × gap": slope * gap,
+        "gap × blend's move": gap * moving,
+        "bias × training rise": max(removable - variance, 0) * train_rise,
+        "variance × miscalibration": variance * miscalibration,
+        "calibration's trend": calibrating,
+        "calibration's trend × training rise": calibrating * train_rise,
+    }
+
+    def spread(ratio: float) -> dict[str, float]:
+        fall = -np.log(ratio)
+        return {
+            "fall": fall,
+            "slope's sd": within(trend.slope_sd, 0, 0.5),
+            "variance": variance,
+            "gap × blend's move": gap * moving,
+            "gap × removable": gap * removable,
+            "no signal": fall * no_signal(record),
+            "miscalibration": miscalibration * gap,
+            "rise": within(trend.slope, 0, 0.3),
+        }
+
+    return Terms("forecast", 1.0, 1.0, centre, spread, in_logs=True)
+
+
+def log_errors(ratios: Floats, decay: float, octaves: Floats, constants: Constants) -> Floats:
+    """Sorted quantiles of R to those of log error(t), at t = `octaves` from the largest measured size.
+
+    The median follows the geometric decay. The other quantiles stray from it by a power of t, but none rises
+    past four times the rows.
     """
-    shares = _damped(variance_shares)
-    totals = (systematic + 1e-9) / (1 - shares)
-    if erratic:
-        totals *= np.exp(erratic * np.sqrt(np.minimum(AHEAD - octave, 3)) * rng.standard_normal((len(totals), 1)))
-    change = np.log(totals / totals[:, :1])
-    sd = np.hypot(FORECAST_SD * change, LEAST_FORECAST_SD * np.minimum(AHEAD, 4))
-    return totals[:, 0], np.exp(change + sd * rng.standard_normal((len(totals), 1))), shares
+    logs = np.log(ratios)
+    centre = logs[len(logs) // 2]
+    growth = (np.minimum(octaves, DOUBT_GROWS_UNTIL) / 2) ** constants["decay"]["above"]["power"]
+    found = centre * (1 - decay**octaves) / (1 - decay**2) + np.outer(logs - centre, growth)
+    found[:, FOURFOLD:] = np.minimum.accumulate(found[:, FOURFOLD:], axis=1)
+    return found
 
 
-def _damped(shares: Floats) -> Floats:
-    """Where variance is most of the error, a small change in its share would be a vast change in the error.
+def levelled(logs: Floats, floors: Floats) -> Floats:
+    """Quantiles × `AHEAD` of the log error, bent past four times the rows so that none falls below its log `floors`."""
+    reached, further = logs[:, FOURFOLD, None], logs[:, FOURFOLD:] - logs[:, FOURFOLD, None]
+    room = np.minimum(floors[:, None] - reached, -1e-9)
+    bent = np.where(further < 0, further * room / np.minimum(further + room, -1e-9), further)
+    return np.hstack([logs[:, :FOURFOLD], reached + bent])
 
-    That is real for a share that falls as 1 / n, as in least squares. A share that barely moves changes as odds do.
-    """
-    now = shares[:, :1]
-    change = shares / np.where(now == 0, 1, now)
-    steepness = np.clip(-np.log2(np.maximum(change[:, 4:5], 1e-9)), 0, 1)
-    return shares / (1 - (1 - steepness) * np.maximum(now, 0) * (1 - change))
+
+def fastest_fall(floors: Floats, octaves: Floats) -> Floats:
+    """The log error of least squares, whose variance share halves with each doubling, on its way to these floors."""
+    floors = np.clip(floors, 1e-9, 1)[:, None]
+    return np.log(floors / (1 - (1 - floors) * 2.0**-octaves))

@@ -1,109 +1,140 @@
-"""One model of the whole subsamples, and draws from its posterior.
+"""From a record to joint draws of the error, its parts and its forecast.
 
-    error(m) = (noise + bias(m)) / (1 − share(m))
-
-`share` is the variance term's share, which distances between refits measure. The noise is the reference blend's loss
-less what the blend has yet to learn. The bias is what remains; a part of it fades as a power of m. Draws from these
-pieces are weighted by how well they reproduce the lower rungs' errors. docs/method.md states each prior.
+Each regression gives the quantiles of one figure, and the four figures are drawn independently. The draws are direct
+and equally weighted, so all of them count. docs/method.md states the whole model.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from whyerr._core.arrays import Floats, Indices
-from whyerr._math.inference.error_draws import ErrorDraws
-from whyerr._math.inference.evidence import N_DRAWS, Evidence
-from whyerr._math.inference.forecast import AHEAD, forecast_errors
-from whyerr._math.inference.part_draws import draw_parts
-from whyerr._math.inference.share_curve import NOW, at_octave
-from whyerr._math.stats.mean_loss import MeanLoss
+from whyerr._core.arrays import Floats
+from whyerr._math.constants import CONSTANTS
+from whyerr._math.inference.error import error_terms, extra_variance
+from whyerr._math.inference.forecast import (
+    AHEAD,
+    FOURFOLD,
+    curve_terms,
+    decay,
+    fastest_fall,
+    forecast_terms,
+    levelled,
+    log_errors,
+    trend_of,
+)
+from whyerr._math.inference.noise import noise_terms
+from whyerr._math.inference.regression import LEVELS, N_DRAWS, Constants, within
+from whyerr._math.inference.variance import MOST_SHARE, growth, variance_terms
+from whyerr._math.measure.breaks import WITHOUT_A_CURVE
+from whyerr._math.measure.record import Record
 
-NEVER_FADES, ALWAYS_FADES = 0.35, 0.45  # prior probabilities, for the whole of the bias
-FADE_POWER, FADE_POWER_SD = 0.6, 0.5
-CURVE_MISFIT, LEAST_STEP, MISFIT_FREEDOM = 0.08, 0.04, 4
-FOLD_DEPENDENCE = 1.4  # added variance, over that of the test rows, for each unit of the variance's share
-UNKNOWN_INSTABILITY = 0.7
+MEDIAN = N_DRAWS // 2
+_NORMAL = ndtri(LEVELS)
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Equally weighted draws, for a model trained on all the rows. `ahead` is the error at `AHEAD` over that now."""
+    """Draws for a model trained on all the rows. `ahead` is the error at `AHEAD` over that now.
+
+    The `best_` figures are the regressions' centres. `measured_noise_share` varies only as the blend's loss does, with
+    what the blend has yet to learn held at its best value. `blend_is_better` is the chance that it beats the model.
+    `variance_growth` is the change in the log of the variance's share when the rows double. If the share is not
+    `variance_measured`, it is only known to lie between zero and what the noise leaves.
+    """
 
     best_error: float
+    best_noise_share: float
+    best_variance_share: float
     error: Floats
     noise_share: Floats
-    bias_share: Floats
+    measured_noise_share: Floats
     variance_share: Floats
-    rung_variance_shares: Floats
+    blend_is_better: float
+    variance_growth: float
+    variance_measured: bool
     ahead: Floats
-    variance_share_ahead: Floats
+
+    @property
+    def bias_share(self) -> Floats:
+        return np.maximum(1 - self.noise_share - self.variance_share, 0)
 
 
-def draw_posterior(evidence: Evidence, rng: np.random.Generator) -> Posterior:
-    """Everything inside is in units of the training fold's true error."""
-    train_fold = MeanLoss.of(evidence.rungs[0].losses, evidence.rows, rate=evidence.rate)
-    octaves = np.log2([rung.train_fraction for rung in evidence.rungs])
-    errors = ErrorDraws(train_fold, evidence.rungs, evidence.rows, evidence.floor, evidence.believed, N_DRAWS, rng)
-    level, floor_ratio, lower = errors.level, errors.floor_ratio, errors.lower
-    noise, bias, shares, weights = draw_parts(evidence, train_fold, level, floor_ratio, octaves[0], rng)
-    fading = _Fading(bias, noise, evidence.ceiling / level, octaves[0], rng)
-    if len(octaves) > 1:
-        centroid = np.column_stack([noise + fading.bias(octave) for octave in octaves[1:]])
-        lower_shares = np.column_stack([at_octave(shares, octave) for octave in octaves[1:]])
-        weights = weights * _fit_to_lower_rungs(lower, lower * (1 - lower_shares) - centroid, errors.lower_covariance)
-    chosen = _resample(weights)
-    systematic = noise[:, None] + fading.bias(AHEAD)
-    now, ahead, shares_ahead = forecast_errors(systematic, shares[:, NOW:], evidence.erratic, octaves[0], rng)
-    variance_share = shares[:, NOW]
-    noise_share = (1 - variance_share) * (noise + 1e-9) / (noise + fading.bias(0.0) + 1e-9)
-    best_level, levels = errors.resampled_level(chosen, rng)
+def draw_posterior(
+    record: Record, rng: np.random.Generator, known_noise: float | None = None, constants: Constants = CONSTANTS
+) -> Posterior:
+    """Until the last step, arrays hold sorted quantiles, and errors are in units of the top rung's."""
+    level = error_terms(record).predict(constants).centre
+    known = None if known_noise is None else min(known_noise / record.error.unit / level, 1)
+    terms = variance_terms(record, np.nan if known is None else 1 - known + np.sqrt(record.error.variance))
+    variance = None if terms is None else np.sort(np.clip(terms.predict(constants).quantiles(), -1, MOST_SHARE))
+    noise, measured_noise = _noise(record, 0.0 if variance is None else variance[MEDIAN], known, constants)
+    if variance is None:
+        variance = np.sort(rng.permutation(LEVELS) * np.minimum(1 - rng.permutation(noise), MOST_SHARE))
+
+    levels = record.error.quantiles(LEVELS, extra_variance(record, variance[MEDIAN] if terms else None, constants))
+    octaves = AHEAD - np.log2(record.rungs[0].train_fraction)
+    logs = _log_errors(record, variance, octaves, constants, rng)
+    if known is not None:
+        # The largest falls need the largest errors to fall from.
+        logs = np.maximum(logs, fastest_fall(known * levels[MEDIAN] / np.maximum(levels[::-1], 1e-9), octaves))
+    now, ahead = level * np.exp(logs[:, 0]), logs - logs[:, :1]
+    if known is None:
+        # The model's own forecast bounds the noise, as any error that can be reached does.
+        noise = np.minimum(noise, np.exp(ahead[:, FOURFOLD]))
+        ahead = levelled(ahead, np.log(np.maximum(noise, 1e-12)))
+
+    by_error, by_variance, by_noise, by_forecast = (rng.permutation(N_DRAWS) for _ in range(4))
+    error = record.error.unit * levels[by_error] * now[by_forecast]
+    best_variance = float(variance[MEDIAN])
+    best_noise = float(min(noise[MEDIAN], 1 - best_variance) if record.floor else (1 - best_variance) / 2)
+    variance, noise, measured_noise = variance[by_variance], noise[by_noise], measured_noise[by_noise]
+    if known_noise is not None:
+        noise = measured_noise = known_noise / np.maximum(error, np.finfo(float).tiny ** 0.25)
+    elif record.floor is None:
+        noise = measured_noise = noise * (1 - variance)
     return Posterior(
-        best_level * float(np.median(now[chosen])),
-        levels * now[chosen] * _fold_dependence(evidence, train_fold, rng),
-        noise_share[chosen],
-        np.maximum(1 - noise_share - variance_share, 0)[chosen],
-        variance_share[chosen],
-        np.column_stack([at_octave(shares, octave) for octave in octaves])[chosen],
-        ahead[chosen],
-        shares_ahead[chosen],
+        record.error.mean * float(now[MEDIAN]),
+        best_noise,
+        best_variance,
+        error,
+        np.minimum(noise, 1 - variance),
+        np.minimum(measured_noise, 1 - variance),
+        variance,
+        1.0 if known is not None else _chance_that_the_blend_is_better(record),
+        0.0 if terms is None else growth(record),
+        terms is not None,
+        np.exp(ahead[by_forecast]),
     )
 
 
-class _Fading:
-    """The bias at other sizes: a part falls as a power of the rows, and levels off where it would pass the ceiling."""
-
-    def __init__(self, bias: Floats, noise: Floats, ceiling: Floats, octave: float, rng: np.random.Generator) -> None:
-        fades = np.clip((rng.random(N_DRAWS) - NEVER_FADES) / (1 - NEVER_FADES - ALWAYS_FADES), 0, 1)
-        self._fading, self._lasting, self._octave = fades * bias, (1 - fades) * bias, octave
-        self._power = np.minimum(FADE_POWER * np.exp(FADE_POWER_SD * rng.standard_normal(N_DRAWS)), 2)
-        self._fullness = np.clip(self._fading / np.maximum(ceiling - noise - self._lasting, 1e-9), 0, 0.9)
-
-    def bias(self, octave: float | Floats) -> Floats:
-        """Draws, or draws × octaves."""
-        growth = 2.0 ** (self._power * (np.asarray(octave)[..., None] - self._octave))
-        return (self._lasting + self._fading / (self._fullness + (1 - self._fullness) * growth)).T
+def _noise(record: Record, variance: float, known: float | None, constants: Constants) -> tuple[Floats, Floats]:
+    """Quantiles of the noise's share, with all doubt and with the sampling error alone. Without a floor it is free."""
+    if known is not None or record.floor is None:
+        return (LEVELS if known is None else np.full(N_DRAWS, known),) * 2
+    found = noise_terms(record, variance).predict(constants)
+    measured = found.uncapped * np.exp(within(record.floor.error_sd, 0, 1) * _NORMAL)
+    return np.clip(found.quantiles(), 0, 1), measured
 
 
-def _fit_to_lower_rungs(lower: Floats, misses: Floats, sampling: Floats) -> Floats:
-    """A Student likelihood. Each step down the subsamples may miss by a share of its size, and more so further down."""
-    depth = np.arange(lower.shape[1])
-    steps = np.abs(np.diff(np.r_[1, np.median(lower, axis=0)]))
-    misfit = np.cumsum((CURVE_MISFIT * (steps + LEAST_STEP) * (depth + 1)) ** 2)
-    covariance = sampling + misfit[np.minimum.outer(depth, depth)]
-    distance = np.sum(misses * np.linalg.solve(covariance, misses.T).T, axis=1)
-    return (1 + distance / MISFIT_FREEDOM) ** (-(MISFIT_FREEDOM + len(depth)) / 2)
+def _chance_that_the_blend_is_better(record: Record) -> float:
+    if record.floor is None:
+        return 0.0
+    return float(ndtr(-np.log(record.floor.error) / (within(record.floor.error_sd, 0, 1) + 1e-9)))
 
 
-def _fold_dependence(evidence: Evidence, train_fold: MeanLoss, rng: np.random.Generator) -> Floats:
-    """Every row also trains the models that other rows test, which matters the more the less stable they are."""
-    instability = UNKNOWN_INSTABILITY
-    if evidence.shares is not None and evidence.shares.any():
-        instability = float(np.clip(FOLD_DEPENDENCE * np.median(evidence.shares[:, NOW]), 0, 1))
-    spread = np.sqrt(instability) * np.linalg.norm(train_fold.influence) / train_fold.unit
-    return np.exp(min(spread, 0.3) * rng.standard_normal(N_DRAWS))
-
-
-def _resample(weights: Floats) -> Indices:
-    edges = np.cumsum(weights / weights.sum())[:-1]
-    return np.searchsorted(edges, (np.arange(len(weights)) + 0.5) / len(weights))
+def _log_errors(
+    record: Record, variance: Floats, octaves: Floats, constants: Constants, rng: np.random.Generator
+) -> Floats:
+    """Quantiles × `AHEAD` of the log error, over that of the top rung, from which `octaves` are counted."""
+    if record.n_sound < 2:
+        # With no curve to extend, the variance falls as some power of the rows between 0 and 1.
+        kept = 1 - variance[:, None] * (1 - 2.0 ** -np.outer(rng.permutation(LEVELS), octaves))
+        logs, erratic = np.sort(np.log(kept), axis=0), max(record.erratic, WITHOUT_A_CURVE)
+    else:
+        trend = trend_of(record)
+        found = curve_terms(trend, constants).predict(constants)
+        if record.floor is not None:
+            found = forecast_terms(record, trend, found.centre, variance[MEDIAN]).predict(constants)
+        logs, erratic = log_errors(found.quantiles(), decay(trend, constants), octaves, constants), record.erratic
+    return np.clip(logs + erratic * np.outer(_NORMAL, np.sqrt(np.minimum(octaves, 3))), -30, 30)

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from whyerr._core.arrays import Floats
-from whyerr._math.inference.evidence import N_DRAWS
-from whyerr._math.inference.part_draws import EXCESS_SD
+from whyerr._math.inference.regression import N_DRAWS
 from whyerr._math.measure.floor import Floor
 from whyerr._math.stats.gains import Difference
 from whyerr._math.stats.mean_loss import MeanLoss
@@ -24,7 +23,7 @@ REGULAR_SD, IRREGULAR_SD = 0.4, 1.0  # of the log odds of the gap's share that l
 GAP_MISFIT = 0.2
 STEP_SD = 0.35
 INTERPOLATES_BELOW = 0.02  # training error over the noise, or over the test error if that is less
-FLOOR_MAY_BE_EXACT, BLEND_WAS_UNLUCKY = 0.1, 0.25
+BLEND_WAS_UNLUCKY = 0.25
 WILDEST = 1.5
 
 
@@ -37,6 +36,7 @@ class Curve:
     features. `ceiling` is an error that the best of the class cannot exceed. `forecast` holds draws of the far end of
     the extended learning curve, over the error now, and is given only for a class that grows with the sample.
     `noise_shares`, where given, are a diagnosis's draws of the noise over the error, and replace the blend's loss.
+    `blend_excess` holds draws of the share of that loss which is not noise.
     """
 
     test: Floats
@@ -48,6 +48,7 @@ class Curve:
     rate: bool
     regular: bool
     ceiling: float
+    blend_excess: Floats
     forecast: Floats | None = None
     noise_shares: Floats | None = None
 
@@ -130,7 +131,7 @@ def _from_the_gap(
         limit = test.mean + moved - above
     limit = np.maximum(limit, 0)
     if curve.noise_shares is None:
-        noise = _draw_noise(floor, rows, level, moved, limit, rng)
+        noise = _draw_noise(curve, floor, rows, level, moved, limit, rng)
     else:
         noise = (test.mean + moved) * rng.permutation(curve.noise_shares)
 
@@ -180,7 +181,7 @@ def _within_the_bracket(
     error = test.unit * test.quantiles(_levels(rng))
     top = np.minimum(error, curve.ceiling) if curve.forecast is None else error
     if curve.noise_shares is None:
-        noise = np.minimum(_draw_noise(floor, rows, test, error - test.mean, top, rng), top)
+        noise = np.minimum(_draw_noise(curve, floor, rows, test, error - test.mean, top, rng), top)
     else:
         noise = np.minimum(error * rng.permutation(curve.noise_shares), top)
     bottom = np.clip(error - test.mean + train, noise, top) if train > np.median(noise) else noise
@@ -192,7 +193,13 @@ def _within_the_bracket(
 
 
 def _draw_noise(
-    floor: Floor | None, rows: Rows, level: MeanLoss, moved: Floats, most: Floats, rng: np.random.Generator
+    curve: Curve,
+    floor: Floor | None,
+    rows: Rows,
+    level: MeanLoss,
+    moved: Floats,
+    most: Floats,
+    rng: np.random.Generator,
 ) -> Floats:
     """The blend's loss less what it has yet to learn. It moves with `level`, which was measured on the same rows."""
     if floor is None:
@@ -200,10 +207,8 @@ def _draw_noise(
     mean, influence = rows.mean(floor.losses)
     slope = float(influence @ level.influence / (level.influence @ level.influence or 1))
     # The blend's loss depends on its training rows too, by about its excess.
-    apart = np.hypot(np.linalg.norm(influence - slope * level.influence), floor.excess / 2)
-    excess = (
-        floor.excess * np.exp(EXCESS_SD * rng.standard_normal(N_DRAWS)) * (rng.random(N_DRAWS) > FLOOR_MAY_BE_EXACT)
-    )
+    apart = np.hypot(np.linalg.norm(influence - slope * level.influence), mean * np.median(curve.blend_excess) / 2)
+    excess = mean * rng.permutation(curve.blend_excess)
     return np.maximum(mean + slope * moved + apart * ndtri(_levels(rng)) - excess, 0)
 
 

@@ -31,7 +31,7 @@ def find_break(rungs: list[Rung], train_errors: list[float], rows: Rows, *, valu
     """The largest rung at which the learner is in another regime than at the training fold. `values` is true for
     regression.
     """
-    errors = [float(rung.profile.error.sum()) for rung in rungs]
+    errors = [rung.error for rung in rungs]
     interpolates = [
         values and train < INTERPOLATES_BELOW * held for train, held in zip(train_errors, errors, strict=True)
     ]

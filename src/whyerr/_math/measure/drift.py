@@ -41,7 +41,7 @@ def find_drift(held: Mapping[FitKey, HeldOutPredictions], rows: Rows, geometry: 
         mean_losses([held[FitKey(fold, 1, side)] for fold in folds], rows, geometry)[0] for side in (OLDER, RECENT)
     )
     (older_error, _), (recent_error, _), (loss_to_age, influence) = map(rows.mean, (older, recent, older - recent))
-    error = float(alternate.pairs.error.sum())
+    error = alternate.error
     if not error > 0:
         return None
     chance, both = (

@@ -1,15 +1,15 @@
 """The evidence on noise: the loss of a blend of reference models, and how far that blend still is from the best."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices, renumber
-from whyerr._core.losses import RowLoss
+from whyerr._core.losses import RowLoss, get_loss
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.measure.blend import Blend, Link, fit_blend
-from whyerr._math.measure.geometry import Geometry, Unknown
+from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions, distance, mean_losses, row_means
 from whyerr._math.stats.rows import Rows
 
@@ -20,29 +20,35 @@ CROSS_FITS = 4
 class Floor:
     """Per-row arrays are NaN where no reference was tested.
 
-    `belief` is the blend's value or class probabilities. `excess` is about how far its loss lies above the noise, and
-    `moves` is how far its prediction moved when its rows were last doubled. `optimism` is the loss that fitting its
-    weights to these very rows hides.
+    `belief` is the blend's value or class probabilities, and `optimism` the loss that fitting its weights to these very
+    rows hides. `local_weight` and `rough_weight` are the shares of those weights that slow learners get.
+
+    Whether it is still learning is read under a smooth loss, which for classes is Brier's, and which has this
+    `geometry`. `smooth` holds that loss, `smooth_on_half` the same for the blend on half of its rows, and `moves` the
+    distance between the two blends.
     """
 
     losses: Floats
     belief: Floats
-    excess: float
+    smooth: Floats
+    smooth_on_half: Floats
     moves: Floats
+    geometry: Geometry
     optimism: float
+    local_weight: float
+    rough_weight: float
 
     def only(self, chosen: Array) -> "Floor":
-        """For some of the rows, with the excess in proportion to how far the blend moved on them."""
-        measured = ~np.isnan(self.moves)
-        here, everywhere = self.moves[measured & chosen], self.moves[measured]
-        ratio = (here.sum() + 5 * everywhere.mean()) / (len(here) + 5) / everywhere.mean() if everywhere.any() else 1
-        return Floor(self.losses[chosen], self.belief[chosen], self.excess * ratio, self.moves[chosen], self.optimism)
+        """Restricted to a mask of the scored rows."""
+        return replace(self, **{name: each[chosen] for name, each in vars(self).items() if np.ndim(each)})
 
 
-def read_floor(members: Mapping[FitKey, HeldOutPredictions], boosted: Array, rows: Rows, geometry: Geometry) -> Floor:
-    """`members` holds, for each fit of a two-rung subsamples, the predictions of every reference along the first axis.
+def read_floor(
+    members: Mapping[FitKey, HeldOutPredictions], local: Array, rough: Array, rows: Rows, geometry: Geometry
+) -> Floor:
+    """`members` holds, for each fit on the two top rungs, the predictions of every reference along the first axis.
 
-    `boosted` marks the boosted trees among them.
+    `rough` marks the references that can follow a rough function, and so learn slowly. `local` marks the slowest.
     """
     loss, train_folds = geometry.loss, [key for key in sorted(members) if key.rung == 0]
     at = np.concatenate([members[key].at for key in train_folds])
@@ -54,7 +60,6 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], boosted: Array, row
 
     part = renumber(rows.clusters[at]) % CROSS_FITS
     blend = blend_on(part >= 0)
-    held = {key: HeldOutPredictions(own.at, decide(blend(own.predictions), loss)) for key, own in members.items()}
     flattered = crossed = loss(rows.y[at], decide(blend(stacked), loss))
     if part.max() > 0:
         crossed = np.zeros(len(at))
@@ -63,30 +68,28 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], boosted: Array, row
     # Weights fitted on the same rows flatter the blend by as much as weights from other rows handicap it.
     losses = row_means([at], [(flattered + crossed) / 2], len(rows.y))
     optimism = max(float(np.average(crossed - flattered, weights=rows.weights[at])), 0) / 2
+    smooth = Geometry(_smooth_loss(loss, rows.y))
+    held = {key: HeldOutPredictions(own.at, blend(own.predictions)) for key, own in members.items()}
     halves = [key for key in held if key.rung == 1]
-    nested = distance([[(held[FitKey(key.fold, 0, 0)], held[key]) for key in halves]], rows, geometry)
-    belief = _by_row(at, blend(stacked), len(rows.y))
-    if nested is None:
-        return Floor(losses, belief, 0.0, np.full(len(losses), np.nan), optimism)
-    if isinstance(geometry, Unknown):
-        step = max(rows.mean(mean_losses([held[key] for key in halves], rows, geometry)[0] - losses)[0], 0) / 2
-    elif geometry.power == 2:
-        # The leading term of both latent models, which unlike the whole is never negative.
-        step = nested.value * min(nested.value / (nested.pairs.error.sum() or 1), 1) / 4
-    else:
-        step = nested.value
-    roughness = blend.weights[boosted].sum() / (blend.weights.sum() or 1)
-    return Floor(losses, belief, _excess(float(step), rows.mean(losses)[0], float(roughness)), nested.by_row, optimism)
+    moves = distance([[(held[key._replace(rung=0)], held[key]) for key in halves]], rows, smooth)
+    weights = blend.weights / (blend.weights.sum() or 1)
+    return Floor(
+        losses,
+        _by_row(at, blend(stacked), len(rows.y)),
+        mean_losses([held[key] for key in train_folds], rows, smooth)[0],
+        mean_losses([held[key] for key in halves], rows, smooth)[0],
+        np.full(len(losses), np.nan) if moves is None else moves.by_row,
+        smooth,
+        optimism,
+        float(weights[local].sum()),
+        float(weights[rough].sum()),
+    )
 
 
-def _excess(step: float, loss: float, roughness: float) -> float:
-    """What the blend has yet to learn, from the variance term between it and the blend on half of its rows.
-
-    A learner whose excess loss falls as a power of the rows has two to four such steps left. Fewer remain after a
-    large step, which is a sign of fast learning, and more when the blend leans on boosted trees, which is a sign of a
-    rough function. The constants are fitted to the problems in benchmarks/problems.py.
-    """
-    return float(1.08 * step**0.75 * max(loss, 0) ** 0.25 * np.exp(roughness / 2))
+def _smooth_loss(loss: RowLoss, y: Array) -> RowLoss:
+    if loss.output != "value":
+        return get_loss("brier")
+    return get_loss("squared", y) if loss.average == "other" else loss
 
 
 def decide(belief: Floats, loss: RowLoss) -> Array:

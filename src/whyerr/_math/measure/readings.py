@@ -4,12 +4,15 @@ them.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.losses import RowLoss
 from whyerr._math.design.subsamples import FitKey
-from whyerr._math.measure.geometry import Geometry, Pairs
+from whyerr._math.measure.blend import fit_blend
+from whyerr._math.measure.geometry import Geometry
 from whyerr._math.stats.rows import Rows
 
 MOST_VOTERS = 9
@@ -31,92 +34,79 @@ class HeldOutPredictions:
 
 @dataclass(frozen=True, eq=False)
 class Distance:
-    """The mean distance of pairs of models. Variances are relative: of the mean over rows, and of one fold's mean."""
+    """The mean distance of pairs of models, and their mean loss on the same rows.
 
-    pairs: Pairs
+    Variances are relative to the squared distance: that of the mean over rows, and that of one fold's mean.
+    """
+
+    value: float
+    error: float
     by_row: Floats
     row_variance: float
     fold_variance: float
     n_folds: int
 
     @property
-    def value(self) -> float:
-        return float(self.pairs.distance.sum())
+    def relative_sd(self) -> float:
+        return float(np.sqrt(self.fold_variance / self.n_folds + self.row_variance))
 
 
 @dataclass(frozen=True, eq=False)
 class Averaging:
-    """The fall in loss from averaging `voters` models of one rung, which share rows and so lie closer than `pairs`."""
+    """The fall in loss from averaging k models of one rung, over 1 − 1/k. They share rows, and lie `distance` apart."""
 
-    pairs: Pairs
-    voters: int
     gain: float
     standard_error: float
+    distance: float
 
 
 @dataclass(frozen=True, eq=False)
 class Rung:
     """`losses` is each row's mean over the rung's models. `risk_variance` is the variance of one model's risk.
 
-    The distances are between models with no rows in common (`apart`), with rows in common by chance (`overlapping`),
-    and between a model and the model on half of its rows (`from_half`).
+    The distances are between models with no rows in common (`apart`), and between a model and the model on half of its
+    rows (`from_half`). `recalibrated` is the error that would be left if their probabilities were calibrated.
     """
 
     train_fraction: float
     losses: Floats
-    risk_variance: float
-    constant: bool
-    n_models: int
-    profile: Pairs
-    overlapping: Distance | None = None
+    error: float
+    risk_variance: float = 0.0
+    constant: bool = False
+    n_models: int = 1
     apart: Distance | None = None
     from_half: Distance | None = None
     averaging: Averaging | None = None
+    recalibrated: float | None = None
 
 
 def read_rungs(
-    held: Mapping[FitKey, HeldOutPredictions],
-    train_fractions: list[float],
-    rows: Rows,
-    geometry: Geometry,
-    *,
-    random_overlap: bool,
+    held: Mapping[FitKey, HeldOutPredictions], train_fractions: list[float], rows: Rows, geometry: Geometry
 ) -> list[Rung]:
-    """One `Rung` for each of `train_fractions`, the training fold first."""
-    rungs = []
+    """One `Rung` for each of `train_fractions`, the largest first."""
+    rungs, loss = [], geometry.loss
     for rung, fraction in enumerate(train_fractions):
         keys = [key for key in sorted(held) if key.rung == rung and key.side < 2]
         models = [held[key] for key in keys]
-        disjoint = [[(held[FitKey(fold, rung, 0)], held[FitKey(fold, rung, 1)])] for fold, _, side in keys if side == 1]
+        disjoint = [[(held[key._replace(side=0)], held[key])] for key in keys if key.side == 1]
         nested = [
             [(held[FitKey(fold, rung, side if rung else 0)], held[FitKey(fold, rung + 1, side)]) for side in (0, 1)]
             for fold, _, first in keys
             if first == 0 and rung + 1 < len(train_fractions) and (fold, rung + 1, 0) in held
         ]
-        laddered = sorted({key.fold for key in keys}) if rung and random_overlap else []
-        overlapping = [
-            [
-                (held[FitKey(fold, rung, a)], held[FitKey(other, rung, b)])
-                for other in laddered[i + 1 : i + 5]
-                for a in (0, 1)
-                for b in (0, 1)
-            ]
-            for i, fold in enumerate(laddered)
-        ]
         losses, risk_variance = mean_losses(models, rows, geometry)
-        at, predictions = (np.concatenate(part) for part in zip(*((m.at, m.predictions) for m in models), strict=True))
         rungs.append(
             Rung(
                 fraction,
                 losses,
+                rows.mean(losses)[0],
                 risk_variance,
                 constant=2 * sum(_is_constant(model.predictions) for model in models) > len(models),
                 n_models=len(models),
-                profile=geometry.pairs(rows.y[at], predictions, predictions, rows.weights[at]),
-                overlapping=distance(overlapping, rows, geometry),
                 apart=distance(disjoint, rows, geometry),
                 from_half=distance(nested, rows, geometry),
-                averaging=_averaging(models, rows, geometry),
+                averaging=_averaging(models, rows, geometry) if loss.average in ("vote", "other") else None,
+                recalibrated=_recalibrated(models, rows, loss) if loss.output == "proba" and rung < 2 else None,
             )
         )
     return rungs
@@ -149,24 +139,25 @@ def distance(
     each = [geometry.distance(a, b) for a, b in zip(firsts, seconds, strict=True)]
     by_row = row_means(ats, each, len(rows.y))
     at = np.concatenate(ats)
-    pairs = geometry.pairs(rows.y[at], np.concatenate(firsts), np.concatenate(seconds), rows.weights[at])
+    weights, distances = rows.weights[at], np.concatenate(each)
+    losses = sum(geometry.loss(rows.y[at], np.concatenate(side)) for side in (firsts, seconds)) / 2
+    value, error = (float(np.average(own, weights=weights)) for own in (distances, losses))
     mean, influence = rows.mean(by_row)
     fold = np.repeat(fold_of, [len(own) for own in ats])
-    totals = np.bincount(fold, rows.weights[at])
-    by_fold = np.bincount(fold, rows.weights[at] * np.concatenate(each))[totals > 0] / totals[totals > 0]
+    totals = np.bincount(fold, weights)
+    by_fold = np.bincount(fold, weights * distances)[totals > 0] / totals[totals > 0]
     if mean <= 0:
-        return Distance(pairs, by_row, 0.0, 0.0, len(by_fold))
+        return Distance(value, error, by_row, 0.0, 0.0, len(by_fold))
     scatter = np.var(by_fold / mean, ddof=1) if len(by_fold) > 1 else SCATTER_OF_A_LONE_FOLD
-    return Distance(pairs, by_row, float(np.sum((influence / mean) ** 2)), float(scatter), len(by_fold))
+    return Distance(value, error, by_row, float(np.sum((influence / mean) ** 2)), float(scatter), len(by_fold))
 
 
 def _averaging(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry) -> Averaging | None:
-    counts = np.bincount(np.concatenate([model.at for model in models]), minlength=len(rows.y))
-    voters = min(int(np.quantile(counts[counts > 0], 0.6, method="lower")), MOST_VOTERS)
-    if geometry.loss.output == "label" or geometry.averaging > 1:
+    loss, counts = geometry.loss, np.bincount(np.concatenate([model.at for model in models]), minlength=len(rows.y))
+    voters = min(int(np.quantile(counts[counts > 0], 0.35, method="lower")), MOST_VOTERS)
+    if loss.output == "label":
         voters -= 1 - voters % 2  # an even vote can tie
-    # Two voters would only repeat the distance of a pair.
-    if voters < (3 if geometry.loss.bregman else 2):
+    if voters < 2:
         return None
     at = np.flatnonzero(counts >= voters)
     first = models[0].predictions
@@ -176,17 +167,18 @@ def _averaging(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry)
         room = filled[model.at] < voters
         stack[filled[model.at[room]], model.at[room]] = model.predictions[room]
         filled[model.at[room]] += 1
-    stack, y, loss = stack[:, at], rows.y[at], geometry.loss
-    centre, gains = loss.centroid(stack), np.full(len(rows.y), np.nan)
-    if loss.bregman:
-        gains[at] = np.mean([loss.divergence(centre, own) for own in stack], axis=0)
-    else:
-        gains[at] = loss(y, stack).mean(axis=0) - loss(y, centre)
-    gain, influence = rows.mean(gains)
-    one, other = (np.concatenate(stack[side]) for side in np.triu_indices(voters, 1))
-    repeated = np.tile(at, len(one) // len(at))
-    pairs = geometry.pairs(rows.y[repeated], one, other, rows.weights[repeated])
-    return Averaging(pairs, voters, gain, 0.0 if loss.bregman else float(np.linalg.norm(influence)))
+    stack, y, gains = stack[:, at], rows.y[at], np.full(len(rows.y), np.nan)
+    gains[at] = loss(y, stack).mean(axis=0) - sum(weight * loss(y, own) for own, weight in loss.tied_centroids(stack))
+    gain, influence = rows.mean(gains / (1 - 1 / voters))
+    apart = np.mean([geometry.distance(one, other) for one, other in combinations(stack, 2)], axis=0)
+    return Averaging(gain, float(np.linalg.norm(influence)), float(np.average(apart, weights=rows.weights[at])))
+
+
+def _recalibrated(models: list[HeldOutPredictions], rows: Rows, loss: RowLoss) -> float:
+    """One temperature, and an offset for each class, fitted to these same rows."""
+    at, chances = (np.concatenate(part) for part in zip(*((own.at, own.predictions) for own in models), strict=True))
+    blend = fit_blend(chances[None], rows.y[at], rows.weights[at], "classes")
+    return rows.mean(row_means([at], [loss(rows.y[at], blend(chances[None]))], len(rows.y)))[0]
 
 
 def _on_shared_rows(one: HeldOutPredictions, other: HeldOutPredictions) -> tuple[Indices, Array, Array]:

@@ -7,13 +7,13 @@ import numpy as np
 
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
+from whyerr._math.stats.fold_dependence import added_to_difference
 from whyerr._math.stats.intervals import mean_quantiles
 from whyerr._math.stats.rows import Rows
 from whyerr._math.stats.selection import correct_winner
 
 CONTENDS_WITHIN = 3.0  # standard errors; a candidate further behind could hardly have been picked
 OPTIMISM_FADES_OVER = 3.0  # times the winner's optimism
-STEADY_FOLD_DEPENDENCE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +41,9 @@ class Difference:
         freedom = min(self.freedom, other.freedom)
         return Difference(self.mean + other.mean, self.influence + other.influence, freedom, self.extra + other.extra)
 
-    def with_fold_dependence(self, instability: float) -> "Difference":
-        """Every row also trains the models that other rows test, which at worst doubles the variance.
-
-        `instability` is what that adds to the variances of the two errors, taken apart. It is the whole story when the
-        models differ only by chance, and next to nothing when they differ in bias.
-        """
-        own = self.row_variance
-        added = own * instability / (own + STEADY_FOLD_DEPENDENCE * instability) if own else 0.0
-        return replace(self, extra=self.extra + min(STEADY_FOLD_DEPENDENCE * added, own))
+    def with_fold_dependence(self, added: float) -> "Difference":
+        """`added` is the sum of the two errors' `added_variance`."""
+        return replace(self, extra=self.extra + added_to_difference(self.row_variance, added))
 
     def quantiles(self, levels: Floats | Sequence[float]) -> Floats:
         """Of the true difference, allowing for skew, and for a variance that rests on a few large values."""
@@ -64,11 +58,6 @@ class Difference:
         tail = (1 - confidence) / 2
         low, high = self.quantiles([tail / best_of, 1 - tail])
         return Estimate(self.mean, min(low, self.mean), max(high, self.mean))
-
-
-def instability_of(error: Difference, variance_share: float) -> float:
-    """The variance that a model's dependence on its training rows adds to its measured error."""
-    return float(np.clip(2 * variance_share, 0, 1)) * error.row_variance
 
 
 @dataclass(frozen=True)

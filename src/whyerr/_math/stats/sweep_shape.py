@@ -6,32 +6,33 @@ import numpy as np
 from scipy.special import stdtrit
 
 from whyerr._core.arrays import Array, Floats
+from whyerr._math.stats.fold_dependence import added_to_difference
 from whyerr._math.stats.rows import Rows
 
 Shape = Literal["u", "falling", "rising", "flat", "double_descent"]
 
 MATERIAL = 0.01  # of the lower error
-FOLD_DEPENDENCE = 1.5  # on the variance of a difference, because the training folds share rows
 FAR_WORSE = 1.5
 
 
-def measurably_worse(losses: Floats, rows: Rows, tail: float, *, of_rows: bool) -> Array:
+def measurably_worse(losses: Floats, rows: Rows, added: Floats, tail: float, *, of_rows: bool) -> Array:
     """[i, j] says that model i errs more than model j, by a paired test at this one-sided level.
 
-    Near an interpolation peak a few huge losses swamp any standard error. So where the values are `of_rows`, a far
-    larger error also counts if the logarithms of the losses confirm it.
+    `added` is each model's `added_variance`. Near an interpolation peak a few huge losses swamp any standard error. So
+    where the values are `of_rows`, a far larger error also counts if the logarithms of the losses confirm it.
     """
-    means, worse = _paired_tests(losses, rows, tail)
+    means, worse = _paired_tests(losses, rows, added, tail)
     worse &= means[:, None] > means + MATERIAL * np.abs(means)
     if of_rows and means.min() > 0:
-        in_logs = _paired_tests(np.log(np.maximum(losses, 0) / means.min() + 1), rows, tail)[1]
+        in_logs = _paired_tests(np.log(np.maximum(losses, 0) / means.min() + 1), rows, added + np.inf, tail)[1]
         worse |= in_logs & (means[:, None] > FAR_WORSE * means)
     return worse
 
 
-def _paired_tests(losses: Floats, rows: Rows, tail: float) -> tuple[Floats, Array]:
+def _paired_tests(losses: Floats, rows: Rows, added: Floats, tail: float) -> tuple[Floats, Array]:
     means, influence = (np.array(part) for part in zip(*map(rows.mean, losses), strict=True))
-    errors = np.array([np.linalg.norm(influence - own, axis=1) for own in influence]) * np.sqrt(FOLD_DEPENDENCE)
+    variances = np.array([np.sum((influence - own) ** 2, axis=1) for own in influence])
+    errors = np.sqrt(variances + np.vectorize(added_to_difference)(variances, added[:, None] + added))
     return means, means[:, None] - means > -stdtrit(rows.freedom(losses[0]), tail) * errors
 
 

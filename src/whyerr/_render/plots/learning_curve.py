@@ -1,6 +1,7 @@
 """The error against the training rows. What was measured is solid; what is forecast is dashed and pale."""
 
 import math
+from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
@@ -11,10 +12,12 @@ from whyerr._core.wording import count, number, printable
 from whyerr._render.palette import COLOURS
 from whyerr._render.plots import marks
 from whyerr._render.summaries.diagnosis import error_name, part_labels
-from whyerr._results.diagnosis import Diagnosis, ForecastPoint
+from whyerr._results.diagnosis import Diagnosis
+from whyerr._results.forecasting import Forecasting, ForecastPoint
 
 REACH = 8  # times the table
 TALLEST = 4  # times the usual error: a peak must not flatten the rest
+NEAR = 1.4  # times the rest of the plot: a constant that errs more is left off the scale
 MEASURED_ALPHA, FORECAST_ALPHA = 0.72, 0.3
 
 
@@ -23,23 +26,11 @@ def draw_curve(result: Diagnosis, ax: Any) -> None:
     if result.target_status == "within_reach" and result.target_error is not None:
         needed = result.rows_needed(result.target_error).value
         reach = max(reach, 1.5 * needed) if math.isfinite(needed) else reach
-    ahead = forecast_sizes(result, reach)
     bottom, top = vertical_limits([result], reach, result.target_error)
-    keys = _measured(result, ax, top)
-    value, low, high = ends([result.forecast(size) for size in ahead])
+    keys = draw_measured(result.curve, [point.trusted for point in result.curve], ax, top)
     label = "forecast" + ", if there were no drift" * result.drift
-    last = result.curve[-1]
-    keys += ax.plot([last.n_rows, *ahead], [last.error.value, *value], "--", color=marks.INK, zorder=4, label=label)
-    # Hatched, since a grey wash would pass for noise.
-    band: dict[str, Any] = {"facecolor": "none", "edgecolor": "#A5A5A5", "hatch": "///", "linewidth": 0}
-    ax.fill_between(ahead, low, np.minimum(high, 2 * top), zorder=2, **band)
-    keys.append(Patch(label=f"its {result.confidence * 100:g}% band", **band))
-    ax.plot(ahead, low, ahead, high, color=marks.INK, alpha=0.5, linewidth=0.6, zorder=2)
-    keys += _training_error(result, ax)
-    now = {"markersize": 6.5, "markeredgecolor": "white", "zorder": 6, "clip_on": False}
-    keys += ax.plot(
-        result.n_rows, result.error.value, "D", color=marks.INK, label=f"now, {count(result.n_rows, 'row')}", **now
-    )
+    keys += draw_forecast(result, result.curve[-1], result.confidence, label, ax, reach, top)
+    keys += _training_error(result, ax) + _yardsticks(result, ax, top)
     if result.target_error is not None:
         label = f"target, {number(result.target_error)}" + " (off the scale)" * (result.target_error > top)
         keys.append(ax.axhline(result.target_error, color=COLOURS["target"], linestyle="-.", zorder=3, label=label))
@@ -52,7 +43,37 @@ def draw_curve(result: Diagnosis, ax: Any) -> None:
     ax.legend(handles=keys)
 
 
-def forecast_sizes(result: Diagnosis, reach: float) -> list[float]:
+def draw_forecast(
+    result: Forecasting, last: Any, confidence: float, label: str, ax: Any, reach: float, top: float
+) -> list[Any]:
+    """The dashed line from the `last` measured point, its band, and the mark for now. Returns their legend keys."""
+    ahead = forecast_sizes(result, reach)
+    value, low, high = ends([result.forecast(size) for size in ahead])
+    keys = ax.plot([last.n_rows, *ahead], [last.error.value, *value], "--", color=marks.INK, zorder=4, label=label)
+    # Hatched, since a grey wash would pass for noise.
+    band: dict[str, Any] = {"facecolor": "none", "edgecolor": "#A5A5A5", "hatch": "///", "linewidth": 0}
+    ax.fill_between(ahead, low, np.minimum(high, 2 * top), zorder=2, **band)
+    keys.append(Patch(label=f"its {confidence * 100:g}% band", **band))
+    ax.plot(ahead, low, ahead, high, color=marks.INK, alpha=0.5, linewidth=0.6, zorder=2)
+    now = {"markersize": 6.5, "markeredgecolor": "white", "zorder": 6, "clip_on": False}
+    label = f"now, {count(result.n_rows, 'row')}"
+    return keys + ax.plot(result.n_rows, result.error.value, "D", color=marks.INK, label=label, **now)
+
+
+def _yardsticks(result: Diagnosis, ax: Any, top: float) -> list[Any]:
+    """What a constant and the best model tried achieved on these same rows."""
+    keys = []
+    if result.reached is not None:
+        style = {"markersize": 10, "color": "white", "markeredgecolor": marks.INK, "zorder": 5.5}
+        keys += ax.plot(result.n_rows, result.reached.value, "*", label="best model tried", **style)
+    if result.baseline is not None:
+        value = result.baseline.value
+        label = f"best constant, {number(value)}" + " (off the scale)" * (value > top)
+        keys.append(ax.axhline(value, color="#555555", linestyle=(0, (6, 3)), linewidth=0.9, zorder=3, label=label))
+    return keys
+
+
+def forecast_sizes(result: Forecasting, reach: float) -> list[float]:
     return [*(point.n_rows for point in result.fitted_curve if result.n_rows <= point.n_rows < reach), reach]
 
 
@@ -70,13 +91,14 @@ def vertical_limits(results: list[Diagnosis], reach: float, target: float | None
             heights += [point.error.high, point.error.value - deducted, point.train_error.value]
     usual = max(max(each.error.value, median(point.error.value for point in each.curve)) for each in results)
     heights += [target] if target is not None and (target <= TALLEST * usual or not usual) else []
+    heights += [each.baseline.value for each in results if each.baseline and each.baseline.value < NEAR * max(heights)]
     return marks.limits(min(height, TALLEST * usual) if usual > 0 else height for height in heights)
 
 
-def _measured(result: Diagnosis, ax: Any, top: float) -> list[Any]:
-    sizes = np.array([point.n_rows for point in result.curve])
-    value, low, high = ends([point.error for point in result.curve])
-    trusted, beyond = np.array([point.trusted for point in result.curve]), value > top
+def draw_measured(curve: Sequence[Any], used: list[bool], ax: Any, top: float) -> list[Any]:
+    sizes = np.array([point.n_rows for point in curve])
+    value, low, high = ends([point.error for point in curve])
+    trusted, beyond = np.array(used), value > top
     ax.plot(sizes, value, color=marks.INK, linewidth=1.6, zorder=4)
     ax.vlines(sizes, low, np.minimum(high, top), color=marks.INK, linewidth=1, zorder=4)
     kinds = (

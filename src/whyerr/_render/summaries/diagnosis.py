@@ -1,10 +1,8 @@
 """A diagnosis in words."""
 
-import math
-
-from whyerr._core.estimate import Estimate
 from whyerr._core.losses import described
-from whyerr._core.wording import count, number, percent, span, with_span
+from whyerr._core.wording import count, number, span, with_span
+from whyerr._render.summaries.forecast import forecast_table
 from whyerr._render.summary import Bar, Bars, Block, Sentences, Summary, Table
 from whyerr._results.diagnosis import Diagnosis
 
@@ -35,29 +33,14 @@ def summarise(result: Diagnosis) -> Summary:
 
 
 def _forecast(result: Diagnosis) -> Table:
-    n, squared = result.n_rows, described(result.loss).squared_units
-    lines = [
-        (f"now, {n:,} rows", result.error, ""),
-        *(
-            (
-                f"{word}, {times * n:,}",
-                later,
-                percent(later.value / result.error.value - 1) if result.error.value else "",
-            )
-            for word, times in (("twice the rows", 2), ("four times", 4))
-            for later in [result.forecast(times * n)]
-        ),
-        ("on its training rows", result.train_error, ""),
-    ]
-    rows = tuple(
-        (name, with_span(error), *([_root(error)] if squared else []), change) for name, error, change in lines
+    return forecast_table(
+        result,
+        error_name(result.loss),
+        ("on its training rows", result.train_error),
+        ("best model tried", result.reached),
+        ("best constant", result.baseline),
+        with_root=described(result.loss).squared_units,
     )
-    header = ("", error_name(result.loss), *(["its root, in the target's units"] if squared else []), "change")
-    return Table("The error, and what more rows would buy", header, rows)
-
-
-def _root(error: Estimate) -> str:
-    return with_span(Estimate(*(math.sqrt(max(end, 0)) for end in (error.value, error.low, error.high))))
 
 
 def _segments(result: Diagnosis) -> list[Block]:

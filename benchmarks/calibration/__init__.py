@@ -1,0 +1,1 @@
+"""The records from which the constants of the diagnosis are fitted, and the fitting itself."""

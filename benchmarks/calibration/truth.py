@@ -1,0 +1,90 @@
+"""The true parts of a learner's error, from refits on fresh samples. Shares no code with whyerr."""
+
+import numpy as np
+from scipy.special import ndtr, softmax, xlogy
+from scipy.stats import norm, poisson
+from sklearn.base import clone
+
+EPSILON = np.finfo(float).eps
+REFITS, VOTERS, REFITS_LATER = 12, 27, 4
+
+
+def risk_of(population):
+    """The function from predictions for the test rows to their mean loss: its expectation, where that is known."""
+    (X, y), loss, known = population.test, population.loss, population.truth is not None
+    truth = population.truth(X) if known else np.eye(population.n_classes)[y] if population.n_classes else y
+    if loss == "zero_one":
+        return lambda f: 1 - truth[np.arange(len(X)), f].mean()
+    if loss == "log":
+        return lambda f: -np.sum(truth * np.log(np.maximum(f, EPSILON)), axis=1).mean()
+    if loss == "brier":
+        return lambda f: np.sum(truth * (1 - 2 * f) + f**2, axis=1).mean() / (2 if truth.shape[1] == 2 else 1)
+    if loss == "poisson":
+        counts = np.arange(300)[:, None]
+        entropy = (poisson.pmf(counts, truth) * xlogy(counts, counts)).sum(0) if known else xlogy(y, y)
+        return lambda f: 2 * np.mean(entropy - truth * np.log(f) - truth + f)
+    sd = population.scatter(X) if known else 0
+    if loss == "squared":
+        return lambda f: np.mean(sd**2 + (f - truth) ** 2)
+    if not known:
+        return lambda f: np.mean(np.abs(f - truth))
+    return lambda f: np.mean((f - truth) * (2 * ndtr((f - truth) / sd) - 1) + 2 * sd * norm.pdf((f - truth) / sd))
+
+
+def decided(population, predictions):
+    """What the loss takes, from values or class probabilities."""
+    if population.loss == "poisson":
+        return np.where(predictions <= 0, predictions.mean() / 100, predictions)
+    return predictions.argmax(1) if population.loss == "zero_one" and predictions.ndim == 2 else predictions
+
+
+def least_error(population):
+    """The noise where it is known; else the least error of strong models, which the noise cannot exceed."""
+    risk = risk_of(population)
+    if population.truth is not None:
+        return {"noise": risk(decided(population, population.truth(population.test[0])))}
+    return {"best": min(risk(decided(population, each)) for each in population.strong_predictions())}
+
+
+def centroid(loss, fits):
+    if loss == "zero_one":
+        return np.stack([(fits == label).sum(0) for label in range(fits.max() + 1)]).argmax(0)
+    if loss in ("log", "poisson"):
+        logs = np.log(np.maximum(fits, EPSILON)).mean(0)
+        return softmax(logs, axis=1) if loss == "log" else np.exp(logs)
+    return np.median(fits, axis=0) if loss == "absolute" else fits.mean(0)
+
+
+def true_parts(population, learner, n, rng):
+    """The error and the variance at n rows, and the error at 4n."""
+    loss, risk, X_test = population.loss, risk_of(population), population.test[0]
+
+    def refit(X, y):
+        model = clone(learner).set_params(
+            **{name: rng.integers(2**31) for name in learner.get_params() if name.endswith("random_state")}
+        )
+        model.fit(X, y)
+        if loss not in ("log", "brier"):
+            return decided(population, model.predict(X_test))
+        chances = np.zeros((len(X_test), population.n_classes))
+        chances[:, model.classes_] = model.predict_proba(X_test)
+        return chances
+
+    def refits(rows, count):
+        return [np.array([refit(*sample) for sample in batch]) for batch in population.samples(rows, count, rng)]
+
+    def error(fits):
+        return np.mean([risk(each) for each in fits])
+
+    more = 3 if n < 300 else 1  # small samples scatter more, and cost less
+    batches = refits(n, VOTERS if loss in ("zero_one", "absolute") else REFITS * more)
+    fits = np.concatenate(batches)
+    if loss in ("zero_one", "absolute"):
+        # The centroid of R refits keeps a part of the variance that falls as 1 / R. Those of its thirds measure it.
+        whole, thirds = risk(centroid(loss, fits)), error([centroid(loss, fits[i::3]) for i in range(3)])
+        variance = error(fits) - (1.5 * whole - 0.5 * thirds)
+    else:
+        gains = [(error(each) - risk(centroid(loss, each))) * len(each) for each in batches]
+        variance = sum(gains) / (len(fits) - len(batches))
+    later = error(np.concatenate(refits(4 * n, REFITS_LATER * more)))
+    return {"error": error(fits), "variance": variance, "later": later}

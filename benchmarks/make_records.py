@@ -1,0 +1,127 @@
+"""Measure the records from which benchmarks/calibrate.py fits the constants of the diagnosis.
+
+Each line is one diagnosis, reduced to whyerr's `Record`, beside the truth from refits on fresh samples. It takes about
+an hour and a half of CPU time, and is needed again only when the reference models or the record itself change.
+"""
+
+import argparse
+import gzip
+import json
+import os
+import pickle
+import warnings
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+import numpy as np  # noqa: E402
+from calibration.generated import Generated  # noqa: E402
+from calibration.learners import learners  # noqa: E402
+from calibration.store import STORE  # noqa: E402
+from calibration.tables import Taught, tables  # noqa: E402
+from calibration.truth import least_error, true_parts  # noqa: E402
+from joblib import Parallel, delayed  # noqa: E402
+
+from whyerr._analysis.study.options import Options  # noqa: E402
+from whyerr._analysis.study.study import Study  # noqa: E402
+
+N_SAMPLES = 360
+N_GENERATED, N_WIDE, SAMPLES_OF_A_TABLE, SAMPLES_OF_A_FILE = 240, 14, 2, 4
+
+
+def seeded(*words):
+    return np.random.default_rng(zlib.crc32(repr(words).encode()))
+
+
+def kept(cache, name, compute):
+    """With a cache, the costly steps are made once, and the record's definition can then change in minutes."""
+    path = cache and cache / f"{name.replace('/', ' ')}.pickle"
+    if path and path.exists():
+        return pickle.loads(path.read_bytes())
+    result = compute()
+    if path:
+        path.write_bytes(pickle.dumps(result))
+    return result
+
+
+def records_of(population, draw, cache):
+    """One sample of a population, diagnosed for several learners with one floor."""
+    warnings.simplefilter("ignore")
+    rng, stem = seeded(population.name, draw), f"{population.name} {draw}"
+    n = population.n_rows if population.source == "generated" else population.size(rng)
+    X, y = population.samples(n, 1, rng)[0][0]
+    models = learners(population.loss, n, X.shape[1], population.n_classes, rng)
+    effort = "quick" if rng.random() < 0.1 else "standard"
+    if len(np.unique(y)) < max(population.n_classes, 2):
+        return []
+    options = Options(loss=population.loss, effort=effort, n_jobs=1, progress=False)
+    study = Study(next(iter(models.values())), X, y, options)
+    least = kept(cache, f"least {population.name}", lambda: least_error(population))
+    floor = floor_of(study, stem, cache)
+    lines = []
+    for name, model in models.items():
+        try:
+            truth = kept(cache, f"truth {stem} {name}", lambda: true_parts(population, model, n, seeded(stem, name)))  # noqa: B023
+        except ValueError:  # Some fresh sample held one class only.
+            continue
+        trial = kept(cache, f"fits {stem} {name}", lambda: trial_of(study, model))  # noqa: B023
+        about = {"source": population.source, "family": population.family, "problem": population.name}
+        about |= {"loss": population.loss, "learner": name, "n_rows": n}
+        lines.append(
+            {**about, "truth": rounded(truth | least), "record": rounded(asdict(study.assess(trial, floor).record))}
+        )
+    return lines
+
+
+def trial_of(study, model):
+    with study.engine(study.jobs("model", model)) as engine:
+        fits = engine.run(task for fold in range(study.subsamples.n_folds) for task in study.tasks("model", fold))
+    return study.trial(fits, engine, "model")
+
+
+def floor_of(study, stem, cache):
+    def fit_panel():
+        with study.engine({}) as engine:
+            tasks = [task for fold in range(study.panel.subsamples.n_folds) for task in study.panel.tasks(fold)]
+            return engine.run(tasks), engine.failures
+
+    return study.panel.floor(*kept(cache, f"panel {stem}", fit_panel), study.rows, study.geometry)[0]
+
+
+def jobs(folder):
+    """In a mixed order, so that any first part of the store has every source."""
+    real = tables(folder)
+    listed = [(Generated(number), 0) for number in range(N_GENERATED)]
+    listed += [(Taught(table), 0) for table in real]
+    listed += [
+        (each, i) for each in real for i in range(SAMPLES_OF_A_TABLE if "/" in each.family else SAMPLES_OF_A_FILE)
+    ]
+    mixed = [listed[i] for i in np.random.default_rng(0).permutation(len(listed))]
+    return [(Generated(N_GENERATED + number, wide=True), 0) for number in range(N_WIDE)] + mixed
+
+
+def rounded(data):
+    if isinstance(data, dict):
+        return {name: rounded(each) for name, each in data.items()}
+    if isinstance(data, tuple):
+        return [rounded(each) for each in data]
+    return float(f"{data:.5g}") if isinstance(data, float) else data
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", type=Path, help="a folder of more real tables: CSV files with a column `target`")
+    parser.add_argument("--samples", type=int, default=N_SAMPLES, help="how many of the listed samples to take")
+    parser.add_argument("--cache", type=Path, help="a folder in which to keep the fits and the truth")
+    parser.add_argument("--store", type=Path, default=STORE)
+    parser.add_argument("--jobs", type=int, default=2)
+    args = parser.parse_args()
+    if args.cache:
+        args.cache.mkdir(exist_ok=True)
+    found = Parallel(args.jobs)(delayed(records_of)(*job, args.cache) for job in jobs(args.tables)[: args.samples])
+    lines = [json.dumps(line) for each in found for line in each]
+    args.store.write_bytes(gzip.compress("\n".join(lines).encode(), mtime=0))
+    print(f"{len(lines):,} records")

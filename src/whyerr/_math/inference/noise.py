@@ -1,0 +1,53 @@
+"""The noise's share of the error: the blend's loss, less what the blend has yet to learn.
+
+What it has yet to learn is read from its last doubling of rows: how far its predictions moved and its loss fell. Only
+the upper end of the result rests on evidence, so the lower end widens while the blend is still learning.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from whyerr._core.arrays import Floats
+from whyerr._math.inference.error import surprise
+from whyerr._math.inference.regression import N_DRAWS, Constants, Terms, within
+from whyerr._math.measure.record import Record
+
+
+def noise_terms(record: Record, variance: float) -> Terms:
+    """The noise cannot exceed the blend's loss, nor what the variance term's share leaves. Needs a floor."""
+    assert record.floor is not None
+    floor = record.floor
+    blend, sd = within(floor.error, 0, 3), within(floor.error_sd, 0, 1)
+    move, crowding = within(floor.move, 0, 1, missing=0.1), within(record.features_per_row, 0, 1)
+    slow = np.sqrt(move) * floor.rough_weight
+    centre = {
+        "move": move,
+        "slow move": slow,
+        "surprise": surprise(record),
+        "surprise × rough": surprise(record) * floor.rough_weight,
+        "crowding × votes": crowding * (record.average == "vote"),
+    }
+
+    def spread(_: float) -> dict[str, float]:
+        most = min(blend, 1)
+        return {
+            "least": most,
+            "blend's sd": sd * most,
+            "root of move": np.sqrt(move) * most,
+            "move": move * most,
+            "move × faint signal": np.sqrt(move) * most * within(blend / (record.baseline + 1e-9), 0, 1),
+            "slow move": slow * most,
+            "fall": within(floor.fall, 0, 1) * most,
+            "crowding": crowding * most,
+        }
+
+    return Terms("noise", blend, min(blend, 1 - max(variance, 0)), centre, spread, in_logs=False)
+
+
+def blend_excess(record: Record, constants: Constants) -> Floats:
+    """Quantiles of the share of the blend's own loss that is not noise, leaving its sampling error aside."""
+    if record.floor is None:
+        return np.zeros(N_DRAWS)
+    alone = replace(record, floor=replace(record.floor, error=1.0, error_sd=0.0))
+    return np.clip(1 - noise_terms(alone, 0.0).predict(constants).quantiles(), 0, 1)

@@ -1,0 +1,107 @@
+"""The variance term's share of the error, for a model trained on the whole table.
+
+Disjoint models reach only half of a training fold, so the share is measured there and carried forward by two trends:
+that of the distance from a model to the model on half of its rows, and that of the gap to the training error.
+"""
+
+import numpy as np
+
+from whyerr._math.inference.regression import Terms, log_ratio, within
+from whyerr._math.measure.record import Record
+
+MOST_SHARE = 0.99
+FAINT_LEAD = 0.05
+
+
+def power_of(record: Record) -> int:
+    return 2 if record.average in ("median", "vote") else 1
+
+
+def growth(record: Record) -> float:
+    """How the log of the share changes when the rows double. No variance falls much faster than 1 / n."""
+    top, half = record.rungs[:2]
+    before = half.nested if record.n_sound > 2 else half.distance
+    return power_of(record) * log_ratio(top.nested, before, -0.7 / power_of(record), 0.1 / power_of(record))
+
+
+def no_signal(record: Record) -> float:
+    """1 where the blend does no better than a constant, fading to 0 as its lead grows."""
+    lead = np.nan if record.floor is None else 1 - record.floor.error / (record.baseline + 1e-9)
+    return float(np.exp(-within(lead, 0, 1, missing=1) / FAINT_LEAD))
+
+
+def variance_terms(record: Record, most_reducible: float = np.nan) -> Terms | None:
+    """None where no disjoint pair lies above a break in the curve. `most_reducible` follows from a known noise."""
+    if record.average is None or record.n_sound < 2 or np.isnan(record.rungs[1].variance):
+        return None
+    return _of_votes(record) if record.average == "vote" else _of_means(record, most_reducible)
+
+
+def _trends(record: Record) -> dict[str, float]:
+    top, half = record.rungs[:2]
+    return {
+        "nested distance": power_of(record) * log_ratio(top.nested, half.distance, -1.5, 0.7),
+        "gap's fall": log_ratio(1 - top.train_error, 1 - half.train_error / half.error, -1, 0.3, cushion=0.02),
+    }
+
+
+def _of_means(record: Record, most_reducible: float) -> Terms:
+    half, power = record.rungs[1], power_of(record)
+    believed = most_reducible if record.floor is None else record.floor.believed_excess
+    centre = {
+        "level": 1,
+        **_trends(record),
+        "share": within(half.variance, 0, 1),
+        "beyond the reducible": log_ratio(believed, half.variance, -1, 0),
+    }
+    # A loss of the user's own has its share from the gain of averaging, which labels make noisy.
+    noisy = within(half.averaging_sd / (abs(half.averaging) + 1e-9), 0, 1)
+
+    def spread(share: float) -> dict[str, float]:
+        return {
+            "distance's sd": np.hypot(power * within(half.distance_sd, 0, 1), noisy),
+            "error's sd": within(np.sqrt(record.error.variance), 0, 0.5) * (1 - abs(share)),
+            "gap's fall": centre["gap's fall"],
+            "nested distance": centre["nested distance"],
+            "median": power - 1,
+        }
+
+    return Terms("variance", within(half.variance, -1, 3), MOST_SHARE, centre, spread, in_logs=True)
+
+
+def _of_votes(record: Record) -> Terms:
+    """Disagreement alone cannot tell how often a plurality is right, least of all with many classes.
+
+    So two more things enter: what voting really gained, and how much of the error the blend would remove.
+    """
+    top, half, floor = *record.rungs[:2], record.floor
+    disagreement, lower = within(half.distance, 0, 2), record.sound[1:3]
+    gains = [rung.averaging for rung in lower if not np.isnan(rung.averaging)]
+    believed = np.nan if floor is None else within(floor.believed_excess, 0, 1)
+    gap = np.log(within(1 - top.train_error, 0, 1) + 0.05)
+    voting = log_ratio(float(np.mean(gains or [np.nan])), disagreement / 6, -2, 2, cushion=0.05)
+    trends, reducible = _trends(record), log_ratio(believed, disagreement / 2, -2, 2, cushion=0.02)
+    centre = {
+        "level": 1,
+        "disagreement": np.log(disagreement + 0.02),
+        "gain of voting": voting,
+        "reducible": reducible,
+        "gap's fall": trends["gap's fall"],
+        "nested distance × gap": trends["nested distance"] * gap,
+        "error's fall": log_ratio(half.error, 1, -0.2, 1),
+        "no floor": float(floor is None),
+    }
+
+    def spread(share: float) -> dict[str, float]:
+        error_sd = within(np.sqrt(record.error.variance), 0, 0.7, missing=0.7) if record.error.mean else 0.7
+        return {
+            "least": 1,
+            "share": share,
+            "root of share": np.sqrt(share),
+            "error's sd": error_sd * np.sqrt(disagreement),
+            "unexplained": within(believed - share, 0, 1) * disagreement * within(1 / (record.baseline + 1e-9), 0, 1),
+            "no signal": share * no_signal(record),
+            "less evidence": share * (floor is None or not gains),
+        }
+
+    return Terms("votes", disagreement / 4, MOST_SHARE, centre, spread, in_logs=False)

@@ -1,0 +1,152 @@
+"""A run reduced to a few dozen numbers. The diagnosis is a function of this record alone.
+
+Apart from `Record.error`, every figure is a ratio, so nothing depends on the units of the target. NaN marks what was
+not measured.
+"""
+
+from dataclasses import dataclass
+from math import nan
+
+import numpy as np
+
+from whyerr._core.arrays import Floats
+from whyerr._math.measure.breaks import Break, Cause
+from whyerr._math.measure.floor import Floor
+from whyerr._math.measure.geometry import Geometry
+from whyerr._math.measure.readings import Rung
+from whyerr._math.stats.mean_loss import MeanLoss, Sampling, paired_ratio
+from whyerr._math.stats.rows import Rows
+
+
+@dataclass(frozen=True)
+class RungRecord:
+    """One size of training sample. `error` and `train_error` are over the top rung's error; the rest over this rung's.
+
+    `error_sd` is the standard error of the log of `error`, and `risk_sd` how far one model's error strays from it.
+    `distance` is between models with no rows in common, and `variance` the variance term that follows from it.
+    `nested` is the distance to the model on half of the rows. `averaging` is what averaging the rung's models gained.
+    """
+
+    train_fraction: float
+    error: float
+    error_sd: float
+    train_error: float
+    risk_sd: float = 0.0
+    distance: float = nan
+    distance_sd: float = nan
+    variance: float = nan
+    nested: float = nan
+    averaging: float = nan
+    averaging_sd: float = nan
+    recalibrated: float = nan
+
+
+@dataclass(frozen=True)
+class FloorRecord:
+    """The blend of the reference models. `error` is over the top rung's, and `error_sd` is that of its log.
+
+    `believed_excess` is the share of the model's error that would be reducible if the blend were the truth. When the
+    blend's rows were last doubled, the log of its loss fell by `fall`, and the variance term between the two blends was
+    `move` of that loss.
+    """
+
+    error: float
+    error_sd: float
+    believed_excess: float
+    fall: float
+    move: float
+    optimism: float
+    local_weight: float
+    rough_weight: float
+
+
+@dataclass(frozen=True)
+class Record:
+    """`average` is the loss's kind of average model, or None for a score with no split. `rungs` has the largest first.
+
+    Only the first `n_sound` rungs lie above any break in the curve. The break has a `cause`, and leaves the doubt
+    `erratic`. `baseline` is the best constant's error over the top rung's.
+    """
+
+    average: str | None
+    error: Sampling
+    rungs: tuple[RungRecord, ...]
+    n_sound: int
+    cause: Cause | None = None
+    erratic: float = 0.0
+    baseline: float = nan
+    features_per_row: float = 0.0
+    floor: FloorRecord | None = None
+
+    @property
+    def sound(self) -> tuple[RungRecord, ...]:
+        return self.rungs[: self.n_sound]
+
+
+def record_of(
+    rungs: list[Rung],
+    train_errors: list[float],
+    fault: Break | None,
+    rows: Rows,
+    geometry: Geometry | None,
+    *,
+    baseline: float = nan,
+    features_per_row: float = 0.0,
+    floor: FloorRecord | None = None,
+) -> Record:
+    top = MeanLoss.of(rungs[0].losses, rows, rate=geometry is not None and geometry.loss.rate)
+    return Record(
+        None if geometry is None else geometry.loss.average,
+        top.sampling,
+        tuple(_of_rung(rungs, i, train_errors[i], top, rows, geometry) for i in range(len(rungs))),
+        fault.rung if fault else len(rungs),
+        fault.cause if fault else None,
+        fault.erratic if fault else 0.0,
+        baseline / top.unit,
+        features_per_row,
+        floor,
+    )
+
+
+def _of_rung(
+    rungs: list[Rung], i: int, train_error: float, top: MeanLoss, rows: Rows, geometry: Geometry | None
+) -> RungRecord:
+    rung, unit, more = rungs[i], max(rungs[i].error, 1e-9 * top.unit), {}
+    error, error_sd = paired_ratio(rung.losses, rungs[0].losses, rows, rate=top.rate) if i else (1.0, 0.0)
+    risk_sd = float(np.sqrt(min(rung.risk_variance / unit**2, 1)))
+    if rung.from_half is not None:
+        more["nested"] = rung.from_half.value / (np.sqrt(rung.error * rungs[i + 1].error) or unit)
+    if rung.averaging is not None:
+        more |= {"averaging": rung.averaging.gain / unit, "averaging_sd": rung.averaging.standard_error / unit}
+    if rung.recalibrated is not None:
+        more["recalibrated"] = rung.recalibrated / unit
+    if rung.apart is not None and geometry is not None:
+        distance = rung.apart.value / (rung.apart.error or unit)
+        variance = geometry.variance_share(distance)
+        if variance is None and rung.averaging is not None:
+            # Models that share rows lie closer, and gain less in proportion, than independent ones.
+            variance = more["averaging"] * rung.apart.value / (rung.averaging.distance or np.inf)
+        more |= {"distance": distance, "distance_sd": rung.apart.relative_sd}
+        more["variance"] = nan if variance is None else variance
+    error_sd = float(np.hypot(error_sd, risk_sd / np.sqrt(rung.n_models)))
+    return RungRecord(rung.train_fraction, error, error_sd, train_error / top.unit, risk_sd, **more)
+
+
+def floor_record(
+    floor: Floor, losses: Floats, believed: Floats | None, rows: Rows, *, rate: bool
+) -> FloorRecord | None:
+    """`losses` are the model's on the top rung, and `believed` is its `believed_excess`. None if they share no row."""
+    error, error_sd = paired_ratio(floor.losses, losses, rows, rate=rate)
+    if np.isnan(error):
+        return None
+    unit, own, smooth = (MeanLoss.of(each, rows, rate=rate).unit for each in (losses, floor.losses, floor.smooth))
+    return FloorRecord(
+        error,
+        error_sd,
+        nan if believed is None else rows.mean(believed)[0] / unit,
+        float(np.log(paired_ratio(floor.smooth_on_half, floor.smooth, rows, rate=False)[0] + 1e-12)),
+        floor.geometry.variance_share(min(rows.mean(floor.moves)[0] / smooth, 1e6)) or 0.0,
+        floor.optimism / own,
+        floor.local_weight,
+        floor.rough_weight,
+    )
