@@ -55,6 +55,12 @@ def test_least_squares_with_its_peak_between_two_rungs(diagnose, d):
     assert says(found, "left out of the forecast") and found.verdict in ("variance", "unclear")
 
 
+def test_a_full_tree_on_rows_with_twins_has_no_peak(diagnose):
+    X, y = gaussian_line(200, 3)
+    X[:4], y[:4] = X[4:8], y[4:8] + 0.1
+    assert not says(diagnose(DecisionTreeRegressor(), X, y, noise=1), "fits every row exactly")
+
+
 def test_a_curve_that_rises_to_a_peak_gets_no_verdict(diagnose):
     found = diagnose(LinearRegression(), *gaussian_line(100, 100))
     assert found.verdict == "unclear" and says(found, "rose")
@@ -96,6 +102,7 @@ def test_a_model_with_no_error(diagnose, line):
     assert exact.error.high < 1e-20 and exact.verdict == "unclear" and "no measurable error" in exact.headline
     X = line[0] + 3 * np.sign(line[0])
     faultless = diagnose(DecisionTreeClassifier(), X, X[:, 0] > 0, effort="quick")
+    assert faultless.gain(1200).value == 0 < faultless.variance.high
     assert faultless.error.value == 0 and 1 / 300 < faultless.error.high < 5 / 300
 
 

@@ -9,7 +9,7 @@ from whyerr._core.wording import more_rows, number, percent, span
 from whyerr._results.diagnosis import Diagnosis
 
 WORTH_TELLING = 0.05  # of the error
-SLIGHT_LEAD, CLEAR_LEAD = 0.02, 0.25  # of the best constant's error
+SLIGHT_LEAD, CLEAR_LEAD, CLEAR_LAG = 0.02, 0.25, 0.1  # of the best constant's error
 FURTHEST_TRUSTED = 100  # times the table
 
 Status = Literal["met", "within_reach", "out_of_reach", "below_noise"]
@@ -90,7 +90,7 @@ def _against_a_constant(found: Diagnosis, lead: Estimate | None) -> str:
     figures = f"{number(found.error.value)} against {number(found.baseline.value)}"
     # The lead is that of the top rung, and the error that of the whole table.
     share = 1 - found.error.value / found.baseline.value
-    if share < -SLIGHT_LEAD and lead.high < 0:
+    if share < -CLEAR_LAG and lead.high < 0:
         return f"The model is no better than a constant, and in fact worse ({figures}). "
     if share < SLIGHT_LEAD and (lead.low <= 0 or share <= 0):
         return f"The model is no better than a constant ({figures}). "

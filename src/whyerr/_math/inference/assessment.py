@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._math.design.subsamples import FitKey
+from whyerr._math.inference.forecast import AHEAD
 from whyerr._math.inference.posterior import Posterior, draw_posterior
 from whyerr._math.inference.regression import LEVELS, within
 from whyerr._math.inference.variance import MOST_SHARE, power_of
@@ -55,6 +56,9 @@ class Answer:
         return {part: around(values[part], draws[part], confidence) for part in PARTS}
 
     def parts(self, confidence: float) -> dict[str, Estimate]:
+        if self.flawless:
+            whole = self.error(confidence)
+            return {part: Estimate(share.value * whole.value, 0, whole.high) for part, share in self.shares(confidence).items()}
         error, draws, known = self.error(confidence).value, self._share_draws(), self.known_noise
         parts = {
             part: around(share.value * error, draws[part] * self.posterior.error, confidence)
@@ -66,12 +70,14 @@ class Answer:
 
     def ahead(self, confidence: float) -> list[Estimate]:
         """The error at each of `AHEAD`."""
-        values = self.error(confidence).value * np.median(self.posterior.ahead, axis=0)
+        values = self.error(confidence).value * np.array([1 - gain.value for gain in self.gains(confidence)])
         draws = self.posterior.ahead * self.posterior.error[:, None]
         return [around(value, column, confidence) for value, column in zip(values, draws.T, strict=True)]
 
     def gains(self, confidence: float) -> list[Estimate]:
         """The share of the error that is gone at each of `AHEAD`."""
+        if self.flawless:
+            return [Estimate(0, 0, float(octave > 0)) for octave in AHEAD]
         return [around(float(np.median(column)), column, confidence) for column in 1 - self.posterior.ahead.T]
 
     @property

@@ -9,7 +9,7 @@ from scipy.special import ndtr, stdtrit
 from whyerr._math.measure.readings import Distance, Rung
 from whyerr._math.stats.rows import Rows
 
-INTERPOLATES_BELOW = 1e-4  # training error over held-out error
+INTERPOLATES_BELOW, RIGID_ABOVE = 1e-4, 0.05  # training error over held-out error
 VARIANCE_FALLS_TO = 0.75
 MATERIAL_RISE = 0.1
 STANDARD_ERRORS = 2.5
@@ -40,7 +40,8 @@ def find_break(rungs: list[Rung], train_errors: list[float], rows: Rows, *, valu
         erratic = WITHOUT_A_CURVE if i == 1 else 0.0
         if values and rung.constant and not rungs[0].constant:
             return Break(i, "constant", erratic)
-        if interpolates[i] and not interpolates[0]:
+        # A full tree is not past a peak just because a few of its rows have twins with other targets.
+        if interpolates[i] and train_errors[0] > RIGID_ABOVE * errors[0]:
             return Break(i, "interpolates", erratic)
         rise = _rise(larger, rung, rows)
         if rise and i == 1:
