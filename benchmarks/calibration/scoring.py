@@ -1,6 +1,7 @@
 """How close the answers come to the truth. Misses and widths are in points: hundredths of the error."""
 
 import numpy as np
+from scipy.optimize import nnls
 
 from calibration.regress import SLACK
 from whyerr._math.inference.assessment import PARTS, Answer, around
@@ -24,6 +25,15 @@ def clear_verdict(case):
     return ("bias" if bias > variance else "variance") if clear else None
 
 
+def power_law(sizes, errors, now, later):
+    """The usual peer: error(later) / error(now) on the best curve a + b n^−c with a and b at least zero."""
+    fits = []
+    for power in np.geomspace(0.02, 2, 25):
+        (limit, height), miss = nnls(np.column_stack([np.ones(len(sizes)), (sizes / now) ** -power]), errors)
+        fits.append((miss, (limit + height * (later / now) ** -power) / (limit + height + 1e-12)))
+    return min(fits)[1]
+
+
 def marks(case, constants):
     posterior = draw_posterior(case.record, np.random.default_rng(0), constants=constants)
     answer, ratios = Answer(case.record, posterior, None), posterior.ahead[:, FOURFOLD]
@@ -35,6 +45,8 @@ def marks(case, constants):
         truth["bias"] = max(1 - truth["noise"] - truth["variance"], 0)
     miss = {name: abs(found[name].value / error.value - share) for name, share in truth.items()}
     scores = {"forecast miss": miss["later"], "variance miss": miss["variance"]}
+    sizes, errors = np.array([(rung.train_fraction, rung.error) for rung in case.record.rungs]).T
+    scores["forecast miss, power law"] = abs(power_law(sizes, errors, 1, 4) - truth["later"])
     if "noise" in truth:
         scores["split miss"] = sum(miss[part] for part in PARTS) / 2
     elif "best" in case.truth:
@@ -64,4 +76,5 @@ def curve_marks(curve, constants):
         low, value, high = ratios[:, doublings * FOURFOLD // 2]
         figures = {"miss": abs(value - truth), "coverage": low <= truth <= high, "width": high - low}
         scores |= {f"{name} at {2**doublings}×": 100 * float(each) for name, each in figures.items()}
-    return scores
+    peer = power_law(curve.sizes, curve.errors, curve.sizes[-1], 4 * curve.sizes[-1])
+    return scores | {"miss at 4×, power law": 100 * abs(peer - curve.ratios[2])}

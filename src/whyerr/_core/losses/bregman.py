@@ -90,9 +90,9 @@ class BregmanLoss(RowLoss):
         """Predictions moved to where the loss is finite. The other methods do this for themselves."""
         return np.asarray(predictions, dtype=float)
 
-    def count_clipped(self, predictions: Array) -> int:
+    def clipped(self, predictions: Array) -> Array:
         moved = self.clip(predictions) != predictions
-        return int(np.count_nonzero(moved.any(axis=-1) if self.output == "proba" else moved))
+        return moved.any(axis=-1) if self.output == "proba" else moved
 
     def clipping_note(self, n_clipped: int, n_predictions: int) -> str:
         return f"{n_clipped:,} of {count(n_predictions, 'prediction')} {self._clipping()}"

@@ -2,6 +2,8 @@
 
 from typing import Literal, Self
 
+import numpy as np
+
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses.protocol import Loss, Output
@@ -43,9 +45,12 @@ class Metric:
         """Predictions must be positive, so models of them work in logarithms."""
         return self.objective in ("poisson", "gamma")
 
+    def clipped(self, predictions: Array) -> Array | bool:
+        """Which predictions (rows, over all refits) had to be moved to where the error is finite."""
+        return False
+
     def count_clipped(self, predictions: Array) -> int:
-        """How many predictions (rows, over all refits) had to be moved to where the error is finite."""
-        return 0
+        return int(np.count_nonzero(self.clipped(predictions)))
 
     def clipping_note(self, n_clipped: int, n_predictions: int) -> str:
         """The sentence that discloses clipping."""

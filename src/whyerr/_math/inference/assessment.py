@@ -58,7 +58,10 @@ class Answer:
     def parts(self, confidence: float) -> dict[str, Estimate]:
         if self.flawless:
             whole = self.error(confidence)
-            return {part: Estimate(share.value * whole.value, 0, whole.high) for part, share in self.shares(confidence).items()}
+            return {
+                part: Estimate(share.value * whole.value, 0, whole.high)
+                for part, share in self.shares(confidence).items()
+            }
         error, draws, known = self.error(confidence).value, self._share_draws(), self.known_noise
         parts = {
             part: around(share.value * error, draws[part] * self.posterior.error, confidence)

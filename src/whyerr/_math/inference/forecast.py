@@ -84,6 +84,8 @@ def forecast_terms(record: Record, trend: Trend, from_curve: float, variance: fl
         "calibration's trend": calibrating,
         "calibration's trend × training rise": calibrating * train_rise,
     }
+    # What a tree's pure leaves cost depends on the size of its leaves, and does not fall with the rows.
+    centre = {name: term * (1 - record.clipped) for name, term in centre.items()}
 
     def spread(ratio: float) -> dict[str, float]:
         fall = -np.log(ratio)
@@ -94,6 +96,7 @@ def forecast_terms(record: Record, trend: Trend, from_curve: float, variance: fl
             "gap × blend's move": gap * moving,
             "gap × removable": gap * removable,
             "no signal": fall * no_signal(record),
+            "clipped": record.clipped,
             "miscalibration": miscalibration * gap,
             "rise": within(trend.slope, 0, 0.3),
         }

@@ -53,6 +53,7 @@ def _of_means(record: Record, most_reducible: float) -> Terms:
         **_trends(record),
         "share": within(half.variance, 0, 1),
         "beyond the reducible": log_ratio(believed, half.variance, -1, 0),
+        "clipped": record.clipped,
     }
     # A loss of the user's own has its share from the gain of averaging, which labels make noisy.
     noisy = within(half.averaging_sd / (abs(half.averaging) + 1e-9), 0, 1)
@@ -63,6 +64,7 @@ def _of_means(record: Record, most_reducible: float) -> Terms:
             "error's sd": within(np.sqrt(record.error.variance), 0, 0.5) * (1 - abs(share)),
             "gap's fall": centre["gap's fall"],
             "nested distance": centre["nested distance"],
+            "clipped": record.clipped,
             "median": power - 1,
         }
 

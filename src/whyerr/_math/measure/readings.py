@@ -65,7 +65,8 @@ class Rung:
     """`losses` is each row's mean over the rung's models. `risk_variance` is the variance of one model's risk.
 
     The distances are between models with no rows in common (`apart`), and between a model and the model on half of its
-    rows (`from_half`). `recalibrated` is the error that would be left if their probabilities were calibrated.
+    rows (`from_half`). `recalibrated` is the error that would be left if their probabilities were calibrated, and
+    `clipped` the part of it that comes from predictions outside the loss's domain.
     """
 
     train_fraction: float
@@ -78,6 +79,7 @@ class Rung:
     from_half: Distance | None = None
     averaging: Averaging | None = None
     recalibrated: float | None = None
+    clipped: float = 0.0
 
 
 def read_rungs(
@@ -107,6 +109,7 @@ def read_rungs(
                 from_half=distance(nested, rows, geometry),
                 averaging=_averaging(models, rows, geometry) if loss.average in ("vote", "other") else None,
                 recalibrated=_recalibrated(models, rows, loss) if loss.output == "proba" and rung < 2 else None,
+                clipped=_clipped(models, rows, loss),
             )
         )
     return rungs
@@ -179,6 +182,11 @@ def _recalibrated(models: list[HeldOutPredictions], rows: Rows, loss: RowLoss) -
     at, chances = (np.concatenate(part) for part in zip(*((own.at, own.predictions) for own in models), strict=True))
     blend = fit_blend(chances[None], rows.y[at], rows.weights[at], "classes")
     return rows.mean(row_means([at], [loss(rows.y[at], blend(chances[None]))], len(rows.y)))[0]
+
+
+def _clipped(models: list[HeldOutPredictions], rows: Rows, loss: RowLoss) -> float:
+    each = [loss(rows.y[own.at], own.predictions) * loss.clipped(own.predictions) for own in models]
+    return rows.mean(row_means([own.at for own in models], each, len(rows.y)))[0]
 
 
 def _on_shared_rows(one: HeldOutPredictions, other: HeldOutPredictions) -> tuple[Indices, Array, Array]:

@@ -39,6 +39,7 @@ class RungRecord:
     averaging: float = nan
     averaging_sd: float = nan
     recalibrated: float = nan
+    clipped: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,11 @@ class Record:
     @property
     def sound(self) -> tuple[RungRecord, ...]:
         return self.rungs[: self.n_sound]
+
+    @property
+    def clipped(self) -> float:
+        """The share of the error, on the two top rungs, that comes from predictions which the loss had to clip."""
+        return min(float(np.mean([rung.clipped for rung in self.rungs[:2]])), 1)
 
 
 def record_of(
@@ -129,7 +135,9 @@ def _of_rung(
         more |= {"distance": distance, "distance_sd": rung.apart.relative_sd}
         more["variance"] = nan if variance is None else variance
     error_sd = float(np.hypot(error_sd, risk_sd / np.sqrt(rung.n_models)))
-    return RungRecord(rung.train_fraction, error, error_sd, train_error / top.unit, risk_sd, **more)
+    return RungRecord(
+        rung.train_fraction, error, error_sd, train_error / top.unit, risk_sd, **more, clipped=rung.clipped / unit
+    )
 
 
 def floor_record(
