@@ -138,6 +138,10 @@ class SquaredLoss(_BuiltIn):
         squares = np.subtract(a, b, dtype=float) ** 2
         return squares.mean(axis=-1) if self._several_outputs else squares
 
+    def clipped(self, predictions: Array) -> Array:
+        """None is, however many outputs a row has."""
+        return np.asarray(False)
+
 
 class _Deviance(_BuiltIn):
     """Defined for positive predictions only. Others are replaced by a small share of the mean target."""
