@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from whyerr._render.palette import COLOURS
+from whyerr._render.pictures import Picture, one_picture
 from whyerr._render.summaries.capacity import DELTA, USEFUL_GAP, occam_gap, rows_for_useful_gap
 from whyerr._results.capacity import Capacity
 
@@ -23,3 +24,8 @@ def plot(result: Capacity, ax: Any) -> Any:
     ax.set_title("What the model's size costs, at 95% confidence")
     ax.legend()
     return ax
+
+
+def pictures(result: Capacity, headline: str) -> dict[str, Picture]:
+    caption = "How far the true error rate can exceed the observed one, by the number of rows."
+    return one_picture(result, headline, caption)

@@ -4,6 +4,7 @@ from typing import Any
 
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.pictures import Picture, one_picture
 from whyerr._render.summaries.certificate import measure, rounded_up
 from whyerr._results.certificate import Certificate
 
@@ -27,3 +28,8 @@ def plot(result: Certificate, ax: Any) -> Any:
     ax.set_title(f"{word.capitalize()} at {result.confidence * 100:g}% confidence{' (vacuous)' * result.vacuous}")
     ax.legend()
     return ax
+
+
+def pictures(result: Certificate, headline: str) -> dict[str, Picture]:
+    caption = "The dot is the bound from these rows. The dashed line projects it to more rows like them."
+    return one_picture(result, headline, caption)

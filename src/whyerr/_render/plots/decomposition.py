@@ -8,6 +8,7 @@ from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.pictures import PARTS_EXPLAINED, Picture, bars_height, one_picture
 from whyerr._render.plots import marks
 from whyerr._render.summaries.decomposition import RESIDUAL_LABELS, part_labels
 from whyerr._results.decomposition import Decomposition
@@ -64,3 +65,10 @@ def _rows(result: Decomposition, ax: Any) -> Any:
     ax.set(xlabel="% of rows, most variable first", ylabel="variance (unweighted)", title="Where the variance lives")
     ax.legend(frameon=False)
     return ax
+
+
+def pictures(result: Decomposition, headline: str) -> dict[str, Picture]:
+    caption = f"{PARTS_EXPLAINED} Lines are intervals."
+    if not result.variance:
+        caption = "One model's error, by the pattern of its residuals."
+    return one_picture(result, headline, caption, bars_height(3))

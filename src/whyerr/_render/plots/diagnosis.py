@@ -3,7 +3,8 @@
 from typing import Any
 
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._core.wording import count, percent, printable
+from whyerr._core.wording import count, number, percent, printable, with_span
+from whyerr._render.pictures import PARTS_EXPLAINED, Picture, bars_height, drawing
 from whyerr._render.plots import marks
 from whyerr._render.plots.learning_curve import draw_curve
 from whyerr._render.summaries.diagnosis import error_name, part_labels
@@ -56,3 +57,38 @@ def _segments(result: Diagnosis, ax: Any) -> None:
     marks.name_rows(ax, names)
     ax.set(xlabel=_scale(result), title="Where the error lives")
     ax.legend(handles=keys)
+
+
+def pictures(result: Diagnosis, headline: str) -> dict[str, Picture]:
+    name, first, shares = error_name(result.loss), result.curve[0], result.shares or {}
+    parts = "".join(f", {percent(share.value)} {part_labels(result.loss)[part]}" for part, share in shares.items())
+    found = {
+        "split": Picture(
+            drawing(result, view="split"),
+            2.3 if shares else 1.5,
+            f"{PARTS_EXPLAINED} Lines are intervals."
+            if shares
+            else "This score has no split. The line is its interval.",
+            f"Bar chart. The {name} is {with_span(result.error)}{parts}.",
+        ),
+        "curve": Picture(
+            drawing(result, view="curve"),
+            4.3,
+            "Dots are errors on unseen rows, after training on parts of the table. The dashed line and the "
+            "pale side are a forecast, and the hatching is its doubt. Upright lines are intervals"
+            + ("; the one at the far right is the noise floor's." if shares else "."),
+            f"Learning curve. The {name} is {number(first.error.value)} at {count(first.n_rows, 'row')} and "
+            f"{number(result.error.value)} at {result.n_rows:,}. At four times the rows the forecast is "
+            f"{with_span(result.forecast(4 * result.n_rows))}.",
+        ),
+    }
+    if result.segments:
+        worst, *_, best = sorted(result.segments * 2, key=lambda segment: -segment.error.value)
+        found["segments"] = Picture(
+            drawing(result, view="segments"),
+            bars_height(len(result.segments)),
+            "The error in each segment. Only a segment marked with a triangle differs from the rest beyond chance.",
+            f"Bar chart of {count(len(result.segments), 'segment')}. The {name} is highest in {worst.name}, at "
+            f"{number(worst.error.value)}, and lowest in {best.name}, at {number(best.error.value)}.",
+        )
+    return found

@@ -5,6 +5,7 @@ from typing import Any
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.pictures import Picture, one_picture
 from whyerr._render.plots import marks
 from whyerr._render.summaries.diagnosis import error_name
 from whyerr._render.summaries.excess_risk import labels
@@ -29,3 +30,11 @@ def plot(result: ExcessRisk, ax: Any) -> Any:
         f"{printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals", parse_math=False
     )
     return ax
+
+
+def pictures(result: ExcessRisk, headline: str) -> dict[str, Picture]:
+    caption = (
+        "Each part starts where the last ended. Approximation is the limit of this class of model, estimation the"
+        " cost of a finite sample, and optimisation the cost of stopping the fit early. Lines are intervals."
+    )
+    return one_picture(result, headline, caption)

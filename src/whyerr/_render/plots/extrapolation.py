@@ -4,6 +4,7 @@ from typing import Any
 
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.pictures import Picture, one_picture
 from whyerr._render.plots import marks
 from whyerr._render.plots.learning_curve import REACH, TALLEST, draw_forecast, draw_measured
 from whyerr._results.extrapolation import Extrapolation
@@ -23,3 +24,8 @@ def plot(result: Extrapolation, ax: Any) -> Any:
     ax.set_ylabel(printable(result.run.target if result.run and result.run.target else "error"), parse_math=False)
     ax.legend(handles=keys)
     return ax
+
+
+def pictures(result: Extrapolation, headline: str) -> dict[str, Picture]:
+    caption = "Dots are the errors you measured. The dashed line is a forecast, and the hatching its doubt."
+    return one_picture(result, headline, caption)

@@ -4,6 +4,7 @@ from typing import Any
 
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.pictures import Picture, one_picture
 from whyerr._render.plots import marks
 from whyerr._render.summaries.lab_excess_risk import cause_labels, effect_labels
 from whyerr._results.lab_excess_risk import LabExcessRisk
@@ -23,3 +24,8 @@ def plot(result: LabExcessRisk, ax: Any) -> Any:
     ax.set(ylim=(places[-1] + 0.5, -0.5), title="Two splits of the risk above the noise")
     ax.set_xlabel(f"{printable(result.loss)} loss, with {result.confidence * 100:g}% intervals", parse_math=False)
     return ax
+
+
+def pictures(result: LabExcessRisk, headline: str) -> dict[str, Picture]:
+    caption = "The risk above the noise, split by cause and then as bias and variance. Lines are intervals."
+    return one_picture(result, headline, caption)

@@ -6,6 +6,7 @@ from matplotlib.patches import Patch
 
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.pictures import Picture, bars_height, one_picture
 from whyerr._render.plots import marks
 from whyerr._render.summaries.diagnosis import error_name
 from whyerr._render.summaries.sweep import value_label
@@ -49,3 +50,11 @@ def _style(remedy: Remedy, result: Remedies) -> str:
     if remedy.kind == MORE_ROWS:
         return "forecast"
     return "helps" if remedy.gain.low > 0 and result.finding != "no_signal" else "no clear gain"
+
+
+def pictures(result: Remedies, headline: str) -> dict[str, Picture]:
+    caption = (
+        "A longer bar to the right is a larger fall in error. A change whose line crosses zero may not help. "
+        "Hatched bars are forecasts; the rest were measured."
+    )
+    return one_picture(result, headline, caption, bars_height(min(len(result.ranked), 14)))

@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.pictures import Picture, one_picture
 from whyerr._results.selection import Selection
 
 
@@ -31,3 +32,8 @@ def plot(result: Selection, ax: Any) -> Any:
     ax.set_ylabel(printable(result.metric), parse_math=False)
     ax.legend()
     return ax
+
+
+def pictures(result: Selection, headline: str) -> dict[str, Picture]:
+    caption = "The best of many scores is partly luck. The band shows what to expect of the winner on new rows."
+    return one_picture(result, headline, caption)

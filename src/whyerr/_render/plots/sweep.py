@@ -8,6 +8,7 @@ import numpy as np
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import printable
 from whyerr._render.palette import COLOURS
+from whyerr._render.pictures import Picture, one_picture
 from whyerr._render.summaries.diagnosis import error_name, part_labels
 from whyerr._render.summaries.sweep import value_label
 from whyerr._results.sweep import Sweep
@@ -59,3 +60,8 @@ def plot(result: Sweep, ax: Any) -> Any:
     ax.set_title(f"The trade-off on {result.n_rows:,} rows, with {result.confidence * 100:g}% intervals")
     ax.legend()
     return ax
+
+
+def pictures(result: Sweep, headline: str) -> dict[str, Picture]:
+    caption = "The error and its parts at each value. Lower is better, and the bands are intervals."
+    return one_picture(result, headline, caption)
