@@ -4,7 +4,7 @@ import dataclasses
 import os
 import shlex
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -47,29 +47,29 @@ class Problem:
     """Fields of `Run` that describe what the user gave, before any encoding."""
     frame: pd.DataFrame
     """The same rows as X, with every column as it was read."""
-    rows: Any
-    """Each row's number in the file."""
+    file_rows: Any
+    """The number in the file, as a spreadsheet shows it, of each row of X."""
 
     def annotated(self, result: Result) -> Result:
         """With the file's notes and provenance, and suspect rows numbered as the user will find them in the file."""
         run = result.run and dataclasses.replace(result.run, **self.provenance)
         changes: dict[str, Any] = {"run": run, "notes": tuple(dict.fromkeys((*result.notes, *self.notes)))}
         if suspects := getattr(result, "contradictions", ()):
-            numbered = (dataclasses.replace(each, file_row=int(self.rows[each.row])) for each in suspects)
+            numbered = (dataclasses.replace(each, file_row=int(self.file_rows[each.row])) for each in suspects)
             changes["contradictions"] = tuple(numbered)
         return dataclasses.replace(result, **changes)
 
 
 @contextmanager
-def load_problem(options: Options, *, keep: str | None = None) -> Iterator[Problem]:
+def load_problem(options: Options, *, keep: str | Sequence[str] | None = None) -> Iterator[Problem]:
     """Check the output paths, read the table, build the model and connect. Run the analysis inside the block.
 
-    The column `keep` stays in `frame` even if it is dropped from the features.
+    The columns named by `keep` stay in `frame` even if they are dropped from the features.
     """
     spec = options["model"]
     check_outputs(options, options["file"], *(() if spec in RECIPES else (spec, spec.rpartition(":")[0] or spec)))
     with stdout_reserved(), ExitStack() as stack:
-        problem = _build(options, keep)
+        problem = _build(options, [keep] if isinstance(keep, str) else keep or ())
         if options.get("scheduler"):
             problem.keywords["client"] = stack.enter_context(connect(options["scheduler"]))
         try:
@@ -78,12 +78,12 @@ def load_problem(options: Options, *, keep: str | None = None) -> Iterator[Probl
             raise _explained(error, problem, options) from error
 
 
-def _build(options: Options, keep: str | None) -> Problem:
+def _build(options: Options, keep: Sequence[str]) -> Problem:
     spec, settings = options["model"], options.get("settings", {})
     if seeds := {"random_state", "random_seed", "seed"}.intersection(settings):
         raise InputError(f"Every fit gets a seed of its own, so {seeds.pop()} cannot be set. Use --seed.")
     model = None if spec in RECIPES else with_settings(own_model(spec, keep_factory=not settings), settings)
-    spared = [name for name in options.get("drop", ()) if keep is not None and folded(name) == folded(keep)]
+    spared = [name for name in options.get("drop", ()) if folded(name) in map(folded, keep)]
     table = _read(options, spared)
     notes = list(table.notes)
 
@@ -129,7 +129,7 @@ def _build(options: Options, keep: str | None) -> Problem:
         keywords["loss"] = "zero_one" if classify else "squared"
     y = as_target(frame[target], classify)
     return Problem(
-        model=model, X=X, y=y, keywords=keywords, notes=tuple(notes), provenance=provenance, frame=frame, rows=rows
+        model=model, X=X, y=y, keywords=keywords, notes=tuple(notes), provenance=provenance, frame=frame, file_rows=rows
     )
 
 
