@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from whyerr._analysis.improve.excess_risk import excess_risk as excess_risk
     from whyerr._analysis.improve.remedies import remedies as remedies
     from whyerr._analysis.improve.sweep import sweep as sweep
+    from whyerr._analysis.shift.shift import shift as shift
     from whyerr._analysis.splits.decompose import decompose as decompose
     from whyerr._analysis.trust.audit_search import audit_search as audit_search
     from whyerr._analysis.trust.capacity import capacity as capacity
@@ -49,6 +50,7 @@ _HOMES = {
     "mean_interval": "_analysis.trust.mean_interval",
     "read_table": "_tables.read",
     "remedies": "_analysis.improve.remedies",
+    "shift": "_analysis.shift.shift",
     "sweep": "_analysis.improve.sweep",
     "winners_curse": "_analysis.trust.winners_curse",
 }

@@ -20,6 +20,7 @@ KINDS = {
     "lab_excess_risk": "LabExcessRisk",
     "remedies": "Remedies",
     "selection": "Selection",
+    "shift": "Shift",
     "sweep": "Sweep",
 }
 

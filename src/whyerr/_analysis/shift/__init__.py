@@ -1,0 +1,1 @@
+"""Why is it worse on new data?"""

@@ -1,0 +1,169 @@
+"""The columns behind a change, and the unfamiliar rows, in words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyerr._analysis.shift.columns import Column
+from whyerr._analysis.shift.scored import Scored
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import number, percent
+from whyerr._math.shift.bins import BinMeans, bin_means
+from whyerr._math.shift.effects import mix_effects, relation_shares, unfamiliar_shares
+from whyerr._math.shift.parts import Overlap
+from whyerr._math.shift.rules import Condition, find_rule
+from whyerr._results.shift import Bin, ShiftedColumn, Verdict
+
+LEAST_EFFECT = 0.03  # of the sum of the parts' sizes
+LEAST_UNFAMILIAR = 0.002  # of the new rows, for a rule
+LEAST_COVERED = 0.5
+MOST_PLOTTED = 5
+
+
+def blame_columns(
+    columns: Sequence[Column],
+    unused: Sequence[Column],
+    scored: Scored,
+    overlap: Overlap,
+    estimates: Mapping[str, Any],
+    verdict: Verdict,
+) -> tuple[tuple[ShiftedColumn, ...], tuple[ShiftedColumn, ...]]:
+    """The columns with an effect, the largest first, and those that moved without one."""
+    effects = _effects(columns, scored, overlap, estimates, verdict) if columns else {}
+    least = LEAST_EFFECT * sum(abs(estimates[part].value) for part in effects)
+    totals = {j: sum(each.get(j, 0.0) for each in effects.values()) for j in range(len(columns))}
+    ranked = sorted((j for j, total in totals.items() if abs(total) > least), key=lambda j: -abs(totals[j]))
+    if not scored.labelled and overlap.unfamiliar_share >= LEAST_UNFAMILIAR and columns:
+        # What unfamiliar rows cost is unknown, so their columns are neither ranked by it nor called harmless.
+        shares = _unfamiliar_shares(columns, scored, overlap)
+        unknown = [j for j in sorted(shares, key=lambda j: -shares[j]) if shares[j] > 0.2 and j not in ranked]
+        ranked = [*unknown, *ranked] if verdict == "unfamiliar" else [*ranked, *unknown]
+    behind = []
+    for place, j in enumerate(ranked):
+        own = {part: abs(each[j]) for part, each in effects.items() if j in each}
+        part: Any = max(own, key=own.__getitem__, default="unfamiliar")
+        said = [_movement(columns[j], part, overlap)] if columns[j].moved or part != "relation" else []
+        said += [_relation(columns[j], scored, overlap)] if own.get("relation", 0) > least else []
+        bins = _bins(columns[j], scored, overlap) if place < MOST_PLOTTED else ()
+        description = "; ".join(said or [_relation(columns[j], scored, overlap)])
+        behind.append(
+            ShiftedColumn(name=columns[j].name, effect=float(totals[j]), part=part, description=description, bins=bins)
+        )
+    moved = [*unused, *(column for j, column in enumerate(columns) if column.moved and j not in ranked)]
+    harmless = [
+        ShiftedColumn(name=column.name, effect=0.0, part=None, description=column.movement())
+        for column in sorted(moved, key=lambda column: -column.distance)
+    ]
+    return tuple(behind), tuple(harmless)
+
+
+def _effects(
+    columns: Sequence[Column], scored: Scored, overlap: Overlap, estimates: Mapping[str, Any], verdict: Verdict
+) -> dict[str, dict[int, float]]:
+    """For each part that is beyond chance, or that may be the cause of a change that is, each column's amount."""
+
+    def counts(part: Estimate | None) -> bool:
+        if part is None or part.value == 0:
+            return False
+        return not part.low <= 0 <= part.high or (verdict != "chance" and part.value / estimates["change"].value > 0.25)
+
+    coarse, effects = {j: column.coarse for j, column in enumerate(columns)}, {}
+    if counts(estimates["mix"]):
+        moved = {j for j, column in enumerate(columns) if column.moved}
+        found = mix_effects(coarse, moved, scored.losses, scored.rows, overlap)
+        # Columns that move together would each claim the whole, and a score's stand-in has other units.
+        total, mix = sum(found.values()), estimates["mix"].value
+        scale = abs(mix / total) if total and (not scored.measure.per_row or abs(total) > abs(mix)) else 1.0
+        effects["mix"] = {j: effect * scale for j, effect in found.items()}
+    if counts(estimates["unfamiliar"]):
+        shares = _unfamiliar_shares(columns, scored, overlap)
+        effects["unfamiliar"] = {j: share * estimates["unfamiliar"].value for j, share in shares.items()}
+    if counts(estimates["relation"]):
+        shares = relation_shares(coarse, scored.residuals, scored.rows, overlap)
+        effects["relation"] = {j: share * estimates["relation"].value for j, share in shares.items()}
+    return effects
+
+
+def _unfamiliar_shares(columns: Sequence[Column], scored: Scored, overlap: Overlap) -> dict[int, float]:
+    old, new = (replace(scored.rows, weights=weights) for weights in (overlap.old, overlap.new))
+    relevance = dict.fromkeys(range(len(columns)), 0.01)
+    for values, rows in ((scored.signal, old), (scored.losses, new)):
+        if variance := np.var(values[rows.weights > 0]):
+            for j, column in enumerate(columns):
+                relevance[j] += max(bin_means(column.coarse, values, rows).explained, 0) / variance
+    excess = np.ones(len(scored.losses))
+    if scored.labelled:
+        usual = overlap.new * overlap.familiar if overlap.familiar.any() else overlap.old
+        excess = scored.losses - np.average(scored.losses, weights=usual)
+    return unfamiliar_shares({j: column.fine for j, column in enumerate(columns)}, excess, relevance, overlap)
+
+
+def _movement(column: Column, part: str, overlap: Overlap) -> str:
+    old, _ = column.known
+    if part == "unfamiliar" and column.cells is None and len(old):
+        outside = column.shares((column.values < old.min()) | (column.values > old.max()))[1]
+        if outside >= overlap.unfamiliar_share / 2:
+            span = f"{column.shown(old.min())} to {column.shown(old.max())}"
+            return f"{percent(outside, int(outside < 0.01))} of new rows lie outside its old range, {span}"
+    return column.movement()
+
+
+def _relation(column: Column, scored: Scored, overlap: Overlap) -> str:
+    """Where along the column the residuals moved most, or else the loss."""
+    new, old = (replace(scored.rows, weights=overlap.shared * side) for side in (scored.is_new, ~scored.is_new))
+
+    def contrast(values: Any) -> BinMeans:
+        return bin_means(column.coarse, values, new).minus(bin_means(column.coarse, values, old))
+
+    if not scored.n_classes and scored.rows.y.ndim == 1 and (found := contrast(scored.residuals[:, 0])).p_value < 1e-3:
+        means = np.where(found.usable, found.means, np.nan)
+        ends = sorted((int(np.nanargmax(means)), int(np.nanargmin(means))), key=lambda at: -abs(means[at]))
+        moves = [
+            f"{'up' if means[at] > 0 else 'down'} {number(abs(means[at]), 2)} where it is {column.label(column.coarse, at)}"
+            for at in ends
+        ]
+        return f"for like rows, the target is {moves[0]}, and {moves[1]}"
+    found = contrast(scored.losses)
+    at = int(np.argmax(np.abs(found.means) * np.sqrt(found.shares)))
+    way = "rose" if found.means[at] > 0 else "fell"
+    return f"its link to the target changed, and the error {way} most where it is {column.label(column.coarse, at)}"
+
+
+def _bins(column: Column, scored: Scored, overlap: Overlap) -> tuple[Bin, ...]:
+    old, new = (
+        bin_means(column.coarse, scored.losses, replace(scored.rows, weights=weights))
+        for weights in (overlap.old, overlap.new)
+    )
+    return tuple(
+        Bin(
+            label=column.label(column.coarse, at),
+            old_share=float(old.shares[at]),
+            new_share=float(new.shares[at]),
+            old_loss=float(old.means[at]) if old.usable[at] and scored.measure.per_row else None,
+            new_loss=float(new.means[at]) if new.usable[at] and scored.measure.per_row and scored.labelled else None,
+        )
+        for at in np.flatnonzero(old.shares + new.shares).tolist()
+    )
+
+
+def unfamiliar_rule(columns: Sequence[Column], overlap: Overlap) -> str | None:
+    """A rule that most unfamiliar rows meet and few others do, if there is a short one."""
+    if not columns or overlap.unfamiliar_share < LEAST_UNFAMILIAR:
+        return None
+    new, old = overlap.new / overlap.new.sum(), overlap.old / overlap.old.sum()
+    wanted, unwanted = new * ~overlap.familiar, old + new * overlap.familiar
+    rule, covered = find_rule({j: column.fine for j, column in enumerate(columns)}, wanted, unwanted)
+    if wanted @ covered < LEAST_COVERED * max(wanted.sum(), (wanted + unwanted) @ covered):
+        return None
+    return ", or ".join(" and ".join(_condition(columns[each.column], each) for each in terms) for terms in rule)
+
+
+def _condition(column: Column, condition: Condition) -> str:
+    binned, bins = column.fine, np.flatnonzero(condition.bins).tolist()
+    if binned.edges is None or bins == [binned.size - 1]:
+        return f"{column.name} is {' or '.join(column.label(binned, at) for at in bins)}"
+    if bins[0] == 0:
+        return f"{column.name} is at most {column.shown(column.values[binned.codes <= bins[-1]].max())}"
+    return f"{column.name} is above {column.shown(binned.edges[bins[0] - 1])}"

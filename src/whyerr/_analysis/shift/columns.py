@@ -1,0 +1,153 @@
+"""The columns of the stacked table, as numbers and bins, and what happened to each in its own units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from whyerr._analysis.shift.tables import as_frame
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.wording import number, percent
+from whyerr._math.shift.bins import Binned, bin_categories, bin_numbers, moved_p_value
+from whyerr._math.stats.rows import Rows
+from whyerr._models.encoding import EncodedTable
+
+MOST_COLUMNS = 100
+FINE_BINS, COARSE_BINS, COARSE_LEVELS = 100, 10, 20
+MOVED_FALSE_ALARMS = 0.01  # for all the columns together
+LEAST_MOVE = 0.02  # of the rows; in a large table, less than this can be certain and still not worth a word
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`cells` holds a category's cells as they were given, and `values` their codes."""
+
+    name: str
+    kind: str
+    values: Floats
+    cells: Array | None
+    is_new: Array
+    rows: Rows
+    n_columns: int
+
+    @cached_property
+    def fine(self) -> Binned:
+        if self.cells is not None:
+            return bin_categories(self.values, self.is_new, self.rows.clusters, FINE_BINS)
+        return bin_numbers(self.values, self.is_new, FINE_BINS, mark_range=True)
+
+    @cached_property
+    def coarse(self) -> Binned:
+        if self.cells is not None:
+            return bin_categories(self.values, self.is_new, self.rows.clusters, COARSE_LEVELS)
+        return bin_numbers(self.values, self.is_new, COARSE_BINS)
+
+    @cached_property
+    def distance(self) -> float:
+        return self.coarse.distance(*self.weights)
+
+    @cached_property
+    def moved(self) -> bool:
+        p_value = moved_p_value(self.coarse, self.is_new, self.rows)
+        return self.distance >= LEAST_MOVE and p_value < MOVED_FALSE_ALARMS / self.n_columns
+
+    @property
+    def weights(self) -> tuple[Floats, Floats]:
+        """Of the old rows and of the new ones."""
+        return self.rows.weights * ~self.is_new, self.rows.weights * self.is_new
+
+    @property
+    def known(self) -> tuple[Floats, Floats]:
+        """The old values and the new ones, without the missing."""
+        filled = ~np.isnan(self.values)
+        return self.values[filled & ~self.is_new], self.values[filled & self.is_new]
+
+    def shares(self, chosen: Array) -> tuple[float, float]:
+        old, new = self.weights
+        return float(old @ chosen / old.sum()), float(new @ chosen / new.sum())
+
+    def shown(self, value: float) -> str:
+        """One value, in the column's own units."""
+        if self.cells is not None:
+            return repr(str(self.cells[np.argmax(self.values == value)])[:40])
+        if self.kind == "date":
+            return str(np.datetime64(int(np.floor(value)), "D"))
+        if value == round(value) and abs(value) < 1e9:
+            return f"{value:z.0f}" if abs(value) < 1e4 else f"{value:,.0f}"
+        return number(value, self._digits)
+
+    @cached_property
+    def _digits(self) -> int:
+        """Enough to tell values apart that lie far from zero."""
+        spread = np.nanstd(self.values)
+        return int(np.clip(np.log10(abs(np.nanmean(self.values)) / spread + 1) + 2.5, 3, 9)) if spread else 3
+
+    def label(self, binned: Binned, first: int, last: int | None = None) -> str:
+        """A bin in words; for numbers, the run of bins up to `last`."""
+        if first == binned.size - 1:
+            return "missing"
+        if binned.levels is not None:
+            others = ("a rare category", "an unseen category")
+            return (
+                self.shown(binned.levels[first]) if first < len(binned.levels) else others[first - len(binned.levels)]
+            )
+        inside = self.values[(binned.codes >= first) & (binned.codes <= (first if last is None else last))]
+        return " to ".join(dict.fromkeys(map(self.shown, (inside.min(), inside.max()))))
+
+    def movement(self) -> str:
+        """What happened to its distribution, as a clause."""
+        old, new = self.known
+        was_missing, is_missing = self.shares(np.isnan(self.values))
+        if abs(is_missing - was_missing) > self.distance / 2 or not len(old) or not len(new):
+            return f"it is missing in {percent(is_missing)} of new rows, against {percent(was_missing)} of old ones"
+        if self.cells is not None or self.coarse.size <= 6:
+            before, after = map(self.coarse.shares, self.weights)
+            at = int(np.argmax(after - before))
+            label = self.label(self.coarse, at)
+            return f"it is {label} in {percent(after[at])} of new rows, against {percent(before[at])} of old ones"
+        before, after = (np.quantile(each, (0.1, 0.5, 0.9), method="nearest") for each in (old, new))
+        if np.array_equal(before, after):
+            return f"its mean went from {self.shown(old.mean())} to {self.shown(new.mean())}"
+        spans = [f"{self.shown(each[0])} to {self.shown(each[2])}" for each in (before, after)]
+        if abs(after[1] - before[1]) >= np.abs(after - before).max() / 2:
+            return f"its median went from {self.shown(before[1])} to {self.shown(after[1])}"
+        return f"most values were {spans[0]}, and are now {spans[1]}"
+
+
+def read_columns(
+    X: Any, table: EncodedTable | None, is_new: Array, rows: Rows, signal: Floats | None, notes: list[str]
+) -> list[Column]:
+    """Of a wide table, those whose mean moved most and those that follow `signal` most closely."""
+    if table is None:
+        notes.append("X has no columns that can be read, so rows were compared by the model's predictions alone.")
+        return []
+    if table.skipped:
+        notes.append(f"Free text and ids were not compared: {', '.join(map(repr, table.skipped[:8]))}.")
+    values, chosen = table.values, np.arange(len(table.names))
+    if len(chosen) > MOST_COLUMNS:
+        chosen = _screened(values, [is_new] if signal is None else [is_new, signal])
+        notes.append(
+            f"Of {len(table.names):,} columns, only the {MOST_COLUMNS} that moved most or that the predictions follow "
+            "most were compared. A harder mix in the others can pass for a changed relation."
+        )
+    values = values[:, chosen].toarray() if sparse.issparse(values) else values[:, chosen]
+    frame = as_frame(X) if table.categorical[chosen].any() else {}
+    columns = []
+    for j, column in zip(chosen, np.ascontiguousarray(values.T), strict=True):
+        name, kind = table.names[j], table.kinds[j]
+        cells = (frame[name].to_numpy() if name in frame else column) if kind == "category" else None
+        is_cycle = kind == "date" and name.endswith(("(month)", "(weekday)", "(hour)"))
+        columns.append(Column(name, "cycle" if is_cycle else kind, column, cells, is_new, rows, len(chosen)))
+    return columns
+
+
+def _screened(values: Any, signals: list[Array]) -> Array:
+    values = values.copy()
+    np.nan_to_num(values.data if sparse.issparse(values) else values, copy=False)
+    squares = values.multiply(values) if sparse.issparse(values) else values**2
+    variances = np.ravel(squares.mean(axis=0)) - np.ravel(values.mean(axis=0)) ** 2
+    strengths = [np.abs(values.T @ (each - each.mean())) / np.sqrt(np.maximum(variances, 1e-300)) for each in signals]
+    ranks = np.min([np.argsort(np.argsort(-each * (variances > 0), kind="stable")) for each in strengths], axis=0)
+    return np.sort(np.argsort(ranks, kind="stable")[:MOST_COLUMNS])

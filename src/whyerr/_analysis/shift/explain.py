@@ -1,0 +1,137 @@
+"""From held-out predictions on both tables to the parts of the change and the columns behind them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyerr._analysis.shift import accidents
+from whyerr._analysis.shift.blame import blame_columns, unfamiliar_rule
+from whyerr._analysis.shift.clocks import set_aside
+from whyerr._analysis.shift.columns import Column
+from whyerr._analysis.shift.learners import find_overlap, forecast_losses
+from whyerr._analysis.shift.scored import Scored
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import count, percent
+from whyerr._math.shift.parts import PARTS, Overlap, expect_change, split_change, with_doubt, with_refits
+from whyerr._math.stats.gains import Difference
+from whyerr._math.stats.intervals import clamped
+from whyerr._math.stats.mean_loss import MeanLoss
+from whyerr._results.shift import Shift, Verdict
+
+MANY_UNFAMILIAR = 0.1
+FEW_ROWS = 5
+NO_OVERLAP = (
+    "Hardly any new row is like an old one, so the whole change is put down to unfamiliar rows. A changed relation "
+    "could be hidden in it: mend or drop the columns that tell the tables apart, and run this again."
+)
+
+
+def explain(
+    columns: Sequence[Column],
+    scored: Scored,
+    *,
+    classes: Array | None,
+    refits: Sequence[Array] = (),
+    confidence: float,
+    seed: int,
+) -> tuple[Shift, Overlap]:
+    """`refits` holds the predictions again, with those for the new rows all from one fit."""
+    clocks, unused, notes = set_aside(columns, scored, seed)
+    kept = [column for column in columns if column not in clocks and column not in unused]
+    overlap, forecast = find_overlap(kept, scored, seed), forecast_losses(kept, scored, seed)
+    found = _measured(scored, overlap, forecast, refits)
+    estimates = _estimates(found, scored, overlap, confidence)
+    verdict = _verdict(estimates, overlap)
+    behind, harmless = blame_columns(kept, unused, scored, overlap, estimates, verdict)
+    named = accidents.column_accidents([column for column in columns if column not in clocks])
+    rank = {column.name: place for place, column in enumerate(behind)}
+    named.sort(key=lambda accident: rank.get(str(accident.column), len(rank)))
+    if scored.labelled and classes is not None:
+        named += accidents.balance_accident(classes, scored.rows, scored.is_new)
+    elif scored.labelled and scored.rows.y.ndim == 1 and overlap.familiar.any():
+        named += accidents.level_accident(scored.predictions, scored.rows, overlap)
+    result = Shift(
+        loss=scored.measure.name,
+        confidence=float(confidence),
+        n_rows=int(np.sum(~scored.is_new)),
+        n_new_rows=int(np.sum(scored.is_new)),
+        n_fits=0,
+        **estimates,
+        verdict=verdict,
+        unfamiliar_share=overlap.unfamiliar_share,
+        unfamiliar_rule=unfamiliar_rule(kept, overlap),
+        columns=behind,
+        harmless=harmless,
+        accidents=tuple(named),
+        notes=(*notes, *_cautions(scored, overlap, estimates)),
+    )
+    return result, overlap
+
+
+def _measured(scored: Scored, overlap: Overlap, forecast: Floats, refits: Sequence[Array]) -> dict[str, Difference]:
+    """The parts, with the doubt from the rows, from the edge of what is familiar, and from refitting."""
+    split = split_change if scored.labelled else expect_change
+    found, gauge = split(scored.gauge(forecast), overlap), scored.gauge(forecast, spread=False)
+    # The odds are known only to within a factor of about two, so the edge could as well lie elsewhere.
+    edges = [replace(overlap, most_odds=overlap.most_odds * factor) for factor in (0.5, 2)]
+    found = with_doubt(found, [split(gauge, each) for each in edges])
+    if not scored.measure.per_row:
+        # The jackknife holds the weights fixed, so it misses the luck in the mix that they pick up.
+        old = scored.mean(scored.losses, overlap.old)
+        share = scored.mean(forecast, overlap.old).row_variance / (old.row_variance or 1)
+        luck = share * scored.error(overlap.old).row_variance * (1 + np.sum(~scored.is_new) / np.sum(scored.is_new))
+        found["mix"] = replace(found["mix"], extra=found["mix"].extra + luck)
+    if not scored.labelled:
+        return found
+    again = [replace(scored, predictions=each).gauge(forecast, spread=False) for each in refits]
+    return with_refits(found, [split(each, overlap) for each in again])
+
+
+def _estimates(found: dict[str, Difference], scored: Scored, overlap: Overlap, confidence: float) -> dict[str, Any]:
+    def error(weights: Floats, extra: float = 0.0) -> Estimate:
+        if not scored.measure.per_row:
+            return replace(scored.error(weights), extra=extra).estimate(confidence)
+        mean = MeanLoss.of(scored.losses, replace(scored.rows, weights=weights), rate=scored.measure.rate)
+        return mean.estimate(confidence, extra / mean.unit**2)
+
+    estimates: dict[str, Any] = {name: each.estimate(confidence) for name, each in found.items()}
+    estimates["old_error"] = old = error(overlap.old)
+    if scored.labelled:
+        estimates["new_error"], change = error(overlap.new, found["change"].extra), estimates["change"]
+        if not overlap.familiar.any():
+            low, high = min(change.low, 0), max(change.high, 0)
+            estimates |= dict.fromkeys(("mix", "relation"), Estimate(0, low, high))
+        return estimates
+    if not overlap.familiar.any():
+        estimates |= {"new_error": Estimate(old.value, 0, np.inf), "mix": Estimate(0, -old.value, np.inf)}
+    new = estimates["new_error"]
+    new = clamped(new, min(new.value, 0))
+    unknown = Estimate(0, -overlap.unfamiliar_share * abs(new.value), np.inf if overlap.unfamiliar_share else 0)
+    return estimates | {"new_error": new, "change": estimates["mix"], "unfamiliar": unknown, "relation": None}
+
+
+def _verdict(estimates: dict[str, Any], overlap: Overlap) -> Verdict:
+    """The part that does most in the direction of the change, if it is beyond chance itself."""
+    change = estimates["change"]
+    if estimates["relation"] is None and overlap.unfamiliar_share >= MANY_UNFAMILIAR:
+        return "unfamiliar"
+    if change.low <= 0 <= change.high:
+        return "chance"
+    parts: dict[Any, Estimate] = {name: estimates[name] for name in PARTS if estimates[name] is not None}
+    largest = max(parts, key=lambda name: parts[name].value * np.sign(change.value))
+    return "unclear" if parts[largest].low <= 0 <= parts[largest].high else largest
+
+
+def _cautions(scored: Scored, overlap: Overlap, estimates: dict[str, Any]) -> list[str]:
+    notes = [] if overlap.familiar.any() or not scored.labelled else [NO_OVERLAP]
+    if not scored.measure.per_row:
+        return [*notes, "A score has no loss for each row, so the columns were ranked by the squared residuals."]
+    amounts = np.sort(overlap.new * scored.losses)
+    if scored.labelled and not scored.measure.rate and amounts[-FEW_ROWS:].sum() > amounts.sum() / 2:
+        share = percent(amounts[-FEW_ROWS:].sum() / amounts.sum())
+        if estimates["change"].value > 0 and np.sum(scored.is_new) >= 20 * FEW_ROWS:
+            notes.append(f"Just {count(FEW_ROWS, 'new row')} hold {share} of the new error. Look at them first.")
+    return notes
