@@ -21,6 +21,7 @@ nav:
       - Sweep a setting: sweep.md
       - Test remedies: remedies.md
       - Split the excess risk: excess-risk.md
+      - Explain a drop on new data: shift.md
       - Certify a model: certify.md
       - Audit a search: selection.md
       - Decompose predictions: losses.md

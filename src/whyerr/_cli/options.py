@@ -64,8 +64,7 @@ def _columns(flag: str, purpose: str) -> Decorator:
     return click.option(flag, metavar="COLUMN", multiple=True, help=f"{purpose} Repeatable.")
 
 
-table = group(
-    click.argument("file"),
+roles = group(
     click.option("--target", metavar="COLUMN", required=True, help="The column to predict."),
     _columns("--drop", "A column to leave out."),
     click.option("--task", type=click.Choice(["regression", "classification"]), help="Inferred by default."),
@@ -78,10 +77,12 @@ table = group(
     ),
     click.option("--group", metavar="COLUMN", help="Rows that share this value, such as a patient's, stay together."),
 )
+table = group(click.argument("file"), roles)
+weight = click.option("--weight", metavar="COLUMN", help="The weight of each row.")
 time_and_weight = group(
     click.option("--time", metavar="COLUMN", help="Train only on rows earlier than those tested."),
     click.option("--gap", metavar="SPAN", help="How far ahead the model predicts: a number, or such as 7D or 12h."),
-    click.option("--weight", metavar="COLUMN", help="The weight of each row."),
+    weight,
 )
 model = group(
     click.option(

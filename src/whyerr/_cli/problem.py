@@ -45,6 +45,8 @@ class Problem:
     notes: tuple[str, ...]
     provenance: dict[str, Any]
     """Fields of `Run` that describe what the user gave, before any encoding."""
+    features: pd.DataFrame
+    """X before any encoding."""
     frame: pd.DataFrame
     """The same rows as X, with every column as it was read."""
     file_rows: Any
@@ -61,15 +63,18 @@ class Problem:
 
 
 @contextmanager
-def load_problem(options: Options, *, keep: str | Sequence[str] | None = None) -> Iterator[Problem]:
+def load_problem(
+    options: Options, *, keep: str | Sequence[str] | None = None, table: Table | None = None
+) -> Iterator[Problem]:
     """Check the output paths, read the table, build the model and connect. Run the analysis inside the block.
 
-    The columns named by `keep` stay in `frame` even if they are dropped from the features.
+    The columns named by `keep` stay in `frame` even if they are dropped from the features. A `table` that is
+    already read stands for the file.
     """
     spec = options["model"]
     check_outputs(options, options["file"], *(() if spec in RECIPES else (spec, spec.rpartition(":")[0] or spec)))
     with stdout_reserved(), ExitStack() as stack:
-        problem = _build(options, [keep] if isinstance(keep, str) else keep or ())
+        problem = _build(options, [keep] if isinstance(keep, str) else keep or (), table)
         if options.get("scheduler"):
             problem.keywords["client"] = stack.enter_context(connect(options["scheduler"]))
         try:
@@ -78,13 +83,13 @@ def load_problem(options: Options, *, keep: str | Sequence[str] | None = None) -
             raise _explained(error, problem, options) from error
 
 
-def _build(options: Options, keep: Sequence[str]) -> Problem:
+def _build(options: Options, keep: Sequence[str], table: Table | None) -> Problem:
     spec, settings = options["model"], options.get("settings", {})
     if seeds := {"random_state", "random_seed", "seed"}.intersection(settings):
         raise InputError(f"Every fit gets a seed of its own, so {seeds.pop()} cannot be set. Use --seed.")
     model = None if spec in RECIPES else with_settings(own_model(spec, keep_factory=not settings), settings)
     spared = [name for name in options.get("drop", ()) if folded(name) in map(folded, keep)]
-    table = _read(options, spared)
+    table = table or _read(options, spared)
     notes = list(table.notes)
 
     def note(*sentences: str) -> None:
@@ -104,7 +109,9 @@ def _build(options: Options, keep: Sequence[str]) -> Problem:
         _check_role(role, frame[name], rows)
     classify, reason = infer_task(frame[target], options.get("task"), options["loss"], model)
     note(reason)
-    X = _features(frame.drop(columns=[find_column(name, frame.columns) for name in spared]), named, model, note)
+    X = features = _features(
+        frame.drop(columns=[find_column(name, frame.columns) for name in spared]), named, model, note
+    )
     described = " ".join([spec, *(f"{name}={value!r}" for name, value in settings.items())])
     provenance = {"model": described, "target": target, "n_rows": len(X), "n_columns": X.shape[1]}
     provenance |= {"table_digest": _digest(X, frame[target]), "source": _source(options, named)}
@@ -129,7 +136,15 @@ def _build(options: Options, keep: Sequence[str]) -> Problem:
         keywords["loss"] = "zero_one" if classify else "squared"
     y = as_target(frame[target], classify)
     return Problem(
-        model=model, X=X, y=y, keywords=keywords, notes=tuple(notes), provenance=provenance, frame=frame, file_rows=rows
+        model=model,
+        X=X,
+        y=y,
+        keywords=keywords,
+        notes=tuple(notes),
+        provenance=provenance,
+        features=features,
+        frame=frame,
+        file_rows=rows,
     )
 
 
@@ -145,7 +160,7 @@ def _source(options: Options, named: dict[str, str]) -> str:
     """The file's name without its folder, which a reader of the report need not see."""
     roles = [*named.items(), *(("drop", name) for name in options.get("drop", ()))]
     words = [word for role, name in roles for word in (f"--{role}", name)]
-    return shlex.join([os.path.basename(options["file"]), *words])
+    return shlex.join([*(os.path.basename(options[each]) for each in ("file", "new") if each in options), *words])
 
 
 def own_model(spec: str, *, keep_factory: bool) -> Any:

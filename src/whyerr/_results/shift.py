@@ -36,7 +36,7 @@ class ShiftedColumn:
 class Accident:
     """An everyday change that can be named. `column` is None where it is the target's."""
 
-    kind: Literal["unit", "respelled", "new_categories", "empty", "stuck", "constant", "factor", "balance"]
+    kind: Literal["unit", "respelled", "new_categories", "empty", "stuck", "clock", "constant", "factor", "balance"]
     column: str | None
     description: str
 

@@ -103,6 +103,8 @@ class Grid:
     separator: str | None = None
     decimal_marks: set[str] = field(default_factory=set)
     """The marks that the columns already read as numbers have shown."""
+    files: Array | None = None
+    """The file of each row, where two are typed together."""
 
     def remove_rows(self, unwanted: Array) -> list[int]:
         removed = self.rows[unwanted].tolist()
@@ -120,6 +122,9 @@ class Place:
     name: str
     column: TextColumn
     rows: Indices
+    files: Array | None = None
 
     def cell(self, level: str) -> str:
-        return f"{quoted(level)} in row {self.rows[self.column.equals(level).argmax()]}, column {self.name!r}"
+        at = self.column.equals(level).argmax()
+        file = "" if self.files is None else f" of {self.files[at]!r}"
+        return f"{quoted(level)} in row {self.rows[at]}{file}, column {self.name!r}"

@@ -31,7 +31,7 @@ def typed_columns(grid: Grid, reading: Reading) -> dict[str, Any]:
     kinds = ("numbers", "dates", "text")
     wishes = {find_column(name, grid.names): kind for kind in kinds for name in getattr(reading, kind)}
     typers = {
-        name: _Typer(Place(name, column, grid.rows), reading, wishes.get(name))
+        name: _Typer(Place(name, column, grid.rows, grid.files), reading, wishes.get(name))
         for name, column in zip(grid.names, grid.columns, strict=True)
         if isinstance(column, TextColumn)
     }

@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from gzip import BadGzipFile
 from pathlib import Path
 from typing import Any, Literal
@@ -31,6 +31,7 @@ _ARFF_START = re.compile(rb"(?i)(?:\s*+%.*+)*+\s*+@relation\s")
 _OTHER_FORMATS = re.compile(
     rb"%PDF-|\x89PNG|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|ARROW1|SQLite format|\s*<(\?xml|!DOCTYPE|html)"
 )
+_EMPTY = "The table has no rows of data, or no columns. Check the export and --drop."
 _TYPING_OPTIONS = ("decimal", "date_order", "numbers", "dates")
 _LAYOUT_OPTIONS = ("separator", "header_row", "ragged")
 
@@ -110,25 +111,34 @@ def read_table(
 
 
 def read(path: StrPath, reading: Reading) -> Table:
+    content = read_content(path, reading)
+    if not isinstance(content, Grid):
+        return Table(content, np.arange(len(content)) + 1, tuple(reading.notes))
+    tidy_grid(content, reading)
+    table = as_table(typed_columns(content, reading), content.rows, reading)
+    if table.frame.shape[1] == 1 and not reading.drop and holds_text(table.frame.iloc[:, 0]):
+        reading.notes.append("The table is a single column of text. If it should have more, give --separator.")
+    return replace(table, notes=tuple(reading.notes))
+
+
+def read_content(path: StrPath, reading: Reading) -> Grid | pd.DataFrame:
+    """Cells that have yet to be typed, or the frame of a format that stores its types."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a file, or '-' for standard input; got {type(path).__name__}.")
     try:
-        content = _read_content(*source.load(path, reading), reading)
+        content = _by_format(*source.load(path, reading), reading)
     except (BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"Cannot unpack {str(path)!r}: {error}. Copy or export it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror or error}. Check the path.") from error
     if reading.skip_rows:
         reading.notes.append(f"Left out {rows_named(sorted(set(reading.skip_rows)))}, as asked.")
-    frame, rows = _typed(content, reading) if isinstance(content, Grid) else (content, np.arange(len(content)) + 1)
-    if frame.empty:
-        raise InputError("The table has no rows of data, or no columns. Check the export and --drop.")
-    if isinstance(content, Grid) and frame.shape[1] == 1 and not reading.drop and holds_text(frame.iloc[:, 0]):
-        reading.notes.append("The table is a single column of text. If it should have more, give --separator.")
-    return Table(frame, rows, tuple(reading.notes))
+    if not isinstance(content, Grid) and content.empty:
+        raise InputError(_EMPTY)
+    return content
 
 
-def _read_content(content: bytes, file: Path | None, reading: Reading) -> Grid | pd.DataFrame:
+def _by_format(content: bytes, file: Path | None, reading: Reading) -> Grid | pd.DataFrame:
     """The format is told by content, since names mislead and standard input has none."""
     if content.startswith(_WORKBOOK_STARTS):
         reading.refuse_options("a workbook", "encoding", "separator", "ragged")
@@ -152,17 +162,22 @@ def _read_content(content: bytes, file: Path | None, reading: Reading) -> Grid |
     return read_delimited(text, file if text == content.removeprefix(codecs.BOM_UTF8) else None, reading)
 
 
-def _typed(grid: Grid, reading: Reading) -> tuple[pd.DataFrame, Indices]:
+def tidy_grid(grid: Grid, reading: Reading) -> None:
     if not reading.keep_all:
         extras.remove_labelled_totals(grid, reading)
     if not len(grid.rows):
         raise InputError("The table has only totals or headers, and no rows of data. Check it, or give --keep-all.")
     extras.settle_names(grid, reading)
-    columns, rows = typed_columns(grid, reading), grid.rows
+
+
+def as_table(columns: dict[str, Any], rows: Indices, reading: Reading) -> Table:
     if not reading.keep_all and extras.ends_in_bare_total(columns):
         reading.notes.append(f"Left out row {rows[-1]} as totals: it holds the sums of the rows above (--keep-all).")
         columns, rows = {name: values[:-1] for name, values in columns.items()}, rows[:-1]
-    return pd.DataFrame({name: _narrowed(values) for name, values in columns.items()}, copy=False), rows
+    frame = pd.DataFrame({name: _narrowed(values) for name, values in columns.items()}, copy=False)
+    if frame.empty:
+        raise InputError(_EMPTY)
+    return Table(frame, rows, tuple(reading.notes))
 
 
 def _narrowed(values: Any) -> Any:

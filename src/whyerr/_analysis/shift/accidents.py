@@ -7,6 +7,7 @@ from difflib import get_close_matches
 import numpy as np
 
 from whyerr._analysis.shift.columns import Column
+from whyerr._analysis.shift.scored import Scored
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.wording import count, number, percent
 from whyerr._math.shift.parts import Overlap, minus
@@ -126,6 +127,19 @@ def level_accident(predictions: Floats, rows: Rows, overlap: Overlap) -> list[Ac
     how = f"{percent(abs(factor - 1))} {'higher' if factor > 1 else 'lower'} than"
     how = how if 0.5 < factor < 2 else f"{number(factor, 2)} times what"
     return [Accident(kind="factor", column=None, description=f"The target is about {how} it was for like rows.")]
+
+
+def clock_accident(clocks: Sequence[Column], strayed: Floats, scored: Scored, overlap: Overlap) -> list[Accident]:
+    """Whether predictions that follow these clocks have `strayed`, among like rows, from ones that do not."""
+    gap = minus(*(scored.mean(strayed, overlap.shared * side) for side in (overlap.is_new, ~overlap.is_new)))
+    usual = scored.mean(np.abs(scored.residuals[:, 0]), overlap.old).mean
+    if abs(gap.mean) <= max(STANDARD_ERRORS * gap.standard_error, LEAST_LEVEL_SHARE * usual):
+        return []
+    text = (
+        f"The model leans on {', '.join(repr(each.name) for each in clocks)}, whose new values it has never seen. For "
+        f"like rows it now predicts about {number(abs(gap.mean), 2)} {'more' if gap.mean > 0 else 'less'} than it did."
+    )
+    return [Accident(kind="clock", column=clocks[0].name, description=text)]
 
 
 def balance_accident(classes: Array, rows: Rows, is_new: Array) -> list[Accident]:

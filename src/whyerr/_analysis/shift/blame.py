@@ -8,6 +8,7 @@ import numpy as np
 
 from whyerr._analysis.shift.columns import Column
 from whyerr._analysis.shift.scored import Scored
+from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import number, percent
 from whyerr._math.shift.bins import BinMeans, bin_means
@@ -26,12 +27,13 @@ def blame_columns(
     columns: Sequence[Column],
     unused: Sequence[Column],
     scored: Scored,
+    residuals: Floats,
     overlap: Overlap,
     estimates: Mapping[str, Any],
     verdict: Verdict,
 ) -> tuple[tuple[ShiftedColumn, ...], tuple[ShiftedColumn, ...]]:
     """The columns with an effect, the largest first, and those that moved without one."""
-    effects = _effects(columns, scored, overlap, estimates, verdict) if columns else {}
+    effects = _effects(columns, scored, residuals, overlap, estimates, verdict) if columns else {}
     least = LEAST_EFFECT * sum(abs(estimates[part].value) for part in effects)
     totals = {j: sum(each.get(j, 0.0) for each in effects.values()) for j in range(len(columns))}
     ranked = sorted((j for j, total in totals.items() if abs(total) > least), key=lambda j: -abs(totals[j]))
@@ -45,9 +47,10 @@ def blame_columns(
         own = {part: abs(each[j]) for part, each in effects.items() if j in each}
         part: Any = max(own, key=own.__getitem__, default="unfamiliar")
         said = [_movement(columns[j], part, overlap)] if columns[j].moved or part != "relation" else []
-        said += [_relation(columns[j], scored, overlap)] if own.get("relation", 0) > least else []
+        if part == "relation" or own.get("relation", 0) > least:
+            said.append(_relation(columns[j], scored, residuals, overlap))
         bins = _bins(columns[j], scored, overlap) if place < MOST_PLOTTED else ()
-        description = "; ".join(said or [_relation(columns[j], scored, overlap)])
+        description = "; ".join(said)
         behind.append(
             ShiftedColumn(name=columns[j].name, effect=float(totals[j]), part=part, description=description, bins=bins)
         )
@@ -60,7 +63,12 @@ def blame_columns(
 
 
 def _effects(
-    columns: Sequence[Column], scored: Scored, overlap: Overlap, estimates: Mapping[str, Any], verdict: Verdict
+    columns: Sequence[Column],
+    scored: Scored,
+    residuals: Floats,
+    overlap: Overlap,
+    estimates: Mapping[str, Any],
+    verdict: Verdict,
 ) -> dict[str, dict[int, float]]:
     """For each part that is beyond chance, or that may be the cause of a change that is, each column's amount."""
 
@@ -81,7 +89,7 @@ def _effects(
         shares = _unfamiliar_shares(columns, scored, overlap)
         effects["unfamiliar"] = {j: share * estimates["unfamiliar"].value for j, share in shares.items()}
     if counts(estimates["relation"]):
-        shares = relation_shares(coarse, scored.residuals, scored.rows, overlap)
+        shares = relation_shares(coarse, residuals, scored.rows, overlap)
         effects["relation"] = {j: share * estimates["relation"].value for j, share in shares.items()}
     return effects
 
@@ -110,21 +118,19 @@ def _movement(column: Column, part: str, overlap: Overlap) -> str:
     return column.movement()
 
 
-def _relation(column: Column, scored: Scored, overlap: Overlap) -> str:
+def _relation(column: Column, scored: Scored, residuals: Floats, overlap: Overlap) -> str:
     """Where along the column the residuals moved most, or else the loss."""
     new, old = (replace(scored.rows, weights=overlap.shared * side) for side in (scored.is_new, ~scored.is_new))
 
     def contrast(values: Any) -> BinMeans:
         return bin_means(column.coarse, values, new).minus(bin_means(column.coarse, values, old))
 
-    if not scored.n_classes and scored.rows.y.ndim == 1 and (found := contrast(scored.residuals[:, 0])).p_value < 1e-3:
+    if not scored.n_classes and scored.rows.y.ndim == 1 and (found := contrast(residuals[:, 0])).p_value < 1e-3:
         means = np.where(found.usable, found.means, np.nan)
         ends = sorted((int(np.nanargmax(means)), int(np.nanargmin(means))), key=lambda at: -abs(means[at]))
-        moves = [
-            f"{'up' if means[at] > 0 else 'down'} {number(abs(means[at]), 2)} where it is {column.label(column.coarse, at)}"
-            for at in ends
-        ]
-        return f"for like rows, the target is {moves[0]}, and {moves[1]}"
+        moves = [f"{'up' if means[at] > 0 else 'down'} {number(abs(means[at]), 2)}" for at in ends]
+        places = [column.label(column.coarse, at) for at in ends]
+        return f"the target is {moves[0]} where it is {places[0]}, but {moves[1]} where it is {places[1]}"
     found = contrast(scored.losses)
     at = int(np.argmax(np.abs(found.means) * np.sqrt(found.shares)))
     way = "rose" if found.means[at] > 0 else "fell"
@@ -157,13 +163,14 @@ def unfamiliar_rule(columns: Sequence[Column], overlap: Overlap) -> str | None:
     rule, covered = find_rule({j: column.fine for j, column in enumerate(columns)}, wanted, unwanted)
     if wanted @ covered < LEAST_COVERED * max(wanted.sum(), (wanted + unwanted) @ covered):
         return None
-    return ", or ".join(" and ".join(_condition(columns[each.column], each) for each in terms) for terms in rule)
+    return "; or ".join(" and ".join(_condition(columns[each.column], each) for each in terms) for terms in rule)
 
 
 def _condition(column: Column, condition: Condition) -> str:
     binned, bins = column.fine, np.flatnonzero(condition.bins).tolist()
     if binned.edges is None or bins == [binned.size - 1]:
-        return f"{column.name} is {' or '.join(column.label(binned, at) for at in bins)}"
+        labels = ", ".join(column.label(binned, at) for at in bins)
+        return f"{column.name} is {labels if len(bins) == 1 else f'one of ({labels})'}"
     if bins[0] == 0:
         return f"{column.name} is at most {column.shown(column.values[binned.codes <= bins[-1]].max())}"
     return f"{column.name} is above {column.shown(binned.edges[bins[0] - 1])}"

@@ -6,6 +6,7 @@ Left in, one of them would make every new row look unfamiliar.
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,11 +24,27 @@ _CLOCK_NAME = re.compile(
 )
 
 
-def set_aside(columns: Sequence[Column], scored: Scored, seed: int) -> tuple[list[Column], list[Column], list[str]]:
-    """The clocks, the columns that moved far but that neither the model nor its loss follows, and notes."""
+class Aside(NamedTuple):
+    """The clocks; those of them that the predictions follow; and columns that moved far, but that nothing follows."""
+
+    clocks: list[Column]
+    followed: list[Column]
+    unused: list[Column]
+
+    @property
+    def notes(self) -> list[str]:
+        clocks, followed = (", ".join(repr(each.name) for each in group) for group in (self.clocks, self.followed))
+        note = (
+            f"Set aside, as dates or running numbers that tell the tables apart: {clocks}. What changed with them "
+            "counts as a changed relation."
+        )
+        return [note + f" The predictions follow {followed}." * bool(followed)] if clocks else []
+
+
+def set_aside(columns: Sequence[Column], scored: Scored, seed: int) -> Aside:
     apart = [column for column in columns if column.moved and column.distance > APART]
     if not apart:
-        return [], [], []
+        return Aside([], [], [])
     left = unexplained_signal([column for column in columns if column not in apart], scored, seed)
     old, new = (replace(scored.rows, weights=scored.rows.weights * side) for side in (~scored.is_new, scored.is_new))
     least = RELIED_ON * old.mean(np.sum(scored.residuals**2, axis=1))[0]
@@ -45,16 +62,8 @@ def set_aside(columns: Sequence[Column], scored: Scored, seed: int) -> tuple[lis
     offset = (new.mean(left)[0] - old.mean(left)[0]) ** 2 > 2 * least
     if offset and not clocks and len(unused) == len(others):
         unused = []
-    notes = []
-    if clocks:
-        used = [repr(column.name) for column in clocks if reliance[column] > least or (offset and unused == others)]
-        notes.append(
-            f"Set aside, as dates or running numbers that tell the tables apart: "
-            f"{', '.join(repr(column.name) for column in clocks)}. What changed with them counts as a changed relation."
-            + f" The predictions follow {', '.join(used)}, whose new values the model has never seen."
-            * bool(used)
-        )
-    return clocks, unused, notes
+    followed = [column for column in clocks if reliance[column] > least or (offset and unused == others)]
+    return Aside(clocks, followed, unused)
 
 
 def _is_clock(column: Column, *, leaned_on: bool) -> bool:
@@ -65,7 +74,7 @@ def _is_clock(column: Column, *, leaned_on: bool) -> bool:
         return False
     if column.kind in ("cycle", "category"):
         named = column.kind == "cycle" or bool(_CLOCK_NAME.search(column.name))
-        return named and np.mean(~np.isin(new, old)) >= BEYOND
+        return named and bool(np.mean(~np.isin(new, old)) >= BEYOND)
     # A clock goes on from about where it stopped, and at about its old pace. A changed unit does neither.
     beyond = max(np.mean(new >= old.max()), np.mean(new <= old.min())) >= BEYOND
     pace = np.ptp(old) / len(old)
@@ -74,4 +83,4 @@ def _is_clock(column: Column, *, leaned_on: bool) -> bool:
     both = np.r_[old, new]
     counts = bool(np.all(both % 1 == 0)) and len(np.unique(both)) > 0.99 * len(both) and pace < 10
     in_order = all(np.mean(np.diff(each) >= 0) > 0.99 for each in (old, new) if len(each) > 1)
-    return bool(_CLOCK_NAME.search(column.name)) or counts or (in_order and not leaned_on)
+    return bool(_CLOCK_NAME.search(column.name) or counts or (in_order and not leaned_on))

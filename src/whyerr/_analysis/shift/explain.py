@@ -10,7 +10,7 @@ from whyerr._analysis.shift import accidents
 from whyerr._analysis.shift.blame import blame_columns, unfamiliar_rule
 from whyerr._analysis.shift.clocks import set_aside
 from whyerr._analysis.shift.columns import Column
-from whyerr._analysis.shift.learners import find_overlap, forecast_losses
+from whyerr._analysis.shift.learners import find_overlap, forecast_losses, forecast_target
 from whyerr._analysis.shift.scored import Scored
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
@@ -23,6 +23,7 @@ from whyerr._results.shift import Shift, Verdict
 
 MANY_UNFAMILIAR = 0.1
 FEW_ROWS = 5
+UNSEEN_ROWS = 3
 NO_OVERLAP = (
     "Hardly any new row is like an old one, so the whole change is put down to unfamiliar rows. A changed relation "
     "could be hidden in it: mend or drop the columns that tell the tables apart, and run this again."
@@ -39,20 +40,26 @@ def explain(
     seed: int,
 ) -> tuple[Shift, Overlap]:
     """`refits` holds the predictions again, with those for the new rows all from one fit."""
-    clocks, unused, notes = set_aside(columns, scored, seed)
+    clocks, followed, unused = aside = set_aside(columns, scored, seed)
+    scored = replace(scored, dated=bool(followed))
     kept = [column for column in columns if column not in clocks and column not in unused]
     overlap, forecast = find_overlap(kept, scored, seed), forecast_losses(kept, scored, seed)
     found = _measured(scored, overlap, forecast, refits)
     estimates = _estimates(found, scored, overlap, confidence)
     verdict = _verdict(estimates, overlap)
-    behind, harmless = blame_columns(kept, unused, scored, overlap, estimates, verdict)
+    is_number = classes is None and scored.rows.y.ndim == 1 and bool(overlap.familiar.any())
+    # What the target did is judged against predictions that do not themselves move with the date.
+    steady = replace(scored, predictions=forecast_target(kept, scored, seed)) if followed and is_number else scored
+    behind, harmless = blame_columns(kept, unused, scored, steady.residuals, overlap, estimates, verdict)
     named = accidents.column_accidents([column for column in columns if column not in clocks])
     rank = {column.name: place for place, column in enumerate(behind)}
     named.sort(key=lambda accident: rank.get(str(accident.column), len(rank)))
     if scored.labelled and classes is not None:
         named += accidents.balance_accident(classes, scored.rows, scored.is_new)
-    elif scored.labelled and scored.rows.y.ndim == 1 and overlap.familiar.any():
-        named += accidents.level_accident(scored.predictions, scored.rows, overlap)
+    elif scored.labelled and is_number:
+        named += accidents.level_accident(steady.predictions, scored.rows, overlap)
+    if followed and is_number and verdict != "chance":
+        named += accidents.clock_accident(followed, scored.predictions - steady.predictions, scored, overlap)
     result = Shift(
         loss=scored.measure.name,
         confidence=float(confidence),
@@ -66,28 +73,43 @@ def explain(
         columns=behind,
         harmless=harmless,
         accidents=tuple(named),
-        notes=(*notes, *_cautions(scored, overlap, estimates)),
+        notes=(*aside.notes, *_cautions(scored, overlap, estimates)),
     )
     return result, overlap
 
 
 def _measured(scored: Scored, overlap: Overlap, forecast: Floats, refits: Sequence[Array]) -> dict[str, Difference]:
-    """The parts, with the doubt from the rows, from the edge of what is familiar, and from refitting."""
+    """The parts, with the doubt from the rows, from the estimated odds, and from refitting."""
     split = split_change if scored.labelled else expect_change
     found, gauge = split(scored.gauge(forecast), overlap), scored.gauge(forecast, spread=False)
     # The odds are known only to within a factor of about two, so the edge could as well lie elsewhere.
     edges = [replace(overlap, most_odds=overlap.most_odds * factor) for factor in (0.5, 2)]
     found = with_doubt(found, [split(gauge, each) for each in edges])
-    if not scored.measure.per_row:
-        # The jackknife holds the weights fixed, so it misses the luck in the mix that they pick up.
-        old = scored.mean(scored.losses, overlap.old)
-        share = scored.mean(forecast, overlap.old).row_variance / (old.row_variance or 1)
-        luck = share * scored.error(overlap.old).row_variance * (1 + np.sum(~scored.is_new) / np.sum(scored.is_new))
-        found["mix"] = replace(found["mix"], extra=found["mix"].extra + luck)
+    for name, variance in _hidden_variances(scored, overlap, forecast).items():
+        if name in found:
+            found[name] = replace(found[name], extra=found[name].extra + variance)
     if not scored.labelled:
         return found
     again = [replace(scored, predictions=each).gauge(forecast, spread=False) for each in refits]
     return with_refits(found, [split(each, overlap) for each in again])
+
+
+def _hidden_variances(scored: Scored, overlap: Overlap, forecast: Floats) -> dict[str, float]:
+    """What the scatter of the rows, under fixed weights, does not show."""
+    n_old, n_new = np.sum(~scored.is_new), np.sum(scored.is_new)
+    variance = scored.error(overlap.old).row_variance
+    # Even where no row is unfamiliar, another sample could hold a few.
+    hidden = {"unfamiliar": variance * n_old * UNSEEN_ROWS / n_new**2}
+    if not scored.measure.per_row:
+        # The weights pick up the luck in the mix, which is the share of the scatter that the features foretell.
+        foretold, whole = (scored.mean(each, overlap.old).row_variance for each in (forecast, scored.losses))
+        return hidden | {"mix": foretold / (whole or 1) * variance * (1 + n_old / n_new)}
+    if not overlap.familiar.any():
+        return hidden
+    # The weights' correction of the forecast is an estimate too, so half its square counts as doubt.
+    weights = overlap.shared * ~scored.is_new if scored.labelled else overlap.old_as_new
+    correction = scored.mean(scored.losses - forecast, weights).mean
+    return hidden | dict.fromkeys(("mix", "relation", "new_error"), correction**2 / 2)
 
 
 def _estimates(found: dict[str, Difference], scored: Scored, overlap: Overlap, confidence: float) -> dict[str, Any]:

@@ -74,6 +74,11 @@ def forecast_losses(columns: Sequence[Column], scored: Scored, seed: int) -> Flo
     return np.average(losses, weights=weights) + np.clip(slope, 0, 1.5) * centred
 
 
+def forecast_target(columns: Sequence[Column], scored: Scored, seed: int) -> Floats:
+    """A number that is the target, as these columns foretold it in the old rows."""
+    return _boosted(_features(columns, scored), scored.rows.y, ~scored.is_new, scored, seed)
+
+
 def unexplained_signal(columns: Sequence[Column], scored: Scored, seed: int) -> Floats:
     """What these columns leave unexplained of the model's predictions."""
     if not columns:
@@ -85,7 +90,7 @@ def unexplained_signal(columns: Sequence[Column], scored: Scored, seed: int) -> 
 def _features(columns: Sequence[Column], scored: Scored | None) -> Floats:
     """Bins, and with them the model's prediction and its confidence, which say most about a row's loss."""
     features = [column.fine.codes if column.cells is None else _by_newness(column) for column in columns]
-    if scored is not None:
+    if scored is not None and not (scored.dated and columns):
         own = [scored.signal, *([scored.outputs.max(axis=1)] if scored.n_classes else [])]
         features += [bin_numbers(each, scored.is_new, FINE_BINS).codes for each in own]
     return np.column_stack(features)

@@ -21,7 +21,10 @@ MOST_OUTPUTS = 10
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scored:
-    """Unless `labelled`, the new rows' targets are placeholders, and nothing may weigh their losses."""
+    """Unless `labelled`, the new rows' targets are placeholders, and nothing may weigh their losses.
+
+    `dated` predictions follow a date or a running id, so rows with like predictions are not like rows.
+    """
 
     measure: Metric
     predictions: Array
@@ -30,6 +33,7 @@ class Scored:
     folds: Indices
     n_classes: int
     labelled: bool
+    dated: bool = False
 
     @cached_property
     def outputs(self) -> Floats:
@@ -82,9 +86,10 @@ class Scored:
         at = np.flatnonzero(weights)
         whole, blocks = self._score(at, weights), self.rows.clusters[at] % JACKKNIFE_BLOCKS
         if np.isnan(whole):
+            side = "new" if self.is_new[at[0]] else "old"
             raise InputError(
-                f"The score {self.measure.name!r} is undefined on the {'new' if self.is_new[at[0]] else 'old'} rows, or "
-                "on those of them that are like the other table's. Give more rows of each class, or use log loss."
+                f"The score {self.measure.name!r} is undefined on the {side} rows, or on those of them that are like "
+                "the other table's. Give more rows of each class, or use log loss."
             )
         present, influence = np.unique(blocks), np.zeros(JACKKNIFE_BLOCKS)
         if spread:

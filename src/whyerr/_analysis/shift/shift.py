@@ -145,7 +145,7 @@ class Comparison:
         strata = is_new * data.n_rows + (0 if data.classes is None else data.y)
         self.folds = deal_folds(self.rows.clusters, strata, FOLDS[options.effort], options.random_state)
 
-    def run(self) -> Shift:
+    def run(self, *, with_cures: bool = True) -> Shift:
         options, data, n_fits = self.options, self.data, 0
         refits: list[Array] = []
         try:
@@ -179,7 +179,7 @@ class Comparison:
             seed=options.random_state,
         )
         result = replace(result, n_fits=n_fits)
-        if self.labelled and result.change.low > 0:
+        if with_cures and self.labelled and result.change.low > 0:
             result = self._with_cures(result, job, scored, overlap)
         given = {name: "given" for name in ("groups", "time", "sample_weight") if getattr(options, name) is not None}
         settings = {"loss": self.measure.name, "effort": options.effort, "confidence": options.confidence, **given}

@@ -113,11 +113,12 @@ def bin_means(binned: Binned, values: Floats, rows: Rows) -> BinMeans:
     used = np.flatnonzero(rows.weights)
     codes, values, clusters = binned.codes[used].astype(np.intp), values[used], rows.clusters[used]
     weights = rows.weights[used] / (rows.weights.sum() or 1)
-    shares = np.bincount(codes, weights, binned.size)
+    shares: Array = np.bincount(codes, weights, binned.size)
     divisor = np.where(shares > 0, shares, 1)
     deviations = values - weights @ values
     pooled = np.bincount(codes, weights**2, binned.size) * (weights @ deviations**2)
-    influence, owner = weights * deviations, codes
+    influence: Array = weights * deviations
+    owner = codes
     if _has_clusters(rows):
         cells, cell = np.unique(clusters * binned.size + codes, return_inverse=True)
         influence, owner = np.bincount(cell, influence), cells % binned.size

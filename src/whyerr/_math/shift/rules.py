@@ -46,7 +46,7 @@ def find_rule(columns: Mapping[int, Binned], wanted: Floats, unwanted: Floats) -
     return rule, covered
 
 
-def _sets(binned: Binned, hits: Floats, misses: Floats) -> Iterator[Array]:
+def _sets(binned: Binned, hits: Array, misses: Array) -> Iterator[Array]:
     bins = np.arange(binned.size)
     yield bins == binned.size - 1
     if binned.edges is None:

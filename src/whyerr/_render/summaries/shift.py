@@ -11,7 +11,10 @@ MOST_COLUMNS = 6
 _CAUSES = {
     "mix": ("more rows of kinds that were always hard", "more rows of kinds that were always easy"),
     "unfamiliar": ("rows unlike any seen before", "easy rows unlike any seen before"),
-    "relation": ("a change in the target for rows that look the same",) * 2,
+    "relation": (
+        "a changed relation (rows that look the same as before now miss by more)",
+        "a changed relation (rows that look the same as before now miss by less)",
+    ),
 }
 _ADVICE = {
     "mix": "The model is as good as it was on each kind of row. Expect the new error while this mix lasts, and improve "
@@ -25,6 +28,7 @@ _ADVICE = {
 _UNSEEN = "Without new labels, a changed relation between the features and the target would go unseen."
 _LIMITS = (
     "A shift in anything that is not a column counts as a changed relation.",
+    "A cure's gain holds for more rows like the new ones. It is less if the shift goes on.",
     "The columns' effects are rough. Of columns that move together, the one named may only stand for the cause.",
 )
 
@@ -120,6 +124,8 @@ def _advice(result: Shift) -> tuple[str, ...]:
     names = ", ".join(dict.fromkeys(repr(each.column) for each in faults))
     advice = [f"First check how {names} reached the new table. If that is a fault, mend it and run this again."]
     advice = advice if faults else []
+    if any(each.kind == "clock" for each in result.accidents):
+        advice.append("Try the model without the dates or running numbers that it leans on (--drop).")
     if result.relation is None:
         return (*advice, "Label a random sample of the new rows, and run this again with them.")
     if result.verdict == "chance":
