@@ -145,6 +145,13 @@ def test_a_model_that_strays_with_the_date_is_not_taken_for_a_target_that_moved(
     assert [(each.kind, each.column) for each in result.accidents] == [("clock", "day")]
 
 
+def test_a_few_wild_rows_are_not_put_down_to_chance():
+    X_new, y_new = rows(17, 300)
+    X_new[:2, 3] = 9999
+    result = whyerr.shift(Ridge(), *rows(16, 300), X_new, y_new, max_seconds=1e-9, **QUICK)
+    assert (result.verdict, result.columns[0].name) == ("unfamiliar", "x3")
+
+
 def test_a_factor_is_told_from_a_constant():
     X_new, y_new = shops(5)
     result = whyerr.shift(shop_model(), *shops(4), X_new, 1.2 * y_new, max_seconds=1e-9, **QUICK)

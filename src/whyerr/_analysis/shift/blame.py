@@ -11,7 +11,7 @@ from whyerr._analysis.shift.scored import Scored
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import number, percent
-from whyerr._math.shift.bins import BinMeans, bin_means
+from whyerr._math.shift.bins import BinMeans, Binned, bin_means
 from whyerr._math.shift.effects import mix_effects, relation_shares, unfamiliar_shares
 from whyerr._math.shift.parts import Overlap
 from whyerr._math.shift.rules import Condition, find_rule
@@ -94,18 +94,25 @@ def _effects(
     return effects
 
 
+def _suspects(columns: Sequence[Column]) -> dict[int, Binned]:
+    """Those that can make a row unfamiliar on their own; if there are none, it takes a combination of any."""
+    alone = [j for j, column in enumerate(columns) if column.moved or column.foreign.any()]
+    return {j: columns[j].fine for j in alone or range(len(columns))}
+
+
 def _unfamiliar_shares(columns: Sequence[Column], scored: Scored, overlap: Overlap) -> dict[int, float]:
     old, new = (replace(scored.rows, weights=weights) for weights in (overlap.old, overlap.new))
-    relevance = dict.fromkeys(range(len(columns)), 0.01)
+    suspects = _suspects(columns)
+    relevance = dict.fromkeys(suspects, 0.01)
     for values, rows in ((scored.signal, old), (scored.losses, new)):
         if variance := np.var(values[rows.weights > 0]):
-            for j, column in enumerate(columns):
-                relevance[j] += max(bin_means(column.coarse, values, rows).explained, 0) / variance
+            for j in suspects:
+                relevance[j] += max(bin_means(columns[j].coarse, values, rows).explained, 0) / variance
     excess = np.ones(len(scored.losses))
     if scored.labelled:
         usual = overlap.new * overlap.familiar if overlap.familiar.any() else overlap.old
         excess = scored.losses - np.average(scored.losses, weights=usual)
-    return unfamiliar_shares({j: column.fine for j, column in enumerate(columns)}, excess, relevance, overlap)
+    return unfamiliar_shares(suspects, excess, relevance, overlap)
 
 
 def _movement(column: Column, part: str, overlap: Overlap) -> str:
@@ -126,11 +133,13 @@ def _relation(column: Column, scored: Scored, residuals: Floats, overlap: Overla
         return bin_means(column.coarse, values, new).minus(bin_means(column.coarse, values, old))
 
     if not scored.n_classes and scored.rows.y.ndim == 1 and (found := contrast(residuals[:, 0])).p_value < 1e-3:
-        means = np.where(found.usable, found.means, np.nan)
-        ends = sorted((int(np.nanargmax(means)), int(np.nanargmin(means))), key=lambda at: -abs(means[at]))
+        # The ends are those that are surely high and surely low, so that a small bin is not quoted for its luck.
+        means, doubt = found.means, np.where(found.usable, 2 * np.sqrt(found.variances), np.inf)
+        ends = sorted((int(np.argmax(means - doubt)), int(np.argmin(means + doubt))), key=lambda at: -abs(means[at]))
         moves = [f"{'up' if means[at] > 0 else 'down'} {number(abs(means[at]), 2)}" for at in ends]
         places = [column.label(column.coarse, at) for at in ends]
-        return f"the target is {moves[0]} where it is {places[0]}, but {moves[1]} where it is {places[1]}"
+        if ends[0] != ends[1]:
+            return f"the target is {moves[0]} where it is {places[0]}, but {moves[1]} where it is {places[1]}"
     found = contrast(scored.losses)
     at = int(np.argmax(np.abs(found.means) * np.sqrt(found.shares)))
     way = "rose" if found.means[at] > 0 else "fell"
@@ -160,7 +169,7 @@ def unfamiliar_rule(columns: Sequence[Column], overlap: Overlap) -> str | None:
         return None
     new, old = overlap.new / overlap.new.sum(), overlap.old / overlap.old.sum()
     wanted, unwanted = new * ~overlap.familiar, old + new * overlap.familiar
-    rule, covered = find_rule({j: column.fine for j, column in enumerate(columns)}, wanted, unwanted)
+    rule, covered = find_rule(_suspects(columns), wanted, unwanted)
     if wanted @ covered < LEAST_COVERED * max(wanted.sum(), (wanted + unwanted) @ covered):
         return None
     return "; or ".join(" and ".join(_condition(columns[each.column], each) for each in terms) for terms in rule)

@@ -10,7 +10,7 @@ from scipy import sparse
 from whyerr._analysis.shift.tables import as_frame
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.wording import number, percent
-from whyerr._math.shift.bins import Binned, bin_categories, bin_numbers, moved_p_value
+from whyerr._math.shift.bins import Binned, bin_categories, bin_numbers, foreign_rows, moved_p_value
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import EncodedTable
 
@@ -52,6 +52,10 @@ class Column:
     def moved(self) -> bool:
         p_value = moved_p_value(self.coarse, self.is_new, self.rows)
         return self.distance >= LEAST_MOVE and p_value < MOVED_FALSE_ALARMS / self.n_columns
+
+    @cached_property
+    def foreign(self) -> Array:
+        return foreign_rows(self.values, self.fine, self.is_new)
 
     @property
     def weights(self) -> tuple[Floats, Floats]:

@@ -126,6 +126,12 @@ def _estimates(found: dict[str, Difference], scored: Scored, overlap: Overlap, c
         if not overlap.familiar.any():
             low, high = min(change.low, 0), max(change.high, 0)
             estimates |= dict.fromkeys(("mix", "relation"), Estimate(0, low, high))
+        elif estimates["unfamiliar"].value > 0.9 * change.value > 0:
+            # A few wild rows give a difference a low end far below zero. A loss is not negative, which bounds it.
+            least = estimates["new_error"].low - old.high
+            estimates["change"] = clamped(change, least)
+            rest = estimates["mix"].high + estimates["relation"].high
+            estimates["unfamiliar"] = clamped(estimates["unfamiliar"], min(least - rest, estimates["unfamiliar"].value))
         return estimates
     if not overlap.familiar.any():
         estimates |= {"new_error": Estimate(old.value, 0, np.inf), "mix": Estimate(0, -old.value, np.inf)}

@@ -10,7 +10,7 @@ from whyerr._analysis.shift.columns import FINE_BINS, Column
 from whyerr._analysis.shift.scored import Scored
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._engine import Dataset, Engine, Job, Key, Schedule, Split, Task
-from whyerr._math.shift.bins import bin_numbers, foreign_rows
+from whyerr._math.shift.bins import bin_numbers
 from whyerr._math.shift.parts import Overlap, calibrated_odds
 
 MOST_TRAINING_ROWS = 15_000  # of each table
@@ -61,7 +61,7 @@ def find_overlap(columns: Sequence[Column], scored: Scored, seed: int) -> Overla
     scores = _boosted(_features(columns, scored), is_new.astype(np.intp), np.ones(len(is_new), bool), scored, seed)
     odds = calibrated_odds(scores, is_new, rows.weights, rows.clusters)
     for column in columns:
-        odds[foreign_rows(column.values, column.fine, is_new)] = np.inf
+        odds[column.foreign] = np.inf
     return Overlap(is_new, rows.weights, odds)
 
 

@@ -125,7 +125,7 @@ def _advice(result: Shift) -> tuple[str, ...]:
     advice = [f"First check how {names} reached the new table. If that is a fault, mend it and run this again."]
     advice = advice if faults else []
     if any(each.kind == "clock" for each in result.accidents):
-        advice.append("Try the model without the dates or running numbers that it leans on (--drop).")
+        advice.append("Try the model without the dates or running numbers that it leans on (--drop), and compare.")
     if result.relation is None:
         return (*advice, "Label a random sample of the new rows, and run this again with them.")
     if result.verdict == "chance":
