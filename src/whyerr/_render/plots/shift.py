@@ -46,9 +46,7 @@ def _waterfall(result: Shift, ax: Any) -> Any:
         ax, [f"{name}\n{sign}{number(each.value)}" for (name, _, each), sign in zip(steps, signs, strict=True)]
     )
     ax.set_title("From the old error to the new")
-    ax.set_xlabel(
-        f"{printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals", parse_math=False
-    )
+    ax.set_xlabel(printable(error_name(result.loss)), parse_math=False)
     return ax
 
 
@@ -75,7 +73,10 @@ def _column(column: ShiftedColumn, ax: Any) -> Any:
 
 
 def pictures(result: Shift, headline: str) -> dict[str, Picture]:
-    caption = "Each cause starts where the last one ended, and a hatched one lowers the error. Lines are intervals."
+    caption = (
+        "Each cause starts where the last one ended, and a hatched one lowers the error. Lines are "
+        f"{result.confidence * 100:g}% intervals."
+    )
     found = {"shift": Picture(drawing(result), bars_height(5) + 0.3, caption, f"A chart of this finding: {headline}")}
     for each in result.columns[:MOST_COLUMNS]:
         if each.bins:
