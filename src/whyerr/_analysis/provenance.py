@@ -11,7 +11,7 @@ import whyerr
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, version_of
 from whyerr._engine.data import Dataset
 from whyerr._engine.estimators.cloning import unfitted
-from whyerr._engine.estimators.models import is_factory, parts
+from whyerr._engine.estimators.models import as_estimator, is_factory, parts
 from whyerr._libraries import adapter_for
 from whyerr._results.base import Run
 
@@ -40,8 +40,9 @@ def describe(thing: Any) -> str:
     """One line that is the same in every process."""
     if is_factory(thing) and hasattr(thing, "__name__"):
         return f"{thing.__name__}()"
+    thing = as_estimator(thing)
     if not adapter_for(thing).has_useful_repr and hasattr(thing, "get_params"):
-        given = unfitted(thing).get_params().items()
+        given = adapter_for(thing).shown_settings(unfitted(thing)).items()
         shown = [f"{name}={value!r}" for name, value in given if value is not None and value == value]
         text = f"{type(thing).__name__}({', '.join(shown)})"
     elif type(thing).__repr__ is object.__repr__:

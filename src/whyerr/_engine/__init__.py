@@ -2,6 +2,7 @@
 
 from whyerr._engine.data import Dataset, prepare
 from whyerr._engine.engine import Engine
+from whyerr._engine.estimators.metadata import absorb_fit_params
 from whyerr._engine.estimators.models import check_model, check_output, model_role
 from whyerr._engine.estimators.sample_size import fewest_useful_rows, pin_size_dependent_settings
 from whyerr._engine.fit.stages import can_stage
@@ -19,6 +20,7 @@ __all__ = [
     "Source",
     "Split",
     "Task",
+    "absorb_fit_params",
     "can_stage",
     "check_model",
     "check_output",

@@ -1,5 +1,6 @@
 """A user's table, checked once, from which every fit takes its rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._engine.estimators.models import is_pairwise
+from whyerr._engine.estimators.targets import labels_if_one_hot
 from whyerr._engine.inputs.columns import (
     as_column,
     as_numbers,
@@ -17,6 +19,7 @@ from whyerr._engine.inputs.columns import (
     encode_labels,
     encode_time,
 )
+from whyerr._engine.inputs.forms import TargetForm, check_fit_params, take_fit_params
 from whyerr._engine.inputs.rows import as_table, count_columns, count_rows, take_columns, take_rows
 from whyerr._engine.tasks import Split
 
@@ -36,6 +39,8 @@ class Dataset:
     weights: Floats | None = None
     target_name: str | None = None
     pairwise: bool = False
+    y_form: TargetForm | None = None
+    fit_params: Mapping[str, Any] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -56,6 +61,8 @@ class Dataset:
             X_test=X_test,
             weights=None if self.weights is None else self.weights[train],
             groups=None if self.groups is None else self.groups[train],
+            fit_params=take_fit_params(self.fit_params, train, self.n_rows) if self.fit_params else None,
+            y_form=self.y_form,
         )
 
 
@@ -70,14 +77,16 @@ def prepare(
     min_rows: int = 2,
     allow_constant: bool = False,
     model: Any = None,
+    fit_params: Any = None,
 ) -> Dataset:
     """Check a table, or raise an `InputError` that names the cause and the mend.
 
     `allow_constant` accepts a constant target or a single class. Give the `model` so that a precomputed kernel or
-    distance matrix is recognised, and sliced on both axes.
+    distance matrix is recognised, and sliced on both axes. `fit_params` go to every fit on this table.
     """
     X = as_table(X)
     n_rows = count_rows(X)
+    y = labels_if_one_hot(y, model) if classify and model is not None else y
     target = as_column(y, "the target y", n_rows, several=not classify)
     if n_rows < min_rows:
         raise InputError(f"Too few rows: the table has {n_rows:,}, and this needs at least {min_rows:,}. Add rows.")
@@ -111,6 +120,8 @@ def prepare(
         weights=weights,
         target_name=_name_of(y),
         pairwise=pairwise,
+        y_form=TargetForm.of(y, classify=classify),
+        fit_params=check_fit_params(fit_params),
     )
 
 

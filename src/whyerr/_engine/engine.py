@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from numbers import Real
 from types import TracebackType
 from typing import Self
@@ -18,10 +19,11 @@ from whyerr._engine.backends.costs import Costs
 from whyerr._engine.backends.dispatch import Dispatcher
 from whyerr._engine.checkpoint.store import Checkpoint
 from whyerr._engine.estimators.cautions import model_notes, refuse_unrefittable
-from whyerr._engine.estimators.models import check_model, check_output, model_name
+from whyerr._engine.estimators.models import check_model, check_output, is_factory, model_name
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.progress import Progress
 from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
+from whyerr._libraries.bridge import Bridge
 
 MOST_REMARKS = 6
 
@@ -44,9 +46,9 @@ class Engine:
         self._model_notes: list[str] = []
         self._names: dict[str, str] = {}
         self._refused: dict[str, str] = {}
-        for name, job in self._jobs.items():
+        for name, job in jobs.items():
             self._inspect(name, job)
-        runner = Runner({name: job for name, job in jobs.items() if name not in self._refused}, int(seed))
+        runner = Runner({name: job for name, job in self._jobs.items() if name not in self._refused}, int(seed))
         self._costs = Costs(self._jobs)
         self._progress = Progress(schedule.progress)
         self._dispatcher = Dispatcher(runner, schedule, self._costs, self._arrived)
@@ -138,6 +140,8 @@ class Engine:
                 raise
             self._refused[name] = str(error)
             return
+        if isinstance(model, Bridge) or not is_factory(job.model):
+            self._jobs[name] = replace(job, model=model)
         self._names[name] = model_name(model)
         if not job.quiet:
             self._model_notes += model_notes(model)

@@ -16,6 +16,7 @@ class Split:
     """The rows of one fit, as copies that the model may overwrite.
 
     With classes, `y` holds positions in the job's `classes`. `fit_params` go to the model's `fit` as they are.
+    `y_form` is the `TargetForm` that the user's target came in.
     """
 
     X: Any
@@ -24,6 +25,7 @@ class Split:
     weights: Array | None = None
     groups: Array | None = None
     fit_params: Mapping[str, Any] | None = None
+    y_form: Any = None
 
 
 class Source(Protocol):

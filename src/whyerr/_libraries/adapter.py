@@ -2,10 +2,10 @@
 
 import copy
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -34,6 +34,14 @@ class ValidationRows:
     weights: Array | None
 
 
+class SearchTrial(NamedTuple):
+    """One trial of a tuning study. `cost` is what the study minimised. One that did not finish has no `row_losses`."""
+
+    name: str
+    row_losses: Any
+    cost: float | None
+
+
 class Adapter:
     """Serves any object with `fit` and `predict`, by scikit-learn's customary names for its attributes.
 
@@ -51,6 +59,10 @@ class Adapter:
         """Whether the class is the library's own. A user's subclass may predict in some other way."""
         return package_of(type(part)) == self.package
 
+    def family_from_settings(self, part: Any) -> Family | None:
+        """The family of a part whose class does not tell."""
+        return None
+
     # Settings and copies
 
     # `get_params` draws from a generator given as `random_state`.
@@ -59,6 +71,24 @@ class Adapter:
     hides_unset_settings = False
     # `repr` shows the settings that were given, and no others.
     has_useful_repr = True
+    # The arguments of `fit` that are settings under another name, so that a sweep can move them.
+    fit_settings: ClassVar[Mapping[str, str]] = {}
+
+    def as_estimator(self, model: Any, factory: Any) -> Any:
+        """The model, or a `Bridge` for one that cannot be refitted as it is. `factory` built it, unless `None`."""
+        return model
+
+    def unset_settings(self, part: Any) -> Iterable[str]:
+        """Names that `set_params` takes and `get_params` may not list."""
+        return ()
+
+    def shown_settings(self, part: Any) -> dict[str, Any]:
+        """What describes a part that has no useful `repr`."""
+        return part.get_params()
+
+    def trainable_weights(self, thing: Any) -> list[Any] | None:
+        """The weights that training would change in a built network; `None` for anything else."""
+        return None
 
     def clone(self, part: Any) -> Any:
         """A copy, without fitted state where that can be told from the settings."""
@@ -73,6 +103,9 @@ class Adapter:
         return None
 
     # Seeds and threads
+
+    # It draws the weights of networks from a global generator, which `seed_globals` sets.
+    has_generator = False
 
     def reseed(self, part: Any, seed: int) -> bool:
         """Replace each of a copy's seeds, and say whether it has any."""
@@ -136,6 +169,10 @@ class Adapter:
 
     # The labels in each sample must be 0, 1, 2 and so on.
     needs_consecutive_labels = False
+    # The library's own models need y in the shape and type that it came in.
+    takes_target_as_given = False
+    # Classes may come as a column for each. The model is still handed labels.
+    takes_one_hot_target = False
     # The name that it makes up for the first column of an array.
     made_up_column_name: str | None = None
 
@@ -143,11 +180,8 @@ class Adapter:
         """Whether this is a bare network, with probabilities in place of labels. Asked of every adapter."""
         return False
 
-    def network_outputs(self, network: Any, X: Any) -> Any:
-        return network.predict(X)
-
-    def forget_training(self, network: Any) -> None:
-        """Give a copy of a bare network fresh weights, or raise `InputError`."""
+    def fresh_network(self, copy: Any) -> Any:
+        """A bare network with fresh weights, from a copy of one; or raise `InputError`."""
         raise NotImplementedError
 
     # Stages
@@ -177,10 +211,29 @@ class Adapter:
         """What a fitted part keeps of its training rows, beside `X`. Asked about subclasses too, and free to raise."""
         return iter(())
 
+    # Tuning studies
+
+    def trials(self, study: Any) -> list[SearchTrial] | None:
+        """Every trial, in the order of their numbers; `None` for what is no study."""
+        return None
+
 
 def attributes(part: Any) -> dict[str, Any]:
     return getattr(part, "__dict__", {})
 
 
+def is_search(model: Any) -> bool:
+    """Whether it chooses its estimator's settings. One that tunes only a threshold leaves them as they are."""
+    names = attributes(model).keys()
+    return hasattr(type(model), "fit") and {"estimator", "cv", "refit"} <= names and "thresholds" not in names
+
+
 def package_of(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
+    """The library of a class. A `Bridge` counts with the library that it stands for."""
+    package = str(kind.__module__).partition(".")[0]
+    return getattr(kind, "library", package) if package == "whyerr" else package
+
+
+def as_array(values: Any) -> Array:
+    """Also from a tensor that records gradients, or lives on another device."""
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)

@@ -40,7 +40,7 @@ class BoosterAdapter(Adapter):
         if not hasattr(part, "get_params"):
             return False
         settings = self.settings(part)
-        return any(settings.get(name) for name in self.patience_names) or any(
+        return any((settings.get(name) or 0) > 0 for name in self.patience_names) or any(
             type(callback).__name__ == "EarlyStopping" for callback in settings.get("callbacks") or ()
         )
 

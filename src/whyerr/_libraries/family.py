@@ -7,16 +7,17 @@ from typing import Any, Literal
 
 from whyerr._libraries.param_specs import Grid, ParamSpec, Scale
 
-Solver = Literal["exact", "iterative", "greedy"]
+Solver = Literal["exact", "iterative", "greedy", "unknown"]
 
 
 @dataclass(frozen=True)
 class Family:
     """`classes` are names in one library, where a * stands for Regressor and Classifier. The main setting comes first.
 
-    `solver` says how the fit is found, and `converge` gives the settings that run an iterative one to its end. `grows`
-    says, from the settings, whether the class of functions grows with the sample. A `linear` family is linear in a
-    fixed set of features. `bags` is how many copies bagging uses: none for what is bagged already.
+    `solver` says how the fit is found, and `converge` gives the settings that run an iterative one to its end, each
+    a value or a function of the current one. `grows` says, from the settings, whether the class of functions grows with
+    the sample. A `linear` family is linear in a fixed set of features. `bags` is how many copies bagging uses: none
+    for what is bagged already, or cannot be.
     """
 
     name: str
@@ -54,13 +55,13 @@ def leaf_size(name: str, default: int = 1, aliases: tuple[str, ...] = ()) -> Par
     return Grid(name, "regularisation", values=(100, 50, 20, 10, 5, 2, 1), default=default, aliases=aliases)
 
 
-def depth(*values: int | None, default: int | None = None) -> ParamSpec:
-    return Grid("max_depth", "complexity", values=values, default=default)
+def depth(*values: int | None, default: int | None = None, no_limit: int | None = None) -> ParamSpec:
+    return Grid("max_depth", "complexity", values=values, default=default, no_limit=no_limit)
 
 
-def learning_rate(default: float | None = None) -> ParamSpec:
-    return Grid("learning_rate", "regularisation", values=(0.01, 0.03, 0.1, 0.3), default=default)
+def learning_rate(default: float | None = None, aliases: tuple[str, ...] = ()) -> ParamSpec:
+    return Grid("learning_rate", "regularisation", values=(0.01, 0.03, 0.1, 0.3), default=default, aliases=aliases)
 
 
-def leaves(name: str) -> ParamSpec:
-    return Grid(name, "complexity", values=(2, 4, 8, 16, 31, 63, 127))
+def leaves(name: str, aliases: tuple[str, ...] = ()) -> ParamSpec:
+    return Grid(name, "complexity", values=(2, 4, 8, 16, 31, 63, 127), aliases=aliases)

@@ -56,21 +56,25 @@ class ParamSpec(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Grid(ParamSpec):
-    """Fixed values, the stiffest first. None means no limit. No value passes `most_of_rows` times the rows."""
+    """Fixed values, the stiffest first. None and `no_limit` mean no limit.
+
+    No value passes `most_of_rows` times the rows.
+    """
 
     values: tuple[Any, ...]
     most_of_rows: float = math.inf
+    no_limit: int | None = None
 
     @property
     def flexible_upwards(self) -> bool:
         return magnitude(self.values[0]) < magnitude(self.values[-1])
 
     def sweep(self, current: Any, shape: Shape) -> list[Any]:
-        own = [current] if self._is_comparable(current) else []
+        own = [current] if self._is_comparable(current) and (current is None or current != self.no_limit) else []
         return sorted({*self._within(shape), *own}, key=magnitude)
 
     def steps(self, current: Any, shape: Shape) -> tuple[list[Any], list[Any]]:
-        values = self._within(shape)
+        values, current = self._within(shape), None if current == self.no_limit else current
         if not self._is_comparable(current):  # such as max_features="sqrt"
             return [], values[-2:]
         sign = 1 if self.flexible_upwards else -1

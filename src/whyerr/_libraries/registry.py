@@ -47,4 +47,4 @@ def family_of(model: Any) -> Family | None:
         for family in _by_package().get(package_of(base), PLAIN).families:
             if base.__name__ in family.class_names:
                 return family
-    return None
+    return adapter_for(model).family_from_settings(model)

@@ -20,6 +20,7 @@ from scipy import sparse, stats
 from whyerr._engine.inputs.rows import library_of
 from whyerr._engine.origins import Origins, code_files, is_compiled, package_of
 from whyerr._engine.user_code import Untraceable, globals_read, import_statements, modules_imported, namespace
+from whyerr._libraries.adapter import as_array
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis), type(NotImplemented))
 _CHUNK_BYTES = 2**23
@@ -145,6 +146,9 @@ class Fingerprinter:
         if sparse.issparse(thing):
             table = thing.tocsr()
             return thing.format, table.shape, table.data, table.indices, table.indptr
+        if library_of(thing) == "torch" and hasattr(type(thing), "detach"):
+            # Its pickle holds an address.
+            return as_array(thing), thing.requires_grad
         if isinstance(thing, stats.rv_continuous | stats.rv_discrete):
             # It carries the state of NumPy's global generator, which a search never draws from.
             return type(thing), {name: value for name, value in thing.__getstate__().items() if name != "_random_state"}

@@ -10,7 +10,8 @@ import numpy as np
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, version_of
 from whyerr._engine.data import Dataset
 from whyerr._engine.estimators.cloning import seed_for, unfitted
-from whyerr._engine.estimators.models import is_factory
+from whyerr._engine.estimators.models import check_model, is_factory
+from whyerr._engine.estimators.targets import form_for
 from whyerr._engine.tasks import Job, Key, Source
 
 # Raise it when the same model, rows and seed give other predictions or remarks: every saved fit is then made again.
@@ -41,8 +42,14 @@ def template_of(job: Job) -> Any:
     return job.model if is_factory(job.model) else unfitted(job.model)
 
 
+def target_form(job: Job) -> Any:
+    """The form in which the model is handed its target, where that is not the engine's own."""
+    data = dataset_of(job.source)
+    return data and form_for(check_model(job.model), data.y_form)
+
+
 def request_of(job: Job) -> tuple[Any, ...]:
-    return job.output, job.classes, job.reseed, job.extract, job.stages, job.shortcuts
+    return job.output, job.classes, job.reseed, job.extract, job.stages, job.shortcuts, target_form(job)
 
 
 class RowKeys:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from whyerr._core.errors import InputError
-from whyerr._engine.estimators.models import is_factory, parts
+from whyerr._engine.estimators.models import as_estimator, is_factory, parts
 from whyerr._engine.tasks import Key
 from whyerr._libraries import adapter_for, imported_adapters
 from whyerr._libraries.adapter import GENERATORS
@@ -25,7 +25,8 @@ def seed_for(root: int, sample: Key) -> int:
 def unfitted(model: Any) -> Any:
     """A copy without fitted state where the model has `get_params`, and a deep copy where it has not."""
     if is_factory(model):
-        return model()
+        return as_estimator(model(), model)
+    model = as_estimator(model)
     try:
         if any(map(_is_changed_by_reading, parts(model))):
             model = copy.deepcopy(model)

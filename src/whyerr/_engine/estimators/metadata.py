@@ -1,19 +1,40 @@
-"""Getting weights and groups to the part of a model that needs them."""
+"""Getting weights, groups and other arguments of `fit` to the part of a model that needs them."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 from sklearn import get_config
-from sklearn.metrics import check_scoring
+from sklearn.ensemble import VotingClassifier, VotingRegressor
+from sklearn.metrics import check_scoring, get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._engine.estimators.models import is_search, model_name, parts
+from whyerr._engine.estimators.cloning import unfitted
+from whyerr._engine.estimators.models import check_model, is_search, model_name, parts
+from whyerr._engine.inputs.forms import check_fit_params
+from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import attributes
+from whyerr._libraries.functions import FunctionModel
+
+
+def absorb_fit_params(model: Any, fit_params: Any) -> tuple[Any, dict[str, Any] | None]:
+    """A model that has as settings the arguments of `fit` which are such, as a network's epochs are; and the rest."""
+    rest = check_fit_params(fit_params)
+    if rest is None:
+        return model, None
+    last = example = check_model(model)
+    prefix = ""
+    while isinstance(last, Pipeline):
+        prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
+    names = (
+        {name: name for name in last.settings} if isinstance(last, FunctionModel) else adapter_for(last).fit_settings
+    )
+    settings = {prefix + names[name]: rest.pop(prefix + name) for name in names if prefix + name in rest}
+    return unfitted(example).set_params(**settings) if settings else model, rest or None
 
 
 def weight_params(model: Any, weights: Array) -> dict[str, Any]:
@@ -28,6 +49,8 @@ def weight_params(model: Any, weights: Array) -> dict[str, Any]:
         return {keyword: weights}
     for part in parts(model):
         _request_weights(part)
+        if attributes(part).get("scoring") is not None:
+            part.scoring = _weighted_scoring(part.scoring)
         if is_search(part) and isinstance(part.estimator, Pipeline) and hasattr(part.estimator, "score"):
             _request_scoring_weights(part.estimator)
     return {"sample_weight": weights}
@@ -49,17 +72,34 @@ def _weight_keyword(model: Any) -> str | None:
 
 def _request_weights(part: Any) -> None:
     """Where the caller has not said, predictors take the weights and transformers decline them."""
-    routing = part.get_metadata_routing() if hasattr(part, "set_fit_request") else None
-    if isinstance(routing, MetadataRequest):
-        for method in ("fit", "score"):
-            if getattr(routing, method).requests.get("sample_weight", False) is None:
-                getattr(part, f"set_{method}_request")(sample_weight=hasattr(part, "predict"))
+    for method in ("fit", "score"):
+        if hasattr(part, f"set_{method}_request") and _is_undecided(part, method):
+            getattr(part, f"set_{method}_request")(sample_weight=hasattr(part, "predict"))
+
+
+def _is_undecided(consumer: Any, method: str) -> bool:
+    routing = consumer.get_metadata_routing()
+    # One that both uses weights and hands them on, as RidgeCV does, keeps its own request inside its router.
+    request = getattr(routing, "_self_request", routing)
+    return (
+        isinstance(request, MetadataRequest) and getattr(request, method).requests.get("sample_weight", False) is None
+    )
+
+
+def _weighted_scoring(scoring: Any) -> Any:
+    """The same scorers, each asking for the weights where the caller has not said."""
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, Mapping):
+        return {name: _weighted_scoring(each) for name, each in scoring.items()}
+    scorer = get_scorer(scoring)
+    undecided = hasattr(scorer, "set_score_request") and _is_undecided(scorer, "score")
+    return scorer.set_score_request(sample_weight=True) if undecided else scorer
 
 
 def _request_scoring_weights(pipeline: Pipeline) -> None:
     """In scikit-learn 1.6, a search's default scorer reads the pipeline's own request and not its last step's."""
-    routing = check_scoring(pipeline).get_metadata_routing()
-    if isinstance(routing, MetadataRequest) and routing.score.requests.get("sample_weight", False) is None:
+    if hasattr(pipeline, "set_score_request") and _is_undecided(check_scoring(pipeline), "score"):
         pipeline.set_score_request(sample_weight=True)
 
 
@@ -94,6 +134,9 @@ def _steps(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield prefix, model
         if hasattr(attributes(model).get("regressor"), "fit"):
             yield from _steps(model.regressor, prefix)
+        for _, member in model.estimators if isinstance(model, VotingClassifier | VotingRegressor) else ():
+            # They see the same rows, but no keyword reaches just one of them.
+            yield from ((prefix, step) for _, step in _steps(member) if "cv" in attributes(step))
 
 
 def _splits_by_group(cv: Any) -> bool:

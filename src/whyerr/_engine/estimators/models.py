@@ -1,5 +1,6 @@
 """What kind of thing a model is, what it is made of, and what it can give."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -8,9 +9,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
 from whyerr._core.errors import InputError
+from whyerr._engine.silence import silenced
 from whyerr._engine.tasks import Output
-from whyerr._libraries import all_adapters
-from whyerr._libraries.adapter import attributes
+from whyerr._libraries import adapter_for, all_adapters
+from whyerr._libraries.adapter import attributes, is_search
+from whyerr._libraries.bridge import Bridge
 
 _PLAIN_VALUES = (str, int, float, bool, type(None))
 
@@ -20,14 +23,27 @@ def is_factory(model: Any) -> bool:
     return callable(model) and not isinstance(model, type) and not hasattr(model, "fit")
 
 
+def as_estimator(model: Any, factory: Any = None) -> Any:
+    """The model, with a bridge in the place of a predictor that cannot be refitted as it is."""
+    if not (isinstance(model, Pipeline) and model.steps):
+        return adapter_for(model).as_estimator(model, factory)
+    name, last = model.steps[-1]
+    if (bridge := as_estimator(last)) is not last:
+        model = copy.copy(model)
+        model.steps = [*model.steps[:-1], (name, bridge)]
+    return model
+
+
 def check_model(model: Any) -> Any:
-    """Refuse what is not a model. Returns one to inspect: the model itself, or one that its factory built."""
+    """Refuse what is not a model. Returns one to inspect: the model, its bridge, or one that its factory built."""
     if isinstance(model, type):
         raise InputError(f"The model is the class {model.__name__}, not an instance of it. Pass {model.__name__}().")
+    model = as_estimator(model)
     if is_factory(model):
-        name = getattr(model, "__name__", type(model).__name__)
+        factory, name = model, getattr(model, "__name__", type(model).__name__)
         try:
-            model = model()
+            with silenced():
+                model = factory()
         except Exception as error:
             raise InputError(
                 f"The model {name} has no fit method, and calling it without arguments to build a model failed: "
@@ -35,12 +51,14 @@ def check_model(model: Any) -> Any:
             ) from error
         if isinstance(model, type):
             return check_model(model)
+        model = as_estimator(model, factory)
     missing = [method for method in ("fit", "predict") if not _offers(model, method)]
     if missing:
         shown = repr(model[:40]) if isinstance(model, str) else f"of type {type(model).__name__}"
         raise InputError(
             f"The model ({shown}) has no {' or '.join(missing)} method. Pass an object with fit(X, y) and "
-            "predict(X), such as a scikit-learn estimator, or a function that builds one."
+            "predict(X), such as a scikit-learn estimator, or a function that builds one. For a training loop, "
+            "use whyerr.from_functions."
         )
     return model
 
@@ -82,10 +100,6 @@ def is_pairwise(model: Any) -> bool:
     return tags is not None and tags.input_tags.pairwise
 
 
-def is_search(model: Any) -> bool:
-    return hasattr(type(model), "fit") and {"estimator", "cv", "refit"} <= attributes(model).keys()
-
-
 def final_model(model: Any) -> Any:
     """The estimator that makes the predictions, inside any pipelines and searches."""
     while True:
@@ -98,7 +112,10 @@ def final_model(model: Any) -> Any:
 
 
 def model_name(model: Any) -> str:
-    return str(getattr(model, "__name__", "the model")) if is_factory(model) else type(final_model(model)).__name__
+    if is_factory(model):
+        return str(getattr(model, "__name__", "the model"))
+    last = final_model(model)
+    return repr(last).partition("(")[0] if isinstance(last, Bridge) else type(last).__name__
 
 
 def fitted_columns(model: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Bare networks, which cannot be cloned and predict probabilities in place of labels."""
+"""Bare networks as mlxtend's users give them, where the loss alone says whether the outputs stand for classes."""
 
 from typing import Any
 
@@ -23,17 +23,18 @@ class Network:
     """A new network, from a factory or from a copy with fresh weights. Its classes are 0, 1, 2 and so on."""
 
     def __init__(self, original: Any, *, classify: bool) -> None:
-        self._network = unfitted(original)
-        self._adapter = _network_adapter(self._network) or adapter_for(self._network)
         self._classify = classify
-        if not is_factory(original):
-            self._adapter.forget_training(self._network)
+        if is_factory(original):
+            self._network = original()
+        else:
+            copy = unfitted(original)
+            self._network = (_network_adapter(copy) or adapter_for(copy)).fresh_network(copy)
 
     def fit(self, X: Any, y: Array, **params: Any) -> None:
         self._network.fit(X, y, **params)
 
     def predict(self, X: Any) -> Array:
-        outputs = np.asarray(self._adapter.network_outputs(self._network, X))
+        outputs = np.asarray(self._network.predict(X))
         if not self._classify:
             return outputs
         if not np.isfinite(outputs).all():

@@ -10,6 +10,7 @@ from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._engine.inputs.rows import count_rows
 from whyerr._engine.tasks import Output
+from whyerr._libraries.adapter import as_array
 
 _SMALLEST_PROBABILITY = 1e-15
 _SCORE_OF_UNSEEN = float(np.log(_SMALLEST_PROBABILITY))
@@ -54,7 +55,7 @@ def standardise(
     raw: Any, method: str, model: Any, output: Output, labels: Labels | None, shape: tuple[int, ...]
 ) -> Array:
     """What `method` returned, as `Fit.predictions` describes it. `shape` is that of the test rows' targets."""
-    raw = raw.toarray() if sparse.issparse(raw) else np.asarray(raw)
+    raw = raw.toarray() if sparse.issparse(raw) else as_array(raw)
     if labels is None or output == "value":
         return _finite(_shaped(raw, shape))
     if output == "label":
@@ -96,7 +97,8 @@ def constant_class(position: int, n_classes: int, n_rows: int, output: Output) -
 def _columns(model: Any, labels: Labels, width: int) -> Indices:
     """The class of each column of probabilities or scores."""
     own = getattr(model, "classes_", None)
-    if own is not None:
+    # A network has an output for every class, also for one that its sample lacked.
+    if own is not None and not len(own) < width == labels.n_classes:
         return labels.decode(np.asarray(own))
     return np.arange(width) if width == labels.n_classes else labels.present
 

@@ -8,10 +8,18 @@ import numpy as np
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._engine.estimators.cloning import confine, reseed, seed_globals, unfitted
-from whyerr._engine.estimators.early_stopping import fit_with_validation, validation_mask
+from whyerr._engine.estimators.early_stopping import (
+    fit_with_validation,
+    inner_boosters,
+    outer_booster,
+    validate_itself,
+    validation_mask,
+)
 from whyerr._engine.estimators.metadata import group_params, ignores_groups, weight_params
-from whyerr._engine.estimators.models import final_model, is_factory, model_role, parts
+from whyerr._engine.estimators.models import is_factory, model_role, parts
 from whyerr._engine.estimators.outputs import Labels, constant_class, method_for, predict, standardise
+from whyerr._engine.estimators.targets import form_for
+from whyerr._engine.estimators.weights import WeightWatch
 from whyerr._engine.fit import stages
 from whyerr._engine.fit.least_squares import LeastSquares, closed_forms
 from whyerr._engine.inputs.columns import is_fractional
@@ -23,6 +31,7 @@ ONE_CLASS = "The training sample held only one class, so that class was predicte
 LEAKY_FOLDS = (
     "The model's own cross-validation split groups, which can mislead its tuning; give it cv=GroupKFold() to avoid that"
 )
+LEAKY_STOPPING = "A booster inside the model stops early on rows chosen without regard to groups, so it may stop late"
 
 
 class Fitter:
@@ -36,9 +45,10 @@ class Fitter:
             any(adapter_for(part).needs_consecutive_labels for part in parts(template))
             or (is_fractional(np.asarray(job.classes)) and model_role(template) == "classifier")
         )
-        last = final_model(template)
-        self._stops_early = adapter_for(last).needs_validation_rows(last)
-        self._validation_keywords = adapter_for(last).validation_keywords
+        booster = outer_booster(template)
+        self._validation_keywords = () if booster is None else adapter_for(booster).validation_keywords
+        self._has_inner_boosters = bool(inner_boosters(template))
+        self._watch = WeightWatch()
         self._ignores_groups = ignores_groups(template)
         plain = job.shortcuts and job.extract is None and not is_factory(job.model)
         self._least_squares = _least_squares(template, job) if plain and job.output == "value" else None
@@ -59,6 +69,8 @@ class Fitter:
             return np.stack([constant] * len(job.stages[1])) if job.stages else constant
         if split.groups is not None and self._ignores_groups:
             remarks.append(LEAKY_FOLDS)
+        if split.groups is not None and self._has_inner_boosters:
+            remarks.append(LEAKY_STOPPING)
         if job.stages is None:
             return self._output(self._fit(split, y, seed, {}), split, labels)
 
@@ -96,19 +108,27 @@ class Fitter:
         confine(model)
         if job.reseed:
             reseed(model, seed)
+        for booster in inner_boosters(model) if self._has_inner_boosters else ():
+            validate_itself(booster)
+        self._watch.before_fit(model, copied=not is_factory(job.model))
+        self._train(model, split, y, seed)
+        self._watch.after_fit(model)
+        return model
+
+    def _train(self, model: Any, split: Split, y: Array, seed: int) -> None:
         params = dict(split.fit_params or {})
-        if self._stops_early and not any(name.endswith(self._validation_keywords) for name in params):
-            held = validation_mask(split, seed, classify=self._classify)
+        if self._validation_keywords and not any(name.endswith(self._validation_keywords) for name in params):
+            held = validation_mask(split.y, split.groups, seed, classify=self._classify)
             if split.groups is not None:
                 group_params(model, y[~held], y[~held], split.groups[~held])
             fit_with_validation(model, split.X, y, held, split.weights, **params)
-            return model
+            return
         if split.weights is not None:
             params |= weight_params(model, split.weights)
         if split.groups is not None:
             params |= group_params(model, split.X, y, split.groups)
-        model.fit(split.X, y, **params)
-        return model
+        form = form_for(model, split.y_form)
+        model.fit(split.X, form.restore(y, split.X) if form else y, **params)
 
     def _output(self, model: Any, split: Split, labels: Labels | None) -> Array:
         if self._job.extract is None:

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
+import joblib
 import numpy as np
 import sklearn
 from threadpoolctl import ThreadpoolController
@@ -20,6 +21,7 @@ from whyerr._core.errors import InputError
 from whyerr._engine.estimators.cloning import seed_for
 from whyerr._engine.fit.fitting import Fitter
 from whyerr._engine.fit.interrupts import interruptible
+from whyerr._engine.silence import silenced
 from whyerr._engine.tasks import Fit, Job, Outcome, Task
 from whyerr._libraries import imported_adapters
 
@@ -43,14 +45,21 @@ class Runner:
 
     def run(self, tasks: Sequence[Task]) -> list[Outcome]:
         """The outcomes in order, up to the first failure that ends the run."""
-        outcomes = []
-        with _TURN, sklearn.config_context(**self.config), _borrowed_globals(), self._recording() as caught:
+        outcomes: list[Outcome] = []
+        with _TURN, sklearn.config_context(**self.config), _borrowed_globals(), self._recording() as caught, silenced():
+            seeded = _generators()
             for task in tasks:
                 with interruptible():
-                    outcomes.append(self._attempt(task, caught))
-                if outcomes[-1].fit is None and not self.jobs[task.job].optional:
+                    outcome = self._attempt(task, caught)
+                if _generators() != seeded:
                     break
-        return outcomes
+                outcomes.append(outcome)
+                if outcome.fit is None and not self.jobs[task.job].optional:
+                    return outcomes
+            else:
+                return outcomes
+        # The fit itself imported a library, which could not be seeded beforehand. Now it can.
+        return outcomes + self.run(tasks[len(outcomes) :])
 
     def _attempt(self, task: Task, caught: list[warnings.WarningMessage]) -> Outcome:
         remarks: list[str] = []
@@ -60,6 +69,9 @@ class Runner:
             caught.clear()
             start = time.perf_counter()
             predictions = self._fitters[task.job](task.sample, seed_for(self.seed, task.sample), remarks)
+        except SystemExit as error:
+            failure = f"It tried to end the program, with SystemExit({error.code!r})."
+            return Outcome(task, None, failure=failure, traceback=traceback.format_exc())
         except Exception as error:
             bad_input = isinstance(error, InputError)
             failure = str(error) if bad_input else f"{type(error).__name__}: {str(error).strip()}"
@@ -85,6 +97,10 @@ class Runner:
         return True
 
 
+def _generators() -> list[str]:
+    return [adapter.package for adapter in imported_adapters() if adapter.has_generator]
+
+
 def _portable(action: str, message: Any, category: Any, module: Any) -> tuple[bool, str, str, str]:
     def pattern(given: Any) -> str:
         return re.escape(given) + "$" if isinstance(given, str) else getattr(given, "pattern", "")
@@ -106,13 +122,14 @@ def _worded(warning: warnings.WarningMessage) -> str:
 
 @contextmanager
 def _borrowed_globals() -> Iterator[None]:
-    """One native thread, so that sums run in the same order anywhere; and the caller's random streams put back."""
+    """One thread, so that sums run in the same order anywhere; and the caller's random streams put back."""
     with ExitStack() as stack:
-        stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
         stack.callback(random.setstate, random.getstate())
         for adapter in imported_adapters():
             stack.enter_context(adapter.borrow_globals())
+        stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
+        stack.enter_context(joblib.parallel_config("sequential", n_jobs=1))
         yield
 
 

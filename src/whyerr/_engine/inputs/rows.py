@@ -23,7 +23,7 @@ def as_table(X: Any, name: str = "X") -> Any:
         return np.asarray(X)
     if hasattr(X, "collect") and library_of(X) == "polars":
         raise InputError(f"{name} is a lazy frame. Call .collect() on it first.")
-    if isinstance(X, list | tuple) or hasattr(X, "iloc") or library_of(X) in ("polars", "pyarrow"):
+    if isinstance(X, list | tuple) or hasattr(X, "iloc") or library_of(X) in ("polars", "pyarrow", "torch"):
         return X
     if hasattr(X, "__array__") and np.ndim(X) > 0:
         return np.asarray(X)

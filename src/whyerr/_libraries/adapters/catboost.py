@@ -1,6 +1,7 @@
 """CatBoost."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,9 @@ class CatBoost(BoosterAdapter):
         ),
     )
 
+    def unset_settings(self, part: Any) -> Iterable[str]:
+        return inspect.signature(type(part)).parameters if self.defines(part) else ()
+
     def reseed(self, part: Any, seed: int) -> bool:
         # Giving both names is an error.
         part.set_params(**{"random_state" if "random_state" in part.get_params() else "random_seed": seed})
@@ -56,7 +60,13 @@ class CatBoost(BoosterAdapter):
         settings = part.get_params()
         # CatBoost chooses these from the number of rounds unless they are given.
         pinned = {"learning_rate", "leaf_estimation_iterations", "boosting_type"} <= settings.keys()
-        rescaling = ("model_shrink_rate", "langevin", "posterior_sampling", "monotone_constraints")
+        rescaling = (
+            "model_shrink_rate",
+            "langevin",
+            "diffusion_temperature",
+            "posterior_sampling",
+            "monotone_constraints",
+        )
         plain = not any(map(settings.get, (*rescaling, "cat_features", "text_features")))
         return param in (_ROUNDS.name, *_ROUNDS.aliases) and pinned and plain
 

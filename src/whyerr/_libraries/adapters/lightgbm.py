@@ -13,9 +13,20 @@ from whyerr._libraries.structure import DOUBLE, boosted_trees, count_classes, un
 from whyerr._libraries.traces import MOST_TREES, LeafCounts, Trace
 from whyerr._math.bounds.capacity import Structure
 
-_ROUNDS_ALIASES = {"num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds"}
-_ROUNDS_ALIASES |= {"nrounds", "num_boost_round", "max_iter"}
-_BOOSTING_ALIASES = {"boosting", "boost"}
+_ROUNDS_ALIASES = (
+    "num_iterations",
+    "num_iteration",
+    "n_iter",
+    "num_tree",
+    "num_trees",
+    "num_round",
+    "num_rounds",
+    "nrounds",
+    "num_boost_round",
+    "max_iter",
+)
+_BOOSTING_NAMES = ("boosting", "boost", "boosting_type")
+_OTHER_SEEDS = ("bagging", "bagging_fraction", "feature_fraction", "extra", "drop", "data", "data_random", "objective")
 
 
 class LightGBM(BoosterAdapter):
@@ -23,7 +34,7 @@ class LightGBM(BoosterAdapter):
     leaf_size_name = "min_child_samples"
     made_up_column_name = "Column_0"
     reports_fitted = True
-    seed_names = (*SEED_NAMES, "bagging_seed", "feature_fraction_seed", "extra_seed", "drop_seed", "data_random_seed")
+    seed_names = (*SEED_NAMES, *(f"{name}_seed" for name in _OTHER_SEEDS))
     thread_names = ("nthread", "nthreads", "num_thread", "num_threads")
     patience_names = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
     # Version 4.7 prefers eval_X and eval_y, but does not encode the labels in them.
@@ -33,10 +44,13 @@ class LightGBM(BoosterAdapter):
             "LightGBM",
             ("LGBMModel",),
             (
-                rounds("n_estimators", aliases=("num_iterations",)),
-                leaves("num_leaves"),
-                leaf_size("min_child_samples", aliases=("min_data_in_leaf",)),
-                learning_rate(),
+                rounds("n_estimators", aliases=_ROUNDS_ALIASES),
+                leaves("num_leaves", ("num_leaf", "max_leaves", "max_leaf", "max_leaf_nodes")),
+                leaf_size(
+                    "min_child_samples",
+                    aliases=("min_data_in_leaf", "min_data_per_leaf", "min_data", "min_samples_leaf"),
+                ),
+                learning_rate(aliases=("eta", "shrinkage_rate")),
             ),
             "greedy",
             bags=5,
@@ -52,13 +66,17 @@ class LightGBM(BoosterAdapter):
         if not {"force_row_wise", "force_col_wise", "deterministic", "device", "device_type"} & given:
             part.set_params(deterministic=True, force_col_wise=True)
 
+    def needs_validation_rows(self, part: Any) -> bool:
+        # Under dropout it never stops early.
+        return super().needs_validation_rows(part) and _boosting(part) != "dart"
+
     def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
         weights = {} if rows.weights is None else {"eval_sample_weight": [rows.weights]}
         return {**params, "eval_set": [(rows.X, rows.y)], **weights}
 
     def rounds_are_nested(self, part: Any, param: str) -> bool:
-        overridden = (_ROUNDS_ALIASES | _BOOSTING_ALIASES) & part.get_params().keys()
-        return param == "n_estimators" and part.boosting_type == "gbdt" and not overridden
+        overridden = part.get_params().keys() & _ROUNDS_ALIASES
+        return param == "n_estimators" and _boosting(part) == "gbdt" and not overridden
 
     def first_rounds(self, n_rounds: int) -> dict[str, Any]:
         return {"num_iteration": n_rounds}
@@ -88,6 +106,11 @@ class LightGBM(BoosterAdapter):
             if counts:
                 trees.append((np.array([counts[leaf] for leaf in range(len(counts))]), reached))
         yield LeafCounts(trees)
+
+
+def _boosting(part: Any) -> str:
+    settings = part.get_params()
+    return next(settings[name] for name in _BOOSTING_NAMES if name in settings)
 
 
 def _nodes(root: dict[str, Any]) -> Iterator[dict[str, Any]]:

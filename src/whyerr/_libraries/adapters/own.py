@@ -1,9 +1,12 @@
 """whyerr's own estimators, which are built on scikit-learn's."""
 
 from dataclasses import replace
+from typing import Any
 
 from whyerr._libraries.adapters.scikit_learn import ScikitLearn
 from whyerr._libraries.family import Family, always, epochs, penalty
+from whyerr._libraries.functions import FunctionModel
+from whyerr._libraries.networks import family_by_names
 from whyerr._libraries.param_specs import Grid
 
 _STEPS = replace(epochs("max_steps"), applies=lambda settings: settings["solver"] != "exact")
@@ -22,6 +25,9 @@ class Own(ScikitLearn):
         ),
         Family("smoothness penalty", ("PenaltyRegressor",), (penalty("alpha"),), grows=always, bags=5),
     )
+
+    def family_from_settings(self, part: Any) -> Family | None:
+        return family_by_names(part.settings) if isinstance(part, FunctionModel) else None
 
 
 ADAPTER = Own()

@@ -31,10 +31,10 @@ class XGBoost(BoosterAdapter):
             ("XGBModel",),
             (
                 rounds("n_estimators"),
-                depth(1, 2, 3, 4, 6, 8, 12, default=6),
-                penalty("reg_lambda", default=1.0),
+                depth(1, 2, 3, 4, 6, 8, 12, default=6, no_limit=0),
+                penalty("reg_lambda", aliases=("lambda",), default=1.0),
                 leaf_size("min_child_weight"),
-                learning_rate(0.3),
+                learning_rate(0.3, ("eta",)),
             ),
             "greedy",
             bags=5,

@@ -43,6 +43,9 @@ def matches_first_tree(model: Any, X: Any, y: Array) -> bool:
         return False
     values = nodes.value[:, 0, :]
     means = values @ np.arange(values.shape[1]) if hasattr(model, "classes_") else values[:, 0]
+    if getattr(model, "monotonic_cst", None) is not None:
+        # The constraints clip the values of every node but the root.
+        return bool(np.isclose(targets.mean(), means[0], atol=0))
     return bool(np.allclose(np.bincount(leaves, targets, len(sizes))[is_leaf] / sizes[is_leaf], means[is_leaf], atol=0))
 
 

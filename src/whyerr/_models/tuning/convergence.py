@@ -28,8 +28,8 @@ def converged(model: Any) -> Convergence:
     if last is None:
         return Convergence("unknown")
     family, settings = last.family, last.settings
-    if family.solver == "greedy":
-        return Convergence("greedy")
+    if family.solver in ("greedy", "unknown"):
+        return Convergence(family.solver)
     if family.solver == "exact" and (not family.converge or settings.get("solver") in _DIRECT_SOLVERS):
         return Convergence("exact")
     if type(last.estimator) is SGDRegressor and settings["loss"] == "squared_error":
@@ -42,6 +42,8 @@ def converged(model: Any) -> Convergence:
 
 def _further(name: str, own: Any, wanted: Any) -> Any:
     """A user's own limit stays where it is already the stricter one."""
+    if callable(wanted):
+        return wanted(own)
     if name == "max_iter" and wanted > 0 and own is not None:
         return max(wanted, 2 * own)
     return min(wanted, own) if name == "tol" and own is not None else wanted

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from whyerr._libraries import family_of
+from whyerr._libraries.adapter import is_search
 from whyerr._libraries.family import Family
 
 FEATURE_MAKERS = ("terms", "splines", "random features")
@@ -35,7 +36,7 @@ def members(model: Any, prefix: str = "") -> Iterator[Member]:
         yield Member(prefix, model, family)
         return
     inside = getattr(model, "__dict__", {})
-    if hasattr(model, "get_params") and "refit" not in inside and type(model).__name__ != "FrozenEstimator":
+    if hasattr(model, "get_params") and not is_search(model) and type(model).__name__ != "FrozenEstimator":
         for name in ("regressor", "estimator"):
             if hasattr(inside.get(name), "predict") and hasattr(model, "predict"):
                 yield from members(inside[name], f"{prefix}{name}__")

@@ -1,12 +1,11 @@
 """Changing a model's settings by their short names."""
 
 import copy
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._libraries import adapter_for
+from whyerr._libraries import adapter_for, family_of
 
 
 def with_settings(model: Any, settings: Mapping[str, Any]) -> Any:
@@ -28,7 +27,18 @@ def with_settings(model: Any, settings: Mapping[str, Any]) -> Any:
 
 
 def full_name(model: Any, name: str) -> str:
-    """The key for `set_params`: `max_depth` finds `model__max_depth`. A pipeline's last step is searched first."""
+    """The key for `set_params`: `max_depth` finds `model__max_depth`, or the alias that overrides it if one is set."""
+    key = _listed_name(model, name)
+    path, _, last = key.rpartition("__")
+    owner = model.get_params()[path] if path else model
+    for spec in family.params if (family := family_of(owner)) else ():
+        if last == spec.name:
+            return key.removesuffix(last) + spec.read(owner.get_params(deep=False))[0]
+    return key
+
+
+def _listed_name(model: Any, name: str) -> str:
+    """A pipeline's last step is searched first."""
     if not hasattr(model, "get_params") or not hasattr(model, "set_params"):
         raise InputError(f"Cannot set {name}: {type(model).__name__} has no get_params and set_params methods.")
     known = _setting_names(model)
@@ -52,7 +62,5 @@ def _setting_names(model: Any) -> list[str]:
     params = model.get_params()
     names = dict.fromkeys(params)
     for prefix, part in [("", model), *((f"{key}__", value) for key, value in params.items())]:
-        adapter = adapter_for(part)
-        if adapter.hides_unset_settings and adapter.defines(part):
-            names |= dict.fromkeys(prefix + each for each in inspect.signature(type(part)).parameters)
+        names |= dict.fromkeys(prefix + each for each in adapter_for(part).unset_settings(part))
     return list(names)

@@ -13,6 +13,9 @@ from whyerr._engine.checkpoint.files import stem_of
 from whyerr._engine.checkpoint.fingerprint import Unfingerprintable
 from whyerr._engine.checkpoint.legacy.fingerprint import VERSION, Digested, LegacyFingerprinter, Unverifiable
 from whyerr._engine.checkpoint.legacy.sources import LegacySource, legacy_extract, legacy_models, legacy_sources
+from whyerr._engine.estimators.early_stopping import outer_booster
+from whyerr._engine.estimators.models import check_model, is_factory
+from whyerr._engine.estimators.weights import weights_in
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Job, Source, Task
 
@@ -24,6 +27,13 @@ class _Match(NamedTuple):
     folder: Path
     source: LegacySource
     installed_at: float
+
+
+def _is_fitted_otherwise(job: Job) -> bool:
+    """The release flattened targets, reused the weights of networks, and chose validation rows without strata."""
+    model = check_model(job.model)
+    unstratified = job.classes is not None and outer_booster(model) is not None
+    return bool(keys.target_form(job)) or unstratified or (not is_factory(job.model) and bool(weights_in(model)))
 
 
 class LegacyFolders:
@@ -60,6 +70,8 @@ class LegacyFolders:
         return f"made by whyerr {VERSION} for {other}"
 
     def _match(self, job: Job) -> list[_Match]:
+        if _is_fitted_otherwise(job):
+            return []
         reader = LegacyFingerprinter()
         try:
             models = [reader.digested(model) for model in legacy_models(keys.template_of(job))]

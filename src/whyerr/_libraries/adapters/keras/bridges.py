@@ -1,0 +1,198 @@
+"""Estimators that build a Keras network afresh in each fit, and read labels and probabilities from its outputs."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.base import clone, is_classifier
+from sklearn.utils.metaestimators import available_if
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import InputError
+from whyerr._libraries.adapter import as_array
+from whyerr._libraries.bridge import Bridge, Role
+
+USE_A_FACTORY = "Pass a function that builds and compiles a new network instead."
+_CLASS_LOSSES = ("crossentropy", "hinge", "bce", "kldivergence")
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """A network's layers, loss and optimiser, without its weights. Calling it builds a new one."""
+
+    config: dict[str, Any]
+    definitions: dict[str, Any]
+
+    @classmethod
+    def of(cls, network: Any) -> Self:
+        import keras
+
+        layers = network._flatten_layers()
+        for layer in layers:
+            if hasattr(layer, "adapt") or (layer.weights and not layer.trainable_weights):
+                raise InputError(
+                    f"The layer {layer.name!r} is frozen or adapted, and a rebuilt network would lose what it holds. "
+                    + USE_A_FACTORY
+                )
+        used = [*map(type, layers), network.loss, type(network.loss), type(network.optimizer)]
+        used += [getattr(layer, name, None) for layer in layers for name in ("activation", "function")]
+        own = {each.__name__: each for each in used if callable(each) and hasattr(each, "__name__")}
+        own = {name: each for name, each in own.items() if not each.__module__.startswith(("keras.", "builtins"))}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                blueprint = cls(keras.saving.serialize_keras_object(network), own)
+                blueprint()
+        except Exception as error:
+            reason = " ".join(str(error).split())[:200]
+            raise InputError(f"The network cannot be rebuilt with fresh weights ({reason}). {USE_A_FACTORY}") from error
+        return blueprint
+
+    def __call__(self) -> Any:
+        import keras
+
+        # The configuration comes from the caller's own live object, so its lambdas are no stranger's.
+        return keras.saving.deserialize_keras_object(copy.deepcopy(self.config), self.definitions, safe_mode=False)
+
+
+class _Trained(Bridge):
+    library = "keras"
+    epochs: int
+    batch_size: int | None
+    classes_: Array
+
+    def _fit_keywords(self, params: dict[str, Any]) -> dict[str, Any]:
+        # Callbacks keep state between fits.
+        params |= {"callbacks": copy.deepcopy(params["callbacks"])} if params.get("callbacks") else {}
+        return {"epochs": self.epochs, "batch_size": self.batch_size, **params, "verbose": 0}
+
+    def _outputs(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Array:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)] if self._classifies() else self._outputs(X)
+
+    @available_if(Bridge._classifies)
+    def predict_proba(self, X: Any) -> Floats:
+        chances = self._outputs(X)
+        if not np.isfinite(chances).all():
+            raise ValueError("its predictions hold NaN")
+        return chances / chances.sum(axis=1, keepdims=True)
+
+
+class KerasNetwork(_Trained):
+    """`build` returns a new compiled network. Labels that can number its outputs do, and others go in sorted order."""
+
+    def __init__(
+        self,
+        build: Callable[[], Any],
+        name: str,
+        role: Role,
+        epochs: int = 1,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+    ) -> None:
+        self.build, self.name, self.role = build, name, role
+        self.epochs, self.batch_size, self.learning_rate = epochs, batch_size, learning_rate
+
+    @classmethod
+    def of(cls, network: Any, factory: Callable[[], Any] | None) -> Self:
+        if getattr(network, "optimizer", None) is None:
+            raise InputError("The Keras network is not compiled. Call its compile method, with a loss.")
+        classifies = any(word in _loss_name(network) for word in _CLASS_LOSSES)
+        rate = network.optimizer.get_config().get("learning_rate")
+        return cls(
+            factory or Blueprint.of(network),
+            getattr(factory, "__name__", type(network).__name__),
+            "classifier" if classifies else "regressor",
+            learning_rate=float(f"{rate:.6g}") if isinstance(rate, float) else None,
+        )
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        self.network_ = network = self.build()
+        if self.learning_rate is not None:
+            network.optimizer.learning_rate = self.learning_rate
+        X = _as_input(X)
+        network.fit(X, self._coded(X, as_array(y)) if self._classifies() else y, **self._fit_keywords(params))
+        return self
+
+    def _coded(self, X: Any, y: Array) -> Array:
+        """The labels as the network's loss takes them."""
+        self.classes_, positions = np.unique(y.ravel(), return_inverse=True)
+        width = int(np.prod(self.network_.predict_on_batch(X[:2]).shape[1:]))
+        if len(self.classes_) > max(width, 2):
+            raise InputError(
+                f"y has {len(self.classes_)} classes, too many for a network whose output has size {width}."
+            )
+        numbered = self.classes_.dtype.kind in "biuf" and np.isin(self.classes_, np.arange(max(width, 2))).all()
+        self.columns_ = self.classes_.astype(np.intp) if numbered else np.arange(len(self.classes_))
+        codes = self.columns_[positions]
+        if "sparse" in _loss_name(self.network_):
+            return codes
+        return (codes[:, None] if width == 1 else np.eye(width)[codes]).astype(np.float32)
+
+    def _outputs(self, X: Any) -> Array:
+        outputs = self.network_.predict(_as_input(X), batch_size=self.batch_size or 256, verbose=0)
+        return _chances(self.network_, outputs)[:, self.columns_] if self._classifies() else outputs
+
+    def _described(self) -> str:
+        return f"Keras {self.name}(epochs={self.epochs}, learning_rate={self.learning_rate})"
+
+
+class KerasWrapper(_Trained):
+    """One of Keras's scikit-learn wrappers. Their own clones lose `fit_kwargs`, and they give no probabilities."""
+
+    def __init__(self, wrapper: Any, options: dict[str, Any], epochs: int, batch_size: int | None) -> None:
+        self.wrapper, self.options, self.epochs, self.batch_size = wrapper, options, epochs, batch_size
+        self.role = "classifier" if is_classifier(wrapper) else "regressor"
+
+    @classmethod
+    def of(cls, given: Any) -> Self:
+        wrapper, options = clone(given), dict(given.fit_kwargs or {})
+        if hasattr(given.model, "fit"):
+            blueprint = Blueprint.of(given.model)
+            wrapper.model, wrapper.model_kwargs = _from_blueprint, {"blueprint": blueprint}
+        return cls(wrapper, options, options.pop("epochs", 1), options.pop("batch_size", None))
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        self.classes_ = np.unique(y)
+        self.wrapper_ = clone(self.wrapper).fit(X, y, **self._fit_keywords(self.options | params))
+        return self
+
+    def _outputs(self, X: Any) -> Array:
+        network = self.wrapper_.model_
+        return _chances(network, network.predict(_as_input(X))) if self._classifies() else self.wrapper_.predict(X)
+
+    def _described(self) -> str:
+        return f"Keras {type(self.wrapper).__name__}({self.wrapper.model.__name__}, epochs={self.epochs})"
+
+
+def _from_blueprint(X: Any, y: Any, blueprint: Blueprint) -> Any:
+    return blueprint()
+
+
+def _as_input(X: Any) -> Any:
+    """Keras would take a list of rows for so many separate inputs."""
+    return np.asarray(X) if isinstance(X, list | tuple) else X
+
+
+def _loss_name(network: Any) -> str:
+    loss = network.loss
+    name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
+    return name.lower().replace("_", "")
+
+
+def _chances(network: Any, outputs: Array) -> Floats:
+    """A column for each output, or two for a single one. The loss says whether the outputs are probabilities."""
+    table = np.asarray(outputs, dtype=np.float64).reshape(len(outputs), -1)
+    if getattr(network.loss, "from_logits", False) or "hinge" in _loss_name(network):
+        table = expit(table) if table.shape[1] == 1 else softmax(table, axis=1)
+    elif table.min() < 0 or table.max() > 1 + 1e-6:
+        raise InputError(
+            "The network's outputs are not probabilities, though its loss takes them to be. End it with a softmax or "
+            "a sigmoid, or give the loss from_logits=True."
+        )
+    return np.maximum(np.hstack([1 - table, table]) if table.shape[1] == 1 else table, np.finfo(np.float64).tiny)

@@ -1,0 +1,38 @@
+"""Optuna's studies."""
+
+from typing import Any
+
+from whyerr._core.errors import InputError
+from whyerr._libraries.adapter import Adapter, SearchTrial
+
+KEY = "row_losses"
+
+
+class Optuna(Adapter):
+    package = "optuna"
+
+    def trials(self, study: Any) -> list[SearchTrial] | None:
+        if not hasattr(study, "directions"):
+            return None
+        sign = 1 if study.directions[0].name == "MINIMIZE" else -1
+        found = []
+        for trial in study.get_trials(deepcopy=False):
+            name = ", ".join(f"{key}={_shown(value)}" for key, value in trial.params.items())
+            if trial.state.name != "COMPLETE":
+                found.append(SearchTrial(name, None, None))
+            elif KEY in trial.user_attrs:
+                cost = sign * trial.value if len(study.directions) == 1 else None
+                found.append(SearchTrial(name, trial.user_attrs[KEY], cost))
+            else:
+                raise InputError(
+                    f"Trial {trial.number} holds no loss for each row, and its score alone cannot show how much is "
+                    f'luck. In the objective, call trial.set_user_attr("{KEY}", losses.tolist()).'
+                )
+        return found
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else repr(value)
+
+
+ADAPTER = Optuna()

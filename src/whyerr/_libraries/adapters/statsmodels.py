@@ -1,0 +1,175 @@
+"""statsmodels, whose models are bound to their rows. A formula model is built again on the rows of each fit."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from sklearn.utils.metaestimators import available_if
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import InputError
+from whyerr._libraries.adapter import Adapter
+from whyerr._libraries.bridge import Bridge, Role
+from whyerr._libraries.family import Family
+
+_CLASSIFIERS = ("Logit", "Probit", "MNLogit")
+_REGRESSORS = ("OLS", "WLS", "GLM", "RLM", "QuantReg", "Poisson", "NegativeBinomial", "NegativeBinomialP")
+_TARGET = "whyerr_target"
+_OTHERWISE = "Give whyerr.from_functions(train, predict), where train(X, y, seed) builds and fits the model."
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """All that builds the model but its rows.
+
+    `columns` names the column behind each argument with a value for each row, such as `exposure`. `names` holds the
+    functions and constants that the terms use. `responses` has the values of a left side that is no plain column.
+    """
+
+    kind: Any
+    left: str
+    terms: str
+    options: dict[str, Any]
+    columns: dict[str, str]
+    names: dict[str, Any]
+    fit_options: dict[str, Any]
+    responses: Floats | None
+
+
+class FormulaModel(Bridge):
+    """The formula's right side reads the columns of `X`, and `y` takes the place of its left side."""
+
+    library = "statsmodels"
+
+    def __init__(self, formula: Formula, role: Role) -> None:
+        self.formula, self.role = formula, role
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        formula, rows, y = self.formula, self._frame(X), np.ravel(y)
+        if "sample_weight" in params:
+            raise InputError("A statsmodels model takes no sample_weight. Give the weights to the model, as a column.")
+        if self._classifies():
+            self.classes_, y = np.unique(y, return_inverse=True)
+        elif formula.responses is not None and not np.isin(y.astype(np.float32), formula.responses).all():
+            raise InputError(
+                f"The formula predicts {formula.left}, and y holds other values. Give {formula.left} as y."
+            )
+        self.levels_ = {name: rows[name].value_counts().index for name in rows if self._is_factor(name, rows[name])}
+        by_row = {argument: rows[name] for argument, name in formula.columns.items()}
+        model = formula.kind.from_formula(
+            f"{_TARGET} ~ {formula.terms}",
+            rows.assign(**{_TARGET: y}),
+            eval_env=_environment(formula.names),
+            **formula.options,
+            **by_row,
+        )
+        self.results_ = model.fit(**formula.fit_options | params)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)] if self._classifies() else self._outputs(X)
+
+    @available_if(Bridge._classifies)
+    def predict_proba(self, X: Any) -> Floats:
+        chances = self._outputs(X)
+        if np.isnan(chances).any():
+            raise ValueError("its predictions hold NaN")
+        return chances if chances.ndim == 2 else np.column_stack([1 - chances, chances])
+
+    def _outputs(self, X: Any) -> Floats:
+        rows = self._frame(X)
+        for name, levels in self.levels_.items():
+            if (unseen := ~rows[name].isin(levels) & rows[name].notna()).any():
+                warnings.warn(f"A level of {name!r} was not in the sample, and was read as the commonest", stacklevel=1)
+                rows[name] = rows[name].mask(unseen, levels[0])
+        shifts = {key: rows[name] for key, name in self.formula.columns.items() if key in ("offset", "exposure")}
+        return np.asarray(self.results_.predict(rows, **shifts), dtype=np.float64)
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            raise InputError(f"A formula reads columns by name, so X must be a data frame, not {type(X).__name__}.")
+        if absent := [name for name in self.formula.columns.values() if name not in frame.columns]:
+            raise InputError(f"The model uses the column {absent[0]!r} beside its formula. Keep that column in X.")
+        return frame.to_pandas().reset_index(drop=True)
+
+    def _is_factor(self, name: Any, column: pd.Series) -> bool:
+        word, terms = re.escape(str(name)), self.formula.terms
+        return bool(re.search(rf"\bC\(\s*{word}\b" if column.dtype.kind in "biufM" else rf"\b{word}\b", terms))
+
+    def _described(self) -> str:
+        formula = self.formula
+        family = f", {type(formula.options['family']).__name__}" if "family" in formula.options else ""
+        return f"{formula.kind.__name__}('{formula.left} ~ {formula.terms}'{family})"
+
+
+class Statsmodels(Adapter):
+    package = "statsmodels"
+    families = (Family("formula", ("FormulaModel",), solver="unknown", bags=0),)
+
+    def as_estimator(self, model: Any, factory: Any) -> Any:
+        if isinstance(model, Bridge):
+            return model
+        results, model = (None, model) if hasattr(model, "fit") else (model, getattr(model, "model", model))
+        name = type(model).__name__
+        if not isinstance(getattr(model, "formula", None), str) or name not in (*_CLASSIFIERS, *_REGRESSORS):
+            raise InputError(
+                f"This {name} is bound to its rows, and cannot be rebuilt on others. That is possible for "
+                f"{', '.join((*_REGRESSORS, *_CLASSIFIERS))}, when made from a formula. {_OTHERWISE}"
+            )
+        if re.search("Regularized|L1", type(results).__name__):
+            raise InputError(f"These results do not record the penalty that they were fitted with. {_OTHERWISE}")
+        left, _, terms = (side.strip() for side in model.formula.partition("~"))
+        options, columns = _arguments(model)
+        binary = type(options.get("family")).__name__ == "Binomial" and np.isin(model.endog, (0, 1)).all()
+        formula = Formula(
+            type(model),
+            left,
+            terms,
+            options,
+            columns,
+            _names_used(model, terms),
+            {"q": results.q} if hasattr(results, "q") else {},
+            None if left in model.data.frame else np.unique(model.endog.astype(np.float32)),
+        )
+        return FormulaModel(formula, "classifier" if binary or name in _CLASSIFIERS else "regressor")
+
+
+def _arguments(model: Any) -> tuple[dict[str, Any], dict[str, str]]:
+    """The model's other arguments: those that hold for any rows, and the columns of those that do not."""
+    given = model._get_init_kwds() | ({"M": model.M} if hasattr(model, "M") else {})
+    options, columns = {}, {}
+    for argument, value in given.items():
+        if value is None or argument in ("missing", "missing_idx", "formula", "design_info", "model_spec", "hasconst"):
+            continue
+        if np.ndim(value) == 0:
+            options[argument] = value
+        elif not np.all(np.asarray(value) == (0 if argument == "offset" else 1)):
+            frame = pd.DataFrame(model.data.frame).select_dtypes("number")
+            frame = frame.drop(index=frame.index[list(getattr(model.data, "missing_row_idx", ()))])
+            same = [name for name in frame if len(frame) == len(value) and np.allclose(frame[name], value, atol=0)]
+            if not same:
+                raise InputError(f"The model's {argument} must follow its rows. Make it a column of the model's data.")
+            columns[argument] = same[0]
+    return options, columns
+
+
+def _names_used(model: Any, terms: str) -> dict[str, Any]:
+    """What the terms take from the place where the formula was written, such as `np`."""
+    design = getattr(model.data, "model_spec", None) or model.data.design_info
+    words = set(re.findall(r"[^\W\d]\w*", terms)) - set(model.data.frame)
+    spaces = [info.state["eval_env"].namespace for info in getattr(design, "factor_infos", {}).values()]
+    return {"np": np} | {word: space[word] for word in sorted(words) for space in spaces if word in space}
+
+
+def _environment(names: dict[str, Any]) -> Any:
+    from patsy import EvalEnvironment
+
+    return EvalEnvironment([names])
+
+
+ADAPTER = Statsmodels()
