@@ -1,11 +1,12 @@
 """From any table to numbers, in two stages.
 
-`encode_table` runs once and learns nothing from the distribution: it parses, splits dates and numbers the categories.
+`encode_table` runs once and never sees the target: it parses, splits dates, numbers the categories, and sums up free
+text and large images in a few columns.
 `TableFeatures` does the rest and is refitted inside every fit, because its variance is part of the answer.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import narwhals as nw
@@ -16,25 +17,32 @@ from scipy import sparse
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.wording import count
 from whyerr._models.features import TableFeatures
+from whyerr._models.images import MOST_CELLS_KEPT, as_images, image_columns
+from whyerr._models.text import Document, as_documents, topics
 
 __all__ = ["EncodedTable", "TableFeatures", "encode_table"]
 
-Kind = Literal["number", "category", "date"]
+Kind = Literal["number", "category", "date", "topic"]
 _Part = tuple[str, Kind, Floats]
 
 _KINDS_ATTRIBUTE = "whyerr_kinds"
 _NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "boolean")
 _FEWEST_FREE_TEXTS = 20
+_MOST_PHRASES = 200
 _MOST_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class EncodedTable:
-    """A table as float64 rows × columns, dense or CSR. Missing values are NaN, and categories are codes from 0."""
+    """A table as float64 rows × columns, dense or CSR. Missing values are NaN, and categories are codes from 0.
+
+    `texts` holds the columns of free text. In `values` each has a few columns of the kind "topic", which come last.
+    """
 
     values: Any
     names: tuple[str, ...]
     kinds: tuple[Kind, ...]
+    texts: Mapping[str, Array] = field(default_factory=dict)
     skipped: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -43,9 +51,12 @@ class EncodedTable:
         return np.array([kind == "category" for kind in self.kinds], dtype=bool)
 
     def to_frame(self) -> pd.DataFrame:
-        """One block of floats, cheap to slice, which `encode_table` turns back into this table."""
-        frame = pd.DataFrame(self.values, columns=list(self.names), copy=False)
-        frame.attrs[_KINDS_ATTRIBUTE] = _Kinds(zip(self.names, self.kinds, strict=True))
+        """One block of floats, cheap to slice, and then the texts. `encode_table` turns it back into this table."""
+        width = len(self.kinds) - self.kinds.count("topic")
+        frame = pd.DataFrame(self.values[:, :width], columns=list(self.names[:width]), copy=False)
+        for name, documents in self.texts.items():
+            frame[name] = pd.Series(documents, dtype=object)
+        frame.attrs[_KINDS_ATTRIBUTE] = _Kinds(zip(self.names[:width], self.kinds, strict=False))
         return frame
 
 
@@ -55,8 +66,13 @@ class _Kinds(dict[str, Kind]):
         return self
 
 
-def encode_table(X: Any) -> EncodedTable | None:
-    """The table as numbers, or None where no column can be encoded (raw documents, images). `X` is not changed."""
+def encode_table(X: Any, *, read_text: bool = True) -> EncodedTable | None:
+    """The table as numbers, or None where no column can be encoded. `X` is not changed.
+
+    Without `read_text`, which is the costly part, free text is left out.
+    """
+    if (images := as_images(X)) is not None:
+        return _from_images(images)
     if sparse.issparse(X):
         return _from_numbers(sparse.csr_matrix(X, dtype=np.float64))
     columns = _columns_of_frame(X)
@@ -69,16 +85,34 @@ def encode_table(X: Any) -> EncodedTable | None:
         columns = [(_name(j), pd.Series(array[:, j])) for j in range(array.shape[1])]
     known = X.attrs.get(_KINDS_ATTRIBUTE, {}) if isinstance(X, pd.DataFrame) else {}
     parts: list[_Part] = []
-    skipped = []
+    skipped, texts = [], {}
+    # One bare column of strings is a list of documents, whatever they look like.
+    bare = len(columns) == 1 and (isinstance(X[0], str) if isinstance(X, list | tuple) else len(X.shape) == 1)
     for name, column in columns:
         found = [(name, known[name], _floats(column))] if name in known else _encode_column(name, column)
         parts += found
-        if not found:
+        if not found and read_text and _is_language(column, surely=bare):
+            texts[_distinct((*(part[0] for part in parts), *texts, name))[-1]] = as_documents(column)
+        elif not found:
             skipped.append(name)
+    for name, documents in texts.items():
+        parts += [(f"{name} (topic {j + 1})", "topic", topic) for j, topic in enumerate(topics(documents).T)]
     if not parts:
         return None
     names, kinds, values = zip(*parts, strict=True)
-    return _finish(np.column_stack(values), _distinct(names), kinds, tuple(skipped))
+    return replace(_finish(np.column_stack(values), _distinct(names), kinds, tuple(skipped)), texts=texts)
+
+
+def _from_images(images: Array) -> EncodedTable | None:
+    table = _from_numbers(image_columns(images))
+    if table is None or images[0].size <= MOST_CELLS_KEPT:
+        return table
+    note = (
+        f"The reference models see each row of {' × '.join(map(str, images.shape[1:]))} cells as {len(table.names)} "
+        "principal components. A network may find much that they miss, so the true noise may be far lower than shown. "
+        "Embeddings, given as reference_features=, would set a better floor."
+    )
+    return replace(table, names=tuple(f"component {j + 1}" for j in range(len(table.names))), notes=(note,))
 
 
 def _name(position: int) -> str:
@@ -139,7 +173,7 @@ def _finish(values: Any, names: tuple[str, ...], kinds: tuple[Kind, ...], skippe
         shown = ", ".join(map(repr, skipped[:_MOST_NAMED]))
         more = f" and {len(skipped) - _MOST_NAMED} more" if len(skipped) > _MOST_NAMED else ""
         notes.append(
-            f"The built-in and reference models leave out what looks like free text, row ids or nested values: "
+            f"The built-in and reference models leave out what looks like row ids, codes or nested values: "
             f"{shown}{more}. Any signal there that your model does not use counts as noise."
         )
     return EncodedTable(values=values, names=names, kinds=kinds, skipped=skipped, notes=tuple(notes))
@@ -160,6 +194,8 @@ def _floats(column: pd.Series) -> Floats:
 
 def _encode_column(name: str, column: pd.Series) -> list[_Part]:
     """The numeric columns that stand for one column: none, if it cannot be used."""
+    if len(column) and type(column.iloc[0]) is Document:
+        return []
     content = pd.api.types.infer_dtype(column, skipna=True)
     if column.isna().all():
         return [(name, "number", np.full(len(column), np.nan))]
@@ -202,7 +238,19 @@ def _is_free_text(levels: pd.Series, n_cells: int) -> bool:
     wordy = levels.head(1000).str.count(" ").mean() >= 3
     if len(levels) < _FEWEST_FREE_TEXTS:
         return bool(wordy) and len(levels) == n_cells
-    return len(levels) > n_cells * (0.5 if wordy else 0.95)
+    return len(levels) > (min(n_cells / 2, _MOST_PHRASES) if wordy else 0.95 * n_cells)
+
+
+def _is_language(column: pd.Series, *, surely: bool) -> bool:
+    """Whether strings that seldom repeat are made of words, as ids, codes and timestamps are not."""
+    cells = column.dropna().head(1000).tolist()
+    if not all(isinstance(cell, str) for cell in cells):
+        return False
+    joined = "".join(cell[:200] for cell in cells)
+    letters = [char for char in joined if char.isalpha()]
+    # Scripts from Thai onwards may put no spaces between words.
+    parted = joined.count(" ") >= len(cells) / 2 or sum(char >= "\u0e00" for char in letters) > len(letters) / 2
+    return surely or type(cells[0]) is Document or (parted and len(letters) > 0.4 * len(joined))
 
 
 def _timestamps(column: pd.Series) -> pd.Series:

@@ -6,24 +6,28 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.linear_model import Ridge
 
 from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._models.text import TextWeights
 
 LARGEST_VALUE = 1e30  # Trees work in float32.
 MOST_ONE_HOT_COLUMNS = 1000
 MOST_COLUMNS_FROM_SPARSE = 500
 MOST_CLASSES_ENCODED = 10
+MOST_CLASSES_FROM_TEXT = 50
 COMMON_SHARE = 0.05
 FOLDS = 5
 
 
 class TableFeatures(TransformerMixin, BaseEstimator):
-    """From `EncodedTable.values` to a dense, finite matrix.
+    """From `EncodedTable.values`, or its frame, to a dense, finite matrix.
 
     Missing numbers become the median, with an indicator. A category with up to `max_levels` levels is one-hot encoded;
     missing is a level, and levels seen once or never share the all-zero row. A category with more levels becomes the
     shrunken mean target of each level, plus indicators of its commonest levels. `fit_transform` takes those means
-    from other folds, so that no row sees its own target.
+    from other folds, so that no row sees its own target. The columns of text become what a ridge regression on
+    their TF-IDF predicts, from other folds in the same way.
 
     `categorical` has one flag for each column. `classify` says whether targets are classes; by default they are unless
     they are floats or many distinct integers. Sparse input is reduced to its 500 fullest columns, or with
@@ -54,9 +58,10 @@ class TableFeatures(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: Any, y: Any = None, **_: Any) -> Any:
         if sparse.issparse(X):
             return self._fit_sparse(_finite_sparse(X)).transform(X)
-        values = np.asarray(X, dtype=np.float64)
-        self.n_features_in_ = values.shape[1]
+        values, texts = split_texts(X)
+        self.n_features_in_ = values.shape[1] + len(texts)
         flags = np.zeros(values.shape[1], bool) if self.categorical is None else np.asarray(self.categorical, bool)
+        flags = flags[: values.shape[1]]
         self.numeric_, self.coded_ = np.flatnonzero(~flags), np.flatnonzero(flags)
         self._fit_numbers(_bounded(values[:, self.numeric_]))
         most_levels = min(self.max_levels, max(MOST_ONE_HOT_COLUMNS // max(len(self.coded_), 1), 2))
@@ -72,20 +77,34 @@ class TableFeatures(TransformerMixin, BaseEstimator):
             blocks.append(category.one_hot(column))
             if targets is not None and category.means is not None:
                 blocks.append(_cross_fitted_means(column, targets, self.random_state))
+        if texts:
+            blocks.append(self._fit_texts(texts, _targets(np.ravel(y), self.classify, MOST_CLASSES_FROM_TEXT)))
         return _joined(blocks)
 
     def transform(self, X: Any) -> Any:
         if sparse.issparse(X):
             scaled = _finite_sparse(X)[:, self.numeric_] @ sparse.diags(1 / self.spread_)
             return scaled.tocsr() if self.keep_sparse else scaled.toarray()
-        values = np.asarray(X, dtype=np.float64)
+        values, texts = split_texts(X)
         blocks = [self._numbers(values)]
         for category, j in zip(self.categories_, self.coded_, strict=True):
             column = _codes(values[:, j])
             blocks.append(category.one_hot(column))
             if category.means is not None:
                 blocks.append(category.means[np.minimum(column, len(category.means) - 1)])
+        if texts:
+            blocks.append(self.reader_.predict(weigh_texts(self.text_weights_, texts)).reshape(len(values), -1))
         return _joined(blocks)
+
+    def _fit_texts(self, texts: list[Array], targets: Floats) -> Floats:
+        self.text_weights_ = [TextWeights().fit(column) for column in texts]
+        terms, scores = weigh_texts(self.text_weights_, texts), np.zeros_like(targets)
+        self.reader_ = Ridge(solver="sparse_cg", tol=0.01)
+        folds = np.random.default_rng(self.random_state).permutation(len(targets)) % FOLDS
+        for held in (folds == fold for fold in np.unique(folds)):
+            scores[held] = self.reader_.fit(terms[~held], targets[~held]).predict(terms[held]).reshape(held.sum(), -1)
+        self.reader_.fit(terms, targets)
+        return scores
 
     def _fit_sparse(self, X: Any) -> Self:
         self.n_features_in_ = X.shape[1]
@@ -134,6 +153,18 @@ class _Category:
         return codes[:, None] == self.indicated
 
 
+def split_texts(X: Any) -> tuple[Floats, list[Array]]:
+    """The numbers, and the columns of text that `EncodedTable.to_frame` puts after them."""
+    n_texts = sum(dtype.kind == "O" for dtype in getattr(X, "dtypes", ()) if hasattr(dtype, "kind"))
+    if not n_texts:
+        return np.asarray(X, dtype=np.float64), []
+    return np.asarray(X.iloc[:, :-n_texts], dtype=np.float64), [X.iloc[:, j].to_numpy() for j in range(-n_texts, 0)]
+
+
+def weigh_texts(weights: list[TextWeights], texts: list[Array]) -> Any:
+    return sparse.hstack([each.transform(column) for each, column in zip(weights, texts, strict=True)], format="csr")
+
+
 def _codes(column: Floats) -> Indices:
     """Levels from 1, with 0 for a missing value."""
     return np.where(np.isfinite(column) & (column >= 0), column + 1, 0).astype(np.intp)
@@ -154,13 +185,13 @@ def _joined(blocks: list[Array]) -> Floats:
     return matrix if matrix.shape[1] else np.zeros((len(matrix), 1))
 
 
-def _targets(y: Array, classify: bool | None) -> Floats:
+def _targets(y: Array, classify: bool | None, most_classes: int = MOST_CLASSES_ENCODED) -> Floats:
     """Standardised targets, rows × 1, or indicators of the commonest classes."""
     if classify is None:
         classify = y.dtype.kind != "f" and (y.dtype.kind not in "iu" or len(np.unique(y)) <= MOST_CLASSES_ENCODED)
     if classify:
         _, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else MOST_CLASSES_ENCODED]
+        commonest = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else most_classes]
         targets = (labels[:, None] == commonest).astype(np.float64)
     else:
         targets = y.astype(np.float64)[:, None]

@@ -13,6 +13,8 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.losses import Objective
 from whyerr._math import kernel_regression, metric_kernel
 from whyerr._models.encoding import EncodedTable, TableFeatures
+from whyerr._models.features import split_texts, weigh_texts
+from whyerr._models.text import TextWeights
 
 MOST_ROWS = {
     "linear": 50_000,
@@ -23,6 +25,7 @@ MOST_ROWS = {
     "boosted trees": 100_000,
     "pruned tree": 20_000,
 }
+MOST_DOCUMENTS = 20_000
 MOST_CELLS = 4_000_000  # wide tables get fewer rows
 MOST_KERNEL_FEATURES = 100
 MOST_BOOSTED_OUTPUTS = 20
@@ -42,6 +45,57 @@ def reference_panel(table: EncodedTable, y: Array, *, classify: bool, objective:
     kind = ReferenceClassifier if classify else ReferenceRegressor
     categorical = tuple(table.categorical.tolist())
     return {family: kind(family, categorical=categorical, objective=objective) for family in families}
+
+
+def text_panel(table: EncodedTable, *, classify: bool) -> dict[str, Any]:
+    """The references that read every term of the table's texts, by name. They take `EncodedTable.to_frame()`."""
+    kind, categorical = TextClassifier if classify else TextRegressor, tuple(table.categorical.tolist())
+    return {"words": kind(False, categorical), "words and characters": kind(True, categorical)}
+
+
+class _TextReference(BaseEstimator):
+    """A linear model of the texts' TF-IDF and the table's other columns."""
+
+    def __init__(self, characters: bool, categorical: Any, random_state: int | None = 0) -> None:
+        self.characters = characters
+        self.categorical = categorical
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Array, sample_weight: Array | None = None) -> Self:
+        rows = np.random.default_rng(self.random_state).permutation(len(y))[:MOST_DOCUMENTS]
+        weights = None if sample_weight is None else sample_weight[rows] / np.mean(sample_weight[rows])
+        (values, texts), classify = split_texts(X.take(rows)), isinstance(self, ClassifierMixin)
+        self.weights_ = [TextWeights(characters=self.characters).fit(column) for column in texts]
+        self.features_ = TableFeatures(self.categorical, classify=classify, random_state=self.random_state)
+        features = self._joined(self.features_.fit_transform(values, y[rows] if y.ndim == 1 else None), texts)
+        self.model_ = linear_model.LogisticRegression(C=10, tol=1e-3) if classify else linear_model.Ridge(tol=1e-3)
+        with warnings.catch_warnings(action="ignore"):
+            self.model_.fit(features, y[rows], sample_weight=weights)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        return self.model_.predict(self._features(X))
+
+    def _features(self, X: Any) -> Any:
+        values, texts = split_texts(X)
+        return self._joined(self.features_.transform(values), texts)
+
+    def _joined(self, numbers: Floats, texts: list[Array]) -> Any:
+        # Scaled down, so that they are penalised about as a common word is.
+        return sparse.hstack([weigh_texts(self.weights_, texts), np.clip(numbers, -10, 10) / 5], format="csr")
+
+
+class TextRegressor(RegressorMixin, _TextReference):
+    pass
+
+
+class TextClassifier(ClassifierMixin, _TextReference):
+    @property
+    def classes_(self) -> Array:
+        return self.model_.classes_
+
+    def predict_proba(self, X: Any) -> Floats:
+        return self.model_.predict_proba(self._features(X))
 
 
 class _Reference(BaseEstimator):

@@ -11,15 +11,17 @@ from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
 from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_output
 from whyerr._engine.estimators.models import model_name
+from whyerr._engine.inputs.rows import as_table, count_rows
+from whyerr._libraries.adapter import as_array
 from whyerr._math.design.subsamples import FitKey, NestedSubsamples
 from whyerr._math.measure.floor import Floor, read_floor
 from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions
 from whyerr._math.stats.rows import Rows
-from whyerr._models.encoding import EncodedTable
-from whyerr._models.references import LOCAL, ROUGH, reference_panel
+from whyerr._models.encoding import EncodedTable, encode_table
+from whyerr._models.references import LOCAL, ROUGH, reference_panel, text_panel
 
-BUILT_IN, GIVEN = "reference: ", "your reference: "
+BUILT_IN, ON_FEATURES, GIVEN = "reference: ", "reference on your features: ", "your reference: "
 NO_FLOOR = (
     "The reference models could not learn from this table, so the noise floor comes from your model alone: noise and "
     "bias cannot be told apart. Give noise=, or references= that can read it."
@@ -27,7 +29,10 @@ NO_FLOOR = (
 
 
 class Panel:
-    """Built-in references read the encoded table; the user's own get it as it came."""
+    """Built-in references read the encoded table, and again the `features` given for them alone, such as embeddings.
+
+    The user's own references get the table as it came.
+    """
 
     def __init__(
         self,
@@ -36,21 +41,31 @@ class Panel:
         subsamples: NestedSubsamples,
         metric: Metric,
         given: Any,
+        features: Any = None,
     ) -> None:
         self.subsamples, self._classes = subsamples, data.classes
         self.jobs: dict[str, Job] = {}
         output: Output = "value" if data.classes is None else "proba"
-        if table is not None:
-            positions = None if data.classes is None else np.arange(len(data.classes))
-            source = SubsampleSource(replace(data, X=table.values, groups=None), subsamples, probed=False)
-            classify = data.classes is not None
-            for name, model in reference_panel(table, data.y, classify=classify, objective=metric.objective).items():
-                self.jobs[BUILT_IN + name] = Job(model, source, output, positions, optional=True, quiet=True)
+        data = replace(data, fit_params=None)
+        for prefix, encoded in ((BUILT_IN, table), (ON_FEATURES, _encoded_features(features, data.n_rows))):
+            if encoded is not None:
+                self._add_built_in(prefix, encoded, data, metric, output)
         source = SubsampleSource(data, subsamples, probed=False)
         for name, model in _named(given).items():
             own_output = "label" if output == "proba" and not hasattr(check_model(model), "predict_proba") else output
             check_output(model, own_output)
             self.jobs[GIVEN + name] = Job(model, source, own_output, data.classes, optional=True)
+
+    def _add_built_in(self, prefix: str, table: EncodedTable, data: Dataset, metric: Metric, output: Output) -> None:
+        classify = data.classes is not None
+        positions = None if data.classes is None else np.arange(len(data.classes))
+        panels = [(table.values, reference_panel(table, data.y, classify=classify, objective=metric.objective))]
+        if table.texts:
+            panels.append((table.to_frame(), text_panel(table, classify=classify)))
+        for X, models in panels:
+            source = SubsampleSource(replace(data, X=X, groups=None, pairwise=False), self.subsamples, probed=False)
+            for name, model in models.items():
+                self.jobs[prefix + name] = Job(model, source, output, positions, optional=True, quiet=True)
 
     def tasks(self, fold: int) -> list[Task]:
         # The floor compares a blend with the blend on half its rows, so one half a fold is enough.
@@ -76,13 +91,27 @@ class Panel:
             )
             for key in sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
         }
-        local, rough = (np.isin(names, [BUILT_IN + family for family in kind]) for kind in (LOCAL, ROUGH))
+        families = [name.removeprefix(BUILT_IN).removeprefix(ON_FEATURES) for name in names]
+        local, rough = np.isin(families, LOCAL), np.isin(families, ROUGH)
         return read_floor(members, local, rough, rows, geometry), notes
 
     def _numbers(self, fit: Fit) -> np.ndarray:
         if self._classes is not None and fit.predictions.ndim == 1:
             return np.eye(len(self._classes))[fit.predictions]
         return fit.predictions
+
+
+def _encoded_features(features: Any, n_rows: int) -> EncodedTable | None:
+    if features is None:
+        return None
+    features = as_table(as_array(features) if hasattr(features, "detach") else features, "reference_features")
+    if count_rows(features) != n_rows:
+        raise InputError(
+            f"X has {n_rows:,} rows but reference_features has {count_rows(features):,}. Give one row for each of X's."
+        )
+    if (table := encode_table(features)) is None:
+        raise InputError("reference_features has no column that can be read. Give numbers, such as embeddings.")
+    return table
 
 
 def _named(references: Any) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def comparable(X: Any) -> EncodedTable | None:
         X = X.reshape(len(X), -1)
     elif _is_documents(X):
         X = pd.util.hash_array(np.asarray(X, dtype=object)).astype(float)
-    return encode_table(X)
+    return encode_table(X, read_text=False)
 
 
 def _is_documents(X: Any) -> bool:

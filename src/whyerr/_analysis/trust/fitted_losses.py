@@ -10,6 +10,7 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Loss, RowLoss, get_loss
 from whyerr._core.wording import count
+from whyerr._engine.inputs.columns import is_fractional, looks_like_classes
 from whyerr._engine.inputs.rows import as_table, copy_rows
 from whyerr._engine.inputs.vectors import as_column, as_labels, positions_in
 
@@ -30,7 +31,7 @@ def fitted_losses(model: Any, X: Any, y: Any, loss: str | Loss) -> FittedLosses:
     targets = as_labels(y, "y")
     if not targets.ndim or not len(targets):
         raise InputError("y must hold a target for each row, and at least one.")
-    chosen = _choose_loss(model, targets, loss)
+    chosen = _choose_loss(model, X, targets, loss)
     predictions = _predict(model, X, METHODS[chosen.output], chosen, len(targets))
     notes: list[str] = []
     n_classes = None
@@ -74,7 +75,7 @@ def loss_of_guessing(scored: FittedLosses, weights: Floats) -> float:
     return min(float(np.average(loss(y, np.broadcast_to(g, (len(y), *np.shape(g)))), weights=weights)) for g in guesses)
 
 
-def _choose_loss(model: Any, y: Array, loss: str | Loss) -> RowLoss:
+def _choose_loss(model: Any, X: Any, y: Array, loss: str | Loss) -> RowLoss:
     try:
         kind = model.__sklearn_tags__().estimator_type
     except AttributeError:
@@ -82,8 +83,7 @@ def _choose_loss(model: Any, y: Array, loss: str | Loss) -> RowLoss:
     # CatBoost's regressors have an empty `classes_`.
     classifier = kind == "classifier" or (kind != "regressor" and np.size(getattr(model, "classes_", ())) > 0)
     if isinstance(loss, str) and loss == "auto":
-        text = isinstance(y.flat[0], str)
-        return get_loss("zero_one" if classifier or (text and kind != "regressor") else "squared")
+        return get_loss("zero_one" if classifier or (kind != "regressor" and _gives_labels(model, X, y)) else "squared")
     chosen = get_loss(loss)
     if classifier and chosen.output == "value":
         raise InputError(
@@ -92,6 +92,16 @@ def _choose_loss(model: Any, y: Array, loss: str | Loss) -> RowLoss:
     if kind == "regressor" and chosen.output != "value":
         raise InputError(f"The model is a regressor, but the {chosen.name} loss is for classes. Use 'squared'.")
     return chosen
+
+
+def _gives_labels(model: Any, X: Any, y: Array) -> bool:
+    """For a model that does not say: whether y looks like classes, and its predictions too."""
+    if isinstance(y.flat[0], str):
+        return True
+    if not looks_like_classes(y[:, 0] if y.shape[1:] == (1,) else y):
+        return False
+    predictions = _predict(model, X, "predict", get_loss("zero_one"), len(y))
+    return predictions.ndim == 1 and not is_fractional(predictions)
 
 
 def _predict(model: Any, X: Any, method: str, loss: RowLoss, n_rows: int) -> Array:
@@ -115,7 +125,7 @@ def _predict(model: Any, X: Any, method: str, loss: RowLoss, n_rows: int) -> Arr
 
 
 def _classes(model: Any, y: Array, predictions: Array, loss: RowLoss, notes: list[str]) -> Array:
-    if hasattr(model, "classes_"):
+    if np.size(getattr(model, "classes_", ())):
         known = np.asarray(model.classes_).tolist()
     elif loss.output == "label":
         known = pd.unique(predictions.ravel()).tolist()

@@ -11,8 +11,10 @@ from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._engine.inputs.rows import library_of
+from whyerr._libraries.adapter import as_array
 
 MOST_FRACTIONAL_LABELS = 10
+MOST_CLASSES_INFERRED = 10
 
 
 def as_column(values: Any, name: str, n_rows: int, *, several: bool = False) -> Array:
@@ -73,6 +75,18 @@ def encode_labels(column: Array) -> tuple[Array, Indices]:
     return classes, positions
 
 
+def looks_like_classes(target: Array) -> bool:
+    """Whether a target is text, or a few whole numbers."""
+    try:
+        values = target.astype(float)
+    except (TypeError, ValueError):
+        return True
+    if target.dtype.kind in "USb" or isinstance(target.flat[0] if target.size else 0, str):
+        return True
+    most = 2 if target.dtype.kind == "f" else MOST_CLASSES_INFERRED
+    return target.ndim == 1 and not is_fractional(values) and len(np.unique(values)) <= most
+
+
 def is_fractional(labels: Array) -> bool:
     return labels.dtype.kind == "f" and bool((labels != np.round(labels)).any())
 
@@ -108,6 +122,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
 def to_numpy(values: Any, name: str) -> Array:
     if sparse.issparse(values):
         return values.toarray()
+    if library_of(values) == "torch":
+        return as_array(values)
     if library_of(values) == "pyarrow":
         # Arrow's own to_numpy refuses text, and fills the gaps of a dictionary column with a label.
         values = values.to_pandas()

@@ -65,7 +65,7 @@ def check_fit_params(given: Any) -> dict[str, Any] | None:
 
 
 def take_fit_params(params: Mapping[str, Any], rows: Array, n_rows: int) -> dict[str, Any]:
-    """Those with a value for each of the `n_rows` follow their rows, unless their names say that they are other data."""
+    """Those with a value for each of the `n_rows` follow their rows, unless named as other data."""
 
     def follows(name: str, value: Any) -> bool:
         is_column = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0

@@ -1,0 +1,126 @@
+"""A certificate for predictions that were made anywhere."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyerr._analysis.trust.certify import Range, certify
+from whyerr._core.arguments import finite_numbers
+from whyerr._core.arrays import Array
+from whyerr._core.errors import InputError
+from whyerr._core.losses import Loss, get_loss
+from whyerr._core.wording import count
+from whyerr._engine.inputs.columns import encode_labels, is_fractional
+from whyerr._engine.inputs.vectors import as_column, as_labels
+from whyerr._results.certificate import Certificate
+
+UNCHECKED = (
+    "From predictions alone, whyerr cannot check that the model never saw these rows, or that they hold no copies."
+)
+
+
+def certify_predictions(
+    predictions: Any,
+    y: Any,
+    *,
+    loss: str | Loss = "auto",
+    classes: Any = None,
+    confidence: float = 0.95,
+    loss_range: Range | None = None,
+    groups: Any = None,
+    n_tried: int = 1,
+    random_state: int = 0,
+    time: Any = None,
+    sample_weight: Any = None,
+) -> Certificate:
+    """`whyerr.certify`, for held-out predictions from any framework or service.
+
+    `predictions` holds a number or a label for each row, or a column of probabilities for each class. With two classes,
+    the probability of the second will do under a loss for probabilities. `classes` lists the classes of those columns:
+    by default a frame's column names if they are labels, or else the sorted labels of `y`. Under a margin loss, give
+    the scores. The other parameters, and the assumptions, are those of `whyerr.certify`.
+
+    Returns
+    -------
+    Certificate
+        The `bound`, such that P(risk ≤ bound) ≥ confidence, with the `observed` loss.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> y = ["spam", "ham"] * 200
+    >>> result = whyerr.certify_predictions(["ham"] * 20 + y[20:], y)
+    >>> result.observed, round(result.bound, 3)
+    (0.025, 0.042)
+    """
+    given = as_labels(predictions, "predictions")
+    targets = as_labels(y, "y")
+    if not given.ndim or not targets.ndim or len(given) != len(targets):
+        sizes = [count(len(np.atleast_1d(each)), "row") for each in (given, targets)]
+        raise InputError(f"predictions has {sizes[0]} and y has {sizes[1]}. Give one prediction for each target.")
+    given, targets = (each[:, 0] if each.shape[1:] == (1,) else each for each in (given, targets))
+    output = None if isinstance(loss, str) and loss == "auto" else get_loss(loss).output
+    model = _Predictions(given)
+    if output in ("proba", "score") or (output != "value" and given.ndim == 2 and targets.ndim == 1):
+        model.classes_ = _classes(classes, predictions, targets, given.shape[1] if given.ndim == 2 else 2)
+        model.given = given if output == "score" else _probabilities(given)
+    elif output == "label" and is_fractional(given) and not is_fractional(targets):
+        raise InputError("This loss needs labels, and predictions holds fractions. Cut them at your threshold first.")
+    result = certify(
+        model,
+        np.arange(len(given)),
+        targets,
+        loss=loss,
+        confidence=confidence,
+        loss_range=loss_range,
+        groups=groups,
+        n_tried=n_tried,
+        random_state=random_state,
+        time=time,
+        sample_weight=sample_weight,
+    )
+    run = result.run and replace(result.run, model="given predictions")
+    return replace(result, run=run, notes=(*result.notes, UNCHECKED))
+
+
+class _Predictions:
+    """A model whose rows are their own numbers."""
+
+    classes_: Array
+
+    def __init__(self, given: Array) -> None:
+        self.given = given
+
+    def predict(self, rows: Array) -> Array:
+        return self.classes_[self.given[rows].argmax(axis=1)] if hasattr(self, "classes_") else self.given[rows]
+
+    def predict_proba(self, rows: Array) -> Array:
+        return self.given[rows]
+
+    decision_function = predict_proba
+
+
+def _classes(given: Any, predictions: Any, y: Array, width: int) -> Array:
+    labels, names = encode_labels(as_column(y, "y"))[0], list(getattr(predictions, "columns", ()))
+    if given is not None:
+        labels = as_column(given, "classes")
+    elif set(labels.tolist()) <= set(names):
+        labels = np.array(names, dtype=object)
+    if len(set(labels.tolist())) != width or len(labels) != width:
+        raise InputError(
+            f"predictions stands for {width} classes, but {'y holds' if given is None else 'classes lists'} "
+            f"{len(set(labels.tolist()))}. Give a column for each class, and list them in order as classes=."
+        )
+    return labels
+
+
+def _probabilities(given: Array) -> Array:
+    chances = finite_numbers(given, "predictions")
+    chances = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+    if chances.min() < -1e-6 or np.abs(chances.sum(axis=1) - 1).max() > 1e-3:
+        raise InputError(
+            "predictions must be probabilities, from 0 to 1 and adding up to 1 in each row. Apply a softmax or a "
+            "sigmoid to logits first, or give labels."
+        )
+    return np.clip(chances, 0, 1)
