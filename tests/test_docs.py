@@ -48,6 +48,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     try:
         run_page(page.read_text(encoding="utf-8"), str(page))
+    except ModuleNotFoundError as error:
+        if error.name not in ("keras", "optuna", "skorch", "statsmodels", "torch"):
+            raise
+        pytest.skip(f"{error.name} is not installed: pip install '.[test-models]'")
     finally:
         if "matplotlib.pyplot" in sys.modules:
             sys.modules["matplotlib.pyplot"].close("all")

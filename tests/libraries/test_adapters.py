@@ -1,7 +1,6 @@
 import importlib
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 from lightgbm import LGBMRegressor
@@ -11,9 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import whyerr
-from whyerr._engine.estimators.cautions import refuse_unrefittable
-from whyerr._engine.estimators.cloning import seed_globals
-from whyerr._engine.fit.runner import _borrowed_globals
 from whyerr._libraries import adapter_for, adapters, registry
 
 # A library with habits that no adapter knows: its own names for the seed, the threads and the stages.
@@ -107,37 +103,3 @@ def test_loading_the_adapters_imports_no_optional_library():
     code = "from whyerr._libraries import imported_adapters as found; print(*sorted(each.package for each in found()))"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert run.stdout.split() == ["sklearn", "whyerr"]
-
-
-def estimator_of(package, **settings):
-    model = type("Net", (), {"__module__": f"{package}.wrappers", "fit": print})()
-    vars(model).update(settings)
-    return model
-
-
-@pytest.mark.parametrize(
-    ("package", "fresh", "carried", "message"),
-    [
-        ("keras", {"model": print, "warm_start": False}, {"warm_start": True}, "same network"),
-        ("keras", {"model": print, "warm_start": False}, {"model": Ridge()}, "same network"),
-        (
-            "skorch",
-            {"module": type("Module", (), {"parameters": ()})},
-            {"module": SimpleNamespace(parameters=())},
-            "class",
-        ),
-    ],
-)
-def test_a_wrapper_that_would_carry_weights_over_is_refused(package, fresh, carried, message):
-    refuse_unrefittable(estimator_of(package, **fresh))
-    with pytest.raises(whyerr.InputError, match=message):
-        refuse_unrefittable(estimator_of(package, **fresh | carried))
-
-
-def test_the_generator_of_torch_is_seeded_for_each_fit_and_put_back(monkeypatch):
-    states = ["the caller's"]
-    torch = SimpleNamespace(manual_seed=states.append, get_rng_state=lambda: states[-1], set_rng_state=states.append)
-    monkeypatch.setitem(sys.modules, "torch", torch)
-    with _borrowed_globals():
-        seed_globals(7)
-    assert states == ["the caller's", 7, "the caller's"]

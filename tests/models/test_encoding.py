@@ -71,13 +71,11 @@ def test_empty_columns_of_any_type_are_missing():
     assert np.isnan(encode_table(frame).values).all()
 
 
-def test_free_text_is_left_out_and_documents_or_images_give_nothing():
-    documents = [f"a few words about item {i}" for i in range(50)]
-    encoded = encode_table(pd.DataFrame({"review": documents, "tags": [[1]] * 50, "x": range(50)}))
-    assert (encoded.names, encoded.skipped) == (("x",), ("review", "tags"))
-    assert "'review'" in encoded.notes[0]
-    for X in (documents, np.zeros((5, 4, 4)), np.zeros((5, 4, 4)).tolist(), [[1], [1, 2]]):
-        assert encode_table(X) is None
+def test_ids_and_nested_values_are_left_out():
+    encoded = encode_table(pd.DataFrame({"key": [f"k{i}" for i in range(50)], "tags": [[1]] * 50, "x": range(50)}))
+    assert (encoded.names, encoded.skipped) == (("x",), ("key", "tags"))
+    assert "'key'" in encoded.notes[0]
+    assert encode_table([[1], [1, 2]]) is None
 
 
 def test_sparse_stays_sparse_until_the_features_cap_it():

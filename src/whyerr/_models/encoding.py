@@ -85,7 +85,8 @@ def encode_table(X: Any, *, read_text: bool = True) -> EncodedTable | None:
         columns = [(_name(j), pd.Series(array[:, j])) for j in range(array.shape[1])]
     known = X.attrs.get(_KINDS_ATTRIBUTE, {}) if isinstance(X, pd.DataFrame) else {}
     parts: list[_Part] = []
-    skipped, texts = [], {}
+    skipped = []
+    texts: dict[str, Array] = {}
     # One bare column of strings is a list of documents, whatever they look like.
     bare = len(columns) == 1 and (isinstance(X[0], str) if isinstance(X, list | tuple) else len(X.shape) == 1)
     for name, column in columns:

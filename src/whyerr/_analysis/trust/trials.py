@@ -26,15 +26,15 @@ def trial_losses(trials: list[SearchTrial]) -> TrialLosses:
     columns = [finite_numbers(trials[number].row_losses, f"row_losses of trial {number}") for number in numbers]
     for number, column in zip(numbers, columns, strict=True):
         if column.ndim != 1 or column.shape != columns[0].shape:
+            first = "" if number == numbers[0] else f" and trial {numbers[0]} has {columns[0].shape}"
             raise InputError(
                 f"Every trial needs one loss for each of the same rows, in the same order, but trial {number} has "
-                f"shape {column.shape}"
-                + (f" and trial {numbers[0]} has {columns[0].shape}." * (number != numbers[0]) or ".")
+                f"shape {column.shape}{first}."
             )
     matrix = np.column_stack(columns)
     notes = [
-        "A sampler that learns from earlier trials can fit these rows a little more than the correction sees. Only rows "
-        "that the study never used can show that: certify the winner on them."
+        "A sampler that learns from earlier trials can fit these rows a little more than the correction sees. Only "
+        "rows that the study never used can show that: certify the winner on them."
     ]
     if skipped := len(trials) - len(numbers):
         notes.append(f"Left out {count(skipped, 'trial')} that failed, were pruned or have not finished.")

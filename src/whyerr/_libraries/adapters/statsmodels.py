@@ -133,7 +133,7 @@ class Statsmodels(Adapter):
             options,
             columns,
             _names_used(model, terms),
-            {"q": results.q} if hasattr(results, "q") else {},
+            {"q": quantile} if (quantile := getattr(results, "q", None)) else {},
             None if left in model.data.frame else np.unique(model.endog.astype(np.float32)),
         )
         return FormulaModel(formula, "classifier" if binary or name in _CLASSIFIERS else "regressor")

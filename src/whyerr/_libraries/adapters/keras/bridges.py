@@ -188,7 +188,8 @@ def _loss_name(network: Any) -> str:
 def _chances(network: Any, outputs: Array) -> Floats:
     """A column for each output, or two for a single one. The loss says whether the outputs are probabilities."""
     table = np.asarray(outputs, dtype=np.float64).reshape(len(outputs), -1)
-    if getattr(network.loss, "from_logits", False) or "hinge" in _loss_name(network):
+    settings = network.loss.get_config() if hasattr(network.loss, "get_config") else {}
+    if settings.get("from_logits") or "hinge" in _loss_name(network):
         table = expit(table) if table.shape[1] == 1 else softmax(table, axis=1)
     elif table.min() < 0 or table.max() > 1 + 1e-6:
         raise InputError(
