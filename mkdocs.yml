@@ -28,6 +28,9 @@ nav:
       - Plot and report: report.md
       - Read tables: tables.md
       - Bring your own model: models.md
+      - Train networks: networks.md
+      - Learn from text: text.md
+      - Join a pipeline: pipelines.md
       - Use cores and clusters: scaling.md
       - Come from mlxtend: mlxtend.md
   - Method:

@@ -84,7 +84,8 @@ def test_a_model_from_a_notebook_cell_runs_on_two_workers(need, tmp_path):
     nbclient, notebooks = need("nbclient"), need("nbformat").v4
     need("ipykernel")
     cells = [
-        "import os, pathlib\nimport numpy as np\nimport whyerr\nfrom whyerr._libraries.functions import from_functions\nDEGREE = 3",
+        "import os, pathlib\nimport numpy as np\nimport whyerr\nDEGREE = 3",
+        "from whyerr._libraries.functions import from_functions",
         """
         class Curve:
             def fit(self, X, y):
