@@ -40,7 +40,7 @@ def _handlers_on_screen() -> list[Any]:
 @cache
 def _sink() -> TextIO:
     """Never closed, since a logger made during a fit keeps it."""
-    return open(os.devnull, "w", encoding="utf-8", errors="ignore")
+    return open(os.open(os.devnull, os.O_WRONLY), "w", encoding="utf-8", errors="ignore", closefd=False)
 
 
 def _flush() -> None:

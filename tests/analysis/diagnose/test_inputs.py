@@ -59,11 +59,11 @@ def test_sparse_matrices_and_lists(diagnose, line, convert):
     assert found.verdict == "noise" and found.error.value == pytest.approx(0.88, abs=0.03)
 
 
-def test_raw_documents_get_no_floor_and_a_note(diagnose):
+def test_rows_that_the_references_cannot_read_get_no_floor_and_a_note(diagnose):
     rng = np.random.default_rng(0)
     y = rng.random(120) < 0.5
-    texts = [" ".join(f"w{word}" for word in rng.integers(10 * label, 40 + 10 * label, 8)) for label in y]
-    found = diagnose(make_pipeline(CountVectorizer(), MultinomialNB()), texts, y, effort="quick")
+    texts = [{f"w{word}" for word in rng.integers(10 * label, 40 + 10 * label, 8)} for label in y]
+    found = diagnose(make_pipeline(CountVectorizer(analyzer=sorted), MultinomialNB()), texts, y, effort="quick")
     assert any("from your model alone" in note for note in found.notes)
     assert found.verdict in ("unclear", "variance") and found.shares["noise"].low < 0.1
 

@@ -34,7 +34,7 @@ class Keras(Adapter):
         return f"{type(part).__name__} would train the same network in every fit. Leave warm_start off."
 
     def note(self, part: Any) -> str | None:
-        if attributes(part).get("epochs") != 1:
+        if attributes(part).get("epochs") != 1 or getattr(part, "epochs_chosen", True):
             return None
         return (
             "The network is trained for one epoch, which is Keras's default. For more, give fit_params={'epochs': n}."

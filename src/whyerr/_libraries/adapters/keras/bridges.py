@@ -63,6 +63,12 @@ class _Trained(Bridge):
     epochs: int
     batch_size: int | None
     classes_: Array
+    # Until someone chooses, the epochs are Keras's default.
+    epochs_chosen = False
+
+    def set_params(self, **params: Any) -> Self:
+        self.epochs_chosen |= "epochs" in params
+        return super().set_params(**params)
 
     def _fit_keywords(self, params: dict[str, Any]) -> dict[str, Any]:
         # Callbacks keep state between fits.
