@@ -35,12 +35,13 @@ def on_new_figure(pictures: Mapping[str, Picture]) -> dict[str, Any]:
     """One picture under another."""
     from matplotlib import pyplot
 
-    heights = [picture.height + 0.4 * ("segments" in pictures) for picture in pictures.values()]
+    long_names = "segments" in pictures or "slices" in pictures
+    heights = [picture.height + 0.4 * long_names for picture in pictures.values()]
     figure = pyplot.figure(figsize=(WIDTH, sum(heights)), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.12))
     try:
         grid = figure.add_gridspec(len(heights), height_ratios=heights, hspace=0.03)
-        # With a grid for each picture, the segments' long names do not squeeze the others.
-        slots = [grid[i].subgridspec(1, 1)[0] if "segments" in pictures else grid[i] for i in range(len(pictures))]
+        # With a grid for each picture, long names beside bars do not squeeze the others.
+        slots = [grid[i].subgridspec(1, 1)[0] if long_names else grid[i] for i in range(len(pictures))]
         return {
             name: on_axes(picture.draw, figure.add_subplot(slot))
             for slot, (name, picture) in zip(slots, pictures.items(), strict=True)

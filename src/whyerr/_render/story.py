@@ -42,6 +42,7 @@ class Story:
     headline: str
     model: str | None = None
     part: str | None = None
+    causes: tuple[str, ...] = ()
     next_steps: tuple[str, ...] = ()
     pictures: tuple[Picture, ...] = ()
     numbers: tuple[Block, ...] = ()
@@ -50,7 +51,7 @@ class Story:
 
 
 def tell(result: Result, summary: Summary) -> Story:
-    said: dict[str, list[str]] = {"next_step": [], "limit": []}
+    said: dict[str, list[str]] = {"cause": [], "next_step": [], "limit": []}
     numbers = []
     for block in summary.blocks:
         if isinstance(block, Sentences) and block.role in said:
@@ -64,6 +65,7 @@ def tell(result: Result, summary: Summary) -> Story:
         headline=summary.headline,
         model=result.run.model if result.run else None,
         part=getattr(result, "verdict", None),
+        causes=tuple(said["cause"]),
         next_steps=tuple(said["next_step"]),
         pictures=tuple(pictures(result, summary.headline).values()),
         numbers=tuple(numbers),

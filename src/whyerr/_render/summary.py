@@ -8,11 +8,12 @@ from whyerr._core.estimate import Estimate
 
 @dataclass(frozen=True)
 class Table:
-    """The first column names each row; the others hold figures, already worded."""
+    """The first column names each row; the others hold figures, already worded. A `detail` is for the page alone."""
 
     title: str
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
+    detail: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,11 @@ class Bars:
 
 @dataclass(frozen=True)
 class Sentences:
-    """`next_step` sentences lead the page, beside the headline; `limit` ones join its limits."""
+    """`cause` and `next_step` sentences lead the page, beside the headline; `limit` ones join its limits."""
 
     title: str
     sentences: tuple[str, ...]
-    role: Literal["plain", "next_step", "limit"] = "plain"
+    role: Literal["plain", "cause", "next_step", "limit"] = "plain"
 
 
 Block = Table | Bars | Sentences

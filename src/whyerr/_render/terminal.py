@@ -21,7 +21,8 @@ _PLAIN_SIGNS = {"−": "-", "±": "+/-", "×": "x", "≤": "<=", "≥": ">=", "�
 
 def renderable(summary: Summary, notes: Sequence[str], *, ascii_only: bool = False) -> RenderableType:
     """The summary for a rich console."""
-    blocks = [*summary.blocks, Sentences("Notes", tuple(notes))]
+    blocks = [block for block in summary.blocks if not (isinstance(block, Table) and block.detail)]
+    blocks.append(Sentences("Notes", tuple(notes)))
     body = [line for block in blocks for line in _block(block, ascii_only)]
     return Group(_text(summary.title, "dim"), _text(summary.headline, "bold"), *body)
 

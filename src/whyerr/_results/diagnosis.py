@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
+from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._results.base import Result
+from whyerr._results.causes import Pattern, Reliability, Slice
+from whyerr._results.codec import UNSAVED
 from whyerr._results.forecasting import Forecasting, ForecastPoint
 
 
@@ -48,16 +51,29 @@ class Contradiction:
     file_row: int | None = None
 
 
+@dataclass(frozen=True)
+class Outlier:
+    """One of a few rows that dominate the error, with its `share` of it. It is numbered as a `Contradiction` is."""
+
+    row: int
+    share: float
+    file_row: int | None = None
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Diagnosis(Result, Forecasting):
     """The error of a model trained on `n_rows` fresh rows, and its parts: noise + bias + variance = error.
 
     The parts and `shares` are None under a scorer that has no such split. `suspects` holds positions of rows, from 0,
-    whose labels the reference models contradict, the firmest first; `contradictions` says how. `plan_covered` is the
+    whose labels are probably wrong, the firmest first; `contradictions` says how. `plan_covered` is the
     share of the planned fits that `max_seconds` allowed.
 
     `reached` is the least error that a model achieved on these same rows: the blend of the reference models, or this
     model if it did better. Unlike the noise it is a measurement. `baseline` is the error of the best constant.
+
+    `patterns` are the effects that the model misses, `slices` the rows where it errs most, and `causes` both in words.
+    Under a score that is no mean over rows, they are measured in the loss `stand_in`. `miscalibration` is the error
+    that recalibration would remove, under a loss of probabilities. It overlaps the three parts.
     """
 
     kind: ClassVar[str] = "diagnosis"
@@ -86,6 +102,38 @@ class Diagnosis(Result, Forecasting):
     plan_covered: float = 1.0
     reached: Estimate | None = None
     baseline: Estimate | None = None
+    causes: tuple[str, ...] = ()
+    patterns: tuple[Pattern, ...] = ()
+    slices: tuple[Slice, ...] = ()
+    stand_in: str | None = None
+    miscalibration: Estimate | None = None
+    reliability: Reliability | None = None
+    outliers: tuple[Outlier, ...] = ()
+    _row_columns: Mapping[str, Any] | None = field(default=None, compare=False, metadata=UNSAVED)
+
+    def row_table(self) -> Any:
+        """A line for each row of the table. It is not saved in the JSON.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `row`'s position from 0, its `label`, the `prediction` of a fit that never saw it, its `loss`, its
+            `variance` between refits, and whether it is a `suspect`. A model of probabilities also gives the
+            `label_probability`. A row that was never tested has gaps.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X, y = whyerr.lab.sine(noise=0.1).sample(100)
+        >>> list(whyerr.diagnose(LinearRegression(), X, y, noise=0.01, effort="quick").row_table().columns)
+        ['row', 'label', 'prediction', 'loss', 'variance', 'suspect']
+        """
+        import pandas as pd
+
+        if self._row_columns is None:
+            raise InputError("A saved diagnosis does not hold its rows. Diagnose again, or save them with --rows.")
+        return pd.DataFrame(dict(self._row_columns))
 
     def __post_init__(self) -> None:
         self._check_curve()

@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from whyerr._analysis.diagnose import cause_words
+from whyerr._analysis.diagnose.cause_words import WORTH_TELLING, beaten_by
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import more_rows, number, percent, span
 from whyerr._results.diagnosis import Diagnosis
 
-WORTH_TELLING = 0.05  # of the error
+FITS_ITS_ROWS = 0.5  # the training error, over the error
 SLIGHT_LEAD, CLEAR_LEAD, CLEAR_LAG = 0.02, 0.25, 0.1  # of the best constant's error
 FURTHEST_TRUSTED = 100  # times the table
 
@@ -73,14 +75,18 @@ class Context:
 
 def advised(found: Diagnosis, context: Context) -> Diagnosis:
     """With its headline, advice and target status."""
-    headline, advice = _finding(found, context)
+    finding, advice = _finding(found, context)
+    headline = _against_a_constant(found, context.lead) + cause_words.calibration_headline(found) + finding
+    if (pattern := cause_words.main_pattern(found)) and found.verdict != "bias":
+        headline += f" The model misses {pattern.description}."
+    first = [*cause_words.calibration_advice(found), *cause_words.pattern_advice(found)]
+    advice = [*first, advice[0], *cause_words.slice_advice(found), *advice[1:]]
     status = None
     if found.target_error is not None:
         status, sentence = _target(found, found.target_error)
         advice.insert(0, sentence)
-    return replace(
-        found, headline=_against_a_constant(found, context.lead) + headline, advice=tuple(advice), target_status=status
-    )
+    headline += cause_words.outlier_headline(found.outliers)
+    return replace(found, headline=headline, advice=tuple(advice), target_status=status)
 
 
 def _against_a_constant(found: Diagnosis, lead: Estimate | None) -> str:
@@ -104,37 +110,53 @@ def _finding(found: Diagnosis, context: Context) -> tuple[str, list[str]]:
         return f"Unclear: {obstacle.reason}.", [obstacle.remedy, *[rows] * obstacle.forecast_holds]
     noise, bias, variance = (percent(found.shares[part].value) for part in ("noise", "bias", "variance"))
     if found.verdict == "noise":
+        curable = cause_words.main_pattern(found) or cause_words.calibration_fault(found)
+        unlikely = "" if curable else " Another model is unlikely to help much."
         return f"Most of the error is noise ({noise}): {_near_the_floor(found, context.known_noise)}.", [
-            "Look for new features or cleaner labels. Another model is unlikely to help much.",
+            f"Look for new features or cleaner labels.{unlikely}",
             *(["Check the labels of the suspect rows first."] if found.suspects else []),
             rows,
         ]
     if found.verdict == "bias":
-        headline = f"Bias is the main thing to fix ({bias} of the error): the model misses a pattern in the data."
-        remedy = "Try a more flexible model, more features or interactions, less regularisation, or longer training."
+        headline, remedy = f"Bias is the main thing to fix ({bias} of the error): {_missed(found)}.", _for_bias(found)
     elif found.verdict == "variance":
         headline = f"Variance is the main thing to fix ({variance} of the error): the model chases its sample."
-        remedy = "Try a simpler model, more regularisation, or bagging. Boosting is no cure for variance."
+        timid = cause_words.calibration_fault(found) == "underconfident"
+        remedy = f"Try a simpler model{'' if timid else ', more regularisation,'} or bagging."
+        remedy += " Boosting is no cure for variance."
     elif context.both_matter:
         headline = f"Bias ({bias} of the error) and variance ({variance}) both matter, and neither is clearly larger."
         remedy = "Try a change that can cut both, such as an ensemble or another family: whyerr remedies tests several."
     else:
         headline = f"Unclear: {_doubt(found.shares['bias'].value, found.shares['variance'].value, context.unit)}."
         remedy = f"To settle it, test changes (whyerr remedies), use effort 'thorough', or add {context.unit}."
-    better = f" A blend of other models errs {percent(_removed(found))} less on these same rows."
-    return headline, [remedy + better * (_removed(found) >= WORTH_TELLING), rows]
+    better = f" A blend of other models errs {percent(beaten_by(found))} less on these same rows."
+    return headline, [remedy + better * (beaten_by(found) >= WORTH_TELLING), rows]
 
 
-def _removed(found: Diagnosis) -> float:
-    """The share of the error that the best model tried does not make."""
-    return 1 - found.reached.value / found.error.value if found.reached and found.error.value > 0 else 0.0
+def _missed(found: Diagnosis) -> str:
+    if pattern := cause_words.main_pattern(found):
+        return f"the model misses {pattern.description}, worth {percent(pattern.gain.value)}"
+    if cause_words.calibration_fault(found, cause_words.LARGE):
+        return "it includes the average model's miscalibration"
+    return "the model misses a pattern in the data"
+
+
+def _for_bias(found: Diagnosis) -> str:
+    """The usual cures fit the training rows more closely, which harms a model that is too close to them already."""
+    if found.train_error.value < FITS_ITS_ROWS * found.error.value:
+        figures = f"{number(found.train_error.value)} against {number(found.error.value)}"
+        return f"Try another family of model, or better features: this one already fits its training rows ({figures})."
+    if cause_words.calibration_fault(found) == "overconfident":
+        return "Try another family of model, or better features."
+    return "Try a more flexible model, more features or interactions, less regularisation, or longer training."
 
 
 def _near_the_floor(found: Diagnosis, known_noise: bool) -> str:
     if known_noise:
         return "the model is near the floor you gave"
-    if _removed(found) >= WORTH_TELLING:
-        return f"no model tried does better by more than about {percent(_removed(found))}"
+    if beaten_by(found) >= WORTH_TELLING:
+        return f"no model tried does better by more than about {percent(beaten_by(found))}"
     return "no model tried does better with these features"
 
 

@@ -4,9 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from whyerr._analysis.causes.held_out import read_held_out
 from whyerr._analysis.diagnose import advice
+from whyerr._analysis.diagnose.causes import with_causes
 from whyerr._analysis.diagnose.curve import fitted_curve, measured_curve, train_error_on_all
-from whyerr._analysis.diagnose.segments import assess_segments, segment_rows
+from whyerr._analysis.diagnose.segments import assess_segments, segment_rows, worst_segments
 from whyerr._analysis.diagnose.suspects import find_contradictions
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import options_among, refuse_unused_references
@@ -68,7 +70,7 @@ def diagnose(
         name. "auto" is squared for a regressor and zero-one for a classifier.
     target_error : the error you need, in the units of the loss. The advice says whether more rows would reach it.
     noise : a known noise floor, which replaces the reference models.
-    by : a column's name, or a value for each row, by which to segment the error.
+    by : a column's name, a list of names, a value for each row, or a frame, by which to segment the error.
     groups : a label for each row. Rows of one group are never on both sides of a split.
     time, gap : a number or date for each row, and how far ahead the model predicts (in days, for dates). Models are
         tested only on rows more than `gap` later than those they trained on.
@@ -86,7 +88,8 @@ def diagnose(
     Diagnosis
         The `error` and its parts `noise`, `bias` and `variance`, each with an interval, where error = noise + bias
         + variance. It also holds the `verdict`, the `advice` and the learning curve, which `forecast` and `gain`
-        extend, and the errors of the best model tried (`reached`) and of the best constant (`baseline`).
+        extend, and the errors of the best model tried (`reached`) and of the best constant (`baseline`). It names
+        the `patterns` that the model misses and the `slices` where it errs most, and has a `row_table`.
 
     Examples
     --------
@@ -117,6 +120,8 @@ def diagnose(
     parts = dict.fromkeys(PARTS) if unsplit else assessment.parts(confidence)
     curve, contradictions = measured_curve(study, trial, assessment), find_contradictions(study, floor)
     notes = [*_on_parts(assessment, verdict, drift, confidence), *caveats(study, trial, assessment)]
+    held = read_held_out(study, trial)
+    segmentation = segmentation and worst_segments(segmentation, study, held)
     constant = study.constant_errors(trial)
     found = Diagnosis(
         loss=study.measure.name,
@@ -154,7 +159,7 @@ def diagnose(
         both_matter=both_matter(assessment.posterior),
         lead=lead,
     )
-    return advice.advised(found, context)
+    return advice.advised(with_causes(found, study, trial, held, assessment), context)
 
 
 def _reached(study: Study, assessment: Assessment, floor: Floor | None) -> Estimate | None:

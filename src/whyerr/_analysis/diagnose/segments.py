@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from whyerr._analysis.causes.held_out import HeldOut
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.arrays import Array, Indices
@@ -22,6 +23,7 @@ from whyerr._results.diagnosis import Segment
 FEWEST_ROWS = 30
 FEWEST_IN_THE_REST = 10
 MOST_SEGMENTS = 12
+MOST_COLUMNS = 10  # A longer list is taken for values, and no table has so few rows.
 BINS = 5
 MATERIAL = 0.1
 REST, MISSING = "(other)", "(missing)"
@@ -29,16 +31,48 @@ REST, MISSING = "(other)", "(missing)"
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """`codes` gives each row of the table a position in `names`, or −1."""
+    """`codes` gives each row of the table a position in `names`, or −1. The last name may be that of the rest."""
 
     names: list[str]
     codes: Indices
     notes: list[str]
+    n_compared: int
 
 
 def segment_rows(by: Any, study: Study) -> Segmentation:
-    """Numbers and dates with many values are cut at their quintiles. Small segments are merged."""
-    column = _column(by, study)
+    """Several columns are crossed. Small segments are merged."""
+    if isinstance(frame := nw.from_native(by, eager_only=True, pass_through=True), nw.DataFrame):
+        columns = {str(column.name): _column(column.to_native(), study) for column in frame.iter_columns()}
+    elif isinstance(by, list | tuple) and 0 < len(by) <= MOST_COLUMNS and all(isinstance(n, str | int) for n in by):
+        columns = {name if isinstance(name, str) else f"x{name}": _column(name, study) for name in by}
+    else:
+        columns = {"": _column(by, study)}
+    if not columns:
+        raise InputError("by has no columns. Give a column's name, or one value for each row.")
+    each_codes, each_names = zip(*map(_levels, columns.values()), strict=True)
+    codes, names = each_codes[0], each_names[0]
+    if len(columns) > 1:
+        crossed, codes = np.unique(np.column_stack(each_codes), axis=0, return_inverse=True)
+        names = [
+            ", ".join(f"{column} {own[code]}" for column, own, code in zip(columns, each_names, cell, strict=True))
+            for cell in crossed
+        ]
+    tested = np.bincount(codes[study.subsamples.scored], minlength=len(names))
+    large = np.flatnonzero(tested >= FEWEST_ROWS)
+    positions = np.full(len(names), len(large))
+    positions[large] = np.arange(len(large))
+    kept, notes = [names[code] for code in large], []
+    n_small, in_small = int(np.count_nonzero(tested)) - len(large), int(tested[positions == len(large)].sum())
+    if in_small >= FEWEST_IN_THE_REST:
+        kept.append(REST)
+    if n_small:
+        fate = f"merged into {REST}" if in_small >= FEWEST_IN_THE_REST else "left out"
+        notes.append(f"{count(n_small, 'segment')} with too few tested rows to judge (under {FEWEST_ROWS}): {fate}.")
+    return Segmentation(kept, np.where(positions[codes] < len(kept), positions[codes], -1), notes, len(kept))
+
+
+def _levels(column: pd.Series) -> tuple[Indices, list[str]]:
+    """Numbers and dates with many values are cut at their quintiles."""
     if column.dtype.kind in "iufM" and column.nunique() > MOST_SEGMENTS:
         bins = pd.qcut(column, BINS, labels=False, duplicates="drop")
         codes = bins.fillna(-1).to_numpy(np.intp)
@@ -47,24 +81,25 @@ def segment_rows(by: Any, study: Study) -> Segmentation:
     else:
         codes, levels = pd.factorize(column.astype(object), sort=column.dropna().map(type).nunique() == 1)
         names = [str(level) for level in levels]
-    codes, names = np.where(codes < 0, len(names), codes), [*names, MISSING]
-    tested = np.bincount(codes[study.subsamples.scored], minlength=len(names))
-    large = np.sort(
-        [code for code in np.argsort(-tested, kind="stable")[:MOST_SEGMENTS] if tested[code] >= FEWEST_ROWS]
+    return np.where(codes < 0, len(names), codes), [*names, MISSING]
+
+
+def worst_segments(segmentation: Segmentation, study: Study, held: HeldOut) -> Segmentation:
+    """Of too many segments, those with the highest error, the worst first. The others join the rest."""
+    names = segmentation.names[:-1] if segmentation.names[-1:] == [REST] else segmentation.names
+    if len(names) <= MOST_SEGMENTS:
+        return segmentation
+    codes = segmentation.codes[study.subsamples.scored[held.at]] + 1
+    totals, sizes = (np.bincount(codes, held.rows.weights * each, len(names) + 1) for each in (held.losses, 1))
+    worst = np.argsort(-(totals / np.maximum(sizes, 1e-300))[1 : len(names) + 1], kind="stable")[:MOST_SEGMENTS]
+    positions = np.full(len(names) + 1, MOST_SEGMENTS)
+    positions[worst] = np.arange(MOST_SEGMENTS)
+    note = (
+        f"Of {len(names):,} segments, the {MOST_SEGMENTS} with the highest error are shown, and the others are in "
+        f"{REST}. Some are there by bad luck: only one that stands out is surely worse."
     )
-    positions = np.full(len(names), len(large))
-    positions[large.astype(np.intp)] = np.arange(len(large))
-    kept, notes = [names[code] for code in large], []
-    n_small, in_small = int(np.count_nonzero(tested)) - len(large), int(tested[positions == len(large)].sum())
-    if in_small >= FEWEST_IN_THE_REST:
-        kept.append(REST)
-    if n_small:
-        fate = f"merged into {REST}" if in_small >= FEWEST_IN_THE_REST else "left out"
-        notes.append(
-            f"{count(n_small, 'segment')} with too few tested rows to judge (under {FEWEST_ROWS}, or beyond the "
-            f"{MOST_SEGMENTS} largest): {fate}."
-        )
-    return Segmentation(kept, np.where(positions[codes] < len(kept), positions[codes], -1), notes)
+    kept = [*(names[code] for code in worst), REST]
+    return Segmentation(kept, positions[segmentation.codes], [*segmentation.notes, note], len(names))
 
 
 def _column(by: Any, study: Study) -> pd.Series:
@@ -112,7 +147,7 @@ def assess_segments(
         parts = dict.fromkeys(PARTS) if not study.measure.splits else own.parts(confidence)
         error = own.error(confidence)
         apart = not error.low <= whole.error(confidence).value <= error.high
-        level = (1 - confidence) / len(segmentation.names)
+        level = (1 - confidence) / segmentation.n_compared
         segments.append(
             Segment(
                 name=name,

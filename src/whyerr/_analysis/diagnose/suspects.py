@@ -1,16 +1,14 @@
-"""The rows whose labels the reference models most firmly contradict."""
+"""The rows whose labels are probably wrong."""
 
 import numpy as np
 
 from whyerr._analysis.study.study import Study
 from whyerr._core.wording import number, percent
+from whyerr._math.causes.labels import wrong_classes, wrong_values
 from whyerr._math.measure.floor import Floor
 from whyerr._results.diagnosis import Contradiction
 
 MOST_SUSPECTS = 1000
-UNLIKELY = 0.25  # of the probability of the likeliest class
-FAR = 3.0  # robust standard deviations
-_MEDIAN_OF_ABSOLUTE_NORMAL = 0.6745
 
 
 def find_contradictions(study: Study, floor: Floor | None) -> tuple[Contradiction, ...]:
@@ -26,15 +24,12 @@ def find_contradictions(study: Study, floor: Floor | None) -> tuple[Contradictio
     )
     most = min(max(len(judged) // 5, 20), MOST_SUSPECTS)
     if classes is None:
-        spread = np.median(np.abs(y - belief)) / _MEDIAN_OF_ABSOLUTE_NORMAL
-        distance = np.abs(y - belief) / max(spread, 1e-3 * np.std(y), np.finfo(float).tiny)
+        far, distance = wrong_values(y, belief)
         return tuple(
             Contradiction(int(rows[i]), number(y[i], 4), number(belief[i], 4), f"{distance[i]:.1f} typical misses away")
-            for i in np.argsort(-distance, kind="stable")[:most]
-            if distance[i] > FAR
+            for i in far[:most]
         )
     chance, labels = belief[np.arange(len(y)), y], classes.tolist()
-    odds = chance / belief.max(axis=1)
     return tuple(
         Contradiction(
             int(rows[i]),
@@ -42,6 +37,5 @@ def find_contradictions(study: Study, floor: Floor | None) -> tuple[Contradictio
             str(labels[belief[i].argmax()]),
             f"the label had a {percent(chance[i], 1)} chance",
         )
-        for i in np.argsort(odds, kind="stable")[:most]
-        if odds[i] < UNLIKELY
+        for i in wrong_classes(y, belief)[:most]
     )

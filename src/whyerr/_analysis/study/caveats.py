@@ -12,6 +12,7 @@ UNEVEN_BELOW = 0.1
 CROWDED = 0.3  # features for each row
 FEW_UNITS = 100
 FEW_ROWS_DOMINATE = 0.25
+WORTH_NAMING = 0.2  # of the loss of the worst row, or of a quarter of the error if that is less
 
 _BREAKS = {
     "constant": "On samples of {rows} the model predicts a constant",
@@ -72,18 +73,23 @@ def _on_sample(study: Study, assessment: Assessment) -> list[str]:
             "With so many features for so few rows, much signal can hide from every reference model, so the noise may "
             "be far lower than its best value."
         )
-    weighted = np.sort(np.nan_to_num(losses) * rows.weights)[::-1]
-    worst = int(np.clip(len(weighted) // 200, 1, 10))
-    carried = weighted[:worst].sum() / (weighted.sum() or 1)
-    if (
-        study.measure.output == "value"
-        and carried > FEW_ROWS_DOMINATE
-        and len(weighted) >= FEW_UNITS
-        and not assessment.flawless
-    ):
+    if dominant := dominant_rows(study, assessment):
         mend = " Check them, or use loss 'absolute'." if study.measure.squared_units else ""
         notes.append(
-            f"Outliers: {percent(carried)} of the error comes from {count(worst, 'row')}. With such "
-            f"heavy tails, even these intervals can be too narrow.{mend}"
+            f"Outliers: {percent(sum(dominant.values()))} of the error comes from {count(len(dominant), 'row')}. With "
+            f"such heavy tails, even these intervals can be too narrow.{mend}"
         )
     return notes
+
+
+def dominant_rows(study: Study, assessment: Assessment) -> dict[int, float]:
+    """The few rows of the table that make much of the error, if there are such, each with its share of it."""
+    if not study.measure.per_row or study.measure.output != "value" or assessment.flawless:
+        return {}
+    weighted = np.nan_to_num(assessment.rungs[0].losses) * assessment.rows.weights
+    shares = weighted / (weighted.sum() or 1)
+    worst = np.argsort(-shares, kind="stable")[: np.clip(len(shares) // 200, 1, 10)]
+    worst = worst[shares[worst] >= WORTH_NAMING * min(shares.max(), FEW_ROWS_DOMINATE)]
+    if shares[worst].sum() <= FEW_ROWS_DOMINATE or len(shares) < FEW_UNITS:
+        return {}
+    return {int(study.subsamples.scored[i]): float(shares[i]) for i in worst}

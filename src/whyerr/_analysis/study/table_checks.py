@@ -1,4 +1,4 @@
-"""Signs that a table would make any measured error too good to be true. No model is fitted."""
+"""Signs that a table would make any measured error misleading. No model is fitted."""
 
 import re
 
@@ -20,6 +20,8 @@ MOST_NOTES_OF_A_KIND = 3
 MANY_DUPLICATES = 0.05
 STILL_APART = 0.9
 FEWEST_SUBJECTS = 15
+FAR_APART = 5.0  # times the range of a column's other values
+ALIKE = 0.25  # the rank correlation of one row's target with the next's
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(row.?(names?|num|number)?|index|unnamed.*)$)|[a-z]I[dD]$"
@@ -30,7 +32,9 @@ _SUBJECT_NAME = re.compile(r"(?i)^(subject|patient|participant|person|user|custo
 def table_notes(
     encoded: EncodedTable, y: Array, *, classify: bool, grouped: bool, copies: Indices | None = None
 ) -> list[str]:
-    """Notes on row ids, columns that give the target away, duplicate rows and unannounced groups."""
+    """Notes on row ids, columns that give the target away, stand-ins for gaps, duplicates, and unannounced groups
+    or time order.
+    """
     values = encoded.values
     if sparse.issparse(values) or len(values) < FEWEST_ROWS:
         return []
@@ -57,6 +61,8 @@ def table_notes(
                 "or will not be known when you predict, drop it (--drop)."
             )
     found = [note for notes in (leaks, ids, subjects) for note in notes[:MOST_NOTES_OF_A_KIND]]
+    found += _placeholder_notes(encoded, sample, None if classify else target)
+    found += [] if grouped else _order_notes(encoded, target, classify=classify)
     if copies is None:
         return found + _duplicate_notes(values, target)
     repeats = len(copies) - int(copies.max()) - 1
@@ -92,6 +98,82 @@ def find_copies(encoded: EncodedTable, y: Array) -> Indices | None:
         for kept in thirds
     )
     return copies if apart and len(distinct) > FEWEST_ROWS and _repeats_beyond_chance(values, target) else None
+
+
+def _placeholder_notes(encoded: EncodedTable, sample: Indices, target: Floats | None) -> list[str]:
+    columns = {
+        repr(name): encoded.values[sample, j]
+        for j, name in enumerate(encoded.names[:MOST_COLUMNS])
+        if encoded.kinds[j] == "number"
+    }
+    places: dict[float, list[str]] = {}
+    for name, column in (({} if target is None else {"the target": target[sample]}) | columns).items():
+        for value in _placeholders(column[~np.isnan(column)]):
+            places.setdefault(value, []).append(name)
+    notes = []
+    for value, names in list(places.items())[:MOST_NOTES_OF_A_KIND]:
+        more = len(names) - MOST_NOTES_OF_A_KIND
+        where = ", ".join(names[:MOST_NOTES_OF_A_KIND]) + f" and {count(more, 'more column')}" * (more > 0)
+        notes.append(
+            f"The number {value:.15g} repeats in {where}, apart from the other values. If it stands for a gap, every "
+            f"figure here is distorted: make it NaN, or give --missing={value:.15g}."
+        )
+    return notes
+
+
+def _placeholders(column: Floats) -> list[float]:
+    """An end of the range that repeats, and lies far from the rest, or is the only negative number. Zero is real."""
+    found = []
+    for value in {column.min(), column.max()} - {0.0} if len(column) else ():
+        if np.count_nonzero(column == value) < max(3, 0.005 * len(column)):
+            continue
+        others = np.unique(column[column != value])
+        if len(others) < 4:
+            continue
+        nines = value == round(value) and set(f"{abs(value):.0f}") == {"9"}
+        low, high = others[0], others[-1]
+        far = max(low - value, value - high) > (0.9 if nines else FAR_APART) * (high - low)
+        lone_negative = value < 0 <= low and (nines or value == -1) and len(others) >= FEWEST_ROWS
+        found += [float(value)] * bool(far or lone_negative)
+    return sorted(found)
+
+
+def _order_notes(encoded: EncodedTable, target: Floats, *, classify: bool) -> list[str]:
+    """Rows look ordered in time if they are sorted by a date, or if neighbours, by a date or as given, are alike."""
+    risk = "If the model will predict later rows from earlier ones, the error here is too low:"
+    for j, name in enumerate(encoded.names):
+        if encoded.kinds[j] != "date" or name.endswith(("(month)", "(weekday)", "(hour)")):
+            continue
+        known = ~np.isnan(encoded.values[:, j])
+        dates = encoded.values[known, j]
+        if len(pd.unique(dates)) < FEWEST_ROWS:
+            continue
+        steps = np.diff(dates)
+        shuffled = np.random.default_rng(0).permutation(len(dates))
+        in_order = target[known][shuffled[np.argsort(dates[shuffled], kind="stable")]]
+        if max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95 or _neighbours_alike(in_order, classify=classify):
+            return [f"The rows look ordered in time by {name!r}. {risk} name that column in time= or --time."]
+    # A table that is merely sorted by its target never turns back.
+    turns = np.diff(target)
+    if min(np.sum(turns > 0), np.sum(turns < 0)) >= FEWEST_ROWS and _neighbours_alike(target, classify=classify):
+        return [
+            f"Neighbouring rows have like targets, as if ordered in time or by group. {risk} give time= or --time. "
+            "If it will meet new groups, give groups= or --group."
+        ]
+    return []
+
+
+def _neighbours_alike(target: Floats, *, classify: bool) -> bool:
+    target = target[:MOST_ROWS_FOR_SUBJECTS]
+    if np.ptp(target) == 0:
+        return False
+    if classify:
+        by_chance = np.sum((np.bincount(target.astype(np.intp)) / len(target)) ** 2)
+        likeness = (np.mean(target[1:] == target[:-1]) - by_chance) / (1 - by_chance)
+    else:
+        ranks = rankdata(target) - (len(target) + 1) / 2
+        likeness = ranks[1:] @ ranks[:-1] / (ranks @ ranks)
+    return bool(likeness > max(ALIKE, 4 / np.sqrt(len(target))))
 
 
 def _is_whole(column: Floats) -> bool:

@@ -1,29 +1,33 @@
-"""A diagnosis in three views: the split, the learning curve and the segments."""
+"""A diagnosis in several views: the split, its causes, the learning curve and the segments."""
 
+from functools import partial
 from typing import Any
 
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.wording import count, number, percent, printable, with_span
 from whyerr._render.pictures import PARTS_EXPLAINED, Picture, bars_height, drawing
 from whyerr._render.plots import marks
+from whyerr._render.plots.causes import draw_pattern, draw_reliability
 from whyerr._render.plots.learning_curve import draw_curve
 from whyerr._render.summaries.diagnosis import error_name, part_labels
 from whyerr._render.summaries.sweep import value_label
 from whyerr._results.diagnosis import Diagnosis
 
 _STANDINGS = {"higher": "▲ ", "lower": "▼ ", None: ""}
+PATTERN_VIEWS = ("pattern", "pattern 2", "pattern 3", "pattern 4", "pattern 5")
 
 
 def plot(result: Diagnosis, ax: Any, *, view: str | None = None) -> Any:
-    views = {"split": _split, "curve": draw_curve, "segments": _segments}
+    views: dict[str, Any] = {"split": _split, "curve": draw_curve, "segments": _segments, "slices": _slices}
+    views |= {"reliability": _reliability, **{name: partial(_pattern, i) for i, name in enumerate(PATTERN_VIEWS)}}
     if view is not None and view not in tuple(views):
         raise unknown_name("view", view, views)
     views[view or "curve"](result, ax)
     return ax
 
 
-def _scale(result: Diagnosis) -> str:
-    return f"{printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals"
+def _scale(result: Diagnosis, loss: str | None = None) -> str:
+    return f"{printable(error_name(loss or result.loss))}, with {result.confidence * 100:g}% intervals"
 
 
 def _split(result: Diagnosis, ax: Any) -> None:
@@ -38,6 +42,31 @@ def _split(result: Diagnosis, ax: Any) -> None:
         )
     marks.name_rows(ax, names)
     ax.set(xlabel=_scale(result), title="Where the error comes from" if result.shares else "The error")
+
+
+def _pattern(i: int, result: Diagnosis, ax: Any) -> None:
+    if i >= len(result.patterns):
+        raise InputError(f"This diagnosis found {count(len(result.patterns), 'pattern')}. Choose another view.")
+    draw_pattern(result.patterns[i], ax)
+
+
+def _reliability(result: Diagnosis, ax: Any) -> None:
+    if result.reliability is None:
+        raise InputError("This diagnosis has no probabilities to plot. Diagnose with loss='log' or 'brier'.")
+    draw_reliability(result.reliability, ax)
+
+
+def _slices(result: Diagnosis, ax: Any) -> None:
+    if not result.slices:
+        raise InputError("This diagnosis found no slices. Choose another view.")
+    for place, each in enumerate(result.slices):
+        marks.stacked_bar(ax, place, each)
+    rests = [each.rest.value for each in result.slices]
+    keys = marks.part_keys(part_labels(result.loss), result.slices)
+    keys += ax.plot(rests, range(len(rests)), "|", color=marks.INK, markersize=18, mew=1.6, label="the other rows")
+    marks.name_rows(ax, [printable(each.rule) for each in result.slices])
+    ax.set(xlabel=_scale(result, result.stand_in), title="Where it errs most")
+    ax.legend(handles=keys)
 
 
 def _segments(result: Diagnosis, ax: Any) -> None:
@@ -59,6 +88,34 @@ def _segments(result: Diagnosis, ax: Any) -> None:
     ax.legend(handles=keys)
 
 
+def _causes(result: Diagnosis) -> dict[str, Picture]:
+    found = {}
+    if result.reliability is not None and result.miscalibration is not None:
+        found["reliability"] = Picture(
+            drawing(result, view="reliability"),
+            3.4,
+            "Each dot is a group of unseen rows that got about the same probability. A calibrated model's dots lie on "
+            "the dashed line. Upright lines are intervals.",
+            f"Reliability plot. Recalibration would remove {with_span(result.miscalibration)} from the error.",
+        )
+    for view, pattern in zip(PATTERN_VIEWS, result.patterns, strict=False):
+        found[view] = Picture(
+            drawing(result, view=view),
+            3.4,
+            "Averages of the data, and of the model's predictions for the same unseen rows. Where they part, the model "
+            "is biased.",
+            f"Line chart. The model misses {pattern.description}, worth {percent(pattern.gain.value)} of the error.",
+        )
+    if result.slices:
+        found["slices"] = Picture(
+            drawing(result, view="slices"),
+            bars_height(len(result.slices)) + 0.2,
+            "Each rule was found on half of the rows, and its error is measured on the other half.",
+            f"Bar chart of {count(len(result.slices), 'slice')}. The largest excess is where {result.slices[0].rule}.",
+        )
+    return found
+
+
 def pictures(result: Diagnosis, headline: str) -> dict[str, Picture]:
     name, first, shares = error_name(result.loss), result.curve[0], result.shares or {}
     parts = "".join(f", {percent(share.value)} {part_labels(result.loss)[part]}" for part, share in shares.items())
@@ -71,6 +128,7 @@ def pictures(result: Diagnosis, headline: str) -> dict[str, Picture]:
             else "This score has no split. The line is its interval.",
             f"Bar chart. The {name} is {with_span(result.error)}{parts}.",
         ),
+        **_causes(result),
         "curve": Picture(
             drawing(result, view="curve"),
             4.3,

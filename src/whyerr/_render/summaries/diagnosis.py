@@ -1,7 +1,7 @@
 """A diagnosis in words."""
 
 from whyerr._core.losses import described
-from whyerr._core.wording import count, number, span, with_span
+from whyerr._core.wording import count, number, percent_with_span, span, with_span
 from whyerr._render.summaries.forecast import forecast_table
 from whyerr._render.summary import Bar, Bars, Block, Sentences, Summary, Table
 from whyerr._results.diagnosis import Diagnosis
@@ -25,7 +25,8 @@ def summarise(result: Diagnosis) -> Summary:
             Bar(labels[part], part, share, with_span(getattr(result, part))) for part, share in result.shares.items()
         )
         blocks.append(Bars(f"Where the error comes from, with {result.confidence * 100:g}% intervals", tuple(bars)))
-    blocks += [_forecast(result), Sentences("What to do", result.advice, "next_step"), *_segments(result)]
+    blocks += [Sentences("The cause", result.causes, "cause"), _forecast(result)]
+    blocks += [Sentences("What to do", result.advice, "next_step"), *_causes(result), *_segments(result)]
     blocks += _suspects(result)
     target = f" of {result.run.target}" if result.run and result.run.target else ""
     title = f"Diagnosis{target}: {count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}"
@@ -41,6 +42,25 @@ def _forecast(result: Diagnosis) -> Table:
         ("best constant", result.baseline),
         with_root=described(result.loss).squared_units,
     )
+
+
+def _causes(result: Diagnosis) -> list[Block]:
+    name, labels = error_name(result.stand_in or result.loss), part_labels(result.loss)
+    patterns = tuple((each.description, percent_with_span(each.gain)) for each in result.patterns)
+    slices = tuple(
+        (
+            each.rule,
+            f"{each.n_rows:,}",
+            *(with_span(own) if (own := getattr(each, part)) else "" for part in ("error", "rest", *labels)),
+        )
+        for each in result.slices
+    )
+    removed = (("removes", with_span(result.miscalibration)),) if result.miscalibration else ()
+    return [
+        Table("Patterns that it misses", ("", f"share of the {name}"), patterns, detail=True),
+        Table("Slices where it errs most", ("", "rows", name, "elsewhere", *labels.values()), slices, detail=True),
+        Table("Recalibration", ("", name), removed, detail=True),
+    ]
 
 
 def _segments(result: Diagnosis) -> list[Block]:
@@ -61,9 +81,13 @@ def _segments(result: Diagnosis) -> list[Block]:
 
 
 def _suspects(result: Diagnosis) -> list[Block]:
-    if not result.contradictions or result.verdict != "noise":
+    if not result.contradictions:
         return []
     shown = result.contradictions[:SUSPECTS_SHOWN]
     rows = tuple((str(each.file_row or each.row), each.label, each.expected, each.firmness) for each in shown)
     header = ("row of the file" if shown[0].file_row else "row, from 0", "label", "expected", "")
-    return [Table(f"Suspect labels: {len(shown)} of {len(result.contradictions):,}", header, rows)]
+    return [
+        Table(
+            f"Suspect labels: {len(shown)} of {len(result.contradictions):,}", header, rows, result.verdict != "noise"
+        )
+    ]

@@ -1,0 +1,1 @@
+"""The causes that more than one analysis reads from a study."""

@@ -1,0 +1,77 @@
+"""An encoded column, and its values, in the table's own words."""
+
+import calendar
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from whyerr._analysis.study.study import Study
+from whyerr._engine.inputs.rows import take_rows
+from whyerr._models.encoding import EncodedTable, Kind
+
+_CYCLE = re.compile(r"(.*) \((month|weekday|hour)\)", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """One column of the encoded table. A date gives several: its trend, and a `cycle` for each that it has."""
+
+    table: EncodedTable
+    position: int
+    X: Any
+
+    @classmethod
+    def of(cls, study: Study, position: int) -> "Feature":
+        assert study.table is not None
+        return cls(study.table, position, study.data.X)
+
+    @property
+    def name(self) -> str:
+        return self.table.names[self.position]
+
+    @property
+    def kind(self) -> Kind:
+        return self.table.kinds[self.position]
+
+    @property
+    def column(self) -> str:
+        """The column of X that it comes from."""
+        return self._parts[0]
+
+    @property
+    def cycle(self) -> str | None:
+        return self._parts[1]
+
+    def show(self, value: float) -> str:
+        if self.kind == "category":
+            return self._level(value)
+        if self.cycle in ("month", "weekday"):
+            return (calendar.month_name if self.cycle == "month" else calendar.day_name)[int(value)]
+        if self.kind == "date" and self.cycle is None:
+            moment = np.datetime64(round(value * 86_400), "s")
+            return str(moment).replace("T", " ").removesuffix(":00").removesuffix(" 00:00")
+        return f"{value:z.12g}"
+
+    @property
+    def _parts(self) -> tuple[str, str | None]:
+        found = _CYCLE.fullmatch(self.name) if self.kind == "date" else None
+        return (found[1], found[2]) if found else (self.name, None)
+
+    def _level(self, code: float) -> str:
+        """The cell of the first row that has this code."""
+        row = take_rows(self.X, np.argmax(self.table.values[:, self.position] == code, keepdims=True))
+        if isinstance(row, pd.DataFrame | pd.Series):
+            cells = {str(name): own.iloc[0] for name, own in pd.DataFrame(row).items()}
+        elif isinstance(frame := nw.from_native(row, eager_only=True, pass_through=True), nw.DataFrame):
+            cells = frame.rows(named=True)[0]
+        elif isinstance(row[0], dict):
+            cells = {str(name): cell for name, cell in row[0].items()}
+        elif isinstance(row[0], np.void):
+            cells = dict(zip(row.dtype.names, row[0].tolist(), strict=True))
+        else:
+            cells = {f"x{j}": cell for j, cell in enumerate(np.ravel(np.asarray(row, dtype=object)))}
+        return str(cells.get(self.name, code))

@@ -1,0 +1,1 @@
+"""From held-out predictions to causes: missed patterns, weak slices, miscalibration and wrong labels."""

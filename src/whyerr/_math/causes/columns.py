@@ -1,0 +1,149 @@
+"""A table's columns as bins and as splines, and a shortlist of them for a wide table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from whyerr._core.arrays import Array, Floats, Indices
+
+LEVELS_PER_KNOT = 6  # A category has no order to smooth along, so it gets more terms than a curve does.
+WILDEST = 4.0  # standard deviations
+MOST_CELLS_SCREENED = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """`size` functions, of which few are not zero on any row: `index` says which, and `height` gives their values."""
+
+    index: Indices
+    height: Floats
+    size: int
+
+    def __mul__(self, other: "Basis") -> "Basis":
+        """The tensor product."""
+        index = self.index[:, :, None] * other.size + other.index[:, None, :]
+        height = self.height[:, :, None] * other.height[:, None, :]
+        return Basis(index.reshape(len(index), -1), height.reshape(len(index), -1), self.size * other.size)
+
+    def matrix(self, blocks: Indices | None = None) -> Any:
+        """Rows × functions. With `blocks`, each block of rows has its own copy of the functions."""
+        n_rows, width = self.index.shape
+        index = self.index if blocks is None else self.index + self.size * blocks[:, None]
+        shape = n_rows, self.size * (1 if blocks is None else blocks.max() + 1)
+        return sparse.csr_matrix((self.height.ravel(), index.ravel(), np.arange(n_rows + 1) * width), shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """NaN is a missing value. A `categorical` column holds codes. `position` is the column's place in the table."""
+
+    position: int
+    values: Floats
+    categorical: bool
+
+    @cached_property
+    def missing(self) -> Array:
+        return np.isnan(self.values)
+
+    @cached_property
+    def _tally(self) -> tuple[Floats, Indices]:
+        return np.unique(self.values[~self.missing], return_counts=True)
+
+    @property
+    def distinct(self) -> Floats:
+        return self._tally[0]
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """The distinct values found at these levels."""
+        ends = np.cumsum(self._tally[1])
+        return np.unique(self.distinct[np.searchsorted(ends, levels * ends[-1])])
+
+    def commonest(self, most: int) -> Floats:
+        return np.sort(self.distinct[np.argsort(-self._tally[1], kind="stable")[:most]])
+
+    def bins(self, most: int) -> Indices:
+        """Codes up to `most` + 1: a bin for each value or quantile, then one for rare levels, then one for gaps."""
+        if self.categorical or len(self.distinct) <= most:
+            kept = self.commonest(most)
+            codes = np.minimum(np.searchsorted(kept, self.values), len(kept) - 1)
+            codes = np.where(kept[codes] == self.values, codes, most)
+        else:
+            codes = np.searchsorted(self.quantiles(np.arange(1, most) / most), self.values)
+        return np.where(self.missing, most + 1, codes)
+
+    def basis(self, n_knots: int) -> Basis:
+        """A linear spline, level beyond its ends, or indicators of a category's levels. Gaps get their own term."""
+        if self.categorical or len(self.distinct) <= n_knots:
+            used, codes = np.unique(self.bins(n_knots * LEVELS_PER_KNOT), return_inverse=True)
+            return Basis(codes[:, None], np.ones((len(codes), 1)), len(used))
+        # Chebyshev's spacing puts knots in the tails, where quantiles lie far apart.
+        knots = self.quantiles(np.clip((1 - np.cos(np.linspace(0, np.pi, n_knots))) / 2, 0.002, 0.998))
+        place = np.where(self.missing, len(knots), np.interp(self.values, knots, np.arange(len(knots))))
+        below, size = place.astype(np.intp), len(knots) + int(self.missing.any())
+        index = np.column_stack([below, np.minimum(below + 1, size - 1)])
+        return Basis(index, np.column_stack([1 - (place - below), place - below]), size)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows × columns, dense or sparse, with NaN for gaps. Only the `rows` and the columns that are `usable` count."""
+
+    values: Any
+    categorical: Array
+    usable: Array
+    rows: Indices
+
+    def only(self, chosen: Array) -> "Table":
+        return Table(self.values, self.categorical, self.usable, self.rows[chosen])
+
+    def columns(self, positions: Any) -> list[Column]:
+        if sparse.issparse(self.values):
+            block = self.values[self.rows][:, positions].toarray()
+        else:
+            block = self.values[np.ix_(self.rows, positions)]
+        return [
+            Column(int(j), np.ascontiguousarray(values), bool(self.categorical[j]))
+            for j, values in zip(positions, block.T, strict=True)
+        ]
+
+    def shortlist(self, targets: Floats, most: int) -> list[Column]:
+        """The columns that vary. Of more than `most`, those whose value or square goes best with one of `targets`.
+
+        A category's codes have no order to go by, so categories may take half of the places unscreened.
+        """
+        positions = np.flatnonzero(self.usable)
+        if len(positions) > most:
+            strength = self._strength(targets)
+            strength[np.flatnonzero(self.categorical)[: most // 2]] = np.inf
+            positions = np.sort(positions[np.argsort(-strength[positions], kind="stable")[:most]])
+        return [each for each in self.columns(positions) if len(each.distinct) + each.missing.any() > 1]
+
+    def _strength(self, targets: Floats) -> Floats:
+        if sparse.issparse(self.values):
+            block, targets = self.values[self.rows], standardised(targets)
+            block.data = np.arcsinh(np.nan_to_num(block.data))
+            terms = [block, block.sign().power(2)]
+            squares = [np.asarray(term.power(2).sum(axis=0)).ravel() for term in terms]
+        else:
+            step = len(self.rows) * self.values.shape[1] // MOST_CELLS_SCREENED + 1
+            block, targets = standardised(self.values[self.rows[::step]]), standardised(targets[::step])
+            terms = [block, block**2]
+            terms[1] -= terms[1].mean(axis=0)
+            squares = [np.einsum("ij,ij->j", term, term) for term in terms]
+        fits = [(term.T @ targets) ** 2 / (size[:, None] + 1) for term, size in zip(terms, squares, strict=True)]
+        return np.max(sum(fits), axis=1)
+
+
+def standardised(block: Floats) -> Floats:
+    """Each column in standard units, with gaps at its mean and wild values drawn in."""
+    missing = np.isnan(block)
+    block = np.clip(block, -1e100, 1e100)
+    block[missing] = 0
+    block -= block.sum(axis=0) / np.maximum(len(block) - missing.sum(axis=0), 1)
+    block[missing] = 0
+    spread = np.sqrt(np.einsum("ij,ij->j", block, block) / len(block))
+    block /= np.where(spread > 0, spread, 1)
+    return np.clip(block, -WILDEST, WILDEST, out=block)

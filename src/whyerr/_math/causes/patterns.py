@@ -1,0 +1,160 @@
+"""The columns, and pairs of columns, whose effect a model misses.
+
+The search is stagewise. It fits a spline in the most promising column to the loss's gradient, on other folds, and adds
+that to the held-out predictions. The gain is the mean fall in loss. Uneven noise has no mean for a spline to fit, and
+one fit's variance does not carry over to other folds, so only bias gains.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import mul
+from typing import Literal
+
+import numpy as np
+
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.estimate import Estimate
+from whyerr._core.losses import RowLoss
+from whyerr._math.causes.columns import Basis, Column, Table, standardised
+from whyerr._math.causes.corrections import Corrected, CorrectedChances, CorrectedLabels, CorrectedValues
+from whyerr._math.causes.screen import Screen, directions
+from whyerr._math.stats.gains import Difference
+from whyerr._math.stats.rows import Rows
+
+Shape = Literal["curve", "slope", "levels", "gap", "interaction"]
+
+MOST_PATTERNS = 5
+MOST_TRIALS = {1: 7, 2: 4}  # of single columns, and of pairs
+KNOTS = {1: ((4,), (7,), (13,), (25,)), 2: ((3, 3), (5, 5), (13, 4), (4, 13), (25, 3), (3, 25))}
+RIDGES = (1.0, 10.0)  # in rows
+MOST_TERMS = 200
+MOST_COLUMNS, FEWEST_COLUMNS, MOST_CELLS = 250, 40, 500_000
+LEAST_GAIN = 0.01  # of the error
+FALSE_ALARMS = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Missed:
+    """`gain` is a share of the error, beyond the patterns found earlier. `output` is the one that is most affected."""
+
+    columns: tuple[Column, ...]
+    shape: Shape
+    n_knots: tuple[int, ...]
+    gain: Estimate
+    output: int
+
+
+def find_patterns(
+    table: Table, loss: RowLoss, rows: Rows, predictions: Array, folds: Indices, confidence: float, votes: Floats | None
+) -> list[Missed]:
+    """The largest first. `folds` must keep clusters whole. Predicted labels come with their refits' `votes`.
+
+    A spline that fits by chance, with the score z, has a gain of about z/2 standard errors. So Bonferroni's correction
+    for the root of the number of candidates is still cautious.
+    """
+    own = loss(rows.y, predictions)
+    if votes is None:
+        state: Corrected = (CorrectedValues if loss.output == "value" else CorrectedChances).of(loss, rows, predictions)
+        residuals = directions(state.slopes[0])
+    else:
+        residuals = directions(np.eye(votes.shape[1])[rows.y] - votes)
+    hints = [residuals, np.linalg.norm(residuals, axis=1), *([] if votes is None else [directions(votes - 0.5)])]
+    columns = table.shortlist(
+        np.column_stack(hints), int(np.clip(MOST_CELLS // len(own), FEWEST_COLUMNS, MOST_COLUMNS))
+    )
+    if not columns:
+        return []
+    screen = Screen(columns)
+    if votes is not None:
+        state = CorrectedLabels.of_votes(loss, rows, predictions, votes, _linear_terms(columns, screen, votes))
+    width, weights = int(table.usable.sum()), rows.weights[:, None]
+    found: list[Missed] = []
+    tried: list[tuple[int, ...]] = []
+    while len(found) < MOST_PATTERNS and (chosen := _next(screen, weights * state.slopes[0], tried)):
+        tried.append(chosen)
+        involved = tuple(columns[j] for j in chosen)
+        n_knots, basis = _best_basis(involved, state, folds)
+        state = state.allowing_for(basis)
+        mended = state.plus(correction := _cross_fit(basis, state, folds)[1])
+        best_of = np.sqrt(2 * (width if len(chosen) == 1 else width * (width - 1) / 2))
+        evidence = Difference.of(state.smooth_losses - mended.smooth_losses, rows)
+        if not evidence.mean > 0 or not evidence.quantiles([FALSE_ALARMS / 2 / best_of])[0] > 0:
+            continue
+        if not loss.quadratic or loss.output != "value":
+            mended = mended.plus(_cross_fit(basis, mended, folds)[1])
+        # Rebuilding a label's confidence can itself gain or lose, and the pattern is credited with neither.
+        before = state.losses if votes is None else min(state.losses, own, key=lambda each: rows.weights @ each)
+        gain = _share(before - mended.losses, own, rows)
+        if gain.mean < max(LEAST_GAIN, gain.standard_error):
+            continue
+        share = gain.estimate(confidence, best_of=best_of if votes is None else 1)
+        output = int(np.argmax(np.abs(np.sum(correction * state.slopes[0], axis=0))))
+        share = Estimate(share.value, max(share.low, 0), max(min(share.high, 1), share.value))
+        found.append(Missed(involved, _shape(involved, correction[:, output]), n_knots, share, output))
+        state = mended
+    return sorted(found, key=lambda each: -each.gain.value)
+
+
+def _next(screen: Screen, gradient: Floats, tried: list[tuple[int, ...]]) -> tuple[int, ...] | None:
+    """Single columns go first, so that a pair is credited only with what neither of its columns explains."""
+    for size, ranked in ((1, screen.singles), (2, screen.pairs)):
+        if sum(len(each) == size for each in tried) < MOST_TRIALS[size]:
+            for candidate in ranked(gradient):
+                if candidate not in tried:
+                    return candidate
+    return None
+
+
+def _linear_terms(columns: list[Column], screen: Screen, votes: Floats) -> Floats:
+    """What a linear model would be given of the columns that bear most on the votes."""
+    kept = np.argsort(-screen.strengths(directions(votes - votes.mean(axis=0))), kind="stable")[:FEWEST_COLUMNS]
+    terms = [columns[j].basis(2).matrix().toarray() if columns[j].categorical else screen.standard[:, j] for j in kept]
+    return standardised(np.column_stack(terms)[:, :MOST_TERMS])
+
+
+def _best_basis(columns: tuple[Column, ...], state: Corrected, folds: Indices) -> tuple[tuple[int, ...], Basis]:
+    options: dict[tuple[int, ...], tuple[tuple[int, ...], Basis]] = {}
+    for n_knots in KNOTS[len(columns)]:
+        factors = [column.basis(n) for column, n in zip(columns, n_knots, strict=True)]
+        sizes = tuple(factor.size for factor in factors)
+        if sizes not in options and (not options or np.prod(sizes) <= MOST_TERMS):
+            options[sizes] = n_knots, reduce(mul, factors)
+    return max(options.values(), key=lambda option: _cross_fit(option[1], state, folds)[0])
+
+
+def _cross_fit(basis: Basis, state: Corrected, folds: Indices) -> tuple[float, Floats]:
+    """A ridged Newton step in this basis, for each fold from the others, and the fall in loss that it promises."""
+    gradient, curvature = state.slopes
+    gradient, curvature = state.rows.weights[:, None] * gradient, state.rows.weights * curvature
+    gradient, curvature, size = gradient / curvature.mean(), curvature / curvature.mean(), basis.size
+    design, products = basis.matrix(folds), basis * basis
+    cells = (products.index + size**2 * folds[:, None]).ravel()
+    grams = np.bincount(cells, (products.height * curvature[:, None]).ravel(), design.shape[1] * size)
+    grams, moments = grams.reshape(-1, size, size), (design.T @ gradient).reshape(-1, size, gradient.shape[1])
+    steps = []
+    for ridge in RIDGES:
+        solved = np.linalg.solve(grams.sum(axis=0) - grams + ridge * np.eye(size), moments.sum(axis=0) - moments)
+        step = design @ solved.reshape(-1, gradient.shape[1])
+        along = np.sum(step * gradient) / (np.sqrt(np.sum(curvature @ step**2)) or 1)
+        steps.append((float(along), step))
+    return max(steps, key=lambda each: each[0])
+
+
+def _share(gains: Floats, losses: Floats, rows: Rows) -> Difference:
+    """The ratio of two means, by the delta method."""
+    error = rows.mean(losses)[0]
+    share = rows.mean(gains)[0] / error
+    return Difference.of(share + (gains - share * losses) / error, rows)
+
+
+def _shape(columns: tuple[Column, ...], correction: Floats) -> Shape:
+    if len(columns) > 1:
+        return "interaction"
+    column = columns[0]
+    terms = standardised(np.column_stack([correction, column.missing, column.values]))
+    by_gap, by_slope = (terms[:, 0] @ terms[:, 1:] / len(terms)) ** 2
+    if by_gap > 0.7:
+        return "gap"
+    if column.categorical or len(column.distinct) <= 2:
+        return "levels"
+    return "slope" if by_slope > 0.85 else "curve"
