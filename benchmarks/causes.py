@@ -1,8 +1,8 @@
 """Patterns, slices and suspects against what was planted, beside sliceline and cleanlab, and the time that they add.
 
-The peers are optional: `pip install sliceline cleanlab`. Both get their defaults, and the same held-out losses or
-cross-validated probabilities that their manuals ask for. A slice is found if a reported one shares half of its rows
-with it and more, and false if most of its rows lie outside the planted one.
+The peers are optional: `pip install sliceline cleanlab`. sliceline gets the same held-out losses, with each column cut
+in three, and names its best slice. cleanlab gets its defaults and cross-validated probabilities. A slice is found if it
+and a reported one each have a third of their rows in the other, and a reported one is false if it has fewer.
 """
 
 import argparse

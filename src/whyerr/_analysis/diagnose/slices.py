@@ -24,7 +24,7 @@ def weak_slices(study: Study, trial: Trial, held: HeldOut, whole: Assessment) ->
     held = held.thinned(1, study.options.random_state)
     if (table := searched_table(study, held)) is None:
         return ()
-    found = find_slices(table, held.losses, held.rows, held.folds % 2 == 0)
+    found = find_slices(table, held.losses, held.rows, held.folds)
     slices = [_measured(each, table, study, trial, held, whole) for each in found]
     return tuple(sorted(slices, key=lambda each: each.n_rows * (each.rest.value - each.error.value)))
 

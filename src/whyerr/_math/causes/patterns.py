@@ -87,7 +87,7 @@ def find_patterns(
         gain = _share(before - mended.losses, own, rows)
         if gain.mean < max(LEAST_GAIN, gain.standard_error):
             continue
-        share = gain.estimate(confidence, best_of=best_of if votes is None else 1)
+        share = gain.estimate(1 - (1 - confidence) / (best_of if votes is None else 1))
         output = int(np.argmax(np.abs(np.sum(correction * state.slopes[0], axis=0))))
         share = Estimate(share.value, max(share.low, 0), max(min(share.high, 1), share.value))
         found.append(Missed(involved, _shape(involved, correction[:, output]), n_knots, share, output))

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._math.causes.columns import Column, Table
 from whyerr._math.stats.rows import Rows
 
@@ -16,12 +16,12 @@ Relation = Literal["<=", ">", "==", "!=", "missing"]
 MOST_SLICES, MOST_CONDITIONS, BEAM = 3, 3, 12
 MOST_COLUMNS, MOST_LEVELS, MOST_ROWS_SEARCHED = 50, 12, 4000
 CUTS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
-FEWEST_ROWS, LEAST_SHARE, MOST_SHARE = 15, 0.02, 0.55  # of a half
+FEWEST_ROWS, LEAST_SHARE, MOST_SHARE = 15, 0.04, 0.55  # of a half
 FEWEST_CLUSTERS = 4
-PRICE_OF_A_CONDITION, IDLE = 6.0, 8.0  # in χ²
+PRICE_OF_A_CONDITION, IDLE = 4.0, 8.0  # in χ²
 LEAST_RATIO = 1.5
 TAMED_AT = 0.98
-FALSE_ALARMS = 0.03
+FALSE_ALARMS = 0.04
 
 
 class Condition(NamedTuple):
@@ -54,21 +54,22 @@ def meets(rule: Rule, table: Table) -> Array:
     return np.all([each.holds(column.values) for each, column in zip(rule, columns, strict=True)], axis=0)
 
 
-def find_slices(table: Table, losses: Floats, rows: Rows, halves: Array) -> list[Weak]:
-    """Each half proposes rules in turn, until the other half rejects one. `halves` must keep clusters whole.
+def find_slices(table: Table, losses: Floats, rows: Rows, folds: Indices) -> list[Weak]:
+    """Each half proposes rules in turn, until the other half rejects one. The halves are made of `folds`, in two ways.
 
-    Testing in a fixed order needs no correction, so each half may spend half of the false alarms. The largest losses
+    Testing in a fixed order needs no correction, so the four halves share the false alarms. The largest losses
     are capped, so that a slice is never a few outliers.
     """
     tamed = np.minimum(losses, np.quantile(losses, TAMED_AT) or np.inf)
     tamed, confirmed = tamed / (tamed.max() or 1), []
-    for fresh in (halves, ~halves):
+    alternate, early = folds % 2 == 0, folds <= folds.max() // 2
+    for fresh in (alternate, ~alternate, early, ~early):
         searched, left = np.flatnonzero(~fresh), fresh.copy()
         searched = searched[:: len(searched) // MOST_ROWS_SEARCHED + 1]
         for rule in _proposals(table.only(searched), tamed[searched], rows.weights[searched]):
             inside = meets(rule, table)
             p_value = _p_value(inside[left], tamed[left], rows.only(left))
-            if p_value > FALSE_ALARMS / 2:
+            if p_value > FALSE_ALARMS / 4:
                 break
             here, there = (
                 np.average(losses[own], weights=rows.weights[own]) for own in (fresh & inside, fresh & ~inside)
@@ -126,7 +127,7 @@ def _rounded(cuts: Floats) -> Floats:
 def _beam_search(holds: Array, losses: Floats, weights: Floats, fewest: float) -> tuple[int, ...]:
     """The conditions whose rows have the most excess loss, in standard errors, less a price for each."""
     total = weights.sum()
-    centred = losses - weights @ losses / total
+    centred = losses - (mean := weights @ losses / total)
     spread = np.sqrt(weights @ centred**2 / total)
     if not spread > 0:
         return ()
@@ -139,7 +140,9 @@ def _beam_search(holds: Array, losses: Floats, weights: Floats, fewest: float) -
         excess, size, squares = ((inside * term) @ holds.T for term in terms)
         allowed = (size**2 >= fewest * squares) & (size > 0) & (size < 0.97 * (inside @ terms[1])[:, None])
         variance = np.where(allowed, squares * (1 - size / total), np.inf)
-        scores = np.maximum(excess, 0) ** 2 / variance
+        # As a Poisson deviance, since a few rows reach a high mean of a skewed loss more easily than χ² allows.
+        rise = np.maximum(excess / np.maximum(size, 1e-9) * spread / mean, 0.01)
+        scores = np.maximum(excess, 0) ** 2 / variance * 2 * ((1 + rise) * np.log1p(rise) - rise) / rise**2
         final = np.where(size <= MOST_SHARE * total, scores, 0) - PRICE_OF_A_CONDITION * depth
         parent, added = np.unravel_index(final.argmax(), final.shape)
         if final[parent, added] > best_score:
