@@ -79,7 +79,7 @@ def test_reached_and_baseline_are_measured(diagnose, line):
     found = diagnose(LinearRegression(), X, y)
     assert found.baseline.value == pytest.approx(y.var())
     assert found.noise.value <= found.reached.value < 0.3 * found.error.value and found.reached.high > 1
-    assert "best model tried" in str(found) and "best constant" in str(found) and "errs" in found.advice[0]
+    assert "best model tried" in str(found) and "best constant" in str(found) and "errs" in " ".join(found.advice)
     labels = " ".join(text.get_text() for text in found.plot(view="curve").get_legend().get_texts())
     assert "best model tried" in labels and "best constant" in labels
     assert diagnose(LinearRegression(), X, y, noise=1, effort="quick").reached is None

@@ -1,5 +1,6 @@
 """One held-out prediction for each tested row, under a loss that is a mean over rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,12 +51,19 @@ class HeldOut:
         own = {name: getattr(self, name)[kept] for name in ("at", "predictions", "losses", "folds")}
         return replace(self, rows=self.rows.only(kept), **own)
 
-    def votes(self, n_scored: int, n_classes: int) -> Floats:
+    def votes(self, n_classes: int) -> Floats:
         """The share of the refits that give each label to each row."""
-        counts = np.zeros((n_scored, n_classes))
-        for model in (HeldOutPredictions(self.at, self.predictions), *self.halves):
-            counts[model.at, model.predictions] += 1
-        return counts[self.at] / counts[self.at].sum(axis=1, keepdims=True)
+        counts = np.eye(n_classes)[self.predictions]
+        for here, labels in self.by_halves():
+            counts[here, labels] += 1
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def by_halves(self) -> Iterator[tuple[Indices, Array]]:
+        """The places among these rows that each of the `halves` was tested on, and its predictions there."""
+        for model in self.halves:
+            _, here, there = np.intersect1d(self.at, model.at, assume_unique=True, return_indices=True)
+            if len(here):
+                yield here, model.predictions[there]
 
 
 def read_held_out(study: Study, trial: Trial) -> HeldOut:

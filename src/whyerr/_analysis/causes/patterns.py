@@ -22,7 +22,7 @@ def missed_patterns(study: Study, held: HeldOut) -> tuple[Pattern, ...]:
     held = held.thinned(held.rows.y[0].size if classes is None else len(classes), study.options.random_state)
     if (table := searched_table(study, held)) is None:
         return ()
-    votes = held.votes(len(study.rows.y), len(classes)) if classes is not None and held.loss.output == "label" else None
+    votes = held.votes(len(classes)) if classes is not None and held.loss.output == "label" else None
     # A correction that is tried may leave the loss's domain. It then loses to the others.
     with np.errstate(all="ignore"):
         found = find_patterns(

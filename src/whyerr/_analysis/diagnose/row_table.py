@@ -45,15 +45,10 @@ def _variance(study: Study, held: HeldOut, found: Diagnosis) -> Floats:
 
     Under a Bregman loss the variance term is a mean of such distances, and they are scaled to add up to it.
     """
-    geometry, ats, distances = Geometry(held.loss), [], []
-    for model in held.halves:
-        _, here, there = np.intersect1d(held.at, model.at, assume_unique=True, return_indices=True)
-        if len(here):
-            ats.append(here)
-            distances.append(geometry.distance(held.predictions[here], model.predictions[there]))
-    if not ats:
+    if not (others := list(held.by_halves())):
         return np.full(len(held.at), np.nan)
-    by_row = row_means(ats, distances, len(held.at))
+    distances = [Geometry(held.loss).distance(held.predictions[here], theirs) for here, theirs in others]
+    by_row = row_means([here for here, _ in others], distances, len(held.at))
     if found.variance is None or not (study.measure.per_row and held.loss.bregman):
         return by_row
     return by_row * found.variance.value / (held.rows.mean(by_row)[0] or np.inf)

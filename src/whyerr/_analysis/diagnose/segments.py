@@ -43,8 +43,8 @@ def segment_rows(by: Any, study: Study) -> Segmentation:
     """Several columns are crossed. Small segments are merged."""
     if isinstance(frame := nw.from_native(by, eager_only=True, pass_through=True), nw.DataFrame):
         columns = {str(column.name): _column(column.to_native(), study) for column in frame.iter_columns()}
-    elif isinstance(by, list | tuple) and 0 < len(by) <= MOST_COLUMNS and all(isinstance(n, str | int) for n in by):
-        columns = {name if isinstance(name, str) else f"x{name}": _column(name, study) for name in by}
+    elif isinstance(by, list | tuple) and 0 < len(by) <= MOST_COLUMNS and all(isinstance(name, str) for name in by):
+        columns = {name: _column(name, study) for name in by}
     else:
         columns = {"": _column(by, study)}
     if not columns:

@@ -17,6 +17,7 @@ from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._results.causes import Slice
 
 MOST_OF_THE_EXCESS = 0.6
+FEWEST_ROWS_TO_SPLIT = 8
 
 
 def weak_slices(study: Study, trial: Trial, held: HeldOut, whole: Assessment) -> tuple[Slice, ...]:
@@ -37,8 +38,10 @@ def _measured(weak: Weak, table: Table, study: Study, trial: Trial, held: HeldOu
     )
     parts: dict[str, Any] = dict.fromkeys(PARTS)
     excess = None
-    if study.measure.splits and study.measure.per_row:
-        only = np.isin(np.arange(len(study.rows.y)), held.at[weak.fresh & weak.inside])
+    only = np.isin(np.arange(len(study.rows.y)), held.at[weak.fresh & weak.inside])
+    # The smaller fits of a large table are tested on only some of its rows.
+    splits = study.measure.splits and study.measure.per_row
+    if splits and all(np.isfinite(rung.losses[only]).sum() >= FEWEST_ROWS_TO_SPLIT for rung in whole.rungs):
         own = study.assess(trial, whole.floor, only=only)
         error, parts = own.error(confidence), own.parts(confidence)
         excess = _excess(parts, whole.parts(confidence), told_apart=whole.floor is not None)

@@ -62,7 +62,7 @@ def table_notes(
             )
     found = [note for notes in (leaks, ids, subjects) for note in notes[:MOST_NOTES_OF_A_KIND]]
     found += _placeholder_notes(encoded, sample, None if classify else target)
-    found += [] if grouped else _order_notes(encoded, target, classify=classify)
+    found += [] if grouped else _order_notes(encoded, target, classify=classify, by_subject=bool(subjects))
     if copies is None:
         return found + _duplicate_notes(values, target)
     repeats = len(copies) - int(copies.max()) - 1
@@ -138,7 +138,7 @@ def _placeholders(column: Floats) -> list[float]:
     return sorted(found)
 
 
-def _order_notes(encoded: EncodedTable, target: Floats, *, classify: bool) -> list[str]:
+def _order_notes(encoded: EncodedTable, target: Floats, *, classify: bool, by_subject: bool) -> list[str]:
     """Rows look ordered in time if they are sorted by a date, or if neighbours, by a date or as given, are alike."""
     risk = "If the model will predict later rows from earlier ones, the error here is too low:"
     for j, name in enumerate(encoded.names):
@@ -153,9 +153,9 @@ def _order_notes(encoded: EncodedTable, target: Floats, *, classify: bool) -> li
         in_order = target[known][shuffled[np.argsort(dates[shuffled], kind="stable")]]
         if max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.95 or _neighbours_alike(in_order, classify=classify):
             return [f"The rows look ordered in time by {name!r}. {risk} name that column in time= or --time."]
-    # A table that is merely sorted by its target never turns back.
-    turns = np.diff(target)
-    if min(np.sum(turns > 0), np.sum(turns < 0)) >= FEWEST_ROWS and _neighbours_alike(target, classify=classify):
+    # A table that is merely sorted by its target seldom turns back.
+    fewer, more = sorted(np.sum(sign * np.diff(target) > 0) for sign in (1, -1))
+    if not by_subject and fewer >= max(FEWEST_ROWS, more / 2) and _neighbours_alike(target, classify=classify):
         return [
             f"Neighbouring rows have like targets, as if ordered in time or by group. {risk} give time= or --time. "
             "If it will meet new groups, give groups= or --group."

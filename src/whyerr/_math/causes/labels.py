@@ -4,7 +4,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
 
-REJECTED, ABSURD = 0.5, 0.01  # odds against the likeliest class
+REJECTED, ABSURD = 0.75, 0.01  # odds against the likeliest class
 ANCHORS = 0.4  # of the rejected classes
 LEAST_PRECISION = 0.6
 FAR = 4.0  # robust standard deviations
@@ -27,7 +27,7 @@ def wrong_classes(y: Array, belief: Floats) -> Indices:
         return order
     chances, n_anchors = np.searchsorted(rejected, own[order], side="right"), max(ANCHORS * len(rejected), 1)
     slips = np.sum(chances <= n_anchors)
-    rate = max(slips - 2 * np.sqrt(slips), 0) / n_anchors
+    rate = max(slips - np.sqrt(slips) / 2, 0) / n_anchors
     probable = (rate * chances >= LEAST_PRECISION * np.arange(1, len(order) + 1)) | (own[order] < ABSURD)
     return order[: np.flatnonzero(probable).max(initial=-1) + 1]
 
