@@ -4,9 +4,10 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
 
-REJECTED, ABSURD = 0.75, 0.01  # odds against the likeliest class
-ANCHORS = 0.4  # of the rejected classes
-LEAST_PRECISION = 0.6
+REJECTED, ABSURD = 0.6, 0.01  # odds against the likeliest class
+ANCHORS = 0.6  # of the rejected classes
+LEVEL_WITHIN = 1.4
+LEAST_PRECISION = 0.7
 FAR = 4.0  # robust standard deviations
 ROWS_FOR_A_SPREAD, MOST_SPREADS = 100, 8
 _MEDIAN_OF_ABSOLUTE_NORMAL = 0.6745
@@ -26,7 +27,8 @@ def wrong_classes(y: Array, belief: Floats) -> Indices:
     if not len(order):
         return order
     chances, n_anchors = np.searchsorted(rejected, own[order], side="right"), max(ANCHORS * len(rejected), 1)
-    slips = np.sum(chances <= n_anchors)
+    # Slips are as common among the firmer half of these, whereas bad luck is far rarer there.
+    slips = min(np.sum(chances <= n_anchors), LEVEL_WITHIN * 2 * np.sum(chances <= n_anchors / 2))
     rate = max(slips - np.sqrt(slips) / 2, 0) / n_anchors
     probable = (rate * chances >= LEAST_PRECISION * np.arange(1, len(order) + 1)) | (own[order] < ABSURD)
     return order[: np.flatnonzero(probable).max(initial=-1) + 1]

@@ -29,6 +29,7 @@ KNOTS = {1: ((4,), (7,), (13,), (25,)), 2: ((3, 3), (5, 5), (13, 4), (4, 13), (2
 RIDGES = (1.0, 10.0)  # in rows
 MOST_TERMS = 200
 MOST_COLUMNS, FEWEST_COLUMNS, MOST_CELLS = 250, 40, 500_000
+NEARLY = 0.85  # A pair is no interaction if one of its columns promises this much of what it does.
 LEAST_GAIN = 0.01  # of the error
 FALSE_ALARMS = 0.05
 
@@ -73,7 +74,9 @@ def find_patterns(
     while len(found) < MOST_PATTERNS and (chosen := _next(screen, weights * state.slopes[0], tried)):
         tried.append(chosen)
         involved = tuple(columns[j] for j in chosen)
-        n_knots, basis = _best_basis(involved, state, folds)
+        promise, n_knots, basis = _best_basis(involved, state, folds)
+        if len(involved) > 1 and any(_best_basis((one,), state, folds)[0] > NEARLY * promise for one in involved):
+            continue
         state = state.allowing_for(basis)
         mended = state.plus(correction := _cross_fit(basis, state, folds)[1])
         best_of = np.sqrt(2 * (width if len(chosen) == 1 else width * (width - 1) / 2))
@@ -112,18 +115,19 @@ def _linear_terms(columns: list[Column], screen: Screen, votes: Floats) -> Float
     return standardised(np.column_stack(terms)[:, :MOST_TERMS])
 
 
-def _best_basis(columns: tuple[Column, ...], state: Corrected, folds: Indices) -> tuple[tuple[int, ...], Basis]:
+def _best_basis(columns: tuple[Column, ...], state: Corrected, folds: Indices) -> tuple[float, tuple[int, ...], Basis]:
     options: dict[tuple[int, ...], tuple[tuple[int, ...], Basis]] = {}
     for n_knots in KNOTS[len(columns)]:
         factors = [column.basis(n) for column, n in zip(columns, n_knots, strict=True)]
         sizes = tuple(factor.size for factor in factors)
         if sizes not in options and (not options or np.prod(sizes) <= MOST_TERMS):
             options[sizes] = n_knots, reduce(mul, factors)
-    return max(options.values(), key=lambda option: _cross_fit(option[1], state, folds)[0])
+    fitted = [(_cross_fit(basis, state, folds)[0], n_knots, basis) for n_knots, basis in options.values()]
+    return max(fitted, key=lambda each: each[0])
 
 
 def _cross_fit(basis: Basis, state: Corrected, folds: Indices) -> tuple[float, Floats]:
-    """A ridged Newton step in this basis, for each fold from the others, and the fall in loss that it promises."""
+    """A ridged Newton step in this basis, for each fold from the others, after the root of the gain that it promises."""
     gradient, curvature = state.slopes
     gradient, curvature = state.rows.weights[:, None] * gradient, state.rows.weights * curvature
     gradient, curvature, size = gradient / curvature.mean(), curvature / curvature.mean(), basis.size
