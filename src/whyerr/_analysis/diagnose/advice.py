@@ -139,6 +139,8 @@ def _missed(found: Diagnosis) -> str:
         return f"the model misses {pattern.description}, worth {percent(pattern.gain.value)}"
     if cause_words.calibration_fault(found, cause_words.LARGE):
         return "it includes the average model's miscalibration"
+    if columns := list(dict.fromkeys(repr(column) for each in found.patterns for column in each.columns)):
+        return f"the model misses small effects, such as in {cause_words.listing(columns[:3])}"
     return "the model misses a pattern in the data"
 
 

@@ -8,7 +8,7 @@ from whyerr._core.arrays import Array
 from whyerr._core.estimate import Estimate
 from whyerr._math.causes.calibration import recalibrate
 from whyerr._math.stats.gains import Difference
-from whyerr._math.stats.mean_loss import MeanLoss
+from whyerr._math.stats.intervals import rate_estimate
 from whyerr._results.causes import Reliability, ReliabilityPoint
 
 MOST_POINTS, ROWS_FOR_A_POINT = 10, 50
@@ -47,7 +47,10 @@ def _reliability(held: HeldOut, classes: Array, confidence: float) -> tuple[str,
     ranks = np.searchsorted(np.sort(said), said) / len(y)
     bins = np.minimum((said + ranks) / 2 * n_points, n_points - 1).astype(int)
     points = [
-        ReliabilityPoint(rows.mean(said[own])[0], MeanLoss.of(happened[own], rows, rate=True).estimate(confidence))
+        ReliabilityPoint(
+            rows.mean(said[own])[0],
+            rate_estimate(happened[own], confidence, weights=rows.weights, groups=rows.clusters),
+        )
         for own in (bins == code for code in np.flatnonzero(np.bincount(bins) >= 10))
         for rows in [held.rows.only(own)]
     ]

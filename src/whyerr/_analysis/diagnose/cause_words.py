@@ -34,7 +34,7 @@ def listing(words: Sequence[str]) -> str:
 
 
 def causes(found: Diagnosis) -> tuple[str, ...]:
-    """A sentence on the patterns, one on what they leave, and one for each slice."""
+    """A sentence on miscalibration, one on the patterns and what they leave, and one for each slice."""
     sentences = []
     error = f"the {described(found.stand_in).title}" if found.stand_in else "the error"
     if found.patterns:
@@ -47,7 +47,12 @@ def causes(found: Diagnosis) -> tuple[str, ...]:
     sentences += [_slice(each) for each in found.slices]
     if found.stand_in and sentences:
         sentences.append(f"This score is no mean over rows, so {error} stands in for it here.")
-    return tuple(sentences) or (NOTHING + _unexplained(found),)
+    sentences = sentences or [NOTHING + _unexplained(found)]
+    if fault := calibration_fault(found):
+        sentences.insert(
+            0, f"{_fault(found, fault)}, which makes {percent_with_span(_miscalibrated(found))} of the error."
+        )
+    return tuple(sentences)
 
 
 def beaten_by(found: Diagnosis) -> float:
@@ -126,8 +131,8 @@ def calibration_advice(found: Diagnosis) -> list[str]:
         "shifted": "If its training rows were resampled or weighted by class, that is the likely source.",
     }[fault]
     return [
-        f"{_fault(found, fault)}. Calibrate it, as with scikit-learn's CalibratedClassifierCV, which should remove "
-        f"{percent_with_span(_miscalibrated(found))} of the error. {source}"
+        "Calibrate the model, as with scikit-learn's CalibratedClassifierCV. That should remove about "
+        f"{percent(_miscalibrated(found).value)} of the error. {source}"
     ]
 
 

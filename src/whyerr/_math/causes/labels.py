@@ -4,7 +4,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
 
-REJECTED, ABSURD = 0.6, 0.01  # odds against the likeliest class
+REJECTED, ABSURD = 0.5, 0.01  # odds against the likeliest class
 ANCHORS = 0.6  # of the rejected classes
 LEVEL_WITHIN = 1.4
 LEAST_PRECISION = 0.7

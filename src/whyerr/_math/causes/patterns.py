@@ -127,7 +127,7 @@ def _best_basis(columns: tuple[Column, ...], state: Corrected, folds: Indices) -
 
 
 def _cross_fit(basis: Basis, state: Corrected, folds: Indices) -> tuple[float, Floats]:
-    """A ridged Newton step in this basis, for each fold from the others, after the root of the gain that it promises."""
+    """The root of the gain that a ridged Newton step promises, and that step: for each fold, from the others."""
     gradient, curvature = state.slopes
     gradient, curvature = state.rows.weights[:, None] * gradient, state.rows.weights * curvature
     gradient, curvature, size = gradient / curvature.mean(), curvature / curvature.mean(), basis.size

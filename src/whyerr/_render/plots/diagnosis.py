@@ -15,6 +15,7 @@ from whyerr._results.diagnosis import Diagnosis
 
 _STANDINGS = {"higher": "▲ ", "lower": "▼ ", None: ""}
 PATTERN_VIEWS = ("pattern", "pattern 2", "pattern 3", "pattern 4", "pattern 5")
+MOST_PATTERNS_SHOWN = 3
 
 
 def plot(result: Diagnosis, ax: Any, *, view: str | None = None) -> Any:
@@ -98,7 +99,7 @@ def _causes(result: Diagnosis) -> dict[str, Picture]:
             "the dashed line. Upright lines are intervals.",
             f"Reliability plot. Recalibration would remove {with_span(result.miscalibration)} from the error.",
         )
-    for view, pattern in zip(PATTERN_VIEWS, result.patterns, strict=False):
+    for view, pattern in zip(PATTERN_VIEWS[:MOST_PATTERNS_SHOWN], result.patterns, strict=False):
         found[view] = Picture(
             drawing(result, view=view),
             3.4,
@@ -113,6 +114,8 @@ def _causes(result: Diagnosis) -> dict[str, Picture]:
             "Each rule was found on half of the rows, and its error is measured on the other half.",
             f"Bar chart of {count(len(result.slices), 'slice')}. The largest excess is where {result.slices[0].rule}.",
         )
+    if result.reliability and not result.reliability.fault and "reliability" in found:
+        found["reliability"] = found.pop("reliability")  # It shows no cause, so it goes last.
     return found
 
 
