@@ -7,6 +7,7 @@ from whyerr._core.arrays import Array, Floats, Indices
 REJECTED, ABSURD = 0.5, 0.01  # odds against the likeliest class
 ANCHORS = 0.6  # of the rejected classes
 LEVEL_WITHIN = 1.4
+RECOGNISED = 1 / 3  # of a class's rows
 LEAST_PRECISION = 0.7
 FAR = 4.0  # robust standard deviations
 ROWS_FOR_A_SPREAD, MOST_SPREADS = 100, 8
@@ -18,10 +19,14 @@ def wrong_classes(y: Array, belief: Floats) -> Indices:
 
     A row rejects a class that it makes unlikely even if all classes were equally common, so rarity alone is no
     evidence. Where the rejection is firmest, a label can only be a slip, which measures the rate of slips. The list
-    goes on for as long as that rate accounts for most of it.
+    goes on for as long as that rate accounts for most of it. A class that the models seldom recognise is
+    doubted only where it is absurd.
     """
-    balanced = belief / (np.bincount(y, minlength=belief.shape[1]) + 1)
+    counts = np.bincount(y, minlength=belief.shape[1])
+    balanced = belief / (counts + 1)
     odds = np.maximum(*(each / each.max(axis=1, keepdims=True) for each in (belief, balanced)))
+    recall = np.bincount(y, belief.argmax(axis=1) == y, belief.shape[1]) / np.maximum(counts, 1)
+    odds[(recall < RECOGNISED) & (odds >= ABSURD)] = 1
     rejected, own = np.sort(odds[odds < REJECTED]), odds[np.arange(len(y)), y]
     order = np.argsort(own, kind="stable")[: np.sum(own < REJECTED)]
     if not len(order):
