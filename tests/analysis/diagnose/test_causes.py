@@ -113,6 +113,15 @@ def test_a_pattern_is_drawn_as_data_beside_model(planted):
             planted[2].plot(Figure().subplots(), view=view)
 
 
+def test_texts_and_images_are_not_searched_and_one_line_says_so(diagnose):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(["good", "bad", "fine", "dull", "long", "odd"], 9)) for _ in range(120)]
+    y = np.array([text.count("good") for text in texts]) + rng.normal(size=120)
+    for X in (texts, y[:, None, None] + rng.normal(size=(120, 4, 4))):
+        found = diagnose(DummyRegressor(), X, y, **FAST)
+        assert not found.patterns and "no columns of numbers" in found.causes[0] and len(found.row_table()) == 120
+
+
 def test_variance_is_no_pattern_and_one_line_says_so(diagnose, line):
     found = diagnose(DecisionTreeRegressor(), *line, **FAST)
     assert not found.patterns and len(found.causes) == 1 and found.miscalibration is None

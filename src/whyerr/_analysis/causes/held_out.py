@@ -15,6 +15,7 @@ from whyerr._math.causes.calibration import chances_at, fit_scores
 from whyerr._math.causes.columns import Table
 from whyerr._math.measure.readings import HeldOutPredictions, row_means
 from whyerr._math.stats.rows import Rows
+from whyerr._models.images import as_images
 
 FOLDS = 6  # even, so that the folds also make two halves
 FEWEST_ROWS = 60
@@ -94,18 +95,24 @@ def row_loss(study: Study) -> RowLoss:
     return get_loss("zero_one" if measure.output == "label" else "brier")
 
 
+def nameable_columns(study: Study) -> Array:
+    """A mask of the encoded columns. What sums up a text or an image is nothing that a user could look up."""
+    if study.table is None or as_images(study.data.X) is not None:
+        return np.zeros(0, bool)
+    return np.array(study.table.kinds) != "topic"
+
+
 def searched_table(study: Study, held: HeldOut) -> Table | None:
     """Without the columns that only tell the time: new rows will have other values there, so no fix could use it."""
-    if study.table is None or not held.searchable:
+    if study.table is None or not held.searchable or not (usable := nameable_columns(study)).any():
         return None
     values, table_rows = study.table.values, study.subsamples.scored[held.at]
-    usable = np.ones(values.shape[1], bool)
     if study.data.time is not None and not sparse.issparse(values):
         some = table_rows[:: len(table_rows) // 500 + 1]
         ranks = rankdata(np.column_stack([study.data.time[some], np.nan_to_num(values[some])]), axis=0)
         ranks -= ranks.mean(axis=0)
         sizes = np.linalg.norm(ranks, axis=0)
-        usable = np.abs(ranks[:, 0] @ ranks[:, 1:]) <= FOLLOWS_TIME * sizes[0] * sizes[1:]
+        usable &= np.abs(ranks[:, 0] @ ranks[:, 1:]) <= FOLLOWS_TIME * sizes[0] * sizes[1:]
     return Table(values, study.table.categorical, usable, table_rows)
 
 

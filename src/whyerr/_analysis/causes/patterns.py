@@ -1,5 +1,7 @@
 """The patterns that one model of a study misses, in the table's own names and units."""
 
+from typing import Any, cast
+
 import numpy as np
 
 from whyerr._analysis.causes.held_out import HeldOut, searched_table
@@ -56,7 +58,7 @@ def _named(missed: Missed, study: Study, held: HeldOut) -> Pattern:
         gain=missed.gain,
         shape=missed.shape,
         features=tuple(features[i].name for i in order),
-        kinds=tuple(features[i].kind for i in order),
+        kinds=cast(Any, tuple(features[i].kind for i in order)),
         n_knots=tuple(missed.n_knots[i] for i in order),
         outcome=outcome,
         profile=profile,

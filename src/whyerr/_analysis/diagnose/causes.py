@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from whyerr._analysis.causes.held_out import HeldOut, searched_table
+from whyerr._analysis.causes.held_out import HeldOut, nameable_columns
 from whyerr._analysis.causes.patterns import missed_patterns
 from whyerr._analysis.diagnose import cause_words
 from whyerr._analysis.diagnose.calibration import miscalibration
@@ -29,6 +29,8 @@ def with_causes(found: Diagnosis, study: Study, trial: Trial, held: HeldOut, ass
         outliers=tuple(Outlier(row, share) for row, share in dominant_rows(study, assessment).items()),
         stand_in=None if study.measure.per_row else held.loss.name,
     )
-    if searched_table(study, held) is None:
-        return replace(found, causes=(cause_words.NO_COLUMNS if study.table is None else cause_words.TOO_FEW_ROWS,))
+    if not nameable_columns(study).any():
+        return replace(found, causes=(cause_words.NO_COLUMNS,))
+    if not held.searchable:
+        return replace(found, causes=(cause_words.TOO_FEW_ROWS,))
     return replace(found, causes=cause_words.causes(found))
