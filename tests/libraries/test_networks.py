@@ -1,6 +1,7 @@
 """Real PyTorch, skorch and Keras."""
 
 import copy
+import sys
 
 import numpy as np
 import pytest
@@ -76,6 +77,16 @@ def test_a_loop_on_tensors_is_seeded_and_leaves_the_callers_generator(torch, tab
     assert torch.equal(state, torch.get_rng_state())
     refit(model, *map(torch.tensor, table), n=2, checkpoint=tmp_path)
     assert len(list(tmp_path.rglob("*.npz"))) == 2
+
+
+def test_a_loop_that_is_the_first_to_import_torch_is_seeded(torch, table, refit, monkeypatch):
+    def train(X, y, seed):
+        sys.modules["torch"] = torch
+        return torch.nn.Linear(3, 1)
+
+    expected = refit(from_functions(train, outputs), *table, n=2)
+    monkeypatch.delitem(sys.modules, "torch")
+    np.testing.assert_array_equal(refit(from_functions(train, outputs), *table, n=2), expected)
 
 
 def test_weights_that_would_outlive_a_fit_are_refused(torch, skorch, table, refit):

@@ -121,8 +121,8 @@ class KerasNetwork(_Trained):
         self.network_ = network = self.build()
         if self.learning_rate is not None:
             network.optimizer.learning_rate = self.learning_rate
-        X = _as_input(X)
-        network.fit(X, self._coded(X, as_array(y)) if self._classifies() else y, **self._fit_keywords(params))
+        X, y = _as_input(X), as_array(y)
+        network.fit(X, self._coded(X, y) if self._classifies() else y, **self._fit_keywords(params))
         return self
 
     def _coded(self, X: Any, y: Array) -> Array:
