@@ -78,8 +78,8 @@ def _effects(
         return not part.low <= 0 <= part.high or (verdict != "chance" and part.value / estimates["change"].value > 0.25)
 
     coarse, effects = {j: column.coarse for j, column in enumerate(columns)}, {}
-    if counts(estimates["mix"]):
-        moved = {j for j, column in enumerate(columns) if column.moved}
+    # A column's effect on the mix has a test of its own, which is often sharper than that of the whole part.
+    if (moved := {j for j, column in enumerate(columns) if column.moved}) and overlap.familiar.any():
         found = mix_effects(coarse, moved, scored.losses, scored.rows, overlap)
         # Columns that move together would each claim the whole, and a score's stand-in has other units.
         total, mix = sum(found.values()), estimates["mix"].value

@@ -85,8 +85,9 @@ def _headline(result: Shift) -> str:
         for part, (_, each) in parts(result).items()
         if part == result.verdict or (each.value / change > 0.1 and not each.low <= 0 <= each.high)
     }
-    causes = [(_CAUSES[part][change < 0], real[part]) for part in sorted(real, key=lambda part: -real[part])]
-    if len(causes) == 1 or sum(real.values()) > 1.1:
+    whole = max(sum(real.values()), 1)  # A small part the other way should not make the shares pass 100%.
+    causes = [(_CAUSES[part][change < 0], real[part] / whole) for part in sorted(real, key=lambda part: -real[part])]
+    if len(causes) == 1 or whole > 1.1:
         return f"{opening}, mainly because of {', and also '.join(cause for cause, _ in causes)}."
     first, *others = (
         f"{percent(share)} {'' if at else 'comes '}from {cause}" for at, (cause, share) in enumerate(causes)
