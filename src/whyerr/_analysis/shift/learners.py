@@ -75,8 +75,9 @@ def forecast_losses(columns: Sequence[Column], scored: Scored, seed: int) -> Flo
 
 
 def forecast_target(columns: Sequence[Column], scored: Scored, seed: int) -> Floats:
-    """A number that is the target, as these columns foretold it in the old rows."""
-    return _boosted(_features(columns, scored), scored.rows.y, ~scored.is_new, scored, seed)
+    """A number that is the target, as these columns foretold it in the old rows. It has more to learn than a loss."""
+    closer = {"max_iter": 80, "learning_rate": 0.15, "max_leaf_nodes": 16}
+    return _boosted(_features(columns, scored), scored.rows.y, ~scored.is_new, scored, seed, **closer)
 
 
 def unexplained_signal(columns: Sequence[Column], scored: Scored, seed: int) -> Floats:
@@ -105,7 +106,7 @@ def _by_newness(column: Column) -> Array:
     return order.astype(np.uint8)[column.fine.codes]
 
 
-def _boosted(features: Array, target: Array, trained: Array, scored: Scored, seed: int) -> Floats:
+def _boosted(features: Array, target: Array, trained: Array, scored: Scored, seed: int, **settings: float) -> Floats:
     rng, weights, trained = np.random.default_rng([seed, 1]), scored.rows.weights, trained.copy()
     for side in (scored.is_new, ~scored.is_new):
         trained[rng.permutation(np.flatnonzero(side))[MOST_TRAINING_ROWS:]] = False
@@ -117,7 +118,7 @@ def _boosted(features: Array, target: Array, trained: Array, scored: Scored, see
         return _run(job, seed)
     # The booster works in single precision, and has absolute thresholds.
     scale = float(np.std(target[trained])) or 1.0
-    model = HistGradientBoostingRegressor(**_BOOSTER | {"learning_rate": 0.1}, min_samples_leaf=2 * leaf)
+    model = HistGradientBoostingRegressor(**_BOOSTER | {"learning_rate": 0.1} | settings, min_samples_leaf=2 * leaf)
     source = FoldSource(replace(data, y=target / scale), scored.folds, trained)
     return scale * _run(Job(model, source, "value", quiet=True), seed)
 
