@@ -230,11 +230,12 @@ def cost(each):
         "logistic regression, 2,000 rows": (LogisticRegression(), small[0], small[1] > 14),
         "10-tree forest, 2,000 rows": (RandomForestRegressor(10), *small),
         "ridge, 100,000 rows × 20": (Ridge(), *make_friedman1(100_000, 20, noise=1.0, random_state=0)),
-        "ridge, 600 rows × 5,000": (Ridge(), X, y),
-        "the same, sparse": (Ridge(), sparse.csr_matrix(X * (X > 0.98)), y),
+        "ridge, 600 sparse rows × 5,000": (Ridge(), sparse.csr_matrix(X * (X > 0.98)), y),
     }
     for name, arguments in cases.items():
         yield f"CPU time added: {name}", "≤ 15%", share_added(*arguments)
+    # The references take minutes on this table, and leaving them out can only raise the share.
+    yield "CPU time added: ridge, 600 rows × 5,000, no references", "≤ 15%", share_added(Ridge(), X, y, noise=0)
 
 
 def main():
