@@ -28,8 +28,9 @@ from joblib import Parallel, delayed  # noqa: E402
 from whyerr._analysis.study.options import Options  # noqa: E402
 from whyerr._analysis.study.study import Study  # noqa: E402
 
-N_SAMPLES = 360
-N_GENERATED, N_WIDE, SAMPLES_OF_A_TABLE, SAMPLES_OF_A_FILE = 240, 14, 2, 4
+N_SAMPLES = 346
+N_GENERATED, SAMPLES_OF_A_TABLE, SAMPLES_OF_A_FILE = 240, 2, 4
+RARE_KINDS = [({"shape": "wide"}, 14), ({"loss": "gamma"}, 10), ({"shape": "long"}, 20)]
 
 
 def seeded(*words):
@@ -91,8 +92,8 @@ def floor_of(study, stem, cache):
     return study.panel.floor(*kept(cache, f"panel {stem}", fit_panel), study.rows, study.geometry)[0]
 
 
-def jobs(folder):
-    """In a mixed order, so that any first part of the store has every source."""
+def jobs(folder, n_mixed):
+    """The rare kinds, and the first of a list in mixed order, so that any first part of it has every source."""
     real = tables(folder)
     listed = [(Generated(number), 0) for number in range(N_GENERATED)]
     listed += [(Taught(table), 0) for table in real]
@@ -100,7 +101,8 @@ def jobs(folder):
         (each, i) for each in real for i in range(SAMPLES_OF_A_TABLE if "/" in each.family else SAMPLES_OF_A_FILE)
     ]
     mixed = [listed[i] for i in np.random.default_rng(0).permutation(len(listed))]
-    return [(Generated(N_GENERATED + number, wide=True), 0) for number in range(N_WIDE)] + mixed
+    kinds = [kind for kind, count in RARE_KINDS for _ in range(count)]
+    return [(Generated(N_GENERATED + number, **kind), 0) for number, kind in enumerate(kinds)] + mixed[:n_mixed]
 
 
 def rounded(data):
@@ -121,7 +123,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     if args.cache:
         args.cache.mkdir(exist_ok=True)
-    found = Parallel(args.jobs)(delayed(records_of)(*job, args.cache) for job in jobs(args.tables)[: args.samples])
+    found = Parallel(args.jobs)(delayed(records_of)(*job, args.cache) for job in jobs(args.tables, args.samples))
     lines = [json.dumps(line) for each in found for line in each]
     args.store.write_bytes(gzip.compress("\n".join(lines).encode(), mtime=0))
     print(f"{len(lines):,} records")

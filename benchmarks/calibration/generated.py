@@ -86,21 +86,25 @@ class Generated:
 
     source, best = "generated", None
 
-    def __init__(self, number, *, wide=False):
+    def __init__(self, number, *, loss=None, shape=None):
+        """`shape` is "wide" or "long", for tables that the usual draw seldom gives."""
         rng = np.random.default_rng([number, 1])
         self.name = self.family = f"generated {number}"
-        self.loss = pick(rng, LOSSES)
+        drawn = pick(rng, LOSSES)
+        self.loss = loss or drawn
         self.n_rows = round(log_uniform(rng, *pick(rng, {(150, 2500): 0.86, (50, 150): 0.11, (5200, 8000): 0.03})))
         d = round(log_uniform(rng, *pick(rng, {(3, 30): 0.8, (1, 3): 0.08, (30, 100): 0.12})))
         d = min(d, 30) if self.n_rows > 1000 else d
-        if wide:
+        if shape == "long":
+            self.n_rows, d = round(log_uniform(rng, 12_000, 70_000)), min(d, 12)
+        if shape == "wide":
             self.n_rows = round(log_uniform(rng, 70, 220))
             d = round(self.n_rows * log_uniform(rng, 0.2, 2))
         self.features = random_features(rng, d)
         X = self.features(rng, 2000)
         self.n_classes = 0
         if self.loss in ("zero_one", "log", "brier"):
-            self.n_classes = min(pick(rng, CLASSES), max(self.n_rows // 35, 2))
+            self.n_classes = min(pick(rng, CLASSES), 4 if shape == "long" else max(self.n_rows // 35, 2))
             self._classes(rng, X)
         else:
             self._numbers(rng, X)
@@ -111,7 +115,8 @@ class Generated:
         self.shock = pick(rng, {"normal": 0.7, "student": 0.15, "skewed": 0.15}) if self.loss == "squared" else "normal"
         self.scatter = lambda X: np.exp(uneven * np.tanh(spread(X)[:, 0]))
         self.truth = lambda X: signal * mean(X)[:, 0]
-        if self.loss == "poisson":
+        if self.loss in ("poisson", "gamma"):
+            self.gamma_shape = log_uniform(rng, 1.5, 12) if self.loss == "gamma" else None
             level = log_uniform(rng, 1, 15)
             self.truth = lambda X: level * np.exp(1.5 * np.tanh(signal * mean(X)[:, 0] / 5))
 
@@ -148,6 +153,8 @@ class Generated:
             return np.minimum((rng.random((n, 1)) > truth.cumsum(1)).sum(1), self.n_classes - 1)
         if self.loss == "poisson":
             return rng.poisson(truth).astype(float)
+        if self.loss == "gamma":
+            return rng.gamma(self.gamma_shape, truth / self.gamma_shape)
         shocks = {
             "normal": rng.standard_normal(n),
             "student": rng.standard_t(7, n) / 1.4**0.5,

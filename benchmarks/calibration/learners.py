@@ -12,7 +12,8 @@ from calibration.generated import log_uniform
 
 def learners(loss, n_rows, n_columns, n_classes, rng):
     """By name."""
-    classify, soft = n_classes > 0, loss in ("log", "brier", "poisson")
+    classify, positive = n_classes > 0, loss in ("poisson", "gamma")
+    soft = positive or loss in ("log", "brier")
 
     def one_of(*choices):
         return choices[rng.integers(len(choices))]
@@ -27,7 +28,9 @@ def learners(loss, n_rows, n_columns, n_classes, rng):
     def linear(strength):
         if classify:
             return linear_model.LogisticRegression(C=1 / strength, max_iter=40)
-        return linear_model.PoissonRegressor(alpha=strength / n_rows) if soft else linear_model.Ridge(strength)
+        if positive:
+            return getattr(linear_model, f"{loss.title()}Regressor")(alpha=strength / n_rows)
+        return linear_model.Ridge(strength)
 
     def pick(options):
         name = one_of(*options)
@@ -51,7 +54,7 @@ def learners(loss, n_rows, n_columns, n_classes, rng):
     local = {"neighbours": scaled(of(neighbors, "KNeighbors", k))} if loss != "log" else {}
     if not soft and n_rows <= 900:
         local["svm"] = scaled((svm.SVC if classify else svm.SVR)(C=one_of(1, 3, 10)))
-    if loss != "poisson" and n_rows <= 1500 and rng.random() < 0.4:
+    if not positive and n_rows <= 1500 and rng.random() < 0.4:
         network = {"hidden_layer_sizes": (one_of(8, 16, 24),), "alpha": one_of(0.1, 1, 3), "max_iter": 40}
         local["network"] = scaled(of(neural_network, "MLP", solver="lbfgs", **network))
     forest = {"max_features": one_of(0.3, 0.5), "min_samples_leaf": 5 if soft else one_of(1, 1, 3)}
@@ -60,10 +63,11 @@ def learners(loss, n_rows, n_columns, n_classes, rng):
         "learning_rate": one_of(0.1, 0.15),
         "num_leaves": one_of(6, 31, 31),
     }
-    boosting |= {"objective": "poisson"} if loss == "poisson" else {}
+    boosting |= {"objective": loss} if positive else {}
     large = {"forest": of(ensemble, one_of("RandomForest", "ExtraTrees"), one_of(10, 15, 20), **forest)}
+    booster = (LGBMClassifier if classify else LGBMRegressor)(**boosting, n_jobs=1, verbose=-1)
     if n_classes <= 4:
-        large["boosting"] = (LGBMClassifier if classify else LGBMRegressor)(**boosting, n_jobs=1, verbose=-1)
+        large["boosting"] = booster
     if loss == "log" and "boosting" in large:
         large = {"boosting": large["boosting"], "default boosting": LGBMClassifier(n_jobs=1, verbose=-1)} | (
             {"forest": large["forest"]} if rng.random() < 0.3 else {}
@@ -71,4 +75,6 @@ def learners(loss, n_rows, n_columns, n_classes, rng):
     elif n_rows > 700:
         large = pick(large)
     trees = {"small tree": small, "tree": deep}
+    if n_rows > 10_000:  # The others would cost too much to refit.
+        return pick(simple) | pick(trees) | {"boosting": booster}
     return pick(simple) | (pick(trees) if soft else trees) | (pick(local) if local else {}) | large

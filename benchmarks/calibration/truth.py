@@ -1,10 +1,11 @@
 """The true parts of a learner's error, from refits on fresh samples. Shares no code with whyerr."""
 
 import numpy as np
-from scipy.special import ndtr, softmax, xlogy
+from scipy.special import digamma, ndtr, softmax, xlogy
 from scipy.stats import norm, poisson
 from sklearn.base import clone
 
+LONG = 10_000
 EPSILON = np.finfo(float).eps
 REFITS, VOTERS, REFITS_LATER = 12, 27, 4
 
@@ -23,6 +24,9 @@ def risk_of(population):
         counts = np.arange(300)[:, None]
         entropy = (poisson.pmf(counts, truth) * xlogy(counts, counts)).sum(0) if known else xlogy(y, y)
         return lambda f: 2 * np.mean(entropy - truth * np.log(f) - truth + f)
+    if loss == "gamma":
+        least = np.log(population.gamma_shape) - digamma(population.gamma_shape)
+        return lambda f: 2 * np.mean(truth / f - np.log(truth / f) - 1 + least)
     sd = population.scatter(X) if known else 0
     if loss == "squared":
         return lambda f: np.mean(sd**2 + (f - truth) ** 2)
@@ -33,7 +37,7 @@ def risk_of(population):
 
 def decided(population, predictions):
     """What the loss takes, from values or class probabilities."""
-    if population.loss == "poisson":
+    if population.loss in ("poisson", "gamma"):
         return np.where(predictions <= 0, predictions.mean() / 100, predictions)
     return predictions.argmax(1) if population.loss == "zero_one" and predictions.ndim == 2 else predictions
 
@@ -52,6 +56,8 @@ def centroid(loss, fits):
     if loss in ("log", "poisson"):
         logs = np.log(np.maximum(fits, EPSILON)).mean(0)
         return softmax(logs, axis=1) if loss == "log" else np.exp(logs)
+    if loss == "gamma":
+        return 1 / (1 / fits).mean(0)
     return np.median(fits, axis=0) if loss == "absolute" else fits.mean(0)
 
 
@@ -76,8 +82,8 @@ def true_parts(population, learner, n, rng):
     def error(fits):
         return np.mean([risk(each) for each in fits])
 
-    more = 3 if n < 300 else 1  # small samples scatter more, and cost less
-    batches = refits(n, VOTERS if loss in ("zero_one", "absolute") else REFITS * more)
+    more = 3 if n < 300 else 1 if n < LONG else 1 / 3  # small samples scatter more, and cost less
+    batches = refits(n, (VOTERS if n < LONG else 15) if loss in ("zero_one", "absolute") else round(REFITS * more))
     fits = np.concatenate(batches)
     if loss in ("zero_one", "absolute"):
         # The centroid of R refits keeps a part of the variance that falls as 1 / R. Those of its thirds measure it.
@@ -86,5 +92,5 @@ def true_parts(population, learner, n, rng):
     else:
         gains = [(error(each) - risk(centroid(loss, each))) * len(each) for each in batches]
         variance = sum(gains) / (len(fits) - len(batches))
-    later = error(np.concatenate(refits(4 * n, REFITS_LATER * more)))
+    later = error(np.concatenate(refits(4 * n, round(REFITS_LATER * more))))
     return {"error": error(fits), "variance": variance, "later": later}
