@@ -11,7 +11,7 @@ import os
 import pickle
 import warnings
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -19,10 +19,11 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 
 import numpy as np  # noqa: E402
 from calibration.generated import Generated  # noqa: E402
-from calibration.learners import learners  # noqa: E402
+from calibration.learners import learners, scorers  # noqa: E402
+from calibration.set_scores import score_names  # noqa: E402
 from calibration.store import STORE  # noqa: E402
-from calibration.tables import Taught, tables  # noqa: E402
-from calibration.truth import least_error, true_parts  # noqa: E402
+from calibration.tables import CLASS_LOSSES, Taught, tables  # noqa: E402
+from calibration.truth import least_error, least_scores, true_parts, true_scores  # noqa: E402
 from joblib import Parallel, delayed  # noqa: E402
 
 from whyerr._analysis.study.options import Options  # noqa: E402
@@ -30,7 +31,8 @@ from whyerr._analysis.study.study import Study  # noqa: E402
 
 N_SAMPLES = 346
 N_GENERATED, SAMPLES_OF_A_TABLE, SAMPLES_OF_A_FILE = 240, 2, 4
-RARE_KINDS = [({"shape": "wide"}, 14), ({"loss": "gamma"}, 10), ({"shape": "long"}, 20)]
+RARE_KINDS = [({"shape": "wide"}, 14), ({"loss": "gamma"}, 10), ({"shape": "long"}, 20), ({"loss": "scores"}, 50)]
+FEWEST_OF_A_CLASS = 12
 
 
 def seeded(*words):
@@ -50,6 +52,8 @@ def kept(cache, name, compute):
 
 def records_of(population, draw, cache):
     """One sample of a population, diagnosed for several learners with one floor."""
+    if population.loss == "scores":
+        return score_records_of(population, draw, cache)
     warnings.simplefilter("ignore")
     rng, stem = seeded(population.name, draw), f"{population.name} {draw}"
     n = population.n_rows if population.source == "generated" else population.size(rng)
@@ -61,7 +65,7 @@ def records_of(population, draw, cache):
     options = Options(loss=population.loss, effort=effort, n_jobs=1, progress=False)
     study = Study(next(iter(models.values())), X, y, options)
     least = kept(cache, f"least {population.name}", lambda: least_error(population))
-    floor = floor_of(study, stem, cache)
+    floor = floor_from(study, panel_of(study, stem, cache))
     lines = []
     for name, model in models.items():
         try:
@@ -69,12 +73,47 @@ def records_of(population, draw, cache):
         except ValueError:  # Some fresh sample held one class only.
             continue
         trial = kept(cache, f"fits {stem} {name}", lambda: trial_of(study, model))  # noqa: B023
-        about = {"source": population.source, "family": population.family, "problem": population.name}
-        about |= {"loss": population.loss, "learner": name, "n_rows": n}
-        lines.append(
-            {**about, "truth": rounded(truth | least), "record": rounded(asdict(study.assess(trial, floor).record))}
-        )
+        lines.append(line_of(population, population.loss, name, n, truth | least, study.assess(trial, floor).record))
     return lines
+
+
+def score_records_of(population, draw, cache):
+    """The same under each score of a set of rows. One set of fits, which give probabilities, serves them all."""
+    warnings.simplefilter("ignore")
+    rng, stem = seeded(population.name, draw), f"{population.name} {draw}"
+    n = population.n_rows if population.source == "generated" else population.size(rng)
+    X, y = population.samples(n, 1, rng)[0][0]
+    counts = np.bincount(y, minlength=population.n_classes)
+    if counts.min() < FEWEST_OF_A_CLASS:
+        return []
+    models, names = scorers(n, X.shape[1], population.n_classes, rng), score_names(counts, rng)
+    studies = {
+        name: Study(next(iter(models.values())), X, y, Options(loss=name, n_jobs=1, progress=False))
+        for name in ("brier", *names)
+    }
+    least = kept(cache, f"least {stem}", lambda: least_scores(population, names))
+    panel = panel_of(studies["brier"], stem, cache)
+    floors, lines = {name: floor_from(studies[name], panel) for name in names}, []
+    for learner, model in models.items():
+        truth = kept(cache, f"truth {stem} {learner}", lambda: true_scores(population, model, n, names, seeded(stem, learner)))  # noqa: B023
+        trial = kept(cache, f"fits {stem} {learner}", lambda: trial_of(studies["brier"], model))  # noqa: B023
+        for name in names:
+            own = decided(trial) if studies[name].measure.output == "label" else trial
+            record = studies[name].assess(own, floors[name]).record
+            lines.append(line_of(population, name.partition("=")[0], learner, n, truth[name] | least[name], record))
+    return lines
+
+
+def decided(trial):
+    def labels(fits):
+        return {key: replace(own, predictions=own.predictions.argmax(1)) for key, own in fits.items()}
+
+    return replace(trial, held=labels(trial.held), trained=labels(trial.trained))
+
+
+def line_of(population, loss, learner, n, truth, record):
+    about = {"source": population.source, "family": population.family, "problem": population.name}
+    return about | {"loss": loss, "learner": learner, "n_rows": n, "truth": rounded(truth), "record": rounded(asdict(record))}
 
 
 def trial_of(study, model):
@@ -83,13 +122,17 @@ def trial_of(study, model):
     return study.trial(fits, engine, "model")
 
 
-def floor_of(study, stem, cache):
+def panel_of(study, stem, cache):
     def fit_panel():
         with study.engine({}) as engine:
             tasks = [task for fold in range(study.panel.subsamples.n_folds) for task in study.panel.tasks(fold)]
             return engine.run(tasks), engine.failures
 
-    return study.panel.floor(*kept(cache, f"panel {stem}", fit_panel), study.rows, study.geometry)[0]
+    return kept(cache, f"panel {stem}", fit_panel)
+
+
+def floor_from(study, panel):
+    return study.panel.floor(*panel, study.rows, study.geometry)[0]
 
 
 def jobs(folder, n_mixed):
@@ -102,7 +145,10 @@ def jobs(folder, n_mixed):
     ]
     mixed = [listed[i] for i in np.random.default_rng(0).permutation(len(listed))]
     kinds = [kind for kind, count in RARE_KINDS for _ in range(count)]
-    return [(Generated(N_GENERATED + number, **kind), 0) for number, kind in enumerate(kinds)] + mixed[:n_mixed]
+    rare = [Generated(N_GENERATED + number, **kind) for number, kind in enumerate(kinds)]
+    binary = {each.family: each.under("scores") for each in real if each.loss in CLASS_LOSSES and each.n_classes == 2}
+    rare += [own for each in binary.values() for own in (each, Taught(each))]
+    return [(each, 0) for each in rare] + mixed[:n_mixed]
 
 
 def rounded(data):

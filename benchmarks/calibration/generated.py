@@ -103,8 +103,10 @@ class Generated:
         self.features = random_features(rng, d)
         X = self.features(rng, 2000)
         self.n_classes = 0
-        if self.loss in ("zero_one", "log", "brier"):
+        if self.loss in ("zero_one", "log", "brier", "scores"):
             self.n_classes = min(pick(rng, CLASSES), 4 if shape == "long" else max(self.n_rows // 35, 2))
+            if self.loss == "scores":
+                self.n_classes, self.n_rows = pick(rng, {2: 0.92, 4: 0.08}), round(log_uniform(rng, 300, 3000))
             self._classes(rng, X)
         else:
             self._numbers(rng, X)
@@ -128,7 +130,7 @@ class Generated:
             logits = self._clusters(rng, d, offsets)
         else:
             score, sharpness = random_function(rng, X, k), (rng.random() > 0.03) * log_uniform(rng, 0.6, 7)
-            offsets[0] += rng.uniform(1.5, 3.5) * (k == 2 and rng.random() < 0.25)
+            offsets[0] += rng.uniform(1.5, 3.5) * (k == 2 and rng.random() < (0.65 if self.loss == "scores" else 0.25))
 
             def logits(X):
                 return sharpness * score(X) + offsets * max(sharpness / 2, 1)

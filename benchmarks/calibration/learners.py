@@ -10,6 +10,15 @@ from sklearn.preprocessing import PolynomialFeatures, SplineTransformer, Standar
 from calibration.generated import log_uniform
 
 
+def scorers(n_rows, n_columns, n_classes, rng):
+    """Classifiers that give probabilities. Some weigh the classes, as people do with a rare one."""
+    found = learners("brier" if rng.random() < 0.5 else "zero_one", n_rows, n_columns, n_classes, rng)
+    found = {name: model for name, model in found.items() if name not in ("svm", "network")}
+    for model in (model for model in found.values() if rng.random() < 0.3):
+        model.set_params(**{name: "balanced" for name in model.get_params() if name.endswith("class_weight")})
+    return found
+
+
 def learners(loss, n_rows, n_columns, n_classes, rng):
     """By name."""
     classify, positive = n_classes > 0, loss in ("poisson", "gamma")

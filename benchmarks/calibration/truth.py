@@ -5,6 +5,8 @@ from scipy.special import digamma, ndtr, softmax, xlogy
 from scipy.stats import norm, poisson
 from sklearn.base import clone
 
+from calibration.set_scores import Score
+
 LONG = 10_000
 EPSILON = np.finfo(float).eps
 REFITS, VOTERS, REFITS_LATER = 12, 27, 4
@@ -61,23 +63,49 @@ def centroid(loss, fits):
     return np.median(fits, axis=0) if loss == "absolute" else fits.mean(0)
 
 
-def true_parts(population, learner, n, rng):
-    """The error and the variance at n rows, and the error at 4n."""
-    loss, risk, X_test = population.loss, risk_of(population), population.test[0]
+def refitted(population, learner, n, count, rng):
+    """Batches of predictions for the test rows, from refits on fresh samples."""
+    X_test = population.test[0]
 
     def refit(X, y):
         model = clone(learner).set_params(
             **{name: rng.integers(2**31) for name in learner.get_params() if name.endswith("random_state")}
         )
         model.fit(X, y)
-        if loss not in ("log", "brier"):
+        if population.loss not in ("log", "brier", "scores"):
             return decided(population, model.predict(X_test))
         chances = np.zeros((len(X_test), population.n_classes))
         chances[:, model.classes_] = model.predict_proba(X_test)
         return chances
 
+    return [np.array([refit(*sample) for sample in batch]) for batch in population.samples(n, count, rng)]
+
+
+def true_scores(population, learner, n, names, rng):
+    """As `true_parts`, for each of these scores, from the same refits."""
+    now, later = (np.concatenate(refitted(population, learner, *each, rng)) for each in ((n, VOTERS), (4 * n, REFITS_LATER)))
+    return {name: score_of(population, name).parts(now, later) for name in names}
+
+
+def least_scores(population, names):
+    """As `least_error`."""
+    if population.truth is not None:
+        return {name: {"noise": (score := score_of(population, name)).least(score.truth)} for name in names}
+    strong = population.strong_predictions()
+    return {name: {"best": min(map(score_of(population, name).least, strong))} for name in names}
+
+
+def score_of(population, name):
+    X, y = population.test
+    return Score(name, np.eye(population.n_classes)[y] if population.truth is None else population.truth(X))
+
+
+def true_parts(population, learner, n, rng):
+    """The error and the variance at n rows, and the error at 4n."""
+    loss, risk = population.loss, risk_of(population)
+
     def refits(rows, count):
-        return [np.array([refit(*sample) for sample in batch]) for batch in population.samples(rows, count, rng)]
+        return refitted(population, learner, rows, count, rng)
 
     def error(fits):
         return np.mean([risk(each) for each in fits])

@@ -1,17 +1,20 @@
 """Which loss or scorer applies, and the checked table that goes with it."""
 
+import copy
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import get_scorer_names
+from sklearn.metrics import get_scorer, get_scorer_names
 
 from whyerr._analysis.study.options import Options
 from whyerr._analysis.study.plan import FEWEST_ROWS
 from whyerr._analysis.study.scorers import Scorer
+from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._core.losses import LOSS_NAMES, Loss, Metric, get_loss
-from whyerr._core.losses.scores import NamedScore
-from whyerr._engine import Dataset, check_output, count_rows, model_role, prepare
+from whyerr._core.losses import LOSS_NAMES, Metric, SplitMetric, find_metric
+from whyerr._core.losses.costs import HammingLoss, has_several_labels
+from whyerr._core.losses.known import KNOWN_NAMES, is_scorer, responses_of
+from whyerr._engine import Dataset, check_model, check_output, count_rows, model_role, prepare
 from whyerr._engine.inputs.columns import as_column
 from whyerr._engine.inputs.rows import as_table
 
@@ -20,25 +23,11 @@ MOST_CLASSES_INFERRED = 10
 
 def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metric, list[str]]:
     """The table, the measure of error, and notes on anything that had to be inferred."""
-    loss, notes = options.loss, []
-    if isinstance(loss, str) and loss == "auto":
-        role = model_role(model)
-        classify = role == "classifier" if role else _looks_like_classes(X, y)
-        loss = "zero_one" if classify else "squared"
-        if role is None:
-            notes.append(f"The model does not say what it predicts, so the loss was inferred from y: {loss}.")
-    measure = metric_of(loss)
-    if not measure.per_row:
-        measure = scorer = Scorer(measure.name, model)
-    elif measure.output == "score":
-        raise InputError(
-            f"The {measure.name} loss is a margin loss, which only decompose and the lab take. Use 'log' or 'zero_one'."
-        )
-    check_output(model, "label" if measure.output == "score" else measure.output)
+    metric, notes = _metric_for(model, X, y, options.loss)
     data = prepare(
         X,
         y,
-        classify=measure.output != "value",
+        classify=metric.output != "value",
         groups=options.groups,
         time=options.time,
         sample_weight=options.sample_weight,
@@ -50,23 +39,96 @@ def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metr
             f"The target has {len(data.classes):,} classes in {data.n_rows:,} rows, so most cannot be both learned and "
             "tested. If it is a quantity, use a regressor (--task regression); otherwise merge rare classes."
         )
-    if measure.per_row:
-        return data, get_loss(loss, data.y), notes
-    scorer.adapt_to(data)
-    return data, scorer, notes
+    metric.positive = _positive(metric, options.pos_label, data.classes)
+    if isinstance(metric, Scorer):
+        metric.adapt_to(data)
+    elif isinstance(metric, SplitMetric):
+        metric.check_classes(0 if data.classes is None else len(data.classes))
+        metric.check(data.y)
+        metric = metric.for_targets(data.y)
+    return data, metric, notes
 
 
-def metric_of(loss: str | Loss) -> Metric:
+def metric_of(loss: Any) -> Metric:
     """The loss or the scorer that `loss=` stands for."""
-    if not isinstance(loss, str) or loss in LOSS_NAMES:
-        return get_loss(loss)
-    if loss not in get_scorer_names():
-        raise unknown_name("loss", loss, [*LOSS_NAMES, *get_scorer_names()])
-    return NamedScore(loss)
+    if (found := find_metric(loss)) is not None:
+        return copy.copy(found)
+    if isinstance(loss, str) and loss not in get_scorer_names():
+        raise unknown_name("loss", loss, list(dict.fromkeys([*LOSS_NAMES, *KNOWN_NAMES, *get_scorer_names()])))
+    return Scorer(loss)
 
 
-def _looks_like_classes(X: Any, y: Any) -> bool:
-    target = as_column(y, "the target y", count_rows(as_table(X)), several=True)
+def _metric_for(model: Any, X: Any, y: Any, loss: Any) -> tuple[Metric, list[str]]:
+    """Set to ask of the model what it can give."""
+    role, target, notes = model_role(model), as_column(y, "the target y", count_rows(as_table(X)), several=True), []
+    classify = role == "classifier" if role else _looks_like_classes(target)
+    if isinstance(loss, str) and loss == "auto":
+        loss = "zero_one" if classify else "squared"
+        if role is None:
+            notes.append(f"The model does not say what it predicts, so the loss was inferred from y: {loss}.")
+    metric, scorer = metric_of(loss), _scorer_behind(loss)
+    if metric.output == "score":
+        raise InputError(
+            f"The {metric.name} loss is a margin loss, which only decompose and the lab take. Use 'log' or 'zero_one'."
+        )
+    if target.ndim > 1 and scorer is not None and not metric.squared_units:
+        metric = Scorer(loss)  # It has its own way to average over outputs.
+    if isinstance(metric, Scorer) and not metric.says_task:
+        metric.output = "label" if classify else "value"
+    if target.ndim > 1 and (metric.output != "value" or isinstance(metric, HammingLoss)):
+        return _for_several_labels(metric, target), notes
+    if scorer is not None and "decision_function" in responses_of(scorer) and not metric.per_row:
+        metric.output = _by_rank(model, responses_of(scorer))
+    check_output(model, "label" if metric.output == "score" else metric.output)
+    return metric, notes
+
+
+def _scorer_behind(loss: Any) -> Any:
+    return get_scorer(loss) if is_scorer(loss) or (isinstance(loss, str) and loss in get_scorer_names()) else None
+
+
+def _by_rank(model: Any, responses: tuple[str, ...]) -> Any:
+    """The first that the model offers, as in scikit-learn: probabilities can tie rows that scores tell apart."""
+    offered = [method for method in responses if hasattr(check_model(model), method)]
+    return "proba" if offered[:1] == ["predict_proba"] else "score"
+
+
+def _for_several_labels(metric: Metric, target: Array) -> Metric:
+    if not has_several_labels(target):
+        raise InputError(
+            f"The target y has {target.shape[1]} columns. For classes, give one column of labels, or columns of 0 and 1."
+        )
+    if (metric.counts_mistakes and metric.per_row) or isinstance(metric, HammingLoss):
+        return HammingLoss()
+    if not isinstance(metric, Scorer) or metric.output != "label":
+        raise InputError(
+            f"{metric.name!r} does not take several labels for a row. Use 'hamming', or a score of labels such as "
+            "'f1_macro', or take one column at a time."
+        )
+    metric.output, metric.several_labels = "value", True
+    return metric
+
+
+def _positive(metric: Metric, given: Any, classes: Array | None) -> int:
+    """The position of the positive class. By default it is the label 1, or else the last in sorted order."""
+    if given is not None and metric.pos_label is not None and given != metric.pos_label:
+        raise InputError(f"pos_label is {given!r}, but the scorer's own is {metric.pos_label!r}. Give one of them.")
+    label, labels = metric.pos_label if given is None else given, [] if classes is None else classes.tolist()
+    if given is not None and len(labels) != 2:
+        what = f"{len(labels)} classes" if labels else "no classes"
+        raise InputError(
+            f"pos_label (--positive) is for a target of two classes, and this one has {what}. Leave it out."
+        )
+    if label is None or len(labels) != 2:
+        return labels.index(1) if 1 in labels else 1
+    if np.ndim(label) == 0:
+        for same in (lambda each: each == label, lambda each: str(each) == str(label)):
+            if found := [position for position, each in enumerate(labels) if same(each)]:
+                return found[0]
+    raise InputError(f"The positive class {label!r} is not in the target. Choose {labels[0]!r} or {labels[1]!r}.")
+
+
+def _looks_like_classes(target: Array) -> bool:
     try:
         numbers = target.astype(float)
     except (TypeError, ValueError):

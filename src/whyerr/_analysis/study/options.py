@@ -19,6 +19,7 @@ class Options:
     """See `whyerr.diagnose` for their meanings."""
 
     loss: Any = "auto"
+    pos_label: Any = None
     groups: Any = None
     time: Any = None
     gap: Any = None

@@ -1,5 +1,7 @@
-"""scikit-learn's scorers, such as roc_auc, which belong to a set of rows and not to each row."""
+"""Scorers that whyerr knows only by calling them. They belong to a set of rows, and have no split."""
 
+import copy
+import inspect
 import warnings
 from typing import Any
 
@@ -9,76 +11,144 @@ from sklearn.metrics import get_scorer
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses.scores import NamedScore
+from whyerr._core.losses import Metric
+from whyerr._core.losses.known import responses_of
+from whyerr._core.losses.scores import NamedScore, score_name
 from whyerr._engine import Dataset
 
 MOST_BLOCKS = 30
 MOST_PREDICTIONS = 100_000
+TILTS = np.linspace(-0.25, 1.25, 13)
+MOST_ROWS_TO_DECIDE = 5_000
+
+
+def undefined(metric: Metric) -> InputError:
+    return InputError(f"The score {metric.name!r} is undefined on the tested rows. Give more rows of each class.")
 
 
 class Scorer(NamedScore):
-    """A named score that is ready for one model and one target. `labels` are the classes as it sees them."""
+    """From a scorer's name or a `make_scorer` object. The error is a perfect model's score less this one's."""
 
-    def __init__(self, name: str, model: Any) -> None:
-        super().__init__(name)
+    def __init__(self, scorer: Any) -> None:
+        super().__init__(scorer if isinstance(scorer, str) else score_name(scorer))
         if self.perfect is None:
-            raise InputError(f"The scorer {name!r} has no best value to measure an error from. Choose another.")
-        if self.by_rank and not hasattr(model, "predict_proba"):
-            self.output = "score"
-        self.labels: Array | None = None
+            raise InputError(f"The scorer {scorer!r} has no best value to measure an error from. Choose another.")
+        self._named, self._scorer = isinstance(scorer, str), copy.copy(get_scorer(scorer))
+        self._labels: Array | None = None
+        self.several_labels = False
+        settings, self.responses = self._scorer._kwargs, responses_of(self._scorer)
+        self.pos_label = settings.get("pos_label")
+        if not self._named:
+            takes_label = "pos_label" in inspect.signature(self._scorer._score_func).parameters
+            self.of_one_class = takes_label and settings.get("average", "binary") == "binary"
+            self.rests_on = "positive" if self.of_one_class else "classes"
+        if "predict" not in self.responses:
+            self.output = "proba"
+
+    @property
+    def title(self) -> str:
+        return f"1 − {self.name}" if self.score_title and self.perfect == 1 else super().title
+
+    @property
+    def says_task(self) -> bool:
+        """Whether its name or its response shows if it is for numbers or for classes."""
+        return self._named or self.output == "proba"
 
     def adapt_to(self, data: Dataset) -> None:
-        """Check it against the targets. Labels other than numbers with a 1 among them become positions."""
-        perfect = data.y
-        if data.classes is not None:
-            keep = data.classes.dtype.kind in "iuf" and 1 in data.classes
-            self.labels = data.classes if keep else np.arange(len(data.classes))
-            perfect = data.y if self.output == "label" else np.eye(len(data.classes))[data.y]
-            perfect = perfect[:, 1] if self.output == "score" and len(data.classes) == 2 else perfect
+        """Check it against the targets, and find the score of a perfect model."""
+        self._labels, scorer = data.classes, self._scorer
+        two_classes = data.classes is not None and len(data.classes) == 2
+        if two_classes and "pos_label" in inspect.signature(scorer._score_func).parameters:
+            scorer._kwargs = {**scorer._kwargs, "pos_label": np.asarray(data.classes)[self.positive]}
+        rows = np.arange(data.n_rows)
         try:
-            self.error(data.y, perfect, data.weights)
-        except (ValueError, TypeError) as error:
+            perfect, shuffled, doubled = (
+                self._score(data.y[at], self._right(data.y[told]), None if data.weights is None else data.weights[at])
+                for at, told in (
+                    (rows, rows),
+                    (rows, _scrambled(rows)),
+                    (np.r_[rows, rows], np.tile(_scrambled(rows), 2)),
+                )
+            )
+        except Exception as error:  # A user's function may raise anything.
             raise InputError(f"The scorer {self.name!r} does not suit this target: {error}") from error
+        if not self._named:
+            self._check_own(perfect, shuffled, doubled)
+            self.perfect = round(perfect, 9) if round(perfect, 9) in (0, 1) else perfect
+        self.score_title = self.name if self.perfect else None
+
+    def _check_own(self, perfect: float, shuffled: float, doubled: float) -> None:
+        if not np.isfinite(perfect):
+            raise InputError(f"The scorer {self.name!r} has no best value to measure an error from. Choose another.")
+        if shuffled > perfect:
+            raise InputError(
+                f"The scorer {self.name!r} rates wrong predictions above right ones. If its function is a loss, give "
+                "make_scorer greater_is_better=False."
+            )
+        if shuffled != 0 and np.isclose(doubled, 2 * shuffled):
+            raise InputError(
+                f"The scorer {self.name!r} is a total, so it grows with the number of rows. Divide it by that number."
+            )
+
+    def limits(self, n_classes: int | None) -> tuple[float, float] | None:
+        return (0.0, 1 - self.least) if self.perfect == 1 and np.isfinite(self.least) else None
 
     def explain(self, classes: Array | None) -> list[str]:
-        sign = "1 − " if self.perfect else "−"
-        notes = [f"The error is {sign}{self.name}. This score has no split into noise, bias and variance."]
-        if classes is not None and self.labels is not None and self.of_one_class:
-            notes.append(f"The positive class is {classes.tolist()[self.labels.tolist().index(1)]!r}.")
-        return notes
+        return [f"The error is how far {self.name} falls short of a perfect model's."]
 
     def error(self, y: Array, predictions: Array, weights: Floats | None) -> float:
-        if self.labels is None:
+        """NaN where the score is undefined."""
+        try:
+            # A score such as a profit has a best value that depends on the rows.
+            perfect = self.perfect if self.perfect in (0, 1) else self._score(y, self._right(y), weights)
+            return float(perfect or 0) - self._score(y, predictions, weights)
+        except ValueError:
+            return np.nan
+
+    def decide(self, belief: Floats, weights: Floats) -> Array:
+        """Predictions from a blend's. Rare classes are favoured as far as pays on labels drawn from the blend itself."""
+        if self._labels is None:
+            return (belief > 0.5).astype(float) if self.several_labels else belief
+        if self.output != "label":
+            return belief[:, 1] - belief[:, 0] if self.output == "score" and len(self._labels) == 2 else belief
+        rng, shares = np.random.default_rng(0), np.average(belief, axis=0, weights=weights)
+        at = rng.integers(len(belief), size=MOST_ROWS_TO_DECIDE)
+        drawn = np.argmax(np.log(belief[at] + 1e-300) + rng.gumbel(size=belief[at].shape), axis=1)
+        errors = [self.error(drawn, np.argmax(belief[at] / shares**tilt, axis=1), weights[at]) for tilt in TILTS]
+        return np.argmax(belief / shares ** TILTS[np.argmin(np.nan_to_num(errors, nan=np.inf))], axis=1)
+
+    def _right(self, y: Array) -> Array:
+        if self._labels is None or self.output == "label":
+            return y
+        corners = np.eye(len(self._labels))[y]
+        return 2 * corners[:, 1] - 1 if self.output == "score" and len(self._labels) == 2 else corners
+
+    def _score(self, y: Array, predictions: Array, weights: Floats | None) -> float:
+        if self._labels is None:
             replay: BaseEstimator = _ReplayedRegressor()
         else:
-            replay, y = (
-                (_ReplayedScores if self.output == "score" else _ReplayedClassifier)(self.labels),
-                self.labels[y],
-            )
-            predictions = self.labels[predictions] if self.output == "label" else predictions
+            replay = (_ReplayedScores if self.output == "score" else _ReplayedClassifier)(self._labels)
+            y, predictions = self._labels[y], self._labels[predictions] if self.output == "label" else predictions
         keywords = {} if weights is None or np.ptp(weights) == 0 else {"sample_weight": weights}
         with warnings.catch_warnings(action="ignore"):
-            score = get_scorer(self.name)(replay, predictions, y, **keywords)
-        return float((self.perfect or 0) - score)
+            return float(self._scorer(replay, predictions, y, **keywords))
 
     def pseudo_values(self, y: Array, predictions: Array, weights: Floats, blocks: Array, n_blocks: int) -> Floats:
         """The delete-a-block jackknife: values that average to the error, and scatter as its sampling error does."""
         step = len(y) // MOST_PREDICTIONS + 1
         y, predictions, weights, blocks = y[::step], predictions[::step], weights[::step], blocks[::step]
-        whole, without = self._error_or_nan(y, predictions, weights), np.full(n_blocks, np.nan)
+        whole, without = self.error(y, predictions, weights), np.full(n_blocks, np.nan)
         if np.isnan(whole):
-            raise InputError(f"The scorer {self.name!r} is undefined on the tested rows. Give more rows of each class.")
+            raise undefined(self)
         for block in range(n_blocks):
             kept = blocks != block
-            without[block] = self._error_or_nan(y[kept], predictions[kept], weights[kept])
+            without[block] = self.error(y[kept], predictions[kept], weights[kept])
         without = np.where(np.isnan(without), whole, without)
         return whole + (n_blocks - 1) * (without.mean() - without)
 
-    def _error_or_nan(self, y: Array, predictions: Array, weights: Floats) -> float:
-        try:
-            return self.error(y, predictions, weights)
-        except ValueError:
-            return np.nan
+
+def _scrambled(rows: Array) -> Array:
+    return np.random.default_rng(0).permutation(rows)
 
 
 class _ReplayedRegressor(RegressorMixin, BaseEstimator):

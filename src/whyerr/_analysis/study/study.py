@@ -18,21 +18,21 @@ from whyerr._analysis.study.measure import resolve
 from whyerr._analysis.study.options import Options
 from whyerr._analysis.study.panel import Panel
 from whyerr._analysis.study.plan import SubsampleSource, plan_subsamples
-from whyerr._analysis.study.scorers import MOST_BLOCKS, Scorer
+from whyerr._analysis.study.scorers import MOST_BLOCKS, Scorer, undefined
 from whyerr._analysis.study.table_checks import find_copies, table_notes
 from whyerr._analysis.study.trial import Trial, read_trial
 from whyerr._core.arrays import Array, Floats, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
-from whyerr._core.losses import RowLoss
+from whyerr._core.losses import Metric, RowLoss, SplitMetric, get_loss
 from whyerr._core.wording import percent
 from whyerr._engine import Engine, Fit, Job, Task, pin_size_dependent_settings
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment, assess, assess_scores
-from whyerr._math.measure.baseline import constant_guesses
-from whyerr._math.measure.floor import Floor
+from whyerr._math.measure.baseline import best_constant, count_units
+from whyerr._math.measure.floor import Floor, tested_rows
 from whyerr._math.measure.geometry import Geometry
-from whyerr._math.measure.readings import HeldOutPredictions, row_means
+from whyerr._math.measure.readings import HeldOutPredictions, model_values, row_means
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import encode_table
@@ -44,7 +44,10 @@ SMALL = " (small samples)"
 class Study:
     """Checks all input when it is made, before anything is fitted. `notes` gathers what limits every answer."""
 
-    def __init__(self, model: Any, X: Any, y: Any, options: Options, *, with_floor: bool = True) -> None:
+    def __init__(
+        self, model: Any, X: Any, y: Any, options: Options, *, with_floor: bool = True, with_blend: bool = False
+    ) -> None:
+        """`with_blend` fits the reference models even for a score with no split, to see what they reach."""
         self._started, self.options = time.monotonic(), options
         self.data, self.measure, self.notes = resolve(model, X, y, options)
         data, classify = self.data, self.data.classes is not None
@@ -60,14 +63,14 @@ class Study:
         self._units = copies if data.groups is None else data.groups
         self._weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
         scored = self.subsamples.scored
-        self.rows = Rows(data.y[scored], self._weights[scored], self.subsamples.clusters)
+        self.rows = self._with_limits(Rows(data.y[scored], self._weights[scored], self.subsamples.clusters))
         self.plan_covered = 1.0
         self.panel: Panel | None = None
-        if self.measure.splits:
-            self.geometry = Geometry(self.loss)
-            if with_floor:
-                self.panel = Panel(data, self.table, reference_subsamples, self.measure, options.references)
-                self.notes += self.table.notes if self.table else ()
+        split = self.measure if isinstance(self.measure, SplitMetric) else None
+        self.geometry = Geometry(split.basis if split else get_loss("brier" if classify else "squared", data.y))
+        if with_floor and (split or with_blend):
+            self.panel = Panel(data, self.table, reference_subsamples, self.measure, options.references)
+            self.notes += self.table.notes if self.table else ()
 
     def jobs(self, name: str, model: Any, *, optional: bool = False, **fields: Any) -> dict[str, Job]:
         """The jobs of one model. Failing on the top rung stops the run, unless `optional`; failing on less does not."""
@@ -87,8 +90,12 @@ class Study:
 
     @property
     def loss(self) -> RowLoss:
-        """The metric, where it is `per_row`."""
-        return cast(RowLoss, self.measure)
+        """The metric, or the loss that it is a function of, where there is one."""
+        return cast(RowLoss, self.geometry.loss)
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.data.classes is None else len(self.data.classes)
 
     @property
     def features_per_row(self) -> float:
@@ -141,18 +148,24 @@ class Study:
         rows = self._rows_for(trial)
         if only is not None:
             trial, rows, floor = trial.only(only), rows.only(only), floor and floor.only(only)
-        train_errors = [self.train_error(trial, rung).value for rung in range(len(train_fractions))]
-        if not self.measure.splits:
-            errors = [self.errors(trial.on_rung(rung), rows)[0] for rung in range(len(train_fractions))]
-            return assess_scores(errors, train_fractions, train_errors, seed=seed)
+        rungs = [trial.on_rung(rung) for rung in range(len(train_fractions))]
+        if not isinstance(self.measure, SplitMetric):
+            errors = [self.errors(models, rows) for models in rungs]
+            train_errors = [self.train_error(trial, rung).value for rung in range(len(rungs))]
+            return assess_scores([each for each, _ in errors], errors[0][1], train_fractions, train_errors, seed=seed)
+        basis = self.geometry.loss
+        for models in rungs[: 1 if basis is not self.measure or basis.per_row else None]:
+            self.errors(models, rows)  # It refuses rows on which the metric is undefined.
+        trained = [self._errors(basis, *self._trained(trial, rung)) for rung in range(len(rungs))]
         return assess(
             trial.held,
             train_fractions,
-            train_errors,
+            [own_rows.mean(values)[0] for values, own_rows in trained],
             rows,
             self.geometry,
+            stated=self.measure,
             floor=floor,
-            baseline=rows.mean(self.constant_errors(trial, rows)[0])[0],
+            baseline=best_constant(basis, rows.only(_tested(rungs[0])), self.n_classes)[1],
             known_noise=known_noise,
             features_per_row=self.features_per_row,
             seed=seed,
@@ -161,37 +174,24 @@ class Study:
     def errors(self, models: Sequence[HeldOutPredictions], rows: Rows | None = None) -> tuple[Floats, Rows]:
         """Values whose mean is the error of these models, and the rows that they belong to.
 
-        Under a loss they are each scored row's mean loss, or NaN. Under a scorer they are jackknife pseudo-values for
-        blocks of rows. Either way, differences between models are paired.
+        Under a metric that `splits` there is one for each scored row, or NaN. Under any other they are jackknife
+        pseudo-values for blocks of rows. Either way, differences between models are paired.
         """
-        rows = rows or self.rows
-        if not self.measure.per_row:
-            at, n_blocks = np.concatenate([model.at for model in models]), min(rows.clusters.max() + 1, MOST_BLOCKS)
-            predictions = np.concatenate([model.predictions for model in models])
-            blocks = rows.clusters[at] % n_blocks
-            values = cast(Scorer, self.measure).pseudo_values(
-                rows.y[at], predictions, rows.weights[at], blocks, n_blocks
-            )
-            return values, Rows(values, np.ones(n_blocks), np.arange(n_blocks))
-        losses = [self.loss(rows.y[model.at], model.predictions) for model in models]
-        if not all(np.all(np.isfinite(each) & (each > -1e-6)) for each in losses):
-            raise InputError(
-                f"The {self.measure.name} loss is infinite, negative or undefined for some predictions. Rescale the "
-                "target, use a model that does not diverge, or use a loss that is finite and never below zero."
-            )
-        return row_means([model.at for model in models], losses, len(rows.y)), rows
+        return self._errors(self.measure, models, rows or self.rows)
 
     def constant_errors(self, trial: Trial, rows: Rows | None = None) -> tuple[Floats, Rows]:
         """As `errors`, for the best constant on the rows that test the trial's top rung."""
-        rows, tested = rows or self._rows_for(trial), [model.at for model in trial.on_rung(0)]
-        n_classes = 0 if self.data.classes is None else len(self.data.classes)
-        found = [
-            self.errors(
-                [HeldOutPredictions(at, np.broadcast_to(guess, (len(at), *guess.shape))) for at in tested], rows
-            )
-            for guess in constant_guesses(self.measure, rows.only(np.unique(np.concatenate(tested))), n_classes)
-        ]
-        return min(found, key=lambda each: each[1].mean(each[0])[0])
+        rows, at = rows or self._rows_for(trial), _tested(trial.on_rung(0))
+        guess = best_constant(self.measure, rows.only(at), self.n_classes)[0]
+        return self.errors([HeldOutPredictions(at, np.broadcast_to(guess, (len(at), *guess.shape)))], rows)
+
+    def blend_errors(self, floor: Floor, rows: Rows) -> tuple[Floats, Rows]:
+        """As `errors`, for the blend of the reference models."""
+        if isinstance(self.measure, SplitMetric):
+            return self.measure.restate(floor.losses, rows.y, rows.weights), rows
+        at = tested_rows(floor.crossed)
+        decisions = cast(Scorer, self.measure).decide(floor.crossed[at], rows.weights[at])
+        return self.errors([HeldOutPredictions(at, decisions)], rows)
 
     def estimate(self, values: Floats, rows: Rows) -> Estimate:
         """The mean of what `errors` gave, with its interval."""
@@ -199,11 +199,7 @@ class Study:
 
     def train_error(self, trial: Trial, rung: int) -> Estimate:
         """The error of a rung's models on their own training rows."""
-        models = trial.on_rung(rung, trained=True)
-        probed = np.unique(np.concatenate([model.at for model in models]))
-        rows = Rows(self.data.y[probed], self._weights[probed], self._clusters_of(probed))
-        placed = [HeldOutPredictions(np.searchsorted(probed, model.at), model.predictions) for model in models]
-        return self.estimate(*self.errors(placed, rows))
+        return self.estimate(*self.errors(*self._trained(trial, rung)))
 
     def record(self, model: Any, **settings: Any) -> Run:
         """What is needed to repeat the run."""
@@ -212,6 +208,39 @@ class Study:
         common = {"gap": options.gap, "references": options.references, "max_seconds": options.max_seconds}
         chosen = {"loss": self.measure.name, "effort": options.effort, "confidence": options.confidence}
         return describe_run(model, self.data, options.random_state, **chosen, **given, **common, **settings)
+
+    def _errors(self, metric: Metric, models: Sequence[HeldOutPredictions], rows: Rows) -> tuple[Floats, Rows]:
+        if not isinstance(metric, SplitMetric):
+            at, n_blocks = np.concatenate([model.at for model in models]), min(rows.clusters.max() + 1, MOST_BLOCKS)
+            predictions = np.concatenate([model.predictions for model in models])
+            blocks = rows.clusters[at] % n_blocks
+            values = cast(Scorer, metric).pseudo_values(rows.y[at], predictions, rows.weights[at], blocks, n_blocks)
+            return values, replace(rows, y=values, weights=np.ones(n_blocks), clusters=np.arange(n_blocks))
+        each = model_values(models, rows, metric.basis)
+        if metric.basis.per_row and not all(np.all(np.isfinite(own) & (own > -1e-6)) for own in each):
+            raise InputError(
+                f"The {metric.name} loss is infinite, negative or undefined for some predictions. Rescale the "
+                "target, use a model that does not diverge, or use a loss that is finite and never below zero."
+            )
+        values = metric.restate(row_means([model.at for model in models], each, len(rows.y)), rows.y, rows.weights)
+        if np.isnan(values).all():
+            raise undefined(metric)
+        return values, rows
+
+    def _trained(self, trial: Trial, rung: int) -> tuple[list[HeldOutPredictions], Rows]:
+        models = trial.on_rung(rung, trained=True)
+        probed = _tested(models)
+        rows = Rows(self.data.y[probed], self._weights[probed], self._clusters_of(probed), most=self.rows.most)
+        return [HeldOutPredictions(np.searchsorted(probed, model.at), model.predictions) for model in models], rows
+
+    def _with_limits(self, rows: Rows) -> Rows:
+        """A unit gone wrong loses the most that the metric allows, or else what a constant does."""
+        limits = self.measure.limits(self.n_classes or None)
+        wrong = limits[1] if limits else best_constant(self.measure, rows, self.n_classes)[1]
+        units = count_units(self.measure, rows.y, rows.clusters, self.measure.positive)
+        unseen = wrong / units**self.measure.exponent if np.isfinite(wrong) else 0.0
+        most = limits[1] if limits else np.inf
+        return replace(rows, unseen=unseen, most=most, continuous=not limits and not self.n_classes)
 
     def _clusters_of(self, table_rows: Array) -> Array:
         if self._units is not None:
@@ -228,3 +257,7 @@ class Study:
         losses = self.errors(trial.on_rung(0))[0]
         by_group = replace(self.rows, clusters=renumber(self.data.groups[self.subsamples.scored]))
         return max((self.rows, by_group), key=lambda rows: float(np.linalg.norm(rows.mean(losses)[1])))
+
+
+def _tested(models: Sequence[HeldOutPredictions]) -> Array:
+    return np.unique(np.concatenate([model.at for model in models]))

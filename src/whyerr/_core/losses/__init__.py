@@ -4,15 +4,31 @@ Call `get_loss(name, y)` with the targets wherever they are known: it checks the
 their number of outputs.
 """
 
+from typing import Any
+
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.losses.bregman import BregmanLoss, BrierLoss, GammaLoss, LogLoss, PoissonLoss, SquaredLoss
+from whyerr._core.losses.known import is_scorer, known_by_function, known_by_name
 from whyerr._core.losses.margin import ExponentialLoss, HingeLoss, LogisticLoss
-from whyerr._core.losses.metric import Metric, Objective, OwnLoss, RowLoss
+from whyerr._core.losses.metric import Metric, Objective, OwnLoss, RowLoss, SplitMetric
 from whyerr._core.losses.protocol import OUTPUTS, Loss, Output
+from whyerr._core.losses.scores import NamedScore, score_name
 from whyerr._core.losses.signed import AbsoluteLoss, ZeroOneLoss
 
-__all__ = ["LOSS_NAMES", "BregmanLoss", "Loss", "Metric", "Objective", "Output", "RowLoss", "described", "get_loss"]
+__all__ = [
+    "LOSS_NAMES",
+    "BregmanLoss",
+    "Loss",
+    "Metric",
+    "Objective",
+    "Output",
+    "RowLoss",
+    "SplitMetric",
+    "described",
+    "find_metric",
+    "get_loss",
+]
 
 _BUILT_IN: dict[str, RowLoss] = {
     loss.name: loss
@@ -32,28 +48,36 @@ _BUILT_IN: dict[str, RowLoss] = {
 LOSS_NAMES = tuple(_BUILT_IN)
 
 
-def get_loss(loss: str | Loss, y: Array | None = None) -> RowLoss:
-    """The loss of that name, or the object itself. Given `y`, it is checked against and adapted to those targets."""
-    found = _by_name(loss) if isinstance(loss, str) else _checked(loss)
+def get_loss(loss: Any, y: Array | None = None) -> RowLoss:
+    """The loss that a name, a `Loss` or a scorer stands for. Given `y`, it is checked against and adapted to those."""
+    found = find_metric(loss)
+    if not isinstance(found, RowLoss):
+        if found is None and isinstance(loss, str):
+            raise unknown_name("loss", loss, LOSS_NAMES)
+        name = score_name(loss) if found is None else found.name
+        raise InputError(
+            f"This needs a loss that is a mean over rows, such as 'squared', 'zero_one' or 'brier', and {name!r} is not "
+            "known to be one. diagnose takes it."
+        )
     if y is None:
         return found
     found.check(y)
     return found.for_targets(y)
 
 
+def find_metric(loss: Any) -> SplitMetric | None:
+    """None for a scorer, or a name, that stands for no metric with a split."""
+    if isinstance(loss, str):
+        return _BUILT_IN.get(loss) or known_by_name(loss)
+    return known_by_function(loss) if is_scorer(loss) else _checked(loss)
+
+
 def described(name: str) -> Metric:
     """What a name alone says of a metric, for a result that holds no more than that."""
-    if name in _BUILT_IN:
-        return _BUILT_IN[name]
-    metric = Metric()
-    metric.name = name
-    return metric
-
-
-def _by_name(name: str) -> RowLoss:
-    if name not in _BUILT_IN:
-        raise unknown_name("loss", name, LOSS_NAMES)
-    return _BUILT_IN[name]
+    try:
+        return find_metric(name) or NamedScore(name)
+    except InputError:  # A user's own loss may be called "pinball".
+        return NamedScore(name)
 
 
 def _checked(loss: object) -> RowLoss:
@@ -61,8 +85,8 @@ def _checked(loss: object) -> RowLoss:
         raise InputError(f"loss is the class {loss.__name__}. Pass an instance of it: {loss.__name__}().")
     if not isinstance(loss, Loss):
         raise InputError(
-            f"loss must be a name, such as 'squared', or an object with name, output, check, __call__ and centroid "
-            f"(see whyerr.Loss); got a {type(loss).__name__}."
+            f"loss must be a name, such as 'squared', a scorer from make_scorer, or an object with name, output, check, "
+            f"__call__ and centroid (see whyerr.Loss); got a {type(loss).__name__}."
         )
     if loss.output not in OUTPUTS:
         raise unknown_name("output of a loss", loss.output, OUTPUTS)

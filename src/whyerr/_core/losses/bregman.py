@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Callable
+from numbers import Real
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax, xlogy
+from scipy.special import boxcox, inv_boxcox, softmax, xlogy
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
@@ -30,6 +31,7 @@ class BregmanLoss(RowLoss):
 
     average = "mean"
     bregman = label_free_variance = True
+    _stand_ins: Floats | None = None
 
     def __init__(
         self, generator: Elementwise, gradient: Elementwise, inverse_gradient: Elementwise, *, name: str = "bregman"
@@ -64,16 +66,35 @@ class BregmanLoss(RowLoss):
         if np.any(chords < self.to_dual(points - step) - slack) or np.any(chords > self.to_dual(points + step) + slack):
             raise InputError(f"The gradient of the {self.name} loss is not the slope of its generator. Correct it.")
 
+    def for_targets(self, y: Array) -> Self:
+        """If the loss is undefined at zero and below, as deviances are, models of such targets work in logarithms."""
+        adapted, y = copy.copy(self), np.asarray(y, dtype=float)
+        ends = np.array([y.min(), y.max()])
+        adapted._stand_ins = ends + STAND_IN_SHARE_OF_MEAN * (y.mean() - ends)
+        if y.min() >= 0 and not self._defined(np.array([-y.max()])).any():
+            adapted.objective = "poisson"
+        return adapted
+
+    def _defined(self, predictions: Floats) -> Array:
+        with np.errstate(all="ignore"):
+            return np.isfinite(self._generator(predictions) + self._gradient(predictions))
+
     def __call__(self, y: Array, predictions: Array) -> Floats:
         return self.divergence(np.asarray(y, dtype=float), predictions)
 
+    def distance(self, a: Array, b: Array) -> Floats:
+        """Twice the pair's mean divergence from its own centroid."""
+        centre = self.centroid(np.stack([a, b]))
+        return np.maximum(self.divergence(centre, a) + self.divergence(centre, b), 0)
+
     def divergence(self, a: Array, b: Array) -> Floats:
         """The loss, for each row, of predicting `b` where the target is the prediction `a`."""
+        b = self.clip(b)
         return self._generator(a) - self._generator(b) - self._gradient(b) * (a - b)
 
     def to_dual(self, predictions: Array) -> Floats:
         """The coordinates in which predictions are averaged."""
-        return self._gradient(predictions)
+        return self._gradient(self.clip(predictions))
 
     def from_dual(self, theta: Array) -> Floats:
         """The predictions with these dual coordinates."""
@@ -88,7 +109,10 @@ class BregmanLoss(RowLoss):
 
     def clip(self, predictions: Array) -> Floats:
         """Predictions moved to where the loss is finite. The other methods do this for themselves."""
-        return np.asarray(predictions, dtype=float)
+        predictions = np.asarray(predictions, dtype=float)
+        if self._stand_ins is None:
+            return predictions
+        return np.where(self._defined(predictions), predictions, np.clip(predictions, *self._stand_ins))
 
     def clipped(self, predictions: Array) -> Array:
         moved = self.clip(predictions) != predictions
@@ -106,6 +130,9 @@ class _BuiltIn(BregmanLoss):
 
     def __init__(self) -> None:
         pass
+
+    def for_targets(self, y: Array) -> Self:
+        return self
 
     def to_dual(self, predictions: Array) -> Floats:
         return self.clip(predictions)
@@ -212,6 +239,51 @@ class GammaLoss(_Deviance):
 
     def from_dual(self, theta: Array) -> Floats:
         return -1 / theta
+
+
+class TweedieLoss(_Deviance):
+    """The Tweedie deviance, for a target whose variance grows as its mean to this `power`, of 1 or more.
+
+    Between 1 and 2 the target may be zero, as an insurance claim often is. The average model is a power mean.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> whyerr.TweedieLoss(1.5)([0, 4], [4, 4]).tolist()
+    [8.0, 0.0]
+    """
+
+    power: float
+
+    def __init__(self, power: float) -> None:
+        if not isinstance(power, Real) or not 1 <= float(power) < np.inf:
+            raise InputError(f"power must be 1 or more, such as 1.5; got {power!r}. For a power of 0, use 'squared'.")
+        self.power = float(power)
+        self.name, self.objective = f"tweedie={float(power):.12g}", "poisson" if float(power) < 2 else "gamma"
+
+    @property
+    def title(self) -> str:
+        return f"Tweedie deviance of power {self.power:g}"
+
+    def check(self, y: Array) -> None:
+        y = np.asarray(y)
+        check_numbers(y, self.name)
+        refuse_rows(y < 0, y, "A Tweedie loss needs targets of zero or more", "Use 'squared' or 'absolute'.")
+        if self.power >= 2:
+            refuse_rows(y == 0, y, "A Tweedie power of 2 or more needs positive targets", "Use a power below 2.")
+
+    def divergence(self, a: Array, b: Array) -> Floats:
+        # With Box and Cox's transform of a / b, the powers 1 and 2 are limits and need no cases of their own.
+        a, b, power = np.where(np.less(a, 0), self._stand_in, a), self.clip(b), self.power
+        ratio = a / b
+        rise = ratio * boxcox(np.where(ratio > 0, ratio, 1), 1 - power)
+        return 2 * b ** (2 - power) * (rise - boxcox(ratio, 2 - power))
+
+    def to_dual(self, predictions: Array) -> Floats:
+        return boxcox(self.clip(predictions) * STAND_IN_SHARE_OF_MEAN / self._stand_in, 1 - self.power)
+
+    def from_dual(self, theta: Array) -> Floats:
+        return self._stand_in / STAND_IN_SHARE_OF_MEAN * inv_boxcox(theta, 1 - self.power)
 
 
 class _OnProbabilities(_BuiltIn):

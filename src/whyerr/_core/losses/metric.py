@@ -1,15 +1,16 @@
 """What scores a model. Losses and scorers declare the same properties, which callers read in place of types."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.losses.protocol import Loss, Output
 
 Objective = Literal["squared", "absolute", "poisson", "gamma"]
-Average = Literal["mean", "median", "vote", "other"]
+Average = Literal["mean", "median", "vote", "decision", "rank", "other"]
+Support = Literal["rows", "classes", "positive"]
 
 
 class Metric:
@@ -28,8 +29,20 @@ class Metric:
     objective: Objective | None = None
     """What a regressor should be trained on to do well under it, where that is known."""
     best_constant: Literal["mean", "median"] = "mean"
+    quantile: float | None = None
+    """The quantile of the target that does best under it, if that is not the median."""
     squared_units = False
     """The error is in the target's units, squared."""
+    score_title: str | None = None
+    """The name of the score that users know, where the error is `perfect` less that score."""
+    perfect: float | None = 1.0
+    rests_on: Support = "rows"
+    """Whose number says how sure the error is: that of all rows, of each class, or of the `positive` class."""
+    exponent = 1.0
+    """The error goes as this power of a mean loss."""
+    positive = 1
+    pos_label: Any = None
+    """The label of the positive class, if the metric came with one."""
 
     @property
     def title(self) -> str:
@@ -44,6 +57,14 @@ class Metric:
     def log_link(self) -> bool:
         """Predictions must be positive, so models of them work in logarithms."""
         return self.objective in ("poisson", "gamma")
+
+    def error(self, y: Array, predictions: Array, weights: Floats | None) -> float:
+        """Of one model's predictions. Classes are positions."""
+        raise NotImplementedError
+
+    def limits(self, n_classes: int | None) -> tuple[float, float] | None:
+        """The least and the most that the error, or one row's loss, can be, if both are known and finite."""
+        return None
 
     def clipped(self, predictions: Array) -> Array | bool:
         """Which predictions (rows, over all refits) had to be moved to where the error is finite."""
@@ -61,28 +82,101 @@ class Metric:
         return []
 
 
-class RowLoss(Metric):
-    """A `Loss` that declares its properties. Its shapes are those that `Loss` states."""
+class SplitMetric(Metric):
+    """A metric with a best prediction and an average model, and so with a split by their effects."""
 
-    per_row = splits = True
+    splits = True
     average: Average = "other"
-    """The kind of `centroid`. A mean is taken in the coordinates of `to_dual`."""
+    """The kind of `centroid`. A mean is taken in the coordinates of `to_dual`. A "decision" is a vote whose mistakes
+    have unequal costs, and a "rank" is the mean of ranks.
+    """
     bregman = False
     """The loss is a Bregman `divergence`, so its variance term needs no labels."""
-    quadratic = False
-    """That divergence is a squared distance."""
-    label_free_variance = False
-    has_best = True
-    """It knows its `best` prediction."""
+
+    @property
+    def basis(self) -> "SplitMetric":
+        """The metric under which the split is measured. `restate` leads from its values to this metric's."""
+        return self
+
+    def restate(self, values: Floats, y: Array, weights: Floats) -> Floats:
+        return values
 
     def check(self, y: Array) -> None:
         raise NotImplementedError
 
-    def __call__(self, y: Array, predictions: Array) -> Floats:
+    def check_classes(self, n_classes: int) -> None:
+        """Raise if it is for another number of classes. `check` alone may not see them all."""
+
+    def for_targets(self, y: Array) -> Self:
+        """This metric, or a copy that knows the scale and the shape of these targets."""
+        return self
+
+    def values(self, y: Array, predictions: Array, weights: Floats, made_by: Indices | None = None) -> Floats:
+        """One for each row, which average to the error and scatter as its sampling error does.
+
+        `made_by` numbers the model that made each prediction, where there are several.
+        """
         raise NotImplementedError
+
+    def error(self, y: Array, predictions: Array, weights: Floats | None) -> float:
+        weights = np.ones(len(y)) if weights is None else weights
+        return float(np.average(self.values(y, predictions, weights), weights=weights))
+
+    def decide(self, belief: Floats, weights: Floats) -> Array:
+        """The best predictions, were these values or class probabilities the truth."""
+        return belief
+
+    def regret(self, belief: Floats, predictions: Array, weights: Floats) -> Floats | None:
+        """`values` of the error above that of `decide`, were the belief true. None if the belief does not say."""
+        return None
+
+    def comparable(self, predictions: Array) -> Array:
+        """One model's predictions, on the scale on which they are averaged with another's."""
+        return predictions
+
+    def distance(self, a: Array, b: Array) -> Floats:
+        """Between two models' `comparable` predictions, for each row. It needs no labels."""
+        if self.output == "label":
+            return (a != b).astype(float)
+        return ((a - b) ** 2).reshape(len(a), -1).sum(axis=1)
 
     def centroid(self, predictions: Array) -> Array:
         raise NotImplementedError
+
+    def tied_centroids(self, predictions: Array) -> list[tuple[Array, Floats | float]]:
+        """Every centroid that has an equal claim, with its weight on each row."""
+        return [(self.centroid(predictions), 1.0)]
+
+
+class RowLoss(SplitMetric):
+    """A `Loss` that declares its properties. Its shapes are those that `Loss` states."""
+
+    per_row = True
+    quadratic = False
+    """It is a Bregman divergence that is a squared distance."""
+    label_free_variance = False
+    has_best = True
+    """It knows its `best` prediction."""
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        raise NotImplementedError
+
+    def values(self, y: Array, predictions: Array, weights: Floats, made_by: Indices | None = None) -> Floats:
+        return self(y, predictions)
+
+    def expected(self, belief: Floats) -> Floats:
+        """For a loss of labels: rows × classes of the expected loss of predicting each class."""
+        classes = np.arange(belief.shape[-1])
+        return belief @ self(classes, np.repeat(classes[:, None], len(classes), axis=1)).T
+
+    def decide(self, belief: Floats, weights: Floats) -> Array:
+        return self.expected(belief).argmin(axis=1) if self.output == "label" else belief
+
+    def regret(self, belief: Floats, predictions: Array, weights: Floats) -> Floats | None:
+        if self.output != "label":
+            return self.divergence(belief, predictions) if self.bregman else None
+        expected = self.expected(belief)
+        return expected[np.arange(len(belief)), predictions] - expected.min(axis=1)
 
     def best(self, truth: Array) -> Array:
         """The prediction with the least expected loss, from the true values or class probabilities."""
@@ -96,18 +190,6 @@ class RowLoss(Metric):
 
     def from_dual(self, theta: Array) -> Floats:
         return theta
-
-    def tied_centroids(self, predictions: Array) -> list[tuple[Array, Floats | float]]:
-        """Every centroid that has an equal claim, with its weight on each row."""
-        return [(self.centroid(predictions), 1.0)]
-
-    def for_targets(self, y: Array) -> Self:
-        """This loss, or a copy that knows the scale and the shape of these targets."""
-        return self
-
-    def limits(self, n_classes: int | None) -> tuple[float, float] | None:
-        """The least and the most that one row can lose, if both are known and finite."""
-        return None
 
 
 class OwnLoss(RowLoss):

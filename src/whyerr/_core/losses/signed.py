@@ -8,20 +8,13 @@ from whyerr._core.losses.protocol import Output
 from whyerr._core.losses.targets import check_numbers, check_positions
 
 
-class ZeroOneLoss(RowLoss):
-    """One for a wrong class. The average model is the vote."""
+class LabelLoss(RowLoss):
+    """A loss of predicted classes. The average model is the vote."""
 
-    name = "zero_one"
     output: Output = "label"
-    title = "error rate"
-    rate = counts_mistakes = True
-    average = "vote"
 
     def check(self, y: Array) -> None:
         check_positions(np.asarray(y), self.name)
-
-    def __call__(self, y: Array, predictions: Array) -> Floats:
-        return np.not_equal(predictions, y).astype(float)
 
     def votes(self, predictions: Array) -> Array:
         """How many refits chose each class: n × (the highest class predicted + 1)."""
@@ -35,7 +28,7 @@ class ZeroOneLoss(RowLoss):
         return self.votes(predictions).argmax(axis=1)
 
     def best(self, truth: Array) -> Array:
-        return np.argmax(truth, axis=-1)
+        return self.expected(truth).argmin(axis=-1)
 
     def tied_centroids(self, predictions: Array) -> list[tuple[Array, Floats | float]]:
         """A tied vote is shared out, so that the order of the classes does not matter."""
@@ -43,6 +36,21 @@ class ZeroOneLoss(RowLoss):
         leading = votes == votes.max(axis=1, keepdims=True)
         weights = leading / leading.sum(axis=1, keepdims=True)
         return [(np.full(len(votes), k), weights[:, k]) for k in np.flatnonzero(leading.any(axis=0))]
+
+
+class ZeroOneLoss(LabelLoss):
+    """One for a wrong class."""
+
+    name = "zero_one"
+    title = "error rate"
+    rate = counts_mistakes = True
+    average = "vote"
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        return np.not_equal(predictions, y).astype(float)
+
+    def expected(self, belief: Floats) -> Floats:
+        return 1 - belief
 
     def limits(self, n_classes: int | None) -> tuple[float, float]:
         return 0.0, 1.0
@@ -63,6 +71,9 @@ class AbsoluteLoss(RowLoss):
 
     def __call__(self, y: Array, predictions: Array) -> Floats:
         return np.abs(np.subtract(predictions, y, dtype=float))
+
+    def distance(self, a: Array, b: Array) -> Floats:
+        return np.abs(a - b)
 
     def centroid(self, predictions: Array) -> Array:
         return np.median(predictions, axis=0)

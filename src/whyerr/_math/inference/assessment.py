@@ -1,23 +1,25 @@
 """From one model's held-out predictions to its error, parts and forecast. Pure: the fits are already made."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
+from whyerr._core.losses import SplitMetric
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.forecast import AHEAD
 from whyerr._math.inference.posterior import Posterior, draw_posterior
 from whyerr._math.inference.regression import LEVELS, within
-from whyerr._math.inference.variance import MOST_SHARE, power_of
+from whyerr._math.inference.variance import MOST_SHARE
 from whyerr._math.measure.breaks import Break, find_break
-from whyerr._math.measure.floor import Floor, believed_excess
-from whyerr._math.measure.geometry import Geometry
+from whyerr._math.measure.floor import Floor, believed_excess, blend_losses
+from whyerr._math.measure.geometry import Geometry, power_of
 from whyerr._math.measure.readings import HeldOutPredictions, Rung, read_rungs
 from whyerr._math.measure.record import Record, floor_record, record_of
+from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 
 NEGLIGIBLE = 1e-6
@@ -39,7 +41,7 @@ class Answer:
         return self.record.error.mean <= 0 or self.record.baseline * ROUNDING >= 1
 
     def error(self, confidence: float) -> Estimate:
-        value = self.record.error.mean if self.flawless else self.posterior.best_error
+        value = self.record.error.mean**self.record.exponent if self.flawless else self.posterior.best_error
         return around(value, self.posterior.error, confidence)
 
     def shares(self, confidence: float) -> dict[str, Estimate]:
@@ -93,7 +95,7 @@ class Answer:
 
         Under zero-one loss those give only the share's ratio from one rung to the next.
         """
-        own, power = self.record.rungs[rung], power_of(self.record)
+        own, power = self.record.rungs[rung], power_of(self.record.average)
         if rung == 0:
             return self.top_variance_shares
         if self.record.average == "vote" and rung < self.record.n_sound:
@@ -103,7 +105,7 @@ class Answer:
         sd = np.hypot(
             power * within(own.distance_sd, 0, 1), within(own.averaging_sd / (abs(own.averaging) + 1e-9), 0, 1)
         )
-        return np.minimum(own.variance * np.exp(sd * ndtri(LEVELS)), 1)
+        return 1 - (1 - np.minimum(own.variance * np.exp(sd * ndtri(LEVELS)), 1)) ** self.record.exponent
 
     def _carried_back(self, rung: int) -> Floats:
         octaves = np.log2(self.record.rungs[rung].train_fraction)
@@ -144,28 +146,40 @@ def assess(
     *,
     baseline: float,
     floor: Floor | None,
+    stated: SplitMetric,
     known_noise: float | None = None,
     features_per_row: float = 0.0,
     seed: int = 0,
 ) -> Assessment:
-    """`train_fractions` and `train_errors` have one entry for each rung in `held`, the largest first."""
-    loss, rungs = geometry.loss, read_rungs(held, train_fractions, rows, geometry)
+    """`train_fractions` and `train_errors` have one entry for each rung in `held`, the largest first.
+
+    These, the `baseline` and the `floor` are under the geometry's loss, which is the basis of the `stated` metric.
+    `known_noise` and the answer are under that metric.
+    """
+    stated_rows, rows = rows, replace(rows, unseen=rows.unseen ** (1 / stated.exponent))
+    loss, rungs = geometry.loss, read_rungs(held, train_fractions, rows, geometry, floor.belief if floor else None)
     fault, summary = find_break(rungs, train_errors, rows, values=loss.output == "value"), None
     if floor is not None:
-        believed = believed_excess(floor, [model for key, model in sorted(held.items()) if key.rung == 0], loss)
+        floor = replace(floor, losses=blend_losses(floor.belief, floor.crossed, rows, loss))
+        believed = believed_excess(floor, [model for key, model in sorted(held.items()) if key.rung == 0], rows, loss)
         summary = floor_record(floor, rungs[0].losses, believed, rows, rate=loss.rate)
     record = record_of(
         rungs, train_errors, fault, rows, geometry, baseline=baseline, features_per_row=features_per_row, floor=summary
     )
+    if stated is not loss:
+        restated = [stated.restate(rung.losses, rows.y, rows.weights) for rung in rungs]
+        rungs = [replace(rung, losses=own, error=rows.mean(own)[0]) for rung, own in zip(rungs, restated, strict=True)]
+        floor = floor and replace(floor, losses=stated.restate(floor.losses, rows.y, rows.weights))
+        error = MeanLoss.of(restated[0], rows, rate=False).sampling if stated.exponent == 1 else record.error
+        record = replace(record, error=error, exponent=stated.exponent)
     posterior = draw_posterior(record, np.random.default_rng([seed, 7]), known_noise)
-    return Assessment(record, posterior, known_noise, rungs, rows, fault, floor)
+    return Assessment(record, posterior, known_noise, rungs, stated_rows, fault, floor)
 
 
 def assess_scores(
-    errors: list[Floats], train_fractions: list[float], train_errors: list[float], *, seed: int = 0
+    errors: list[Floats], rows: Rows, train_fractions: list[float], train_errors: list[float], *, seed: int = 0
 ) -> Assessment:
     """The curve alone, from each rung's jackknife pseudo-values. Its `posterior` says nothing of the parts."""
-    rows = Rows(errors[0], np.ones(len(errors[0])), np.arange(len(errors[0])))
     rungs = [Rung(fraction, own, float(own.mean())) for fraction, own in zip(train_fractions, errors, strict=True)]
     fault = find_break(rungs, train_errors, rows, values=False)
     record = record_of(rungs, train_errors, fault, rows, None)

@@ -4,7 +4,7 @@ Each regression gives the quantiles of one figure, and the four figures are draw
 and equally weighted, so all of them count. docs/method.md states the whole model.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -59,11 +59,22 @@ class Posterior:
     def bias_share(self) -> Floats:
         return np.maximum(1 - self.noise_share - self.variance_share, 0)
 
+    def to_power(self, exponent: float) -> "Posterior":
+        """For that power of the error, such as its root. The parts are then effects on the power."""
+        if exponent == 1:
+            return self
+        powers = ("best_error", "best_noise_share", "error", "noise_share", "measured_noise_share", "ahead")
+        changed = {name: getattr(self, name) ** exponent for name in powers}
+        for name in ("best_variance_share", "variance_share"):
+            changed[name] = 1 - (1 - getattr(self, name)) ** exponent
+        return replace(self, **changed)
+
 
 def draw_posterior(
     record: Record, rng: np.random.Generator, known_noise: float | None = None, constants: Constants = CONSTANTS
 ) -> Posterior:
     """Until the last step, arrays hold sorted quantiles, and errors are in units of the top rung's."""
+    known_noise = known_noise and known_noise ** (1 / record.exponent)
     level = error_terms(record).predict(constants).centre
     known = None if known_noise is None else min(known_noise / record.error.unit / level, 1)
     terms = variance_terms(record, np.nan if known is None else 1 - known + np.sqrt(record.error.variance))
@@ -105,7 +116,7 @@ def draw_posterior(
         0.0 if terms is None else growth(record),
         terms is not None,
         np.exp(ahead[by_forecast]),
-    )
+    ).to_power(record.exponent)
 
 
 def _noise(record: Record, variance: float, known: float | None, constants: Constants) -> tuple[Floats, Floats]:

@@ -7,21 +7,20 @@ that of the distance from a model to the model on half of its rows, and that of 
 import numpy as np
 
 from whyerr._math.inference.regression import Terms, log_ratio, within
+from whyerr._math.measure.geometry import power_of
 from whyerr._math.measure.record import Record
 
 MOST_SHARE = 0.99
 FAINT_LEAD = 0.05
 
 
-def power_of(record: Record) -> int:
-    return 2 if record.average in ("median", "vote") else 1
-
-
 def growth(record: Record) -> float:
     """How the log of the share changes when the rows double. No variance falls much faster than 1 / n."""
     top, half = record.rungs[:2]
     before = half.nested if record.n_sound > 2 else half.distance
-    return power_of(record) * log_ratio(top.nested, before, -0.7 / power_of(record), 0.1 / power_of(record))
+    return power_of(record.average) * log_ratio(
+        top.nested, before, -0.7 / power_of(record.average), 0.1 / power_of(record.average)
+    )
 
 
 def no_signal(record: Record) -> float:
@@ -40,13 +39,13 @@ def variance_terms(record: Record, most_reducible: float = np.nan) -> Terms | No
 def _trends(record: Record) -> dict[str, float]:
     top, half = record.rungs[:2]
     return {
-        "nested distance": power_of(record) * log_ratio(top.nested, half.distance, -1.5, 0.7),
+        "nested distance": power_of(record.average) * log_ratio(top.nested, half.distance, -1.5, 0.7),
         "gap's fall": log_ratio(1 - top.train_error, 1 - half.train_error / half.error, -1, 0.3, cushion=0.02),
     }
 
 
 def _of_means(record: Record, most_reducible: float) -> Terms:
-    half, power = record.rungs[1], power_of(record)
+    half, power = record.rungs[1], power_of(record.average)
     believed = most_reducible if record.floor is None else record.floor.believed_excess
     centre = {
         "level": 1,

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices, renumber
-from whyerr._core.losses import RowLoss, get_loss
+from whyerr._core.losses import RowLoss, SplitMetric, get_loss
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.measure.blend import Blend, Link, fit_blend
 from whyerr._math.measure.geometry import Geometry
-from whyerr._math.measure.readings import HeldOutPredictions, distance, mean_losses, row_means
+from whyerr._math.measure.readings import HeldOutPredictions, _on_shared_rows, distance, mean_losses, row_means
 from whyerr._math.stats.rows import Rows
 
 CROSS_FITS = 4
@@ -20,8 +20,8 @@ CROSS_FITS = 4
 class Floor:
     """Per-row arrays are NaN where no reference was tested.
 
-    `belief` is the blend's value or class probabilities, and `optimism` the loss that fitting its weights to these very
-    rows hides. `local_weight` and `rough_weight` are the shares of those weights that slow learners get.
+    `belief` is the blend's value or class probabilities, and `crossed` the same with weights that were fitted to
+    other rows. `local_weight` and `rough_weight` are the shares of those weights that slow learners get.
 
     Whether it is still learning is read under a smooth loss, which for classes is Brier's, and which has this
     `geometry`. `smooth` holds that loss, `smooth_on_half` the same for the blend on half of its rows, and `moves` the
@@ -30,11 +30,12 @@ class Floor:
 
     losses: Floats
     belief: Floats
+    crossed: Floats
     smooth: Floats
     smooth_on_half: Floats
     moves: Floats
+    regret_on_half: Floats
     geometry: Geometry
-    optimism: float
     local_weight: float
     rough_weight: float
 
@@ -55,69 +56,73 @@ def read_floor(
     stacked = np.concatenate([members[key].predictions for key in train_folds], axis=1)
 
     def blend_on(chosen: Array) -> Blend:
-        by_loss = None if loss.objective == "squared" else loss
+        by_loss = loss if isinstance(loss, RowLoss) and loss.objective != "squared" else None
         return fit_blend(stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]], _link(loss), by_loss)
 
     part = renumber(rows.clusters[at]) % CROSS_FITS
     blend = blend_on(part >= 0)
-    flattered = crossed = loss(rows.y[at], decide(blend(stacked), loss))
-    if part.max() > 0:
-        crossed = np.zeros(len(at))
-        for own in (part == i for i in range(part.max() + 1)):
-            crossed[own] = loss(rows.y[at[own]], decide(blend_on(~own)(stacked[:, own]), loss))
-    # Weights fitted on the same rows flatter the blend by as much as weights from other rows handicap it.
-    losses = row_means([at], [(flattered + crossed) / 2], len(rows.y))
-    optimism = max(float(np.average(crossed - flattered, weights=rows.weights[at])), 0) / 2
+    beliefs = np.stack([blend(stacked)] * 2)
+    for own in (part == i for i in range(part.max() + 1) if part.max() > 0):
+        beliefs[1, own] = blend_on(~own)(stacked[:, own])
+    belief, crossed = (_by_row(at, each, len(rows.y)) for each in beliefs)
     smooth = Geometry(_smooth_loss(loss, rows.y))
     held = {key: HeldOutPredictions(own.at, blend(own.predictions)) for key, own in members.items()}
     halves = [key for key in held if key.rung == 1]
     moves = distance([[(held[key._replace(rung=0)], held[key]) for key in halves]], rows, smooth)
     weights = blend.weights / (blend.weights.sum() or 1)
     return Floor(
-        losses,
-        _by_row(at, blend(stacked), len(rows.y)),
+        blend_losses(belief, crossed, rows, loss),
+        belief,
+        crossed,
         mean_losses([held[key] for key in train_folds], rows, smooth)[0],
         mean_losses([held[key] for key in halves], rows, smooth)[0],
-        np.full(len(losses), np.nan) if moves is None else moves.by_row,
+        np.full(len(belief), np.nan) if moves is None else moves.by_row,
+        _regret_on_half(held, halves, rows, loss),
         smooth,
-        optimism,
         float(weights[local].sum()),
         float(weights[rough].sum()),
     )
 
 
-def _smooth_loss(loss: RowLoss, y: Array) -> RowLoss:
+def _smooth_loss(loss: SplitMetric, y: Array) -> SplitMetric:
     if loss.output != "value":
         return get_loss("brier")
-    return get_loss("squared", y) if loss.average == "other" else loss
+    return loss if loss.average in ("mean", "median") else get_loss("squared", y)
 
 
-def decide(belief: Floats, loss: RowLoss) -> Array:
-    """The prediction with the least expected loss, were the belief true."""
-    if loss.output != "label":
-        return belief
-    n_classes = belief.shape[1]
-    costs = loss(np.arange(n_classes), np.repeat(np.arange(n_classes)[:, None], n_classes, axis=1))
-    return (belief @ costs.T).argmin(axis=1)
+def blend_losses(belief: Floats, crossed: Floats, rows: Rows, metric: SplitMetric) -> Floats:
+    """Weights fitted on the same rows flatter the blend by as much as weights from other rows handicap it."""
+    losses, at = np.full(len(belief), np.nan), tested_rows(belief)
+    if len(at):
+        y, weights = rows.y[at], rows.weights[at]
+        losses[at] = sum(metric.values(y, metric.decide(each[at], weights), weights) for each in (belief, crossed)) / 2
+    return losses
 
 
-def believed_excess(floor: Floor, models: list[HeldOutPredictions], loss: RowLoss) -> Floats | None:
+def tested_rows(belief: Floats) -> Indices:
+    return np.flatnonzero(~np.isnan(belief.reshape(len(belief), -1)[:, 0]))
+
+
+def believed_excess(floor: Floor, models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> Floats | None:
     """Each row's loss above the blend's if the blend were the truth. It uses no labels, so it scatters far less."""
-    if not (loss.bregman or loss.rate):
+    known = ~np.isnan(floor.losses)
+    models = [HeldOutPredictions(own.at[known[own.at]], own.predictions[known[own.at]]) for own in models]
+    at = np.concatenate([own.at for own in models])
+    if not len(at):
         return None
-    totals, counts = np.zeros(len(floor.losses)), np.zeros(len(floor.losses))
-    for model in models:
-        model = HeldOutPredictions(*(part[~np.isnan(floor.losses[model.at])] for part in (model.at, model.predictions)))
-        belief = floor.belief[model.at]
-        if loss.bregman:
-            totals[model.at] += loss.divergence(belief, model.predictions)
-        else:
-            totals[model.at] += belief.max(axis=1) - belief[np.arange(len(belief)), model.predictions]
-        counts[model.at] += 1
-    return totals / np.where(counts > 0, counts, np.nan)
+    predictions = np.concatenate([loss.comparable(own.predictions) for own in models if len(own.at)])
+    regret = loss.regret(floor.belief[at], predictions, rows.weights[at])
+    return None if regret is None else row_means([at], [regret], len(known))
 
 
-def _link(loss: RowLoss) -> Link:
+def _regret_on_half(held, halves, rows, loss):
+    shared = [_on_shared_rows(held[key._replace(rung=0)], held[key]) for key in halves]
+    at, whole, half = (np.concatenate(each) for each in zip(*shared, strict=True))
+    regret = loss.regret(whole, loss.decide(half, rows.weights[at]), rows.weights[at]) if len(at) else None
+    return np.full(len(rows.y), np.nan) if regret is None else row_means([at], [regret], len(rows.y))
+
+
+def _link(loss: SplitMetric) -> Link:
     if loss.output != "value":
         return "classes"
     return "log" if loss.log_link else "identity"

@@ -9,27 +9,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats
-from whyerr._core.losses import RowLoss
+from whyerr._core.losses import SplitMetric
+
+
+def power_of(average: str | None) -> int:
+    """The variance term's share of the error grows as about r to this power."""
+    return 2 if average in ("median", "vote") else 1
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    loss: RowLoss
+    loss: SplitMetric
 
     @property
     def power(self) -> int:
-        """The variance term's share of the error grows as about r to this power."""
-        return 2 if self.loss.average in ("median", "vote") else 1
+        return power_of(self.loss.average)
 
     def distance(self, a: Array, b: Array) -> Floats:
-        """For each row. Under a Bregman loss it is twice the pair's mean divergence from its own centroid."""
-        loss = self.loss
-        if loss.bregman:
-            centre = loss.centroid(np.stack([a, b]))
-            return np.maximum(loss.divergence(centre, a) + loss.divergence(centre, b), 0)
-        if loss.output == "label":
-            return (a != b).astype(float)
-        return np.abs(a - b) if loss.average == "median" else ((a - b) ** 2).reshape(len(a), -1).sum(axis=1)
+        """For each row, between two models' predictions."""
+        return self.loss.distance(self.loss.comparable(a), self.loss.comparable(b))
 
     def variance_share(self, r: float) -> float | None:
         """From r alone, or None for a loss that gives no such link.

@@ -2,14 +2,14 @@
 them.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
-from whyerr._core.losses import RowLoss
+from whyerr._core.losses import SplitMetric
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.measure.blend import fit_blend
 from whyerr._math.measure.geometry import Geometry
@@ -53,11 +53,15 @@ class Distance:
 
 @dataclass(frozen=True, eq=False)
 class Averaging:
-    """The fall in loss from averaging k models of one rung, over 1 − 1/k. They share rows, and lie `distance` apart."""
+    """The fall in loss from averaging k models of one rung, over 1 − 1/k. They share rows, and lie `distance` apart.
+
+    `believed_gain` is that fall if the reference models' blend were the truth, which needs no labels, or NaN.
+    """
 
     gain: float
     standard_error: float
     distance: float
+    believed_gain: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,7 @@ class Rung:
 
     The distances are between models with no rows in common (`apart`), and between a model and the model on half of its
     rows (`from_half`). `recalibrated` is the error that would be left if their probabilities were calibrated, and
-    `clipped` the part of it that comes from predictions outside the loss's domain.
+    `clipped` the part of it that comes from predictions outside the loss's domain, which are `clipped_rows` of them all.
     """
 
     train_fraction: float
@@ -80,12 +84,17 @@ class Rung:
     averaging: Averaging | None = None
     recalibrated: float | None = None
     clipped: float = 0.0
+    clipped_rows: float = 0.0
 
 
 def read_rungs(
-    held: Mapping[FitKey, HeldOutPredictions], train_fractions: list[float], rows: Rows, geometry: Geometry
+    held: Mapping[FitKey, HeldOutPredictions],
+    train_fractions: list[float],
+    rows: Rows,
+    geometry: Geometry,
+    belief: Floats | None = None,
 ) -> list[Rung]:
-    """One `Rung` for each of `train_fractions`, the largest first."""
+    """One `Rung` for each of `train_fractions`, the largest first. `belief` is the blend's, for each row."""
     rungs, loss = [], geometry.loss
     for rung, fraction in enumerate(train_fractions):
         keys = [key for key in sorted(held) if key.rung == rung and key.side < 2]
@@ -107,16 +116,29 @@ def read_rungs(
                 n_models=len(models),
                 apart=distance(disjoint, rows, geometry),
                 from_half=distance(nested, rows, geometry),
-                averaging=_averaging(models, rows, geometry) if loss.average in ("vote", "other") else None,
-                recalibrated=_recalibrated(models, rows, loss) if loss.output == "proba" and rung < 2 else None,
-                clipped=_clipped(models, rows, loss),
+                averaging=None if loss.average in ("mean", "median") else _averaging(models, rows, loss, belief),
+                recalibrated=_recalibrated(models, rows, loss)
+                if loss.per_row and loss.output == "proba" and rung < 2
+                else None,
+                clipped=_clipped(models, rows, loss, model_values(models, rows, loss)),
+                clipped_rows=_clipped(models, rows, loss, [np.ones(len(own.at)) for own in models]),
             )
         )
     return rungs
 
 
+def model_values(models: Sequence[HeldOutPredictions], rows: Rows, metric: SplitMetric) -> list[Floats]:
+    """Each model's losses. A score of a set of rows takes all their predictions as one set, in which a row counts once."""
+    if metric.per_row:
+        return [metric.values(rows.y[own.at], own.predictions, rows.weights[own.at]) for own in models]
+    sizes, at = [len(own.at) for own in models], np.concatenate([own.at for own in models])
+    predictions, made_by = np.concatenate([own.predictions for own in models]), np.repeat(range(len(sizes)), sizes)
+    values = metric.values(rows.y[at], predictions, rows.weights[at] / np.bincount(at)[at], made_by)
+    return np.split(values, np.cumsum(sizes)[:-1])
+
+
 def mean_losses(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry) -> tuple[Floats, float]:
-    each = [geometry.loss(rows.y[model.at], model.predictions) for model in models]
+    each = model_values(models, rows, geometry.loss)
     losses = row_means([model.at for model in models], each, len(rows.y))
     if len(models) < 2:
         return losses, 0.0
@@ -143,7 +165,8 @@ def distance(
     by_row = row_means(ats, each, len(rows.y))
     at = np.concatenate(ats)
     weights, distances = rows.weights[at], np.concatenate(each)
-    losses = sum(geometry.loss(rows.y[at], np.concatenate(side)) for side in (firsts, seconds)) / 2
+    models = [HeldOutPredictions(*own) for side in (firsts, seconds) for own in zip(ats, side, strict=True)]
+    losses = np.concatenate(model_values(models, rows, geometry.loss)).reshape(2, -1).mean(axis=0)
     value, error = (float(np.average(own, weights=weights)) for own in (distances, losses))
     mean, influence = rows.mean(by_row)
     fold = np.repeat(fold_of, [len(own) for own in ats])
@@ -155,14 +178,17 @@ def distance(
     return Distance(value, error, by_row, float(np.sum((influence / mean) ** 2)), float(scatter), len(by_fold))
 
 
-def _averaging(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry) -> Averaging | None:
-    loss, counts = geometry.loss, np.bincount(np.concatenate([model.at for model in models]), minlength=len(rows.y))
+def _averaging(
+    models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric, belief: Floats | None
+) -> Averaging | None:
+    counts = np.bincount(np.concatenate([model.at for model in models]), minlength=len(rows.y))
     voters = min(int(np.quantile(counts[counts > 0], 0.35, method="lower")), MOST_VOTERS)
-    if loss.output == "label":
+    if loss.output == "label" or loss.average == "vote":
         voters -= 1 - voters % 2  # an even vote can tie
     if voters < 2:
         return None
     at = np.flatnonzero(counts >= voters)
+    models = [HeldOutPredictions(own.at, loss.comparable(own.predictions)) for own in models if len(own.at)]
     first = models[0].predictions
     stack = np.zeros((voters, len(rows.y), *first.shape[1:]), first.dtype)
     filled = np.zeros(len(rows.y), np.intp)
@@ -170,22 +196,35 @@ def _averaging(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry)
         room = filled[model.at] < voters
         stack[filled[model.at[room]], model.at[room]] = model.predictions[room]
         filled[model.at[room]] += 1
-    stack, y, gains = stack[:, at], rows.y[at], np.full(len(rows.y), np.nan)
-    gains[at] = loss(y, stack).mean(axis=0) - sum(weight * loss(y, own) for own, weight in loss.tied_centroids(stack))
+    stack, weights, gains = stack[:, at], rows.weights[at], np.full(len(rows.y), np.nan)
+    alone = np.mean([loss.values(rows.y[at], own, weights) for own in stack], axis=0)
+    gains[at] = alone - sum(share * loss.values(rows.y[at], own, weights) for own, share in loss.tied_centroids(stack))
     gain, influence = rows.mean(gains / (1 - 1 / voters))
-    apart = np.mean([geometry.distance(one, other) for one, other in combinations(stack, 2)], axis=0)
-    return Averaging(gain, float(np.linalg.norm(influence)), float(np.average(apart, weights=rows.weights[at])))
+    apart = np.average(np.mean([loss.distance(*pair) for pair in combinations(stack, 2)], axis=0), weights=weights)
+    believed = np.nan if belief is None else _believed_gain(stack, belief[at], weights, loss) / (1 - 1 / voters)
+    return Averaging(gain, float(np.linalg.norm(influence)), float(apart), believed)
 
 
-def _recalibrated(models: list[HeldOutPredictions], rows: Rows, loss: RowLoss) -> float:
+def _believed_gain(stack: Array, belief: Floats, weights: Floats, loss: SplitMetric) -> float:
+    known = ~np.isnan(belief.reshape(len(belief), -1)[:, 0])
+    if loss.average not in ("decision", "rank") or not known.any():
+        return np.nan
+    regrets = []
+    for predictions in (loss.centroid(stack), *stack):
+        regret = loss.regret(belief[known], predictions[known], weights[known])
+        regrets.append(np.nan if regret is None else np.average(regret, weights=weights[known]))
+    return float(np.mean(regrets[1:]) - regrets[0])
+
+
+def _recalibrated(models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> float:
     """One temperature, and an offset for each class, fitted to these same rows."""
     at, chances = (np.concatenate(part) for part in zip(*((own.at, own.predictions) for own in models), strict=True))
     blend = fit_blend(chances[None], rows.y[at], rows.weights[at], "classes")
-    return rows.mean(row_means([at], [loss(rows.y[at], blend(chances[None]))], len(rows.y)))[0]
+    return rows.mean(row_means([at], [loss.values(rows.y[at], blend(chances[None]), rows.weights[at])], len(rows.y)))[0]
 
 
-def _clipped(models: list[HeldOutPredictions], rows: Rows, loss: RowLoss) -> float:
-    each = [loss(rows.y[own.at], own.predictions) * loss.clipped(own.predictions) for own in models]
+def _clipped(models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric, values: list[Floats]) -> float:
+    each = [of_own * loss.clipped(own.predictions) for own, of_own in zip(models, values, strict=True)]
     return rows.mean(row_means([own.at for own in models], each, len(rows.y)))[0]
 
 

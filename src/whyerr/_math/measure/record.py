@@ -38,8 +38,11 @@ class RungRecord:
     nested: float = nan
     averaging: float = nan
     averaging_sd: float = nan
+    believed_averaging: float = nan
+    independence: float = nan
     recalibrated: float = nan
     clipped: float = 0.0
+    clipped_rows: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class FloorRecord:
     believed_excess: float
     fall: float
     move: float
-    optimism: float
+    regret: float
     local_weight: float
     rough_weight: float
 
@@ -66,7 +69,7 @@ class Record:
     """`average` is the loss's kind of average model, or None for a score with no split. `rungs` has the largest first.
 
     Only the first `n_sound` rungs lie above any break in the curve. The break has a `cause`, and leaves the doubt
-    `erratic`. `baseline` is the best constant's error over the top rung's.
+    `erratic`. `baseline` is the best constant's error over the top rung's. The answer is for the error to this `exponent`.
     """
 
     average: str | None
@@ -78,6 +81,7 @@ class Record:
     baseline: float = nan
     features_per_row: float = 0.0
     floor: FloorRecord | None = None
+    exponent: float = 1.0
 
     @property
     def sound(self) -> tuple[RungRecord, ...]:
@@ -124,6 +128,7 @@ def _of_rung(
         more["nested"] = rung.from_half.value / (np.sqrt(rung.error * rungs[i + 1].error) or unit)
     if rung.averaging is not None:
         more |= {"averaging": rung.averaging.gain / unit, "averaging_sd": rung.averaging.standard_error / unit}
+        more["believed_averaging"] = rung.averaging.believed_gain / unit
     if rung.recalibrated is not None:
         more["recalibrated"] = rung.recalibrated / unit
     if rung.apart is not None and geometry is not None:
@@ -131,12 +136,20 @@ def _of_rung(
         variance = geometry.variance_share(distance)
         if variance is None and rung.averaging is not None:
             # Models that share rows lie closer, and gain less in proportion, than independent ones.
-            variance = more["averaging"] * rung.apart.value / (rung.averaging.distance or np.inf)
+            more["independence"] = rung.apart.value / (rung.averaging.distance or np.inf)
+            variance = more["averaging"] * more["independence"]
         more |= {"distance": distance, "distance_sd": rung.apart.relative_sd}
         more["variance"] = nan if variance is None else variance
     error_sd = float(np.hypot(error_sd, risk_sd / np.sqrt(rung.n_models)))
     return RungRecord(
-        rung.train_fraction, error, error_sd, train_error / top.unit, risk_sd, **more, clipped=rung.clipped / unit
+        rung.train_fraction,
+        error,
+        error_sd,
+        train_error / top.unit,
+        risk_sd,
+        **more,
+        clipped=rung.clipped / unit,
+        clipped_rows=rung.clipped_rows,
     )
 
 
@@ -154,7 +167,7 @@ def floor_record(
         nan if believed is None else rows.mean(believed)[0] / unit,
         float(np.log(paired_ratio(floor.smooth_on_half, floor.smooth, rows, rate=False)[0] + 1e-12)),
         floor.geometry.variance_share(min(rows.mean(floor.moves)[0] / smooth, 1e6)) or 0.0,
-        floor.optimism / own,
+        rows.mean(floor.regret_on_half)[0] / own,
         floor.local_weight,
         floor.rough_weight,
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv, ndtr
+from scipy.special import betaincinv, gammaincinv, ndtr
 
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
@@ -11,6 +11,7 @@ from whyerr._math.stats.intervals import mean_quantiles
 from whyerr._math.stats.rows import Rows
 
 WILDEST_RATIO = 1e12
+FLAWLESS = 1e-10  # of what one wrong unit would add
 LEAST_FREEDOM = 8  # below this the skewness, which the interval already allows for, would be counted twice
 
 
@@ -19,7 +20,8 @@ class Sampling:
     """A mean loss with all that its interval needs. `rate` marks a share of mistakes.
 
     `unit` is the mean, kept off zero, and `variance` is in those units. `clusters` is the effective number of
-    independent units, and `freedom` the degrees of freedom of the variance.
+    independent units, and `freedom` the degrees of freedom of the variance. `unseen` and `most` are those of
+    the `Rows`.
     """
 
     mean: float
@@ -29,10 +31,19 @@ class Sampling:
     freedom: float
     clusters: float
     rate: bool
+    unseen: float = 0.0
+    most: float = np.inf
 
     def quantiles(self, levels: Floats, extra_variance: float = 0.0) -> Floats:
         """Of the true mean, in units of `unit`. `extra_variance` is in those units too."""
-        variance = self.variance + extra_variance
+        found = self._of_rows_seen(levels, self.variance + extra_variance)
+        if self.unseen and not self.rate:
+            # However small the scatter, the upper end allows for a few wrong units, as a binomial bound on none does.
+            missed = np.maximum(gammaincinv(0.5, levels) - gammaincinv(0.5, 0.5), 0) * self.unseen
+            found = np.maximum(found, (self.mean + missed) * (missed > 0) / self.unit)
+        return np.minimum(found, max(self.most, self.mean) / self.unit)
+
+    def _of_rows_seen(self, levels: Floats, variance: float) -> Floats:
         if self.rate and self.mean < 1:
             # The mid-p form of Clopper and Pearson's interval, on as many trials as would give this variance.
             trials = (1 - self.mean) / self.mean / variance if self.variance else self.clusters
@@ -54,15 +65,20 @@ class MeanLoss:
     influence: Floats
     clusters: float
     rate: bool
+    unseen: float = 0.0
+    most: float = np.inf
 
     @classmethod
     def of(cls, losses: Floats, rows: Rows, *, rate: bool) -> "MeanLoss":
-        return cls(*rows.mean(losses), rows.freedom(losses) + 1, rate)
+        mean, influence = rows.mean(losses)
+        unseen = 0.0 if rows.continuous and mean > FLAWLESS * rows.unseen else rows.unseen
+        return cls(mean, influence, rows.freedom(losses) + 1, rate, unseen, rows.most)
 
     @property
     def unit(self) -> float:
         """The mean, kept off zero: no mistakes at all count as half of one."""
-        return max(self.mean, 0.5 / self.clusters if self.rate and self.mean == 0 else np.finfo(float).tiny ** 0.25)
+        one = 1 / self.clusters if self.rate else self.unseen
+        return max(self.mean if self.mean > 0 else one / 2, np.finfo(float).tiny ** 0.25)
 
     @property
     def sampling(self) -> Sampling:
@@ -71,7 +87,17 @@ class MeanLoss:
         standard = influence / np.sqrt(variance or 1)
         # A few large losses leave the variance itself poorly known: Satterthwaite's degrees of freedom.
         freedom = max(min(self.clusters - 1, max(2 / (np.sum(standard**4) or 1), LEAST_FREEDOM)), 2)
-        return Sampling(self.mean, self.unit, variance, float(np.sum(standard**3)), freedom, self.clusters, self.rate)
+        return Sampling(
+            self.mean,
+            self.unit,
+            variance,
+            float(np.sum(standard**3)),
+            freedom,
+            self.clusters,
+            self.rate,
+            self.unseen,
+            self.most,
+        )
 
     def quantiles(self, levels: Floats, extra_variance: float = 0.0) -> Floats:
         return self.sampling.quantiles(levels, extra_variance)

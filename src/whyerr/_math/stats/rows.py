@@ -1,6 +1,6 @@
 """Weighted means over rows that come in independent clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,14 +9,23 @@ from whyerr._core.arrays import Array, Floats, Indices, renumber
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The scored rows: targets, weights, and the label of the independent cluster that each belongs to."""
+    """The scored rows: targets, weights, and the label of the independent cluster that each belongs to.
+
+    Rows of a kind that the sample lacks could add about `unseen` to the error: that of one independent unit gone wrong.
+    Under a `continuous` loss the rows' own scatter shows that, unless all are flawless. The error cannot exceed `most`.
+    """
 
     y: Array
     weights: Floats
     clusters: Indices
+    unseen: float = 0.0
+    most: float = np.inf
+    continuous: bool = False
 
     def only(self, chosen: Array) -> "Rows":
-        return Rows(self.y[chosen], self.weights[chosen], renumber(self.clusters[chosen]))
+        y, clusters = self.y[chosen], renumber(self.clusters[chosen])
+        unseen = self.unseen * len(self.y) / max(len(y), 1)
+        return replace(self, y=y, weights=self.weights[chosen], clusters=clusters, unseen=unseen)
 
     def mean(self, values: Floats) -> tuple[float, Floats]:
         """The weighted mean of the values that are not NaN, and each cluster's influence on it.

@@ -1,0 +1,108 @@
+"""The scorers of scikit-learn, and the spellings with a number in them, that stand for a metric of whyerr's own."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from whyerr._core.errors import InputError
+from whyerr._core.losses.bregman import BrierLoss, GammaLoss, LogLoss, PoissonLoss, SquaredLoss, TweedieLoss
+from whyerr._core.losses.costs import CostLoss, HammingLoss
+from whyerr._core.losses.metric import RowLoss, SplitMetric
+from whyerr._core.losses.quantile import PercentageLoss, PinballLoss
+from whyerr._core.losses.restated import Relative, Root
+from whyerr._core.losses.set_scores import AUC, AveragePrecision, BalancedError, FScore
+from whyerr._core.losses.signed import AbsoluteLoss, ZeroOneLoss
+
+
+def _titled(metric: SplitMetric, score_title: str) -> SplitMetric:
+    metric.score_title = score_title
+    return metric
+
+
+def _tweedie(power: float = 0) -> RowLoss:
+    return TweedieLoss(power) if power else SquaredLoss()
+
+
+# A scorer's name, its function in sklearn.metrics, and the metric from those of its settings that whyerr can honour.
+_SCORERS: list[tuple[str | None, str | None, Callable[..., SplitMetric]]] = [
+    ("accuracy", "accuracy_score", lambda: _titled(ZeroOneLoss(), "accuracy")),
+    (None, "zero_one_loss", lambda: ZeroOneLoss()),
+    ("balanced_accuracy", "balanced_accuracy_score", lambda: BalancedError()),
+    ("neg_log_loss", "log_loss", lambda: LogLoss()),
+    ("neg_brier_score", "brier_score_loss", lambda: BrierLoss()),
+    ("roc_auc", "roc_auc_score", lambda: AUC()),
+    ("average_precision", "average_precision_score", lambda: AveragePrecision()),
+    ("f1", "f1_score", lambda: FScore()),
+    (None, "fbeta_score", lambda beta: FScore(beta)),
+    ("neg_mean_squared_error", "mean_squared_error", lambda: SquaredLoss()),
+    ("neg_root_mean_squared_error", "root_mean_squared_error", lambda: Root(SquaredLoss())),
+    ("rmse", None, lambda: Root(SquaredLoss())),
+    ("neg_mean_absolute_error", "mean_absolute_error", lambda: AbsoluteLoss()),
+    ("neg_mean_absolute_percentage_error", "mean_absolute_percentage_error", lambda: PercentageLoss()),
+    ("neg_mean_poisson_deviance", "mean_poisson_deviance", lambda: PoissonLoss()),
+    ("neg_mean_gamma_deviance", "mean_gamma_deviance", lambda: GammaLoss()),
+    (None, "mean_tweedie_deviance", _tweedie),
+    (None, "mean_pinball_loss", lambda alpha=0.5: PinballLoss(alpha)),
+    ("hamming", None, lambda: HammingLoss()),
+    ("r2", "r2_score", lambda: _titled(Relative(SquaredLoss()), "R²")),
+    ("d2_absolute_error_score", "d2_absolute_error_score", lambda: _titled(Relative(AbsoluteLoss()), "D²")),
+]
+_BY_NAME = {name: build for name, _, build in _SCORERS if name}
+_BY_FUNCTION = {function: (name, build) for name, function, build in _SCORERS if function}
+KNOWN_NAMES = tuple(_BY_NAME)
+_SPELLINGS = {"pinball": "pinball=0.9", "tweedie": "tweedie=1.5", "cost": "cost=0,1,8,0"}
+_RESPONSES = {"value": {"predict"}, "label": {"predict"}, "proba": {"predict_proba", "decision_function"}}
+
+
+def is_scorer(loss: object) -> bool:
+    """Whether it comes from `make_scorer` or `get_scorer`, which show their function only under a private name."""
+    return hasattr(loss, "_score_func")
+
+
+def responses_of(scorer: Any) -> tuple[str, ...]:
+    """The model's methods that the scorer tries, in order."""
+    methods = scorer._response_method
+    return (methods,) if isinstance(methods, str) else tuple(methods)
+
+
+def known_by_name(name: str) -> SplitMetric | None:
+    if name in _BY_NAME:
+        metric = _BY_NAME[name]()
+        metric.name = name
+        return metric
+    if beta := re.fullmatch(r"f(\d+(\.\d+)?)", name):
+        return FScore(float(beta[1])) if float(beta[1]) else None
+    kind, _, numbers = name.partition("=")
+    return _spelled(kind, numbers) if kind in _SPELLINGS else None
+
+
+def known_by_function(scorer: Any) -> SplitMetric | None:
+    """None unless its function is scikit-learn's own, with settings and a response that leave its meaning as it is."""
+    function, settings = scorer._score_func, dict(scorer._kwargs)
+    if not getattr(function, "__module__", "").startswith("sklearn.metrics") or function.__name__ not in _BY_FUNCTION:
+        return None
+    name, build = _BY_FUNCTION[function.__name__]
+    pos_label = settings.pop("pos_label", None)
+    if settings.get("average") == "binary":
+        del settings["average"]
+    try:
+        metric = build(**settings)
+    except TypeError:
+        return None
+    metric.name, metric.pos_label = name or metric.name, pos_label
+    return metric if set(responses_of(scorer)) <= _RESPONSES[metric.output] else None
+
+
+def _spelled(kind: str, text: str) -> RowLoss:
+    try:
+        numbers = [float(each) for each in text.split(",")]
+    except ValueError:
+        numbers = []
+    size = math.isqrt(len(numbers))
+    if kind == "cost" and size > 1 and size**2 == len(numbers):
+        return CostLoss([numbers[start : start + size] for start in range(0, len(numbers), size)])
+    if kind != "cost" and len(numbers) == 1:
+        return PinballLoss(*numbers) if kind == "pinball" else TweedieLoss(*numbers)
+    need = "a square table of costs, row by row" if kind == "cost" else "one number"
+    raise InputError(f"The {kind} loss needs {need}, as in {_SPELLINGS[kind]!r}; got {text!r}.")

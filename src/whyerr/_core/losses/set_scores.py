@@ -1,0 +1,162 @@
+"""Scores that belong to a set of rows, and that are split by effects as zero-one loss is.
+
+The noise is the error of the true probabilities, used as well as they can be. The bias is what the average model adds
+to that, and the variance what one fitted model adds. Each row's value is the error plus that row's influence on it.
+"""
+
+import numpy as np
+
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.errors import InputError
+from whyerr._core.losses.metric import Average, SplitMetric, Support
+from whyerr._core.losses.protocol import Output
+from whyerr._core.losses.signed import ZeroOneLoss
+from whyerr._core.losses.targets import check_positions
+
+
+class SetScore(SplitMetric):
+    """The error is one less the score. Its `values` are NaN on rows that lack a class which it needs."""
+
+    output: Output = "label"
+    rests_on: Support = "classes"
+    average: Average = "decision"
+    binary = True
+
+    @property
+    def title(self) -> str:
+        return f"1 − {self.score_title}"
+
+    def check(self, y: Array) -> None:
+        check_positions(np.asarray(y), self.name)
+        if self.binary and np.max(y) > 1:
+            raise InputError(
+                f"{self.name!r} needs two classes, but the target has {int(np.max(y)) + 1}. Use a score for several, "
+                "such as 'log', 'balanced_accuracy', 'f1_macro' or 'roc_auc_ovr'."
+            )
+
+    def limits(self, n_classes: int | None) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def centroid(self, predictions: Array) -> Array:
+        return ZeroOneLoss().centroid(predictions)
+
+    def regret(self, belief: Floats, predictions: Array, weights: Floats) -> Floats:
+        """Each row stands in once for every class, with that class's probability as its weight."""
+        n_rows, n_classes = belief.shape
+        y, shared = np.tile(np.arange(n_classes), n_rows), (belief * weights[:, None]).ravel()
+        own, best = (
+            self.values(y, np.repeat(each, n_classes, axis=0), shared)
+            for each in (predictions, self.decide(belief, weights))
+        )
+        return np.sum((own - best).reshape(belief.shape) * belief, axis=1)
+
+
+class BalancedError(SetScore):
+    """The mean of the classes' error rates."""
+
+    name, score_title = "balanced_accuracy", "balanced accuracy"
+    binary = False
+
+    def values(self, y: Array, predictions: Array, weights: Floats, made_by: Indices | None = None) -> Floats:
+        shares, wrong = np.bincount(y, weights) / weights.sum(), predictions != y
+        present = shares > 0
+        shares = np.where(present, shares, 1)
+        rates = np.bincount(y, weights * wrong) / weights.sum() / shares
+        return rates[present].mean() + (wrong - rates[y]) / shares[y] / present.sum()
+
+    def decide(self, belief: Floats, weights: Floats) -> Array:
+        return np.argmax(belief / (weights @ belief), axis=1)
+
+
+class FScore(SetScore):
+    """The harmonic mean of precision and recall, in which recall counts `beta` squared times."""
+
+    rests_on = "positive"
+
+    def __init__(self, beta: float = 1.0) -> None:
+        self.name, self.score_title, self._recall = f"f{beta:g}", f"F{beta:g}", beta**2 / (1 + beta**2)
+
+    def values(self, y: Array, predictions: Array, weights: Floats, made_by: Indices | None = None) -> Floats:
+        actual, called = y == self.positive, predictions == self.positive
+        counted = self._recall * actual + (1 - self._recall) * called
+        whole = np.average(counted, weights=weights) or np.nan
+        score = np.average(actual & called, weights=weights) / whole
+        return 1 - score - ((actual & called) - score * counted) / whole
+
+    def decide(self, belief: Floats, weights: Floats) -> Array:
+        """The best threshold is the best score times the weight of precision (Lipton, Elkan and Naryanaswamy 2014)."""
+        chances = belief[:, self.positive]
+        order = np.argsort(-chances)
+        found, called = np.cumsum((weights * chances)[order]), np.cumsum(weights[order])
+        best = np.max(found / (self._recall * found[-1] + (1 - self._recall) * called))
+        return np.where(chances >= best * (1 - self._recall), self.positive, 1 - self.positive)
+
+
+class Ranking(SetScore):
+    """Takes probabilities or scores. The average model is the mean rank of the refits."""
+
+    output: Output = "proba"
+    average = "rank"
+
+    def scores(self, predictions: Array) -> Floats:
+        """Higher for the positive class."""
+        return predictions[:, self.positive] if predictions.ndim == 2 else predictions * (2 * self.positive - 1)
+
+    def comparable(self, predictions: Array) -> Array:
+        scores = predictions[:, 1] if predictions.ndim == 2 else predictions
+        return _share_below(scores, scores, np.ones(len(scores)))
+
+    def centroid(self, predictions: Array) -> Array:
+        return np.mean(predictions, axis=0)
+
+
+class AUC(Ranking):
+    """One less the area is the share of pairs, of a positive and a negative row, that are in the wrong order."""
+
+    name, score_title = "roc_auc", "AUC"
+
+    def values(self, y: Array, predictions: Array, weights: Floats, made_by: Indices | None = None) -> Floats:
+        """DeLong's placements. Two models' scores need not share a scale, so a pair is ordered by one model."""
+        actual, scores = y == self.positive, self.scores(predictions)
+        wrong = _misplaced(actual, scores, weights)
+        if np.isnan(wrong).any():
+            return wrong
+        for own in () if made_by is None else (made_by == model for model in np.unique(made_by)):
+            placed = _misplaced(actual[own], scores[own], weights[own])
+            wrong[own] = np.where(np.isnan(placed), wrong[own], placed)
+        shares = np.bincount(actual, weights)[actual.astype(np.intp)] / weights.sum()
+        error = np.average(wrong / shares, weights=weights) / 2
+        return error + (wrong - error) / shares
+
+
+class AveragePrecision(Ranking):
+    """The mean, over positive rows, of the precision among the rows that score at least as high."""
+
+    name, score_title = "average_precision", "average precision"
+    rests_on = "positive"
+
+    def values(self, y: Array, predictions: Array, weights: Floats, made_by: Indices | None = None) -> Floats:
+        actual, level = y == self.positive, np.unique(-self.scores(predictions), return_inverse=True)[1]
+        positives = np.bincount(level, weights * actual) / weights.sum()
+        called = np.maximum(np.cumsum(np.bincount(level, weights)) / weights.sum(), np.finfo(float).tiny)
+        precision, share = np.cumsum(positives) / called, positives.sum() or np.nan
+        score = positives @ precision / share
+        # A row also moves the precision of every positive row at or below it.
+        raised, lowered = (np.cumsum((positives * each / called)[::-1])[::-1] for each in (1, precision))
+        return 1 - score - (actual * (precision[level] - score + raised[level]) - lowered[level]) / share
+
+
+def _misplaced(actual: Array, scores: Floats, weights: Floats) -> Floats:
+    """The share of the other class that each row is on the wrong side of. NaN without both classes."""
+    wrong = np.full(len(scores), np.nan)
+    if weights[actual].any() and weights[~actual].any():
+        wrong[actual] = _share_below(-scores[actual], -scores[~actual], weights[~actual])
+        wrong[~actual] = _share_below(scores[~actual], scores[actual], weights[actual])
+    return wrong
+
+
+def _share_below(values: Floats, others: Floats, weights: Floats) -> Floats:
+    """A tie counts for half."""
+    order = np.argsort(others)
+    below, others = np.r_[0, np.cumsum(weights[order])], others[order]
+    return (below[np.searchsorted(others, values)] + below[np.searchsorted(others, values, "right")]) / (2 * below[-1])
