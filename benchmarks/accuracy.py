@@ -4,6 +4,7 @@ Misses and widths are in points: hundredths of the error. Coverage is the per ce
 """
 
 import argparse
+import tempfile
 import time
 import warnings
 import zlib
@@ -11,6 +12,7 @@ import zlib
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from metric_settings import METRIC_SETTINGS
 from problems import LEARNERS, PROBLEMS, SIZES, true_parts
 from scipy.optimize import curve_fit
 from settings import ROWS, SETTINGS
@@ -116,28 +118,38 @@ def split(args):
     print(markdown(table, "figure"))
 
 
-def one_setting(name, learner_name, draws):
+def one_setting(name, draws):
     warnings.simplefilter("ignore")
-    setting = SETTINGS[name]
-    learner, rows = setting.learners[learner_name], []
-    truth = setting.true_parts(learner)
+    setting, rows = (SETTINGS | METRIC_SETTINGS)[name], []
+    truths = {learner: setting.true_parts(model) for learner, model in setting.learners.items()}
     for draw in range(draws):
         X, y, keywords = setting.sample(ROWS, fresh(name, draw))
-        rows.append({"kind": name.split("/")[0], **marks(by_whyerr(learner, X, y, setting.loss, **keywords), truth)})
+        with tempfile.TemporaryDirectory() as fits:  # The learners share the reference models' fits.
+            for learner, model in setting.learners.items():
+                found = by_whyerr(model, X, y, setting.loss, **keywords, checkpoint=fits)
+                rows.append({"kind": name.split("/")[0], **marks(found, truths[learner])})
     return rows
 
 
 def losses(args):
     """Other losses and dependent rows, with a linear model and a tree of at least 20 rows a leaf."""
-    draws = args.draws or (1 if args.quick else 20)
-    cases = [(name, learner) for name in SETTINGS if name.startswith(args.kind) for learner in ("linear", "tree")]
-    cases = cases[:: 7 if args.quick else 1]
-    means = run(args, (delayed(one_setting)(*case, draws) for case in cases)).groupby("kind", sort=False).mean()
+    report_settings(args, SETTINGS, args.draws or 20, widest=45)
+
+
+def metrics(args):
+    """Scores, costs and quantiles, with a linear model, a tree of at least 20 rows a leaf, and a booster."""
+    report_settings(args, METRIC_SETTINGS, args.draws or 12)
+
+
+def report_settings(args, settings, draws, widest=np.inf):
+    names = [name for name in settings if name.startswith(args.kind)][:: 7 if args.quick else 1]
+    found = run(args, (delayed(one_setting)(name, 1 if args.quick else draws) for name in names))
+    means = found.groupby("kind", sort=False).mean()
     covered, widths = (means[[f"{name} {figure}" for name in FIGURES]] for figure in ("covered", "width"))
     table = means[["split miss", "forecast miss"]].assign(
         **{"coverage": covered.mean(axis=1), "lowest coverage": covered.min(axis=1), "width": widths.mean(axis=1)}
     )
-    met = (table["split miss"] <= 10) & (table["coverage"] >= 88) & (table["width"] <= 45)
+    met = (table["split miss"] <= 10) & (table["coverage"] >= 88) & (table["width"] <= widest)
     print(markdown(table.assign(target=met.map({True: "met", False: "missed"})), "loss or rows"))
 
 
@@ -180,11 +192,11 @@ def markdown(table, corner):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (split, losses, large)}
+    parts = {part.__name__: part for part in (split, losses, metrics, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="run this part; may be repeated")
-    parser.add_argument("--draws", type=int, help="samples of each case (1 for split, 20 for losses)")
-    parser.add_argument("--kind", default="", help="of the losses, run only this one, such as poisson")
+    parser.add_argument("--draws", type=int, help="samples of each case (1 for split, 20 for losses, 12 for metrics)")
+    parser.add_argument("--kind", default="", help="of the losses or metrics, run only this one, such as poisson")
     parser.add_argument("--peer-every", type=int, default=1, help="run mlxtend on every k-th case")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--quick", action="store_true", help="a smoke run")

@@ -28,11 +28,13 @@ class Setting:
     centroid: Callable
     linear: object
     weight: Callable = lambda X: np.ones(len(X))
+    best: Callable = lambda truth: truth
+    booster: object = None
 
     @property
     def learners(self):
         kind = tree.DecisionTreeClassifier if self.loss in ("log", "brier") else tree.DecisionTreeRegressor
-        return {"linear": self.linear, "tree": kind(min_samples_leaf=20)}
+        return {"linear": self.linear, "tree": kind(min_samples_leaf=20)} | ({"booster": self.booster} if self.booster else {})
 
     def sample(self, n, rng):
         X = self.features(rng, n)
@@ -50,13 +52,14 @@ class Setting:
                 return fitted.predict_proba(X)
             predictions = fitted.predict(X)
             # A leaf of zero counts has infinite deviance, so the loss is defined with this stand-in.
-            return np.where(predictions <= 0, y.mean() / 100, predictions) if self.loss == "poisson" else predictions
+            counts = self.loss.startswith(("poisson", "tweedie"))
+            return np.where(predictions <= 0, y.mean() / 100, predictions) if counts else predictions
 
         def risk(*fits):
             return np.mean([np.average(self.risk(truth, each), weights=weights) for each in fits])
 
         fits = np.array([refit(n) for _ in range(REFITS)])
-        error, noise, later = risk(*fits), risk(truth), risk(*(refit(4 * n) for _ in range(REFITS // 5)))
+        error, noise, later = risk(*fits), risk(self.best(truth)), risk(*(refit(4 * n) for _ in range(REFITS // 5)))
         # The centroid of R refits keeps 1/R of the variance, which those of its two halves measure.
         of_centroid = 2 * risk(self.centroid(fits)) - risk(self.centroid(fits[::2]), self.centroid(fits[1::2]))
         bias = max(of_centroid - noise, 0)

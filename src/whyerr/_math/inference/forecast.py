@@ -80,12 +80,13 @@ def forecast_terms(record: Record, trend: Trend, from_curve: float, variance: fl
         "slope × gap": slope * gap,
         "gap × blend's move": gap * moving,
         "bias × training rise": max(removable - variance, 0) * train_rise,
-        "variance × miscalibration": variance * miscalibration,
+        "variance × miscalibration": variance * max(miscalibration - record.clipped, 0),
         "calibration's trend": calibrating,
         "calibration's trend × training rise": calibrating * train_rise,
     }
-    # What a tree's pure leaves cost depends on the size of its leaves, and does not fall with the rows.
+    # What a tree's pure leaves cost follows the size of its leaves, so it has a slope of its own, and may rise.
     centre = {name: term * (1 - record.clipped) for name, term in centre.items()}
+    centre["slope × clipped"] = within(trend.slope, -0.5, 0.5) * record.clipped
 
     def spread(ratio: float) -> dict[str, float]:
         fall = -np.log(ratio)
@@ -101,7 +102,7 @@ def forecast_terms(record: Record, trend: Trend, from_curve: float, variance: fl
             "rise": within(trend.slope, 0, 0.3),
         }
 
-    return Terms("forecast", 1.0, 1.0, centre, spread, in_logs=True)
+    return Terms("forecast", 1.0, 1 + record.clipped, centre, spread, in_logs=True)
 
 
 def log_errors(ratios: Floats, decay: float, octaves: Floats, constants: Constants) -> Floats:

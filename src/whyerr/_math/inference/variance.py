@@ -77,11 +77,16 @@ def _of_votes(record: Record) -> Terms:
     """
     top, half, floor = *record.rungs[:2], record.floor
     disagreement, lower = within(half.distance, 0, 2), record.sound[1:3]
-    gains = [rung.averaging for rung in lower if not np.isnan(rung.averaging)]
+    measured = [rung for rung in lower if not np.isnan(rung.averaging)]
+    gains = [rung.averaging for rung in measured]
     believed = np.nan if floor is None else within(floor.believed_excess, 0, 1)
     gap = np.log(within(1 - top.train_error, 0, 1) + 0.05)
-    voting = log_ratio(float(np.mean(gains or [np.nan])), disagreement / 6, -2, 2, cushion=0.05)
-    trends, reducible = _trends(record), log_ratio(believed, disagreement / 2, -2, 2, cushion=0.02)
+    # Each ratio is steadied by its own standard error, so on a large table a gain of nothing means no variance.
+    gain_sd = within(float(np.mean([rung.averaging_sd for rung in measured] or [0])), 0, 0.1)
+    error_sd = within(np.sqrt(record.error.variance), 0, 0.7, missing=0.7) if record.error.mean else 0.7
+    voting = log_ratio(float(np.mean(gains or [np.nan])), disagreement / 6, -4, 2, cushion=0.003 + gain_sd)
+    reducible = log_ratio(believed, disagreement / 2, -4, 2, cushion=0.003 + 0.3 * min(error_sd, 0.3))
+    trends = _trends(record)
     centre = {
         "level": 1,
         "disagreement": np.log(disagreement + 0.02),
@@ -94,7 +99,6 @@ def _of_votes(record: Record) -> Terms:
     }
 
     def spread(share: float) -> dict[str, float]:
-        error_sd = within(np.sqrt(record.error.variance), 0, 0.7, missing=0.7) if record.error.mean else 0.7
         return {
             "least": 1,
             "share": share,

@@ -70,7 +70,7 @@ class Rung:
 
     The distances are between models with no rows in common (`apart`), and between a model and the model on half of its
     rows (`from_half`). `recalibrated` is the error that would be left if their probabilities were calibrated, and
-    `clipped` the part of it that comes from predictions outside the loss's domain, which are `clipped_rows` of them all.
+    `clipped` the part of it that comes from predictions outside the loss's domain.
     """
 
     train_fraction: float
@@ -84,7 +84,6 @@ class Rung:
     averaging: Averaging | None = None
     recalibrated: float | None = None
     clipped: float = 0.0
-    clipped_rows: float = 0.0
 
 
 def read_rungs(
@@ -120,8 +119,7 @@ def read_rungs(
                 recalibrated=_recalibrated(models, rows, loss)
                 if loss.per_row and loss.output == "proba" and rung < 2
                 else None,
-                clipped=_clipped(models, rows, loss, model_values(models, rows, loss)),
-                clipped_rows=_clipped(models, rows, loss, [np.ones(len(own.at)) for own in models]),
+                clipped=_clipped(models, rows, loss),
             )
         )
     return rungs
@@ -223,8 +221,11 @@ def _recalibrated(models: list[HeldOutPredictions], rows: Rows, loss: SplitMetri
     return rows.mean(row_means([at], [loss.values(rows.y[at], blend(chances[None]), rows.weights[at])], len(rows.y)))[0]
 
 
-def _clipped(models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric, values: list[Floats]) -> float:
-    each = [of_own * loss.clipped(own.predictions) for own, of_own in zip(models, values, strict=True)]
+def _clipped(models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> float:
+    moved = [loss.clipped(own.predictions) for own in models]
+    if not any(map(np.any, moved)):
+        return 0.0
+    each = [values * own for values, own in zip(model_values(models, rows, loss), moved, strict=True)]
     return rows.mean(row_means([own.at for own in models], each, len(rows.y)))[0]
 
 

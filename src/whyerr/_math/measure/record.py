@@ -42,7 +42,6 @@ class RungRecord:
     independence: float = nan
     recalibrated: float = nan
     clipped: float = 0.0
-    clipped_rows: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,6 @@ def _of_rung(
         risk_sd,
         **more,
         clipped=rung.clipped / unit,
-        clipped_rows=rung.clipped_rows,
     )
 
 
