@@ -95,7 +95,9 @@ def score_records_of(population, draw, cache):
     panel = panel_of(studies["brier"], stem, cache)
     floors, lines = {name: floor_from(studies[name], panel) for name in names}, []
     for learner, model in models.items():
-        truth = kept(cache, f"truth {stem} {learner}", lambda: true_scores(population, model, n, names, seeded(stem, learner)))  # noqa: B023
+        truth = kept(
+            cache, f"truth {stem} {learner}", lambda: true_scores(population, model, n, names, seeded(stem, learner))
+        )
         trial = kept(cache, f"fits {stem} {learner}", lambda: trial_of(studies["brier"], model))  # noqa: B023
         for name in names:
             own = decided(trial) if studies[name].measure.output == "label" else trial
@@ -113,7 +115,13 @@ def decided(trial):
 
 def line_of(population, loss, learner, n, truth, record):
     about = {"source": population.source, "family": population.family, "problem": population.name}
-    return about | {"loss": loss, "learner": learner, "n_rows": n, "truth": rounded(truth), "record": rounded(asdict(record))}
+    return about | {
+        "loss": loss,
+        "learner": learner,
+        "n_rows": n,
+        "truth": rounded(truth),
+        "record": rounded(asdict(record)),
+    }
 
 
 def trial_of(study, model):

@@ -26,7 +26,9 @@ class ScoreSetting:
     weighting: dict = field(default_factory=dict)
 
     def truth(self, X):
-        return chances(lambda X: self.offset + 1.1 * X[:, 0] - 0.7 * X[:, 1] + 0.8 * X[:, 0] * X[:, 2] + (X[:, 3] > 0.5))(X)
+        return chances(
+            lambda X: self.offset + 1.1 * X[:, 0] - 0.7 * X[:, 1] + 0.8 * X[:, 0] * X[:, 2] + (X[:, 3] > 0.5)
+        )(X)
 
     @property
     def learners(self):

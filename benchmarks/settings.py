@@ -34,7 +34,9 @@ class Setting:
     @property
     def learners(self):
         kind = tree.DecisionTreeClassifier if self.loss in ("log", "brier") else tree.DecisionTreeRegressor
-        return {"linear": self.linear, "tree": kind(min_samples_leaf=20)} | ({"booster": self.booster} if self.booster else {})
+        return {"linear": self.linear, "tree": kind(min_samples_leaf=20)} | (
+            {"booster": self.booster} if self.booster else {}
+        )
 
     def sample(self, n, rng):
         X = self.features(rng, n)

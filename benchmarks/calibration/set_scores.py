@@ -51,5 +51,8 @@ class Score:
         """From refits' probabilities. The average of R refits keeps a part of the variance, which its thirds measure."""
         fits = self.plain(now)
         error, ahead = (np.mean([self.risk(each) for each in own]) for own in (fits, self.plain(later)))
-        whole, thirds = self.risk(self.centroid(fits)), np.mean([self.risk(self.centroid(fits[i::3])) for i in range(3)])
+        whole, thirds = (
+            self.risk(self.centroid(fits)),
+            np.mean([self.risk(self.centroid(fits[i::3])) for i in range(3)]),
+        )
         return {"error": error, "variance": error - (1.5 * whole - 0.5 * thirds), "later": ahead}

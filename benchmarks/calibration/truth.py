@@ -83,7 +83,9 @@ def refitted(population, learner, n, count, rng):
 
 def true_scores(population, learner, n, names, rng):
     """As `true_parts`, for each of these scores, from the same refits."""
-    now, later = (np.concatenate(refitted(population, learner, *each, rng)) for each in ((n, VOTERS), (4 * n, REFITS_LATER)))
+    now, later = (
+        np.concatenate(refitted(population, learner, *each, rng)) for each in ((n, VOTERS), (4 * n, REFITS_LATER))
+    )
     return {name: score_of(population, name).parts(now, later) for name in names}
 
 

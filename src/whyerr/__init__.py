@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from whyerr._analysis.trust.audit_search import audit_search as audit_search
     from whyerr._analysis.trust.capacity import capacity as capacity
     from whyerr._analysis.trust.certify import certify as certify
+    from whyerr._analysis.trust.certify_predictions import certify_predictions as certify_predictions
     from whyerr._analysis.trust.mean_interval import mean_interval as mean_interval
     from whyerr._analysis.trust.winners_curse import winners_curse as winners_curse
     from whyerr._core.errors import FitError as FitError
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
     from whyerr._core.estimate import Estimate as Estimate
     from whyerr._core.losses import BregmanLoss as BregmanLoss
     from whyerr._core.losses import Loss as Loss
+    from whyerr._core.losses.bregman import TweedieLoss as TweedieLoss
+    from whyerr._core.losses.costs import CostLoss as CostLoss
+    from whyerr._core.losses.quantile import PinballLoss as PinballLoss
+    from whyerr._libraries.functions import from_functions as from_functions
     from whyerr._results.loading import load as load
     from whyerr._tables.read import read_table as read_table
 
@@ -35,17 +40,22 @@ __version__ = "0.1.0"
 _MODULES = ("bounds", "compat", "cumulants", "kernels", "lab")
 _HOMES = {
     "BregmanLoss": "_core.losses",
+    "CostLoss": "_core.losses.costs",
     "Estimate": "_core.estimate",
     "FitError": "_core.errors",
     "InputError": "_core.errors",
     "Loss": "_core.losses",
+    "PinballLoss": "_core.losses.quantile",
+    "TweedieLoss": "_core.losses.bregman",
     "audit_search": "_analysis.trust.audit_search",
     "capacity": "_analysis.trust.capacity",
     "certify": "_analysis.trust.certify",
+    "certify_predictions": "_analysis.trust.certify_predictions",
     "decompose": "_analysis.splits.decompose",
     "diagnose": "_analysis.diagnose.diagnose",
     "excess_risk": "_analysis.improve.excess_risk",
     "extrapolate": "_analysis.diagnose.extrapolate",
+    "from_functions": "_libraries.functions",
     "load": "_results.loading",
     "mean_interval": "_analysis.trust.mean_interval",
     "read_table": "_tables.read",

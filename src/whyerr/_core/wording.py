@@ -63,3 +63,15 @@ def printable(text: str) -> str:
 def _steers(char: str) -> bool:
     reorders = unicodedata.bidirectional(char) in ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
     return reorders or unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") or char in "\ufffe\uffff"
+
+
+def score_figure(value: float, like: Estimate) -> str:
+    """With two decimals, or as many more as the interval of `like` needs: 0.998 is not 1.00."""
+    if abs(like.value) >= 10:
+        return number(value)
+    return f"{value:.{min(max(math.ceil(-math.log10((like.high - like.low) / 3 or 0.01)), 2), 6)}f}"
+
+
+def score_with_span(score: Estimate, like: Estimate | None = None) -> str:
+    value, low, high = (score_figure(end, like or score) for end in (score.value, score.low, score.high))
+    return f"{value} ({low} to {high})"

@@ -11,6 +11,7 @@ from whyerr._results.base import Result
 from whyerr._results.causes import Pattern, Reliability, Slice
 from whyerr._results.codec import UNSAVED
 from whyerr._results.forecasting import Forecasting, ForecastPoint
+from whyerr._results.score import Score
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Diagnosis(Result, Forecasting):
 
     `reached` is the least error that a model achieved on these same rows: the blend of the reference models, or this
     model if it did better. Unlike the noise it is a measurement. `baseline` is the error of the best constant.
+    Where the error is one less a score, such as AUC, `score.of(error)` gives that score.
 
     `patterns` are the effects that the model misses, `slices` the rows where it errs most, and `causes` both in words.
     Under a score that is no mean over rows, they are measured in the loss `stand_in`. `miscalibration` is the error
@@ -102,6 +104,7 @@ class Diagnosis(Result, Forecasting):
     plan_covered: float = 1.0
     reached: Estimate | None = None
     baseline: Estimate | None = None
+    score: Score | None = None
     causes: tuple[str, ...] = ()
     patterns: tuple[Pattern, ...] = ()
     slices: tuple[Slice, ...] = ()

@@ -44,12 +44,16 @@ class NeverFitted(ClassifierMixin, BaseEstimator):
 def test_a_scorer_gets_the_split_of_its_loss(scorer, loss):
     clothed, plain = (diagnose(LogisticRegression(), *two_classes(), loss=each) for each in (scorer, loss))
     assert clothed.loss == scorer
-    assert [getattr(clothed, part) for part in ("error", *PARTS)] == [getattr(plain, part) for part in ("error", *PARTS)]
+    assert [getattr(clothed, part) for part in ("error", *PARTS)] == [
+        getattr(plain, part) for part in ("error", *PARTS)
+    ]
 
 
 def test_r2_and_the_root_restate_the_squared_split():
     X, y = curved()
-    squared, r2, root = (diagnose(LinearRegression(), X, y, loss=each) for each in ("neg_mean_squared_error", "r2", "rmse"))
+    squared, r2, root = (
+        diagnose(LinearRegression(), X, y, loss=each) for each in ("neg_mean_squared_error", "r2", "rmse")
+    )
     assert squared.verdict == r2.verdict == root.verdict == "bias"
     assert r2.error.value == pytest.approx(squared.error.value / y.var(), rel=0.005)
     assert r2.shares["bias"].value == pytest.approx(squared.shares["bias"].value, abs=0.005)
@@ -106,7 +110,7 @@ def test_the_positive_class_is_named_and_can_be_chosen(loss):
         diagnose(LogisticRegression(), X, labels, loss=loss, pos_label=label)
         for labels, label in ((words, None), (words, "fraud"), (y, None))
     )
-    assert (default.positive_class, chosen.positive_class) == ("normal", "fraud")
+    assert (default.score.positive_class, chosen.score.positive_class) == ("normal", "fraud")
     assert "'normal'" in default.headline
     assert "pos_label" in str(default)
     assert chosen.error.value == pytest.approx(numbered.error.value, abs=0.01)
@@ -118,7 +122,7 @@ def test_a_score_with_no_split_gives_its_forecast_and_what_the_references_reache
     found = diagnose(DecisionTreeClassifier(), X, y, loss="matthews_corrcoef")
     assert found.shares is None
     assert found.reached.value < found.error.value < found.baseline.value
-    assert found.headline.startswith(f"matthews_corrcoef {1 - found.error.value:.2f}")
+    assert found.headline.startswith(f"Matthews_corrcoef {1 - found.error.value:.2f}")
     assert "four times the rows" in found.headline
     assert "Unclear" not in found.headline
 
@@ -174,7 +178,9 @@ def test_several_labels_for_a_row(loss):
     Y, tree = (X + rng.normal(size=X.shape) > 0).astype(int), DecisionTreeClassifier(random_state=0)
     found = diagnose(tree, X, Y, loss=loss)
     if loss == "auto":
-        assert found.error.value == pytest.approx(cross_val_score(tree, X, Y, scoring=make_scorer(metrics.hamming_loss)).mean(), abs=0.03)
+        assert found.error.value == pytest.approx(
+            cross_val_score(tree, X, Y, scoring=make_scorer(metrics.hamming_loss)).mean(), abs=0.03
+        )
         assert found.noise.low < 0.25 < found.noise.high
     else:
         assert 1 - found.error.value == pytest.approx(cross_val_score(tree, X, Y, scoring=loss).mean(), abs=0.04)

@@ -7,7 +7,7 @@ from typing import Literal
 from whyerr._analysis.diagnose import cause_words
 from whyerr._analysis.diagnose.cause_words import WORTH_TELLING, beaten_by
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import more_rows, number, percent, span
+from whyerr._core.wording import more_rows, number, percent, score_figure, score_with_span, span, with_span
 from whyerr._results.diagnosis import Diagnosis
 
 FITS_ITS_ROWS = 0.5  # the training error, over the error
@@ -38,7 +38,7 @@ FLAWLESS = Obstacle(
 )
 NO_SPLIT = Obstacle(
     "this score has no split into noise, bias and variance",
-    "To split the error, use a loss such as 'log', 'brier' or 'squared'.",
+    "To split the error, use a loss such as 'log', 'roc_auc' or 'squared'.",
 )
 BELOW_GIVEN_NOISE = Obstacle(
     "the model errs less than the noise floor that you gave",
@@ -63,7 +63,8 @@ def too_few(what: str) -> Obstacle:
 class Context:
     """What the words need besides the diagnosis. `unit` is what there can be more of: rows or groups.
 
-    `lead` is the best constant's error less the model's, on the same rows.
+    `lead` is the best constant's error less the model's, on the same rows. `left_out` names the columns that the
+    reference models could not read.
     """
 
     unit: str = "rows"
@@ -71,12 +72,14 @@ class Context:
     known_noise: bool = False
     both_matter: bool = False
     lead: Estimate | None = None
+    left_out: tuple[str, ...] = ()
 
 
 def advised(found: Diagnosis, context: Context) -> Diagnosis:
     """With its headline, advice and target status."""
     finding, advice = _finding(found, context)
-    headline = _against_a_constant(found, context.lead) + cause_words.calibration_headline(found) + finding
+    headline = _against_a_constant(found, context.lead) + _as_a_score(found, context)
+    headline += cause_words.calibration_headline(found) + finding
     if (pattern := cause_words.main_pattern(found)) and found.verdict != "bias":
         headline += f" The model misses {pattern.description}."
     first = [*cause_words.calibration_advice(found), *cause_words.pattern_advice(found)]
@@ -84,7 +87,7 @@ def advised(found: Diagnosis, context: Context) -> Diagnosis:
     status = None
     if found.target_error is not None:
         status, sentence = _target(found, found.target_error)
-        advice.insert(0, sentence)
+        advice.insert(0, sentence + _new_features(context) * (status == "below_noise"))
     headline += cause_words.outlier_headline(found.outliers)
     return replace(found, headline=headline, advice=tuple(advice), target_status=status)
 
@@ -93,7 +96,7 @@ def _against_a_constant(found: Diagnosis, lead: Estimate | None) -> str:
     """The sentence that comes before all else, if the model has not been shown to learn anything."""
     if lead is None or found.baseline is None or not found.baseline.value > 0:
         return ""
-    figures = f"{number(found.error.value)} against {number(found.baseline.value)}"
+    figures = _beside(found, found.error, found.baseline)
     # The lead is that of the top rung, and the error that of the whole table.
     share = 1 - found.error.value / found.baseline.value
     if share < -CLEAR_LAG and lead.high < 0:
@@ -103,17 +106,58 @@ def _against_a_constant(found: Diagnosis, lead: Estimate | None) -> str:
     return f"The model may be no better than a constant ({figures}). " if lead.low <= 0 and share < CLEAR_LEAD else ""
 
 
+def _as_a_score(found: Diagnosis, context: Context) -> str:
+    if (score := found.score) is None:
+        return ""
+    now, later = score.of(found.error), score.of(found.forecast(4 * found.n_rows))
+    name = score.name + (f" for {score.positive_class!r}" if score.positive_class else "")
+    ahead = f", and {score_figure(later.value, now)} with four times the {context.unit}"
+    holds = context.obstacle is None or context.obstacle.forecast_holds
+    return f"{name[0].upper()}{name[1:]} {score_with_span(now)}{ahead * holds}. "
+
+
+def _beside(found: Diagnosis, one: Estimate, other: Estimate) -> str:
+    if (score := found.score) is None:
+        return f"{number(one.value)} against {number(other.value)}"
+    first, second = (score_figure(score.of(each).value, score.of(found.error)) for each in (one, other))
+    return f"{score.name} {first} against {second}"
+
+
+def _without_a_split(found: Diagnosis, context: Context, rows: str) -> tuple[str, list[str]]:
+    """What the reference models reached says whether another model is worth trying."""
+    later = found.forecast(4 * found.n_rows)
+    opening = f"The error is {with_span(found.error)}, and {number(later.value)} with four times the {context.unit}. "
+    advice = [NO_SPLIT.remedy, rows]
+    if found.reached is None:
+        finding = "This score has no split into noise, bias and variance."
+    elif beaten_by(found) >= WORTH_TELLING:
+        finding = (
+            f"A blend of other models does better on these same rows ({_beside(found, found.reached, found.error)})."
+        )
+        advice.insert(0, "Try another family of model or, for labels, another threshold: whyerr remedies tests both.")
+    else:
+        finding = "No other model tried does clearly better on these same rows."
+    return opening * (found.score is None) + finding, advice
+
+
+def _new_features(context: Context) -> str:
+    """What follows any advice to find new features."""
+    names = cause_words.listing([repr(name) for name in context.left_out[:3]]) if context.left_out else ""
+    return names and f" The reference models could not read {names}, so signal there would have passed for noise."
+
+
 def _finding(found: Diagnosis, context: Context) -> tuple[str, list[str]]:
     rows = more_rows(found.gain(2 * found.n_rows), found.gain(4 * found.n_rows), context.unit)
-    if found.shares is None or context.obstacle is not None:
-        obstacle = context.obstacle or NO_SPLIT
+    if found.shares is None:
+        return _without_a_split(found, context, rows)
+    if (obstacle := context.obstacle) is not None:
         return f"Unclear: {obstacle.reason}.", [obstacle.remedy, *[rows] * obstacle.forecast_holds]
     noise, bias, variance = (percent(found.shares[part].value) for part in ("noise", "bias", "variance"))
     if found.verdict == "noise":
         curable = cause_words.main_pattern(found) or cause_words.calibration_fault(found)
         unlikely = "" if curable else " Another model is unlikely to help much."
         return f"Most of the error is noise ({noise}): {_near_the_floor(found, context.known_noise)}.", [
-            f"Look for new features or cleaner labels.{unlikely}",
+            f"Look for new features or cleaner labels.{unlikely}{_new_features(context)}",
             *(["Check the labels of the suspect rows first."] if found.suspects else []),
             rows,
         ]
@@ -147,7 +191,7 @@ def _missed(found: Diagnosis) -> str:
 def _for_bias(found: Diagnosis) -> str:
     """The usual cures fit the training rows more closely, which harms a model that is too close to them already."""
     if found.train_error.value < FITS_ITS_ROWS * found.error.value:
-        figures = f"{number(found.train_error.value)} against {number(found.error.value)}"
+        figures = _beside(found, found.train_error, found.error)
         return f"Try another family of model, or better features: this one already fits its training rows ({figures})."
     if cause_words.calibration_fault(found) == "overconfident":
         return "Try another family of model, or better features."

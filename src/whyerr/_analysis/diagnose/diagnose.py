@@ -1,5 +1,6 @@
 """Where does the error come from?"""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -10,14 +11,14 @@ from whyerr._analysis.diagnose.causes import with_causes
 from whyerr._analysis.diagnose.curve import fitted_curve, measured_curve, train_error_on_all
 from whyerr._analysis.diagnose.segments import assess_segments, segment_rows, worst_segments
 from whyerr._analysis.diagnose.suspects import find_contradictions
+from whyerr._analysis.shift.drift import drift_notes
 from whyerr._analysis.study.caveats import caveats
-from whyerr._analysis.study.keywords import options_among, refuse_unused_references
+from whyerr._analysis.study.keywords import model_and_options, refuse_unused_references
 from whyerr._analysis.study.options import Effort, check_error_level
 from whyerr._analysis.study.study import Study
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
-from whyerr._core.losses import Loss
 from whyerr._core.wording import number
 from whyerr._math.inference.assessment import PARTS, Assessment
 from whyerr._math.inference.verdict import Verdict, both_matter, verdict_of
@@ -38,7 +39,8 @@ def diagnose(
     X: Any,
     y: Any,
     *,
-    loss: str | Loss = "auto",
+    loss: Any = "auto",
+    pos_label: Any = None,
     target_error: float | None = None,
     noise: float | None = None,
     by: Any = None,
@@ -46,8 +48,10 @@ def diagnose(
     time: Any = None,
     gap: Any = None,
     sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",
     references: Any = None,
+    reference_features: Any = None,
     max_seconds: float | None = None,
     confidence: float = 0.95,
     random_state: int = 0,
@@ -66,8 +70,9 @@ def diagnose(
     ----------
     model : anything with `fit` and `predict`, or a function that builds one. It is copied for every fit.
     X, y : the table and its target. `X` reaches the model in the type it came in.
-    loss : "squared", "absolute", "poisson", "gamma", "zero_one", "log", "brier", a `Loss`, or a scikit-learn scorer's
-        name. "auto" is squared for a regressor and zero-one for a classifier.
+    loss : "squared", "rmse", "absolute", "poisson", "gamma", "zero_one", "log", "brier", a `Loss`, or a scikit-learn
+        scorer, by its name or from `make_scorer`. "auto" is squared for a regressor and zero-one for a classifier.
+    pos_label : the positive class, for a score such as F1. By default it is the label 1, or else the last when sorted.
     target_error : the error you need, in the units of the loss. The advice says whether more rows would reach it.
     noise : a known noise floor, which replaces the reference models.
     by : a column's name, a list of names, a value for each row, or a frame, by which to segment the error.
@@ -75,8 +80,10 @@ def diagnose(
     time, gap : a number or date for each row, and how far ahead the model predicts (in days, for dates). Models are
         tested only on rows more than `gap` later than those they trained on.
     sample_weight : a weight for each row, used in fits, losses and intervals.
+    fit_params : passed to every `fit`. Those with a value for each row follow their rows.
     effort : "quick", "standard" or "thorough".
     references : more models, as a list or a mapping from names, to help set the noise floor.
+    reference_features : more features, such as embeddings, for the reference models alone.
     max_seconds : run only the folds that fit in this time, and at least one.
     confidence : the level of every interval.
     random_state : fixes the result, at any `n_jobs` and on any back end.
@@ -99,15 +106,13 @@ def diagnose(
     >>> whyerr.diagnose(LinearRegression(), X, y, effort="quick").verdict
     'bias'
     """
-    options = options_among(locals())
+    model, options = model_and_options(locals())
     target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)
-    study = Study(model, X, y, options, with_floor=noise is None or by is not None)
+    study = Study(model, X, y, options, with_floor=noise is None or by is not None, with_blend=True)
     unsplit = not study.measure.splits
-    refuse_unused_references(study)
     if unsplit and noise is not None:
         raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
-    if noise is not None and references is not None and by is None:
-        raise InputError("noise= replaces the reference models, so references= would be ignored. Give one of them.")
+    refuse_unused_references(study)
     segmentation = None if by is None else segment_rows(by, study)
 
     with study.engine(study.jobs("model", model)) as engine:
@@ -120,6 +125,7 @@ def diagnose(
     parts = dict.fromkeys(PARTS) if unsplit else assessment.parts(confidence)
     curve, contradictions = measured_curve(study, trial, assessment), find_contradictions(study, floor)
     notes = [*_on_parts(assessment, verdict, drift, confidence), *caveats(study, trial, assessment)]
+    notes += drift_notes(study) if drift else []
     held = read_held_out(study, trial)
     segmentation = segmentation and worst_segments(segmentation, study, held)
     constant = study.constant_errors(trial)
@@ -146,6 +152,7 @@ def diagnose(
         contradictions=contradictions,
         reached=_reached(study, assessment, floor),
         baseline=study.estimate(*constant),
+        score=study.score,
         plan_covered=study.plan_covered,
         notes=(*study.notes, *notes, *(segmentation.notes if segmentation else ()), *engine.notes),
         run=study.record(model, target_error=target_error, noise=noise),
@@ -158,6 +165,7 @@ def diagnose(
         known_noise=noise is not None,
         both_matter=both_matter(assessment.posterior),
         lead=lead,
+        left_out=tuple(study.table.skipped) if study.table else (),
     )
     return advice.advised(with_causes(found, study, trial, held, assessment), context)
 
@@ -165,7 +173,10 @@ def diagnose(
 def _reached(study: Study, assessment: Assessment, floor: Floor | None) -> Estimate | None:
     if floor is None:
         return None
-    blend, own = study.estimate(floor.losses, assessment.rows), assessment.error(study.options.confidence)
+    blend, own = (
+        study.estimate(*study.blend_errors(floor, assessment.rows if study.measure.splits else study.rows)),
+        assessment.error(study.options.confidence),
+    )
     return blend if blend.value < own.value else own
 
 

@@ -7,13 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from whyerr._analysis.study.caveats import caveats
-from whyerr._analysis.study.keywords import options_among, refuse_unused_references
+from whyerr._analysis.study.keywords import model_and_options, refuse_unused_references
 from whyerr._analysis.study.options import Effort
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.arrays import Floats
 from whyerr._core.files import StrPath
-from whyerr._core.losses import Loss
 from whyerr._engine import check_model
 from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import model_name
@@ -66,13 +65,16 @@ def excess_risk(
     y: Any,
     *,
     converged: Any = None,
-    loss: str | Loss = "auto",
+    loss: Any = "auto",
+    pos_label: Any = None,
     groups: Any = None,
     time: Any = None,
     gap: Any = None,
     sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",
     references: Any = None,
+    reference_features: Any = None,
     max_seconds: float | None = None,
     confidence: float = 0.95,
     random_state: int = 0,
@@ -109,7 +111,8 @@ def excess_risk(
     >>> whyerr.excess_risk(LinearRegression(), X, y, effort="quick").verdict
     'approximation'
     """
-    study = Study(model, X, y, options_among(locals()))
+    model, options = model_and_options(locals())
+    study = Study(model, X, y, options)
     refuse_unused_references(study)
     unsplit, template = not study.measure.splits, unfitted(check_model(model))
     last, ending = predictor(template), _convergence(template, converged)

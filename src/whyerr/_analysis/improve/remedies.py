@@ -9,13 +9,12 @@ import numpy as np
 from whyerr._analysis.improve.candidates import constant_model, list_changes
 from whyerr._analysis.improve.race import Race
 from whyerr._analysis.study.caveats import caveats
-from whyerr._analysis.study.keywords import options_among
+from whyerr._analysis.study.keywords import model_and_options
 from whyerr._analysis.study.options import Effort
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
-from whyerr._core.losses import Loss
 from whyerr._core.wording import count, percent, with_span
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment, around
@@ -42,13 +41,16 @@ def remedies(
     y: Any,
     *,
     candidates: Any = None,
-    loss: str | Loss = "auto",
+    loss: Any = "auto",
+    pos_label: Any = None,
     groups: Any = None,
     time: Any = None,
     gap: Any = None,
     sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",
     references: Any = None,
+    reference_features: Any = None,
     max_seconds: float | None = None,
     confidence: float = 0.95,
     random_state: int = 0,
@@ -84,7 +86,8 @@ def remedies(
     >>> result.finding
     'change'
     """
-    study = Study(model, X, y, options_among(locals()))
+    model, options = model_and_options(locals())
+    study = Study(model, X, y, options)
     listed, notes = list_changes(model, candidates, study)
     changes = {f"change {i}": change for i, change in enumerate(listed)}
     # Closed forms are off, so that every fit time is the estimator's own.

@@ -1,6 +1,6 @@
 """How does one setting trade bias for variance?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from whyerr._analysis.improve.sweep_plan import SweepPlan, plan_sweep
 from whyerr._analysis.study.caveats import caveats
-from whyerr._analysis.study.keywords import options_among, refuse_unused_references
+from whyerr._analysis.study.keywords import model_and_options, refuse_unused_references
 from whyerr._analysis.study.options import Effort
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
@@ -16,7 +16,6 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
-from whyerr._core.losses import Loss
 from whyerr._core.wording import count, number
 from whyerr._engine import Engine
 from whyerr._libraries.param_specs import magnitude
@@ -41,13 +40,16 @@ def sweep(
     *,
     param: str | None = None,
     values: Sequence[Any] | None = None,
-    loss: str | Loss = "auto",
+    loss: Any = "auto",
+    pos_label: Any = None,
     groups: Any = None,
     time: Any = None,
     gap: Any = None,
     sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",
     references: Any = None,
+    reference_features: Any = None,
     max_seconds: float | None = None,
     confidence: float = 0.95,
     random_state: int = 0,
@@ -84,7 +86,8 @@ def sweep(
     >>> result.best, len(result.error)
     (4, 2)
     """
-    study = Study(model, X, y, options_among(locals()))
+    model, options = model_and_options(locals())
+    study = Study(model, X, y, options)
     refuse_unused_references(study)
     plan = plan_sweep(model, param, values, study)
     names = list(dict.fromkeys(name for name, _ in plan.places))

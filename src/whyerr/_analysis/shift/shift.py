@@ -21,7 +21,6 @@ from whyerr._analysis.study.table_checks import find_copies
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.files import StrPath
-from whyerr._core.losses import Loss
 from whyerr._engine import Engine, Job, Output, pin_size_dependent_settings, take_rows
 from whyerr._engine.estimators.models import is_factory, model_name
 from whyerr._engine.estimators.outputs import Labels, predict
@@ -55,7 +54,8 @@ def shift(
     y_new: Any = None,
     *,
     held_out: bool = False,
-    loss: str | Loss = "auto",
+    loss: Any = "auto",
+    pos_label: Any = None,
     groups: Any = None,
     groups_new: Any = None,
     time: Any = None,
@@ -89,7 +89,7 @@ def shift(
     sample_weight, sample_weight_new : a weight for each row, used in fits, losses and intervals.
     effort : "quick", "standard" or "thorough", for 3, 5 or 10 folds.
     max_seconds : start to test no further cure after this long.
-    loss, confidence, random_state, n_jobs, progress, client, checkpoint : as for `diagnose`.
+    loss, pos_label, confidence, random_state, n_jobs, progress, client, checkpoint : as for `diagnose`.
 
     Returns
     -------

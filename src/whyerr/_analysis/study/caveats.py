@@ -41,6 +41,13 @@ def _on_loss(study: Study, trial: Trial) -> list[str]:
     notes = measure.explain(classes)
     if clipped := sum(measure.count_clipped(own.predictions) for own in trial.held.values()):
         notes.append(measure.clipping_note(clipped, sum(len(own.at) for own in trial.held.values())))
+    if measure.rests_on == "positive" and study.n_classes == 2 and study.options.pos_label is measure.pos_label is None:
+        other, positive = (str(np.asarray(classes)[each]) for each in (1 - measure.positive, measure.positive))
+        share = np.average(study.data.y == measure.positive, weights=study.data.weights)
+        notes.append(
+            f"The positive class is {positive!r}, which is {percent(share)} of the rows. To score {other!r} instead, "
+            "give it as pos_label= (--positive)."
+        )
     if classes is not None:
         counts = np.bincount(study.data.y)
         shares = np.bincount(study.data.y, study.data.weights)

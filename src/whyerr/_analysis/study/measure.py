@@ -15,10 +15,8 @@ from whyerr._core.losses import LOSS_NAMES, Metric, SplitMetric, find_metric
 from whyerr._core.losses.costs import HammingLoss, has_several_labels
 from whyerr._core.losses.known import KNOWN_NAMES, is_scorer, responses_of
 from whyerr._engine import Dataset, check_model, check_output, count_rows, model_role, prepare
-from whyerr._engine.inputs.columns import as_column
+from whyerr._engine.inputs.columns import as_column, looks_like_classes
 from whyerr._engine.inputs.rows import as_table
-
-MOST_CLASSES_INFERRED = 10
 
 
 def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metric, list[str]]:
@@ -33,6 +31,7 @@ def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metr
         sample_weight=options.sample_weight,
         min_rows=FEWEST_ROWS,
         model=model,
+        fit_params=options.fit_params,
     )
     if data.classes is not None and len(data.classes) > data.n_rows / 2:
         raise InputError(
@@ -61,7 +60,7 @@ def metric_of(loss: Any) -> Metric:
 def _metric_for(model: Any, X: Any, y: Any, loss: Any) -> tuple[Metric, list[str]]:
     """Set to ask of the model what it can give."""
     role, target, notes = model_role(model), as_column(y, "the target y", count_rows(as_table(X)), several=True), []
-    classify = role == "classifier" if role else _looks_like_classes(target)
+    classify = role == "classifier" if role else looks_like_classes(target)
     if isinstance(loss, str) and loss == "auto":
         loss = "zero_one" if classify else "squared"
         if role is None:
@@ -126,17 +125,3 @@ def _positive(metric: Metric, given: Any, classes: Array | None) -> int:
             if found := [position for position, each in enumerate(labels) if same(each)]:
                 return found[0]
     raise InputError(f"The positive class {label!r} is not in the target. Choose {labels[0]!r} or {labels[1]!r}.")
-
-
-def _looks_like_classes(target: Array) -> bool:
-    try:
-        numbers = target.astype(float)
-    except (TypeError, ValueError):
-        return True
-    if target.dtype.kind in "USb" or isinstance(target.flat[0] if target.size else 0, str):
-        return True
-    return (
-        target.ndim == 1
-        and bool(np.all(numbers == np.round(numbers)))
-        and len(np.unique(numbers)) <= (2 if target.dtype.kind == "f" else MOST_CLASSES_INFERRED)
-    )

@@ -24,8 +24,10 @@ class Options:
     time: Any = None
     gap: Any = None
     sample_weight: Any = None
+    fit_params: Any = None
     effort: Effort = "standard"
     references: Any = None
+    reference_features: Any = None
     max_seconds: float | None = None
     confidence: float = 0.95
     random_state: int = 0

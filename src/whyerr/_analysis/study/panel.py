@@ -19,7 +19,7 @@ from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import EncodedTable, encode_table
-from whyerr._models.references import LOCAL, ROUGH, reference_panel, text_panel
+from whyerr._models.references import ROUGH, reference_panel, text_panel
 
 BUILT_IN, ON_FEATURES, GIVEN = "reference: ", "reference on your features: ", "your reference: "
 NO_FLOOR = (
@@ -92,8 +92,7 @@ class Panel:
             for key in sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
         }
         families = [name.removeprefix(BUILT_IN).removeprefix(ON_FEATURES) for name in names]
-        local, rough = np.isin(families, LOCAL), np.isin(families, ROUGH)
-        return read_floor(members, local, rough, rows, geometry), notes
+        return read_floor(members, np.isin(families, ROUGH), rows, geometry), notes
 
     def _numbers(self, fit: Fit) -> np.ndarray:
         if self._classes is not None and fit.predictions.ndim == 1:

@@ -37,6 +37,7 @@ from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import encode_table
 from whyerr._results.base import Run
+from whyerr._results.score import Score
 
 SMALL = " (small samples)"
 
@@ -69,14 +70,20 @@ class Study:
         split = self.measure if isinstance(self.measure, SplitMetric) else None
         self.geometry = Geometry(split.basis if split else get_loss("brier" if classify else "squared", data.y))
         if with_floor and (split or with_blend):
-            self.panel = Panel(data, self.table, reference_subsamples, self.measure, options.references)
-            self.notes += self.table.notes if self.table else ()
+            self.panel = Panel(
+                data, self.table, reference_subsamples, self.measure, options.references, options.reference_features
+            )
+            self.notes += self.table.notes if self.table and options.reference_features is None else ()
 
-    def jobs(self, name: str, model: Any, *, optional: bool = False, **fields: Any) -> dict[str, Job]:
+    def jobs(
+        self, name: str, model: Any, *, optional: bool = False, takes_fit_params: bool = True, **fields: Any
+    ) -> dict[str, Job]:
         """The jobs of one model. Failing on the top rung stops the run, unless `optional`; failing on less does not."""
         model, notes = pin_size_dependent_settings(model, self.data.n_rows)
         self.notes += [note for note in notes if note not in self.notes]
-        source = SubsampleSource(self.data, self.subsamples)
+        source = SubsampleSource(
+            self.data if takes_fit_params else replace(self.data, fit_params=None), self.subsamples
+        )
         job = Job(model, source, self.measure.output, self.data.classes, optional=optional, **fields)
         return {name: job, name + SMALL: replace(job, optional=True)}
 
@@ -92,6 +99,16 @@ class Study:
     def loss(self) -> RowLoss:
         """The metric, or the loss that it is a function of, where there is one."""
         return cast(RowLoss, self.geometry.loss)
+
+    @property
+    def score(self) -> Score | None:
+        """The score that the error stands for, if users know it by another figure."""
+        measure, two_classes = self.measure, self.n_classes == 2 and self.data.classes is not None
+        if measure.score_title is None:
+            return None
+        named = two_classes and (measure.rests_on == "positive" or measure.by_rank)
+        label = str(np.asarray(self.data.classes)[measure.positive]) if named else None
+        return Score(measure.score_title, measure.perfect or 0.0, label)
 
     @property
     def n_classes(self) -> int:
@@ -204,8 +221,10 @@ class Study:
     def record(self, model: Any, **settings: Any) -> Run:
         """What is needed to repeat the run."""
         options = self.options
-        given = {name: "given" for name in ("groups", "time", "sample_weight") if getattr(options, name) is not None}
+        by_row = ("groups", "time", "sample_weight", "fit_params", "reference_features")
+        given = {name: "given" for name in by_row if getattr(options, name) is not None}
         common = {"gap": options.gap, "references": options.references, "max_seconds": options.max_seconds}
+        common["pos_label"] = options.pos_label
         chosen = {"loss": self.measure.name, "effort": options.effort, "confidence": options.confidence}
         return describe_run(model, self.data, options.random_state, **chosen, **given, **common, **settings)
 

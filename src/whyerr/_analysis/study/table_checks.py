@@ -55,7 +55,9 @@ def table_notes(
                     f"The column {name!r} repeats like a subject's id ({count(n_subjects, 'value')}). If the model "
                     "will meet new subjects, the error here is too low: name that column in groups= or --group."
                 )
-        if _predicts_alone(column[sample], target[sample], coded=kind == "category", classify=classify):
+        if kind != "topic" and _predicts_alone(
+            column[sample], target[sample], coded=kind == "category", classify=classify
+        ):
             leaks.append(
                 f"The column {name!r} alone predicts the target almost perfectly. If it is derived from the target, "
                 "or will not be known when you predict, drop it (--drop)."

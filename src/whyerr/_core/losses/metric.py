@@ -41,6 +41,8 @@ class Metric:
     exponent = 1.0
     """The error goes as this power of a mean loss."""
     positive = 1
+    by_rank = False
+    """Only the order of the predictions counts."""
     pos_label: Any = None
     """The label of the positive class, if the metric came with one."""
 

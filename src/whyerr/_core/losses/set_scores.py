@@ -97,6 +97,7 @@ class Ranking(SetScore):
 
     output: Output = "proba"
     average = "rank"
+    by_rank = True
 
     def scores(self, predictions: Array) -> Floats:
         """Higher for the positive class."""

@@ -10,7 +10,7 @@ from whyerr._core.losses import RowLoss, SplitMetric, get_loss
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.measure.blend import Blend, Link, fit_blend
 from whyerr._math.measure.geometry import Geometry
-from whyerr._math.measure.readings import HeldOutPredictions, _on_shared_rows, distance, mean_losses, row_means
+from whyerr._math.measure.readings import HeldOutPredictions, distance, mean_losses, on_shared_rows, row_means
 from whyerr._math.stats.rows import Rows
 
 CROSS_FITS = 4
@@ -21,7 +21,7 @@ class Floor:
     """Per-row arrays are NaN where no reference was tested.
 
     `belief` is the blend's value or class probabilities, and `crossed` the same with weights that were fitted to
-    other rows. `local_weight` and `rough_weight` are the shares of those weights that slow learners get.
+    other rows. `rough_weight` is the share of those weights that slow learners get.
 
     Whether it is still learning is read under a smooth loss, which for classes is Brier's, and which has this
     `geometry`. `smooth` holds that loss, `smooth_on_half` the same for the blend on half of its rows, and `moves` the
@@ -36,7 +36,6 @@ class Floor:
     moves: Floats
     regret_on_half: Floats
     geometry: Geometry
-    local_weight: float
     rough_weight: float
 
     def only(self, chosen: Array) -> "Floor":
@@ -44,12 +43,10 @@ class Floor:
         return replace(self, **{name: each[chosen] for name, each in vars(self).items() if np.ndim(each)})
 
 
-def read_floor(
-    members: Mapping[FitKey, HeldOutPredictions], local: Array, rough: Array, rows: Rows, geometry: Geometry
-) -> Floor:
+def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows: Rows, geometry: Geometry) -> Floor:
     """`members` holds, for each fit on the two top rungs, the predictions of every reference along the first axis.
 
-    `rough` marks the references that can follow a rough function, and so learn slowly. `local` marks the slowest.
+    `rough` marks the references that can follow a rough function, and so learn slowly.
     """
     loss, train_folds = geometry.loss, [key for key in sorted(members) if key.rung == 0]
     at = np.concatenate([members[key].at for key in train_folds])
@@ -79,7 +76,6 @@ def read_floor(
         np.full(len(belief), np.nan) if moves is None else moves.by_row,
         _regret_on_half(held, halves, rows, loss),
         smooth,
-        float(weights[local].sum()),
         float(weights[rough].sum()),
     )
 
@@ -115,8 +111,10 @@ def believed_excess(floor: Floor, models: list[HeldOutPredictions], rows: Rows, 
     return None if regret is None else row_means([at], [regret], len(known))
 
 
-def _regret_on_half(held, halves, rows, loss):
-    shared = [_on_shared_rows(held[key._replace(rung=0)], held[key]) for key in halves]
+def _regret_on_half(
+    held: Mapping[FitKey, HeldOutPredictions], halves: list[FitKey], rows: Rows, loss: SplitMetric
+) -> Floats:
+    shared = [on_shared_rows(held[key._replace(rung=0)], held[key]) for key in halves]
     at, whole, half = (np.concatenate(each) for each in zip(*shared, strict=True))
     regret = loss.regret(whole, loss.decide(half, rows.weights[at]), rows.weights[at]) if len(at) else None
     return np.full(len(rows.y), np.nan) if regret is None else row_means([at], [regret], len(rows.y))

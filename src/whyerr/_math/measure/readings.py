@@ -154,7 +154,7 @@ def distance(
     folds: list[list[tuple[HeldOutPredictions, HeldOutPredictions]]], rows: Rows, geometry: Geometry
 ) -> Distance | None:
     """Of each fold's pairs, on the rows that neither model saw."""
-    shared = [(fold, *_on_shared_rows(*pair)) for fold, pairs in enumerate(folds) for pair in pairs]
+    shared = [(fold, *on_shared_rows(*pair)) for fold, pairs in enumerate(folds) for pair in pairs]
     shared = [entry for entry in shared if len(entry[1])]
     if not shared:
         return None
@@ -229,7 +229,7 @@ def _clipped(models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) ->
     return rows.mean(row_means([own.at for own in models], each, len(rows.y)))[0]
 
 
-def _on_shared_rows(one: HeldOutPredictions, other: HeldOutPredictions) -> tuple[Indices, Array, Array]:
+def on_shared_rows(one: HeldOutPredictions, other: HeldOutPredictions) -> tuple[Indices, Array, Array]:
     at, in_one, in_other = np.intersect1d(one.at, other.at, assume_unique=True, return_indices=True)
     return at, one.predictions[in_one], other.predictions[in_other]
 

@@ -59,7 +59,6 @@ class FloorRecord:
     fall: float
     move: float
     regret: float
-    local_weight: float
     rough_weight: float
 
 
@@ -68,7 +67,8 @@ class Record:
     """`average` is the loss's kind of average model, or None for a score with no split. `rungs` has the largest first.
 
     Only the first `n_sound` rungs lie above any break in the curve. The break has a `cause`, and leaves the doubt
-    `erratic`. `baseline` is the best constant's error over the top rung's. The answer is for the error to this `exponent`.
+    `erratic`. `baseline` is the best constant's error over the top rung's. The answer is for the error to this
+    `exponent`.
     """
 
     average: str | None
@@ -166,6 +166,5 @@ def floor_record(
         float(np.log(paired_ratio(floor.smooth_on_half, floor.smooth, rows, rate=False)[0] + 1e-12)),
         floor.geometry.variance_share(min(rows.mean(floor.moves)[0] / smooth, 1e6)) or 0.0,
         rows.mean(floor.regret_on_half)[0] / own,
-        floor.local_weight,
         floor.rough_weight,
     )

@@ -41,6 +41,7 @@ def _forecast(result: Diagnosis) -> Table:
         ("best model tried", result.reached),
         ("best constant", result.baseline),
         with_root=described(result.loss).squared_units,
+        score=result.score,
     )
 
 

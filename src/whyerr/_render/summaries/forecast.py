@@ -1,15 +1,21 @@
 """The table of what more rows would buy, which a diagnosis and an extrapolation share."""
 
 import math
+from collections.abc import Callable
 
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import percent_with_span, with_span
+from whyerr._core.wording import percent_with_span, score_with_span, with_span
 from whyerr._render.summary import Table
 from whyerr._results.forecasting import Forecasting
+from whyerr._results.score import Score
 
 
 def forecast_table(
-    result: Forecasting, error_name: str, *beside: tuple[str, Estimate | None], with_root: bool = False
+    result: Forecasting,
+    error_name: str,
+    *beside: tuple[str, Estimate | None],
+    with_root: bool = False,
+    score: Score | None = None,
 ) -> Table:
     """`beside` names other errors to compare with. The root of a squared error is in the target's units."""
     n = result.n_rows
@@ -18,8 +24,13 @@ def forecast_table(
         gain = percent_with_span(result.gain(times * n)) if result.error.value else ""
         lines.append((f"{word}, {times * n:,}", result.forecast(times * n), gain))
     lines += [(name, error, "") for name, error in beside if error is not None]
-    rows = tuple((name, with_span(error), *[_root(error)] * with_root, gain) for name, error, gain in lines)
-    return Table("The error, and what more rows would buy", ("", error_name, *["its root"] * with_root, "gain"), rows)
+    columns: dict[str, Callable[[Estimate], str]] = {error_name: with_span}
+    if with_root:
+        columns["its root"] = _root
+    if score is not None:
+        columns = {score.name: lambda error: score_with_span(score.of(error), score.of(result.error)), **columns}
+    rows = tuple((name, *(show(error) for show in columns.values()), gain) for name, error, gain in lines)
+    return Table("The error, and what more rows would buy", ("", *columns, "gain"), rows)
 
 
 def _root(error: Estimate) -> str:
