@@ -7,6 +7,23 @@ theme:
   name: readthedocs
   highlightjs: false
 
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            filters: public
+
 validation:
   omitted_files: warn
   anchors: warn
@@ -17,6 +34,8 @@ nav:
       - Tutorial: tutorial.md
   - Tasks:
       - Diagnose a model: diagnose.md
+      - Name the cause: causes.md
+      - Use your own metric: metrics.md
       - Extrapolate your own runs: extrapolate.md
       - Sweep a setting: sweep.md
       - Test remedies: remedies.md

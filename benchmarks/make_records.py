@@ -1,7 +1,7 @@
 """Measure the records from which benchmarks/calibrate.py fits the constants of the diagnosis.
 
 Each line is one diagnosis, reduced to whyerr's `Record`, beside the truth from refits on fresh samples. It takes about
-an hour and a half of CPU time, and is needed again only when the reference models or the record itself change.
+two hours of CPU time, and is needed again only when the reference models or the record itself change.
 """
 
 import argparse
@@ -19,7 +19,7 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 
 import numpy as np  # noqa: E402
 from calibration.generated import Generated  # noqa: E402
-from calibration.learners import learners, scorers  # noqa: E402
+from calibration.learners import hurried, learners, scorers  # noqa: E402
 from calibration.set_scores import score_names  # noqa: E402
 from calibration.store import STORE  # noqa: E402
 from calibration.tables import CLASS_LOSSES, Taught, tables  # noqa: E402
@@ -32,6 +32,7 @@ from whyerr._analysis.study.study import Study  # noqa: E402
 N_SAMPLES = 346
 N_GENERATED, SAMPLES_OF_A_TABLE, SAMPLES_OF_A_FILE = 240, 2, 4
 RARE_KINDS = [({"shape": "wide"}, 14), ({"loss": "gamma"}, 10), ({"shape": "long"}, 20), ({"loss": "scores"}, 50)]
+RARE_KINDS += [({"shape": "hurried", "loss": loss}, 6) for loss in ("squared", "brier", "zero_one", "log")]
 FEWEST_OF_A_CLASS = 12
 
 
@@ -39,12 +40,12 @@ def seeded(*words):
     return np.random.default_rng(zlib.crc32(repr(words).encode()))
 
 
-def kept(cache, name, compute):
+def kept(cache, name, compute, *arguments):
     """With a cache, the costly steps are made once, and the record's definition can then change in minutes."""
     path = cache and cache / f"{name.replace('/', ' ')}.pickle"
     if path and path.exists():
         return pickle.loads(path.read_bytes())
-    result = compute()
+    result = compute(*arguments)
     if path:
         path.write_bytes(pickle.dumps(result))
     return result
@@ -58,21 +59,22 @@ def records_of(population, draw, cache):
     rng, stem = seeded(population.name, draw), f"{population.name} {draw}"
     n = population.n_rows if population.source == "generated" else population.size(rng)
     X, y = population.samples(n, 1, rng)[0][0]
-    models = learners(population.loss, n, X.shape[1], population.n_classes, rng)
+    choose = hurried if getattr(population, "shape", None) == "hurried" else learners
+    models = choose(population.loss, n, X.shape[1], population.n_classes, rng)
     effort = "quick" if rng.random() < 0.1 else "standard"
     if len(np.unique(y)) < max(population.n_classes, 2):
         return []
     options = Options(loss=population.loss, effort=effort, n_jobs=1, progress=False)
     study = Study(next(iter(models.values())), X, y, options)
-    least = kept(cache, f"least {population.name}", lambda: least_error(population))
+    least = kept(cache, f"least {population.name}", least_error, population)
     floor = floor_from(study, panel_of(study, stem, cache))
     lines = []
     for name, model in models.items():
         try:
-            truth = kept(cache, f"truth {stem} {name}", lambda: true_parts(population, model, n, seeded(stem, name)))  # noqa: B023
+            truth = kept(cache, f"truth {stem} {name}", true_parts, population, model, n, seeded(stem, name))
         except ValueError:  # Some fresh sample held one class only.
             continue
-        trial = kept(cache, f"fits {stem} {name}", lambda: trial_of(study, model))  # noqa: B023
+        trial = kept(cache, f"fits {stem} {name}", trial_of, study, model)
         lines.append(line_of(population, population.loss, name, n, truth | least, study.assess(trial, floor).record))
     return lines
 
@@ -91,14 +93,12 @@ def score_records_of(population, draw, cache):
         name: Study(next(iter(models.values())), X, y, Options(loss=name, n_jobs=1, progress=False))
         for name in ("brier", *names)
     }
-    least = kept(cache, f"least {stem}", lambda: least_scores(population, names))
+    least = kept(cache, f"least {stem}", least_scores, population, names)
     panel = panel_of(studies["brier"], stem, cache)
     floors, lines = {name: floor_from(studies[name], panel) for name in names}, []
     for learner, model in models.items():
-        truth = kept(
-            cache, f"truth {stem} {learner}", lambda: true_scores(population, model, n, names, seeded(stem, learner))
-        )
-        trial = kept(cache, f"fits {stem} {learner}", lambda: trial_of(studies["brier"], model))  # noqa: B023
+        truth = kept(cache, f"truth {stem} {learner}", true_scores, population, model, n, names, seeded(stem, learner))
+        trial = kept(cache, f"fits {stem} {learner}", trial_of, studies["brier"], model)
         for name in names:
             own = decided(trial) if studies[name].measure.output == "label" else trial
             record = studies[name].assess(own, floors[name]).record

@@ -11,6 +11,7 @@ import pytest
 
 import whyerr
 from whyerr._cli.main import main
+from whyerr._results.loading import KINDS
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -19,12 +20,23 @@ def page(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
-def test_the_manual_builds_strictly_and_loads_nothing_from_the_network(tmp_path):
-    pytest.importorskip("mkdocs")
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    pytest.importorskip("mkdocstrings")
+    folder = tmp_path_factory.mktemp("site")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert not re.findall(r'<(?:script|link|img)[^>]*="(?:https?:)?//', (tmp_path / "index.html").read_text("utf-8"))
+    return folder
+
+
+def test_the_manual_builds_strictly_with_every_public_name_and_loads_nothing_from_the_network(site):
+    reference = (site / "api" / "index.html").read_text("utf-8")
+    assert not re.findall(r'<(?:script|link|img)[^>]*="(?:https?:)?//', reference)
+    modules = [each for name in whyerr.__all__ if inspect.ismodule(each := getattr(whyerr, name))]
+    names = [f"{module.__name__}.{name}" for module in (whyerr, *modules) for name in module.__all__]
+    names += [f"whyerr._results.{kind}.{name}" for kind, name in KINDS.items()]
+    assert [name for name in names if f'id="{name}"' not in reference] == []
 
 
 def test_every_command_and_option_is_documented():
@@ -35,12 +47,6 @@ def test_every_command_and_option_is_documented():
         for each in (command, *getattr(command, "commands", {}).values()):
             flags = [option.opts[0] for option in each.params if not getattr(option, "hidden", True)]
             assert [flag for flag in flags if flag not in manual] == []
-
-
-def test_every_public_name_is_in_the_reference():
-    modules = [each for name in whyerr.__all__ if inspect.ismodule(each := getattr(whyerr, name))]
-    names = [name for module in (whyerr, *modules) for name in module.__all__]
-    assert [name for name in names if not re.search(rf"[`.]{name}[`(.]", page("api.md"))] == []
 
 
 def keys(data):

@@ -87,7 +87,8 @@ class Generated:
     source, best = "generated", None
 
     def __init__(self, number, *, loss=None, shape=None):
-        """`shape` is "wide" or "long", for tables that the usual draw seldom gives."""
+        """`shape` is "wide" or "long", for tables that the usual draw seldom gives, or "hurried" for such learners."""
+        self.shape = shape
         rng = np.random.default_rng([number, 1])
         self.name = self.family = f"generated {number}"
         drawn = pick(rng, LOSSES)
@@ -97,6 +98,8 @@ class Generated:
         d = min(d, 30) if self.n_rows > 1000 else d
         if shape == "long":
             self.n_rows, d = round(log_uniform(rng, 12_000, 70_000)), min(d, 12)
+        if shape == "hurried":
+            self.n_rows = round(log_uniform(rng, 300, 1500))
         if shape == "wide":
             self.n_rows = round(log_uniform(rng, 70, 220))
             d = round(self.n_rows * log_uniform(rng, 0.2, 2))

@@ -19,6 +19,26 @@ def scorers(n_rows, n_columns, n_classes, rng):
     return found
 
 
+def hurried(loss, n_rows, n_columns, n_classes, rng):
+    """Learners that stop early or split at random, so that much of their variance comes from the seed."""
+    kind = "Classifier" if n_classes else "Regressor"
+
+    def network(*epochs):
+        settings = {
+            "max_iter": rng.choice(epochs),
+            "batch_size": 32,
+            "learning_rate_init": log_uniform(rng, 1e-3, 0.02),
+        }
+        return make_pipeline(StandardScaler(), getattr(neural_network, f"MLP{kind}")(rng.choice([8, 32]), **settings))
+
+    leaves = {"min_samples_leaf": 25, "max_features": 0.5}
+    return {
+        "brief network": network(1, 2),
+        "longer network": network(4, 10),
+        "random trees": getattr(ensemble, f"ExtraTrees{kind}")(rng.choice([1, 3]), max_depth=6, **leaves),
+    }
+
+
 def learners(loss, n_rows, n_columns, n_classes, rng):
     """By name."""
     classify, positive = n_classes > 0, loss in ("poisson", "gamma")

@@ -48,7 +48,7 @@ class Score:
         return np.stack([(fits == label).sum(0) for label in range(self.truth.shape[1])]).argmax(0)
 
     def parts(self, now, later):
-        """From refits' probabilities. The average of R refits keeps a part of the variance, which its thirds measure."""
+        """From refits' probabilities. Their average keeps a part of the variance, which its thirds measure."""
         fits = self.plain(now)
         error, ahead = (np.mean([self.risk(each) for each in own]) for own in (fits, self.plain(later)))
         whole, thirds = (

@@ -76,7 +76,7 @@ def test_a_rows_value_is_the_scores_slope_in_its_weight(name):
 
 @pytest.mark.parametrize("function", [metrics.f1_score, metrics.average_precision_score])
 def test_the_first_class_can_be_the_positive_one(function):
-    y, chances, weights = classes(2)
+    y, chances, _ = classes(2)
     metric = find_metric("f1" if function is metrics.f1_score else "average_precision")
     metric.positive = 0
     own, theirs = (chances.argmax(axis=1),) * 2 if metric.output == "label" else (chances, chances[:, 0])

@@ -10,9 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import whyerr
-from whyerr._analysis.study.options import Options
-from whyerr._analysis.study.panel import Panel
-from whyerr._analysis.study.study import Study
 from whyerr._cli.main import main
 from whyerr._models.encoding import TableFeatures, encode_table
 from whyerr._models.text import TextWeights, as_documents
@@ -83,7 +80,7 @@ def test_small_images_are_flattened_and_large_ones_keep_their_signal():
     large, bright = rng.integers(200, size=(200, 50, 45, 3), dtype=np.uint8), np.arange(200) % 2
     large[bright == 1, 10:30, 10:30] += 40
     table = encode_table(large)
-    assert table.values.shape == (200, 21) and "reference_features" in table.notes[0]
+    assert table.values.shape == (200, 21) and "reference_features" in table.reductions[0]
     assert abs(np.corrcoef(table.values[:, 0], bright)[0, 1]) > 0.9
     assert encode_table([np.zeros((2, 2)), np.zeros((3, 2))]) is None
 
@@ -92,12 +89,7 @@ def test_features_for_the_references_lower_the_floor():
     rng = np.random.default_rng(0)
     X, hidden = rng.normal(size=(2, 150, 2))
     y = 2 * hidden[:, 0] + rng.normal(size=150) / 2
-    study = Study(DummyRegressor(), X, y, Options(effort="quick", n_jobs=1))
-    arguments = study.data, study.table, study.panel.subsamples, study.measure, None
-    study.panel = Panel(*arguments, hidden)
-    with study.engine(study.jobs("model", DummyRegressor())) as engine:
-        fits = study.run(engine, ["model"])
-    posterior = study.assess(study.trial(fits, engine, "model"), study.floor(fits, engine)).posterior
-    assert np.median(posterior.noise_share) == pytest.approx(0.25 / 4.25, abs=0.04)
+    found = whyerr.diagnose(DummyRegressor(), X, y, reference_features=hidden, effort="quick", n_jobs=1)
+    assert found.shares["noise"].value == pytest.approx(0.25 / 4.25, abs=0.04)
     with pytest.raises(whyerr.InputError, match="reference_features has 149"):
-        Panel(*arguments, hidden[1:])
+        whyerr.diagnose(DummyRegressor(), X, y, reference_features=hidden[1:])

@@ -1,6 +1,7 @@
 """Groups of options that commands share. A command takes only the groups that it can honour."""
 
 import ast
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -60,6 +61,12 @@ def _row_numbers(context: click.Context, parameter: click.Parameter, lists: tupl
     return tuple(click.IntRange(1)(each, parameter, context) for text in lists for each in text.split(","))
 
 
+def _finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter(f"give a finite number; got {value}.")
+    return value
+
+
 def _columns(flag: str, purpose: str) -> Decorator:
     return click.option(flag, metavar="COLUMN", multiple=True, help=f"{purpose} Repeatable.")
 
@@ -72,12 +79,13 @@ roles = group(
         "--loss",
         metavar="NAME",
         default="auto",
-        help="squared, absolute, poisson, gamma, zero_one, log, brier or a scikit-learn scorer. "
-        "By default squared or zero_one.",
+        help="squared, rmse, absolute, poisson, gamma, zero_one, log, brier, a scikit-learn scorer such as roc_auc, "
+        "pinball=0.9, tweedie=1.5 or cost=0,1,8,0. By default squared or zero_one.",
     ),
     click.option("--group", metavar="COLUMN", help="Rows that share this value, such as a patient's, stay together."),
 )
 table = group(click.argument("file"), roles)
+positive = click.option("--positive", metavar="LABEL", help="The positive class, for a score such as f1.")
 weight = click.option("--weight", metavar="COLUMN", help="The weight of each row.")
 time_and_weight = group(
     click.option("--time", metavar="COLUMN", help="Train only on rows earlier than those tested."),
@@ -128,6 +136,13 @@ refits = group(
 outputs = group(
     click.option("--json", metavar="PATH", help="Save the result as JSON; - prints it instead of the summary."),
     click.option("--html", metavar="PATH", help="Save the result as a self-contained page."),
+    click.option(
+        "--fail-above",
+        type=float,
+        metavar="ERROR",
+        callback=_finite,
+        help="Exit with status 3 if the error is above this. For certify that is the bound; for shift, the new error.",
+    ),
 )
 reader = group(
     click.option("--sheet", metavar="NAME", help="The workbook's sheet, by name or number; the largest by default."),
@@ -151,4 +166,4 @@ reader = group(
 
 def refitting(*own: Decorator) -> Decorator:
     """Everything that a command which refits a model on a table takes, with its own options near the top."""
-    return group(table, model, *own, time_and_weight, outputs, seed_and_confidence, refits, reader)
+    return group(table, positive, model, *own, time_and_weight, outputs, seed_and_confidence, refits, reader)

@@ -1,5 +1,6 @@
 """What goes to standard output, to standard error and to files."""
 
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from whyerr._core.wording import printable
 
 if TYPE_CHECKING:
     from whyerr._results.base import Result
+
+ABOVE_THE_LIMIT = 3
 
 
 def tell(*lines: str) -> None:
@@ -62,7 +65,7 @@ def stdout_reserved() -> Iterator[None]:
 
 
 def emit(result: "Result", options: Options) -> None:
-    """Print the result and save it where the options ask."""
+    """Print the result, save it where the options ask, and only then apply --fail-above."""
     # Each step runs even if an earlier one fails, so that a closed pipe or a full disk cannot lose the fits.
     try:
         if options.get("json") == "-":
@@ -78,6 +81,15 @@ def emit(result: "Result", options: Options) -> None:
             if options.get("html"):
                 result.to_html(options["html"])
                 tell(f"Saved {options['html']}")
+    if (limit := options.get("fail_above")) is not None:
+        _gate(result, limit)
+
+
+def _gate(result: "Result", limit: float) -> None:
+    figure = result.metrics().get(result.gated, math.inf)
+    if figure > limit:
+        tell(f"Failed: the {result.gated.replace('_', ' ')}, {figure:.6g}, is above --fail-above {limit:.6g}.")
+        raise click.exceptions.Exit(ABOVE_THE_LIMIT)
 
 
 def _print(result: "Result") -> None:

@@ -31,6 +31,7 @@ _ROLES = {"group": "groups", "time": "time", "weight": "sample_weight"}
 _KEYWORDS = {
     "seed": "random_state",
     "jobs": "n_jobs",
+    "positive": "pos_label",
     **{same: same for same in ("loss", "confidence", "effort", "max_seconds", "checkpoint")},
 }
 
@@ -122,8 +123,8 @@ def _build(options: Options, keep: Sequence[str], table: Table | None) -> Proble
     if model is None:
         encoded = encode_table(X)
         if encoded is None:
-            raise InputError("The built-in models can use no column: all are free text or ids. Give your own --model.")
-        note(*encoded.notes)
+            raise InputError("The built-in models can use no column: all look like ids. Give your own --model.")
+        note(*encoded.notes, *encoded.reductions)
         X = encoded.to_frame()
         model = builtin_model(
             spec,

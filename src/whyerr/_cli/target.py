@@ -68,3 +68,14 @@ def as_target(y: pd.Series, classify: bool) -> pd.Series:
     if y.dtype.kind == "b":
         return y.astype(bool)
     return y.astype(np.int64) if y.dtype.kind in "iuf" and (y % 1 == 0).all() else y.astype(str)
+
+
+def spelt_like_the_model(y: Any, model: Any) -> Any:
+    """A file does not say whether its 1 is a number or text, or how true was capitalised; the model's classes do."""
+    classes = list(getattr(model, "classes_", ()))
+    spellings = {str(label).casefold(): label for label in classes}
+    if not classes or len(spellings) < len(classes):
+        return y
+    return y.astype(object).map(
+        lambda label: label if label in classes else spellings.get(str(label).casefold(), label)
+    )

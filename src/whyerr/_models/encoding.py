@@ -45,6 +45,8 @@ class EncodedTable:
     texts: Mapping[str, Array] = field(default_factory=dict)
     skipped: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    reductions: tuple[str, ...] = ()
+    """Notes on what the encoding loses, which embeddings would make up for."""
 
     @property
     def categorical(self) -> Array:
@@ -113,7 +115,7 @@ def _from_images(images: Array) -> EncodedTable | None:
         "principal components. A network may find much that they miss, so the true noise may be far lower than shown. "
         "Embeddings, given as reference_features=, would set a better floor."
     )
-    return replace(table, names=tuple(f"component {j + 1}" for j in range(len(table.names))), notes=(note,))
+    return replace(table, names=tuple(f"component {j + 1}" for j in range(len(table.names))), reductions=(note,))
 
 
 def _name(position: int) -> str:

@@ -1,12 +1,13 @@
 """What every result can do."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from types import ModuleType
 from typing import Any, ClassVar
 
 from whyerr._core.files import StrPath, write_atomically
 from whyerr._results.codec import encode
+from whyerr._results.metrics import flatten
 
 FORMAT = 1
 
@@ -35,8 +36,30 @@ class Result:
     """
 
     kind: ClassVar[str]
+    gated: ClassVar[str] = "error"
+    """The one of its `metrics` that `--fail-above` tests."""
     notes: tuple[str, ...] = ()
     run: Run | None = None
+
+    def metrics(self) -> dict[str, float]:
+        """The main figures, for a tracker such as MLflow. What is absent or not finite is left out.
+
+        Returns
+        -------
+        dict
+            Finite floats. An estimate gives its name, and that name with `_low` and `_high`.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
+        >>> [name for name in result.metrics() if name.startswith("corrected")]
+        ['corrected', 'corrected_low', 'corrected_high']
+        """
+        return flatten(self._figures())
+
+    def _figures(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, exactly as `to_json` saves it.

@@ -34,6 +34,7 @@ class Certificate(Result):
     """
 
     kind: ClassVar[str] = "certificate"
+    gated: ClassVar[str] = "bound"
     bound: float
     observed: float
     method: Method

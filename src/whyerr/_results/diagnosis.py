@@ -71,7 +71,8 @@ class Diagnosis(Result, Forecasting):
 
     `reached` is the least error that a model achieved on these same rows: the blend of the reference models, or this
     model if it did better. Unlike the noise it is a measurement. `baseline` is the error of the best constant.
-    Where the error is one less a score, such as AUC, `score.of(error)` gives that score.
+    Where the error is one less a score, such as AUC, `score.of(error)` gives that score. `seed_variance`
+    is the part of the variance that comes from the seed and not the sample; it needs `seeds=2`.
 
     `patterns` are the effects that the model misses, `slices` the rows where it errs most, and `causes` both in words.
     Under a score that is no mean over rows, they are measured in the loss `stand_in`. `miscalibration` is the error
@@ -112,6 +113,7 @@ class Diagnosis(Result, Forecasting):
     miscalibration: Estimate | None = None
     reliability: Reliability | None = None
     outliers: tuple[Outlier, ...] = ()
+    seed_variance: Estimate | None = None
     _row_columns: Mapping[str, Any] | None = field(default=None, compare=False, metadata=UNSAVED)
 
     def row_table(self) -> Any:
@@ -137,6 +139,9 @@ class Diagnosis(Result, Forecasting):
         if self._row_columns is None:
             raise InputError("A saved diagnosis does not hold its rows. Diagnose again, or save them with --rows.")
         return pd.DataFrame(dict(self._row_columns))
+
+    def _figures(self) -> dict[str, Any]:
+        return super()._figures() | self._ahead() | {"score": self.score and self.score.of(self.error)}
 
     def __post_init__(self) -> None:
         self._check_curve()

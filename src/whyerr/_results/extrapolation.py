@@ -1,7 +1,7 @@
 """The answer to "what would more rows buy?", from runs that the user made."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from whyerr._core.estimate import Estimate
 from whyerr._results.base import Result
@@ -29,6 +29,9 @@ class Extrapolation(Result, Forecasting):
     error: Estimate
     curve: tuple[MeasuredSize, ...]
     fitted_curve: tuple[ForecastPoint, ...]
+
+    def _figures(self) -> dict[str, Any]:
+        return super()._figures() | self._ahead()
 
     def __post_init__(self) -> None:
         self._check_curve()

@@ -30,6 +30,9 @@ class Forecasting:
     error: Estimate
     fitted_curve: tuple[ForecastPoint, ...]
 
+    def _ahead(self) -> dict[str, Estimate]:
+        return {"error_at_4x_rows": self.forecast(4 * self.n_rows), "gain_at_4x_rows": self.gain(4 * self.n_rows)}
+
     def forecast(self, n_rows: float) -> Estimate:
         """The error of this model trained on `n_rows` rows like these.
 

@@ -55,6 +55,9 @@ class Remedies(Result):
     luck: float
     plan_covered: float = 1.0
 
+    def _figures(self) -> dict[str, Any]:
+        return super()._figures() | {"best_gain": self.ranked[0].gain}
+
     def __post_init__(self) -> None:
         gains = [remedy.gain for remedy in self.ranked]
         estimates = [each for each in (self.error, self.noise, self.constant_gain, *gains) if each is not None]

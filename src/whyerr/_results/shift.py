@@ -60,6 +60,7 @@ class Shift(Result):
     """
 
     kind: ClassVar[str] = "shift"
+    gated: ClassVar[str] = "new_error"
 
     loss: str
     confidence: float

@@ -41,6 +41,11 @@ class Sweep(Result):
     shape: Literal["u", "falling", "rising", "flat", "double_descent"]
     plan_covered: float = 1.0
 
+    def _figures(self) -> dict[str, Any]:
+        """At the best value."""
+        columns = {name: getattr(self, name) for name in ("error", "bias", "variance", "train_error")}
+        return super()._figures() | {name: each and each[self.best_index] for name, each in columns.items()}
+
     def __post_init__(self) -> None:
         columns = [
             each for each in (self.error, self.bias, self.variance, self.train_error, self.gap) if each is not None

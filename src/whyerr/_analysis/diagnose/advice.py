@@ -64,7 +64,7 @@ class Context:
     """What the words need besides the diagnosis. `unit` is what there can be more of: rows or groups.
 
     `lead` is the best constant's error less the model's, on the same rows. `left_out` names the columns that the
-    reference models could not read.
+    reference models could not read. A model that trains `by_epochs` takes more steps on more rows.
     """
 
     unit: str = "rows"
@@ -73,6 +73,7 @@ class Context:
     both_matter: bool = False
     lead: Estimate | None = None
     left_out: tuple[str, ...] = ()
+    by_epochs: bool = False
 
 
 def advised(found: Diagnosis, context: Context) -> Diagnosis:
@@ -84,12 +85,43 @@ def advised(found: Diagnosis, context: Context) -> Diagnosis:
         headline += f" The model misses {pattern.description}."
     first = [*cause_words.calibration_advice(found), *cause_words.pattern_advice(found)]
     advice = [*first, advice[0], *cause_words.slice_advice(found), *advice[1:]]
+    advice = _with_training(advice, found, context)
     status = None
     if found.target_error is not None:
         status, sentence = _target(found, found.target_error)
         advice.insert(0, sentence + _new_features(context) * (status == "below_noise"))
     headline += cause_words.outlier_headline(found.outliers)
     return replace(found, headline=headline, advice=tuple(advice), target_status=status)
+
+
+def _with_training(advice: list[str], found: Diagnosis, context: Context) -> list[str]:
+    """What the seeds and the length of training add to the advice."""
+    first, last = [], []
+    if found.seed_variance is not None and found.variance is not None and found.error.value > 0:
+        share = found.seed_variance.value / found.error.value
+        cure = f"The seed alone causes {percent(share)} of the error, and averaging 5 seeds should remove most of that."
+        if share >= WORTH_TELLING and 2 * found.seed_variance.value >= found.variance.value:
+            first.append(f"{cure} More rows need not.")
+        elif share >= WORTH_TELLING:
+            last.append(f"{cure} The rest of the variance comes from the sample.")
+        else:
+            last.append(f"Averaging seeds would gain little: the seed causes {percent(share)} of the error.")
+    if context.by_epochs and _trains_better_on_more(found):
+        first.append(
+            "Train for longer before you add rows. With fixed epochs, more rows also mean more steps, and the error on "
+            "the training rows still falls with them. So longer training may bring much of the forecast gain."
+        )
+    elif context.by_epochs:
+        last.append("With fixed epochs, more rows also mean more steps of training. The forecast includes both.")
+    return [*first, *advice, *last]
+
+
+def _trains_better_on_more(found: Diagnosis) -> bool:
+    """A model that is trained to its end fits more rows less well, not better."""
+    *_, half, top = [None, *sorted(found.curve, key=lambda point: point.n_rows)]
+    if half is None or top is None or found.train_error.value < FITS_ITS_ROWS * found.error.value:
+        return False
+    return top.train_error.high < half.train_error.value
 
 
 def _against_a_constant(found: Diagnosis, lead: Estimate | None) -> str:

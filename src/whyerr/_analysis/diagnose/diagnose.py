@@ -9,6 +9,7 @@ from whyerr._analysis.causes.held_out import read_held_out
 from whyerr._analysis.diagnose import advice
 from whyerr._analysis.diagnose.causes import with_causes
 from whyerr._analysis.diagnose.curve import fitted_curve, measured_curve, train_error_on_all
+from whyerr._analysis.diagnose.seeds import Reseeding, trains_by_epochs
 from whyerr._analysis.diagnose.segments import assess_segments, segment_rows, worst_segments
 from whyerr._analysis.diagnose.suspects import find_contradictions
 from whyerr._analysis.shift.drift import drift_notes
@@ -44,6 +45,7 @@ def diagnose(
     target_error: float | None = None,
     noise: float | None = None,
     by: Any = None,
+    seeds: int = 1,
     groups: Any = None,
     time: Any = None,
     gap: Any = None,
@@ -76,6 +78,7 @@ def diagnose(
     target_error : the error you need, in the units of the loss. The advice says whether more rows would reach it.
     noise : a known noise floor, which replaces the reference models.
     by : a column's name, a list of names, a value for each row, or a frame, by which to segment the error.
+    seeds : with 2 or more, samples are refitted with other seeds, to find the `seed_variance`.
     groups : a label for each row. Rows of one group are never on both sides of a split.
     time, gap : a number or date for each row, and how far ahead the model predicts (in days, for dates). Models are
         tested only on rows more than `gap` later than those they trained on.
@@ -114,12 +117,15 @@ def diagnose(
         raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
     refuse_unused_references(study)
     segmentation = None if by is None else segment_rows(by, study)
+    jobs = study.jobs("model", model)
+    reseeding = Reseeding(study, jobs["model"], seeds)
 
-    with study.engine(study.jobs("model", model)) as engine:
-        fits = study.run(engine, ["model"])
+    with study.engine(jobs | reseeding.jobs) as engine:
+        fits = study.run(engine, ["model"], more=reseeding.tasks)
 
     trial, floor = study.trial(fits, engine, "model"), study.floor(fits, engine)
     assessment = study.assess(trial, floor if noise is None else None, known_noise=noise)
+    assessment, seed_variance = reseeding.assess(fits, trial, assessment)
     drift = None if unsplit or study.data.time is None else find_drift(trial.held, study.rows, study.geometry)
     verdict, obstacle = _verdict(study, assessment, drift)
     parts = dict.fromkeys(PARTS) if unsplit else assessment.parts(confidence)
@@ -153,9 +159,10 @@ def diagnose(
         reached=_reached(study, assessment, floor),
         baseline=study.estimate(*constant),
         score=study.score,
+        seed_variance=seed_variance,
         plan_covered=study.plan_covered,
         notes=(*study.notes, *notes, *(segmentation.notes if segmentation else ()), *engine.notes),
-        run=study.record(model, target_error=target_error, noise=noise),
+        run=study.record(model, target_error=target_error, noise=noise, seeds=seeds if seeds > 1 else None),
     )
     unit = "rows" if groups is None else "groups"
     lead = Difference.of(constant[0] - assessment.rungs[0].losses, constant[1]).estimate(confidence)
@@ -166,6 +173,7 @@ def diagnose(
         both_matter=both_matter(assessment.posterior),
         lead=lead,
         left_out=tuple(study.table.skipped) if study.table else (),
+        by_epochs=trains_by_epochs(model),
     )
     return advice.advised(with_causes(found, study, trial, held, assessment), context)
 

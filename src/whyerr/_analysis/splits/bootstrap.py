@@ -17,6 +17,7 @@ from whyerr._engine.estimators.models import is_pairwise
 from whyerr._engine.estimators.networks import Network, is_network
 from whyerr._engine.estimators.outputs import predict
 from whyerr._engine.inputs.columns import as_column, as_numbers, check_weights, encode_labels
+from whyerr._engine.inputs.forms import take_fit_params
 from whyerr._engine.inputs.rows import as_table, copy_rows, count_columns, count_rows, take_columns, take_rows
 
 Parts = tuple[np.float64, np.float64, np.float64]
@@ -46,10 +47,7 @@ class Resamples:
         X, X_test = take_rows(self.X, rows), copy_rows(self.X_test)
         if self.pairwise:
             X, X_test = take_columns(X, rows), take_columns(X_test, rows)
-        params = {
-            name: take_rows(value, rows) if self._is_per_row(name, value) else value
-            for name, value in self.fit_params.items()
-        }
+        params = take_fit_params(self.fit_params, rows, len(self.y))
         return Split(X, self.y[rows], X_test, None if self.weights is None else self.weights[rows], fit_params=params)
 
     def _rows(self, round_: int) -> Array:
@@ -60,11 +58,6 @@ class Resamples:
             self._next_round += 1
             if self._next_round > round_:
                 return rows
-
-    def _is_per_row(self, name: str, value: Any) -> bool:
-        is_column = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
-        is_other_data = any(word in name for word in ("eval", "_val", "validation", "feature", "callbacks"))
-        return is_column and not is_other_data and count_rows(value) == len(self.y)
 
 
 def bootstrap_decomposition(

@@ -16,16 +16,14 @@ def model_and_options(arguments: Mapping[str, Any]) -> tuple[Any, Options]:
     Those `fit_params` that are settings in all but name, such as a network's epochs, become the model's.
     """
     model, fit_params = absorb_fit_params(arguments["model"], arguments["fit_params"])
-    return model, Options(
-        **{field.name: arguments[field.name] for field in fields(Options)} | {"fit_params": fit_params}
-    )
+    given: dict[str, Any] = {field.name: arguments[field.name] for field in fields(Options)}
+    given["fit_params"] = fit_params
+    return model, Options(**given)
 
 
 def refuse_unused_references(study: Study) -> None:
     for name in ("references", "reference_features"):
         if study.panel is None and getattr(study.options, name) is not None:
             if study.measure.splits:
-                raise InputError(
-                    f"noise= replaces the reference models, so {name}= would be ignored. Give one of them."
-                )
+                raise InputError(f"noise= replaces the reference models, so {name}= would be ignored. Give only one.")
             raise InputError(f"{study.measure.name!r} has no noise term, so {name}= does not apply to it.")

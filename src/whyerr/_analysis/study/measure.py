@@ -95,7 +95,7 @@ def _by_rank(model: Any, responses: tuple[str, ...]) -> Any:
 def _for_several_labels(metric: Metric, target: Array) -> Metric:
     if not has_several_labels(target):
         raise InputError(
-            f"The target y has {target.shape[1]} columns. For classes, give one column of labels, or columns of 0 and 1."
+            f"The target y has {target.shape[1]} columns. Give one column of class labels, or columns of 0 and 1."
         )
     if (metric.counts_mistakes and metric.per_row) or isinstance(metric, HammingLoss):
         return HammingLoss()

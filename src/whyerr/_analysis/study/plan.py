@@ -35,8 +35,9 @@ _REFERENCE_BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
 
 @dataclass(frozen=True, eq=False)
 class SubsampleSource:
-    """The rows of nested subsamples's fits. Each predicts its test rows, then (if `probed`) some of its own training
-    rows.
+    """The rows of each fit. It predicts its test rows, then (if `probed`) some of its own training rows.
+
+    A sample is a `FitKey`. One more number after that gives the same rows with another seed.
     """
 
     data: Dataset
@@ -44,12 +45,12 @@ class SubsampleSource:
     probed: bool = True
 
     def split(self, sample: Key) -> Split:
-        key = FitKey(*sample)
+        key = FitKey(*sample[:3])
         train, test = self.subsamples.train(key), self.subsamples.scored[self.subsamples.test(key)]
         return self.data.split(train, np.r_[test, self.subsamples.probe(key, train)] if self.probed else test)
 
     def size(self, sample: Key) -> int:
-        return max(round(self.subsamples.train_fraction(FitKey(*sample).rung) * self.data.n_rows), 1)
+        return max(round(self.subsamples.train_fraction(FitKey(*sample[:3]).rung) * self.data.n_rows), 1)
 
 
 def plan_subsamples(

@@ -106,7 +106,7 @@ class Scorer(NamedScore):
             return np.nan
 
     def decide(self, belief: Floats, weights: Floats) -> Array:
-        """Predictions from a blend's. Rare classes are favoured as far as pays on labels drawn from the blend itself."""
+        """Predictions from a blend's. Rare classes are favoured as far as pays on labels drawn from the blend."""
         if self._labels is None:
             return (belief > 0.5).astype(float) if self.several_labels else belief
         if self.output != "label":

@@ -73,7 +73,8 @@ class Study:
             self.panel = Panel(
                 data, self.table, reference_subsamples, self.measure, options.references, options.reference_features
             )
-            self.notes += self.table.notes if self.table and options.reference_features is None else ()
+            self.notes += self.table.notes if self.table else ()
+            self.notes += self.table.reductions if self.table and options.reference_features is None else ()
 
     def jobs(
         self, name: str, model: Any, *, optional: bool = False, takes_fit_params: bool = True, **fields: Any
@@ -123,10 +124,17 @@ class Study:
         limit = self.options.max_seconds
         return None if limit is None else max(limit - (time.monotonic() - self._started), 0.0)
 
-    def run(self, engine: Engine, names: Sequence[str], *, share_of_time: float = 0.9) -> dict[Task, Fit]:
-        """The subsamples of these models and the references, a fold at a time for as long as `max_seconds` allows."""
+    def run(
+        self, engine: Engine, names: Sequence[str], *, share_of_time: float = 0.9, more: Sequence[Task] = ()
+    ) -> dict[Task, Fit]:
+        """The subsamples of these models and the references, a fold at a time for as long as `max_seconds` allows.
+
+        Each of the `more` tasks runs with its fold.
+        """
         rounds = [
-            [task for name in names for task in self.tasks(name, fold)] + (self.panel.tasks(fold) if self.panel else [])
+            [task for name in names for task in self.tasks(name, fold)]
+            + [task for task in more if task.sample[0] == fold]
+            + (self.panel.tasks(fold) if self.panel else [])
             for fold in range(max(self.subsamples.n_folds, self.panel.subsamples.n_folds if self.panel else 0))
         ]
         left = self.seconds_left

@@ -62,6 +62,7 @@ def command(**options: Any) -> None:
     """
     from whyerr._analysis.trust.certify import certify
     from whyerr._cli.problem import load_problem
+    from whyerr._cli.target import spelt_like_the_model
     from whyerr._models.builtin import RECIPES
 
     if options["model"] in RECIPES:
@@ -73,21 +74,10 @@ def command(**options: Any) -> None:
         result = certify(
             problem.model,
             problem.X,
-            _spelt_like_the_model(problem.y, problem.model),
+            spelt_like_the_model(problem.y, problem.model),
             n_tried=options["tried"],
             loss_range=options["loss_range"],
             trained_on=options["trained_on"],
             **problem.keywords,
         )
     emit(problem.annotated(result), options)
-
-
-def _spelt_like_the_model(y: Any, model: Any) -> Any:
-    """A file does not say whether its 1 is a number or text, or how true was capitalised; the model's classes do."""
-    classes = list(getattr(model, "classes_", ()))
-    spellings = {str(label).casefold(): label for label in classes}
-    if not classes or len(spellings) < len(classes):
-        return y
-    return y.astype(object).map(
-        lambda label: label if label in classes else spellings.get(str(label).casefold(), label)
-    )

@@ -18,6 +18,7 @@ from whyerr._core.errors import InputError
         multiple=True,
         help="Give the error for each segment of this column, even a dropped one. Repeatable.",
     ),
+    click.option("--seeds", type=int, metavar="N", help="With 2, tell the seed's variance from the sample's."),
     click.option("--rows", metavar="PATH", help="Save each row's held-out prediction and loss as CSV."),
     click.option("--excess-risk", is_flag=True, help="Split into approximation, estimation and optimisation instead."),
 )
@@ -33,7 +34,7 @@ def command(
     from whyerr._cli.spreadsheet import save_csv
     from whyerr._tables.reading import find_column
 
-    own: dict[str, Any] = {"target_error": target_error, "noise": noise, "by": by or None}
+    own: dict[str, Any] = {"target_error": target_error, "noise": noise, "by": by or None, "seeds": options["seeds"]}
     if excess_risk and (
         given := [name for name, value in (own | {"rows": options["rows"]}).items() if value is not None]
     ):
@@ -44,7 +45,8 @@ def command(
         if excess_risk:
             result: Any = whyerr.excess_risk(problem.model, problem.X, problem.y, **problem.keywords)
         else:
-            result = whyerr.diagnose(problem.model, problem.X, problem.y, **own, **problem.keywords)
+            asked = {name: value for name, value in own.items() if value is not None}
+            result = whyerr.diagnose(problem.model, problem.X, problem.y, **asked, **problem.keywords)
             result = in_file_terms(result, problem.X, problem.frame, problem.file_rows)
     try:
         emit(problem.annotated(result), options)

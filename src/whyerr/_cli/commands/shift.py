@@ -15,6 +15,7 @@ _BY_ROW = ("groups", "time", "sample_weight")
 @click.argument("file", metavar="OLD")
 @click.argument("new")
 @shared.roles
+@shared.positive
 @shared.model
 @click.option("--held-out", is_flag=True, help="The model is already fitted, and has seen neither table.")
 @click.option("--time", metavar="COLUMN", help="Rows close in time are alike, so stretches of time serve as groups.")
@@ -30,9 +31,9 @@ def command(held_out: bool, **options: Any) -> None:
     """
     from whyerr._analysis.shift.shift import Comparison, NewRows
     from whyerr._analysis.study.options import Options
-    from whyerr._cli.commands.certify import _spelt_like_the_model
     from whyerr._cli.pair import read_both
     from whyerr._cli.problem import load_problem
+    from whyerr._cli.target import spelt_like_the_model
     from whyerr._models.builtin import RECIPES
 
     if held_out and (options["model"] in RECIPES or options["settings"]):
@@ -42,7 +43,7 @@ def command(held_out: bool, **options: Any) -> None:
         )
     table, n_old, labelled = read_both(options)
     with load_problem(options, table=table) as problem:
-        X, y = problem.X, _spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
+        X, y = problem.X, spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
         by_row = {name: problem.keywords[name] for name in _BY_ROW if name in problem.keywords}
         new = NewRows(
             X[n_old:], y[n_old:] if labelled else None, **{name: each[n_old:] for name, each in by_row.items()}

@@ -56,8 +56,8 @@ def get_loss(loss: Any, y: Array | None = None) -> RowLoss:
             raise unknown_name("loss", loss, LOSS_NAMES)
         name = score_name(loss) if found is None else found.name
         raise InputError(
-            f"This needs a loss that is a mean over rows, such as 'squared', 'zero_one' or 'brier', and {name!r} is not "
-            "known to be one. diagnose takes it."
+            f"This needs a loss that is a mean over rows, such as 'squared', 'zero_one' or 'brier', and {name!r} is "
+            "not known to be one. diagnose takes it."
         )
     if y is None:
         return found
@@ -85,8 +85,8 @@ def _checked(loss: object) -> RowLoss:
         raise InputError(f"loss is the class {loss.__name__}. Pass an instance of it: {loss.__name__}().")
     if not isinstance(loss, Loss):
         raise InputError(
-            f"loss must be a name, such as 'squared', a scorer from make_scorer, or an object with name, output, check, "
-            f"__call__ and centroid (see whyerr.Loss); got a {type(loss).__name__}."
+            f"loss must be a name, such as 'squared', a scorer from make_scorer, or an object with name, output, "
+            f"check, __call__ and centroid (see whyerr.Loss); got a {type(loss).__name__}."
         )
     if loss.output not in OUTPUTS:
         raise unknown_name("output of a loss", loss.output, OUTPUTS)

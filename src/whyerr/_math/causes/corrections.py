@@ -15,7 +15,6 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.losses import RowLoss
 from whyerr._math.causes.calibration import chances_at, fit_scores, log_losses, scores_of, softmax
 from whyerr._math.causes.columns import Basis
-from whyerr._math.measure.floor import decide
 from whyerr._math.stats.rows import Rows
 
 STEPS = (0.25, 0.5, 0.75, 1.0, 1.3, 2.0, 3.0)
@@ -110,7 +109,7 @@ class CorrectedChances(Corrected):
 
     @cached_property
     def losses(self) -> Floats:
-        return self.loss(self.rows.y, decide(self.chances, self.loss))
+        return self.loss(self.rows.y, self.loss.decide(self.chances, self.rows.weights))
 
     @cached_property
     def slopes(self) -> tuple[Floats, Floats]:

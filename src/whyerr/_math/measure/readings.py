@@ -126,7 +126,7 @@ def read_rungs(
 
 
 def model_values(models: Sequence[HeldOutPredictions], rows: Rows, metric: SplitMetric) -> list[Floats]:
-    """Each model's losses. A score of a set of rows takes all their predictions as one set, in which a row counts once."""
+    """Each model's losses. A score of a set of rows pools all their predictions, and counts each row once."""
     if metric.per_row:
         return [metric.values(rows.y[own.at], own.predictions, rows.weights[own.at]) for own in models]
     sizes, at = [len(own.at) for own in models], np.concatenate([own.at for own in models])

@@ -25,6 +25,9 @@ def summarise(result: Diagnosis) -> Summary:
             Bar(labels[part], part, share, with_span(getattr(result, part))) for part, share in result.shares.items()
         )
         blocks.append(Bars(f"Where the error comes from, with {result.confidence * 100:g}% intervals", tuple(bars)))
+    if result.seed_variance is not None:
+        seed = (("from the seed", with_span(result.seed_variance)),)
+        blocks.append(Table("Within the variance", ("", error_name(result.loss)), seed))
     blocks += [Sentences("The cause", result.causes, "cause"), _forecast(result)]
     blocks += [Sentences("What to do", result.advice, "next_step"), *_causes(result), *_segments(result)]
     blocks += _suspects(result)
