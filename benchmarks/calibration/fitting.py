@@ -22,6 +22,15 @@ def weight_of(case):
     return REAL_WEIGHT if case.source == "real" else 1.0
 
 
+def is_score(case):
+    return case.record.average in ("rank", "decision")
+
+
+def of_losses(cases):
+    """Several scores of one run would outweigh the losses, so they are fitted only where they have their own terms."""
+    return [case for case in cases if not is_score(case)]
+
+
 def design_of(rows):
     """From (terms, truth, weight, bound, case)."""
     terms, truth, weights, bound, cases = zip(*rows, strict=True)
@@ -36,14 +45,15 @@ def variance_of(case, constants):
 
 
 def variance_design(cases, name):
-    """Votes are also fitted without the floor, as when the user gives the noise."""
+    """All but the means are also fitted without the floor, as when the user gives the noise."""
     rows = []
     for case in cases:
         terms = variance_terms(case.record)
-        if terms is not None and terms.name == name and terms.base > 0:
+        if terms is not None and terms.name == name and (terms.base > 0 or is_score(case)):
             rows.append((terms, case.share("variance"), weight_of(case), False, case))
-            if name == "votes":
-                bare = variance_terms(replace(case.record, floor=None))
+            if name != "variance":
+                rungs = tuple(replace(rung, believed_averaging=np.nan) for rung in case.record.rungs)
+                bare = variance_terms(replace(case.record, floor=None, rungs=rungs))
                 rows.append((bare, case.share("variance"), WITHOUT_FLOOR_WEIGHT, False, case))
     return design_of(rows)
 
@@ -88,8 +98,9 @@ def forecast_design(cases, constants):
 
 def designs(cases, curves, constants):
     """Lazily, because each needs the constants of those before it."""
-    yield "variance", variance_design(cases, "variance")
-    yield "votes", variance_design(cases, "votes")
+    for name in ("variance", "votes", "ranks", "decisions"):
+        yield name, variance_design(cases, name)
+    cases = of_losses(cases)
     yield "noise", noise_design(cases, constants)
     if curves:
         yield "curve", curve_design(cases, curves, constants)
@@ -183,7 +194,7 @@ def fit_constants(cases, curves):
         constants[name] = rounded(fit_regression(design))
     if curves:
         constants["decay"]["above"] = {"power": fit_growth_of_doubt(curves, constants)}
-    constants["hidden variance"] = {"centre": fit_hidden_variance(cases, constants)}
+    constants["hidden variance"] = {"centre": fit_hidden_variance(of_losses(cases), constants)}
     return {name: rounded(constants[name]) for name in sorted(constants)}
 
 

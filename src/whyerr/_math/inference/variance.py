@@ -33,6 +33,8 @@ def variance_terms(record: Record, most_reducible: float = np.nan) -> Terms | No
     """None where no disjoint pair lies above a break in the curve. `most_reducible` follows from a known noise."""
     if record.average is None or record.n_sound < 2 or np.isnan(record.rungs[1].variance):
         return None
+    if record.average in ("rank", "decision"):
+        return _of_scores(record)
     return _of_votes(record) if record.average == "vote" else _of_means(record, most_reducible)
 
 
@@ -110,3 +112,36 @@ def _of_votes(record: Record) -> Terms:
         }
 
     return Terms("votes", disagreement / 4, MOST_SHARE, centre, spread, in_logs=False)
+
+
+def _of_scores(record: Record) -> Terms:
+    """No distance gives this share, so it starts from what averaging gained, which may be negative.
+
+    That gain was measured against the labels, and again against the blend's probabilities. The first is noisy and the
+    second only as right as the blend, so they are averaged.
+    """
+    half, ranks = record.rungs[1], record.average == "rank"
+    by_blend = half.believed_averaging * half.independence
+    base = within(float(np.nanmean([half.variance, by_blend])), -0.5, 1.5)
+    believed = np.nan if record.floor is None else record.floor.believed_excess
+    apart = within(half.distance * half.error * record.error.mean * (6 if ranks else 1), 0, 1)
+    reducible = log_ratio(believed, abs(base), -2, 2, cushion=0.02)
+    centre = {"level": 1, "distance": apart, "gap's fall": _trends(record)["gap's fall"]}
+    if ranks:
+        centre["reducible"] = reducible
+    else:
+        centre |= {"reducible × gap": reducible * within(1 - record.rungs[0].train_error, 0, 1), "share": base}
+
+    def spread(share: float) -> dict[str, float]:
+        return {
+            "least": 1,
+            "share": abs(share),
+            "root of share": np.sqrt(abs(share)),
+            "gain's sd": within(half.averaging_sd * half.independence, 0, 0.5),
+            "discord": within(abs(half.variance - by_blend), 0, 0.5),
+            "error's sd": within(np.sqrt(record.error.variance), 0, 0.7) * np.sqrt(abs(share)),
+            "distance": apart,
+            "no floor": np.sqrt(abs(share)) * (record.floor is None),
+        }
+
+    return Terms("ranks" if ranks else "decisions", base, MOST_SHARE, centre, spread, in_logs=False)
