@@ -100,6 +100,7 @@ def designs(cases, curves, constants):
     """Lazily, because each needs the constants of those before it."""
     for name in ("variance", "votes", "ranks", "decisions"):
         yield name, variance_design(cases, name)
+    yield "noise of scores", noise_design(list(filter(is_score, cases)), constants)
     cases = of_losses(cases)
     yield "noise", noise_design(cases, constants)
     if curves:

@@ -88,4 +88,5 @@ def fit_spreads(design, centres):
 
 def fit_regression(design):
     weights = fit_centre(design, design.weights)
-    return {"centre": dict(zip(design.names, weights, strict=True)), **fit_spreads(design, design.centres(weights))}
+    centre = {name: weight for name, weight in zip(design.names, weights, strict=True) if weight}
+    return {"centre": centre, **fit_spreads(design, design.centres(weights))}

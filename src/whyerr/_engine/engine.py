@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 from numbers import Real
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Engine:
         self.failures: dict[Task, str] = {}
         self._jobs = dict(jobs)
         self._model_notes: list[str] = []
-        self._names: dict[str, str] = {}
+        self._models: dict[str, Any] = {}
         self._refused: dict[str, str] = {}
         for name, job in jobs.items():
             self._inspect(name, job)
@@ -83,6 +83,10 @@ class Engine:
         if self._checkpoint:
             notes += self._checkpoint.notes
         return tuple(notes)
+
+    def model(self, job: str) -> Any:
+        """The job's model as an estimator, also where it was given as a function that builds one."""
+        return self._models[job]
 
     def run(self, tasks: Iterable[Task]) -> dict[Task, Fit]:
         """The fits, in the order of `tasks`. Those of earlier calls come from memory; optional failures are absent."""
@@ -142,7 +146,7 @@ class Engine:
             return
         if isinstance(model, Bridge) or not is_factory(job.model):
             self._jobs[name] = replace(job, model=model)
-        self._names[name] = model_name(model)
+        self._models[name] = model
         if not job.quiet:
             self._model_notes += model_notes(model)
 
@@ -187,7 +191,8 @@ class Engine:
         if outcome.bad_input:
             return InputError(outcome.failure)
         sample = count(self._costs.rows(outcome.task), "row")
-        error = FitError(f"{self._names[outcome.task.job]} failed on a sample of {sample}. {outcome.failure}")
+        name = model_name(self.model(outcome.task.job))
+        error = FitError(f"{name} failed on a sample of {sample}. {outcome.failure}")
         error.__cause__ = RuntimeError(f"in the fit:\n\n{outcome.traceback}")
         return error
 
@@ -195,7 +200,9 @@ class Engine:
         task = outcome.task
         if outcome.remarks and task not in self._counted and not self._jobs[task.job].quiet:
             # Warnings that differ only in their figures are one warning.
-            worded = [f"{self._names[task.job]}: {remark}" for remark in sorted(outcome.remarks, reverse=True)]
+            worded = [
+                f"{model_name(self.model(task.job))}: {remark}" for remark in sorted(outcome.remarks, reverse=True)
+            ]
             for kind, wording in {re.sub(r"[-+]?\d[-+\d.e]*", "#", each): each for each in worded}.items():
                 self._remarks[kind] += 1
                 self._wordings[kind] = min(wording, self._wordings.get(kind, wording))

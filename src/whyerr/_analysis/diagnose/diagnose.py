@@ -9,7 +9,7 @@ from whyerr._analysis.causes.held_out import read_held_out
 from whyerr._analysis.diagnose import advice
 from whyerr._analysis.diagnose.causes import with_causes
 from whyerr._analysis.diagnose.curve import fitted_curve, measured_curve, train_error_on_all
-from whyerr._analysis.diagnose.seeds import Reseeding, trains_by_epochs
+from whyerr._analysis.diagnose.seeds import Reseeding
 from whyerr._analysis.diagnose.segments import assess_segments, segment_rows, worst_segments
 from whyerr._analysis.diagnose.suspects import find_contradictions
 from whyerr._analysis.shift.drift import drift_notes
@@ -173,7 +173,7 @@ def diagnose(
         both_matter=both_matter(assessment.posterior),
         lead=lead,
         left_out=tuple(study.table.skipped) if study.table else (),
-        by_epochs=trains_by_epochs(model),
+        by_epochs=trial.by_epochs,
     )
     return advice.advised(with_causes(found, study, trial, held, assessment), context)
 

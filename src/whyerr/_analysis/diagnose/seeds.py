@@ -1,4 +1,4 @@
-"""Refits on the same rows with other seeds, and what the way of training means for a diagnosis."""
+"""Refits on the same rows with other seeds."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,12 +10,11 @@ from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
-from whyerr._engine import Fit, Job, Task, check_model
+from whyerr._engine import Fit, Job, Task
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment
 from whyerr._math.inference.seed_variance import seed_shares, with_seed_shares
 from whyerr._math.measure.readings import HeldOutPredictions
-from whyerr._models.tuning.families import predictor
 
 RESEEDED = "model (other seeds)"
 MOST_SEEDS = 20
@@ -49,8 +48,3 @@ class Reseeding:
         pairs = {key: list(combinations(own, 2)) for key, own in models.items()}
         shares = seed_shares(pairs, found, self._study.geometry)
         return (found, None) if shares is None else with_seed_shares(found, shares, self._study.options.confidence)
-
-
-def trains_by_epochs(model: Any) -> bool:
-    member = predictor(check_model(model))
-    return member is not None and member.family.name == "network" and member.settings.get("solver") != "lbfgs"

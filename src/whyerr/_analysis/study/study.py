@@ -36,6 +36,7 @@ from whyerr._math.measure.readings import HeldOutPredictions, model_values, row_
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import encode_table
+from whyerr._models.tuning.families import trains_by_epochs
 from whyerr._results.base import Run
 from whyerr._results.score import Score
 
@@ -153,7 +154,8 @@ class Study:
         failures = {
             FitKey(*task.sample): reason for task, reason in engine.failures.items() if task.job == name + SMALL
         }
-        return read_trial(own, failures, self.subsamples, stage)
+        trial = read_trial(own, failures, self.subsamples, stage)
+        return replace(trial, by_epochs=trains_by_epochs(engine.model(name)))
 
     def floor(self, fits: Mapping[Task, Fit], engine: Engine) -> Floor | None:
         if self.panel is None:
@@ -193,6 +195,7 @@ class Study:
             baseline=best_constant(basis, rows.only(_tested(rungs[0])), self.n_classes)[1],
             known_noise=known_noise,
             features_per_row=self.features_per_row,
+            by_epochs=trial.by_epochs,
             seed=seed,
         )
 

@@ -1,7 +1,7 @@
 """One model's fits on nested subsamples, sorted into held-out and training predictions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Trial:
     sizes: list[float]
     fit_seconds: float
     notes: tuple[str, ...] = ()
+    by_epochs: bool = False
 
     def on_rung(self, rung: int, *, trained: bool = False) -> list[HeldOutPredictions]:
         fits = self.trained if trained else self.held
@@ -29,7 +30,7 @@ class Trial:
     def only(self, chosen: Array) -> "Trial":
         """Restricted to a mask of the scored rows."""
         held = {key: own.only(chosen) for key, own in self.held.items()}
-        return Trial(held, self.trained, self.sizes, self.fit_seconds)
+        return replace(self, held=held, notes=())
 
 
 def read_trial(

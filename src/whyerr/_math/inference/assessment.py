@@ -149,6 +149,7 @@ def assess(
     stated: SplitMetric,
     known_noise: float | None = None,
     features_per_row: float = 0.0,
+    by_epochs: bool = False,
     seed: int = 0,
 ) -> Assessment:
     """`train_fractions` and `train_errors` have one entry for each rung in `held`, the largest first.
@@ -166,6 +167,7 @@ def assess(
     record = record_of(
         rungs, train_errors, fault, rows, geometry, baseline=baseline, features_per_row=features_per_row, floor=summary
     )
+    record = replace(record, by_epochs=by_epochs)
     if stated is not loss:
         restated = [stated.restate(rung.losses, rows.y, rows.weights) for rung in rungs]
         rungs = [replace(rung, losses=own, error=rows.mean(own)[0]) for rung, own in zip(rungs, restated, strict=True)]

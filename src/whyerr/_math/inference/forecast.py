@@ -57,6 +57,7 @@ def curve_terms(trend: Trend, constants: Constants) -> Terms:
             "slope's sd": sd,
             "gap": gap + unknown / 2,
             "rise": rise,
+            "training fall": within(-trend.train_rise, 0, 0.3) * (1 - gap),
             "lag": fall * max(trend.lag - 1, 0),
         }
 
@@ -73,6 +74,8 @@ def forecast_terms(record: Record, trend: Trend, from_curve: float, variance: fl
     miscalibration = 1 - within(top.recalibrated, 0, 1, missing=1)
     calibrating = log_ratio(top.recalibrated, half.recalibrated, -0.5, 0.5)
     train_rise, slope = within(trend.train_rise, -0.3, 0.3), within(trend.slope, -0.7, 0.2)
+    # More rows give a network more steps. If its training error still falls, it will use them.
+    unfinished = record.by_epochs * removable * np.sqrt(max(-train_rise, 0) + 0.01)
     centre = {
         "curve": fall,
         "curve × removable": fall * removable,
@@ -83,6 +86,7 @@ def forecast_terms(record: Record, trend: Trend, from_curve: float, variance: fl
         "variance × miscalibration": variance * max(miscalibration - record.clipped, 0),
         "calibration's trend": calibrating,
         "calibration's trend × training rise": calibrating * train_rise,
+        "unfinished training": unfinished,
     }
     # What a tree's pure leaves cost follows the size of its leaves, so it has a slope of its own, and may rise.
     centre = {name: term * (1 - record.clipped) for name, term in centre.items()}
@@ -98,6 +102,7 @@ def forecast_terms(record: Record, trend: Trend, from_curve: float, variance: fl
             "gap × removable": gap * removable,
             "no signal": fall * no_signal(record),
             "clipped": record.clipped,
+            "unfinished training": unfinished,
             "miscalibration": miscalibration * gap,
             "rise": within(trend.slope, 0, 0.3),
         }

@@ -27,6 +27,7 @@ def noise_terms(record: Record, variance: float) -> Terms:
         "surprise": surprise(record),
         "surprise × rough": surprise(record) * floor.rough_weight,
         "crowding × votes": crowding * (record.average == "vote"),
+        "move × ranks": move * (record.average == "rank"),
     }
 
     def spread(_: float) -> dict[str, float]:
@@ -42,7 +43,9 @@ def noise_terms(record: Record, variance: float) -> Terms:
             "crowding": crowding * most,
         }
 
-    return Terms("noise", blend, min(blend, 1 - max(variance, 0)), centre, spread, in_logs=False)
+    # A score rests on the rare class, of which the blend has seen few rows, so it has constants of its own.
+    name = "noise of scores" if record.average in ("rank", "decision") else "noise"
+    return Terms(name, blend, min(blend, 1 - max(variance, 0)), centre, spread, in_logs=False)
 
 
 def blend_excess(record: Record, constants: Constants) -> Floats:

@@ -94,6 +94,7 @@ def _of_votes(record: Record) -> Terms:
         "disagreement": np.log(disagreement + 0.02),
         "gain of voting": voting,
         "reducible": reducible,
+        "gap": gap,
         "gap's fall": trends["gap's fall"],
         "nested distance × gap": trends["nested distance"] * gap,
         "error's fall": log_ratio(half.error, 1, -0.2, 1),
@@ -128,7 +129,7 @@ def _of_scores(record: Record) -> Terms:
     reducible = log_ratio(believed, abs(base), -2, 2, cushion=0.02)
     centre = {"level": 1, "distance": apart, "gap's fall": _trends(record)["gap's fall"]}
     if ranks:
-        centre["reducible"] = reducible
+        centre |= {"reducible": reducible, "near chance": within(1 / (record.baseline + 1e-9), 0, 1.2)}
     else:
         centre |= {"reducible × gap": reducible * within(1 - record.rungs[0].train_error, 0, 1), "share": base}
 

@@ -10,7 +10,7 @@ from whyerr._core.losses import RowLoss, SplitMetric, get_loss
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.measure.blend import Blend, Link, fit_blend
 from whyerr._math.measure.geometry import Geometry
-from whyerr._math.measure.readings import HeldOutPredictions, distance, mean_losses, on_shared_rows, row_means
+from whyerr._math.measure.readings import HeldOutPredictions, distance, mean_losses, row_means
 from whyerr._math.stats.rows import Rows
 
 CROSS_FITS = 4
@@ -34,7 +34,6 @@ class Floor:
     smooth: Floats
     smooth_on_half: Floats
     moves: Floats
-    regret_on_half: Floats
     geometry: Geometry
     rough_weight: float
 
@@ -74,7 +73,6 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
         mean_losses([held[key] for key in train_folds], rows, smooth)[0],
         mean_losses([held[key] for key in halves], rows, smooth)[0],
         np.full(len(belief), np.nan) if moves is None else moves.by_row,
-        _regret_on_half(held, halves, rows, loss),
         smooth,
         float(weights[rough].sum()),
     )
@@ -109,15 +107,6 @@ def believed_excess(floor: Floor, models: list[HeldOutPredictions], rows: Rows, 
     predictions = np.concatenate([loss.comparable(own.predictions) for own in models if len(own.at)])
     regret = loss.regret(floor.belief[at], predictions, rows.weights[at])
     return None if regret is None else row_means([at], [regret], len(known))
-
-
-def _regret_on_half(
-    held: Mapping[FitKey, HeldOutPredictions], halves: list[FitKey], rows: Rows, loss: SplitMetric
-) -> Floats:
-    shared = [on_shared_rows(held[key._replace(rung=0)], held[key]) for key in halves]
-    at, whole, half = (np.concatenate(each) for each in zip(*shared, strict=True))
-    regret = loss.regret(whole, loss.decide(half, rows.weights[at]), rows.weights[at]) if len(at) else None
-    return np.full(len(rows.y), np.nan) if regret is None else row_means([at], [regret], len(rows.y))
 
 
 def _link(loss: SplitMetric) -> Link:

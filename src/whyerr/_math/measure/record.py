@@ -58,7 +58,6 @@ class FloorRecord:
     believed_excess: float
     fall: float
     move: float
-    regret: float
     rough_weight: float
 
 
@@ -68,7 +67,7 @@ class Record:
 
     Only the first `n_sound` rungs lie above any break in the curve. The break has a `cause`, and leaves the doubt
     `erratic`. `baseline` is the best constant's error over the top rung's. The answer is for the error to this
-    `exponent`.
+    `exponent`. A model that trains `by_epochs` takes more steps on more rows.
     """
 
     average: str | None
@@ -81,6 +80,7 @@ class Record:
     features_per_row: float = 0.0
     floor: FloorRecord | None = None
     exponent: float = 1.0
+    by_epochs: bool = False
 
     @property
     def sound(self) -> tuple[RungRecord, ...]:
@@ -158,13 +158,12 @@ def floor_record(
     error, error_sd = paired_ratio(floor.losses, losses, rows, rate=rate)
     if np.isnan(error):
         return None
-    unit, own, smooth = (MeanLoss.of(each, rows, rate=rate).unit for each in (losses, floor.losses, floor.smooth))
+    unit, smooth = (MeanLoss.of(each, rows, rate=rate).unit for each in (losses, floor.smooth))
     return FloorRecord(
         error,
         error_sd,
         nan if believed is None else rows.mean(believed)[0] / unit,
         float(np.log(paired_ratio(floor.smooth_on_half, floor.smooth, rows, rate=False)[0] + 1e-12)),
         floor.geometry.variance_share(min(rows.mean(floor.moves)[0] / smooth, 1e6)) or 0.0,
-        rows.mean(floor.regret_on_half)[0] / own,
         floor.rough_weight,
     )

@@ -46,3 +46,9 @@ def predictor(model: Any) -> Member | None:
     """The member that makes the predictions, if its family is known."""
     found = list(members(model))
     return found[-1] if found and found[-1].family.name not in FEATURE_MAKERS else None
+
+
+def trains_by_epochs(model: Any) -> bool:
+    """Whether it passes over its rows a set number of times, and so may take more steps on more rows."""
+    member = predictor(model)
+    return member is not None and member.family.name == "network" and member.settings.get("solver") != "lbfgs"
