@@ -41,6 +41,10 @@ def chances(net, X):
     return net(torch.as_tensor(X)).softmax(1).detach().numpy()
 
 
+def labels(net, X):
+    return chances(net, X).argmax(1)
+
+
 def true_figures(epochs, refits):
     """Each fresh sample is fitted with two seeds. Shares no code with whyerr."""
     torch.set_num_threads(1)
@@ -65,9 +69,7 @@ def one_draw(draw, truths):
     rows = []
     with tempfile.TemporaryDirectory() as fits:  # The two networks share the reference models' fits.
         for epochs, truth in truths.items():
-            model = whyerr.from_functions(
-                train, lambda net, X: chances(net, X).argmax(1), predict_proba=chances, epochs=epochs
-            )
+            model = whyerr.from_functions(train, labels, predict_proba=chances, epochs=epochs)
             found = whyerr.diagnose(model, X, y, loss="brier", seeds=2, n_jobs=1, progress=False, checkpoint=fits)
             figures = (found.error, found.variance, found.seed_variance, found.forecast(4 * ROWS))
             for (name, true), own in zip(truth.items(), figures, strict=True):
