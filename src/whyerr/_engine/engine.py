@@ -14,9 +14,11 @@ from typing import Any, Self
 import numpy as np
 
 from whyerr._core.errors import FitError, InputError
+from whyerr._core.losses.costs import has_several_labels
 from whyerr._core.wording import count
 from whyerr._engine.backends.costs import Costs
 from whyerr._engine.backends.dispatch import Dispatcher
+from whyerr._engine.checkpoint.keys import dataset_of
 from whyerr._engine.checkpoint.store import Checkpoint
 from whyerr._engine.estimators.cautions import model_notes, refuse_unrefittable
 from whyerr._engine.estimators.models import check_model, check_output, is_factory, model_name
@@ -137,7 +139,9 @@ class Engine:
         try:
             model = check_model(job.model)
             refuse_unrefittable(model)
-            if job.extract is None:
+            # A classifier gives several labels for a row as a table of numbers.
+            data = dataset_of(job.source)
+            if job.extract is None and not (data and has_several_labels(data.y)):
                 check_output(model, job.output)
         except InputError as error:
             if not job.optional:
