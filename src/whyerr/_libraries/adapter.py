@@ -63,6 +63,10 @@ class Adapter:
         """The family of a part whose class does not tell."""
         return None
 
+    def quantile(self, part: Any) -> Any:
+        """The quantile of the target that the part is trained to predict, if it is trained for one."""
+        return None
+
     # Settings and copies
 
     # `get_params` draws from a generator given as `random_state`.

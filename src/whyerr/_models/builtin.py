@@ -84,6 +84,8 @@ def _tree_criterion(loss: Metric) -> str:
 
 
 def _boosting_regressor(loss: Metric) -> Any:
+    if loss.quantile is not None:
+        return HistGradientBoostingRegressor(loss="quantile", quantile=loss.quantile, early_stopping=False)
     objective = BOOSTING_LOSSES.get(loss.objective, "squared_error")
     # Left on "auto", early stopping would switch on partway up the learning curve.
     return HistGradientBoostingRegressor(loss=objective, early_stopping=False)
@@ -99,6 +101,8 @@ def _xgboost() -> Any:
 
 
 def _xgboost_regressor(loss: Metric) -> Any:
+    if loss.quantile is not None:
+        return _xgboost().XGBRegressor(objective="reg:quantileerror", quantile_alpha=loss.quantile)
     objectives = {"absolute": "reg:absoluteerror", "poisson": "count:poisson", "gamma": "reg:gamma"}
     return _xgboost().XGBRegressor(objective=objectives.get(str(loss.objective), "reg:squarederror"))
 
@@ -110,6 +114,8 @@ def _lightgbm(kind: str, **settings: Any) -> Any:
 
 
 def _lightgbm_regressor(loss: Metric) -> Any:
+    if loss.quantile is not None:
+        return _lightgbm("LGBMRegressor", objective="quantile", alpha=loss.quantile)
     objectives = {"absolute": "l1", "poisson": "poisson", "gamma": "gamma"}
     return _lightgbm("LGBMRegressor", objective=objectives.get(str(loss.objective), "l2"))
 

@@ -29,7 +29,7 @@ MOST_DOCUMENTS = 20_000
 MOST_CELLS = 4_000_000  # wide tables get fewer rows
 MOST_KERNEL_FEATURES = 100
 MOST_BOOSTED_OUTPUTS = 20
-KERNELS, ROUGH = ("kernel", "metric kernel"), ("metric kernel", "extra trees", "boosted trees")
+KERNELS, ROUGH = ("kernel", "metric kernel"), ("metric kernel", "extra trees", "boosted trees", "quantile trees")
 TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 
 

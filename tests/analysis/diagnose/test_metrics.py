@@ -2,15 +2,29 @@
 
 import numpy as np
 import pytest
+from catboost import CatBoostRegressor
+from lightgbm import LGBMRegressor
 from scipy.special import expit
+from scipy.stats import norm
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, SGDClassifier
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    QuantileRegressor,
+    SGDClassifier,
+)
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from xgboost import XGBRegressor
 
 import whyerr
+from whyerr._engine.estimators.cautions import quantile_notes
 
 PARTS = ("noise", "bias", "variance")
 
@@ -195,3 +209,30 @@ def test_a_perfect_score_keeps_the_width_that_its_rows_leave(loss, grouped):
     found = diagnose(DecisionTreeClassifier(), X, y, loss=loss, **groups, **({} if loss == "recall" else {"noise": 0}))
     assert found.error.low == found.error.value == pytest.approx(0, abs=1e-12)
     assert (0.01 if loss in ("brier", "log") else 0.15) < found.error.high < 0.5
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LGBMRegressor(objective="quantile", alpha=0.9),
+        XGBRegressor(objective="reg:quantileerror", quantile_alpha=0.9),
+        CatBoostRegressor(loss_function="Quantile:alpha=0.9"),
+        GradientBoostingRegressor(loss="quantile"),
+        make_pipeline(StandardScaler(), QuantileRegressor(quantile=0.9)),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_model_of_a_quantile_is_pointed_to_the_pinball_loss(model):
+    assert "PinballLoss(0.9)" in quantile_notes(model, None)[0]
+    assert quantile_notes(model, 0.9) == quantile_notes(LGBMRegressor(), None) == []
+
+
+def test_the_floor_of_a_quantile_follows_the_scatter():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 3))
+    y, model = X[:, 0] + np.exp(0.7 * X[:, 1]) * rng.normal(size=1500), QuantileRegressor(quantile=0.1, alpha=0.01)
+    found = diagnose(LGBMRegressor(objective="quantile", alpha=0.1, n_estimators=3), X, y, loss="pinball=0.1")
+    best = metrics.mean_pinball_loss(y, X[:, 0] + np.exp(0.7 * X[:, 1]) * norm.ppf(0.1), alpha=0.1)
+    assert found.noise.value == pytest.approx(best, rel=0.08)
+    assert "pinball" not in " ".join(found.notes)
+    assert "pinball=0.1" in " ".join(diagnose(model, X[:60], y[:60], noise=1.0).notes)

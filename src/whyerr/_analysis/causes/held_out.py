@@ -87,7 +87,7 @@ def read_held_out(study: Study, trial: Trial) -> HeldOut:
 def row_loss(study: Study) -> RowLoss:
     """The study's loss, or what stands in for a score that is no mean over rows."""
     measure = study.measure
-    if measure.per_row:
+    if measure.per_row and (study.data.y.ndim == 1 or study.loss.quadratic):
         return study.loss
     if measure.output == "value":
         robust = measure.best_constant == "median" and study.data.y.ndim == 1

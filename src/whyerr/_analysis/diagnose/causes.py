@@ -27,7 +27,7 @@ def with_causes(found: Diagnosis, study: Study, trial: Trial, held: HeldOut, ass
         miscalibration=removed,
         reliability=reliability,
         outliers=tuple(Outlier(row, share) for row, share in dominant_rows(study, assessment).items()),
-        stand_in=None if study.measure.per_row else held.loss.name,
+        stand_in=None if study.measure.per_row and held.loss is study.loss else held.loss.name,
     )
     if not nameable_columns(study).any():
         return replace(found, causes=(cause_words.NO_COLUMNS,))

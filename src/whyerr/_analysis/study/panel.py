@@ -19,6 +19,7 @@ from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import EncodedTable, encode_table
+from whyerr._models.quantile_references import quantile_panel
 from whyerr._models.references import ROUGH, reference_panel, text_panel
 
 BUILT_IN, ON_FEATURES, GIVEN = "reference: ", "reference on your features: ", "your reference: "
@@ -60,6 +61,8 @@ class Panel:
         classify = data.classes is not None
         positions = None if data.classes is None else np.arange(len(data.classes))
         panels = [(table.values, reference_panel(table, data.y, classify=classify, objective=metric.objective))]
+        if metric.quantile is not None:
+            panels.append((table.values, quantile_panel(table, metric.quantile)))
         if table.texts:
             panels.append((table.to_frame(), text_panel(table, classify=classify)))
         for X, models in panels:

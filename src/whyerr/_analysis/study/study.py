@@ -27,6 +27,7 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Metric, RowLoss, SplitMetric, get_loss
 from whyerr._core.wording import percent
 from whyerr._engine import Engine, Fit, Job, Task, pin_size_dependent_settings
+from whyerr._engine.estimators.cautions import quantile_notes
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment, assess, assess_scores
 from whyerr._math.measure.baseline import best_constant, count_units
@@ -82,6 +83,7 @@ class Study:
     ) -> dict[str, Job]:
         """The jobs of one model. Failing on the top rung stops the run, unless `optional`; failing on less does not."""
         model, notes = pin_size_dependent_settings(model, self.data.n_rows)
+        notes += () if optional else tuple(quantile_notes(model, self.measure.quantile))
         self.notes += [note for note in notes if note not in self.notes]
         source = SubsampleSource(
             self.data if takes_fit_params else replace(self.data, fit_params=None), self.subsamples

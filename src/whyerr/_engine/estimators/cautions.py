@@ -1,5 +1,6 @@
 """What about a model would change an answer without raising an error: each is refused, or noted."""
 
+from numbers import Real
 from typing import Any
 
 from sklearn.model_selection import PredefinedSplit
@@ -7,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit
 from whyerr._core.errors import InputError
 from whyerr._core.wording import percent
 from whyerr._engine.estimators.early_stopping import held_out_fraction
-from whyerr._engine.estimators.models import parts
+from whyerr._engine.estimators.models import check_model, parts
 from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import attributes
 
@@ -27,6 +28,17 @@ def refuse_unrefittable(model: Any) -> None:
             )
         if refusal := adapter_for(part).refusal(part):
             raise InputError(refusal)
+
+
+def quantile_notes(model: Any, scored: float | None) -> list[str]:
+    """A model of a quantile looks biased under any loss but that quantile's. `scored` is the loss's own, if any."""
+    quantiles = (adapter_for(part).quantile(part) for part in parts(check_model(model)))
+    return [
+        f"The model predicts the {each:g} quantile, which this loss counts as bias. To judge it as it was trained, use "
+        f"the pinball loss: whyerr.PinballLoss({each:g}), or --loss pinball={each:g}."
+        for each in dict.fromkeys(each for each in quantiles if isinstance(each, Real))
+        if each != (scored or 0.5)
+    ]
 
 
 def model_notes(model: Any) -> list[str]:

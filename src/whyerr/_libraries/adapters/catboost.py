@@ -1,6 +1,7 @@
 """CatBoost."""
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -33,6 +34,11 @@ class CatBoost(BoosterAdapter):
             bags=5,
         ),
     )
+
+    def quantile(self, part: Any) -> Any:
+        settings = part.get_params()
+        found = re.match(r"Quantile:.*alpha=([\d.]+)", str(settings.get("loss_function", settings.get("objective"))))
+        return found and float(found[1])
 
     def unset_settings(self, part: Any) -> Iterable[str]:
         return inspect.signature(type(part)).parameters if self.defines(part) else ()

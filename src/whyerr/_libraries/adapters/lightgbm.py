@@ -57,6 +57,10 @@ class LightGBM(BoosterAdapter):
         ),
     )
 
+    def quantile(self, part: Any) -> Any:
+        settings = part.get_params()
+        return settings.get("alpha", 0.9) if settings["objective"] == "quantile" else None
+
     def confine(self, part: Any) -> None:
         super().confine(part)
         given = part.get_params().keys()

@@ -44,6 +44,9 @@ class XGBoost(BoosterAdapter):
     def settings(self, part: Any) -> Mapping[str, Any]:
         return vars(part)
 
+    def quantile(self, part: Any) -> Any:
+        return getattr(part, "kwargs", {}).get("quantile_alpha") if part.objective == "reg:quantileerror" else None
+
     def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
         weights = {} if rows.weights is None else {"sample_weight_eval_set": [rows.weights]}
         return {"verbose": False, **params, "eval_set": [(rows.X, rows.y)], **weights}

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import QuantileRegressor
 
 from whyerr._core.arrays import Array
-from whyerr._libraries.adapter import Adapter, Pin
+from whyerr._libraries.adapter import Adapter, Pin, attributes
 from whyerr._libraries.adapters.scikit_learn import stages
 from whyerr._libraries.adapters.scikit_learn.families import FAMILIES
 from whyerr._libraries.adapters.scikit_learn.structure import HISTOGRAM_BOOSTERS, structure_of
@@ -23,6 +24,12 @@ class ScikitLearn(Adapter):
     is_foundation = True
     reports_fitted = True
     families: tuple[Family, ...] = FAMILIES
+
+    def quantile(self, part: Any) -> Any:
+        settings = attributes(part)
+        if settings.get("loss") == "quantile" or isinstance(part, QuantileRegressor):
+            return settings.get("quantile", settings.get("alpha"))
+        return None
 
     def note(self, part: Any) -> str | None:
         if not isinstance(part, FrozenEstimator):
