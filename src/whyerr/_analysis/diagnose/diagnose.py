@@ -1,6 +1,6 @@
 """Where does the error come from?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,13 +10,14 @@ from whyerr._analysis.diagnose import advice
 from whyerr._analysis.diagnose.causes import with_causes
 from whyerr._analysis.diagnose.curve import fitted_curve, measured_curve, train_error_on_all
 from whyerr._analysis.diagnose.seeds import Reseeding
-from whyerr._analysis.diagnose.segments import assess_segments, segment_rows, worst_segments
+from whyerr._analysis.diagnose.segments import Segmentation, assess_segments, segment_rows, worst_segments
 from whyerr._analysis.diagnose.suspects import find_contradictions
 from whyerr._analysis.shift.drift import drift_notes
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import model_and_options, refuse_unused_references
 from whyerr._analysis.study.options import Effort, check_error_level
 from whyerr._analysis.study.study import Study
+from whyerr._analysis.study.trial import Trial
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
@@ -26,6 +27,7 @@ from whyerr._math.inference.verdict import Verdict, both_matter, verdict_of
 from whyerr._math.measure.drift import Drift, find_drift
 from whyerr._math.measure.floor import Floor
 from whyerr._math.stats.gains import Difference
+from whyerr._results.base import Run
 from whyerr._results.codec import FrozenMapping
 from whyerr._results.diagnosis import Diagnosis
 
@@ -112,8 +114,7 @@ def diagnose(
     model, options = model_and_options(locals())
     target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)
     study = Study(model, X, y, options, with_floor=noise is None or by is not None, with_blend=True)
-    unsplit = not study.measure.splits
-    if unsplit and noise is not None:
+    if not study.measure.splits and noise is not None:
         raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
     refuse_unused_references(study)
     segmentation = None if by is None else segment_rows(by, study)
@@ -126,6 +127,35 @@ def diagnose(
     trial, floor = study.trial(fits, engine, "model"), study.floor(fits, engine)
     assessment = study.assess(trial, floor if noise is None else None, known_noise=noise)
     assessment, seed_variance = reseeding.assess(fits, trial, assessment)
+    return diagnosis_of(
+        study,
+        trial,
+        floor,
+        assessment,
+        run=study.record(model, target_error=target_error, noise=noise, seeds=seeds if seeds > 1 else None),
+        n_fits=engine.n_fits,
+        fit_notes=engine.notes,
+        target_error=target_error,
+        segmentation=segmentation,
+        seed_variance=seed_variance,
+    )
+
+
+def diagnosis_of(
+    study: Study,
+    trial: Trial,
+    floor: Floor | None,
+    assessment: Assessment,
+    *,
+    run: Run,
+    n_fits: int,
+    fit_notes: Sequence[str] = (),
+    target_error: float | None = None,
+    segmentation: Segmentation | None = None,
+    seed_variance: Estimate | None = None,
+) -> Diagnosis:
+    """One model's fits, reduced and put into words."""
+    confidence, unsplit = study.options.confidence, not study.measure.splits
     drift = None if unsplit or study.data.time is None else find_drift(trial.held, study.rows, study.geometry)
     verdict, obstacle = _verdict(study, assessment, drift)
     parts = dict.fromkeys(PARTS) if unsplit else assessment.parts(confidence)
@@ -139,7 +169,7 @@ def diagnose(
         loss=study.measure.name,
         confidence=float(confidence),
         n_rows=study.data.n_rows,
-        n_fits=engine.n_fits,
+        n_fits=n_fits,
         error=assessment.error(confidence),
         noise=parts["noise"],
         bias=parts["bias"],
@@ -161,15 +191,15 @@ def diagnose(
         score=study.score,
         seed_variance=seed_variance,
         plan_covered=study.plan_covered,
-        notes=(*study.notes, *notes, *(segmentation.notes if segmentation else ()), *engine.notes),
-        run=study.record(model, target_error=target_error, noise=noise, seeds=seeds if seeds > 1 else None),
+        notes=(*study.notes, *notes, *(segmentation.notes if segmentation else ()), *fit_notes),
+        run=run,
     )
-    unit = "rows" if groups is None else "groups"
+    unit = "rows" if study.data.groups is None else "groups"
     lead = Difference.of(constant[0] - assessment.rungs[0].losses, constant[1]).estimate(confidence)
     context = advice.Context(
         unit,
         obstacle,
-        known_noise=noise is not None,
+        known_noise=assessment.known_noise is not None,
         both_matter=both_matter(assessment.posterior),
         lead=lead,
         left_out=tuple(study.table.skipped) if study.table else (),
