@@ -20,6 +20,7 @@ from whyerr._engine.inputs.columns import (
     encode_time,
 )
 from whyerr._engine.inputs.forms import TargetForm, check_fit_params, take_fit_params
+from whyerr._engine.inputs.pitfalls import index_notes, refuse_many_classes
 from whyerr._engine.inputs.rows import as_table, count_columns, count_rows, take_columns, take_rows
 from whyerr._engine.tasks import Split
 
@@ -28,7 +29,10 @@ __all__ = ["Dataset", "prepare", "take_rows"]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dataset:
-    """`y` is float64 (n, or n × outputs), or positions in the sorted `classes`. `groups` are codes from 0."""
+    """`y` is float64 (n, or n × outputs), or positions in the sorted `classes`. `groups` are codes from 0.
+
+    `notes` are doubts about the input, which belong in the result.
+    """
 
     X: Any
     y: Array
@@ -41,6 +45,7 @@ class Dataset:
     pairwise: bool = False
     y_form: TargetForm | None = None
     fit_params: Mapping[str, Any] | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def n_rows(self) -> int:
@@ -84,7 +89,7 @@ def prepare(
     `allow_constant` accepts a constant target or a single class. Give the `model` so that a precomputed kernel or
     distance matrix is recognised, and sliced on both axes. `fit_params` go to every fit on this table.
     """
-    X = as_table(X)
+    X, given = as_table(X), {"X": X, "y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
     n_rows = count_rows(X)
     y = labels_if_one_hot(y, model) if classify and model is not None else y
     target = as_column(y, "the target y", n_rows, several=not classify)
@@ -102,6 +107,7 @@ def prepare(
     classes = None
     if classify:
         classes, target = encode_labels(target)
+        refuse_many_classes(len(classes))
     else:
         target = as_numbers(target, "The target y", "Use a classifier for labels, or convert y to numbers.")
     weights = None if sample_weight is None else check_weights(sample_weight, n_rows)
@@ -122,6 +128,7 @@ def prepare(
         pairwise=pairwise,
         y_form=TargetForm.of(y, classify=classify),
         fit_params=check_fit_params(fit_params),
+        notes=tuple(index_notes(given)),
     )
 
 

@@ -13,6 +13,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._engine import Dataset, count_rows, prepare
 from whyerr._engine.inputs.columns import as_column, encode_groups, encode_time
+from whyerr._engine.inputs.pitfalls import refuse_target_scale
 from whyerr._engine.inputs.rows import as_table, library_of
 
 FEWEST_NEW_ROWS = 20
@@ -35,8 +36,10 @@ def stack_data(old: Dataset, X_new: Any, y_new: Any, weights_new: Any, known_cla
         labels = np.zeros(n_new) if y_new is None else y_new
         classify = old.classes is not None
         new = prepare(X_new, labels, classify=classify, sample_weight=weights_new, min_rows=0, allow_constant=True)
+        refuse_target_scale(new.y, power=1)
     except InputError as error:
         raise InputError(f"In the new table: {error}") from error
+    notes += [f"In the new table: {note}" for note in new.notes]
     if (n_used := n_new if new.weights is None else np.count_nonzero(new.weights)) < FEWEST_NEW_ROWS:
         raise InputError(
             f"Too few new rows: there are {n_used}, and at least {FEWEST_NEW_ROWS} are needed. Wait for more of them."

@@ -18,6 +18,7 @@ from whyerr._engine.estimators.networks import Network, is_network
 from whyerr._engine.estimators.outputs import predict
 from whyerr._engine.inputs.columns import as_column, as_numbers, check_weights, encode_labels
 from whyerr._engine.inputs.forms import take_fit_params
+from whyerr._engine.inputs.pitfalls import DOUBLES_HELD, index_notes, refuse_many_classes, refuse_target_scale
 from whyerr._engine.inputs.rows import as_table, copy_rows, count_columns, count_rows, take_columns, take_rows
 
 Parts = tuple[np.float64, np.float64, np.float64]
@@ -84,6 +85,8 @@ def bootstrap_decomposition(
     y, y_test, classes = _targets(train[1], test[1], X, X_test, classify)
     params = dict(fit_params)
     weights = params.pop("sample_weight", None)
+    notes = index_notes({"X_train": train[0], "y_train": train[1], "sample_weight": weights})
+    notes += index_notes({"X_test": test[0], "y_test": test[1]})
     weights = None if weights is None else check_weights(weights, len(y))
     source = Resamples(X, y, X_test, seed, weights, params, is_pairwise(example))
 
@@ -110,7 +113,7 @@ def bootstrap_decomposition(
                 if engine.n_fits:
                     raise
             else:
-                return parts, [*_cautions(example, y, classify), *engine.notes]
+                return parts, [*notes, *_cautions(example, y, classify), *engine.notes]
     raise failures[source]
 
 
@@ -124,11 +127,13 @@ def _targets(y: Any, y_test: Any, X: Any, X_test: Any, classify: bool) -> tuple[
     if classify:
         alike = (y.dtype.kind in "biuf") == (y_test.dtype.kind in "biuf")
         classes, positions = encode_labels(np.concatenate([y, y_test], dtype=None if alike else object))
+        refuse_many_classes(len(classes), len(positions))
         return positions[: len(y)], positions[len(y) :], classes
     if y.shape[1:] != y_test.shape[1:]:
         raise InputError(f"y_train has shape {y.shape} but y_test has {y_test.shape}. Give both the same outputs.")
     mend = "Use loss='0-1_loss' for labels."
     doubles = as_numbers(y, "y_train", mend)
+    refuse_target_scale(doubles, power=2, held=DOUBLES_HELD, name="y_train")
     # A model may compute in the precision of its targets.
     return doubles if y.dtype == object else y, as_numbers(y_test, "y_test", mend), None
 

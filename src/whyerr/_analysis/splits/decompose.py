@@ -10,6 +10,7 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.losses import Loss, RowLoss, get_loss
+from whyerr._engine.inputs.pitfalls import index_notes
 from whyerr._engine.inputs.vectors import as_groups, as_weights
 from whyerr._math.splits.decomposition import Margins, observed_risk, refit_margins, row_terms, widened
 from whyerr._math.splits.residuals import residual_estimates
@@ -66,6 +67,9 @@ def decompose(
     refits = read_refits(predictions, y, truth, classes, loss)
     loss = get_loss(loss, refits.y)
     n_refits, n_rows = refits.predictions.shape[:2]
+    across = predictions.T if hasattr(predictions, "iloc") else None  # A frame has a column for each row.
+    by_row = {"predictions.T": across, "y": y, "truth": truth, "groups": groups, "sample_weight": sample_weight}
+    misaligned = index_notes(by_row)
     weights, groups = as_weights(sample_weight, n_rows), as_groups(groups, n_rows)
     if n_refits < 2 and loss.average != "median":
         raise InputError(
@@ -91,7 +95,7 @@ def decompose(
         n_refits=n_refits,
         n_rows=n_rows,
         rows=rows,
-        notes=tuple(_notes(loss, refits, parts, n_rows if groups is None else int(groups.max()) + 1)),
+        notes=(*misaligned, *_notes(loss, refits, parts, n_rows if groups is None else int(groups.max()) + 1)),
         run=Run(n_rows=n_rows, settings=(("loss", str(loss.name)), ("refits", str(n_refits)))),
     )
 

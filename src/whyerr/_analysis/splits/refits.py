@@ -10,6 +10,7 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Loss
 from whyerr._core.wording import count
+from whyerr._engine.inputs.pitfalls import DOUBLES_HELD, refuse_many_classes, refuse_target_scale
 from whyerr._engine.inputs.vectors import as_column, as_labels, positions_in
 
 # Half-precision probabilities are about this far from adding up to one.
@@ -28,7 +29,9 @@ def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: Loss) 
     if loss.output == "value":
         if classes is not None:
             raise InputError(f"classes means nothing to the {loss.name} loss. Drop it, or choose a loss for classes.")
-        return _read_values(predictions, y, truth)
+        refits = _read_values(predictions, y, truth)
+        refuse_target_scale(refits.y, power=2 if getattr(loss, "squared_units", False) else 1, held=DOUBLES_HELD)
+        return refits
     labels = as_column(y, "y")
     if not len(labels):
         raise InputError("y is empty. Give at least one row.")
@@ -39,6 +42,7 @@ def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: Loss) 
     voted = loss.output == "label" and raw.ndim == 2
     known = _classes(classes, [labels, raw] if voted else [labels], loss)
     if voted:
+        refuse_many_classes(len(known), len(labels))
         read: Array = positions_in(known, raw, "predictions", "Add it to classes.")
     elif loss.output == "score":
         if raw.ndim != 2 or len(known) != 2:

@@ -16,6 +16,7 @@ from whyerr._core.losses.costs import HammingLoss, has_several_labels
 from whyerr._core.losses.known import KNOWN_NAMES, is_scorer, responses_of
 from whyerr._engine import Dataset, check_model, check_output, count_rows, model_role, prepare
 from whyerr._engine.inputs.columns import as_column, looks_like_classes
+from whyerr._engine.inputs.pitfalls import index_notes, refuse_feature_scale, refuse_target_scale
 from whyerr._engine.inputs.rows import as_table
 
 
@@ -38,6 +39,10 @@ def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metr
             f"The target has {len(data.classes):,} classes in {data.n_rows:,} rows, so most cannot be both learned and "
             "tested. If it is a quantity, use a regressor (--task regression); otherwise merge rare classes."
         )
+    squares = not isinstance(metric, SplitMetric) or metric.basis.squared_units
+    refuse_target_scale(data.y, power=2 if squares else 1)
+    refuse_feature_scale(data.X)
+    notes = [*data.notes, *index_notes({"X": X, "reference_features": options.reference_features}), *notes]
     metric.positive = _positive(metric, options.pos_label, data.classes)
     if isinstance(metric, Scorer):
         metric.adapt_to(data)
