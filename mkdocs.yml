@@ -24,6 +24,8 @@ plugins:
             merge_init_into_class: true
             filters: public
 
+exclude_docs: "*.py"
+
 validation:
   omitted_files: warn
   anchors: warn

@@ -77,10 +77,14 @@ def test_a_plain_noisy_model_prints_on_an_ascii_terminal_and_saves():
     assert whyerr.load("out.json").verdict == "bias"
 
 
-def test_the_demo_finds_that_a_full_tree_suffers_from_variance(tmp_path, monkeypatch):
+def test_the_demo_finds_what_was_planted(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(main, ["demo", "--json", "-"])
-    assert json.loads(result.stdout)["verdict"] == "variance"
+    found = json.loads(result.stdout)
+    assert found["verdict"] == "bias"
+    assert [each["columns"] for each in found["patterns"]] == [["hour"], ["hour", "weekend"]]
+    assert (found["slices"][0]["columns"], found["slices"][0]["excess"]) == (["distance"], "noise")
+    assert "weekend is True" in found["slices"][1]["rule"]
 
 
 def test_columns_with_a_role_are_not_features(handed):

@@ -54,6 +54,8 @@ class Feature:
         if self.kind == "date" and self.cycle is None:
             moment = np.datetime64(round(value * 86_400), "s")
             return str(moment).replace("T", " ").removesuffix(":00").removesuffix(" 00:00")
+        if value in (0, 1) and isinstance(self.table.values, np.ndarray) and self._level(value) == str(bool(value)):
+            return str(bool(value))
         return f"{value:z.12g}"
 
     @property

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyerr._core.arrays import Array, Indices
-from whyerr._core.losses import Metric
+from whyerr._core.losses import Metric, RowLoss
 from whyerr._math.stats.rows import Rows
 
 MOST_CLASSES_TRIED = 10
@@ -37,9 +37,10 @@ def count_units(metric: Metric, y: Array, clusters: Indices, positive: int) -> f
 
 def _guesses(metric: Metric, rows: Rows, n_classes: int) -> list[Array]:
     """A metric that does not say which is best gets several."""
+    loss = metric if isinstance(metric, RowLoss) else None
     if metric.output == "value":
         mean = np.asarray(np.average(rows.y, axis=0, weights=rows.weights))
-        if metric.objective is not None and metric.best_constant == "mean":
+        if (loss and loss.bregman) or (metric.objective is not None and metric.best_constant == "mean"):
             return [mean]
         levels = [metric.quantile] if metric.quantile else np.arange(1, 20) / 20 if metric.splits else [0.5]
         found = np.quantile(rows.y, levels, axis=0, weights=rows.weights, method="inverted_cdf")
@@ -48,4 +49,6 @@ def _guesses(metric: Metric, rows: Rows, n_classes: int) -> list[Array]:
     if metric.output == "label":
         commonest = np.argsort(-frequencies, kind="stable")
         return [np.asarray(label) for label in commonest[: 1 if metric.counts_mistakes else MOST_CLASSES_TRIED]]
+    if loss and loss.output == "score" and loss.average == "mean":
+        return [np.asarray(loss.best(frequencies))]
     return [np.zeros(()) if metric.output == "score" and n_classes == 2 else frequencies]
