@@ -26,4 +26,12 @@ def test_only_what_the_stream_lacks_is_spelled_out():
     result = replace(whyerr.load(SAVED[0].with_name("diagnosis.json")), notes=("Köln − Plzeň ≤ 東",))
     narrow, wide = printed(result, "cp1252"), printed(result, "utf-8")
     assert "Köln - Plzen <= \\u6771" in narrow and "#" in narrow
-    assert "Köln − Plzeň ≤ 東" in wide and "█" in wide
+    assert "Köln - Plzeň <= 東" in wide
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+def test_every_result_prints_to_a_windows_file_whatever_standard_output_is(path):
+    result, file = whyerr.load(path), io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding="utf-8")):
+        print(replace(result, notes=("1 − AUC ≤ 0.2",)), file=file, flush=True)
+    assert b"1 - AUC <= 0.2" in file.buffer.getvalue()

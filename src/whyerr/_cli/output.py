@@ -103,4 +103,4 @@ def _print(result: "Result") -> None:
         ascii_only = not encoding.startswith("utf")
         console.print(terminal.renderable(show.summarise(result), result.notes, ascii_only=ascii_only))
     text = "\n".join(line.rstrip() for line in captured.get().splitlines())
-    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), color=console.is_terminal)
+    click.echo(terminal.spelled_for(text, encoding), color=console.is_terminal)

@@ -28,12 +28,25 @@ def renderable(summary: Summary, notes: Sequence[str], *, ascii_only: bool = Fal
 
 
 def plain(summary: Summary, notes: Sequence[str]) -> str:
-    """The summary with no colour, at a fixed width, in characters that standard output can take."""
-    stream, encoding = io.StringIO(), getattr(sys.stdout, "encoding", None) or "utf-8"
+    """The summary with no colour, at a fixed width, in characters that standard output can take.
+
+    A string cannot know which stream it will be printed to. So its bars and signs are always those that Windows-1252
+    has, which is the default for files on Windows. Letters in users' names are kept if standard output has them.
+    """
+    stream = io.StringIO()
     console = Console(file=stream, width=WIDTH, color_system=None, force_jupyter=False, legacy_windows=False)
-    console.print(renderable(summary, notes, ascii_only=not encoding.lower().startswith("utf")))
+    console.print(renderable(summary, notes, ascii_only=True))
     text = "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
-    return text.translate({ord(char): _spelled(char) for char in set(text) if not char.encode(encoding, "ignore")})
+    text = text.translate({ord(sign): typed for sign, typed in _PLAIN_SIGNS.items() if _lacks("cp1252", sign)})
+    return spelled_for(text, getattr(sys.stdout, "encoding", None) or "utf-8")
+
+
+def spelled_for(text: str, encoding: str) -> str:
+    return text.translate({ord(char): _spelled(char) for char in set(text) if _lacks(encoding, char)})
+
+
+def _lacks(encoding: str, char: str) -> bool:
+    return not char.encode(encoding, "ignore")
 
 
 def _spelled(char: str) -> str:
