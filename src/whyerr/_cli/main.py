@@ -1,7 +1,9 @@
 """The `whyerr` program: its commands and its exit statuses."""
 
+import faulthandler
 import pkgutil
 import traceback
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -42,6 +44,10 @@ class _Program(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if not faulthandler.is_enabled():
+            # A crash in a model's native code cannot be caught in its own process, but it can say where it happened.
+            with suppress(OSError, ValueError):
+                faulthandler.enable(2, all_threads=False)
         try:
             with prompt_interrupt():
                 return super().invoke(ctx)
