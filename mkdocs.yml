@@ -39,6 +39,7 @@ nav:
       - Name the cause: causes.md
       - Use your own metric: metrics.md
       - Extrapolate your own runs: extrapolate.md
+      - Compare models: compare.md
       - Sweep a setting: sweep.md
       - Test remedies: remedies.md
       - Split the excess risk: excess-risk.md

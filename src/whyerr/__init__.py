@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from whyerr import cumulants as cumulants
     from whyerr import kernels as kernels
     from whyerr import lab as lab
+    from whyerr._analysis.compare.compare import compare as compare
     from whyerr._analysis.diagnose.diagnose import diagnose as diagnose
     from whyerr._analysis.diagnose.extrapolate import extrapolate as extrapolate
     from whyerr._analysis.improve.excess_risk import excess_risk as excess_risk
@@ -51,6 +52,7 @@ _HOMES = {
     "capacity": "_analysis.trust.capacity",
     "certify": "_analysis.trust.certify",
     "certify_predictions": "_analysis.trust.certify_predictions",
+    "compare": "_analysis.compare.compare",
     "decompose": "_analysis.splits.decompose",
     "diagnose": "_analysis.diagnose.diagnose",
     "excess_risk": "_analysis.improve.excess_risk",

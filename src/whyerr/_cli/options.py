@@ -24,6 +24,10 @@ SHORT_NAMES = (
     "xgboost",
     "lightgbm",
 )
+MODEL_HELP = (
+    f"{', '.join(SHORT_NAMES)}; or package.module:name, file.py:name or a saved model. "
+    "Loading a saved model runs code: use only files that you trust."
+)
 _WORDS = {"none": None, "null": None, "true": True, "false": False, "inf": float("inf")}
 
 
@@ -47,7 +51,7 @@ def parse_value(text: str) -> Any:
         return text
 
 
-def _settings(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+def parse_settings(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
     settings = {}
     for pair in pairs:
         name, _, value = (part.strip() for part in pair.partition("="))
@@ -98,15 +102,14 @@ model = group(
         metavar="MODEL",
         default="boosting",
         show_default=True,
-        help=f"{', '.join(SHORT_NAMES)}; or package.module:name, file.py:name or a saved model. "
-        "Loading a saved model runs code: use only files that you trust.",
+        help=MODEL_HELP,
     ),
     click.option(
         "--set",
         "settings",
         metavar="NAME=VALUE",
         multiple=True,
-        callback=_settings,
+        callback=parse_settings,
         help="A setting of the model, such as max_depth=6. Repeatable.",
     ),
 )
@@ -141,7 +144,8 @@ outputs = group(
         type=float,
         metavar="ERROR",
         callback=_finite,
-        help="Exit with status 3 if the error is above this. For certify that is the bound; for shift, the new error.",
+        help="Exit with status 3 if the error is above this. For certify that is the bound; for shift, the new error; "
+        "for compare, the best model's.",
     ),
 )
 reader = group(
@@ -162,8 +166,9 @@ reader = group(
     click.option("--merge-labels", is_flag=True, help="Join labels that differ only by case or spaces."),
     click.option("--limit-factor", type=float, default=1.0, help="Multiply the limits on the file's size."),
 )
+refitting_run = group(time_and_weight, outputs, seed_and_confidence, refits, reader)
 
 
 def refitting(*own: Decorator) -> Decorator:
     """Everything that a command which refits a model on a table takes, with its own options near the top."""
-    return group(table, positive, model, *own, time_and_weight, outputs, seed_and_confidence, refits, reader)
+    return group(table, positive, model, *own, refitting_run)

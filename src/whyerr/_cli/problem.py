@@ -4,7 +4,7 @@ import dataclasses
 import os
 import shlex
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ from whyerr._cli.target import as_target, chosen_metric, infer_task, model_task
 from whyerr._core.errors import FitError, InputError, unknown_name
 from whyerr._engine.backends.dask import connect
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
-from whyerr._engine.estimators.models import fitted_columns
+from whyerr._engine.estimators.models import fitted_columns, model_name
 from whyerr._engine.estimators.saved import load_model
 from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.encoding import encode_table
@@ -72,8 +72,7 @@ def load_problem(
     The columns named by `keep` stay in `frame` even if they are dropped from the features. A `table` that is
     already read stands for the file.
     """
-    spec = options["model"]
-    check_outputs(options, options["file"], *(() if spec in RECIPES else (spec, spec.rpartition(":")[0] or spec)))
+    check_outputs(options, options["file"], *_files_of(options["model"]))
     with stdout_reserved(), ExitStack() as stack:
         problem = _build(options, [keep] if isinstance(keep, str) else keep or (), table)
         if options.get("scheduler"):
@@ -84,17 +83,72 @@ def load_problem(
             raise _explained(error, problem, options) from error
 
 
-def _build(options: Options, keep: Sequence[str], table: Table | None) -> Problem:
+@contextmanager
+def load_problems(
+    options: Options, models: Mapping[str, tuple[str, Mapping[str, Any]]]
+) -> Iterator[tuple[Problem, dict[str, Problem]]]:
+    """As `load_problem`, for models that share one file and task, each named and given as a spec with settings.
+
+    It gives the problem of the whole table, and then each model's own, whose `X` is in the form that the model reads.
+    """
+    check_outputs(options, options["file"], *(path for spec, _ in models.values() for path in _files_of(spec)))
+    with stdout_reserved(), ExitStack() as stack:
+        own_options = {name: options | {"model": spec, "settings": given} for name, (spec, given) in models.items()}
+        loaded = {name: _own_model_of(each) for name, each in own_options.items()}
+        # A model that says what it predicts decides the task for all.
+        deciding = next((model for model in loaded.values() if model is not None and model_task(model)), None)
+        table, built, notes = _read(options, []), {}, list[str]()
+        for name, each in own_options.items():
+            built[name] = _problem(each, loaded[name], table, deciding=deciding, told=notes)
+            notes += built[name].notes
+        widest = max(built.values(), key=lambda each: each.features.shape[1])
+        losses = [each.keywords["loss"] for each in built.values() if each.keywords["loss"] != "auto"]
+        keywords = widest.keywords | {"loss": losses[0] if losses else "auto"}
+        provenance = widest.provenance | {"model": "; ".join(models)}
+        whole = dataclasses.replace(widest, keywords=keywords, notes=tuple(notes), provenance=provenance)
+        if options.get("scheduler"):
+            keywords["client"] = stack.enter_context(connect(options["scheduler"]))
+        try:
+            yield whole, built
+        except FitError as error:
+            failed = [name for name, each in built.items() if str(error).startswith(f"{model_name(each.model)} failed")]
+            if len(failed) != 1:
+                raise
+            raise _explained(error, built[failed[0]], own_options[failed[0]], set_by_flag=False) from error
+
+
+def _files_of(spec: str) -> tuple[str, ...]:
+    return () if spec in RECIPES else (spec, spec.rpartition(":")[0] or spec)
+
+
+def _own_model_of(options: Options) -> Any:
+    """None for a built-in model, which is made once the table is known."""
     spec, settings = options["model"], options.get("settings", {})
     if seeds := {"random_state", "random_seed", "seed"}.intersection(settings):
         raise InputError(f"Every fit gets a seed of its own, so {seeds.pop()} cannot be set. Use --seed.")
-    model = None if spec in RECIPES else with_settings(own_model(spec, keep_factory=not settings), settings)
+    return None if spec in RECIPES else with_settings(own_model(spec, keep_factory=not settings), settings)
+
+
+def _build(options: Options, keep: Sequence[str], table: Table | None) -> Problem:
+    model = _own_model_of(options)
     spared = [name for name in options.get("drop", ()) if folded(name) in map(folded, keep)]
-    table = table or _read(options, spared)
-    notes = list(table.notes)
+    return _problem(options, model, table or _read(options, spared), spared=spared)
+
+
+def _problem(
+    options: Options,
+    model: Any,
+    table: Table,
+    *,
+    spared: Sequence[str] = (),
+    deciding: Any = None,
+    told: Collection[str] = (),
+) -> Problem:
+    """The task is that of the `deciding` model, if there is one. Notes that were `told` are not printed again."""
+    spec, settings, notes = options["model"], options.get("settings", {}), list(table.notes)
 
     def note(*sentences: str) -> None:
-        tell(*sentences)
+        tell(*(sentence for sentence in sentences if sentence not in told))
         notes.extend(sentences)
 
     named = _role_columns(table.frame, options)
@@ -108,7 +162,9 @@ def _build(options: Options, keep: Sequence[str], table: Table | None) -> Proble
         frame, rows = frame[known].reset_index(drop=True), rows[known]
     for role, name in named.items():
         _check_role(role, frame[name], rows)
-    classify, reason = infer_task(frame[target], options.get("task"), options["loss"], model)
+    classify, reason = infer_task(
+        frame[target], options.get("task"), options["loss"], model if deciding is None else deciding
+    )
     note(reason)
     X = features = _features(
         frame.drop(columns=[find_column(name, frame.columns) for name in spared]), named, model, note
@@ -245,13 +301,13 @@ def _gap(text: str, time: pd.Series | None, note: Any) -> Any:
         raise InputError(f"--gap must be a span of time, such as 7D, 12h or 2W; got {text!r}.") from None
 
 
-def _explained(error: FitError, problem: Problem, options: Options) -> Exception:
+def _explained(error: FitError, problem: Problem, options: Options, *, set_by_flag: bool = True) -> Exception:
     """A failed fit in the command line's terms."""
     settings = options.get("settings")
     if "failed on a sample" not in str(error):
         return error
     if settings and (options["model"] in RECIPES or any(name in str(error) for name in settings)):
-        return InputError(f"{error}\nCheck the value of --set {', '.join(settings)}.")
+        return InputError(f"{error}\nCheck the value of {'--set ' * set_by_flag}{', '.join(settings)}.")
     awkward = [repr(name) for name, each in problem.X.items() if each.dtype.kind not in "iufb" or each.hasnans]
     if awkward and options["model"] not in RECIPES:
         return FitError(

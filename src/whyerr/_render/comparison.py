@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from string import ascii_uppercase
 
 from whyerr._core.wording import count, number, with_span
 from whyerr._render import show
-from whyerr._render.pictures import PARTS_EXPLAINED, Picture, bars_height
-from whyerr._render.plots.comparison import MOST_CURVES, draw_curves, draw_splits
+from whyerr._render.plots.comparison import side_by_side
 from whyerr._render.story import Story, tell
 from whyerr._render.summaries.diagnosis import error_name, part_labels
 from whyerr._render.summaries.sweep import value_label
@@ -70,33 +68,16 @@ def compare(named: Mapping[str, Diagnosis]) -> Story:
             f"No clear winner: model {called} has the lowest {measure}, {number(best.error.value)}, but its interval "
             f"overlaps {'that of model' if len(close) == 1 else 'those of models'} {rivals}."
         )
-        step = "To settle it, test them on the same rows: give one to whyerr remedies, and the others as candidates."
+        step = "To settle it, test them on the same rows, with whyerr compare."
     else:
         headline = f"Model {called} has the lowest {measure}: {with_span(best.error)}."
         step = f"Of these, prefer model {letter}."
-    errors = "; ".join(f"{name}: {number(each.error.value)}" for name, each in ranked.items())
-    curves = dict(list(ranked.items())[:MOST_CURVES])
-    later = "; ".join(f"{name}: {number(each.forecast(4 * each.n_rows).value)}" for name, each in curves.items())
     target = f" of {best.run.target}" if best.run and best.run.target else ""
     return Story(
         title=f"Comparison of {len(named)} models{target}: {count(best.n_rows, 'row')}",
         headline=headline,
         next_steps=(step, f"On model {letter} itself: {best.headline}"),
-        pictures=(
-            Picture(
-                partial(draw_splits, ranked),
-                bars_height(len(ranked)),
-                f"{PARTS_EXPLAINED if best.shares else ''} Lines are intervals for the whole error.".strip(),
-                f"Bar chart of the {measure}. {errors}.",
-            ),
-            Picture(
-                partial(draw_curves, curves),
-                3.7 + 0.15 * len(curves),
-                "Solid lines were measured, and dashed ones are forecast. The order can change with more rows."
-                + f" Only the {MOST_CURVES} best are drawn." * (len(ranked) > MOST_CURVES),
-                f"Learning curves. The forecasts at four times the rows are: {later}.",
-            ),
-        ),
+        pictures=tuple(side_by_side(ranked).values()),
         numbers=(_table(ranked, best),),
         limits=(
             "Each model was diagnosed alone. Intervals can overlap even when one model is better on the same rows.",

@@ -9,8 +9,13 @@ from whyerr._results.base import Result, Run
 
 _LIKE_THESE = "The figures speak for new rows like these. They say nothing of another population, or of a changed one."
 _FLOOR = "The noise is judged from the best models tried. A pattern that none of them can learn is counted as noise."
+_WITH_A_FLOOR = ("comparison", "diagnosis", "excess_risk", "remedies", "sweep")
 _LIMITS = {
     "capacity": ("These are bounds for the worst case. The real gap is usually far smaller.",),
+    "comparison": (
+        _LIKE_THESE,
+        "A model that was tuned on these rows is flattered. Only the choice among these models is allowed for.",
+    ),
     "decomposition": ("The refits are taken to be independent, and the test rows unseen by all of them.",),
     "diagnosis": (_LIKE_THESE, "The forecast assumes that the learning curve goes on smoothly."),
     "excess_risk": (_LIKE_THESE,),
@@ -76,7 +81,7 @@ def tell(result: Result, summary: Summary) -> Story:
 
 def _standing_limits(result: Result) -> tuple[str, ...]:
     run = result.run or Run()
-    judged = getattr(result, "noise", None) and result.kind in ("diagnosis", "excess_risk", "remedies", "sweep")
+    judged = getattr(result, "noise", None) and result.kind in _WITH_A_FLOOR
     limits = (*_LIMITS.get(result.kind, ()), *[_FLOOR] * bool(judged and "noise" not in dict(run.settings)))
     if (covered := getattr(result, "plan_covered", 1)) < 1:
         limits = (f"Time ran out after {percent(covered)} of the planned fits.", *limits)

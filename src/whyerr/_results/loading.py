@@ -13,6 +13,7 @@ from whyerr._results.codec import decode
 KINDS = {
     "capacity": "Capacity",
     "certificate": "Certificate",
+    "comparison": "Comparison",
     "decomposition": "Decomposition",
     "diagnosis": "Diagnosis",
     "excess_risk": "ExcessRisk",

@@ -153,8 +153,9 @@ def diagnosis_of(
     target_error: float | None = None,
     segmentation: Segmentation | None = None,
     seed_variance: Estimate | None = None,
+    rival: Estimate | None = None,
 ) -> Diagnosis:
-    """One model's fits, reduced and put into words."""
+    """One model's fits, reduced and put into words. `rival` is the error that another model reached on these rows."""
     confidence, unsplit = study.options.confidence, not study.measure.splits
     drift = None if unsplit or study.data.time is None else find_drift(trial.held, study.rows, study.geometry)
     verdict, obstacle = _verdict(study, assessment, drift)
@@ -186,7 +187,7 @@ def diagnosis_of(
         segments=() if segmentation is None else assess_segments(segmentation, study, trial, floor, assessment),
         suspects=tuple(each.row for each in contradictions),
         contradictions=contradictions,
-        reached=_reached(study, assessment, floor),
+        reached=_reached(study, assessment, floor, rival),
         baseline=study.estimate(*constant),
         score=study.score,
         seed_variance=seed_variance,
@@ -208,14 +209,14 @@ def diagnosis_of(
     return advice.advised(with_causes(found, study, trial, held, assessment), context)
 
 
-def _reached(study: Study, assessment: Assessment, floor: Floor | None) -> Estimate | None:
+def _reached(study: Study, assessment: Assessment, floor: Floor | None, rival: Estimate | None) -> Estimate | None:
     if floor is None:
         return None
     blend, own = (
         study.estimate(*study.blend_errors(floor, assessment.rows if study.measure.splits else study.rows)),
         assessment.error(study.options.confidence),
     )
-    return blend if blend.value < own.value else own
+    return min(own, blend, rival or own, key=float)
 
 
 def _verdict(study: Study, assessment: Assessment, drift: Drift | None) -> tuple[Verdict, advice.Obstacle | None]:

@@ -130,5 +130,5 @@ def _sampled_floats(X: Any) -> Iterator[tuple[str, Floats]]:
             return
         if values.dtype.kind == "f" and values.size:
             values = values.reshape(len(values), -1).astype(float)
-            for j in np.flatnonzero((np.abs(values) > LARGEST_FEATURE).any(axis=0)):
+            for j in np.flatnonzero((np.abs(values) > LARGEST_FEATURE).any(axis=0)).tolist():
                 yield f"the column 'x{j}'", values[:, j]

@@ -1,0 +1,156 @@
+"""Which of these models is better, and why?"""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from itertools import combinations
+from typing import Any, Literal
+
+from whyerr._analysis.compare.average import average_of
+from whyerr._analysis.compare.entrants import jobs_of, leading_model, named_models
+from whyerr._analysis.compare.pairs import Entrant, pair_of
+from whyerr._analysis.diagnose.diagnose import diagnosis_of
+from whyerr._analysis.provenance import describe
+from whyerr._analysis.study.keywords import refuse_unused_references
+from whyerr._analysis.study.options import Effort, Options, check_error_level
+from whyerr._analysis.study.study import SMALL, Study
+from whyerr._core.errors import InputError
+from whyerr._core.files import StrPath
+from whyerr._engine import Job
+from whyerr._math.inference.contrast import on_one_floor, simultaneous
+from whyerr._math.measure.ensemble import averaging_of
+from whyerr._results.codec import FrozenMapping
+from whyerr._results.comparison import Comparison
+from whyerr._results.diagnosis import Diagnosis
+
+
+def compare(
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    loss: Any = "auto",
+    pos_label: Any = None,
+    noise: float | None = None,
+    groups: Any = None,
+    time: Any = None,
+    gap: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    effort: Effort = "standard",
+    references: Any = None,
+    reference_features: Any = None,
+    max_seconds: float | None = None,
+    confidence: float = 0.95,
+    random_state: int = 0,
+    n_jobs: int | None = -1,
+    progress: bool | Literal["auto"] = "auto",
+    client: Any = None,
+    checkpoint: StrPath | None = None,
+) -> Comparison:
+    """Say which of several models is better, whether bias or variance makes the difference, and if averaging pays.
+
+    It estimates the differences between the models' expected losses on new rows, each trained on a fresh sample as
+    large as `X`. All are refitted on the same folds and judged against one noise floor. The intervals allow for the
+    rows that the folds share, and for the number of pairs. The assumptions are those of `whyerr.diagnose`, and that
+    the models were not tuned on these rows beforehand.
+
+    Parameters
+    ----------
+    models : a mapping from names to two or more models, or a list of them. Each is anything that `diagnose` takes.
+
+    The other parameters are those of `whyerr.diagnose`. `fit_params` go to every model.
+
+    Returns
+    -------
+    Comparison
+        The name of the `best` model, the `errors` and `diagnoses` by name, each `difference(a, b)` with its causes in
+        `pairs`, and the error of the models' `average` with the `diversity` that explains it.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> X, y = whyerr.lab.sine(noise=0.1).sample(200)
+    >>> result = whyerr.compare({"line": LinearRegression(), "knn": KNeighborsRegressor()}, X, y, effort="quick")
+    >>> result.best, result.pairs[0].cause
+    ('knn', 'bias')
+    """
+    given = locals()
+    options = Options(**{field.name: given[field.name] for field in fields(Options)})
+    return run_comparison(named_models(models), X, y, options, noise=noise)
+
+
+def run_comparison(
+    models: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    options: Options,
+    *,
+    noise: float | None = None,
+    tables: Mapping[str, Any] | None = None,
+) -> Comparison:
+    """`tables` holds, by name, the rows of X in another form that a model reads."""
+    noise, confidence = check_error_level("noise", noise), float(options.confidence)
+    study = Study(leading_model(models), X, y, options, with_floor=noise is None, with_blend=True)
+    if not study.measure.splits and noise is not None:
+        raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
+    refuse_unused_references(study)
+    job_of = {name: f"model {i + 1}" for i, name in enumerate(models)}
+    jobs: dict[str, Job] = {}
+    for name, model in models.items():
+        jobs |= jobs_of(study, job_of[name], name, model, (tables or {}).get(name))
+    with study.engine(jobs) as engine:
+        fits = study.run(engine, list(job_of.values()))
+
+    floor, trials = study.floor(fits, engine), {name: study.trial(fits, engine, job_of[name]) for name in models}
+    assessments = {name: study.assess(trial, floor, known_noise=noise) for name, trial in trials.items()}
+    ranked = sorted(models, key=lambda name: assessments[name].error(confidence).value)
+    best, entrants = assessments[ranked[0]], {}
+    shared_noise = best.parts(confidence)["noise"] if study.measure.splits else None
+    for name, own in assessments.items():
+        shares_floor = shared_noise is not None and noise is None
+        assessment = replace(own, posterior=on_one_floor(own, best)) if shares_floor and own is not best else own
+        n_fits = sum(task.job in (job_of[name], job_of[name] + SMALL) for task in fits)
+        run = study.record(models[name], noise=noise)
+        found = diagnosis_of(
+            study, trials[name], floor, assessment, run=run, n_fits=n_fits, rival=best.error(confidence)
+        )
+        entrants[name] = Entrant(
+            name, trials[name], assessment, replace(found, noise=shared_noise) if shares_floor else found
+        )
+    level = simultaneous(confidence, len(models) * (len(models) - 1) // 2)
+    average, diversity, gain = average_of(study, [entrants[name] for name in ranked])
+    diagnoses = {name: each.diagnosis for name, each in entrants.items()}
+    described = "; ".join(f"{name}: {describe(model)}" for name, model in models.items())
+    versions = {each for found in diagnoses.values() for each in (found.run.versions if found.run else ())}
+    run = study.record(None, noise=noise)
+    return Comparison(
+        loss=study.measure.name,
+        confidence=confidence,
+        n_rows=study.data.n_rows,
+        n_fits=engine.n_fits,
+        best=ranked[0],
+        errors=FrozenMapping({name: found.error for name, found in diagnoses.items()}),
+        diagnoses=FrozenMapping(diagnoses),
+        pairs=tuple(pair_of(study, entrants[a], entrants[b], level) for a, b in combinations(ranked, 2)),
+        noise=shared_noise,
+        average=average,
+        diversity=diversity,
+        average_gain=gain,
+        averaging=averaging_of(study.measure),
+        score=study.score,
+        plan_covered=study.plan_covered,
+        notes=(*_notes(diagnoses), *engine.notes),
+        run=replace(run, model=described, versions=(*run.versions, *sorted(versions - set(run.versions)))),
+    )
+
+
+def _notes(diagnoses: Mapping[str, Diagnosis]) -> list[str]:
+    """What holds for every model is said once, and the rest after the names of the models that it concerns."""
+    owners: dict[str, list[str]] = {}
+    for name, found in diagnoses.items():
+        for note in dict.fromkeys(found.notes):
+            owners.setdefault(note, []).append(name)
+    common = [note for note, names in owners.items() if len(names) == len(diagnoses)]
+    return common + [f"{', '.join(map(repr, names))}: {note}" for note, names in owners.items() if note not in common]
