@@ -30,7 +30,8 @@ def from_functions(
 
     Returns
     -------
-    A scikit-learn estimator, which every analysis takes as its model.
+    sklearn.base.BaseEstimator
+        An estimator, which every analysis takes as its model.
 
     Examples
     --------

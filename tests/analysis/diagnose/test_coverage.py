@@ -14,8 +14,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
-from whyerr._analysis.study import study
 from whyerr._math.constants import CONSTANTS
+from whyerr._math.inference import assessment
 from whyerr._math.inference.assessment import Answer
 from whyerr._math.inference.forecast import FOURFOLD
 from whyerr._math.inference.posterior import draw_posterior
@@ -68,12 +68,12 @@ def truth(name):
 
 @cache
 def runs(name):
-    """Each sample's diagnosis, and the assessment behind it."""
-    (draw, model, _), found, assess = PROBLEMS[name], [], study.assess
+    """Each sample's diagnosis, and the record behind it."""
+    (draw, model, _), found = PROBLEMS[name], []
     for seed in range(SAMPLES):
-        with mock.patch.object(study, "assess", side_effect=lambda *a, **k: found.append(assess(*a, **k)) or found[-1]):
+        with mock.patch.object(assessment, "draw_posterior", wraps=draw_posterior) as drawn:
             result = whyerr.diagnose(model, *draw(np.random.default_rng([1, seed]), ROWS)[::2], n_jobs=1)
-        found[-1] = result, found[-1].record
+        found.append((result, drawn.call_args_list[0].args[0]))  # Later calls are for slices.
     return found
 
 

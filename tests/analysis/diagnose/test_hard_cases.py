@@ -99,7 +99,9 @@ def test_a_target_with_no_noise(diagnose):
 
 def test_a_model_with_no_error(diagnose, line):
     exact = diagnose(LinearRegression(), line[0], line[0] @ [1, 2, 3], effort="quick")
-    assert exact.error.high < 1e-20 and exact.verdict == "unclear" and "no measurable error" in exact.headline
+    # Its interval allows that a few new rows in 300 could be missed as widely as a constant misses them.
+    assert exact.error.value < 1e-20 < exact.error.high < 3 / 300 * exact.baseline.value
+    assert exact.verdict == "unclear" and "no measurable error" in exact.headline
     X = line[0] + 3 * np.sign(line[0])
     faultless = diagnose(DecisionTreeClassifier(), X, X[:, 0] > 0, effort="quick")
     assert faultless.gain(1200).value == 0 < faultless.variance.high

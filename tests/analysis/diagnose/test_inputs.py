@@ -137,12 +137,11 @@ def test_a_loss_of_your_own_matches_its_built_in_twin(diagnose, line):
         ("r2", LinearRegression(), "predict", r2_score),
     ],
 )
-def test_other_scorers_get_a_curve_but_no_split(diagnose, line, name, model, method, metric):
+def test_a_scorers_error_agrees_with_cross_validation(diagnose, line, name, model, method, metric):
     X, y = line[0], line[1] if name == "r2" else line[1] > 0
     found = diagnose(model, X, y if name == "r2" else np.where(y, "yes", "no"), loss=name, effort="quick")
     assert found.error.value == pytest.approx(1 - metric(y, cross_val_predict(model, X, y, method=method)), abs=0.02)
-    assert found.noise is found.bias is found.variance is None and found.verdict == "unclear"
-    assert len(found.curve) == 4 and any("no split" in note for note in found.notes)
+    assert found.noise.value + found.bias.value + found.variance.value == pytest.approx(found.error.value)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +151,7 @@ def test_other_scorers_get_a_curve_but_no_split(diagnose, line, name, model, met
         ({"loss": "hinge"}, "margin loss"),
         ({"loss": "log"}, "regressor"),
         ({"loss": "gamma"}, "positive targets"),
-        ({"loss": "r2", "noise": 0.1}, "no noise term"),
+        ({"loss": "explained_variance", "noise": 0.1}, "no noise term"),
         ({"effort": "thorugh"}, "Did you mean 'thorough'"),
         ({"confidence": 95}, "such as 0.95"),
         ({"noise": -1}, "zero or more"),
@@ -175,7 +174,7 @@ def test_other_scorers_get_a_curve_but_no_split(diagnose, line, name, model, met
         ({"model": LogisticRegression(), "y": ["a"] * 300}, "only one class"),
         ({"model": LogisticRegression(), "y": np.arange(300)}, "use a regressor"),
         ({"model": LinearSVC(), "y": np.arange(300) % 2, "loss": "log"}, "predict_proba"),
-        ({"model": LogisticRegression(), "y": np.arange(300) % 3, "loss": "f1"}, "does not suit"),
+        ({"model": LogisticRegression(), "y": np.arange(300) % 3, "loss": "recall"}, "does not suit"),
     ],
 )
 def test_bad_input_names_its_cause(line, change, message):

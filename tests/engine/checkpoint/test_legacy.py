@@ -2,12 +2,14 @@
 
 import runpy
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
 
+from whyerr._analysis.study import panel
 from whyerr._engine import Dataset
 from whyerr._engine.checkpoint import keys
 from whyerr._engine.checkpoint.store import Checkpoint
@@ -48,12 +50,16 @@ def resume(written, tmp_path):
         run.remade, save = set(), Checkpoint.save
         prepare(folder)
         before = contents()
+        program = (PROGRAMS["COVERED"] | PROGRAMS["UNCOVERED"])[name]
+        # The release fitted no reference models under a scorer, so here too they are left out.
+        scored = getattr(program, "keywords", {}).get("loss") in ("r2", "neg_mean_squared_error")
         with (
+            mock.patch.object(panel, "reference_panel", return_value={}) if scored else nullcontext(),
             mock.patch.object(Runner, "__init__", autospec=True, side_effect=Runner.__init__) as runners,
             mock.patch.object(Checkpoint, "load", checked_load),
             mock.patch.object(Checkpoint, "save", noted_save),
         ):
-            result = (PROGRAMS["COVERED"] | PROGRAMS["UNCOVERED"])[name](checkpoint=folder, n_jobs=1)
+            result = program(checkpoint=folder, n_jobs=1)
         assert before and contents() == before
         notes = " ".join(note for note in result.notes if "checkpoint" in note)
         return notes, len(before), len(read), len(list(folder.glob("v2-*/*")))

@@ -28,9 +28,10 @@ from whyerr._math.inference.regression import LEVELS, N_DRAWS, Constants, within
 from whyerr._math.inference.variance import MOST_SHARE, growth, variance_terms
 from whyerr._math.measure.breaks import WITHOUT_A_CURVE
 from whyerr._math.measure.record import Record
+from whyerr._math.stats.mean_loss import unseen_units
 
 MEDIAN = N_DRAWS // 2
-_NORMAL = ndtri(LEVELS)
+_NORMAL, _UNSEEN_UNITS = ndtri(LEVELS), unseen_units(LEVELS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,8 @@ def draw_posterior(
     known = None if known_noise is None else min(known_noise / record.error.unit / level, 1)
     terms = variance_terms(record, np.nan if known is None else 1 - known + np.sqrt(record.error.variance))
     variance = None if terms is None else np.sort(np.clip(terms.predict(constants).quantiles(), -1, MOST_SHARE))
+    unseen = _unseen_variance(record)
+    variance = None if variance is None else np.where(unseen > 0, np.maximum(variance, unseen), variance)
     noise, measured_noise = _noise(record, 0.0 if variance is None else variance[MEDIAN], known, constants)
     if variance is None:
         variance = np.sort(rng.permutation(LEVELS) * np.minimum(1 - rng.permutation(noise), MOST_SHARE))
@@ -86,6 +89,7 @@ def draw_posterior(
     levels = record.error.quantiles(LEVELS, extra_variance(record, variance[MEDIAN] if terms else None, constants))
     octaves = AHEAD - np.log2(record.rungs[0].train_fraction)
     logs = _log_errors(record, variance, octaves, constants, rng)
+    logs = np.minimum(logs, np.where(unseen > 0, np.log1p(-unseen), np.inf)[::-1, None] * (1 - 2.0**-octaves + 1e-9))
     if known is not None:
         # The largest falls need the largest errors to fall from.
         logs = np.maximum(logs, fastest_fall(known * levels[MEDIAN] / np.maximum(levels[::-1], 1e-9), octaves))
@@ -96,7 +100,8 @@ def draw_posterior(
         ahead = levelled(ahead, np.log(np.maximum(noise, 1e-12)))
 
     by_error, by_variance, by_noise, by_forecast = (rng.permutation(N_DRAWS) for _ in range(4))
-    error = record.error.unit * levels[by_error] * now[by_forecast]
+    most = max(record.error.most, record.error.mean)
+    error = np.minimum(record.error.unit * levels[by_error] * now[by_forecast], most)
     best_variance = float(variance[MEDIAN])
     best_noise = float(min(noise[MEDIAN], 1 - best_variance) if record.floor else (1 - best_variance) / 2)
     variance, noise, measured_noise = variance[by_variance], noise[by_noise], measured_noise[by_noise]
@@ -105,7 +110,7 @@ def draw_posterior(
     elif record.floor is None:
         noise = measured_noise = noise * (1 - variance)
     return Posterior(
-        record.error.mean * float(now[MEDIAN]),
+        min(record.error.mean * float(now[MEDIAN]), most),
         best_noise,
         best_variance,
         error,
@@ -115,8 +120,19 @@ def draw_posterior(
         1.0 if known is not None else _chance_that_the_blend_is_better(record),
         0.0 if terms is None else growth(record),
         terms is not None,
-        np.exp(ahead[by_forecast]),
+        np.minimum(np.exp(ahead[by_forecast]), most / np.maximum(error, np.finfo(float).tiny ** 0.25)[:, None]),
     ).to_power(record.exponent)
+
+
+def _unseen_variance(record: Record) -> Floats:
+    """Quantiles of the share that disagreements too rare to have been seen could add. Zero below the median.
+
+    Refits that agree on every tested row may yet differ on a few new ones, and one of two that differ is wrong.
+    """
+    one = 1 / record.error.clusters if record.error.rate else record.error.unseen
+    if record.average not in ("vote", "decision", "rank"):
+        one = 0.0
+    return np.minimum(_UNSEEN_UNITS * one / 2 / record.error.unit, MOST_SHARE)
 
 
 def _noise(record: Record, variance: float, known: float | None, constants: Constants) -> tuple[Floats, Floats]:

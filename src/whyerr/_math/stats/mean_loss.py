@@ -15,6 +15,11 @@ FLAWLESS = 1e-10  # of what one wrong unit would add
 LEAST_FREEDOM = 8  # below this the skewness, which the interval already allows for, would be counted twice
 
 
+def unseen_units(levels: Floats) -> Floats:
+    """However small the scatter, an upper end allows for this many wrong units, as a binomial bound on none does."""
+    return np.maximum(gammaincinv(0.5, levels) - gammaincinv(0.5, 0.5), 0)
+
+
 @dataclass(frozen=True)
 class Sampling:
     """A mean loss with all that its interval needs. `rate` marks a share of mistakes.
@@ -38,8 +43,7 @@ class Sampling:
         """Of the true mean, in units of `unit`. `extra_variance` is in those units too."""
         found = self._of_rows_seen(levels, self.variance + extra_variance)
         if self.unseen and not self.rate:
-            # However small the scatter, the upper end allows for a few wrong units, as a binomial bound on none does.
-            missed = np.maximum(gammaincinv(0.5, levels) - gammaincinv(0.5, 0.5), 0) * self.unseen
+            missed = unseen_units(levels) * self.unseen
             found = np.maximum(found, (self.mean + missed) * (missed > 0) / self.unit)
         return np.minimum(found, max(self.most, self.mean) / self.unit)
 
