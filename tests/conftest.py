@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from collections import OrderedDict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,6 +21,13 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def forgetful(monkeypatch):
+    """The reference models are fitted anew in every call, as a test of workers or of repeatability needs."""
+    monkeypatch.setattr("whyerr._engine.checkpoint.memory.MOST_BYTES", 0)
+    monkeypatch.setattr("whyerr._engine.checkpoint.memory._FITS", OrderedDict())
 
 
 @pytest.fixture(scope="session")

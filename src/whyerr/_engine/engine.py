@@ -19,6 +19,7 @@ from whyerr._core.wording import count
 from whyerr._engine.backends.costs import Costs
 from whyerr._engine.backends.dispatch import Dispatcher
 from whyerr._engine.checkpoint.keys import dataset_of
+from whyerr._engine.checkpoint.memory import Memory
 from whyerr._engine.checkpoint.store import Checkpoint
 from whyerr._engine.estimators.cautions import model_notes, refuse_unrefittable
 from whyerr._engine.estimators.models import check_model, check_output, is_factory, model_name
@@ -54,7 +55,7 @@ class Engine:
         self._costs = Costs(self._jobs)
         self._progress = Progress(schedule.progress)
         self._dispatcher = Dispatcher(runner, schedule, self._costs, self._arrived)
-        self._checkpoint = None if schedule.checkpoint is None else Checkpoint(schedule.checkpoint, runner)
+        self._store = Memory(runner) if schedule.checkpoint is None else Checkpoint(schedule.checkpoint, runner)
         self._kept: dict[Task, Fit] = {}
         self._counted: set[Task] = set()
         self._remarks: Counter[str] = Counter()
@@ -82,9 +83,7 @@ class Engine:
         notes += [f"{self._wordings[kind]} (in {count(self._remarks[kind], 'fit')})." for kind in ranked[:MOST_REMARKS]]
         if len(ranked) > MOST_REMARKS:
             notes.append(f"The fits gave {count(len(ranked) - MOST_REMARKS, 'other warning')} too.")
-        if self._checkpoint:
-            notes += self._checkpoint.notes
-        return tuple(notes)
+        return (*notes, *self._store.notes)
 
     def model(self, job: str) -> Any:
         """The job's model as an estimator, also where it was given as a function that builds one."""
@@ -133,7 +132,7 @@ class Engine:
         return task in self._kept or task in self.failures or task.job in self._refused or self._is_saved(task)
 
     def _is_saved(self, task: Task) -> bool:
-        return self._checkpoint is not None and self._checkpoint.holds(task)
+        return self._store.holds(task)
 
     def _inspect(self, name: str, job: Job) -> None:
         try:
@@ -169,7 +168,7 @@ class Engine:
                     yield outcome.task, outcome.fit
 
     def _restore(self, task: Task) -> Outcome:
-        outcome = self._checkpoint.load(task) if self._checkpoint else None
+        outcome = self._store.load(task)
         if outcome is not None and outcome.fit is not None:
             self._costs.record(task, outcome.fit)
             return outcome
@@ -183,8 +182,7 @@ class Engine:
             task = outcome.task
             if outcome.fit is not None:
                 self._costs.record(task, outcome.fit)
-                if self._checkpoint:
-                    self._checkpoint.save(outcome)
+                self._store.save(outcome)
             elif self._jobs[task.job].optional:
                 self.failures[task] = outcome.failure
             else:

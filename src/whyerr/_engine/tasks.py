@@ -49,6 +49,7 @@ class Job:
     `extract(fitted_model, X_test)` gives the array to keep, in place of predictions.
     `stages=(parameter, values)` gives values × rows, from a single fit wherever that is exact.
     `shortcuts=False` forbids every shortcut, so that they can be checked against plain refitting.
+    `remembered`: without a checkpoint, the fits stay in memory for the next call. Only for a `quiet` job.
     """
 
     model: Any
@@ -61,6 +62,7 @@ class Job:
     extract: Callable[[Any, Any], Any] | None = None
     stages: tuple[str, Sequence[Any]] | None = None
     shortcuts: bool = True
+    remembered: bool = False
 
 
 @dataclass(frozen=True, order=True)

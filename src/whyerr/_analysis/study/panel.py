@@ -68,7 +68,9 @@ class Panel:
         for X, models in panels:
             source = SubsampleSource(replace(data, X=X, groups=None, pairwise=False), self.subsamples, probed=False)
             for name, model in models.items():
-                self.jobs[prefix + name] = Job(model, source, output, positions, optional=True, quiet=True)
+                self.jobs[prefix + name] = Job(
+                    model, source, output, positions, optional=True, quiet=True, remembered=True
+                )
 
     def tasks(self, fold: int) -> list[Task]:
         # The floor compares a blend with the blend on half its rows, so one half a fold is enough.
