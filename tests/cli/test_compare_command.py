@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -28,9 +30,11 @@ def run(tmp_path, monkeypatch):
     )
     (tmp_path / "own.py").write_text(BY_TOWN)
     common = "compare t.csv --target price --noise 1 --effort quick --jobs 1 --json -"
-    return lambda *models, more=(): CliRunner().invoke(
-        main, [*common.split(), *(f"--model={each}" for each in models), *more]
-    )
+
+    def invoke(*models, more=()):
+        return CliRunner().invoke(main, [*common.split(), *(f"--model={each}" for each in models), *more])
+
+    return invoke
 
 
 def test_built_in_and_own_models_share_a_table_with_text_and_the_gate_tests_the_best(run):
@@ -48,3 +52,10 @@ def test_built_in_and_own_models_share_a_table_with_text_and_the_gate_tests_the_
 def test_bad_models_are_explained(run, models, words):
     done = run(*models)
     assert done.exit_code == 2 and words in done.stderr
+
+
+def test_a_crash_of_the_process_names_the_line_of_the_model(run, tmp_path):
+    (tmp_path / "crash.py").write_text(BY_TOWN.replace("return self\n", "__import__('ctypes').string_at(0)\n"))
+    words = "-m whyerr compare t.csv --target price --noise 1 --jobs 1 --model crash.py:ByTown --model linear"
+    done = subprocess.run([sys.executable, *words.split()], capture_output=True, text=True)
+    assert done.returncode != 0 and 'crash.py", line 5 in fit' in done.stderr

@@ -101,7 +101,7 @@ def rows_to_settle(difference: Estimate, n_rows: int, confidence: float) -> Esti
     high end, since the difference may be zero.
     """
     z = ndtri((1 + confidence) / 2)
-    reach = (difference.high - difference.low) / 2 * (z + ndtri(POWER)) / z
+    reach = (difference.value - difference.low) * (z + ndtri(POWER)) / z
 
     def needed(size: float) -> float:
         return float(np.ceil(n_rows * max(reach / size, 1) ** 2)) if size > ROUNDING * reach else np.inf
