@@ -8,8 +8,10 @@ from typing import Any, ClassVar, Literal
 from whyerr._core.estimate import Estimate
 from whyerr._results.base import Result
 from whyerr._results.codec import UNSAVED
+from whyerr._results.score import Score
 
 MORE_ROWS = "more rows"
+SLIGHT = 0.02  # of the error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,7 @@ class Remedy:
     `model`, and `settings` lists the names and `repr`s of the settings, where the change is no more than that.
     `fit_time` is a multiple of the model's own: being a timing, it differs between runs. `tested` is the share of the
     folds on which the change was tried, which is below 1 for one that was dropped early and 0 for a forecast.
+    `chance` is the probability that its true gain is above zero.
     """
 
     name: str
@@ -28,6 +31,7 @@ class Remedy:
     tested: float
     code: str | None = None
     settings: tuple[tuple[str, str], ...] = ()
+    chance: float | None = None
     fit_time: float = field(default=math.nan, compare=False)
     model: Any = field(default=None, compare=False, repr=False, metadata=UNSAVED)
 
@@ -39,6 +43,9 @@ class Remedies(Result):
     `finding` is "change" if a change of model measurably helps, "rows" if only more rows do, "nothing" if neither
     does, and "no_signal" if no model tried measurably beats one that ignores the features. `constant_gain` is the gain
     from that constant model. `luck` is what the correction for picking the best took off its gain.
+
+    `too_few_rows` says that no change surely brings much, but that one may: the rows cannot tell. `best_bet` names the
+    change with the largest gain among those tested in full. `score` turns the error into the score that it stands for.
     """
 
     kind: ClassVar[str] = "remedies"
@@ -54,6 +61,9 @@ class Remedies(Result):
     constant_gain: Estimate | None
     luck: float
     plan_covered: float = 1.0
+    too_few_rows: bool | None = None
+    best_bet: str | None = None
+    score: Score | None = None
 
     def _figures(self) -> dict[str, Any]:
         return super()._figures() | {"best_gain": self.ranked[0].gain}
@@ -68,3 +78,5 @@ class Remedies(Result):
         helping = {remedy.kind == MORE_ROWS for remedy in self.ranked if remedy.gain.low > 0}
         if self.finding in ("change", "rows") and (self.finding == "rows") not in helping:
             raise ValueError("no remedy bears out the finding")
+        if self.best_bet not in (None, *(remedy.name for remedy in self.ranked)):
+            raise ValueError("the best bet is not among the remedies")

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from whyerr._core.estimate import Estimate
 from whyerr._results.base import Result
+from whyerr._results.score import Score
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -15,7 +16,8 @@ class Sweep(Result):
     For each value, noise + bias + variance = error. The parts are None under a scorer that has no such split. `gap` is
     each value's paired excess over the best. `simplest` is the stiffest value that is not measurably worse than the
     best, and `threshold` the stiffest at which the training error reaches zero. After `load`, a value that JSON cannot
-    hold is its `repr`.
+    hold is its `repr`. `order` lists the values' positions from the smallest to the largest, with "no limit" last, if
+    they have an order. `score` turns an error into the score that it stands for.
     """
 
     kind: ClassVar[str] = "sweep"
@@ -40,6 +42,8 @@ class Sweep(Result):
     threshold: Any
     shape: Literal["u", "falling", "rising", "flat", "double_descent"]
     plan_covered: float = 1.0
+    order: tuple[int, ...] | None = None
+    score: Score | None = None
 
     def _figures(self) -> dict[str, Any]:
         """At the best value."""
@@ -52,6 +56,8 @@ class Sweep(Result):
         ]
         if len(self.values) < 2 or any(len(column) != len(self.values) for column in columns):
             raise ValueError("the figures do not match the values")
+        if self.order is not None and sorted(self.order) != list(range(len(self.values))):
+            raise ValueError("the order does not match the values")
         if len({part is None for part in (self.noise, self.bias, self.variance)}) > 1:
             raise ValueError("some parts of the error are missing")
         if not all(

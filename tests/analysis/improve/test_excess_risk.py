@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import LinearRegression, LogisticRegression, SGDRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, SGDRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
 from whyerr import lab
@@ -69,5 +69,48 @@ def test_the_converged_model_can_be_given_as_settings():
 
 
 def test_a_scorer_has_an_error_but_no_parts():
-    found = whyerr.excess_risk(LinearRegression(), *lab.linear(2).sample(100), loss="r2", **CHEAP)
+    found = whyerr.excess_risk(LinearRegression(), *lab.linear(2).sample(100), loss="explained_variance", **CHEAP)
     assert found.approximation is None and holds(found.error, 0.5) and "no split" in repr(found)
+
+
+def test_a_heavy_penalty_is_estimation_error_as_it_is_in_the_lab(tmp_path):
+    problem, model = lab.linear(3), Ridge(400)
+    found = whyerr.excess_risk(model, *problem.sample(300), **CHEAP)
+    exact = lab.excess_risk(problem, model, 300, n_fits=20, n_jobs=1)
+    assert (found.verdict, found.held_back_by) == ("estimation", "penalty") and adds_up(found)
+    assert holds(found.approximation, 0) and holds(found.estimation, exact.estimation.value)
+    assert "It is the penalty" in repr(found) and "It is the class" not in repr(found)
+    found.to_json(tmp_path / "split.json")
+    assert whyerr.load(tmp_path / "split.json") == found
+
+
+def test_class_weights_are_not_taken_for_the_class():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    y = rng.random(400) < 1 / (1 + np.exp(2 - 1.5 * X[:, 0]))
+    found = whyerr.excess_risk(LogisticRegression(C=1e4, class_weight="balanced"), X, y, loss="brier", **CHEAP)
+    assert (found.verdict, found.held_back_by) == ("estimation", "class weights") and holds(found.approximation, 0)
+    assert "It is the class" not in repr(found)
+
+
+def test_a_greedy_search_is_not_taken_for_the_class():
+    found = whyerr.excess_risk(DecisionTreeClassifier(max_depth=2), *lab.xor(5).sample(500), **CHEAP)
+    assert (found.verdict, found.held_back_by, found.solver) == ("optimization", "greedy search", "greedy")
+    assert found.approximation.value < 0.03 < 0.2 < found.held_back.low and adds_up(found)
+    assert "It is the greedy search" in repr(found)
+
+
+def test_a_fit_for_the_mean_is_not_taken_for_the_class_under_a_quantile():
+    found = whyerr.excess_risk(LinearRegression(), *lab.linear(2).sample(150), loss="pinball=0.9", **CHEAP)
+    assert found.held_back_by == "objective" and holds(found.approximation, 0)
+
+
+def test_a_class_that_is_too_small_is_still_blamed_behind_a_penalty_and_under_a_score():
+    found = whyerr.excess_risk(Ridge(), *lab.sine().sample(300), loss="r2", **CHEAP)
+    assert (found.verdict, found.held_back_by, found.not_ruled_out) == ("approximation", None, None)
+    assert holds(found.approximation, (1 / 2 - 3 / np.pi**2) / 0.75) and "The R² is" in repr(found)
+
+
+def test_a_search_that_cannot_be_improved_on_leaves_the_class_in_doubt():
+    found = whyerr.excess_risk(DecisionTreeRegressor(max_leaf_nodes=2), *lab.friedman().sample(150), **CHEAP)
+    assert (found.verdict, found.not_ruled_out, found.approximation.low) == ("unclear", "greedy search", 0)

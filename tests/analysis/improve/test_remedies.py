@@ -9,7 +9,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
@@ -58,6 +58,13 @@ def test_each_line_of_code_makes_its_unfitted_model(cures):
         assert repr(made) == repr(remedy.model)
 
 
+def test_a_figure_is_unmoved_by_which_other_candidates_ran(cures):
+    rivals = {"shallow": CANDIDATES["shallow"], "exact": make_pipeline(PolynomialFeatures(5), LinearRegression())}
+    found = whyerr.remedies(DecisionTreeRegressor(), X, y, candidates=rivals, **CHEAP)
+    before, after = ({each.name: (each.gain, each.tested) for each in result.ranked} for result in (cures, found))
+    assert before.pop("line") and after.pop("exact") and before == after
+
+
 def test_it_is_saved_printed_and_drawn(cures, tmp_path):
     cures.to_json(tmp_path / "remedies.json")
     loaded = whyerr.load(tmp_path / "remedies.json")
@@ -75,7 +82,7 @@ def test_undoing_overfitting_on_pure_noise_is_no_discovery():
 
 def test_the_right_model_is_left_alone():
     found = whyerr.remedies(LinearRegression(), *lab.linear(2).sample(120), loss="r2", **CHEAP)
-    assert found.finding in ("nothing", "rows") and found.noise is None
+    assert found.finding in ("nothing", "rows") and found.score.name == "R²"
     assert "Keep the model as it is" in repr(found)
 
 
@@ -110,7 +117,13 @@ class Line:
 def test_an_unknown_model_gets_what_needs_no_knowledge():
     target = X[:100, 0] * (1 - X[:100, 0]) + y[100:200] / 100
     found = whyerr.remedies(Line(), X[:100], target, loss="neg_mean_squared_error", **CHEAP)
-    assert {remedy.kind for remedy in found.ranked} == {"bagging", "features", "another family", "more rows"}
+    assert {remedy.kind for remedy in found.ranked} == {
+        "bagging",
+        "features",
+        "another family",
+        "more rows",
+        "missed pattern",
+    }
     squares = next(remedy for remedy in found.ranked if remedy.kind == "features")
     assert squares.gain.low > 0 and run_code(squares, Line(), result=found) is squares.model
     assert any("not known" in note for note in found.notes)

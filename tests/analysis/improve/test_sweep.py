@@ -81,9 +81,22 @@ def test_boosting_rounds_take_one_fit_for_each_sample(monkeypatch):
         return fit(self, X, y)
 
     monkeypatch.setattr(GradientBoostingRegressor, "fit", counted)
-    found = whyerr.sweep(GradientBoostingRegressor(), *SMALL, values=[1, 3, 8], loss="r2", **CHEAP)
+    found = whyerr.sweep(GradientBoostingRegressor(), *SMALL, values=[1, 3, 8], loss="explained_variance", **CHEAP)
     assert fitted == [8] * found.n_fits
     assert (found.param, found.shape, found.noise, found.bias) == ("n_estimators", "falling", None, None)
+
+
+def test_a_depth_of_minus_one_is_no_limit():
+    model, values = LGBMRegressor(n_estimators=10, learning_rate=0.6, min_child_samples=2), [1, 2, 3, 4, 8, -1]
+    found = whyerr.sweep(model, *SINE, param="max_depth", values=values, loss="r2", **CHEAP)
+    assert found.shape in ("u", "rising") and found.order == (0, 1, 2, 3, 4, 5) and found.simplest > 0
+    assert found.plot().get_xticklabels()[-1].get_text() == "-1"
+    assert "where the R² is" in repr(found) and holds_sum(found)
+
+
+def holds_sum(found):
+    parts = zip(found.error, found.bias, found.variance, strict=True)
+    return all(found.noise.value + b.value + v.value == pytest.approx(e.value) for e, b, v in parts)
 
 
 def test_a_penalty_is_stiffest_where_it_is_largest():

@@ -17,9 +17,11 @@ from whyerr._libraries.adapters.scikit_learn.families import FAMILIES
 from whyerr._libraries.param_specs import Shape
 from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.tuning.bound_params import bound_params
-from whyerr._models.tuning.changes import Subject, quadratic_change, setting_changes
+from whyerr._models.tuning.changes import setting_changes
 from whyerr._models.tuning.convergence import converged
+from whyerr._models.tuning.feature_changes import quadratic_change
 from whyerr._models.tuning.settings import with_settings
+from whyerr._models.tuning.subject import Subject
 
 SHAPE = Shape(500, 4)
 SCIKIT_LEARN = dict(all_estimators())

@@ -2,37 +2,38 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
+from whyerr._analysis.improve.candidates import subject_of, threshold_change
+from whyerr._analysis.improve.limits import Limit, attribute, draw_gap, read_limit
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import model_and_options, refuse_unused_references
 from whyerr._analysis.study.options import Effort
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.arrays import Floats
+from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
-from whyerr._engine import check_model
+from whyerr._engine import Engine, Fit, Task, check_model
 from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import model_name
-from whyerr._math.constants import CONSTANTS
-from whyerr._math.inference.assessment import Assessment, around
-from whyerr._math.inference.noise import blend_excess
-from whyerr._math.inference.risk_split import Curve, draw_lag, split_risk
+from whyerr._math.inference.assessment import around
 from whyerr._math.measure.drift import find_drift
-from whyerr._math.measure.readings import HeldOutPredictions
-from whyerr._math.stats.fold_dependence import added_variance
-from whyerr._math.stats.gains import Difference
 from whyerr._models.tuning import convergence
 from whyerr._models.tuning.convergence import Convergence
 from whyerr._models.tuning.families import predictor
+from whyerr._models.tuning.restraints import Lifted, Restraint, lift_restraints
 from whyerr._models.tuning.settings import with_settings
 from whyerr._results.excess_risk import PARTS, ExcessRisk
 
 MODEL, CONVERGED = "model", "converged"
 SURE = 0.8  # the share of the draws that a verdict needs
 LITTLE_TO_GAIN = 0.15  # of the error
+WORTH_EXPLAINING = 0.04  # of the error
+BY_SETTINGS = ("class weights", "penalty")  # Lifting these leaves the user's own kind of model.
 
 _ON_SOLVERS = {
     "exact": "{name} is solved exactly, so its optimisation error is zero.",
@@ -40,6 +41,10 @@ _ON_SOLVERS = {
     "greedy": (
         "Optimisation error cannot be measured for {name}: it is built greedily, and no run to convergence finds the "
         "best member of its class. It is shown as zero, and whatever there is lies in the other parts."
+    ),
+    "searched": (
+        "Optimisation error is measured against a tree of the same depth that looks two levels ahead for each split. "
+        "A deeper search might do better still."
     ),
     "unknown": (
         "Optimisation error cannot be measured, because the solver of {name} is not known. It is shown as zero, and "
@@ -87,8 +92,10 @@ def excess_risk(
 
     Each part is a step in a chain of expected losses on new rows: the best possible predictor, the best member of the
     model's class, the model with its solver run to convergence on a sample as large as `X`, and the model as it is.
-    The best member's loss is the limit of the converged model's learning curve. That assumes a fixed class, and a fit
-    that minimises the loss on its training rows, or nearly. The noise rests on the assumptions of `whyerr.diagnose`.
+    The best member's loss is the limit of a learning curve. That assumes a fixed class, and a fit that minimises the
+    loss on its training rows, or nearly. So before the class is blamed, the model is refitted without any penalty or
+    class weights, whose cost is estimation error, and a shallow tree with a better search, whose gain is optimisation
+    error. The noise rests on the assumptions of `whyerr.diagnose`.
 
     Parameters
     ----------
@@ -101,7 +108,7 @@ def excess_risk(
     -------
     ExcessRisk
         The parts, each with an interval, where error = noise + approximation + estimation + optimization. The
-        `verdict` names the largest, or is "unclear".
+        `verdict` names the largest, or is "unclear". `held_back_by` names a penalty or the like that is to blame.
 
     Examples
     --------
@@ -114,17 +121,29 @@ def excess_risk(
     model, options = model_and_options(locals())
     study = Study(model, X, y, options)
     refuse_unused_references(study)
-    unsplit, template = not study.measure.splits, unfitted(check_model(model))
+    template = unfitted(check_model(model))
     last, ending = predictor(template), _convergence(template, converged)
     growing = last is not None and last.family.grows(last.settings)
-    models = {MODEL: model} | ({} if unsplit or ending.model is None else {CONVERGED: ending.model})
-    with study.engine({key: job for name in models for key, job in study.jobs(name, models[name]).items()}) as engine:
-        fits = study.run(engine, list(models))
+    jobs, first, lifted = study.jobs(MODEL, model), [MODEL], Lifted()
+    if study.measure.splits and ending.model is not None:
+        jobs |= study.jobs(CONVERGED, ending.model, takes_fit_params=not ending.substitute)
+        first.append(CONVERGED)
+    if study.measure.splits and not growing:
+        lifted = _lifted(study, template if converged is None else unfitted(ending.model), converge=converged is None)
+    for name, freer in lifted.models.items():
+        jobs |= study.jobs(name, freer, optional=True, quiet=True, takes_fit_params=name in BY_SETTINGS)
 
-    floor, trials = study.floor(fits, engine), [study.trial(fits, engine, name) for name in models]
-    own, solved = trials[0], trials[-1]
-    assessment = study.assess(solved, floor)
-    rows, train_fold = assessment.rows, assessment.rungs[0].losses
+    rng, regular = np.random.default_rng([random_state, 13]), last is not None and last.family.linear
+    with study.engine(jobs) as engine:
+        fits = study.run(engine, first, share_of_time=0.9 * len(first) / (len(first) + len(lifted.models) / 2))
+        floor, own = study.floor(fits, engine), study.trial(fits, engine, MODEL)
+        read = partial(read_limit, study, floor=floor, regular=regular, growing=growing, rng=rng)
+        solved = read(study.trial(fits, engine, CONVERGED) if CONVERGED in first else own)
+        # The freer models are fitted only where there is approximation error for them to explain.
+        in_question = solved.split is not None and solved.approximation_share > WORTH_EXPLAINING
+        freed = {name: read(trial) for name, trial in _trials(study, engine, fits, lifted if in_question else Lifted())}
+
+    assessment = solved.assessment
     found = ExcessRisk(
         loss=study.measure.name,
         confidence=float(confidence),
@@ -135,49 +154,106 @@ def excess_risk(
         verdict="unclear",
         solver=ending.solver,
         growing_class=growing,
-        train_error=study.train_error(solved, 0),
-        test_error=study.estimate(train_fold, rows),
+        train_error=solved.train_error,
+        test_error=solved.test_error,
         plan_covered=study.plan_covered,
-        notes=(*study.notes, *caveats(study, solved, assessment), *engine.notes),
+        score=study.score,
+        notes=(*study.notes, *caveats(study, solved.trial, assessment), *engine.notes),
         run=study.record(model, converged=converged),
     )
-    if unsplit:
+    if solved.split is None:
         return found
 
-    rng = np.random.default_rng([random_state, 13])
-    regular = last is not None and last.family.linear
-    split = split_risk(_curve(study, solved, assessment, found, regular=regular), rows, floor, rng)
-    lag = np.zeros(len(split.noise)) if own is solved else _lag(study, own, assessment, rng)
-    draws = dict(zip(PARTS, (split.noise, split.approximation, split.estimation, lag), strict=True))
-    parts: dict[str, Any] = {part: around(float(np.median(each)), each, confidence) for part, each in draws.items()}
+    stopped = own is not solved.trial
+    draws, costs, best = attribute(study, solved, freed, rng)
+    lag = draw_gap(study, own, assessment, rng) if stopped else np.zeros(len(draws["noise"]))
+    draws["optimization"] = draws["optimization"] + lag
+    parts: dict[str, Any] = {part: _summed_up(each, confidence) for part, each in draws.items()}
     total = sum(part.value for part in parts.values())
     if total < 0:  # Medians need not add up, and an error cannot be negative.
-        parts["optimization"], total = around(parts["optimization"].value - total, lag, confidence), 0.0
-    # The parts of a stopped model can cancel, and then its own error is better known than their sum.
-    errors = np.maximum(sum(draws.values()), 0)
-    if own is not solved:
-        direct = study.assess(own, floor).posterior.error
+        parts["optimization"] = around(parts["optimization"].value - total, draws["optimization"], confidence)
+        total = 0.0
+    # The parts of a stopped or restrained model can cancel, and then its own error is better known than their sum.
+    errors = np.clip(sum(draws.values()), 0, max(study.rows.most, total))
+    if stopped or best is not solved:
+        direct = (study.assess(own, floor) if stopped else assessment).posterior.error
         errors = min(errors, direct, key=lambda each: float(np.ptp(np.quantile(each, [0.05, 0.95]))))
-    drift = study.data.time is not None and find_drift(solved.held, study.rows, study.geometry) is not None
+    cause, cost = _largest(costs, total, confidence)
+    doubt = _not_ruled_out(study, ending, lifted, freed, best) if in_question and not growing else None
+    if doubt:
+        parts["approximation"] = replace(parts["approximation"], low=0.0)
+
+    drift = study.data.time is not None and study.measure.per_row
+    drift = drift and find_drift(solved.trial.held, study.rows, study.geometry) is not None
+    flawless, wild = assessment.flawless and not stopped, best.test_error.value > 2 * best.train_error.value > 0
+    solver = "searched" if "greedy search" in costs else ending.solver
     notes = [
-        *([GROWING] if growing else [INTERPOLATES] if split.bracketed and not assessment.flawless else []),
-        *([WILD] if regular and found.test_error.value > 2 * found.train_error.value > 0 else []),
-        *(
-            ["The model makes no measurable error, so there is nothing to split."]
-            * (assessment.flawless and own is solved)
-        ),
-        _ON_SOLVERS[ending.solver].format(name=model_name(template), how=ending.how),
-        *_on_stopping(study, own, solved, parts["optimization"]),
-        *(["The data drift over time. That error is counted as estimation, which more rows will not cure."] * drift),
+        *([GROWING] if growing else [INTERPOLATES] if best.bracketed and not best.assessment.flawless else []),
+        *[WILD] * (regular and wild and not study.n_classes),
+        *["The model makes no measurable error, so there is nothing to split."] * flawless,
+        _ON_SOLVERS[solver].format(name=model_name(template), how=ending.how),
+        *(_on_stopping(study, own, solved.trial, _summed_up(lag, confidence)) if stopped else ()),
+        *["The data drift over time. That error is counted as estimation, which more rows will not cure."] * drift,
     ]
-    unclear = growing or drift or floor is None or (assessment.flawless and own is solved)
+    verdict: Any = "unclear" if growing or drift or floor is None or flawless else _verdict(draws)
     return replace(
         found,
         error=around(total, errors, confidence),
         **parts,
-        verdict="unclear" if unclear else _verdict(draws),
+        verdict="unclear" if doubt and verdict == "approximation" else verdict,
+        train_error=best.train_error,
+        test_error=best.test_error,
+        held_back_by=cause,
+        held_back=cost,
+        not_ruled_out=doubt,
         notes=(*notes, *found.notes),
     )
+
+
+def _summed_up(draws: Floats, confidence: float) -> Estimate:
+    return around(float(np.median(draws)), draws, confidence)
+
+
+def _lifted(study: Study, model: Any, *, converge: bool) -> Lifted:
+    """Under a metric of decisions, the same scores with another threshold are a member of the class too."""
+    lifted = lift_restraints(model, study.measure, study.data.n_rows, converge=converge)
+    if getattr(study.measure, "average", None) == "decision":
+        freest = [model, *lifted.models.values()][-1]
+        if tuned := threshold_change(subject_of(freest, study, as_given=False), study):
+            lifted.models["threshold"] = tuned.model
+        else:
+            lifted.remaining = "threshold"
+    return lifted
+
+
+def _trials(study: Study, engine: Engine, fits: Mapping[Task, Fit], lifted: Lifted) -> list[tuple[Restraint, Trial]]:
+    """On the samples that the model itself was given. A freer model that fails on a training fold is left out."""
+    folds = sorted({task.sample[0] for task in fits if task.job == MODEL})
+    own = engine.run(task for name in lifted.models for fold in folds for task in study.tasks(name, fold))
+    failed = {task.job for task in engine.failures}
+    return [(name, study.trial(own, engine, name)) for name in lifted.models if name not in failed]
+
+
+def _largest(costs: Mapping[Restraint, Floats], error: float, confidence: float) -> tuple[Any, Estimate | None]:
+    """The restraint that costs most, if its cost is measurable and matters."""
+    found = {name: _summed_up(draws, confidence) for name, draws in costs.items()}
+    sure = [(name, cost) for name, cost in found.items() if cost.low > 0 and cost.value > WORTH_EXPLAINING * error]
+    return max(sure, key=lambda each: each[1].value, default=(None, None))
+
+
+def _not_ruled_out(
+    study: Study, ending: Convergence, lifted: Lifted, freed: Mapping[Restraint, Any], best: Limit
+) -> Any:
+    """What may yet be behind the approximation error, because no fit without it could be had."""
+    if ending.solver == "unknown":
+        return "solver"
+    if failed := [name for name in lifted.models if name not in freed]:
+        return failed[0]
+    if not lifted.exhaustive:
+        # A search that looks two levels ahead and finds nothing may be facing an interaction of three.
+        values, rows = study.constant_errors(best.trial)
+        return "greedy search" if best.test_error.high > rows.mean(values)[0] else lifted.remaining
+    return lifted.remaining
 
 
 def _convergence(template: Any, given: Any) -> Convergence:
@@ -189,58 +265,7 @@ def _convergence(template: Any, given: Any) -> Convergence:
     return Convergence("iterative", model, "the one that you gave")
 
 
-def _curve(study: Study, trial: Trial, assessment: Assessment, found: ExcessRisk, *, regular: bool) -> Curve:
-    rungs, halved = assessment.rungs, len(assessment.rungs) > 1
-    # The diagnosis reads the noise best where labels are rough, but as a share of an error that must not be wild.
-    rate = study.measure.rate
-    shared = rate or (not regular and assessment.posterior.variance_measured)
-    return Curve(
-        test=rungs[0].losses,
-        train=_training_losses(study, trial, 0),
-        half_test=rungs[1].losses if halved else None,
-        half_train=_training_losses(study, trial, 1) if halved else None,
-        train_error=found.train_error.value,
-        train_fraction=study.subsamples.train_fraction(0),
-        rate=rate,
-        regular=regular,
-        ceiling=assessment.record.baseline * assessment.record.error.unit,
-        blend_excess=blend_excess(assessment.record, CONSTANTS),
-        forecast=assessment.posterior.ahead[:, -1] if found.growing_class else None,
-        noise_shares=assessment.posterior.noise_share if shared else None,
-    )
-
-
-def _training_losses(study: Study, trial: Trial, rung: int) -> Floats:
-    """Each scored row's mean loss under the models that trained on it, or NaN."""
-    position = np.full(study.data.n_rows, -1)
-    position[study.subsamples.scored] = np.arange(len(study.subsamples.scored))
-    placed = [
-        HeldOutPredictions(position[model.at][scored], model.predictions[scored])
-        for model in trial.on_rung(rung, trained=True)
-        if (scored := position[model.at] >= 0).any()
-    ]
-    return study.errors(placed)[0] if placed else np.full(len(study.subsamples.scored), np.nan)
-
-
-def _lag(study: Study, own: Trial, solved: Assessment, rng: np.random.Generator) -> Floats:
-    rows, rungs = solved.rows, solved.rungs
-    losses, train_folds = study.errors(own.on_rung(0))[0], own.on_rung(0)
-    now = Difference.of(losses - rungs[0].losses, rows)
-    now = now.with_fold_dependence(
-        2 * added_variance(Difference.of(rungs[0].losses, rows).row_variance, solved.variance_share)
-    )
-    if len(train_folds) > 2:
-        # A stochastic solver's luck is shared by all the rows that one fit tests.
-        by_fold = [rows.mean(study.errors([train_fold])[0] - rungs[0].losses)[0] for train_fold in train_folds]
-        now = replace(now, extra=max(now.extra, float(np.var(by_fold, ddof=1) / len(train_folds) - now.row_variance)))
-    halved = min(len(own.sizes), len(rungs)) > 1
-    on_halves = rows.mean(study.errors(own.on_rung(1))[0] - rungs[1].losses)[0] if halved else None
-    return draw_lag(now, on_halves, study.subsamples.train_fraction(0), rng)
-
-
 def _on_stopping(study: Study, own: Trial, solved: Trial, lag: Any) -> list[str]:
-    if own is solved:
-        return []
     if study.train_error(solved, 0).value > 1.02 * study.train_error(own, 0).value:
         return [
             "The converged model fits the training rows worse under this loss, so it may not be the best they allow."

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,12 +11,14 @@ from whyerr._analysis.study.study import Study
 from whyerr._core.errors import InputError
 from whyerr._engine import Engine, Fit, Task
 from whyerr._math.design.subsamples import FitKey
+from whyerr._math.measure.baseline import count_units
 from whyerr._math.measure.readings import HeldOutPredictions
 from whyerr._math.stats.gains import Difference
 
-FEWEST_ROWS_TO_JUDGE = 200
+FEWEST_ROWS_TO_JUDGE, FEWEST_OF_A_CLASS = 200, 20
 CLEARLY_BEHIND = 2.5  # standard errors
 FEWEST_FINALISTS = 3
+FEW_GUESTS = 5  # More than these are a search, and are thinned and corrected as one.
 
 
 @dataclass(eq=False)
@@ -31,6 +34,7 @@ class Race:
     seconds: dict[str, list[float]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     out_of_time: bool = False
+    _slowness: float = 1.0  # seconds on the clock for each second of fitting
     _errors: dict[tuple[str, int], tuple] = field(default_factory=dict)
 
     def record(self, fits: Mapping[Task, Fit]) -> None:
@@ -39,25 +43,40 @@ class Race:
             self.held.setdefault(task.job, []).append(HeldOutPredictions(tested, fits[task].predictions[: len(tested)]))
             self.seconds.setdefault(task.job, []).append(fits[task].seconds)
 
-    def run(self, engine: Engine, names: Sequence[str], *, costly: Collection[str], kept: Collection[str]) -> None:
-        """The folds double in each round. Entrants in `kept` are never dropped, and `costly` ones soonest."""
-        running, done, total, pace = [*names, *kept], 0, len(self.held[self.base]), 0.0
-        while done < total:
-            stop = min(2 * done or self._first_round(), total)
-            left, started = self.study.seconds_left, time.monotonic()
-            if left is not None:
-                stop = min(stop, done + int(left / pace) if done else stop if left else 1)
-                if stop == done:
-                    self.out_of_time = True
-                    return
-            folds = range(done, stop)
-            tasks = [task for name in running for fold in folds for task in self.study.tasks(name, fold, top_only=True)]
-            self.record(engine.run(tasks))
-            pace, done = (time.monotonic() - started) / len(folds) + 1e-9, stop
-            running = [name for name in running if self._is_sound(name, engine)]
-            rivals = [name for name in running if name not in kept]
-            if done < total and rivals:
-                running = [*self._survivors(rivals, costly), *(name for name in running if name in kept)]
+    def run(
+        self,
+        engine: Engine,
+        names: Sequence[str],
+        *,
+        guests: Sequence[str],
+        costly: Collection[str],
+        kept: Collection[str],
+    ) -> None:
+        """The folds double in each round. Entrants in `kept` are never dropped, and `costly` ones soonest.
+
+        `guests` are measured against the leader of `names`, and have no effect on how far any of those goes.
+        """
+        running, done = list(dict.fromkeys([*names, *guests, *kept])), 0
+        while done < self.n_folds:
+            stop = self._advance(engine, running, done, min(2 * done or self._first_round(), self.n_folds))
+            if stop == done:
+                return
+            done, running = stop, [name for name in running if name in self.held]
+            if done < self.n_folds:
+                rivals = self._survivors([name for name in running if name in names], costly)
+                staying = self._keeping_up([name for name in running if name in guests], [*rivals, self.base][0], done)
+                running = [name for name in running if name in (*rivals, *staying, *kept)]
+        self._recall(engine, names, names)
+        self._recall(engine, guests, names)
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.held[self.base])
+
+    def share_of_error(self, name: str) -> float:
+        """The base's error on all folds over its error on those that `name` ran, where those were the harder."""
+        whole, part = self.error(self.base).mean, self.error(self.base, len(self.held[name])).mean
+        return whole / part if part > whole > 0 else 1.0
 
     def error(self, name: str, n_folds: int | None = None) -> Difference:
         return Difference.of(*self._values(name, n_folds or len(self.held[name])))
@@ -81,12 +100,64 @@ class Race:
             self._errors[name, n_folds] = self.study.errors(self.held[name][:n_folds])
         return self._errors[name, n_folds]
 
-    def _first_round(self) -> int:
-        """As many folds as test enough rows to judge by, or half of them all."""
-        tested = np.cumsum([len(model.at) for model in self.held[self.base]])
-        return min(int(np.searchsorted(tested, FEWEST_ROWS_TO_JUDGE)) + 1, max(len(tested) // 2, 1))
+    def _advance(self, engine: Engine, names: Sequence[str], start: int, stop: int) -> int:
+        """Fit these folds, or as many as the time allows, and say where that ended."""
+        left, started = self.study.seconds_left, time.monotonic()
+        if left is not None and start:
+            pace = self._slowness * sum(float(np.mean(self.seconds[name])) for name in names)
+            stop = min(stop, start + int(left / (pace + 1e-9)))
+        elif left == 0:
+            stop = self._first_defined(1)
+        if stop == start:
+            self.out_of_time = True
+            return stop
+        folds = range(start, stop)
+        fits = engine.run(
+            task for name in names for fold in folds for task in self.study.tasks(name, fold, top_only=True)
+        )
+        self.record(fits)
+        self._slowness = (time.monotonic() - started) / (sum(fit.seconds for fit in fits.values()) + 1e-9)
+        for name in names:
+            self._check(name, engine)
+        return stop
 
-    def _is_sound(self, name: str, engine: Engine) -> bool:
+    def _recall(self, engine: Engine, names: Sequence[str], pacers: Sequence[str]) -> None:
+        """A dropped entrant that its few folds put ahead of all finishers runs on, until it finishes or falls back."""
+
+        def gain(name: str) -> float:
+            return self.lead(name, self.base).mean * self.share_of_error(name)
+
+        while not self.out_of_time:
+            best = max([0.0, *(gain(name) for name in pacers if len(self.held.get(name, ())) == self.n_folds)])
+            ahead = [name for name in names if 0 < len(self.held.get(name, ())) < self.n_folds and gain(name) > best]
+            if not ahead:
+                return
+            name = max(ahead, key=gain)
+            done = len(self.held[name])
+            self._advance(engine, [name], done, min(2 * done, self.n_folds))
+
+    def _first_round(self) -> int:
+        """As many folds as test enough rows to judge by, or half of them all. A rare class may need more rows."""
+        measure, rows, folds = self.study.measure, self.study.rows, self.held[self.base]
+        most = max(len(folds) // 2, 1)
+        for n_folds in range(1, most):
+            at = np.concatenate([model.at for model in folds[:n_folds]])
+            if len(at) >= FEWEST_ROWS_TO_JUDGE and (
+                measure.rests_on == "rows"
+                or count_units(measure, rows.y[at], np.arange(len(at)), measure.positive) >= FEWEST_OF_A_CLASS
+            ):
+                return self._first_defined(n_folds)
+        return self._first_defined(most)
+
+    def _first_defined(self, fewest: int) -> int:
+        """The first folds may lack a class that the score needs."""
+        for n_folds in range(fewest, self.n_folds):
+            with suppress(InputError):
+                self.error(self.base, n_folds)
+                return n_folds
+        return self.n_folds
+
+    def _check(self, name: str, engine: Engine) -> None:
         """An entrant that fails in any fold is out, since failures are not random."""
         reasons = [reason for task, reason in sorted(engine.failures.items()) if task.job == name]
         if not reasons:
@@ -97,10 +168,17 @@ class Race:
         if reasons:
             self.failures[name] = reasons[0]
             self.held.pop(name, None)
-        return not reasons
+
+    def _keeping_up(self, guests: list[str], leader: str, n_folds: int) -> list[str]:
+        if len(guests) > FEW_GUESTS:
+            guests = sorted(guests, key=lambda name: self.error(name, n_folds).mean)[
+                : max(len(guests) // 2, FEW_GUESTS)
+            ]
+        behind = {name: self.lead(leader, name) for name in guests}
+        return [name for name in guests if behind[name].mean <= CLEARLY_BEHIND * behind[name].standard_error]
 
     def _survivors(self, names: list[str], costly: Collection[str]) -> list[str]:
-        """At most the better half, less any that are clearly behind the leader, or that only repeat another."""
+        """The better half, best first, without those that are clearly behind the leader or only repeat another."""
         ranked = sorted(names, key=lambda name: self.error(name).mean)
         distinct = [
             name

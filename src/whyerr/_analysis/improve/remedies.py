@@ -6,7 +6,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from whyerr._analysis.improve.candidates import constant_model, list_changes
+from whyerr._analysis.improve.candidates import (
+    built_in_changes,
+    constant_model,
+    own_changes,
+    subject_of,
+    with_distinct_names,
+)
+from whyerr._analysis.improve.judge import CONSTANT, Judge
 from whyerr._analysis.improve.race import Race
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import model_and_options
@@ -16,20 +23,21 @@ from whyerr._analysis.study.trial import Trial
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
 from whyerr._core.wording import count, percent, with_span
+from whyerr._engine import Engine, Job
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment, around
 from whyerr._math.inference.forecast import AHEAD
 from whyerr._math.measure.drift import find_drift
-from whyerr._math.stats.fold_dependence import UNKNOWN_VARIANCE_SHARE, added_variance
-from whyerr._math.stats.gains import Difference, Pick, corrected_gains, measure_pick
+from whyerr._math.stats.gains import chance_above_zero
 from whyerr._math.stats.intervals import clamped
 from whyerr._models.tuning.changes import Change
-from whyerr._results.remedies import MORE_ROWS, Remedies, Remedy
+from whyerr._models.tuning.feature_changes import PATTERN
+from whyerr._results.remedies import MORE_ROWS, SLIGHT, Remedies, Remedy
 
-MODEL, CONSTANT = "model", "constant"
+MODEL = "model"
 SHARE_OF_TIME_FOR_THE_MODEL = 0.35
-SIZE_SD = 0.3  # of a model's excess error, for each e-fold of rows between the training fold and the table
-SHARED_RISK_VARIANCE = 0.5  # of the variance of the risk of a model on half a training fold
+NOISY = 0.3  # the noise over the error of a constant
+WORTH_KNOWING = 0.05  # of the error
 TABLE_SD = 0.3  # how far, in logs, the gain from more rows depends on the rows already at hand
 LARGE_LEAD = 0.25  # of the constant's error
 LONGEST_REASON = 160
@@ -75,7 +83,8 @@ def remedies(
     Returns
     -------
     Remedies
-        The changes in `ranked`, the largest gain first, and the `finding`.
+        The changes in `ranked`, the largest gain first, and the `finding`. Where there are `too_few_rows` to tell
+        whether a change helps, `best_bet` still names the most promising, and each remedy has its `chance`.
 
     Examples
     --------
@@ -86,127 +95,116 @@ def remedies(
     >>> result.finding
     'change'
     """
+    given = model
     model, options = model_and_options(locals())
     study = Study(model, X, y, options)
-    listed, notes = list_changes(model, candidates, study)
-    changes = {f"change {i}": change for i, change in enumerate(listed)}
+    subject = subject_of(model, study, as_given=model is given)
+    own = own_changes(subject, candidates, study)
     # Closed forms are off, so that every fit time is the estimator's own.
     jobs = study.jobs(MODEL, model, shortcuts=False)
-    for name, other in [(CONSTANT, constant_model(study)), *((name, each.model) for name, each in changes.items())]:
-        jobs[name] = study.jobs(name, other, optional=True, quiet=True, shortcuts=False)[name]
-    race = Race(study, MODEL)
     with study.engine(jobs) as engine:
         fits = study.run(engine, [MODEL], share_of_time=SHARE_OF_TIME_FOR_THE_MODEL)
-        race.record({task: fit for task, fit in fits.items() if task.job == MODEL})
-        race.run(engine, list(changes), costly=[name for name in changes if changes[name].costly], kept=[CONSTANT])
+    trial, floor = study.trial(fits, engine, MODEL), study.floor(fits, engine)
+    assessment = study.assess(trial, floor)
+    error = assessment.error(confidence)
+    noise = None if floor is None else assessment.parts(confidence)["noise"]
 
-    trial = study.trial(fits, engine, MODEL)
-    assessment = study.assess(trial, study.floor(fits, engine))
-    unsplit, error = not study.measure.splits, assessment.error(confidence)
-    noise = None if unsplit else assessment.parts(confidence)["noise"]
-    judge = _Judge(race, assessment, noise)
-    raw = judge.gains([name for name in changes if name in race.held])
-    pick = measure_pick(judge.as_if_finished(raw), confidence, random_state) if raw else Pick()
-    gains = dict(zip(raw, corrected_gains(list(raw.values()), pick, confidence) if raw else (), strict=True))
-    tried = [_remedy(changes[name], clamped(gain, -np.inf, error.high), race, name) for name, gain in gains.items()]
-    ranked = sorted([*tried, *_more_rows(study, assessment, trial, fits)], key=_rank)
-    if not unsplit and study.data.time is not None and find_drift(trial.held, study.rows, study.geometry):
+    built_in, notes = built_in_changes(subject, study, trial, noisy=_is_noisy(study, trial, noise or error))
+    changes = {f"change {i}": change for i, change in enumerate(with_distinct_names([*own, *built_in]))}
+    race = Race(study, MODEL)
+    race.record({task: fit for task, fit in fits.items() if task.job == MODEL})
+    guests, racing = list(changes)[: len(own)], _race(race, changes, len(own), jobs)
+
+    judge = Judge(race, assessment, noise)
+    found_among = {name: change.found_among for name, change in changes.items() if name in race.held}
+    gains, luck = judge.gains(found_among, guests)
+    tried = [_remedy(changes[name], gain, race, name) for name, gain in gains.items()]
+    ranked = [
+        replace(remedy, chance=chance_above_zero(remedy.gain, confidence))
+        for remedy in sorted([*tried, *_more_rows(study, assessment, trial, fits)], key=_rank)
+    ]
+    if study.measure.per_row and study.data.time is not None and find_drift(trial.held, study.rows, study.geometry):
         notes.append("The data drift over time. The gains from more rows assume no drift, so distrust them.")
-    finding, doubts = ("nothing", []) if assessment.flawless else _finding(ranked, judge, list(raw), confidence)
-    notes[:0] = doubts
+    finding, doubts = ("nothing", []) if assessment.flawless else _finding(ranked, judge, list(gains), confidence)
+    bets = _bets(ranked)
     return Remedies(
         loss=study.measure.name,
         confidence=float(confidence),
         n_rows=study.data.n_rows,
-        n_fits=engine.n_fits,
+        n_fits=engine.n_fits + racing.n_fits,
         error=error,
-        noise=noise,
+        noise=noise and _below_the_best(noise, error, bets),
         finding=finding,
         ranked=tuple(_with_code(remedy, place) for place, remedy in enumerate(ranked)),
-        constant_gain=judge.lead(CONSTANT, MODEL).estimate(confidence) if CONSTANT in race.held else None,
-        luck=float(pick.optimism),
+        constant_gain=judge.plain_gain(CONSTANT) if CONSTANT in race.held else None,
+        luck=luck,
         plan_covered=study.plan_covered,
+        too_few_rows=bool(doubts) if finding == "no_signal" else not assessment.flawless and _cannot_tell(bets, error),
+        best_bet=bets[0].name if bets else None,
+        score=study.score,
         notes=(
+            *doubts,
             *notes,
             *_on_race(race, changes, trial),
             *study.notes,
             *caveats(study, trial, assessment),
-            *engine.notes,
+            *_engine_notes(engine, racing),
         ),
         run=study.record(model, candidates=candidates),
     )
 
 
-class _Judge:
-    """Paired differences between entrants, with the doubt that their test rows do not show."""
+def _is_noisy(study: Study, trial: Trial, least: Estimate) -> bool:
+    values, rows = study.constant_errors(trial)
+    return bool(least.value > NOISY * rows.mean(values)[0])
 
-    def __init__(self, race: Race, assessment: Assessment, noise: Estimate | None) -> None:
-        self.race, self._noise = race, noise
-        self._own_share = float(np.median(assessment.posterior.variance_share))
-        self._own_risk_variance = (
-            SHARED_RISK_VARIANCE * assessment.rungs[1].risk_variance if len(assessment.rungs) > 1 else 0.0
-        )
-        self._growth = -float(np.log(race.study.subsamples.train_fraction(0)))
 
-    def lead(self, name: str, over: str) -> Difference:
-        plain = self.race.lead(name, over)
-        instability, shifts = zip(*map(self._hidden_errors, (name, over)), strict=True)
-        dependent = plain.with_fold_dependence(sum(instability))
-        # On all the rows both models do a little better than on a training fold, and not by the same amount.
-        shift = min(abs(shifts[0] - shifts[1]) + min(shifts), SIZE_SD * abs(plain.mean) + plain.standard_error / 2)
-        # The gain that a user gets is that of two single fits, whose risks swing about their expected values.
-        swing = max(
-            min(self._own_risk_variance, 4 * plain.row_variance) * (MODEL in (name, over)),
-            dependent.extra - plain.extra,
-        )
-        return replace(dependent, extra=dependent.extra + shift**2 + swing)
+def _race(race: Race, changes: Mapping[str, Change], n_own: int, done: Mapping[str, Job]) -> Engine:
+    """The first `n_own` changes are the user's. The engine is closed, but still has its counts and notes.
 
-    def gains(self, names: list[str]) -> dict[str, Difference]:
-        """Over the user's model. One that was dropped is placed by its gap to the winner or to that model.
+    It is told of the jobs that are `done`, so that a checkpoint does not take their fits for another model's.
+    """
+    study, names = race.study, list(changes)
+    entrants = {CONSTANT: (constant_model(study), False)}
+    entrants |= {name: (change.model, change.takes_fit_params) for name, change in changes.items()}
+    jobs = {
+        name: study.jobs(name, other, optional=True, takes_fit_params=takes, quiet=True, shortcuts=False)[name]
+        for name, (other, takes) in entrants.items()
+    }
+    costly = [name for name in names if changes[name].costly]
+    # The largest pattern is what a diagnosis names as the cause, so its remedy is always measured in full.
+    kept = [CONSTANT, *[name for name in names if changes[name].kind == PATTERN][:1]]
+    with study.engine({**done, **jobs}) as engine:
+        race.run(engine, names[n_own:], guests=names[:n_own], costly=costly, kept=kept)
+    return engine
 
-        Its gap to whichever of them it is nearer varies least with the rows that it happened to be tested on.
-        """
-        race, gains = self.race, {}
-        furthest = max((len(race.held[name]) for name in names), default=0)
-        finalists = {name: self.lead(name, MODEL) for name in names if len(race.held[name]) == furthest}
-        for name in names:
-            gains[name] = finalists.get(name) or self.lead(name, MODEL)
-            if name not in finalists and not race.same(name, MODEL):
-                winner = max(finalists, key=lambda each: finalists[each].mean)
-                behind = self.lead(name, winner)
-                if behind.row_variance < gains[name].row_variance:
-                    gains[name] = finalists[winner] + behind
-                # Losing early is evidence too: it cannot now come out ahead of a winner that ran every fold.
-                most = finalists[winner].mean - abs(behind.mean) / 2
-                gains[name] = replace(gains[name], mean=min(gains[name].mean, most))
-        return gains
 
-    def as_if_finished(self, gains: Mapping[str, Difference]) -> list[Difference]:
-        """The gains with the scatter that decides a pick: that of their gaps to the winner, had all run every fold."""
-        race = self.race
-        winner = max(gains, key=lambda name: (gains[name].mean, len(race.held[name])))
-        common, finished = race.lead(winner, MODEL), []
-        for name, gain in gains.items():
-            difference = race.lead(name, winner)
-            difference = replace(difference, extra=0.0).with_fold_dependence(
-                self._hidden_errors(name)[0] + self._hidden_errors(winner)[0]
-            )
-            scale = np.sqrt(
-                len(race.held[name]) / len(race.held[winner]) * (1 + difference.extra / (difference.row_variance or 1))
-            )
-            finished.append(Difference(gain.mean, common.influence + scale * difference.influence, common.freedom))
-        return finished
+def _engine_notes(first: Engine, racing: Engine) -> list[str]:
+    """Only the race's engine knows every job, so only it can say which saved fits belong to none."""
+    own = [note for note in first.notes if "checkpoint could not be used: made" not in note]
+    return list(dict.fromkeys((*own, *racing.notes)))
 
-    def _hidden_errors(self, name: str) -> tuple[float, float]:
-        """The variance from its training rows, and about how far its error falls from a fold to the table."""
-        error = self.race.error(name)
-        if self._noise is None or error.mean <= 0:
-            share = UNKNOWN_VARIANCE_SHARE
-        else:
-            # Only the user's model has its variance measured. For another, it is about half of the excess error.
-            share = self._own_share if name == MODEL else max(1 - self._noise.value / error.mean, 0) / 2
-        share = 0.0 if name == CONSTANT else max(share, 0.0)
-        return added_variance(error.row_variance, share), SIZE_SD * self._growth * share * abs(error.mean)
+
+def _bets(ranked: list[Remedy]) -> list[Remedy]:
+    """The changes that have an effect and were tested furthest, best first."""
+    changes = [remedy for remedy in ranked if remedy.kind != MORE_ROWS and remedy.gain.low < remedy.gain.high]
+    furthest = max((remedy.tested for remedy in changes), default=0.0)
+    return [remedy for remedy in changes if remedy.tested == furthest]
+
+
+def _cannot_tell(bets: list[Remedy], error: Estimate) -> bool:
+    sure = any(bet.gain.low > 0 and bet.gain.value >= SLIGHT * error.value for bet in bets)
+    return not sure and any(bet.gain.high > WORTH_KNOWING * error.value for bet in bets)
+
+
+def _below_the_best(noise: Estimate, error: Estimate, bets: list[Remedy]) -> Estimate:
+    """A change can beat every reference model, and the noise is no more than the error that it leaves."""
+    if not bets or bets[0].gain.low <= 0:
+        return noise
+    gain = bets[0].gain
+    value = min(noise.value, error.value - gain.value)
+    low = noise.low * value / noise.value if noise.value else 0.0
+    return Estimate(value, low, max(min(noise.high, error.high - gain.low), value))
 
 
 def _remedy(change: Change, gain: Estimate, race: Race, name: str) -> Remedy:
@@ -250,7 +248,7 @@ def _more_rows(study: Study, assessment: Assessment, trial: Trial, fits: Mapping
 
 
 def _finding(
-    ranked: list[Remedy], judge: _Judge, names: list[str], confidence: float
+    ranked: list[Remedy], judge: Judge, names: list[str], confidence: float
 ) -> tuple[Literal["change", "rows", "nothing", "no_signal"], list[str]]:
     """The finding, with any note on it."""
     race = judge.race
@@ -278,8 +276,12 @@ def _on_race(race: Race, changes: Mapping[str, Change], trial: Trial) -> list[st
             by_reason.setdefault(short[:LONGEST_REASON] + "…" * (len(short) > LONGEST_REASON), []).append(name)
     for reason, names in by_reason.items():
         notes.append(f"Could not be tried: {'; '.join(changes[name].name for name in names)}. {reason}.")
-    if race.out_of_time:
-        share = max(len(held) for name, held in race.held.items() if name != MODEL) / len(race.held[MODEL])
+    if race.study.options.fit_params and not all(change.takes_fit_params for change in changes.values()):
+        notes.append(
+            "fit_params went to your model and to changes of its settings. The other changes did without them."
+        )
+    share = max((len(held) for name, held in race.held.items() if name != MODEL), default=0) / race.n_folds
+    if race.out_of_time and share < 1:
         notes.append(f"max_seconds stopped the trials after {percent(share)} of the folds, so the intervals are wider.")
     notes.append(
         f"Changes were tried one at a time, on samples of {count(round(trial.sizes[0]), 'row')}, so their gains do not "

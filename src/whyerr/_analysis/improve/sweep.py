@@ -18,7 +18,6 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
 from whyerr._core.wording import count, number
 from whyerr._engine import Engine
-from whyerr._libraries.param_specs import magnitude
 from whyerr._math.inference.assessment import Assessment
 from whyerr._math.inference.sweep_parts import shared_noise, split_error
 from whyerr._math.stats.fold_dependence import added_variance
@@ -26,6 +25,7 @@ from whyerr._math.stats.gains import Difference, measure_pick
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 from whyerr._math.stats.sweep_shape import measurably_worse, shape_of
+from whyerr._models.tuning.settings import size_of
 from whyerr._results.sweep import Sweep
 
 INTERPOLATES_BELOW = 1e-3  # training error over the least held-out error
@@ -111,8 +111,9 @@ def sweep(
     ]
     errors = [_error(study, *each, rows) for each in zip(trials, losses, instability, strict=True)]
     train_errors = [study.train_error(trial, 0) for trial in trials]
-    order, ordered = _order(swept, train_errors)
-    stiffest_first = _stiffest_first(plan, swept, train_errors, order, ordered)
+    sizes = np.array([size_of(plan.key, value) for value in swept])
+    order, ordered = _order(sizes, train_errors)
+    stiffest_first = _stiffest_first(plan, sizes, train_errors, order, ordered)
     least = min(error.value for error in errors)
     best = next(i for i in stiffest_first if errors[i].value == least)
 
@@ -122,7 +123,7 @@ def sweep(
     ]
     tail = (1 - confidence) / 2
     worse, likely = (
-        measurably_worse(losses, rows, np.array(instability), tail / n, of_rows=not unsplit)
+        measurably_worse(losses, rows, np.array(instability), tail / n, of_rows=study.measure.per_row)
         for n in (len(swept) - 1, 1)
     )
     paired = [each.estimate(confidence) for each in differences]
@@ -141,7 +142,7 @@ def sweep(
     notes = [
         *_on_size(study, trials[best]),
         *_on_values(name, swept, trials, assessments, ordered),
-        *_on_best(differences, errors[best], swept, order, best, ordered and bool(worse.any()), study),
+        *_on_best(differences, errors[best], sizes, order, best, ordered and bool(worse.any()), study),
         *([f"Every value of {name} fits the training rows exactly."] if all(exact) else []),
         *(f"{name}={plan.values[i]!r} is left out. {why}." for i, why in _failures(plan, engine).items()),
         *caveats(study, trials[best], replace(assessments[best], fault=None)),
@@ -167,6 +168,8 @@ def sweep(
         threshold=None if threshold is None else swept[threshold],
         shape=shape_of(worse[np.ix_(order, order)], likely[np.ix_(order, order)], ordered=ordered),
         plan_covered=study.plan_covered,
+        order=tuple(np.argsort(sizes, kind="stable").tolist()) if ordered else None,
+        score=study.score,
         notes=tuple(dict.fromkeys((*notes, *study.notes, *engine.notes))),
         run=study.record(model, param=plan.key, values=swept),
     )
@@ -205,21 +208,20 @@ def _error(study: Study, trial: Trial, losses: Floats, instability: float, rows:
     return level.estimate(study.options.confidence, instability / level.unit**2)
 
 
-def _order(values: list[Any], train_errors: list[Estimate]) -> tuple[Array, bool]:
+def _order(sizes: Floats, train_errors: list[Estimate]) -> tuple[Array, bool]:
     """The order of the curve, and whether the values have one of their own. If not, it is by training error."""
-    sizes = np.array([magnitude(value) for value in values])
     if np.isnan(sizes).any():
         return np.argsort([-each.value for each in train_errors], kind="stable"), False
-    return (np.arange(len(values)) if np.all(sizes[:-1] > sizes[1:]) else np.argsort(sizes, kind="stable")), True
+    return (np.arange(len(sizes)) if np.all(sizes[:-1] > sizes[1:]) else np.argsort(sizes, kind="stable")), True
 
 
 def _stiffest_first(
-    plan: SweepPlan, values: list[Any], train_errors: list[Estimate], order: Array, ordered: bool
+    plan: SweepPlan, sizes: Floats, train_errors: list[Estimate], order: Array, ordered: bool
 ) -> list[int]:
     """By the table of families; for another setting, the end with the higher training error is the stiff one."""
     if not ordered:
         return order.tolist()
-    rising = sorted(order.tolist(), key=lambda i: magnitude(values[i]))
+    rising = sorted(order.tolist(), key=lambda i: sizes[i])
     if plan.bound is not None:
         upwards = plan.bound.spec.flexible_upwards
     else:
@@ -265,7 +267,7 @@ def _on_values(
 def _on_best(
     differences: list[Difference],
     error: Estimate,
-    values: list[Any],
+    sizes: Floats,
     order: Array,
     best: int,
     sloped: bool,
@@ -277,6 +279,6 @@ def _on_best(
         notes.append(
             f"The best value was picked on these rows, which flatters its error by about {number(optimism, 2)}."
         )
-    if sloped and best in (order[0], order[-1]) and values[best] not in (None, 0, 1):
+    if sloped and best in (order[0], order[-1]) and sizes[best] not in (np.inf, 0, 1):
         notes.append("The best value is at an end of the range, so one beyond it may be better still.")
     return notes

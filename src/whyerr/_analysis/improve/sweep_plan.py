@@ -15,7 +15,7 @@ from whyerr._engine.estimators.models import model_name
 from whyerr._libraries.param_specs import Scale, Shape, magnitude
 from whyerr._math.design.subsamples import FitKey
 from whyerr._models.tuning.bound_params import BoundParam, bound_params
-from whyerr._models.tuning.settings import full_name, with_settings
+from whyerr._models.tuning.settings import full_name, size_of, with_settings
 
 MOST_VALUES = 500
 
@@ -74,6 +74,8 @@ def _default_values(model: Any, key: str, bound: BoundParam | None, shape: Shape
     current = model.get_params().get(key)
     if bound is not None:
         values = bound.sweep(shape)
+    elif key.endswith("max_depth") and size_of(key, current) == np.inf:
+        values = [1, 2, 3, 4, 6, 8, 12, current]
     elif isinstance(current, bool):
         values = [False, True]
     elif 0 < magnitude(current) < np.inf:

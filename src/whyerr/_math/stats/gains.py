@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
@@ -40,6 +41,9 @@ class Difference:
     def __add__(self, other: "Difference") -> "Difference":
         freedom = min(self.freedom, other.freedom)
         return Difference(self.mean + other.mean, self.influence + other.influence, freedom, self.extra + other.extra)
+
+    def scaled(self, factor: float) -> "Difference":
+        return Difference(factor * self.mean, factor * self.influence, self.freedom, factor**2 * self.extra)
 
     def with_fold_dependence(self, added: float) -> "Difference":
         """`added` is the sum of the two errors' `added_variance`."""
@@ -85,12 +89,36 @@ def measure_pick(gains: Sequence[Difference], confidence: float, seed: int) -> P
     return Pick((found.corrected.value - found.means.min()) * np.abs(units).max(), found.effective_candidates)
 
 
-def corrected_gains(gains: Sequence[Difference], pick: Pick, confidence: float) -> list[Estimate]:
-    """The winner gives up its optimism, and the others less of it the further they trail, which keeps their order."""
-    top, corrected = max(gain.mean for gain in gains), []
+def corrected_gains(
+    gains: Sequence[Difference], pick: Pick, confidence: float, *, top: float | None = None
+) -> list[Estimate]:
+    """The winner gives up its optimism, and the others less of it the further off they lie, which keeps their order.
+
+    `top` is the winner's gain, where the pick was made among other gains than these.
+    """
+    top, corrected = max(gain.mean for gain in gains) if top is None else top, []
     for gain in gains:
-        share = np.exp(-(top - gain.mean) / (OPTIMISM_FADES_OVER * pick.optimism)) if pick.optimism > 0 else 0.0
+        share = np.exp(-abs(top - gain.mean) / (OPTIMISM_FADES_OVER * pick.optimism)) if pick.optimism > 0 else 0.0
         value = gain.mean - min(pick.optimism * share, 2 * gain.standard_error)
         plain = gain.estimate(confidence, best_of=pick.best_of)
         corrected.append(Estimate(value, min(plain.low, value), plain.high))
     return corrected
+
+
+def search_optimism(gain: Difference, n_tests: float, tail: float = 0.025) -> float:
+    """Of a gain that is reported only because it passed a Bonferroni test, on the same rows, among `n_tests`.
+
+    A normal variable that is seen only above c has the bias se φ(z − c)/Φ(z − c), where z is its mean in standard
+    errors. The measured z stands in for the true one, so this falls short for a gain that passed by luck alone.
+    """
+    if gain.mean <= 0 or gain.standard_error == 0:
+        return 0.0
+    margin = gain.mean / gain.standard_error + ndtri(tail / n_tests)
+    hazard = np.exp(-(margin**2) / 2 - log_ndtr(margin)) / np.sqrt(2 * np.pi)
+    return float(min(gain.standard_error * min(hazard, 1), gain.mean / 2))
+
+
+def chance_above_zero(gain: Estimate, confidence: float) -> float:
+    """Under the normal curve that has the interval's end on the side of zero, so that the two never disagree."""
+    reach = gain.value - gain.low if gain.value > 0 else gain.high - gain.value
+    return float(ndtr(ndtri((1 + confidence) / 2) * gain.value / reach)) if reach > 0 else float(gain.value > 0)

@@ -11,6 +11,10 @@ class Given:
     def __init__(self, thing: Any, source: str | None) -> None:
         self.thing, self.source = thing, source
 
+    def part(self, thing: Any, suffix: str) -> "Given":
+        """Something inside it, which the code reaches by this suffix."""
+        return Given(thing, self.source and self.source + suffix)
+
 
 class Call:
     """A call of a public scikit-learn class or function. Its arguments are literals, tuples, calls or `Given`s."""
@@ -19,15 +23,25 @@ class Call:
         self.function, self.arguments, self.keywords = function, arguments, keywords
 
 
+class Reset:
+    """A given model with other settings."""
+
+    def __init__(self, model: Given, settings: dict[str, Any]) -> None:
+        self.model, self.arguments, self.keywords = model, (model,), settings
+
+
 def build(part: Any) -> Any:
-    if isinstance(part, Call):
-        return part.function(*map(build, part.arguments), **{name: build(each) for name, each in part.keywords.items()})
+    if isinstance(part, Call | Reset):
+        keywords = {name: build(each) for name, each in part.keywords.items()}
+        if isinstance(part, Reset):
+            return build(part.model).set_params(**keywords)
+        return part.function(*map(build, part.arguments), **keywords)
     if isinstance(part, Given):
         return copy.deepcopy(part.thing)
     return tuple(map(build, part)) if isinstance(part, tuple) else copy.copy(part)
 
 
-def code(part: Call | Given) -> str | None:
+def code(part: Call | Given | Reset) -> str | None:
     """One line, with its imports, that leaves the new model in `model`. None if it needs what the reader lacks."""
     inside = list(_parts(part))
     if any(isinstance(each, Given) and each.source is None for each in inside):
@@ -40,7 +54,7 @@ def code(part: Call | Given) -> str | None:
 
 def _parts(part: Any) -> Iterator[Any]:
     yield part
-    inside = (*part.arguments, *part.keywords.values()) if isinstance(part, Call) else part
+    inside = (*part.arguments, *part.keywords.values()) if isinstance(part, Call | Reset) else part
     for each in inside if isinstance(inside, tuple) else ():
         yield from _parts(each)
 
@@ -51,10 +65,18 @@ def _module(function: Any) -> str:
 
 def _source(part: Any) -> str:
     if isinstance(part, Call):
-        keywords = (f"{name}={_source(each)}" for name, each in part.keywords.items())
-        return f"{_source(part.function)}({', '.join([*map(_source, part.arguments), *keywords])})"
+        return f"{_source(part.function)}({', '.join([*map(_source, part.arguments), *_keywords(part.keywords)])})"
+    if isinstance(part, Reset):
+        return f"{_source(part.model)}.set_params({', '.join(_keywords(part.keywords))})"
     if isinstance(part, Given):
         return str(part.source)
     if isinstance(part, tuple):
         return f"({', '.join(map(_source, part))}{',' * (len(part) == 1)})"
     return f"{_module(part)}.{part.__name__}" if callable(part) else repr(part)
+
+
+def _keywords(keywords: dict[str, Any]) -> list[str]:
+    return [
+        f"{name}={_source(each)}" if name.isidentifier() else f"**{{{name!r}: {_source(each)}}}"
+        for name, each in keywords.items()
+    ]

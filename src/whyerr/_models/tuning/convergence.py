@@ -15,11 +15,15 @@ _DIRECT_SOLVERS = ("auto", "exact", "svd", "cholesky")
 
 @dataclass(frozen=True, eq=False)
 class Convergence:
-    """`model` is None unless the solver is iterative. `how` says what was changed."""
+    """`model` is None unless the solver is iterative. `how` says what was changed.
+
+    A `substitute` is another estimator, which takes none of the arguments that the user gives to `fit`.
+    """
 
     solver: Literal["exact", "iterative", "greedy", "unknown"]
     model: Any = None
     how: str = ""
+    substitute: bool = False
 
 
 def converged(model: Any) -> Convergence:
@@ -34,7 +38,8 @@ def converged(model: Any) -> Convergence:
         return Convergence("exact")
     if type(last.estimator) is SGDRegressor and settings["loss"] == "squared_error":
         exact = SolvedDescent(clone(last.estimator))
-        return Convergence("iterative", _with_member(model, last, exact), "the exact minimum of the same objective")
+        how = "the exact minimum of the same objective"
+        return Convergence("iterative", with_member(model, last, exact), how, substitute=True)
     changes = {name: _further(name, settings[name], value) for name, value in family.converge.items()}
     how = ", ".join(f"{name}={value!r}" for name, value in changes.items())
     return Convergence("iterative", model.set_params(**{last.prefix + k: v for k, v in changes.items()}), how)
@@ -49,7 +54,7 @@ def _further(name: str, own: Any, wanted: Any) -> Any:
     return min(wanted, own) if name == "tol" and own is not None else wanted
 
 
-def _with_member(model: Any, member: Member, replacement: Any) -> Any:
+def with_member(model: Any, member: Member, replacement: Any) -> Any:
     if not member.prefix:
         return replacement
     return model.set_params(**{member.prefix.removesuffix("__"): replacement})

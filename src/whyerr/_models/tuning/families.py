@@ -35,11 +35,17 @@ def members(model: Any, prefix: str = "") -> Iterator[Member]:
     if family := family_of(model):
         yield Member(prefix, model, family)
         return
+    if name := wrapped_name(model):
+        yield from members(getattr(model, name), f"{prefix}{name}__")
+
+
+def wrapped_name(model: Any) -> str | None:
+    """The setting that holds the predictor inside a wrapper, where that is open to change."""
     inside = getattr(model, "__dict__", {})
-    if hasattr(model, "get_params") and not is_search(model) and type(model).__name__ != "FrozenEstimator":
-        for name in ("regressor", "estimator"):
-            if hasattr(inside.get(name), "predict") and hasattr(model, "predict"):
-                yield from members(inside[name], f"{prefix}{name}__")
+    if not hasattr(model, "get_params") or is_search(model) or type(model).__name__ == "FrozenEstimator":
+        return None
+    names = [name for name in ("regressor", "estimator") if hasattr(inside.get(name), "predict")]
+    return names[0] if names and hasattr(model, "predict") and not family_of(model) else None
 
 
 def predictor(model: Any) -> Member | None:

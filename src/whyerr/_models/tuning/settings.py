@@ -1,11 +1,15 @@
 """Changing a model's settings by their short names."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._libraries import adapter_for, family_of
+from whyerr._libraries.param_specs import magnitude
+
+_ZERO_IS_NO_LIMIT = ("max_depth", "max_leaves", "max_delta_step")
 
 
 def with_settings(model: Any, settings: Mapping[str, Any]) -> Any:
@@ -24,6 +28,13 @@ def with_settings(model: Any, settings: Mapping[str, Any]) -> Any:
         except Exception as error:
             raise InputError(f"Cannot set {name} to {value!r}. {error}") from error
     return changed
+
+
+def size_of(key: str, value: Any) -> float:
+    """A value's place on a line, where the numbers that libraries use for "no limit" lie beyond all others."""
+    size, name = magnitude(value), key.rpartition("__")[2]
+    unlimited = (size < 0 and name.startswith("max_")) or (size == 0 and name in _ZERO_IS_NO_LIMIT)
+    return math.inf if unlimited else size
 
 
 def full_name(model: Any, name: str) -> str:

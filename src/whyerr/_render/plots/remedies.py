@@ -40,7 +40,8 @@ def plot(result: Remedies, ax: Any) -> Any:
         ax.set_xlim(left - 0.03 * most, 1.05 * most)
     ax.set_yticks(range(len(shown)), [printable(value_label(remedy.name, 90)) for remedy in shown], parse_math=False)
     ax.set_ylim(len(shown) - 0.4, -0.6)
-    ax.set_xlabel(f"fall in {printable(error_name(result.loss))}")
+    gain = f"rise in {result.score.name}" if result.score else f"fall in {error_name(result.loss)}"
+    ax.set_xlabel(printable(gain), parse_math=False)
     ax.set_title(f"Gains, with {result.confidence * 100:g}% intervals")
     ax.legend(handles=handles)
     return ax
@@ -54,7 +55,7 @@ def _style(remedy: Remedy, result: Remedies) -> str:
 
 def pictures(result: Remedies, headline: str) -> dict[str, Picture]:
     caption = (
-        "A longer bar to the right is a larger fall in error. A change whose line crosses zero may not help. "
+        "A longer bar to the right is a larger gain. A change whose line crosses zero may not help. "
         "Hatched bars are forecasts; the rest were measured."
     )
     return one_picture(result, headline, caption, bars_height(min(len(result.ranked), 14)))

@@ -22,7 +22,7 @@ def plot(result: Sweep, ax: Any) -> Any:
     """Values are evenly spaced, in rising order where they are all numbers."""
     numeric = all(value is None or type(value) in (int, float) for value in result.values)
     sizes = [np.inf if value is None else value for value in result.values] if numeric else range(len(result.values))
-    order = np.argsort(sizes, kind="stable")
+    order = np.argsort(sizes, kind="stable") if result.order is None or not numeric else np.array(result.order)
     place, x = np.argsort(order), np.arange(len(order))
 
     def draw(estimates: Sequence[Estimate], part: str, label: str, **style: Any) -> None:

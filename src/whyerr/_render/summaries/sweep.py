@@ -4,6 +4,7 @@ from typing import Any
 
 from whyerr._core.wording import count, number, percent, with_span
 from whyerr._render.summaries.diagnosis import error_name, part_labels
+from whyerr._render.summaries.scores import as_known, score_name
 from whyerr._render.summary import Sentences, Summary, Table
 from whyerr._results.sweep import Sweep
 
@@ -24,8 +25,9 @@ def value_label(value: Any, longest: int = LONGEST_VALUE) -> str:
 
 
 def summarise(result: Sweep) -> Summary:
-    best = f"{value_label(result.best)}, at {with_span(result.error[result.best_index])}"
-    lowest = "The lowest, by chance perhaps, is" if result.shape == "flat" else "The best value is"
+    at = f"where the {score_name(result.score)} is" if result.score else "at"
+    best = f"{value_label(result.best)}, {at} {as_known(result.error[result.best_index], result.score)}"
+    lowest = "The best, by chance perhaps, is" if result.shape == "flat" else "The best value is"
     target = f" for {result.run.target}" if result.run and result.run.target else ""
     return Summary(
         f"Sweep of {result.param}{target}: samples of {count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}",
@@ -41,18 +43,22 @@ def _table(result: Sweep) -> Table:
     rows = tuple(
         (
             value_label(value),
-            with_span(result.error[i]),
+            as_known(result.error[i], result.score),
             *(number(getattr(result, part)[i].value) for part in parts),
-            number(result.train_error[i].value),
+            number((result.score.of(result.train_error[i]) if result.score else result.train_error[i]).value),
             ", ".join(mark for mark, index in marks.items() if index == i),
         )
         for i, value in enumerate(result.values)
         if i % step == 0 or i in marks.values()
     )
-    title = f"The error at {'each value' if step == 1 else 'some values'}, with {result.confidence * 100:g}% intervals"
+    name = result.score.name if result.score else error_name(result.loss)
+    what, where = name if result.score else "error", "each value" if step == 1 else "some values"
+    title = f"The {what} at {where}, with {result.confidence * 100:g}% intervals"
     if result.noise is not None:
-        title += f". Of each, {with_span(result.noise)} is noise"
-    return Table(title, (result.param, error_name(result.loss), *parts.values(), "training error", ""), rows)
+        whole = f"each {error_name(result.loss)}" if result.score else "each"
+        title += f". Of {whole}, {with_span(result.noise)} is noise"
+    trained = "on training rows" if result.score else "training error"
+    return Table(title, (result.param, name, *parts.values(), trained, ""), rows)
 
 
 def _advice(result: Sweep) -> tuple[str, ...]:
@@ -79,5 +85,6 @@ def _advice(result: Sweep) -> tuple[str, ...]:
             f"The training error reaches zero at {setting(result.threshold)}: the interpolation threshold.{beware}"
         )
     if result.noise is not None and error > 0:
-        advice.append(f"At the best value, about {percent(result.noise.value / error)} of the error is noise.")
+        low, high = (percent(min(end / error, 1)) for end in (result.noise.low, result.noise.high))
+        advice.append(f"At the best value, {low} to {high} of the error is noise.")
     return tuple(advice)
