@@ -31,7 +31,7 @@ def written(run_released, tmp_path_factory):
 def resume(written, tmp_path):
     """Runs a program on its released folder. Gives the notes on saved fits, and how many were saved, read and made."""
 
-    def run(name, prepare=lambda folder: None):
+    def run(name, prepare=lambda folder: None, **options):
         def contents():
             return {file: file.read_bytes() for file in folder.glob("v1-*/*")}
 
@@ -50,7 +50,7 @@ def resume(written, tmp_path):
         run.remade, save = set(), Checkpoint.save
         prepare(folder)
         before = contents()
-        program = (PROGRAMS["COVERED"] | PROGRAMS["UNCOVERED"])[name]
+        program = PROGRAMS["ALL"][name]
         # The release fitted no reference models under a scorer, so here too they are left out.
         scored = getattr(program, "keywords", {}).get("loss") in ("r2", "neg_mean_squared_error")
         with (
@@ -59,7 +59,7 @@ def resume(written, tmp_path):
             mock.patch.object(Checkpoint, "load", checked_load),
             mock.patch.object(Checkpoint, "save", noted_save),
         ):
-            result = program(checkpoint=folder, n_jobs=1)
+            result = program(checkpoint=folder, n_jobs=1, **options)
         assert before and contents() == before
         notes = " ".join(note for note in result.notes if "checkpoint" in note)
         return notes, len(before), len(read), len(list(folder.glob("v2-*/*")))
@@ -74,6 +74,19 @@ def test_every_released_fit_is_reused_and_equals_a_new_one(name, resume):
     assert resume.remade <= {"reference: boosted trees", "reference: extra trees", "reference: metric kernel"}
     assert read > 0 and bool(made) == bool(resume.remade)
     assert notes.startswith(f"{saved - read} saved fit") if resume.remade else (notes, read) == ("", saved)
+
+
+@pytest.mark.parametrize("name", PROGRAMS["SCORED"])
+def test_fits_under_a_scorer_are_reused_now_that_it_has_a_split(name, resume):
+    notes, saved, read, made = resume(name, noise=0.1)
+    assert (notes, read, made) == ("", saved, 0)
+
+
+@pytest.mark.parametrize("name", PROGRAMS["RANKED"])
+def test_saved_probabilities_do_not_stand_in_for_a_decision_function(name, resume):
+    notes, saved, read, made = resume(name, noise=0.1)
+    assert (read, made) == (0, saved)
+    assert notes.startswith(f"{saved} saved fits") and "now ranked by its decision_function" in notes
 
 
 @pytest.mark.parametrize("name", PROGRAMS["UNCOVERED"])

@@ -107,7 +107,7 @@ class Checkpoint:
 
     def _why_foreign(self, file: Path) -> str:
         if file.parent.name.startswith("v1-"):
-            return self._legacy.why_unmatched()
+            return self._legacy.why_unmatched(file.parent)
         header = read_header(file)
         if header.get("fit_version", keys.FIT_VERSION) != keys.FIT_VERSION:
             return "made by a version of whyerr that fits models differently"

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,10 @@ from whyerr._engine.tasks import Job, Source, Task
 
 # Format 1 put a digest of whyerr's source in every key. This is the release's.
 _SOURCE = "b5e50850e62ff6704548b13c5dcb5cc04e58965fcdd6ef590e1674fa18aafdc1"
+_RANKED_BY_PROBABILITIES = (
+    "which saved this model's probabilities. Rows are now ranked by its decision_function, as in scikit-learn, and the "
+    "two can differ"
+)
 
 
 class _Match(NamedTuple):
@@ -29,11 +34,15 @@ class _Match(NamedTuple):
     installed_at: float
 
 
-def _is_fitted_otherwise(job: Job) -> bool:
-    """The release flattened targets, reused the weights of networks, and chose validation rows without strata."""
+def _how_fitted_otherwise(job: Job) -> str | None:
     model = check_model(job.model)
-    unstratified = job.classes is not None and outer_booster(model) is not None
-    return bool(keys.target_form(job)) or unstratified or (not is_factory(job.model) and bool(weights_in(model)))
+    if keys.target_form(job):
+        return "which handed this model its target in another form"
+    if job.classes is not None and outer_booster(model) is not None:
+        return "which chose this model's validation rows without regard to their classes"
+    if not is_factory(job.model) and weights_in(model):
+        return "which let this network start each fit from the same weights"
+    return None
 
 
 class LegacyFolders:
@@ -46,9 +55,10 @@ class LegacyFolders:
         self._sources: dict[tuple[int, ...], list[tuple[Digested, LegacySource]]] = {}
         self._found: dict[Task, Path | None] = {}
         self._uncovered: set[str] = set()
+        self._outdated: dict[Path, str] = {}
         # All keys are made before any fit, which could change the values that the model's code reads.
         serves = self._folders and keys.FIT_VERSION == 1
-        self._matches = {name: self._match(job) if serves else [] for name, job in runner.jobs.items()}
+        self._matches = {name: self._serving(job) if serves else [] for name, job in runner.jobs.items()}
 
     def find(self, task: Task) -> Path | None:
         if task not in self._found:
@@ -60,7 +70,9 @@ class LegacyFolders:
         """The folders of these jobs."""
         return {match.folder: job for job in jobs for match in self._matches[job]}
 
-    def why_unmatched(self) -> str:
+    def why_unmatched(self, folder: Path) -> str:
+        if folder in self._outdated:
+            return f"made by whyerr {VERSION}, {self._outdated[folder]}"
         if keys.FIT_VERSION != 1:
             return f"made by whyerr {VERSION}, which fitted models differently"
         other = "another model, table, plan, seed or library version"
@@ -69,9 +81,18 @@ class LegacyFolders:
             return f"made by whyerr {VERSION}, whose keys do not cover {uncovered}, or else for {other}"
         return f"made by whyerr {VERSION} for {other}"
 
-    def _match(self, job: Job) -> list[_Match]:
-        if _is_fitted_otherwise(job):
+    def _serving(self, job: Job) -> list[_Match]:
+        """The folders of the same call whose fits no longer serve are noted, with the reason."""
+        matches = self._match(job)
+        if job.output == "score":
+            for match in self._match(replace(job, output="proba")):
+                self._outdated[match.folder] = _RANKED_BY_PROBABILITIES
+        if reason := _how_fitted_otherwise(job):
+            self._outdated |= {match.folder: reason for match in matches}
             return []
+        return matches
+
+    def _match(self, job: Job) -> list[_Match]:
         reader = LegacyFingerprinter()
         try:
             models = [reader.digested(model) for model in legacy_models(keys.template_of(job))]
