@@ -6,15 +6,20 @@ from typing import Any
 import numpy as np
 
 from whyerr._analysis.splits.refits import Refits, read_refits
+from whyerr._analysis.splits.scores import balancing, choose, restated, scaled, weighs_classes
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
-from whyerr._core.losses import Loss, RowLoss, get_loss
+from whyerr._core.losses import Loss, RowLoss, SplitMetric, get_loss
+from whyerr._core.losses.costs import HammingLoss
+from whyerr._core.losses.metric import OwnLoss
 from whyerr._engine.inputs.pitfalls import index_notes
-from whyerr._engine.inputs.vectors import as_groups, as_weights
+from whyerr._engine.inputs.vectors import as_groups, as_labels, as_weights
+from whyerr._math.measure.baseline import best_constant
 from whyerr._math.splits.decomposition import Margins, observed_risk, refit_margins, row_terms, widened
 from whyerr._math.splits.residuals import residual_estimates
-from whyerr._math.stats.intervals import clamped, mean_estimate, rate_estimate
+from whyerr._math.stats.intervals import clamped, mean_estimate, rate_estimate, summarise_mean, unseen_share, with_width
+from whyerr._math.stats.rows import Rows
 from whyerr._results.base import Run
 from whyerr._results.codec import FrozenMapping
 from whyerr._results.decomposition import Decomposition, ResidualParts, RowParts
@@ -23,6 +28,7 @@ from whyerr._results.decomposition import Decomposition, ResidualParts, RowParts
 MOST_PREDICTIONS_RESAMPLED = 500_000
 FEW_REFITS = 10
 FEW_UNITS = 30
+JACKKNIFE_ROUNDING = 1e-11
 
 
 def decompose(
@@ -42,6 +48,9 @@ def decompose(
     sorted labels) or for several outputs. `truth` holds each row's true mean, its true median under absolute loss, or
     its true class probabilities; without it the bias includes the noise. The intervals allow for the sampling of the
     rows (or their `groups`) and the refits. Under absolute loss, one model's predictions are enough for `.residuals`.
+
+    `loss` may also be a scorer that follows from a mean loss, such as "accuracy", "balanced_accuracy", "rmse" or "r2".
+    What is split is then an error: 1 − score, or the score without its minus sign.
 
     With R the risk, f* the best predictor, f a refit and f̄ the centroid of the refits:
 
@@ -63,7 +72,8 @@ def decompose(
     >>> round(result.bias.value), round(result.variance.value)
     (4, 1)
     """
-    confidence, loss = check_confidence(confidence), get_loss(loss)
+    confidence, (metric, loss) = check_confidence(confidence), choose(loss, as_labels(y, "y"))
+    is_plain = metric is loss
     refits = read_refits(predictions, y, truth, classes, loss)
     loss = get_loss(loss, refits.y)
     n_refits, n_rows = refits.predictions.shape[:2]
@@ -71,17 +81,31 @@ def decompose(
     by_row = {"predictions.T": across, "y": y, "truth": truth, "groups": groups, "sample_weight": sample_weight}
     misaligned = index_notes(by_row)
     weights, groups = as_weights(sample_weight, n_rows), as_groups(groups, n_rows)
-    if n_refits < 2 and loss.average != "median":
+    of_residuals = is_plain and loss.average == "median"
+    if n_refits < 2 and not of_residuals:
         raise InputError(
             "A variance needs at least 2 refits, and about 10 to be useful; got 1. Stack them on the first "
             "axis, or use loss='absolute' to split one model's residuals."
         )
-    rows = _rows(loss, refits)
+    given = np.ones(n_rows) if weights is None else weights
+    factors = balancing(refits.y, given) if weighs_classes(metric) else None
+    if factors is None:
+        best = _best(loss, refits.truth)
+    else:
+        with np.errstate(all="ignore"):
+            best = None if refits.truth is None else metric.decide(np.maximum(refits.truth, 1e-300), given)
+        weights = given * factors
+    rows = _rows(loss, refits, best)
     margins = _refit_margins(loss, refits, confidence, weights) if n_refits > 1 else {}
-    parts, shares = _estimates(loss, rows, margins, confidence, weights, groups)
+    if metric.basis is not metric:
+        rows, margins = restated(metric, rows, margins, refits.y, given)
+    scale = _scale(loss if is_plain else metric, refits, given)
+    parts, shares = _estimates(loss, rows, margins, confidence, weights, groups, loss.limits(refits.n_classes), scale)
     residuals = None
-    if loss.average == "median":
+    if of_residuals:
         offset, trend, scatter = residual_estimates(refits.predictions, refits.y, confidence, weights, groups)
+        share = _unseen(rows.error, confidence, weights, groups)
+        offset, trend, scatter = (clamped(with_width(each, share, scale), 0) for each in (offset, trend, scatter))
         residuals = ResidualParts(bias=offset, proportionality=trend, unsystematic=scatter)
     return Decomposition(
         error=parts["error"],
@@ -90,17 +114,17 @@ def decompose(
         variance=parts.get("variance"),
         shares=FrozenMapping(shares),
         residuals=residuals,
-        loss=str(loss.name),
+        loss=str(metric.name),
         confidence=confidence,
         n_refits=n_refits,
         n_rows=n_rows,
-        rows=rows,
-        notes=(*misaligned, *_notes(loss, refits, parts, n_rows if groups is None else int(groups.max()) + 1)),
-        run=Run(n_rows=n_rows, settings=(("loss", str(loss.name)), ("refits", str(n_refits)))),
+        rows=rows if factors is None else scaled(rows, factors),
+        notes=(*misaligned, *_notes(metric, loss, refits, parts, n_rows if groups is None else int(groups.max()) + 1)),
+        run=Run(n_rows=n_rows, settings=(("loss", str(metric.name)), ("refits", str(n_refits)))),
     )
 
 
-def _rows(loss: RowLoss, refits: Refits) -> RowParts:
+def _rows(loss: RowLoss, refits: Refits, best: Array | None) -> RowParts:
     def risk(predictions: Array) -> Floats:
         losses = np.asarray(loss(refits.y, predictions), dtype=float)
         if losses.shape != (len(refits.y),):
@@ -111,7 +135,7 @@ def _rows(loss: RowLoss, refits: Refits) -> RowParts:
         if len(refits.predictions) == 1:
             rows = RowParts(error=risk(refits.predictions[0]), noise=None, bias=None, variance=None)
         else:
-            rows = RowParts(**row_terms(loss, refits.predictions, risk, _best(loss, refits.truth))._asdict())
+            rows = RowParts(**row_terms(loss, refits.predictions, risk, best)._asdict())
     wrong = np.flatnonzero(~np.isfinite([terms for terms in vars(rows).values() if terms is not None]).all(axis=0))
     if wrong.size:
         raise InputError(
@@ -124,9 +148,11 @@ def _rows(loss: RowLoss, refits: Refits) -> RowParts:
 def _best(loss: RowLoss, truth: Floats | None) -> Array | None:
     if truth is None:
         return None
+    if isinstance(loss, HammingLoss) and not loss.has_best:
+        raise InputError("Each label's probability does not give the likeliest set. Use 'hamming', or drop truth.")
     if not loss.has_best:
         raise InputError(f"The {loss.name} loss has no best(truth) method, which truth= needs. Add one, or drop truth.")
-    if loss.output == "value":
+    if loss.output == "value" and not isinstance(loss, HammingLoss):
         try:
             loss.check(truth)
         except InputError as error:
@@ -143,6 +169,25 @@ def _refit_margins(loss: RowLoss, refits: Refits, confidence: float, weights: Fl
     return refit_margins(loss, predictions, observed_risk(loss, y), confidence, weights)
 
 
+def _scale(metric: SplitMetric, refits: Refits, weights: Floats) -> float:
+    """What a row that goes wrong is taken to lose, where none shows it: the most it can, or as much as a guess does."""
+    if limits := metric.limits(refits.n_classes):
+        return limits[1] - limits[0]
+    with np.errstate(all="ignore"):
+        guess = best_constant(metric, Rows(refits.y, weights, np.arange(len(weights))), refits.n_classes or 0)[1]
+    return abs(guess) if 0 < abs(guess) < np.inf else 1.0
+
+
+def _unseen(values: Floats, confidence: float, weights: Floats | None, groups: Array | None) -> float:
+    return unseen_share(summarise_mean(values, weights=weights, groups=groups).degrees_of_freedom + 1, confidence)
+
+
+def _with_room(estimate: Estimate, unseen: float, scale: float) -> Estimate:
+    """The jackknife magnifies rounding, which must not pass for spread."""
+    flat = estimate.high - estimate.low < JACKKNIFE_ROUNDING * max(scale, abs(estimate.value))
+    return with_width(Estimate(*[estimate.value] * 3), unseen, scale) if flat else estimate
+
+
 def _estimates(
     loss: RowLoss,
     rows: RowParts,
@@ -150,26 +195,36 @@ def _estimates(
     confidence: float,
     weights: Floats | None,
     groups: Array | None,
+    limits: tuple[float, float] | None,
+    scale: float,
 ) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
     """Each part, and its share of the error."""
     terms = {name: values for name, values in vars(rows).items() if values is not None}
-    zero_one, parts, shares = loss.rate, {}, {}
+    parts: dict[str, Estimate] = {}
+    shares: dict[str, Estimate] = {}
+    least, most = limits or (0.0, np.inf)
+    unseen = _unseen(rows.error, confidence, weights, groups)
+    # Nothing is known of a user's own loss, not even that it is positive.
+    known, convex = type(loss) is not OwnLoss, loss.average == "mean"
     for name, values in terms.items():
         is_loss = name in ("error", "noise") or (name == "bias" and rows.noise is None)
-        over_rows = rate_estimate if zero_one and is_loss else mean_estimate
+        part = mean_estimate(values, confidence, weights=weights, groups=groups)
+        if limits and is_loss:
+            rate = rate_estimate((values - least) / scale, confidence, weights=weights, groups=groups)
+            low, high = least + scale * rate.low, least + scale * rate.high
+            part = Estimate(part.value, min(low, part.value), max(high, part.value))
         refits = margins.get(name, Margins(0, 0))
-        part = widened(over_rows(values, confidence, weights=weights, groups=groups), refits)
+        part = _with_room(widened(part, refits), unseen, scale)
+        if known and is_loss:
+            part = clamped(part, least, most)
+        elif known:
+            part = clamped(part, least - most if name == "variance" else 0, most - least)
         if name == "error":
-            known = loss.average != "other"
-            parts[name] = clamped(part, 0, 1 if zero_one else np.inf) if known else part
+            parts[name] = part
             continue
         # Under a convex loss and a mean, no part is negative, so none exceeds the error.
-        convex, error = loss.average == "mean", parts["error"]
-        if convex:
-            part = clamped(part, 0, error.high)
-        elif known:
-            part = clamped(part, (-1 if zero_one else -np.inf) if name == "variance" else 0, 1 if zero_one else np.inf)
-        parts[name] = part
+        error = parts["error"]
+        parts[name] = part = clamped(part, 0, error.high) if convex else part
         if error.value > 0:
             share = part.value / error.value
             linear = share + (values - share * rows.error) / error.value
@@ -177,14 +232,18 @@ def _estimates(
             if name == "noise":
                 refits = Margins(share * margins["error"].above, share * margins["error"].below)
             spread = widened(spread, Margins(refits.below / error.value, refits.above / error.value))
-            estimate = Estimate(share, min(spread.low, share), max(spread.high, share))
+            estimate = _with_room(Estimate(share, min(spread.low, share), max(spread.high, share)), unseen, 1.0)
             shares[name] = clamped(estimate, 0, 1) if convex else estimate
     return parts, shares
 
 
-def _notes(loss: RowLoss, refits: Refits, parts: dict[str, Estimate], n_units: int) -> Iterator[str]:
+def _notes(
+    metric: SplitMetric, loss: RowLoss, refits: Refits, parts: dict[str, Estimate], n_units: int
+) -> Iterator[str]:
     n_refits, n_rows = refits.predictions.shape[:2]
-    if loss.average == "median":
+    if metric.score_title:
+        yield f"The error is 1 − {metric.score_title}, so lower is better."
+    if loss.average == "median" and metric.basis is metric:
         yield (
             "The split of the residuals describes one model, not its variation between refits. With noisy targets "
             "even the best model shows a proportionality error."
@@ -208,8 +267,8 @@ def _notes(loss: RowLoss, refits: Refits, parts: dict[str, Estimate], n_units: i
         yield f"Under the {loss.name} loss the variance term {depends} on the label."
     if loss.average != "mean":
         yield (
-            f"Under the {loss.name} loss the parts are signed effects. The average of {n_refits} refits still varies, "
-            "which leaves some variance in the bias; the intervals allow for it."
+            f"Under the {metric.name} loss the parts are signed effects. The average of {n_refits} refits still "
+            "varies, which leaves some variance in the bias; the intervals allow for it."
         )
         if parts["variance"].value < 0:
             yield "The variance is negative: where the average model is wrong, a refit that strays is sometimes right."

@@ -8,7 +8,10 @@ import pandas as pd
 from whyerr._core.arguments import finite_numbers
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses import Loss
+from whyerr._core.losses import RowLoss
+from whyerr._core.losses.class_order import sorted_classes
+from whyerr._core.losses.costs import HammingLoss
+from whyerr._core.losses.several_labels import check_label_chances
 from whyerr._core.wording import count
 from whyerr._engine.inputs.pitfalls import DOUBLES_HELD, refuse_many_classes, refuse_target_scale
 from whyerr._engine.inputs.vectors import as_column, as_labels, positions_in
@@ -23,14 +26,19 @@ class Refits(NamedTuple):
     predictions: Array
     y: Array
     truth: Floats | None
+    n_classes: int | None = None
 
 
-def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: Loss) -> Refits:
+def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: RowLoss) -> Refits:
     if loss.output == "value":
         if classes is not None:
             raise InputError(f"classes means nothing to the {loss.name} loss. Drop it, or choose a loss for classes.")
         refits = _read_values(predictions, y, truth)
-        refuse_target_scale(refits.y, power=2 if getattr(loss, "squared_units", False) else 1, held=DOUBLES_HELD)
+        refuse_target_scale(refits.y, power=2 if loss.squared_units else 1, held=DOUBLES_HELD)
+        if isinstance(loss, HammingLoss):
+            loss.check(refits.y)
+            check_label_chances(refits.predictions, "predictions")
+            check_label_chances(np.zeros(0) if refits.truth is None else refits.truth, "truth")
         return refits
     labels = as_column(y, "y")
     if not len(labels):
@@ -41,6 +49,7 @@ def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: Loss) 
     raw = _with_refit_axis(raw[..., 0] if raw.ndim == 3 and raw.shape[2] == 1 else raw, len(labels))
     voted = loss.output == "label" and raw.ndim == 2
     known = _classes(classes, [labels, raw] if voted else [labels], loss)
+    loss.check_classes(len(known))
     if voted:
         refuse_many_classes(len(known), len(labels))
         read: Array = positions_in(known, raw, "predictions", "Add it to classes.")
@@ -58,7 +67,13 @@ def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: Loss) 
         truth = _probabilities(finite_numbers(truth, "truth"), 2, len(known), "truth")
         if len(truth) != len(labels):
             raise InputError(f"truth has {count(len(truth), 'row')}, but y has {len(labels):,}. Give one for each.")
-    return Refits(read, positions_in(known, labels, "y", "Add it to classes."), truth)
+    if loss.average == "decision":
+        # A table of costs is in the labels' sorted order, whatever that of `classes`.
+        ordered = sorted_classes(known)
+        read = positions_in(ordered, known, "classes", "")[read]
+        truth = None if truth is None else truth[:, positions_in(known, ordered, "classes", "")]
+        known = ordered
+    return Refits(read, positions_in(known, labels, "y", "Add it to classes."), truth, len(known))
 
 
 def _read_values(predictions: Any, y: Any, truth: Any) -> Refits:
@@ -97,7 +112,7 @@ def _with_refit_axis(predictions: Array, n_rows: int) -> Array:
     return predictions
 
 
-def _classes(classes: Any, sources: list[Array], loss: Loss) -> Array:
+def _classes(classes: Any, sources: list[Array], loss: RowLoss) -> Array:
     if classes is not None:
         given = as_column(classes, "classes")
         if len(set(given.tolist())) != len(given):
