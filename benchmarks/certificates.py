@@ -34,7 +34,6 @@ class Given:
         return np.column_stack([1 - X[:, 0], X[:, 0]])
 
 
-COPIED = "each of over 20 rows three times"
 # A unit is bad with some chance. Each case has that chance, the outputs of a good and a bad unit where y is 0, the true
 # risk, the rows in a unit, and the options of `certify`.
 TWO_VALUED = {
@@ -42,7 +41,7 @@ TWO_VALUED = {
     "Brier loss": (0.15, (0.1, 0.9), 0.85 * 0.01 + 0.15 * 0.81, 1, {"loss": "brier"}),
     "a declared range": (0.3, (2, 7), 3.5, 1, {"loss": "absolute", "loss_range": (2, 7)}),
     "groups": (0.3, (0, 1), 0.3, 2, {"groups": True}),
-    COPIED: (0.3, (0, 1), 0.3, 3, {}),
+    "each row three times": (0.3, (0, 1), 0.3, 3, {}),
 }
 
 
@@ -89,10 +88,8 @@ def training_failures(model, loss, n, runs):
 def every_size(sizes, runs, fits):
     """The worst failure rate of each certificate at 95%, over the sizes, at the default seed."""
     for case in TWO_VALUED:
-        # Twenty distinct rows or fewer may repeat by chance, so they are not taken for copies.
-        tried = [n for n in sizes if n > 20 or case != COPIED]
-        rates = [exact_failure_rate(case, n) for n in tried]
-        figure = f"{max(rates):.2%}, at {tried[np.argmax(rates)]:,} units"
+        rates = [exact_failure_rate(case, n) for n in sizes]
+        figure = f"{max(rates):.2%}, at {sizes[np.argmax(rates)]:,} units"
         yield f"Worst exact failure rate, {case}", figure, "≤ 5%", max(rates) <= 0.05
     tree, forest = DecisionTreeClassifier(max_depth=2, random_state=0), RandomForestClassifier(3, random_state=0)
     simulated = {

@@ -48,7 +48,7 @@ def test_the_command_gives_the_librarys_answer(held_out):
         (["--set", "C=2"], "as it was fitted"),
         (["--model", "forest"], "needs a fitted model"),
         (["--model", "sklearn.svm:SVC"], "not fitted"),
-        (["--loss", "roc_auc"], "Unknown loss"),
+        (["--loss", "roc_auc"], "needs a mean over rows"),
         (["--loss-range", "5"], "LOW,HIGH"),
     ],
 )

@@ -17,7 +17,8 @@ class Selection(Result):
     chooses its candidates as it goes has no `scores`, `tied` or `effective_candidates`.
 
     If a search's folds were unsound, `corrected` and `tied` come from sound ones. `fold_optimism` is then the part of
-    `optimism` that its folds caused, which may be negative, and the rest is luck.
+    `optimism` that its folds caused, which may be negative, and the rest is luck. `positive_class` is the class that
+    a score such as F1 is about.
     """
 
     kind: ClassVar[str] = "selection"
@@ -32,6 +33,7 @@ class Selection(Result):
     candidates: tuple[str, ...]
     n_candidates: int
     metric: str
+    positive_class: str | None = None
     greater_is_better: bool
     method: Literal["bootstrap", "nested"]
     confidence: float

@@ -173,7 +173,7 @@ def test_frames_and_text_labels_reach_the_model_and_the_result_can_be_saved(tmp_
     y[0] = "maybe"
     result = certify(model, X, y)
     assert result.observed == pytest.approx(1 - model.score(X, y))
-    assert "'maybe'" in result.notes[0]
+    assert "index of y" in result.notes[0] and "'maybe'" in result.notes[1]
     result.to_json(tmp_path / "saved.json")
     assert whyerr.load(tmp_path / "saved.json") == result
     assert result.plot(Figure().subplots()).lines[1].get_ydata()[0] == result.bound

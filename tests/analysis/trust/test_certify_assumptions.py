@@ -130,3 +130,45 @@ def test_a_forest_is_not_tested_on_copies_of_its_bags(copies):
     rows = np.repeat(np.arange(200), copies)
     forest = RandomForestClassifier(10, random_state=0).fit(X[rows], COINS[rows])
     assert certify(forest, X[rows], COINS[rows], trained_on=True).bound >= 0.5
+
+
+def test_a_few_copies_count_where_the_margin_is_smaller_than_their_share():
+    model = LogisticRegression().fit(X[:100], COINS[:100])
+    right = 100 + np.flatnonzero(model.predict(X[100:]) == COINS[100:])[0]
+    rows = np.r_[100:1200, [right] * 50]
+    assert certify(model, X[rows], COINS[rows]).bound == certify(model, X[100:], COINS[100:]).bound
+
+
+@pytest.mark.parametrize("change", ["jitter", "id", "both kinds"])
+def test_near_copies_are_no_fresh_evidence(change):
+    table = np.column_stack([X, np.zeros(1200)])
+    model, rows = LogisticRegression().fit(table[:450], COINS[:450]), np.tile(np.r_[450:550], 4)
+    copies = table[rows]
+    if change == "id":
+        copies[:, -1] = np.arange(400)
+    else:
+        n_moved = 400 if change == "jitter" else 200
+        copies[-n_moved:, :-1] += np.random.default_rng(1).normal(0, 0.01, (n_moved, 6))
+    result = certify(model, copies, COINS[rows])
+    assert result.bound >= certify(model, copies[:100], COINS[450:550]).bound
+    assert "300 rows (75%)" in result.notes[0]
+
+
+@pytest.mark.parametrize("shape", ["line", "lumps", "coarse", "doses", "long tail"])
+def test_independent_rows_are_not_taken_for_copies(shape):
+    table = {
+        "line": X[:, :1] * [1, 2, 3],
+        "lumps": X + 1000 * (np.arange(1200) % 5)[:, None],
+        "coarse": X[:, :2].round(),
+        "doses": X[:, :1].round().clip(-2, 2) / 3,
+        "long tail": np.exp(3 * X[:, :2]),
+    }[shape]
+    model = LogisticRegression(max_iter=1000).fit(table[:450], COINS[:450])
+    assert not [note for note in certify(model, table[450:], COINS[450:]).notes if "duplicates" in note]
+
+
+def test_large_groups_that_do_worse_are_named():
+    groups = np.r_[np.zeros(300, int), 1:201]
+    result = whyerr.certify_predictions(groups == 0, np.arange(500) == 499, groups=groups)
+    assert result.bound < 0.1
+    assert "over all rows the loss is 0.602" in " ".join(result.notes)

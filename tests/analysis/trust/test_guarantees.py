@@ -24,7 +24,7 @@ VALUES = st.sampled_from([(0,), (1,), (0, 1), (2.3,), (-4,), (0, 0.5), (0, 1e-20
 
 
 def test_every_certificate_holds_at_the_default_seed():
-    rows = list(BENCHMARK["every_size"]((20, 21, 54, 2826), runs=150, fits=2))
+    rows = list(BENCHMARK["every_size"]((8, 20, 54, 2826), runs=150, fits=2))
     assert [row for row in rows if not row[-1]] == []
 
 
@@ -58,6 +58,14 @@ def test_a_perfect_winner_in_pairs_is_as_sure_as_so_many_rows():
     paired = whyerr.winners_curse(losses, groups=np.arange(100) // 2).corrected
     assert paired.high == pytest.approx(whyerr.winners_curse(losses[::2]).corrected.high, rel=0.05)
     assert paired.high > whyerr.winners_curse(losses).corrected.high > 0.035
+
+
+def test_pairs_that_err_together_need_that_width():
+    # Fifty such pairs at a rate of 5% show no mistake 7.7% of the time, so an end of 0.04 would miss too often.
+    assert stats.binom.pmf(0, 50, 0.05) > 0.05
+    rng, pairs = np.random.default_rng(0), np.arange(100) // 2
+    samples = ((rng.random((50, 2)) < 0.05)[pairs] for _ in range(25))
+    assert all(whyerr.winners_curse(each, groups=pairs).corrected.high > 0.05 for each in samples)
 
 
 def check(estimate, least=-math.inf, most=math.inf, width=0.0):

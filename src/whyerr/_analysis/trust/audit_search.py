@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSample
 
 from whyerr._analysis.provenance import describe, describe_run
 from whyerr._analysis.trust.pooled_score import Outputs, Replay, landmarks
-from whyerr._analysis.trust.score_range import count_units, within_range
+from whyerr._analysis.trust.score_range import within_range
 from whyerr._analysis.trust.search_folds import Folds, plan_folds, splitter_of
 from whyerr._analysis.trust.search_score import FoldRows, SearchScore, read_metric, shared_score
 from whyerr._analysis.trust.sound_folds import examine
@@ -28,13 +28,14 @@ from whyerr._engine import Engine, Job, Schedule, Task, model_role, prepare
 from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import is_search
 from whyerr._engine.inputs.columns import to_numpy
+from whyerr._engine.inputs.pitfalls import DOUBLES_HELD, refuse_target_scale
+from whyerr._math.measure.baseline import count_units
+from whyerr._math.splits.decomposition import Margins, margins_of, widened
+from whyerr._math.stats.fold_dependence import added_variance
 from whyerr._math.stats.intervals import mean_estimate, rate_estimate
 from whyerr._math.stats.selection import Winner, correct_winner
 from whyerr._results.selection import Selection
 
-# Two rows in different folds each train the model that is tested on the other. Without signal, that can double the
-# variance of the mean.
-FOLD_DEPENDENCE = math.sqrt(2)
 SOUND = "sound "
 
 
@@ -103,6 +104,7 @@ def audit_search(
     # Several labels for each row are handed on as numbers.
     classify = classify and math.prod(target.shape[1:]) == 1
     data = prepare(X, y, classify=classify, groups=groups, model=search.estimator)
+    refuse_target_scale(data.y, power=2, held=DOUBLES_HELD)
     # The models and the scorer see the labels just as the search would show them.
     labelled = data if data.classes is None else replace(data, y=data.classes[data.y], classes=None)
     models = _models(search, settings)
@@ -150,10 +152,17 @@ def audit_search(
     if leader is not None and leader not in sound.candidates:
         raise FitError(f"The winner cannot be scored on sound folds. {' '.join(found.notes)}")
 
+    positive = metric.positive(data.classes)
+
     def expect(tested: Tested) -> tuple[Estimate, Winner | None]:
         chosen = None if leader is None else _correct_winner(tested, leader, confidence, seed)
-        loss = chosen.corrected if chosen and not nested else _nested_estimate(tested, metric, confidence)
-        best, units = metric.best or 0.0, count_units(metric, data, tested.folds.tested, found.units)
+        if chosen and not nested:
+            loss = _with_fold_dependence(chosen.corrected, tested.candidates[leader or 0], tested, confidence)
+        else:
+            loss = _nested_estimate(tested, metric, confidence)
+        rows, best = np.unique(tested.folds.tested), metric.best or 0.0
+        y = np.zeros(len(rows)) if data.classes is None else data.y[rows]
+        units = count_units(metric.known, y, found.units[rows], -1 if positive is None else positive)
         score = Estimate(best - loss.value, best - loss.high, best - loss.low)
         return within_range(score, metric, marks, data, units, confidence), chosen
 
@@ -182,11 +191,12 @@ def audit_search(
         candidates=tuple(map(_named, settings or ())),
         n_candidates=int(outcome[2]),
         metric=metric.name,
+        positive_class=None if positive is None else str(np.asarray(data.classes)[positive]),
         greater_is_better=True,
         method="nested" if nested else "bootstrap",
         confidence=confidence,
         n_rows=data.n_rows,
-        notes=(*found.notes, *_limits(search, metric, nested), *notes_on_units(n_units), *notes),
+        notes=(*data.notes, *found.notes, *_limits(search, metric, nested), *notes_on_units(n_units), *notes),
         run=describe_run(search, data, seed, nested=bool(nested)),
     )
 
@@ -333,8 +343,15 @@ def _nested_estimate(tested: Tested, metric: SearchScore, confidence: float) -> 
     plain = (rate_estimate if metric.rate else mean_estimate)(
         tested.nested, confidence, weights=tested.weights, groups=tested.folds.tested_units
     )
-    low, high = (plain.value + FOLD_DEPENDENCE * (end - plain.value) for end in (plain.low, plain.high))
-    return Estimate(plain.value, low, high)
+    return _with_fold_dependence(plain, tested.nested, tested, confidence)
+
+
+def _with_fold_dependence(estimate: Estimate, losses: Floats, tested: Tested, confidence: float) -> Estimate:
+    """Rows in different folds each train the model that is tested on the other, which their scatter does not show."""
+    if len(tested.folds.splits) == 1:
+        return estimate
+    plain = margins_of(mean_estimate(losses, confidence, weights=tested.weights, groups=tested.folds.tested_units))
+    return widened(estimate, Margins(*(margin * math.sqrt(added_variance(1.0, None)) for margin in plain)))
 
 
 def _better_choice(

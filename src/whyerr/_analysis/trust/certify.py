@@ -5,20 +5,26 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import get_scorer_names
 
 from whyerr._analysis.provenance import describe_run
 from whyerr._analysis.trust.certificates import GROWTHS, Claim, approximate_claim, held_out_claim, training_claim
 from whyerr._analysis.trust.copies import comparable, describe_copies, find_originals
-from whyerr._analysis.trust.fitted_losses import FittedLosses, fitted_losses, loss_of_guessing
+from whyerr._analysis.trust.fitted_losses import FittedLosses, fitted_losses
 from whyerr._core.arguments import finite_numbers, whole_number
 from whyerr._core.arrays import Floats, Indices, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
-from whyerr._core.losses import Loss
-from whyerr._core.wording import count
+from whyerr._core.losses import Loss, RowLoss, SplitMetric, find_metric, get_loss
+from whyerr._core.losses.known import is_scorer
+from whyerr._core.losses.scores import score_name
+from whyerr._core.wording import count, number
+from whyerr._engine.inputs.pitfalls import index_notes
 from whyerr._engine.inputs.rows import as_table, copy_rows
 from whyerr._engine.inputs.vectors import as_groups, as_labels
+from whyerr._math.measure.baseline import best_constant
 from whyerr._math.stats.intervals import clamped, mean_estimate, unseen_share, with_width
+from whyerr._math.stats.rows import Rows
 from whyerr._models.fitted.structure import check_fitted
 from whyerr._models.fitted.training_rows import CERTAIN, SUSPECT, strongest_sign
 from whyerr._results.certificate import Certificate, Outlook
@@ -55,8 +61,11 @@ def certify(
 
     The rows must be independent draws from the source of the new ones; with `groups`, the groups must be, and the bound
     is on the mean loss of a new group. They are held out unless `trained_on` says that the model was fitted on them.
-    `n_tried` is how many models, all fixed beforehand, were compared on them. A loss other than zero-one or Brier needs
-    a `loss_range` that no row can leave, or the answer is only approximate. `time` and `sample_weight` are refused.
+    `n_tried` is how many models, all fixed beforehand, were compared on them. `time` and `sample_weight` are refused.
+
+    `loss` may be a scorer that stands for a mean loss, such as "accuracy", or for its root; the bound is on that error.
+    Zero-one, Brier and Hamming loss and a `CostLoss` are bounded. Any other needs a `loss_range` that no row can leave,
+    or the answer is only approximate.
 
     Copied rows are not counted as fresh evidence. Rows given as held out are refused if the model gives away that it
     was fitted on them. No bound depends on the order of held-out rows, or on `random_state`.
@@ -83,9 +92,11 @@ def certify(
     if not isinstance(trained_on, bool | np.bool_):
         raise InputError("trained_on must be True or False: whether X and y are the rows that the model was fitted on.")
     check_fitted(fitted_model)
-    scored = fitted_losses(fitted_model, X, y, loss)
+    misaligned, root = index_notes({"X": X, "y": y, "groups": groups}), _root(loss)
+    scored = fitted_losses(fitted_model, X, y, certified_loss(loss) if root else loss)
+    power = root.exponent if root else 1.0
     n_rows, groups = len(scored.y), as_groups(groups, len(scored.y))
-    limits, log_inverse_delta = _limits(scored, declared), math.log(n_tried) - math.log1p(-confidence)
+    limits, log_inverse_delta = _limits(scored, declared, power), math.log(n_tried) - math.log1p(-confidence)
     if limits is None and trained_on:
         raise InputError(
             f"On training rows, the {scored.loss.name} loss needs limits. Give loss_range=(low, high) (--loss-range)."
@@ -94,7 +105,7 @@ def certify(
 
     def read(originals: Indices | None) -> Reading:
         weights, losses = _units(scored.losses, groups, originals)
-        baseline = loss_of_guessing(scored, weights)
+        baseline = best_constant(scored.loss, Rows(scored.y, weights, np.arange(n_rows)), scored.n_classes or 0)[1]
         if limits is None:
             return Reading(
                 approximate_claim(losses, log_inverse_delta, _scale(losses, baseline), classes), losses, baseline
@@ -109,7 +120,7 @@ def certify(
 
     reading, notes = read(None), []
     doubt = None if trained_on else _doubt_held_out(fitted_model, table, y, scored.n_classes or 0, reading)
-    if (originals := find_originals(comparable(table), scored.y, groups)) is not None:
+    if (originals := find_originals(comparable(table), scored.y, groups, however_few=True)) is not None:
         # Whether they are copies or rows that truly recur, the larger bound holds, so δ need not be shared.
         reading = max(read(originals), reading, key=lambda each: each.claim.bounds[0])
         notes.append(
@@ -119,25 +130,60 @@ def certify(
     claim, losses, baseline = reading
     uppers = np.minimum.accumulate(claim.bounds).tolist()
     level = 1 - max((1 - confidence) / n_tried, 1e-15)
+    interval = None if limits else _interval(losses, level, _scale(losses, baseline), classes)
+    observed, over_rows = float(losses.mean()), float(scored.losses.mean())
+    if root:
+        uppers = [each**power for each in uppers]
+        observed, over_rows, baseline = observed**power, over_rows**power, baseline**power
+        interval = interval and Estimate(observed, interval.low**power, interval.high**power)
+    if groups is not None and over_rows > uppers[0]:
+        notes.append(
+            f"The large groups do worse: over all rows the loss is {number(over_rows)}, which is above the bound. The "
+            "bound counts each group once, and does not speak for a row picked at random."
+        )
     return Certificate(
         bound=uppers[0],
-        observed=float(losses.mean()),
+        observed=observed,
         method=claim.method,
         vacuous=uppers[0] >= baseline,
         baseline=baseline,
         assumptions=_assumptions(groups is not None, bool(trained_on), n_tried, declared),
-        loss=str(scored.loss.name),
+        loss=str((root or scored.loss).name),
         confidence=confidence,
         n_rows=n_rows,
         n_groups=None if groups is None else len(losses),
         n_tried=n_tried,
         trained_on=bool(trained_on),
         may_be_training_rows=doubt is not None,
-        interval=None if limits else _interval(losses, level, _scale(losses, baseline), classes),
+        interval=interval,
         outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
-        notes=(*([doubt] if doubt else []), *notes, *claim.notes, *scored.notes),
+        notes=(*([doubt] if doubt else []), *misaligned, *notes, *claim.notes, *scored.notes),
         run=replace(describe_run(fitted_model, None, seed, loss_range=declared), n_rows=n_rows),
     )
+
+
+def _root(loss: Any) -> SplitMetric | None:
+    """The metric, if it is the root of a mean loss: the root of a bound on that mean is a bound on it.
+
+    Raises `InputError` for a score that is no function of one mean over rows.
+    """
+    metric = find_metric(loss)
+    if isinstance(metric, RowLoss) or (metric is None and not is_scorer(loss) and loss not in get_scorer_names()):
+        return None
+    if metric is not None and metric.exponent != 1:
+        return metric
+    name = metric.name if metric else loss if isinstance(loss, str) else score_name(loss)
+    raise InputError(
+        f"A certificate needs a mean over rows, and {name!r} is not known to be one. For classes use 'accuracy', "
+        "'neg_brier_score' or a CostLoss, and for numbers 'rmse' or 'absolute'. diagnose gives this score an "
+        "approximate interval."
+    )
+
+
+def certified_loss(loss: Any) -> RowLoss:
+    """The loss whose mean is bounded, for any `loss=` but "auto"."""
+    root = _root(loss)
+    return get_loss(root.basis if root else loss)
 
 
 def _units(losses: Floats, groups: Indices | None, originals: Indices | None) -> tuple[Floats, Floats]:
@@ -203,15 +249,22 @@ def _declared(loss_range: Any) -> Range | None:
     return float(ends[0]), float(ends[1])
 
 
-def _limits(scored: FittedLosses, declared: Range | None) -> Range | None:
-    if declared is not None:
-        outside = np.flatnonzero((scored.losses < declared[0]) | (scored.losses > declared[1]))
-        if outside.size:
-            raise InputError(
-                f"The loss leaves loss_range {declared} in {count(outside.size, 'row')} (first, row {outside[0]}: "
-                f"{scored.losses[outside[0]]:g}). Declare a range that no row can leave, or leave it out."
-            )
-    return declared if declared and not scored.loss.rate else scored.loss.limits(scored.n_classes)
+def _limits(scored: FittedLosses, declared: Range | None, power: float) -> Range | None:
+    """`declared` is in the metric's units, which are those of the loss to this `power`."""
+    own = scored.loss.limits(scored.n_classes)
+    if declared is None:
+        return own
+    losses = scored.losses**power
+    outside = np.flatnonzero((losses < declared[0]) | (losses > declared[1]))
+    if outside.size:
+        raise InputError(
+            f"The loss leaves loss_range {declared} in {count(outside.size, 'row')} (first, row {outside[0]}: "
+            f"{losses[outside[0]]:g}). Declare a range that no row can leave, or leave it out."
+        )
+    if power != 1:
+        with np.errstate(over="ignore"):
+            return _declared(np.maximum(declared, 0) ** (1 / power))
+    return own if scored.loss.rate else declared
 
 
 def _assumptions(grouped: bool, trained_on: bool, n_tried: int, declared: Range | None) -> str:

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._analysis.trust.certify import Range, certify
+from whyerr._analysis.trust.certify import Range, certified_loss, certify
 from whyerr._core.arguments import finite_numbers
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._core.losses import Loss, get_loss
+from whyerr._core.losses import Loss
+from whyerr._core.losses.costs import has_several_labels
+from whyerr._core.losses.several_labels import check_label_chances, for_several_labels
 from whyerr._core.wording import count
 from whyerr._engine.inputs.columns import encode_labels, is_fractional
+from whyerr._engine.inputs.pitfalls import index_notes
 from whyerr._engine.inputs.vectors import as_column, as_labels
 from whyerr._results.certificate import Certificate
 
@@ -39,7 +42,8 @@ def certify_predictions(
     `predictions` holds a number or a label for each row, or a column of probabilities for each class. With two classes,
     the probability of the second will do under a loss for probabilities. `classes` lists the classes of those columns:
     by default a frame's column names if they are labels, or else the sorted labels of `y`. Under a margin loss, give
-    the scores. The other parameters, and the assumptions, are those of `whyerr.certify`.
+    the scores, and for several 0/1 labels a row, a column for each label. A `CostLoss` needs `classes` if some class
+    is in neither `y` nor the predictions. The other parameters, and the assumptions, are those of `whyerr.certify`.
 
     Returns
     -------
@@ -59,14 +63,20 @@ def certify_predictions(
     if not given.ndim or not targets.ndim or len(given) != len(targets):
         sizes = [count(len(np.atleast_1d(each)), "row") for each in (given, targets)]
         raise InputError(f"predictions has {sizes[0]} and y has {sizes[1]}. Give one prediction for each target.")
+    misaligned = index_notes({"predictions": predictions, "y": y, "groups": groups})
     given, targets = (each[:, 0] if each.shape[1:] == (1,) else each for each in (given, targets))
-    output = None if isinstance(loss, str) and loss == "auto" else get_loss(loss).output
-    model = _Predictions(given)
-    if output in ("proba", "score") or (output != "value" and given.ndim == 2 and targets.ndim == 1):
+    chosen = None if isinstance(loss, str) and loss == "auto" else certified_loss(loss)
+    output, model = chosen and chosen.output, _Predictions(given)
+    if has_several_labels(targets):
+        if chosen and for_several_labels(chosen):
+            check_label_chances(finite_numbers(given, "predictions"), "predictions")
+    elif output in ("proba", "score") or (output != "value" and given.ndim == 2 and targets.ndim == 1):
         model.classes_ = _classes(classes, predictions, targets, given.shape[1] if given.ndim == 2 else 2)
         model.given = given if output == "score" else _probabilities(given)
     elif output == "label" and is_fractional(given) and not is_fractional(targets):
         raise InputError("This loss needs labels, and predictions holds fractions. Cut them at your threshold first.")
+    elif output == "label" and classes is not None:
+        model.classes_ = as_column(classes, "classes")
     result = certify(
         model,
         np.arange(len(given)),
@@ -81,7 +91,7 @@ def certify_predictions(
         sample_weight=sample_weight,
     )
     run = result.run and replace(result.run, model="given predictions")
-    return replace(result, run=run, notes=(*result.notes, UNCHECKED))
+    return replace(result, run=run, notes=(*misaligned, *result.notes, UNCHECKED))
 
 
 class _Predictions:
@@ -93,7 +103,8 @@ class _Predictions:
         self.given = given
 
     def predict(self, rows: Array) -> Array:
-        return self.classes_[self.given[rows].argmax(axis=1)] if hasattr(self, "classes_") else self.given[rows]
+        has_columns = hasattr(self, "classes_") and self.given.ndim == 2
+        return self.classes_[self.given[rows].argmax(axis=1)] if has_columns else self.given[rows]
 
     def predict_proba(self, rows: Array) -> Array:
         return self.given[rows]

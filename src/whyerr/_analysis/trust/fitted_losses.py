@@ -9,8 +9,12 @@ from whyerr._core.arguments import finite_numbers
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Loss, RowLoss, get_loss
+from whyerr._core.losses.class_order import sorted_classes
+from whyerr._core.losses.costs import HammingLoss, has_several_labels
+from whyerr._core.losses.several_labels import for_several_labels
 from whyerr._core.wording import count
 from whyerr._engine.inputs.columns import is_fractional, looks_like_classes
+from whyerr._engine.inputs.pitfalls import DOUBLES_HELD, refuse_target_scale
 from whyerr._engine.inputs.rows import as_table, copy_rows
 from whyerr._engine.inputs.vectors import as_column, as_labels, positions_in
 
@@ -18,7 +22,10 @@ METHODS = {"value": "predict", "label": "predict", "proba": "predict_proba", "sc
 
 
 class FittedLosses(NamedTuple):
-    """With classes, `y` holds positions in the model's classes, followed by any that it never saw."""
+    """With classes, `y` holds positions in the model's classes, followed by any that it never saw.
+
+    A table of costs is in the labels' sorted order, so under one the positions are too.
+    """
 
     loss: RowLoss
     y: Array
@@ -42,11 +49,13 @@ def fitted_losses(model: Any, X: Any, y: Any, loss: str | Loss) -> FittedLosses:
         labels = as_column(targets, "y")
         classes = _classes(model, labels, predictions, chosen, notes)
         targets, n_classes = positions_in(classes, labels, "y", ""), len(classes)
+        chosen.check_classes(n_classes)
         if chosen.output == "label":
             predictions = positions_in(classes, predictions, "The model's output", "Check its classes_.")
         else:
             predictions = finite_numbers(predictions, "The model's output")
     chosen = get_loss(chosen, targets)
+    refuse_target_scale(targets, power=2 if chosen.squared_units else 1, held=DOUBLES_HELD)
     expected = (len(targets), n_classes) if chosen.output == "proba" else targets.shape
     if predictions.shape != expected:
         raise InputError(
@@ -61,30 +70,22 @@ def fitted_losses(model: Any, X: Any, y: Any, loss: str | Loss) -> FittedLosses:
     return FittedLosses(chosen, targets, losses, n_classes, tuple(notes))
 
 
-def loss_of_guessing(scored: FittedLosses, weights: Floats) -> float:
-    """The mean loss of the best constant prediction for these rows."""
-    loss, y = scored.loss, scored.y
-    guesses: list[Array]
-    if loss.output == "value":
-        median = np.quantile(y, 0.5, axis=0, weights=weights, method="inverted_cdf")
-        guesses = [np.average(y, axis=0, weights=weights), median]
-    else:
-        frequencies = np.bincount(y, weights, minlength=scored.n_classes or 0) / weights.sum()
-        score = loss.best(frequencies) if loss.output == "score" and loss.average == "mean" else np.zeros(())
-        guesses = [{"proba": frequencies, "label": np.array(frequencies.argmax()), "score": score}[loss.output]]
-    return min(float(np.average(loss(y, np.broadcast_to(g, (len(y), *np.shape(g)))), weights=weights)) for g in guesses)
-
-
 def _choose_loss(model: Any, X: Any, y: Array, loss: str | Loss) -> RowLoss:
     try:
         kind = model.__sklearn_tags__().estimator_type
     except AttributeError:
         kind = None
+    auto = isinstance(loss, str) and loss == "auto"
+    labelled = has_several_labels(y) and (not auto or (kind != "regressor" and _gives_several_labels(model, X, y)))
+    if labelled and (several := for_several_labels("hamming" if auto else loss)):
+        return several
     # CatBoost's regressors have an empty `classes_`.
     classifier = kind == "classifier" or (kind != "regressor" and np.size(getattr(model, "classes_", ())) > 0)
-    if isinstance(loss, str) and loss == "auto":
+    if auto:
         return get_loss("zero_one" if classifier or (kind != "regressor" and _gives_labels(model, X, y)) else "squared")
     chosen = get_loss(loss)
+    if isinstance(chosen, HammingLoss):
+        chosen.check(y)
     if classifier and chosen.output == "value":
         raise InputError(
             f"The model is a classifier, but the {chosen.name} loss is for numbers. Use 'zero_one' or 'brier'."
@@ -92,6 +93,10 @@ def _choose_loss(model: Any, X: Any, y: Array, loss: str | Loss) -> RowLoss:
     if kind == "regressor" and chosen.output != "value":
         raise InputError(f"The model is a regressor, but the {chosen.name} loss is for classes. Use 'squared'.")
     return chosen
+
+
+def _gives_several_labels(model: Any, X: Any, y: Array) -> bool:
+    return has_several_labels(_predict(model, X, "predict", HammingLoss(), len(y)))
 
 
 def _gives_labels(model: Any, X: Any, y: Array) -> bool:
@@ -143,4 +148,5 @@ def _classes(model: Any, y: Array, predictions: Array, loss: RowLoss, notes: lis
         notes.append(
             f"The model never predicts {unseen[0]!r}. Such labels count as mistakes, in {count(strangers, 'row')}."
         )
-    return np.array([*known, *unseen], dtype=object)
+    classes = np.array([*known, *unseen], dtype=object)
+    return sorted_classes(classes) if loss.average == "decision" else classes

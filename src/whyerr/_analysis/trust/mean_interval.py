@@ -1,5 +1,6 @@
 """A mean with an interval that allows for skew."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from whyerr._core.arguments import finite_vector
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
+from whyerr._engine.inputs.pitfalls import index_notes, refuse_target_scale
 from whyerr._engine.inputs.vectors import as_groups, as_weights
 from whyerr._math.stats.intervals import envelope, rate_estimate, summarise_mean, unseen_share, with_width
 
@@ -34,6 +36,10 @@ def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, 
     (4.0, True)
     """
     confidence, values = check_confidence(confidence), finite_vector(sample, "sample")
+    refuse_target_scale(values, power=1, held=(0, 1e300), name="sample")
+    # An `Estimate` has no notes.
+    for note in index_notes({"sample": sample, "": None, "groups": groups, "sample_weight": sample_weight}):
+        warnings.warn(note, UserWarning, stacklevel=2)
     weights, groups = as_weights(sample_weight, len(values)), as_groups(groups, len(values))
     if np.count_nonzero(np.ones(len(values)) if weights is None else weights) < 2:
         raise InputError("An interval needs at least 2 values (of positive weight). Give more.")

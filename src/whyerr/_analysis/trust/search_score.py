@@ -1,5 +1,6 @@
 """A search's own score, with each fold's score shared out among its rows."""
 
+import inspect
 import math
 import warnings
 from collections.abc import Sequence
@@ -16,14 +17,13 @@ from sklearn.pipeline import Pipeline
 from whyerr._analysis.trust.fitted_losses import fitted_losses
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.losses.known import is_scorer, known_by_function
 from whyerr._core.losses.scores import NamedScore
 from whyerr._engine import take_rows
 from whyerr._engine.inputs.rows import copy_rows
 
 # whyerr's own forms of these losses are defined on predictions or folds that scikit-learn's scorers refuse.
 MORE_LENIENT = ("poisson", "gamma", "log", "brier")
-# Scores with these endings weigh each class by its rows, so a rare one counts for little.
-BY_ROWS = ("_micro", "_weighted")
 SCORE_METHODS = {
     RegressorMixin.score: "r2",
     **{kind.score: "accuracy" for kind in (ClassifierMixin, KNeighborsClassifier, RadiusNeighborsClassifier)},
@@ -57,6 +57,17 @@ class SearchScore:
     def best(self) -> float | None:
         """The score of a perfect model, where that is known."""
         return self.known.perfect if self.named else None
+
+    def positive(self, classes: Array | None) -> int | None:
+        """The position of the class that the scorer calls positive, if its score depends on that."""
+        if classes is None or len(classes) != 2 or not is_scorer(self.scorer):
+            return None
+        settings, defaults = self.scorer._kwargs, inspect.signature(self.scorer._score_func).parameters
+        symmetric = getattr(known_by_function(self.scorer), "per_row", False)
+        if symmetric or "pos_label" not in defaults or settings.get("average", "binary") != "binary":
+            return None
+        label, labels = settings.get("pos_label", defaults["pos_label"].default), classes.tolist()
+        return labels.index(label) if label in labels else None
 
     @property
     def by_row(self) -> bool:

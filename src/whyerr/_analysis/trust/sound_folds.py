@@ -8,7 +8,7 @@ from sklearn import model_selection
 from whyerr._analysis.trust.copies import comparable, describe_copies, find_originals
 from whyerr._analysis.trust.row_order import Order, find_order
 from whyerr._analysis.trust.search_folds import Folds, Splits, folds_for
-from whyerr._analysis.trust.search_score import BY_ROWS, SearchScore
+from whyerr._analysis.trust.search_score import SearchScore
 from whyerr._core.arrays import Indices, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
@@ -122,7 +122,7 @@ def _too_small(splits: Splits, data: Dataset, metric: SearchScore) -> str | None
         return f"they hold from {sizes.min():,} to {sizes.max():,} rows, and count alike"
     if metric.known.loss_name is not None and not metric.known.relative:
         return None
-    if data.classes is not None and not metric.known.name.endswith(BY_ROWS):
+    if data.classes is not None and metric.known.rests_on != "rows":
         fewest = min(int(np.bincount(data.y[test], minlength=len(data.classes)).min()) for _, test in splits)
         # The area under the ROC curve is a mean over pairs, so a small fold does not bias it.
         needed = 2 if metric.known.name.startswith("roc_auc") else FEWEST_OF_A_CLASS

@@ -57,8 +57,8 @@ def _range(context: click.Context, parameter: click.Parameter, text: str | None)
 def command(**options: Any) -> None:
     """Bound a fitted model's error on new rows, from the held-out rows in FILE.
 
-    The loss must be a mean over rows, not a scikit-learn scorer. Any but zero_one and brier needs --loss-range, or the
-    answer is only approximate.
+    The loss must be a mean over rows, or rmse. Any but zero_one, accuracy, brier and a table of costs needs
+    --loss-range, or the answer is only approximate.
     """
     from whyerr._analysis.trust.certify import certify
     from whyerr._cli.problem import load_problem

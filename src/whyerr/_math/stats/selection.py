@@ -132,6 +132,7 @@ def _multiplicity(influence: Floats, tail: float, rng: np.random.Generator) -> t
     n_candidates = influence.shape[1]
     if n_candidates == 1:
         return tail, 1.0
+    influence = influence / (np.abs(influence).max() or 1)  # Squares of the raw values could overflow.
     lengths = np.linalg.norm(influence, axis=0)
     flat = lengths <= 1e-12 * lengths.max()
     errors = rng.standard_normal((N_MULTIPLIERS, len(influence))) @ (influence / np.where(flat, 1, lengths))
@@ -154,6 +155,7 @@ def _tied(totals: Floats, sizes: Array, means: Floats, winner: int, n_distinct: 
     order = np.argsort(means, kind="stable")
     differences = means - means[winner]
     influence = totals - totals[:, [winner]] - np.outer(sizes, differences)
-    errors = np.sqrt(np.sum(influence**2 / (1 - sizes)[:, None], axis=0))
+    unit = np.abs(influence).max(axis=0) + np.finfo(float).tiny
+    errors = unit * np.sqrt(np.sum((influence / unit) ** 2 / (1 - sizes)[:, None], axis=0))
     critical = -stdtrit(max(1 / (sizes @ sizes) - 1, 1), (1 - confidence) / max(n_distinct - 1, 1))
     return order[(differences <= max(critical, 0) * errors)[order]]

@@ -19,7 +19,10 @@ METHODS = {
 
 
 def measure(result: Certificate) -> str:
-    return metric.title if (metric := described(result.loss)).rate else f"mean {result.loss} loss"
+    metric = described(result.loss)
+    if not metric.splits or metric.output == "score":
+        return f"mean {result.loss} loss"
+    return f"mean {metric.title}" if metric.title.split(" of ")[0].endswith(("loss", "deviance")) else metric.title
 
 
 def rounded_up(bound: float) -> str:
@@ -38,7 +41,7 @@ def summarise(result: Certificate) -> Summary:
     if result.n_tried > 1:
         rows.append(("models tried", f"{result.n_tried:,}" if result.n_tried < 10**15 else "over 10^15"))
     blocks: list[Block] = [
-        Table(measure(result).capitalize(), ("", ""), tuple(rows)),
+        Table(measure(result)[0].upper() + measure(result)[1:], ("", ""), tuple(rows)),
         Sentences("Assumptions", (result.assumptions,), "limit"),
     ]
     if result.vacuous:
@@ -58,6 +61,8 @@ def _headline(result: Certificate) -> str:
         headline = f"Approximate, not a guarantee: with about {claim} {rounded_up(result.bound)}."
     else:
         headline = f"With {claim} {rounded_up(result.bound)}."
+    if (metric := described(result.loss)).per_row and metric.score_title:
+        headline += f" So the {metric.score_title} is at least {number(math.floor(1000 * (1 - result.bound)) / 1000)}."
     headline += " That is vacuous: no better than guessing." if result.vacuous else ""
     if result.may_be_training_rows:
         headline += " But the model may have been fitted on these rows, and the bound is then false."

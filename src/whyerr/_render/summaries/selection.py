@@ -12,7 +12,8 @@ def summarise(result: Selection) -> Summary:
     folds = result.fold_optimism
     luck = result.optimism - (folds or 0.0)
     luck = 0.0 if abs(luck) < 1e-12 * abs(result.naive) else luck
-    headline = f"The winner scored {number(result.naive)}; on new rows, expect {with_span(result.corrected)}."
+    about = "" if result.positive_class is None else f" for the class {result.positive_class!r}"
+    headline = f"The winner scored {number(result.naive)}{about}; on new rows, expect {with_span(result.corrected)}."
     if folds is not None and number(result.naive - folds) != number(result.naive):
         headline += f" The search's folds are unsound, and {'raised' if folds > 0 else 'lowered'} its score"
         headline += f" by {number(abs(folds))}."
@@ -26,7 +27,7 @@ def summarise(result: Selection) -> Summary:
     if result.effective_candidates is not None:
         rows.append(("effective candidates", f"{number(result.effective_candidates, 2)} of {result.n_candidates:,}"))
     direction = "higher" if result.greater_is_better else "lower"
-    blocks: list[Block] = [Table(f"The winner's {result.metric} ({direction} is better)", ("", ""), tuple(rows))]
+    blocks: list[Block] = [Table(f"The winner's {result.metric}{about} ({direction} is better)", ("", ""), tuple(rows))]
     if result.tied:
         shown = [(str(each), _score(result, each), result.candidates[each]) for each in result.tied[:CANDIDATES_SHOWN]]
         if len(result.tied) > CANDIDATES_SHOWN:
