@@ -71,9 +71,11 @@ def resume(written, tmp_path):
 def test_every_released_fit_is_reused_and_equals_a_new_one(name, resume):
     notes, saved, read, made = resume(name)
     # Two reference models are stronger than the released ones, and one is new. No run asks for their old fits.
-    assert resume.remade <= {"reference: boosted trees", "reference: extra trees", "reference: metric kernel"}
+    replaced = resume.remade & {"reference: boosted trees", "reference: extra trees", "reference: metric kernel"}
+    # There are more remedies to try than the release had.
+    assert all(job.startswith("change ") for job in resume.remade - replaced)
     assert read > 0 and bool(made) == bool(resume.remade)
-    assert notes.startswith(f"{saved - read} saved fit") if resume.remade else (notes, read) == ("", saved)
+    assert notes.startswith(f"{saved - read} saved fit") if replaced else (notes, read) == ("", saved)
 
 
 @pytest.mark.parametrize("name", PROGRAMS["SCORED"])
