@@ -18,6 +18,7 @@ from whyerr import InputError
 from whyerr._engine import Engine, Schedule, Task
 from whyerr._engine.backends import dispatch
 from whyerr._engine.fit.runner import Runner
+from whyerr._engine.progress import Progress
 
 SERIAL = Schedule(n_jobs=1)
 
@@ -72,6 +73,31 @@ def test_whole_rounds_run_within_the_time_allowed(seconds, expected, clock, job)
     with Engine({"model": job(clock())}, schedule=SERIAL) as engine:
         fits, done = engine.run_rounds(rounds, max_seconds=seconds, at_least=2)
     assert (done, len(fits), clock.now) == (expected, 2 * expected, 2 * expected)
+
+
+class HangsOnAnOddSample(DummyRegressor):
+    def fit(self, X, y):
+        time.sleep(600 * (len(y) % 2))
+        return super().fit(X, y)
+
+
+def test_a_fit_that_hangs_on_a_worker_costs_its_round_and_the_engine_goes_on(job):
+    rounds = [[Task("model", (size,))] for size in (100, 102, 103, 104)]
+    with Engine({"model": job(HangsOnAnOddSample())}, schedule=Schedule(n_jobs=2)) as engine:
+        engine.run(tasks(4))
+        fits, done = engine.run_rounds(rounds, max_seconds=2)
+        assert (list(fits), done) == ([*rounds[0], *rounds[1]], 2)
+        assert len(engine.run(rounds[3])) == 1
+
+
+def test_progress_is_paced_by_the_time_of_fits_and_not_their_number(capsys, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    bar = Progress(True, lambda task: 27.0 if task.job == "reference" else 1.0)
+    bar.expect([*tasks(9), *tasks(1, "reference")])
+    now[0] = 9.0
+    bar.advance(tasks(9))
+    assert capsys.readouterr().err.endswith("9/10 fits, 0:27 remaining\n")
 
 
 def test_a_short_run_stays_here_and_a_long_one_sends_its_longest_fits_first(clock, job, monkeypatch):

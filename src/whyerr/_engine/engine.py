@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain, takewhile
 from numbers import Real
 from types import TracebackType
 from typing import Any, Self
@@ -17,7 +18,7 @@ from whyerr._core.errors import FitError, InputError
 from whyerr._core.losses.costs import has_several_labels
 from whyerr._core.wording import count
 from whyerr._engine.backends.costs import Costs
-from whyerr._engine.backends.dispatch import Dispatcher
+from whyerr._engine.backends.dispatch import Dispatcher, OutOfTime
 from whyerr._engine.checkpoint.keys import dataset_of
 from whyerr._engine.checkpoint.memory import Memory
 from whyerr._engine.checkpoint.store import Checkpoint
@@ -29,6 +30,7 @@ from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
 from whyerr._libraries.bridge import Bridge
 
 MOST_REMARKS = 6
+GRACE = 1.1  # times max_seconds, since a round that is nearly done is worth the wait
 
 
 class Engine:
@@ -53,7 +55,7 @@ class Engine:
             self._inspect(name, job)
         runner = Runner({name: job for name, job in self._jobs.items() if name not in self._refused}, int(seed))
         self._costs = Costs(self._jobs)
-        self._progress = Progress(schedule.progress)
+        self._progress = Progress(schedule.progress, self._costs.seconds)
         self._dispatcher = Dispatcher(runner, schedule, self._costs, self._arrived)
         self._store = Memory(runner) if schedule.checkpoint is None else Checkpoint(schedule.checkpoint, runner)
         self._kept: dict[Task, Fit] = {}
@@ -89,11 +91,11 @@ class Engine:
         """The job's model as an estimator, also where it was given as a function that builds one."""
         return self._models[job]
 
-    def run(self, tasks: Iterable[Task]) -> dict[Task, Fit]:
+    def run(self, tasks: Iterable[Task], *, deadline: float = math.inf) -> dict[Task, Fit]:
         """The fits, in the order of `tasks`. Those of earlier calls come from memory; optional failures are absent."""
         tasks = list(tasks)
         missing = [task for task in tasks if task not in self._kept and task not in self.failures]
-        self._kept.update(self._fits(missing, in_order=False))
+        self._kept.update(self._fits(missing, in_order=False, deadline=deadline))
         return {task: self._kept[task] for task in tasks if task in self._kept}
 
     def stream(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Fit]]:
@@ -105,18 +107,22 @@ class Engine:
     ) -> tuple[dict[Task, Fit], int]:
         """The fits of as many whole leading rounds as `max_seconds` allows from now, and how many rounds that is.
 
-        The first `at_least` rounds run however long they take.
+        The first `at_least` rounds run however long they take. A later one that overruns on workers is dropped.
         """
         if max_seconds is not None and (not isinstance(max_seconds, Real) or math.isnan(max_seconds)):
             raise InputError(f"max_seconds must be a number of seconds, not {max_seconds!r}.")
-        deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
-        fits: dict[Task, Fit] = {}
+        start, seconds = time.monotonic(), math.inf if max_seconds is None else max_seconds
         done, step = 0, len(rounds) if max_seconds is None else min(max(at_least, 1), len(rounds))
         while step:
-            fits |= self.run(task for tasks in rounds[done : done + step] for task in tasks)
+            begun = rounds[done : done + step]
+            try:
+                self.run(chain(*begun), deadline=start + GRACE * seconds if done else math.inf)
+            except OutOfTime:
+                done += len(list(takewhile(lambda tasks: all(map(self._is_finished, tasks)), begun)))
+                break
             done += step
-            step = self._rounds_within(rounds[done:], max(0.0, deadline - time.monotonic()))
-        return fits, done
+            step = self._rounds_within(rounds[done:], max(0.0, start + seconds - time.monotonic()))
+        return self.run(chain(*rounds[:done])), done
 
     def _rounds_within(self, rounds: Sequence[Sequence[Task]], seconds: float) -> int:
         """How many rounds to start now. Several take at most half of the time, so that a poor guess can be mended."""
@@ -153,14 +159,14 @@ class Engine:
         if not job.quiet:
             self._model_notes += model_notes(model)
 
-    def _fits(self, tasks: Iterable[Task], *, in_order: bool) -> Iterator[tuple[Task, Fit]]:
+    def _fits(self, tasks: Iterable[Task], *, in_order: bool, deadline: float = math.inf) -> Iterator[tuple[Task, Fit]]:
         tasks = list(dict.fromkeys(tasks))
         self.failures |= {task: self._refused[task.job] for task in tasks if task.job in self._refused}
         tasks = [task for task in tasks if task.job not in self._refused]
         missing = [task for task in tasks if not self._is_saved(task)]
         saved = set(tasks).difference(missing)
-        self._progress.expect(len(missing), sum(map(self._costs.rows, missing)))
-        with closing(self._dispatcher.outcomes(missing, in_order=in_order)) as fresh:
+        self._progress.expect(missing)
+        with closing(self._dispatcher.outcomes(missing, in_order=in_order, deadline=deadline)) as fresh:
             for task in tasks:
                 outcome = self._restore(task) if task in saved else next(fresh)
                 if outcome.fit is not None:
@@ -172,7 +178,7 @@ class Engine:
         if outcome is not None and outcome.fit is not None:
             self._costs.record(task, outcome.fit)
             return outcome
-        self._progress.expect(1, self._costs.rows(task))
+        self._progress.expect([task])
         (outcome,) = self._dispatcher.outcomes([task], in_order=True)
         return outcome
 
@@ -187,7 +193,7 @@ class Engine:
                 self.failures[task] = outcome.failure
             else:
                 raise self._error(outcome)
-        self._progress.advance(len(outcomes), sum(self._costs.rows(outcome.task) for outcome in outcomes))
+        self._progress.advance([outcome.task for outcome in outcomes])
 
     def _error(self, outcome: Outcome) -> Exception:
         if outcome.bad_input:

@@ -1,34 +1,40 @@
 """A progress bar on standard error, with the time remaining."""
 
+import math
 import sys
 import time
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
+
+from whyerr._engine.tasks import Task
 
 SECONDS_BETWEEN_LINES = 5.0
 QUIET_START = 0.5
 
 
 class Progress:
-    """Counts fits and paces itself by their rows. Off a terminal it writes a plain line now and then."""
+    """Counts fits, and paces itself by the `seconds` that each is expected to take, since models differ so much.
 
-    def __init__(self, wanted: bool | Literal["auto"]) -> None:
+    Off a terminal it writes a plain line now and then.
+    """
+
+    def __init__(self, wanted: bool | Literal["auto"], seconds: Callable[[Task], float]) -> None:
         self._live = wanted is not False and _is_watched()
         self._shown = self._live or wanted is True
-        self._started = time.monotonic()
+        self._seconds, self._started = seconds, time.monotonic()
         self._next_update = self._started + (QUIET_START if wanted == "auto" else 0.0)
-        self._fits = self._fits_done = self._rows = self._rows_done = 0
+        self._expected: list[Task] = []
+        self._done: list[Task] = []
         self._bar: Any = None
 
-    def expect(self, fits: int, rows: int) -> None:
-        self._fits += fits
-        self._rows += rows
-        self.advance(0, 0)
+    def expect(self, tasks: Sequence[Task]) -> None:
+        self._expected += tasks
+        self.advance(())
 
-    def advance(self, fits: int, rows: int) -> None:
-        self._fits_done += fits
-        self._rows_done += rows
+    def advance(self, tasks: Sequence[Task]) -> None:
+        self._done += tasks
         now = time.monotonic()
-        if self._shown and self._fits and now >= self._next_update:
+        if self._shown and self._expected and now >= self._next_update:
             self._next_update = now + (0.1 if self._live else SECONDS_BETWEEN_LINES)
             self._show()
 
@@ -36,22 +42,21 @@ class Progress:
         if self._bar is not None:
             self._bar.stop()
             self._bar = None
-        elif self._shown and not self._live and self._fits_done:
+        elif self._shown and not self._live and self._done:
             self._show()
 
     def _show(self) -> None:
-        text = f"{self._fits_done:,}/{self._fits:,} fits"
-        if self._rows_done:
-            left = (time.monotonic() - self._started) * (self._rows / self._rows_done - 1)
+        text = f"{len(self._done):,}/{len(self._expected):,} fits"
+        done, total = (math.fsum(map(self._seconds, tasks)) for tasks in (self._done, self._expected))
+        if done:
+            left = (time.monotonic() - self._started) * (total / done - 1)
             text += ", {}:{:02} remaining".format(*divmod(round(left), 60))
         if not self._live:
             print(text, file=sys.stderr, flush=True)
             return
         if self._bar is None:
             self._bar = _new_bar()
-        self._bar.update(
-            self._bar.task_ids[0], description=text, completed=self._rows_done, total=self._rows, refresh=True
-        )
+        self._bar.update(self._bar.task_ids[0], description=text, completed=done, total=total, refresh=True)
 
 
 def _is_watched() -> bool:

@@ -37,7 +37,7 @@ class Source(Protocol):
     def split(self, sample: Key) -> Split: ...
 
     def size(self, sample: Key) -> int:
-        """The number of training rows, which orders the fits and paces the progress bar."""
+        """The number of training rows, from which the time of the fit is foreseen."""
 
 
 @dataclass(frozen=True, eq=False)

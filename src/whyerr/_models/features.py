@@ -57,7 +57,7 @@ class TableFeatures(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None, **_: Any) -> Any:
         if sparse.issparse(X):
-            return self._fit_sparse(_finite_sparse(X)).transform(X)
+            return self._fit_sparse(finite_sparse(X)).transform(X)
         values, texts = split_texts(X)
         self.n_features_in_ = values.shape[1] + len(texts)
         flags = np.zeros(values.shape[1], bool) if self.categorical is None else np.asarray(self.categorical, bool)
@@ -67,7 +67,7 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         most_levels = min(self.max_levels, max(MOST_ONE_HOT_COLUMNS // max(len(self.coded_), 1), 2))
         codes = [_codes(values[:, j]) for j in self.coded_]
         many_valued = [column.max() > most_levels for column in codes]
-        targets = _targets(np.asarray(y).ravel(), self.classify) if y is not None and any(many_valued) else None
+        targets = standard_targets(np.asarray(y).ravel(), self.classify) if y is not None and any(many_valued) else None
         self.categories_ = [
             _Category.learn(column, targets if many else None, common_only=many)
             for column, many in zip(codes, many_valued, strict=True)
@@ -78,12 +78,12 @@ class TableFeatures(TransformerMixin, BaseEstimator):
             if targets is not None and category.means is not None:
                 blocks.append(_cross_fitted_means(column, targets, self.random_state))
         if texts:
-            blocks.append(self._fit_texts(texts, _targets(np.ravel(y), self.classify, MOST_CLASSES_FROM_TEXT)))
+            blocks.append(self._fit_texts(texts, standard_targets(np.ravel(y), self.classify, MOST_CLASSES_FROM_TEXT)))
         return _joined(blocks)
 
     def transform(self, X: Any) -> Any:
         if sparse.issparse(X):
-            scaled = _finite_sparse(X)[:, self.numeric_] @ sparse.diags(1 / self.spread_)
+            scaled = finite_sparse(X)[:, self.numeric_] @ sparse.diags(1 / self.spread_)
             return scaled.tocsr() if self.keep_sparse else scaled.toarray()
         values, texts = split_texts(X)
         blocks = [self._numbers(values)]
@@ -174,7 +174,7 @@ def _bounded(numbers: Floats) -> Floats:
     return np.clip(numbers, -LARGEST_VALUE, LARGEST_VALUE, out=numbers)
 
 
-def _finite_sparse(X: Any) -> Any:
+def finite_sparse(X: Any) -> Any:
     matrix = sparse.csr_matrix(X, dtype=np.float64, copy=True)
     matrix.data = _bounded(np.nan_to_num(matrix.data))
     return matrix
@@ -185,8 +185,8 @@ def _joined(blocks: list[Array]) -> Floats:
     return matrix if matrix.shape[1] else np.zeros((len(matrix), 1))
 
 
-def _targets(y: Array, classify: bool | None, most_classes: int = MOST_CLASSES_ENCODED) -> Floats:
-    """Standardised targets, rows × 1, or indicators of the commonest classes."""
+def standard_targets(y: Array, classify: bool | None, most_classes: int = MOST_CLASSES_ENCODED) -> Floats:
+    """Standardised targets, as columns, or indicators of the commonest classes."""
     if classify is None:
         classify = y.dtype.kind != "f" and (y.dtype.kind not in "iu" or len(np.unique(y)) <= MOST_CLASSES_ENCODED)
     if classify:
@@ -194,7 +194,7 @@ def _targets(y: Array, classify: bool | None, most_classes: int = MOST_CLASSES_E
         commonest = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else most_classes]
         targets = (labels[:, None] == commonest).astype(np.float64)
     else:
-        targets = y.astype(np.float64)[:, None]
+        targets = y.astype(np.float64).reshape(len(y), -1)
     spread = targets.std(axis=0)
     return (targets - targets.mean(axis=0)) / np.where(spread > 0, spread, 1)
 

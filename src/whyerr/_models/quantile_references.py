@@ -7,12 +7,12 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._models.encoding import EncodedTable
-from whyerr._models.references import ReferenceRegressor
+from whyerr._models.references import ReferenceRegressor, category_flags
 
 
 def quantile_panel(table: EncodedTable, quantile: float) -> dict[str, Any]:
     """By name. They take `EncodedTable.values`."""
-    categorical = tuple(table.categorical.tolist())
+    categorical = category_flags(table)
     scatters = {f"{family} scatter": Scatter(family, categorical, quantile) for family in ("linear", "kernel")}
     return {"quantile trees": QuantileTrees("boosted trees", categorical, quantile), **scatters}
 

@@ -14,6 +14,7 @@ from whyerr._core.losses import Objective
 from whyerr._math import kernel_regression, metric_kernel
 from whyerr._models.encoding import EncodedTable, TableFeatures
 from whyerr._models.features import split_texts, weigh_texts
+from whyerr._models.screening import screen
 from whyerr._models.text import TextWeights
 
 MOST_ROWS = {
@@ -27,6 +28,8 @@ MOST_ROWS = {
 }
 MOST_DOCUMENTS = 20_000
 MOST_CELLS = 4_000_000  # wide tables get fewer rows
+WIDE = 1000  # columns, past which every family but the linear one sees only the most telling few
+SCREENED, SCREENED_FOR_LASSO = 80, 500
 MOST_KERNEL_FEATURES = 100
 MOST_BOOSTED_OUTPUTS = 20
 KERNELS, ROUGH = ("kernel", "metric kernel"), ("metric kernel", "extra trees", "boosted trees", "quantile trees")
@@ -43,8 +46,12 @@ def reference_panel(table: EncodedTable, y: Array, *, classify: bool, objective:
     if n_outputs > MOST_BOOSTED_OUTPUTS:
         families.remove("boosted trees")
     kind = ReferenceClassifier if classify else ReferenceRegressor
-    categorical = tuple(table.categorical.tolist())
-    return {family: kind(family, categorical=categorical, objective=objective) for family in families}
+    return {family: kind(family, categorical=category_flags(table), objective=objective) for family in families}
+
+
+def category_flags(table: EncodedTable) -> Any:
+    """A tuple, as checkpoints know it. For a wide table it is an array, since scikit-learn clones item by item."""
+    return table.categorical if len(table.kinds) > WIDE else tuple(table.categorical.tolist())
 
 
 def text_panel(table: EncodedTable, *, classify: bool) -> dict[str, Any]:
@@ -102,6 +109,7 @@ class _Reference(BaseEstimator):
     """One family of model, sized to the rows it is given. It takes `EncodedTable.values`."""
 
     _classify: bool
+    classes_: Array
 
     def __init__(
         self, family: str, *, categorical: Any = None, objective: Objective | None = None, random_state: int | None = 0
@@ -114,32 +122,41 @@ class _Reference(BaseEstimator):
     @property
     def fit_version(self) -> int:
         """Raised for a family when its fits change, so that checkpoints make them again."""
-        return 2 if self.family in ("extra trees", "boosted trees") else 1
+        return 1 + (self.family in ("extra trees", "boosted trees")) + 2 * self._screens
+
+    @property
+    def _screens(self) -> bool:
+        return self.family != "linear" and self.categorical is not None and len(self.categorical) > WIDE
 
     def _fit(self, X: Any, y: Array, sample_weight: Array | None) -> Self:
         X = X if sparse.issparse(X) else np.asarray(X, dtype=float)
         most = min(MOST_ROWS[self.family], max(MOST_CELLS // min(X.shape[1], 500), 2000))
         rows = np.random.default_rng(self.random_state).permutation(len(y))[:most]
         weights = None if sample_weight is None else sample_weight[rows] / np.mean(sample_weight[rows])
+        X, y, categorical = X[rows], y[rows], self.categorical
+        if self._screens:
+            most = SCREENED_FOR_LASSO if self.family == "lasso" else SCREENED
+            self.columns_ = screen(X, y, classify=self._classify, most=most)
+            X, categorical = X[:, self.columns_], np.asarray(categorical)[self.columns_]
+        self.n_outputs_ = len(self.classes_) if self._classify else 1
         self.features_ = TableFeatures(
-            self.categorical,
+            categorical,
             classify=self._classify,
             keep_sparse=self.family == "linear",
             random_state=self.random_state,
         )
-        features = self.features_.fit_transform(X[rows], y[rows])
+        features = self.features_.fit_transform(X, y)
         if not sparse.issparse(features):
             low, high = features.min(axis=0), features.max(axis=0)
             self.range_ = low - (high - low) / 4, high + (high - low) / 4
-        self.n_outputs_ = int(y.max()) + 1 if self._classify else 1
         self.model_ = self._build(features)
         # A reference that stops short is only a weaker reference: nothing for the user to mend.
         with warnings.catch_warnings(action="ignore"):
-            self.model_.fit(features, self._targets(y[rows]), sample_weight=weights)
+            self.model_.fit(features, self._targets(y), sample_weight=weights)
         return self
 
     def _features(self, X: Any) -> Any:
-        features = self.features_.transform(X)
+        features = self.features_.transform(X[:, self.columns_] if self._screens else X)
         # One wild cell must not throw a linear term far out.
         return features if sparse.issparse(features) else np.clip(features, *self.range_)
 

@@ -248,6 +248,9 @@ def _jumps_between_levels(codes: Indices, witness: Floats) -> bool:
 
 def _repeats_beyond_chance(values: Floats, target: Floats) -> int:
     """How many rows repeat an earlier one, or 0 if that is few or no more than chance gives."""
+    # Rows that differ in their first columns differ, which spares a wide table the rest.
+    if values.shape[1] > MOST_WITNESSES and not _count_repeats(values[:, :MOST_WITNESSES], target, shuffled=False):
+        return 0
     repeats = _count_repeats(values, target, shuffled=False)
     # A few coarse columns repeat by chance, which is harmless; shuffling each column measures how often.
     many = repeats >= max(MANY_DUPLICATES * len(target), 5)

@@ -1,9 +1,11 @@
 """Decides where tasks run, in what order and in what batches."""
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent import futures
+from itertools import chain
 from numbers import Integral
 from typing import Any, Protocol
 
@@ -26,6 +28,10 @@ LARGEST_BATCH_BYTES = 4 * 2**20
 MOST_CRASHES = 3
 
 Batch = tuple[Task, ...]
+
+
+class OutOfTime(Exception):
+    """The deadline passed while workers were fitting. Their fits have been abandoned."""
 
 
 class Backend(Protocol):
@@ -61,7 +67,8 @@ class Dispatcher:
         self._serial_seconds = 0.0
         self._next_review = 0.0
         self._running: set[futures.Future[list[Outcome]]] = set()
-        self._backend: Backend | None = None if schedule.client is None else DaskBackend(schedule.client, runner)
+        self._cluster = None if schedule.client is None else DaskBackend(schedule.client, runner)
+        self._backend: Backend | None = self._cluster
 
     @property
     def width(self) -> int:
@@ -71,9 +78,13 @@ class Dispatcher:
     def close(self, *, interrupted: bool) -> None:
         if self._backend:
             self._backend.close(abandon=interrupted or not all(future.done() for future in self._running))
-            self._backend = None
+            self._backend = self._cluster
+            self._running.clear()
 
-    def outcomes(self, tasks: Sequence[Task], *, in_order: bool) -> Generator[Outcome, None, None]:
+    def outcomes(
+        self, tasks: Sequence[Task], *, in_order: bool, deadline: float = math.inf
+    ) -> Generator[Outcome, None, None]:
+        """Fits on workers are abandoned at the `deadline`, by `time.monotonic`. One in this process cannot be."""
         queue = deque(tasks if in_order else self._pilots_first(tasks))
         self._next_review = 0.0
         while queue and not self._has_backend_for(queue):
@@ -83,7 +94,7 @@ class Dispatcher:
             self._arrived(outcomes)
             yield from outcomes
         if queue and self._backend:
-            yield from self._on_backend(self._backend, queue, in_order)
+            yield from self._on_backend(self._backend, queue, in_order, deadline)
 
     def _pilots_first(self, tasks: Sequence[Task]) -> list[Task]:
         """One task of each job and size, from the smallest up, tells the most about the rest for the least time."""
@@ -121,12 +132,14 @@ class Dispatcher:
             batch.append(queue.popleft())
         return tuple(batch)
 
-    def _on_backend(self, backend: Backend, queue: deque[Task], in_order: bool) -> Iterator[Outcome]:
+    def _on_backend(self, backend: Backend, queue: deque[Task], in_order: bool, deadline: float) -> Iterator[Outcome]:
         sent: deque[Batch] = deque()
         running: dict[futures.Future[list[Outcome]], Batch] = {}
         finished: dict[Batch, list[Outcome]] = {}
         crashes: Counter[Batch] = Counter()
         measured = None
+        # A fit that hangs would take its whole batch with it.
+        longest = backend.batch_seconds if math.isinf(deadline) else 0.0
 
         def submit(batch: Batch) -> None:
             future = backend.submit(batch)
@@ -139,7 +152,7 @@ class Dispatcher:
             while queue and len(running) < 2 * backend.width and not (in_order and len(sent) >= 3 * backend.width):
                 # Batches shrink towards the end, so that the workers finish together.
                 share = self._costs.seconds(queue[0]) * len(queue) / (2 * backend.width)
-                sent.append(self._next_batch(queue, min(backend.batch_seconds, share)))
+                sent.append(self._next_batch(queue, min(longest, share)))
                 submit(sent[-1])
             done, _ = futures.wait(running, timeout=0.25, return_when=futures.FIRST_COMPLETED)
             self._arrived(())
@@ -157,6 +170,10 @@ class Dispatcher:
                     self._arrived(finished[batch])
             while sent and sent[0] in finished:
                 yield from finished.pop(sent.popleft())
+            if (queue or running) and time.monotonic() > deadline:
+                self.close(interrupted=True)
+                yield from chain(*finished.values())
+                raise OutOfTime
 
     def _crash_error(self, batch: Batch, error: Exception) -> FitError:
         codes = local.exit_codes(error)

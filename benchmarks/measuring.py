@@ -1,0 +1,61 @@
+"""Clocks, peak memory and the table of results, for the speed benchmarks. Memory is read on Linux alone."""
+
+import argparse
+import os
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import psutil
+
+CORES = 2
+Row = tuple[str, str, str, bool]
+Part = Callable[[int, Path | None], Iterator[Row]]
+
+
+def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = function(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The function's small result, and the peak gigabytes of its process and its workers. A shared page counts once."""
+    with subprocess.Popen([sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        with child.stdin:
+            cloudpickle.dump((function, arguments), child.stdin)
+        root, peak = psutil.Process(child.pid), 0
+        while child.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_full_info().pss for each in (root, *root.children(recursive=True))))
+            time.sleep(0.25)
+        if child.returncode:
+            raise SystemExit(f"The measurement {function.__name__} failed.")
+        return pickle.load(child.stdout), peak / 1e9
+
+
+def report(description: str, *parts: Part, shrink: int) -> None:
+    """Run the parts that the command line asks for. Under --quick they divide their rows by `shrink`."""
+    named = {part.__name__.replace("_", "-"): part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", nargs="+", choices=named, default=list(named), help="the parts to run")
+    parser.add_argument("--tables", type=Path, help="a folder of real tables: .csv.gz files with a column `target`")
+    parser.add_argument("--quick", action="store_true", help="a smoke run on small tables, whose figures mean nothing")
+    options = parser.parse_args()
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    print("| Work | Target | Measured | Met |\n|---|---|---|---|")
+    for name in options.only:
+        for *cells, met in named[name](shrink if options.quick else 1, options.tables):
+            print("|", " | ".join([*cells, "yes" if met else "**no**"]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    function, arguments = pickle.load(sys.stdin.buffer)
+    pickle.dump(function(*arguments), sys.stdout.buffer)
