@@ -10,6 +10,7 @@ from lightgbm import LGBMClassifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import log_loss
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
@@ -114,6 +115,16 @@ def test_bias_and_variance_that_both_matter_are_not_called_unclear(diagnose):
     y = X.sum(axis=1) + rng.normal(0, 0.3, 800)
     found = diagnose(DecisionTreeRegressor(max_leaf_nodes=15), X, y)
     assert "both matter" in found.headline and found.verdict == "unclear"
+
+
+def test_a_measured_gain_leads_the_advice_even_where_most_is_noise(diagnose):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    y = X[:, 0] + rng.normal(size=3000)
+    found = diagnose(KNeighborsRegressor(12), X, y)  # Its variance is a twelfth of the noise.
+    assert found.verdict == "noise" and "simpler model" in found.advice[0]
+    assert "Another model is unlikely" not in " ".join(found.advice)
+    assert "Another model is unlikely" in diagnose(LinearRegression(), X, y).advice[0]
 
 
 def test_more_rows_are_written_off_only_by_the_whole_interval(diagnose):

@@ -168,3 +168,15 @@ def test_no_code_starts_from_a_model_that_needed_a_bridge():
     network = KerasNetwork(lambda: None, "build", "regressor", epochs=3)
     changes = list(setting_changes(Subject.of(network, factory=lambda: None, classify=False), Shape(100, 3)))
     assert changes and all(change.code is None for change in changes)
+
+
+@pytest.mark.parametrize("in_a_pipeline", [False, True])
+def test_gaps_that_reach_the_model_are_filled_before_they_are_squared(in_a_pipeline):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y, model = X[:, 0] * X[:, 1], LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1)
+    model = make_pipeline(make_column_transformer(("passthrough", [0, 1, 2])), model) if in_a_pipeline else model
+    assert "SimpleImputer" not in changes_for(model, X, y)["quadratic and interaction features"].code
+    X[::5, 2] = np.nan
+    squared = from_code(changes_for(model, X, y)["quadratic and interaction features"], model)
+    assert squared.fit(X, y).score(X, y) > model.fit(X, y).score(X, y)

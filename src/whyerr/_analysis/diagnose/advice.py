@@ -185,10 +185,15 @@ def _finding(found: Diagnosis, context: Context) -> tuple[str, list[str]]:
     if (obstacle := context.obstacle) is not None:
         return f"Unclear: {obstacle.reason}.", [obstacle.remedy, *[rows] * obstacle.forecast_holds]
     noise, bias, variance = (percent(found.shares[part].value) for part in ("noise", "bias", "variance"))
+    beaten = beaten_by(found) >= WORTH_TELLING
+    better = f" A blend of other models errs {percent(beaten_by(found))} less on these same rows." * beaten
     if found.verdict == "noise":
         curable = cause_words.main_pattern(found) or cause_words.calibration_fault(found)
-        unlikely = "" if curable else " Another model is unlikely to help much."
+        unlikely = "" if curable or beaten else " Another model is unlikely to help much."
+        # A small gain that was measured comes before a search for new features.
+        cure = _for_variance if found.shares["variance"].value >= found.shares["bias"].value else _for_bias
         return f"Most of the error is noise ({noise}): {_near_the_floor(found, context.known_noise)}.", [
+            *([f"A small gain is left. {cure(found)}{better}"] if beaten and not curable else []),
             f"Look for new features or cleaner labels.{unlikely}{_new_features(context)}",
             *(["Check the labels of the suspect rows first."] if found.suspects else []),
             rows,
@@ -197,17 +202,14 @@ def _finding(found: Diagnosis, context: Context) -> tuple[str, list[str]]:
         headline, remedy = f"Bias is the main thing to fix ({bias} of the error): {_missed(found)}.", _for_bias(found)
     elif found.verdict == "variance":
         headline = f"Variance is the main thing to fix ({variance} of the error): the model chases its sample."
-        timid = cause_words.calibration_fault(found) == "underconfident"
-        remedy = f"Try a simpler model{'' if timid else ', more regularisation,'} or bagging."
-        remedy += " Boosting is no cure for variance."
+        remedy = _for_variance(found)
     elif context.both_matter:
         headline = f"Bias ({bias} of the error) and variance ({variance}) both matter, and neither is clearly larger."
         remedy = "Try a change that can cut both, such as an ensemble or another family: whyerr remedies tests several."
     else:
         headline = f"Unclear: {_doubt(found.shares['bias'].value, found.shares['variance'].value, context.unit)}."
         remedy = f"To settle it, test changes (whyerr remedies), use effort 'thorough', or add {context.unit}."
-    better = f" A blend of other models errs {percent(beaten_by(found))} less on these same rows."
-    return headline, [remedy + better * (beaten_by(found) >= WORTH_TELLING), rows]
+    return headline, [remedy + better, rows]
 
 
 def _missed(found: Diagnosis) -> str:
@@ -218,6 +220,11 @@ def _missed(found: Diagnosis) -> str:
     if columns := list(dict.fromkeys(repr(column) for each in found.patterns for column in each.columns)):
         return f"the model misses small effects, such as in {cause_words.listing(columns[:3])}"
     return "the model misses a pattern in the data"
+
+
+def _for_variance(found: Diagnosis) -> str:
+    penalty = "" if cause_words.calibration_fault(found) == "underconfident" else ", more regularisation,"
+    return f"Try a simpler model{penalty} or bagging. Boosting is no cure for variance."
 
 
 def _for_bias(found: Diagnosis) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -60,9 +61,12 @@ def built_in_changes(subject: Subject, study: Study, trial: Trial, *, noisy: boo
         changes += _decision_changes(subject, study, shape, notes)
     if not data.pairwise:
         changes += wrapping_changes(subject, preparation, leaks_repeats=validates_itself(subject.model))
-        if width := _dense_width(subject, preparation, study):
+        width, has_gaps = _dense_features(subject, preparation, study)
+        if width:
             reaching = Shape(shape.rows, width)
-            changes += [quadratic_change(subject, preparation, reaching)] if can_square(subject) else []
+            changes += (
+                [quadratic_change(subject, preparation, reaching, has_gaps=has_gaps)] if can_square(subject) else []
+            )
             changes += dropping_changes(subject, preparation, reaching)
     if preparation is None:
         notes.append("No other family of model was tried, because only your own model can read this table.")
@@ -179,21 +183,25 @@ def with_distinct_names(changes: list[Change]) -> list[Change]:
     return list(named.values())
 
 
-def _dense_width(subject: Subject, preparation: Preparation | None, study: Study) -> int:
-    """How many features reach the last step, or 0 if they are sparse or cannot be had. Only a fit can tell."""
+def _dense_features(subject: Subject, preparation: Preparation | None, study: Study) -> tuple[int, bool]:
+    """How many features reach the last step, or 0 if they are sparse or cannot be had, and whether any is missing."""
     from_table = subject.head is None
     if from_table and (preparation is None or preparation.is_sparse):
-        return 0
+        return 0, False
     if from_table and not preparation.steps:  # type: ignore[union-attr]
-        return study.data.n_columns
+        return study.data.n_columns, _has_gaps(study.data.X)
     head = build(subject.head or preparation.then("passthrough"))  # type: ignore[union-attr]
     probe = make_pipeline(head, DummyClassifier() if subject.classify else DummyRegressor())
     jobs = study.jobs("width", probe, optional=True, takes_fit_params=False, extract=_width)
     with Engine(jobs, seed=study.options.random_state, schedule=Schedule(n_jobs=1, progress=False)) as engine:
         fits = engine.run(study.tasks("width", 0, top_only=True))
-    return sum(int(fit.predictions[0]) for fit in fits.values())
+    return next(((int(fit.predictions[0]), bool(fit.predictions[1])) for fit in fits.values()), (0, False))
 
 
 def _width(fitted: Any, X: Any) -> list[int]:
     features = fitted[0].transform(X)
-    return [0 if sparse.issparse(features) else np.shape(features)[1]]
+    return [0, 0] if sparse.issparse(features) else [np.shape(features)[1], _has_gaps(features)]
+
+
+def _has_gaps(features: Any) -> bool:
+    return bool(pd.isna(np.asarray(features)).any())

@@ -84,4 +84,5 @@ def _firsts(labels: Array) -> Indices:
 def describe_copies(originals: Indices) -> str:
     repeats = len(originals) - len(np.unique(originals))
     share = percent(repeats / len(originals))
-    return f"{count(repeats, 'row')} ({share}) are exact duplicates of an earlier row, or nearly so"
+    are = "is an exact duplicate" if repeats == 1 else "are exact duplicates"
+    return f"{count(repeats, 'row')} ({share}) {are} of an earlier row, or nearly so"

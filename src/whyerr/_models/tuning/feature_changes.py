@@ -44,7 +44,9 @@ def can_square(subject: Subject) -> bool:
     )
 
 
-def quadratic_change(subject: Subject, preparation: Preparation | None, shape: Shape) -> Change:
+def quadratic_change(
+    subject: Subject, preparation: Preparation | None, shape: Shape, *, has_gaps: bool = False
+) -> Change:
     """Squares and products of the dense `shape.columns` features that reach the last step, or of the strongest few."""
     last = predictor(subject.model)
     linear = last is not None and last.family.linear
@@ -56,7 +58,8 @@ def quadratic_change(subject: Subject, preparation: Preparation | None, shape: S
         strongest = Call(pipeline.make_pipeline, Call(feature_selection.SelectKBest, score, k=MOST_SQUARED), terms)
         terms = Call(pipeline.make_union, "passthrough", strongest)
         name += f" of the {MOST_SQUARED} strongest columns"
-    steps = (*_to_numbers(subject, preparation), Call(preprocessing.StandardScaler), terms, subject.last)
+    filling = [Call(impute.SimpleImputer, strategy="median", add_indicator=True)] * has_gaps
+    steps = (*_to_numbers(subject, preparation), *filling, Call(preprocessing.StandardScaler), terms, subject.last)
     return Change.of(name, "features", subject.made_of(*steps), costly=not linear)
 
 
