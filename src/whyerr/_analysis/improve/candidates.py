@@ -64,9 +64,8 @@ def built_in_changes(subject: Subject, study: Study, trial: Trial, *, noisy: boo
         width, has_gaps = _dense_features(subject, preparation, study)
         if width:
             reaching = Shape(shape.rows, width)
-            changes += (
-                [quadratic_change(subject, preparation, reaching, has_gaps=has_gaps)] if can_square(subject) else []
-            )
+            if can_square(subject):
+                changes.append(quadratic_change(subject, preparation, reaching, has_gaps=has_gaps))
             changes += dropping_changes(subject, preparation, reaching)
     if preparation is None:
         notes.append("No other family of model was tried, because only your own model can read this table.")
