@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 
 import whyerr
 
-ROWS, TEST_ROWS, EPOCHS = 400, 4000, (1, 30)
+ROWS, TEST_ROWS = 400, 4000
 
 
 def sample(n, rng):
@@ -84,12 +84,13 @@ def one_draw(draw, truths):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--epochs", type=int, nargs="+", default=[1, 30])
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--quick", action="store_true", help="a smoke run")
     args = parser.parse_args()
     run = Parallel(args.jobs)
     truths = dict(
-        zip(EPOCHS, run(delayed(true_figures)(each, 3 if args.quick else 60) for each in EPOCHS), strict=True)
+        zip(args.epochs, run(delayed(true_figures)(each, 3 if args.quick else 60) for each in args.epochs), strict=True)
     )
     found = run(delayed(one_draw)(draw, truths) for draw in range(1 if args.quick else args.draws))
     table = pd.DataFrame([row for rows in found for row in rows]).groupby("figure", sort=False).mean()

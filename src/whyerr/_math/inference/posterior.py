@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri
 
 from whyerr._core.arrays import Floats
 from whyerr._math.constants import CONSTANTS
+from whyerr._math.inference.early_training import is_parting, is_steepening, most_growth, steepened
 from whyerr._math.inference.error import error_terms, extra_variance
 from whyerr._math.inference.forecast import (
     AHEAD,
@@ -79,7 +80,10 @@ def draw_posterior(
     level = error_terms(record).predict(constants).centre
     known = None if known_noise is None else min(known_noise / record.error.unit / level, 1)
     terms = variance_terms(record, np.nan if known is None else 1 - known + np.sqrt(record.error.variance))
-    variance = None if terms is None else np.sort(np.clip(terms.predict(constants).quantiles(), -1, MOST_SHARE))
+    variance = None if terms is None else terms.predict(constants).quantiles()
+    if variance is not None and is_parting(record):
+        variance = variance * most_growth(record) ** rng.permutation(LEVELS)
+    variance = None if variance is None else np.sort(np.clip(variance, -1, MOST_SHARE))
     unseen = _unseen_variance(record)
     variance = None if variance is None else np.where(unseen > 0, np.maximum(variance, unseen), variance)
     noise, measured_noise = _noise(record, 0.0 if variance is None else variance[MEDIAN], known, constants)
@@ -164,4 +168,5 @@ def _log_errors(
         if record.floor is not None:
             found = forecast_terms(record, trend, found.centre, variance[MEDIAN]).predict(constants)
         logs, erratic = log_errors(found.quantiles(), decay(trend, constants), octaves, constants), record.erratic
+        logs = steepened(logs, record, octaves) if is_steepening(record) else logs
     return np.clip(logs + erratic * np.outer(_NORMAL, np.sqrt(np.minimum(octaves, 3))), -30, 30)

@@ -10,6 +10,7 @@ from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._math.design.subsamples import FitKey
 from whyerr._math.inference.assessment import Assessment, around
+from whyerr._math.inference.early_training import is_parting, last_growth
 from whyerr._math.inference.regression import LEVELS, log_ratio
 from whyerr._math.inference.variance import MOST_SHARE
 from whyerr._math.measure.geometry import Geometry
@@ -38,6 +39,8 @@ def seed_shares(pairs: Pairs, assessment: Assessment, geometry: Geometry) -> Flo
     levels = LEVELS[np.argsort(np.argsort(posterior.variance_share))]
     doubt = np.hypot(top.relative_sd, step / 2) * stdtrit(max(top.n_folds - 1, 2), levels)
     relative = _relative(top) * np.exp(step + doubt)
+    if is_parting(record):
+        relative *= last_growth(record) ** levels
     if geometry.loss.bregman:
         return 1 - (1 - np.minimum(relative, MOST_SHARE)) ** record.exponent
     if len(record.rungs) < 2 or not record.rungs[1].distance > 0:
