@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
 from whyerr import InputError, certify
+from whyerr._models.fitted.training_rows import SUSPECT, strongest_sign
 
 rng = np.random.default_rng(0)
 X, COINS = rng.normal(size=(1200, 6)), rng.integers(2, size=1200)
@@ -130,6 +131,17 @@ def test_a_forest_is_not_tested_on_copies_of_its_bags(copies):
     rows = np.repeat(np.arange(200), copies)
     forest = RandomForestClassifier(10, random_state=0).fit(X[rows], COINS[rows])
     assert certify(forest, X[rows], COINS[rows], trained_on=True).bound >= 0.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_forest_of_coarse_columns_gives_its_rows_away_and_no_others(seed):
+    own = np.random.default_rng(seed)
+    coarse, shuffled = own.integers(5, size=(400, 6)), own.permutation(150)
+    forest = RandomForestClassifier(30, random_state=seed).fit(coarse[:150], COINS[:150])
+    for rows in (shuffled, shuffled[1:]):
+        assert strongest_sign(forest, coarse[rows], COINS[rows], 2).surprise >= SUSPECT
+    for rows in (np.r_[150:300], np.r_[150:400]):
+        assert strongest_sign(forest, coarse[rows], COINS[rows], 2).surprise < SUSPECT / 2
 
 
 def test_a_few_copies_count_where_the_margin_is_smaller_than_their_share():

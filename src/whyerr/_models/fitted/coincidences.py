@@ -22,24 +22,40 @@ def of_leaf_counts(trace: LeafCounts, n_classes: int) -> float:
     trees = [(trained, leaves.astype(np.intp)) for trained, leaves in trace.trees]
     if not trees:
         return 0.0
-    # Trees depend on each other, so their surprises are averaged: e times a geometric mean of p-values is a p-value.
-    one_sided = np.mean([_one_sided(*tree, n_classes) for tree in trees], axis=0).max() - (len(trees) > 1)
-    return max(float(one_sided), _too_close(trees, n_classes))
+    return max(_one_sided(trees, n_classes), _too_close(trees, n_classes))
 
 
-def _one_sided(trained: Array, leaves: Array, n_classes: int) -> Floats:
+def _one_sided(trees: list[tuple[Array, Array]], n_classes: int) -> float:
     """New rows leave some leaves emptier than in training, and some fuller.
 
-    A table that holds the training rows leaves none emptier, and a part of them none fuller.
+    A table that holds the training rows leaves none emptier, and a part of them none fuller. The shortfall of such
+    leaves is measured over all the trees. Trees depend on each other, so it counts only as that of disjoint leaves.
     """
-    given, trained = np.bincount(leaves, minlength=len(trained))[trained > 0], trained[trained > 0]
-    n, shares = len(leaves), trained / trained.sum()
-    emptier = special.bdtr(np.minimum(trained - 1, n), n, shares)
-    fuller = special.bdtrc(np.minimum(trained, n), n, shares)
-    surprises = np.array(
-        [_too_few(int(np.sum(given < trained)), emptier), _too_few(int(np.sum(given > trained)), fuller)]
-    )
-    return surprises * max(1 - n_classes / len(trained), 0)
+    n, counts = len(trees[0][1]), np.concatenate([trained for trained, _ in trees])
+    given = np.concatenate([np.bincount(leaves, minlength=len(trained)) for trained, leaves in trees])
+    shares = np.concatenate([trained / trained.sum() for trained, _ in trees])
+    is_leaf, surprises = counts > 0, [0.0]
+    first_tree, packed = is_leaf & (np.arange(len(counts)) < len(trees[0][0])), _disjoint_leaves(trees)
+    for happened, chances in (
+        (given < counts, special.bdtr(np.minimum(counts - 1, n), n, shares)),
+        (given > counts, special.bdtrc(np.minimum(counts, n), n, shares)),
+    ):
+        rate = happened[is_leaf].sum() / max(chances[is_leaf].sum(), 1e-300)
+        surprises += [
+            _too_few(rate, chances[chosen]) * max(1 - n_classes / chosen.sum(), 0) for chosen in (first_tree, packed)
+        ]
+    return max(surprises)
+
+
+def _disjoint_leaves(trees: list[tuple[Array, Array]]) -> Array:
+    """A mask of all the trees' nodes: leaves that share no given row, with those of the fewest training rows first."""
+    taken, chosen = np.zeros(len(trees[0][1]), bool), [np.zeros(len(trained), bool) for trained, _ in trees]
+    for most in (1, 2, 4, 8, math.inf):
+        for (trained, leaves), own in zip(trees, chosen, strict=True):
+            free = (trained[leaves] <= most) & (np.bincount(leaves, taken, len(trained)) == 0)[leaves]
+            own[leaves[free]] = True
+            taken |= free
+    return np.concatenate(chosen)
 
 
 def _too_close(trees: list[tuple[Array, Array]], n_classes: int) -> float:
@@ -63,11 +79,12 @@ def _too_close(trees: list[tuple[Array, Array]], n_classes: int) -> float:
     return -math.log(max(special.chdtr(freedom, statistic), 1e-300)) if freedom > 0 else 0.0
 
 
-def _too_few(count: int, chances: Floats) -> float:
-    """Chernoff's bound on so few events: minₛ Π(1 − q + q·s)/s^count."""
+def _too_few(rate: float, chances: Floats) -> float:
+    """Chernoff's bound on so few events, `rate` times those expected: minₛ Π(1 − q + q·s)/s^count."""
     # The chances rest on the training shares, which are only estimates, so a mild shortfall means nothing.
-    if count > chances.sum() / 4:
+    if rate > 1 / 4:
         return 0.0
+    count = rate * chances.sum()
     return float(np.max(count * np.log(_TILTS[:, 0]) - np.log1p(chances * (_TILTS - 1)).sum(axis=1)))
 
 
