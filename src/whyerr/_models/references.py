@@ -34,6 +34,9 @@ MOST_KERNEL_FEATURES = 100
 MOST_BOOSTED_OUTPUTS = 20
 KERNELS, ROUGH = ("kernel", "metric kernel"), ("metric kernel", "extra trees", "boosted trees", "quantile trees")
 TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
+# scikit-learn renamed these settings in 1.7 and 1.8.
+_FIFTEEN_PENALTIES = {"n_alphas" if linear_model.LassoCV().alphas is None else "alphas": 15}
+_L1 = {"penalty": "l1"} if linear_model.LogisticRegression().l1_ratio is None else {"l1_ratio": 1}
 
 
 def reference_panel(table: EncodedTable, y: Array, *, classify: bool, objective: Objective | None) -> dict[str, Any]:
@@ -218,7 +221,7 @@ class ReferenceRegressor(RegressorMixin, _Reference):
             case "linear":
                 return linear_model.RidgeCV(np.logspace(-6, 5, 23))
             case "lasso":
-                return linear_model.LassoCV(alphas=15, eps=0.01, cv=3, tol=1e-3, max_iter=300)
+                return linear_model.LassoCV(**_FIFTEEN_PENALTIES, eps=0.01, cv=3, tol=1e-3, max_iter=300)
             case "kernel" | "metric kernel":
                 return _KernelModel(self.family)
             case "extra trees":
@@ -255,7 +258,7 @@ class ReferenceClassifier(ClassifierMixin, _Reference):
                 return linear_model.LogisticRegression(C=3.0 if sparse.issparse(features) else min(5 / n_columns, 1))
             case "lasso":
                 return linear_model.LogisticRegression(
-                    C=2 / np.sqrt(n_rows), l1_ratio=1, solver="saga", max_iter=30, random_state=self.random_state
+                    C=2 / np.sqrt(n_rows), **_L1, solver="saga", max_iter=30, random_state=self.random_state
                 )
             case "kernel" | "metric kernel":
                 return _KernelClassifier(self.family)
