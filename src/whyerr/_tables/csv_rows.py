@@ -15,6 +15,8 @@ from whyerr._core.errors import InputError
 from whyerr._tables.reading import LIMITS, Reading, quoted
 from whyerr._tables.source import CHUNK
 
+Bits = Array  # One bit for each byte of the text, in words of 64.
+
 _QUOTE, _LF, _CR, _SPACE, _ZERO = b'"\n\r 0'
 _INSIDE_QUOTES = r'(?:[^"]++|"")*+'
 
@@ -41,11 +43,9 @@ class CsvRows:
 
     def zero_padded(self, first: int) -> set[int]:
         """The columns in which a cell may start like 007, from this row on."""
-        mark = ord(self.separator)
-        zeros = 1 + self._find(
-            lambda run: ((run[:-2] <= _QUOTE) | (run[:-2] == mark)) & (run[1:-1] == _ZERO) & (run[2:] - _ZERO < 10), 2
-        )
-        zeros = np.append(zeros, np.flatnonzero([bool(re.match(rb"0\d", self.text))]))
+        may_open = _after(self._marks | self._bits(lambda run: run <= _QUOTE))
+        second_digits = _after(may_open & self._equal(_ZERO), first=0) & self._bits(lambda run: run - _ZERO < 10)
+        zeros = _places(second_digits) - 1
         zeros = zeros[zeros >= self.starts[first]]
         row_starts = self.starts[np.searchsorted(self.starts, zeros, "right") - 1]
         return set(np.unique(self._cells_before(zeros) - self._cells_before(row_starts)).tolist())
@@ -64,35 +64,31 @@ class CsvRows:
 
     def _scan(self, text: bytes) -> None:
         self.text, self._data = text, np.frombuffer(text, np.uint8)
-        data, mark = self._data, ord(self.separator)
-        # One bit for each byte, so that the separators before any place are quick to count.
-        packed = [np.packbits(data[at : at + CHUNK] == mark, bitorder="little") for at in range(0, len(data), CHUNK)]
-        self._bits = np.concatenate([*packed, np.zeros(16, np.uint8)])[: len(data) // 64 * 8 + 8].view("<u8")
-        self._counts = np.cumsum(np.bitwise_count(self._bits), dtype=np.intp)
-        quotes = self._find(lambda run: run == _QUOTE, only_if=b'"')
-        opening, self._closing = quotes[:-1:2], quotes[1::2]
-        self._n_quoted = np.append(0, np.cumsum(self._marks_before(self._closing) - self._marks_before(opening)))
-        breaks = self._find(lambda run: run == _LF)
-        self.starts = np.append(0, 1 + breaks[np.searchsorted(quotes, breaks) % 2 == 0])
-        self.widths, self.multiline = 1 + np.diff(self._cells_before(self.starts)), len(breaks) >= len(self.starts)
-        # Before the first byte comes the last, which is a line break.
-        spaced, is_border = data[opening - 1] == _SPACE, np.isin(np.arange(256), (mark, _LF, _CR, _QUOTE))
-        neighbours = data[np.append(opening - 1 - spaced, self._closing + 1)]
-        self._is_regular = len(quotes) % 2 == 0 and is_border[neighbours].all()
-        spaces = self._find(lambda run: (run[1:] == _SPACE) & ((run[:-1] == mark) | (run[:-1] == _LF)), 1, only_if=b" ")
-        self.spaced = bool(data[0] == _SPACE or (np.searchsorted(quotes, spaces) % 2 == 0).any())
+        marks, breaks, quotes, spaces = map(self._equal, (ord(self.separator), _LF, _QUOTE, _SPACE))
+        inside = _odd_so_far(quotes)
+        self._marks = marks & ~inside
+        self._counts = np.cumsum(np.bitwise_count(self._marks), dtype=np.intp)
+        self.starts = np.append(0, 1 + _places(breaks & ~inside))
+        self.widths, self.multiline = 1 + np.diff(self._cells_before(self.starts)), bool((breaks & inside).any())
+        borders = marks | breaks | quotes | self._equal(_CR)
+        may_open = _after(borders | spaces & _after(borders))
+        stray = quotes & inside & ~may_open | _after(quotes & ~inside, first=0) & ~borders
+        self._is_regular = not stray.any() and not inside[-1] >> 63
+        self.spaced = bool((spaces & _after(marks | breaks) & ~inside).any())
 
-    def _find(self, test: Callable[[Array], Array], overlap: int = 0, only_if: bytes = b"") -> Indices:
-        chunks = range(0, len(self._data), CHUNK) if only_if in self.text else range(1)
-        return np.concatenate([at + np.flatnonzero(test(self._data[at : at + CHUNK + overlap])) for at in chunks])
+    def _equal(self, byte: int) -> Bits:
+        return self._bits(lambda run: run == byte, only_if=bytes([byte]))
 
-    def _marks_before(self, places: Indices) -> Indices:
-        """The separators up to the end of each place's word of 64 bits, less those from the place on."""
-        return self._counts[places >> 6] - np.bitwise_count(self._bits[places >> 6] >> (places & 63).astype(np.uint8))
+    def _bits(self, test: Callable[[Array], Array], only_if: bytes = b"") -> Bits:
+        packed = np.zeros(len(self._data) // 64 * 8 + 8, np.uint8)
+        for at in range(0, len(self._data), CHUNK) if only_if in self.text else ():
+            own = np.packbits(test(self._data[at : at + CHUNK]), bitorder="little")
+            packed[at // 8 :][: len(own)] = own
+        return packed.view("<u8")
 
     def _cells_before(self, places: Indices) -> Indices:
-        """The number of separators outside quotes before each place."""
-        return self._marks_before(places) - self._n_quoted[np.searchsorted(self._closing, places)]
+        """The separators outside quotes up to the end of each place's word, less those from the place on."""
+        return self._counts[places >> 6] - np.bitwise_count(self._marks[places >> 6] >> (places & 63).astype(np.uint8))
 
     def _requoted(self, text: bytes, reading: Reading) -> bytes:
         """The text with each stray quote doubled, inside a cell that is quoted as a whole."""
@@ -112,6 +108,25 @@ class CsvRows:
         if example:
             reading.notes.append(f"Cells with text after a closing quote, like {quoted(example)}, were kept as typed.")
         return b"".join([*pieces, text[end:]])
+
+
+def _after(bits: Bits, first: int = 1) -> Bits:
+    """The bytes that follow those marked. By default the start of the text counts as marked."""
+    return bits << 1 | np.append(np.uint64(first), bits[:-1] >> 63)
+
+
+def _odd_so_far(bits: Bits) -> Bits:
+    """The bytes up to which an odd number are marked. For quotes, that is an opening one and all that it encloses."""
+    odd = bits.copy()
+    for step in (1, 2, 4, 8, 16, 32) if bits.any() else ():
+        odd ^= odd << step
+    odd[1:] ^= -np.bitwise_xor.accumulate(odd[:-1] >> 63)
+    return odd
+
+
+def _places(bits: Bits) -> Indices:
+    runs = ((at, bits.view(np.uint8)[at : at + CHUNK // 8]) for at in range(0, 8 * len(bits), CHUNK // 8))
+    return np.concatenate([8 * at + np.unpackbits(run, bitorder="little").view(bool).nonzero()[0] for at, run in runs])
 
 
 def _in_quotes(cell: bytes) -> bytes:
