@@ -16,9 +16,8 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy import sparse
+from scipy import sparse, special
 from scipy.optimize import brentq
-from scipy.special import entr, expit
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -76,7 +75,7 @@ def nothing_planted(case, seed):
     y = line(X) + noise
     if case in ("log", "zero_one", "tree of classes"):
         options["loss"] = "log" if case == "log" else "zero_one"
-        model, y = LogisticRegression(), rng.random(ROWS) < expit(line(X))
+        model, y = LogisticRegression(), rng.random(ROWS) < special.expit(line(X))
         if case == "tree of classes":
             model, X = DecisionTreeClassifier(), X[:, :4]
     elif case == "even flips":
@@ -109,11 +108,13 @@ def amplitude(loss, shape):
         X = np.random.default_rng(2).normal(size=(30_000, 4))
 
         def worth(size):
-            p = expit(line(X) + size * SHAPES[shape][1](X))
+            p = special.expit(line(X) + size * SHAPES[shape][1](X))
             linear = LogisticRegression().fit(np.r_[X, X], np.repeat([1, 0], len(X)), sample_weight=np.r_[p, 1 - p])
             q = linear.predict_proba(X)[:, 1]
             if loss == "log":
-                return 1 + np.mean(entr(p) + entr(1 - p)) / np.mean(p * np.log(q) + (1 - p) * np.log(1 - q))
+                return 1 + np.mean(special.entr(p) + special.entr(1 - p)) / np.mean(
+                    p * np.log(q) + (1 - p) * np.log(1 - q)
+                )
             return 1 - np.mean(np.minimum(p, 1 - p)) / np.mean(np.where(q > 0.5, 1 - p, p))
 
     return brentq(lambda size: worth(size) - WORTH, 0.01, 3, xtol=1e-3)
@@ -123,7 +124,7 @@ def planted_pattern(loss, shape, seed):
     rng = np.random.default_rng([3, seed])
     X, (columns, term) = rng.normal(size=(ROWS, 12)), SHAPES[shape]
     signal = line(X) + amplitude(loss, shape) * term(X)
-    y = signal + rng.normal(size=ROWS) if loss in ("squared", "absolute") else rng.random(ROWS) < expit(signal)
+    y = signal + rng.normal(size=ROWS) if loss in ("squared", "absolute") else rng.random(ROWS) < special.expit(signal)
     patterns = diagnose(model_for(loss), X, y, loss=loss).patterns
     gain = next((each.gain for each in patterns if each.columns == columns), None)
     return (1, gain.low <= WORTH <= gain.high, gain.value) if gain else (0, np.nan, np.nan)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -46,7 +46,7 @@ class Population:
         signal = np.where(far, -X[:, 1] * (1 if self.classify else 0.2), X[:, 1]) + X[:, 3] - 0.5 * X[:, 4]
         signal += X[:, 2] * (2.5 if self.classify else 1.2) * ("relation" in self.causes)
         if self.classify:
-            return X, (rng.random(n_rows) < expit(signal * np.where(hard, 0.1, 6))).astype(int)
+            return X, (rng.random(n_rows) < special.expit(signal * np.where(hard, 0.1, 6))).astype(int)
         return X, signal + rng.normal(size=n_rows) * np.where(hard, 2, 0.7)
 
     def odds(self, X):

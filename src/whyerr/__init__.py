@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from whyerr._analysis.improve.sweep import sweep as sweep
     from whyerr._analysis.shift.shift import shift as shift
     from whyerr._analysis.splits.decompose import decompose as decompose
-    from whyerr._analysis.trust.audit_search import audit_search as audit_search
-    from whyerr._analysis.trust.capacity import capacity as capacity
-    from whyerr._analysis.trust.certify import certify as certify
-    from whyerr._analysis.trust.certify_predictions import certify_predictions as certify_predictions
+    from whyerr._analysis.trust.guarantees.capacity import capacity as capacity
+    from whyerr._analysis.trust.guarantees.certify import certify as certify
+    from whyerr._analysis.trust.guarantees.certify_predictions import certify_predictions as certify_predictions
     from whyerr._analysis.trust.mean_interval import mean_interval as mean_interval
-    from whyerr._analysis.trust.winners_curse import winners_curse as winners_curse
+    from whyerr._analysis.trust.selection.audit_search import audit_search as audit_search
+    from whyerr._analysis.trust.selection.winners_curse import winners_curse as winners_curse
     from whyerr._core.errors import FitError as FitError
     from whyerr._core.errors import InputError as InputError
     from whyerr._core.estimate import Estimate as Estimate
@@ -48,10 +48,10 @@ _HOMES = {
     "Loss": "_core.losses",
     "PinballLoss": "_core.losses.quantile",
     "TweedieLoss": "_core.losses.bregman",
-    "audit_search": "_analysis.trust.audit_search",
-    "capacity": "_analysis.trust.capacity",
-    "certify": "_analysis.trust.certify",
-    "certify_predictions": "_analysis.trust.certify_predictions",
+    "audit_search": "_analysis.trust.selection.audit_search",
+    "capacity": "_analysis.trust.guarantees.capacity",
+    "certify": "_analysis.trust.guarantees.certify",
+    "certify_predictions": "_analysis.trust.guarantees.certify_predictions",
     "compare": "_analysis.compare.compare",
     "decompose": "_analysis.splits.decompose",
     "diagnose": "_analysis.diagnose.diagnose",
@@ -64,7 +64,7 @@ _HOMES = {
     "remedies": "_analysis.improve.remedies",
     "shift": "_analysis.shift.shift",
     "sweep": "_analysis.improve.sweep",
-    "winners_curse": "_analysis.trust.winners_curse",
+    "winners_curse": "_analysis.trust.selection.winners_curse",
 }
 
 __all__ = [*_HOMES, *_MODULES]

@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 import whyerr
-from whyerr._analysis.trust.certify_predictions import certify_predictions
+from whyerr._analysis.trust.guarantees.certify_predictions import certify_predictions
 
 
 def test_the_bound_on_labels_is_clopper_and_pearsons():

@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import whyerr
 from whyerr import InputError
-from whyerr._analysis.trust.row_order import find_order
+from whyerr._analysis.trust.selection.row_order import find_order
 from whyerr._models.encoding import encode_table
 
 rng = np.random.default_rng(0)

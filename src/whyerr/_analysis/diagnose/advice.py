@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from whyerr._analysis.diagnose import cause_words
-from whyerr._analysis.diagnose.cause_words import WORTH_TELLING, beaten_by
+from whyerr._analysis.diagnose.cause_words import WORTH_TELLING, beaten_by, is_beaten
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import more_rows, number, percent, score_figure, score_with_span, span, with_span
 from whyerr._results.diagnosis import Diagnosis
@@ -162,7 +162,7 @@ def _without_a_split(found: Diagnosis, context: Context, rows: str) -> tuple[str
     advice = [NO_SPLIT.remedy, rows]
     if found.reached is None:
         finding = "This score has no split into noise, bias and variance."
-    elif beaten_by(found) >= WORTH_TELLING:
+    elif is_beaten(found):
         finding = (
             f"A blend of other models does better on these same rows ({_beside(found, found.reached, found.error)})."
         )
@@ -185,7 +185,7 @@ def _finding(found: Diagnosis, context: Context) -> tuple[str, list[str]]:
     if (obstacle := context.obstacle) is not None:
         return f"Unclear: {obstacle.reason}.", [obstacle.remedy, *[rows] * obstacle.forecast_holds]
     noise, bias, variance = (percent(found.shares[part].value) for part in ("noise", "bias", "variance"))
-    beaten = beaten_by(found) >= WORTH_TELLING
+    beaten = is_beaten(found)
     better = f" A blend of other models errs {percent(beaten_by(found))} less on these same rows." * beaten
     if found.verdict == "noise":
         curable = cause_words.main_pattern(found) or cause_words.calibration_fault(found)
@@ -240,7 +240,7 @@ def _for_bias(found: Diagnosis) -> str:
 def _near_the_floor(found: Diagnosis, known_noise: bool) -> str:
     if known_noise:
         return "the model is near the floor you gave"
-    if beaten_by(found) >= WORTH_TELLING:
+    if is_beaten(found):
         return f"no model tried does better by more than about {percent(beaten_by(found))}"
     return "no model tried does better with these features"
 

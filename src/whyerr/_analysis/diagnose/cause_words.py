@@ -60,6 +60,10 @@ def beaten_by(found: Diagnosis) -> float:
     return 1 - found.reached.value / found.error.value if found.reached and found.error.value > 0 else 0.0
 
 
+def is_beaten(found: Diagnosis) -> bool:
+    return beaten_by(found) >= WORTH_TELLING
+
+
 def _unexplained(found: Diagnosis) -> str:
     if found.stand_in:
         return ""

@@ -191,13 +191,13 @@ def _dense_features(subject: Subject, preparation: Preparation | None, study: St
         return study.data.n_columns, _has_gaps(study.data.X)
     head = build(subject.head or preparation.then("passthrough"))  # type: ignore[union-attr]
     probe = make_pipeline(head, DummyClassifier() if subject.classify else DummyRegressor())
-    jobs = study.jobs("width", probe, optional=True, takes_fit_params=False, extract=_width)
+    jobs = study.jobs("width", probe, optional=True, takes_fit_params=False, extract=_width_and_gaps)
     with Engine(jobs, seed=study.options.random_state, schedule=Schedule(n_jobs=1, progress=False)) as engine:
         fits = engine.run(study.tasks("width", 0, top_only=True))
     return next(((int(fit.predictions[0]), bool(fit.predictions[1])) for fit in fits.values()), (0, False))
 
 
-def _width(fitted: Any, X: Any) -> list[int]:
+def _width_and_gaps(fitted: Any, X: Any) -> list[int]:
     features = fitted[0].transform(X)
     return [0, 0] if sparse.issparse(features) else [np.shape(features)[1], _has_gaps(features)]
 

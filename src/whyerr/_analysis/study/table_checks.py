@@ -67,12 +67,18 @@ def table_notes(
     found += [] if grouped else _order_notes(encoded, target, classify=classify, by_subject=bool(subjects))
     if copies is None:
         return found + _duplicate_notes(values, target)
-    repeats = len(copies) - int(copies.max()) - 1
     return [
         *found,
-        f"{count(repeats, 'row')} ({percent(repeats / len(copies))}) are exact duplicates of an earlier row. Copies "
-        "were kept on one side of every split, so the error is that on new rows, and more rows means new ones.",
+        f"{describe_duplicates(copies)}. Copies were kept on one side of every split, so the error is that on new "
+        "rows, and more rows means new ones.",
     ]
+
+
+def describe_duplicates(labels: Indices) -> str:
+    """`labels` are equal for equal rows."""
+    repeats = len(labels) - len(np.unique(labels))
+    are = "is an exact duplicate" if repeats == 1 else "are exact duplicates"
+    return f"{count(repeats, 'row')} ({percent(repeats / len(labels))}) {are} of an earlier row"
 
 
 def find_copies(encoded: EncodedTable, y: Array) -> Indices | None:

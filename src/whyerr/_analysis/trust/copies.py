@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from whyerr._analysis.study.table_checks import FEWEST_ROWS, MANY_DUPLICATES, MOST_COLUMNS, find_copies
+from whyerr._analysis.study.table_checks import (
+    FEWEST_ROWS,
+    MANY_DUPLICATES,
+    MOST_COLUMNS,
+    describe_duplicates,
+    find_copies,
+)
 from whyerr._analysis.trust.near_copies import find_near_copies
 from whyerr._core.arrays import Array, Indices
-from whyerr._core.wording import count, percent
 from whyerr._models.encoding import EncodedTable, encode_table
 
 MOST_CELLS = 5_000_000
@@ -82,7 +87,4 @@ def _firsts(labels: Array) -> Indices:
 
 
 def describe_copies(originals: Indices) -> str:
-    repeats = len(originals) - len(np.unique(originals))
-    share = percent(repeats / len(originals))
-    are = "is an exact duplicate" if repeats == 1 else "are exact duplicates"
-    return f"{count(repeats, 'row')} ({share}) {are} of an earlier row, or nearly so"
+    return f"{describe_duplicates(originals)}, or nearly so"

@@ -60,7 +60,7 @@ def command(**options: Any) -> None:
     The loss must be a mean over rows, or rmse. Any but zero_one, accuracy, brier and a table of costs needs
     --loss-range, or the answer is only approximate.
     """
-    from whyerr._analysis.trust.certify import certify
+    from whyerr._analysis.trust.guarantees.certify import certify
     from whyerr._cli.problem import load_problem
     from whyerr._cli.target import spelt_like_the_model
     from whyerr._models.builtin import RECIPES

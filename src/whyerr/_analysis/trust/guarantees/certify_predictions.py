@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._analysis.trust.certify import Range, certified_loss, certify
+from whyerr._analysis.trust.guarantees.certify import Range, certified_loss, certify
 from whyerr._core.arguments import finite_numbers
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError

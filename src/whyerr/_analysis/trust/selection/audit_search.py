@@ -12,12 +12,12 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler, RandomizedSearchCV, TimeSeriesSplit
 
 from whyerr._analysis.provenance import describe, describe_run
-from whyerr._analysis.trust.pooled_score import Outputs, Replay, landmarks
-from whyerr._analysis.trust.score_range import within_range
-from whyerr._analysis.trust.search_folds import Folds, plan_folds, splitter_of
-from whyerr._analysis.trust.search_score import FoldRows, SearchScore, read_metric, shared_score
-from whyerr._analysis.trust.sound_folds import examine
-from whyerr._analysis.trust.winners_curse import check_units, notes_on_units
+from whyerr._analysis.trust.selection.pooled_score import Outputs, Replay, landmarks
+from whyerr._analysis.trust.selection.score_range import within_range
+from whyerr._analysis.trust.selection.search_folds import Folds, plan_folds, splitter_of
+from whyerr._analysis.trust.selection.search_score import FoldRows, SearchScore, read_metric, shared_score
+from whyerr._analysis.trust.selection.sound_folds import examine
+from whyerr._analysis.trust.selection.winners_curse import check_units, notes_on_units
 from whyerr._core.arguments import whole_number
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import FitError, InputError

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 
-from whyerr._analysis.trust.search_score import FoldRows, SearchScore
+from whyerr._analysis.trust.selection.search_score import FoldRows, SearchScore
 from whyerr._core.arrays import Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._engine import Dataset, Key, Split

@@ -8,9 +8,15 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from whyerr._analysis.provenance import describe_run
-from whyerr._analysis.trust.certificates import GROWTHS, Claim, approximate_claim, held_out_claim, training_claim
 from whyerr._analysis.trust.copies import comparable, describe_copies, find_originals
 from whyerr._analysis.trust.fitted_losses import FittedLosses, fitted_losses
+from whyerr._analysis.trust.guarantees.certificates import (
+    GROWTHS,
+    Claim,
+    approximate_claim,
+    held_out_claim,
+    training_claim,
+)
 from whyerr._core.arguments import finite_numbers, whole_number
 from whyerr._core.arrays import Floats, Indices, renumber
 from whyerr._core.errors import InputError

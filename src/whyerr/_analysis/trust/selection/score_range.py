@@ -2,8 +2,8 @@
 
 import math
 
-from whyerr._analysis.trust.pooled_score import Landmarks
-from whyerr._analysis.trust.search_score import SearchScore
+from whyerr._analysis.trust.selection.pooled_score import Landmarks
+from whyerr._analysis.trust.selection.search_score import SearchScore
 from whyerr._core.estimate import Estimate
 from whyerr._engine import Dataset
 from whyerr._math.stats.intervals import ROUNDING, clamped, unseen_share, with_width

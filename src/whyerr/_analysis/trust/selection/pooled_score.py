@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils import Tags
 
-from whyerr._analysis.trust.search_score import FoldRows, SearchScore
+from whyerr._analysis.trust.selection.search_score import FoldRows, SearchScore
 from whyerr._core.arrays import Array, Floats
 from whyerr._engine.inputs.rows import copy_rows
 from whyerr._engine.inputs.vectors import positions_in

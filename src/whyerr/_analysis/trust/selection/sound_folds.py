@@ -6,9 +6,9 @@ import numpy as np
 from sklearn import model_selection
 
 from whyerr._analysis.trust.copies import comparable, describe_copies, find_originals
-from whyerr._analysis.trust.row_order import Order, find_order
-from whyerr._analysis.trust.search_folds import Folds, Splits, folds_for
-from whyerr._analysis.trust.search_score import SearchScore
+from whyerr._analysis.trust.selection.row_order import Order, find_order
+from whyerr._analysis.trust.selection.search_folds import Folds, Splits, folds_for
+from whyerr._analysis.trust.selection.search_score import SearchScore
 from whyerr._core.arrays import Indices, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count

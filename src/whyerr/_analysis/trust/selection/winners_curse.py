@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._analysis.trust.trials import trial_losses
+from whyerr._analysis.trust.selection.trials import trial_losses
 from whyerr._core.arguments import finite_numbers, whole_number
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import check_confidence
