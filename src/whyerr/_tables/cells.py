@@ -60,11 +60,10 @@ class TextColumn:
 
     @classmethod
     def of(cls, cells: Array | pd.Series, stored_as_numbers: Iterable[str] = ()) -> Self:
-        coded = pd.Categorical(cells) if isinstance(cells.dtype, pd.CategoricalDtype) else None
-        codes, distinct = pd.factorize(cells) if coded is None else (coded.codes, coded.categories)
+        codes, distinct = pd.factorize(cells)
         raw, exact = distinct.tolist(), frozenset(stored_as_numbers)
         if codes.min(initial=0) < 0:
-            raw, codes = [*raw, ""], np.where(codes < 0, len(raw), codes.astype(np.intp))
+            raw, codes = [*raw, ""], np.where(codes < 0, len(raw), codes)
         joined = "".join(raw)
         levels = list(map(str.strip if joined.isascii() and "\0" not in joined and "\r" not in joined else tidy, raw))
         if levels == raw and raw.count("") < 2:

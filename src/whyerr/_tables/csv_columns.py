@@ -30,11 +30,11 @@ def parse_columns(rows: CsvRows, reading: Reading, kept: Indices, names: list[st
     untouched = above + n_rows == len(rows.widths) and (rows.widths[above:] == width).all()
     table = None if untouched else rows.table(kept, width)
 
-    def parse(wanted: list[int], numeric: set[int], types: dict[int, str]) -> dict[int, pd.Series]:
+    def parse(wanted: list[int], numeric: set[int], dtype: str | None) -> dict[int, pd.Series]:
         stream = io.BytesIO(table or rows.text)
         stream.seek(0 if table else rows.starts[above])
-        # pandas reads a file on several cores, but only by its path, and in vain if a column is to be categories.
-        by_path = rows.path and untouched and not types and rows.text.count(b"\n", 0, rows.starts[above]) == above
+        # pandas reads a file on several cores, but only by its path.
+        by_path = rows.path and untouched and rows.text.count(b"\n", 0, rows.starts[above]) == above
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
                 rows.path if by_path else stream,
@@ -46,7 +46,7 @@ def parse_columns(rows: CsvRows, reading: Reading, kept: Indices, names: list[st
                 skiprows=above if by_path else None,
                 skip_blank_lines=False,
                 skipinitialspace=rows.spaced,  # It slows the parser.
-                dtype=types,
+                dtype=dtype,
                 keep_default_na=False,
                 na_values=dict.fromkeys(numeric, PLAIN_MISSING),
                 **_EXACT,
@@ -60,17 +60,16 @@ def parse_columns(rows: CsvRows, reading: Reading, kept: Indices, names: list[st
     pointed = {j for j in plain if numbers.commonest_mark(list(map(numbers.take_apart, heads[j][:20]))) == "."}
     if plain != pointed:
         plain -= rows.zero_padded(above) - pointed
-    # Varied text is left to pandas to infer, which is far quicker than asking for text.
-    repeating = {j: "category" for j in range(width) if j not in plain and _repeats(heads[j])}
+    # Text is left to pandas to infer, which is far quicker than asking for text.
     try:
-        cells = parse(list(range(width)), plain, repeating) if large else {}
+        cells = parse(list(range(width)), plain, None) if large else {}
     except OverflowError:  # A whole number too long for a float.
         cells = {}
     # The head can mislead: a word or a decimal mark may turn up later.
     done = {j for j in cells if j not in plain and holds_text(cells[j])}
     done |= {j for j in plain & set(cells) if _is_trusted(cells[j], j in pointed, rows.separator)}
     if rest := [j for j in range(width) if j not in done]:
-        cells |= parse(rest, set(), dict.fromkeys(rest, "str"))
+        cells |= parse(rest, set(), "str")
     if rows.multiline and width > 2:
         _refuse_swallowed_rows(cells, kept, rows.separator)
     columns = [_column(cells.pop(j), j in free, reading) for j in range(width)]
@@ -86,11 +85,6 @@ def _refuse_swallowed_rows(columns: dict[int, pd.Series], kept: Indices, separat
                 counts = [line.count(separator) for line in cell.split("\n")]
                 if counts == [last - j, *[last] * (len(counts) - 2), j]:
                     raise open_quote(kept[(cells == cell).argmax()] + 1, j + 1, closed=True)
-
-
-def _repeats(head: tuple[str, ...]) -> bool:
-    """Whether to expect few distinct cells, which parse quickest as categories. Days are few, however they start."""
-    return len(set(head)) < 0.9 * len(head) or all(len(cell) == 10 and dates.ISO.match(cell) for cell in head)
 
 
 def _is_plain(cells: tuple[str, ...]) -> bool:
@@ -110,7 +104,7 @@ def _column(cells: pd.Series, free: bool, reading: Reading) -> Column:
         values = cells.to_numpy()
         values.flags.writeable = True  # Nothing else holds the column, so it need not be copied.
         return values
-    finished = _finished(cells, reading) if free and cells.dtype != "category" else None
+    finished = _finished(cells, reading) if free else None
     return TextColumn.of(cells) if finished is None else finished
 
 

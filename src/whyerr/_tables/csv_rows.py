@@ -64,17 +64,19 @@ class CsvRows:
 
     def _scan(self, text: bytes) -> None:
         self.text, self._data = text, np.frombuffer(text, np.uint8)
-        marks, breaks, quotes, spaces = map(self._equal, (ord(self.separator), _LF, _QUOTE, _SPACE))
-        inside = _odd_so_far(quotes)
-        self._marks = marks & ~inside
+        self._marks, ends = self._equal(ord(self.separator)), self._equal(_LF)
+        inside, self._is_regular, self.multiline = np.zeros_like(ends), True, False
+        if b'"' in text:
+            quotes = self._equal(_QUOTE)
+            inside, borders = _odd_so_far(quotes), self._marks | ends | quotes | self._equal(_CR)
+            may_open = _after(borders | self._equal(_SPACE) & _after(borders))
+            stray = quotes & inside & ~may_open | _after(quotes & ~inside, first=0) & ~borders
+            self._is_regular, self.multiline = not stray.any() and not inside[-1] >> 63, bool((ends & inside).any())
+            self._marks, ends = self._marks & ~inside, ends & ~inside
+        self.spaced = b" " in text and bool((self._equal(_SPACE) & _after(self._marks | ends) & ~inside).any())
         self._counts = np.cumsum(np.bitwise_count(self._marks), dtype=np.intp)
-        self.starts = np.append(0, 1 + _places(breaks & ~inside))
-        self.widths, self.multiline = 1 + np.diff(self._cells_before(self.starts)), bool((breaks & inside).any())
-        borders = marks | breaks | quotes | self._equal(_CR)
-        may_open = _after(borders | spaces & _after(borders))
-        stray = quotes & inside & ~may_open | _after(quotes & ~inside, first=0) & ~borders
-        self._is_regular = not stray.any() and not inside[-1] >> 63
-        self.spaced = bool((spaces & _after(marks | breaks) & ~inside).any())
+        self.starts = np.append(0, 1 + _places(ends))
+        self.widths = 1 + np.diff(self._cells_before(self.starts))
 
     def _equal(self, byte: int) -> Bits:
         return self._bits(lambda run: run == byte, only_if=bytes([byte]))
@@ -118,7 +120,7 @@ def _after(bits: Bits, first: int = 1) -> Bits:
 def _odd_so_far(bits: Bits) -> Bits:
     """The bytes up to which an odd number are marked. For quotes, that is an opening one and all that it encloses."""
     odd = bits.copy()
-    for step in (1, 2, 4, 8, 16, 32) if bits.any() else ():
+    for step in (1, 2, 4, 8, 16, 32):
         odd ^= odd << step
     odd[1:] ^= -np.bitwise_xor.accumulate(odd[:-1] >> 63)
     return odd
