@@ -202,7 +202,7 @@ def flipped_labels(name, rate, seed):
 
 def suspects(each):
     for name, rate in (("overlap", 0), ("blobs", 0), ("blobs", 0.1), ("cancer", 0.1), ("wine", 0.1), ("digits", 0.05)):
-        wrong, found, false, its_found, its_false = np.mean(each(flipped_labels, name, rate, fewer=20), axis=0)
+        wrong, found, false, its_found, its_false = np.mean(each(flipped_labels, name, rate, fewer=8), axis=0)
         measured = f"of {wrong:.0f}: found {found:.0f}, {false:.0f} false; cleanlab {its_found:.0f}, {its_false:.0f}"
         yield f"{rate:.0%} of the labels flipped, {name}", "as many, fewer false", measured
 

@@ -17,7 +17,7 @@ from whyerr._math.measure.readings import HeldOutPredictions, row_means
 from whyerr._math.stats.rows import Rows
 from whyerr._models.images import as_images
 
-FOLDS = 6  # even, so that the folds also make two halves
+FOLDS = 6  # so that they also make three thirds, for the slices
 FEWEST_ROWS = 60
 MOST_ROWS, MOST_CELLS = 20_000, 40_000  # Cells are rows × outputs.
 FOLLOWS_TIME = 0.9  # a rank correlation

@@ -1,4 +1,4 @@
-"""Short rules that pick out rows with a high loss: found on one half of the rows, and tested on the other."""
+"""Short rules that pick out rows with a high loss: found on two thirds of the rows, and tested on the rest."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ Relation = Literal["<=", ">", "==", "!=", "missing"]
 MOST_SLICES, MOST_CONDITIONS, BEAM = 3, 3, 12
 MOST_COLUMNS, MOST_LEVELS, MOST_ROWS_SEARCHED = 50, 12, 4000
 CUTS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
-FEWEST_ROWS, LEAST_SHARE, MOST_SHARE = 15, 0.04, 0.55  # of a half
+FEWEST_ROWS, LEAST_SHARE, MOST_SHARE = 15, 0.04, 0.55  # of the rows searched
 FEWEST_CLUSTERS = 4
 PRICE_OF_A_CONDITION, IDLE = 4.0, 8.0  # in χ²
 LEAST_RATIO = 1.5
 TAMED_AT = 0.98
-FALSE_ALARMS = 0.04
+FALSE_ALARMS = 0.03
 
 
 class Condition(NamedTuple):
@@ -41,7 +41,7 @@ Rule = tuple[Condition, ...]
 
 @dataclass(frozen=True, eq=False)
 class Weak:
-    """`inside` marks the rows that meet the rule, and `fresh` the half that played no part in finding it."""
+    """`inside` marks the rows that meet the rule, and `fresh` the third that played no part in finding it."""
 
     rule: Rule
     inside: Array
@@ -55,21 +55,20 @@ def meets(rule: Rule, table: Table) -> Array:
 
 
 def find_slices(table: Table, losses: Floats, rows: Rows, folds: Indices) -> list[Weak]:
-    """Each half proposes rules in turn, until the other half rejects one. The halves are made of `folds`, in two ways.
+    """Two thirds of the `folds` propose rules in turn, until the other third rejects one. Each third has its turn.
 
-    Testing in a fixed order needs no correction, so the four halves share the false alarms. The largest losses
+    Testing in a fixed order needs no correction, so the three turns share the false alarms. The largest losses
     are capped, so that a slice is never a few outliers.
     """
     tamed = np.minimum(losses, np.quantile(losses, TAMED_AT) or np.inf)
     tamed, confirmed = tamed / (tamed.max() or 1), []
-    alternate, early = folds % 2 == 0, folds <= folds.max() // 2
-    for fresh in (alternate, ~alternate, early, ~early):
+    for fresh in (folds % 3 == third for third in range(3)):
         searched, left = np.flatnonzero(~fresh), fresh.copy()
         searched = searched[:: len(searched) // MOST_ROWS_SEARCHED + 1]
         for rule in _proposals(table.only(searched), tamed[searched], rows.weights[searched]):
             inside = meets(rule, table)
             p_value = _p_value(inside[left], tamed[left], rows.only(left))
-            if p_value > FALSE_ALARMS / 4:
+            if p_value > FALSE_ALARMS / 3:
                 break
             here, there = (
                 np.average(losses[own], weights=rows.weights[own]) for own in (fresh & inside, fresh & ~inside)
