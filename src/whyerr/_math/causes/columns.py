@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,10 @@ MOST_CELLS_SCREENED = 10_000_000
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """`size` functions, of which few are not zero on any row: `index` says which, and `height` gives their values."""
+    """`size` functions, of which few are not zero on any row: `index` says which, and `height` gives their values.
+
+    Both are few × rows, since NumPy is slow along a short last axis.
+    """
 
     index: Indices
     height: Floats
@@ -24,16 +28,24 @@ class Basis:
 
     def __mul__(self, other: "Basis") -> "Basis":
         """The tensor product."""
-        index = self.index[:, :, None] * other.size + other.index[:, None, :]
-        height = self.height[:, :, None] * other.height[:, None, :]
-        return Basis(index.reshape(len(index), -1), height.reshape(len(index), -1), self.size * other.size)
+        index, height = self.index[:, None] * other.size + other.index, self.height[:, None] * other.height
+        return Basis(np.concatenate(index), np.concatenate(height), self.size * other.size)
 
     def matrix(self, blocks: Indices | None = None) -> Any:
         """Rows × functions. With `blocks`, each block of rows has its own copy of the functions."""
-        n_rows, width = self.index.shape
-        index = self.index if blocks is None else self.index + self.size * blocks[:, None]
+        width, n_rows = self.index.shape
+        index = self.index if blocks is None else self.index + self.size * blocks
         shape = n_rows, self.size * (1 if blocks is None else blocks.max() + 1)
-        return sparse.csr_matrix((self.height.ravel(), index.ravel(), np.arange(n_rows + 1) * width), shape)
+        return sparse.csr_matrix((self.height.T.ravel(), index.T.ravel(), np.arange(n_rows + 1) * width), shape)
+
+    def grams(self, weights: Floats, blocks: Indices) -> Floats:
+        """For each block of rows, the weighted sum of the product of every two functions."""
+        first, weighted = (self.index + self.size * blocks) * self.size, self.height * weights
+        half = np.zeros((blocks.max() + 1) * self.size**2)
+        for one, other in combinations_with_replacement(range(len(first)), 2):
+            np.add.at(half, first[one] + self.index[other], weighted[one] * self.height[other] / (1 + (one == other)))
+        half = half.reshape(-1, self.size, self.size)
+        return half + half.transpose(0, 2, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +90,13 @@ class Column:
         """A linear spline, level beyond its ends, or indicators of a category's levels. Gaps get their own term."""
         if self.categorical or len(self.distinct) <= n_knots:
             used, codes = np.unique(self.bins(n_knots * LEVELS_PER_KNOT), return_inverse=True)
-            return Basis(codes[:, None], np.ones((len(codes), 1)), len(used))
+            return Basis(codes[None], np.ones((1, len(codes))), len(used))
         # Chebyshev's spacing puts knots in the tails, where quantiles lie far apart.
         knots = self.quantiles(np.clip((1 - np.cos(np.linspace(0, np.pi, n_knots))) / 2, 0.002, 0.998))
         place = np.where(self.missing, len(knots), np.interp(self.values, knots, np.arange(len(knots))))
         below, size = place.astype(np.intp), len(knots) + int(self.missing.any())
-        index = np.column_stack([below, np.minimum(below + 1, size - 1)])
-        return Basis(index, np.column_stack([1 - (place - below), place - below]), size)
+        index = np.stack([below, np.minimum(below + 1, size - 1)])
+        return Basis(index, np.stack([1 - (place - below), place - below]), size)
 
 
 @dataclass(frozen=True, eq=False)

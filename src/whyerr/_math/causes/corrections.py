@@ -6,10 +6,10 @@ What a constant or a recalibration would mend is mended first, so that it cannot
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, sparse
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.losses import RowLoss
@@ -126,6 +126,27 @@ class CorrectedChances(Corrected):
 
 
 @dataclass(frozen=True, eq=False)
+class Design:
+    """The columns `linear`, then `splines` less their means. The means are kept apart, so that splines stay sparse."""
+
+    linear: Floats
+    splines: Any
+    means: Floats
+
+    def plus(self, splines: Any) -> "Design":
+        means = np.r_[self.means, np.asarray(splines.mean(axis=0)).ravel()]
+        return Design(self.linear, sparse.hstack([self.splines, splines], format="csc"), means)
+
+    def times(self, coefficients: Floats) -> Floats:
+        first, rest = np.split(coefficients, [self.linear.shape[1]])
+        return self.linear @ first + self.splines @ rest - self.means @ rest
+
+    def moments(self, values: Floats) -> Floats:
+        """The transpose times `values`."""
+        return np.vstack([self.linear.T @ values, self.splines.T @ values - np.outer(self.means, values.sum(axis=0))])
+
+
+@dataclass(frozen=True, eq=False)
 class CorrectedLabels(CorrectedChances):
     """A model that gives only labels does not say how sure it is, and it errs most near its own boundary.
 
@@ -135,14 +156,15 @@ class CorrectedLabels(CorrectedChances):
     """
 
     labels: Array
-    design: Floats
+    design: Design
     mimic: Floats
 
     @classmethod
-    def of_votes(cls, loss: RowLoss, rows: Rows, labels: Array, votes: Floats, design: Floats) -> "CorrectedLabels":
-        design = np.column_stack([np.ones(len(labels)), design])
+    def of_votes(cls, loss: RowLoss, rows: Rows, labels: Array, votes: Floats, terms: Floats) -> "CorrectedLabels":
+        linear = np.column_stack([np.ones(len(labels)), terms])
+        design = Design(linear, sparse.csc_matrix((len(labels), 0)), np.zeros(0))
         mimic = _mimic(design, labels, np.zeros((0, votes.shape[1])))
-        scores = np.stack([design @ mimic, np.eye(votes.shape[1])[labels], votes])
+        scores = np.stack([design.times(mimic), np.eye(votes.shape[1])[labels], votes])
         return cls(loss, rows, scores, fit_scores(scores, rows.y, rows.weights), labels, design, mimic)
 
     @cached_property
@@ -150,22 +172,21 @@ class CorrectedLabels(CorrectedChances):
         return log_losses(self.rows.y, self.chances)
 
     def allowing_for(self, basis: Basis) -> Self:
-        terms = basis.matrix().toarray()
-        design = np.column_stack([self.design, 2 * (terms - terms.mean(axis=0))])
+        design = self.design.plus(2 * basis.matrix().tocsc())
         mimic = _mimic(design, self.labels, self.mimic)
-        scores = np.concatenate([(design @ mimic)[None], self.scores[1:]])
+        scores = np.concatenate([design.times(mimic)[None], self.scores[1:]])
         point = fit_scores(scores, self.rows.y, self.rows.weights, self.point)
         return replace(self, scores=scores, point=point, design=design, mimic=mimic)
 
 
-def _mimic(design: Floats, labels: Array, start: Floats) -> Floats:
+def _mimic(design: Design, labels: Array, start: Floats) -> Floats:
     """The coefficients of a logistic regression with a unit ridge. `start` has those of the first columns."""
-    start = np.pad(start, ((0, design.shape[1] - len(start)), (0, 0)))
+    start = np.pad(start, ((0, design.linear.shape[1] + len(design.means) - len(start)), (0, 0)))
     truth = np.eye(start.shape[1])[labels]
 
     def objective(flat: Floats) -> tuple[float, Floats]:
-        chances = softmax(design @ flat.reshape(start.shape))
-        return log_losses(labels, chances).sum() + flat @ flat / 2, (design.T @ (chances - truth)).ravel() + flat
+        chances = softmax(design.times(flat.reshape(start.shape)))
+        return log_losses(labels, chances).sum() + flat @ flat / 2, design.moments(chances - truth).ravel() + flat
 
     found = optimize.minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 25})
     return found.x.reshape(start.shape)

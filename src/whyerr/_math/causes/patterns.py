@@ -131,10 +131,8 @@ def _cross_fit(basis: Basis, state: Corrected, folds: Indices) -> tuple[float, F
     gradient, curvature = state.slopes
     gradient, curvature = state.rows.weights[:, None] * gradient, state.rows.weights * curvature
     gradient, curvature, size = gradient / curvature.mean(), curvature / curvature.mean(), basis.size
-    design, products = basis.matrix(folds), basis * basis
-    cells = (products.index + size**2 * folds[:, None]).ravel()
-    grams = np.bincount(cells, (products.height * curvature[:, None]).ravel(), design.shape[1] * size)
-    grams, moments = grams.reshape(-1, size, size), (design.T @ gradient).reshape(-1, size, gradient.shape[1])
+    design, grams = basis.matrix(folds), basis.grams(curvature, folds)
+    moments = (design.T @ gradient).reshape(-1, size, gradient.shape[1])
     steps = []
     for ridge in RIDGES:
         solved = np.linalg.solve(grams.sum(axis=0) - grams + ridge * np.eye(size), moments.sum(axis=0) - moments)

@@ -63,7 +63,7 @@ class Screen:
 
 
 def _indicators(bins: list[Indices], width: int) -> Basis:
-    index = np.column_stack(bins) + width * np.arange(len(bins))
+    index = np.stack(bins) + width * np.arange(len(bins))[:, None]
     return Basis(index, np.ones(index.shape), width * len(bins))
 
 
