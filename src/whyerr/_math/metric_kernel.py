@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from whyerr._core.arrays import Floats
+from whyerr._math.kernel_regression import in_blocks, squared_distances
 
 ROUNDS = 3
 MOST_TUNING_ROWS, MOST_TUNING_OUTPUTS = 700, 26
@@ -25,23 +26,27 @@ class MetricRegression:
     coefficients: Floats
 
     def predict(self, X: Floats) -> Floats:
-        chunks = np.array_split(X @ self.transform, len(X) // 1024 + 1)
-        return np.concatenate([np.exp(-_distances(chunk, self.centres)) @ self.coefficients for chunk in chunks])
+        X = X @ self.transform
+        return np.concatenate([_kernel(X[rows], self.centres) @ self.coefficients for rows in in_blocks(len(X))])
 
 
 def fit(X: Floats, Y: Floats, weights: Floats) -> MetricRegression:
     """The round and the penalty with the least leave-one-out error on the first rows, then solved on all of them."""
     transform, penalty = _tune(X[:MOST_TUNING_ROWS], Y[:MOST_TUNING_ROWS, :MOST_TUNING_OUTPUTS])
     centres = X @ transform
-    gram = np.exp(-_distances(centres, centres))
+    gram = np.zeros((len(X), len(X)))
+    for rows in in_blocks(len(X)):  # The factorisation reads one triangle.
+        gram[rows, rows.start :] = _kernel(centres[rows], centres[rows.start :])
     np.fill_diagonal(gram, 1 + penalty / weights)
-    root = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    root = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
     return MetricRegression(transform, centres, linalg.cho_solve(root, Y, check_finite=False))
 
 
 def leave_one_out(gram: Floats, Y: Floats, penalty: float) -> tuple[float, Floats]:
     """The mean of (αᵢ / (K + λI)⁻¹ᵢᵢ)², which is the exact leave-one-out error, and the coefficients α."""
-    root = linalg.cholesky(gram + penalty * np.eye(len(gram)), lower=True, check_finite=False)
+    ridged = gram.copy()
+    ridged.flat[:: len(gram) + 1] += penalty
+    root = linalg.cholesky(ridged.T, lower=True, overwrite_a=True, check_finite=False)
     inverse = linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
     coefficients = inverse.T @ (inverse @ Y)
     return float(np.mean((coefficients / np.einsum("ij,ij->j", inverse, inverse)[:, None]) ** 2)), coefficients
@@ -73,8 +78,11 @@ def _next_transform(X: Floats, slopes: Floats, coefficients: Floats, transform: 
     return axes * np.sqrt(np.maximum(scales, 0))
 
 
+def _kernel(a: Floats, b: Floats) -> Floats:
+    distances = _distances(a, b)
+    return np.exp(np.negative(distances, out=distances), out=distances)
+
+
 def _distances(a: Floats, b: Floats) -> Floats:
-    squares = a @ (-2 * b.T)
-    squares += (a**2).sum(axis=1)[:, None]
-    squares += (b**2).sum(axis=1)
+    squares = squared_distances(a, b)
     return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
