@@ -8,6 +8,7 @@ import tempfile
 import time
 import warnings
 import zlib
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,8 @@ def fresh(*name):
 def by_whyerr(learner, X, y, loss, **keywords):
     found = whyerr.diagnose(learner, X, y, loss=loss, n_jobs=1, progress=False, **keywords)
     estimates = {name: getattr(found, name) for name in FIGURES[:-1]} | {"later": found.forecast(4 * len(y))}
-    return {name: (each.value, each.low, each.high) for name, each in estimates.items()} | {"verdict": found.verdict}
+    figures = {name: (each.value, each.low, each.high) for name, each in estimates.items()}
+    return figures | {"verdict": found.verdict, "fits": found.n_fits}
 
 
 def by_mlxtend(learner, X, y, loss):
@@ -178,6 +180,42 @@ def large(args):
     print(markdown(found.set_index("case"), f"{n:,} rows"))
 
 
+def one_spared(name, learner_names, n, draws):
+    """Each sample is diagnosed with the whole plan, and again as usual, which takes some of the same fits."""
+    problem, rows = PROBLEMS[name], []
+    learners = [LEARNERS[problem.loss][each] for each in learner_names]
+    truths = [true_parts(problem, learner, n, refits=(16 if problem.scatter else 41, 3)) for learner in learners]
+    for draw in range(draws):
+        X, y = problem.sample(n, fresh(name, n, draw))
+        with tempfile.TemporaryDirectory() as fits:
+            for learner, truth in zip(learners, truths, strict=True):
+                with (
+                    mock.patch("whyerr._analysis.study.plan.AMPLE", np.inf),
+                    mock.patch("whyerr._analysis.study.panel.FEWEST_UNITS_FOR_A_RACE", np.inf),
+                ):
+                    whole = by_whyerr(learner, X, y, problem.loss, checkpoint=fits)
+                usual = by_whyerr(learner, X, y, problem.loss, checkpoint=fits)
+                for plan, found in {"whole": whole, "spared": usual}.items():
+                    rows.append({"kind": f"{n:,} rows, {plan}", "fits": found["fits"], **marks(found, truth)})
+    return rows
+
+
+def sparing(args):
+    """Whether the fits that a large table is spared would have made its answer better."""
+    cases = {
+        "rough": ("linear", "forest"),
+        "bump": ("full tree", "boosting"),
+        "ring": ("small tree", "forest"),
+        "four": ("linear", "full tree"),
+    }
+    calls = [(*case, n, args.draws or 6) for n in (3_000, 8_000) for case in cases.items()]
+    found = run(args, (delayed(one_spared)(*call) for call in ([(*calls[0][:3], 1)] if args.quick else calls)))
+    means = found.groupby("kind", sort=False).mean()
+    covered, widths = (means[[f"{name} {figure}" for name in FIGURES]] for figure in ("covered", "width"))
+    more = {"coverage": covered.mean(axis=1), "lowest coverage": covered.min(axis=1), "width": widths.mean(axis=1)}
+    print(markdown(means[["fits", "split miss", "variance miss", "forecast miss"]].assign(**more), "plan"))
+
+
 def run(args, calls):
     return pd.DataFrame([row for rows in Parallel(args.jobs)(calls) for row in rows])
 
@@ -192,10 +230,10 @@ def markdown(table, corner):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (split, losses, metrics, large)}
+    parts = {part.__name__: part for part in (split, losses, metrics, large, sparing)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append", help="run this part; may be repeated")
-    parser.add_argument("--draws", type=int, help="samples of each case (1 for split, 20 for losses, 12 for metrics)")
+    parser.add_argument("--draws", type=int, help="samples of each case (split 1, losses 20, metrics 12, sparing 6)")
     parser.add_argument("--kind", default="", help="of the losses or metrics, run only this one, such as poisson")
     parser.add_argument("--peer-every", type=int, default=1, help="run mlxtend on every k-th case")
     parser.add_argument("--jobs", type=int, default=2)

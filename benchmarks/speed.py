@@ -11,8 +11,10 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -62,17 +64,27 @@ def unit(shrink: int, folder: Path | None) -> float:
 
 
 def diagnoses(models: list[Any], table: Table, warm: bool = True, effort: str = "standard") -> list[float]:
-    """The seconds of each model's diagnosis, one after another."""
-    options = {"n_jobs": CORES, "progress": False}
+    """The seconds of each model's diagnosis, one after another. Last comes what naming the causes added to the first."""
+    options, module = {"n_jobs": CORES, "progress": False}, import_module("whyerr._analysis.diagnose.diagnose")
     if warm:
         X, y = table[0][:200, :5], table[1][:200]
         whyerr.diagnose(models[0], X, y, effort="quick", **options)
-    return [timed(whyerr.diagnose, model, *table, effort=effort, **options)[0] for model in models]
+    search, searches = module.with_causes, []
+
+    def timed_search(*arguments: Any) -> Any:
+        seconds, found = timed(search, *arguments)
+        searches.append(seconds)
+        return found
+
+    with mock.patch.object(module, "with_causes", timed_search):
+        seconds = [timed(whyerr.diagnose, model, *table, effort=effort, **options)[0] for model in models]
+    return [*seconds, searches[0] / (seconds[0] - searches[0])]
 
 
-def row(work: str, seconds: float, peer: float, words: str, target: float, peak: float | None) -> Row:
+def row(work: str, seconds: float, peer: float, words: str, target: float, peak: float | None, added: float = 0) -> Row:
     memory = "" if peak is None else f", peak {peak:.2f} GB"
     measured = f"{seconds / peer:.2f}{words} ({seconds:.1f} s against {peer:.1f} s){memory}"
+    measured += f", causes add {added:.0%}" if added else ""
     return work, f"≤ {target:g}{words}", measured, seconds <= target * peer
 
 
@@ -83,21 +95,21 @@ def forests(shrink: int, folder: Path | None) -> Iterator[Row]:
         ("Default forest", RandomForestClassifier(), "magic", real("magic", max(2_500 // shrink, 200), folder), 3.5),
     ]
     for title, model, name, table, target in cases:
-        (seconds,), peak = in_fresh_process(diagnoses, [model], table)
+        (seconds, added), peak = in_fresh_process(diagnoses, [model], table)
         work = f"{title}, {len(table[1]):,} rows of {name}"
-        yield row(work, seconds, cross_validation(model, *table), "× its cross-validation", target, peak)
+        yield row(work, seconds, cross_validation(model, *table), "× its cross-validation", target, peak, added)
 
 
 def cheap(shrink: int, folder: Path | None) -> Iterator[Row]:
     one = unit(shrink, folder)
     table = real("california", 20_000 // shrink, folder)
-    (seconds,), peak = in_fresh_process(diagnoses, [LIGHTGBM], table)
-    yield row(f"Default LightGBM, {len(table[1]):,} rows of california", seconds, one, " units", 5, peak)
+    (seconds, added), peak = in_fresh_process(diagnoses, [LIGHTGBM], table)
+    yield row(f"Default LightGBM, {len(table[1]):,} rows of california", seconds, one, " units", 5, peak, added)
     table = real("california", 10_000 // shrink, folder)
-    (first, second), peak = in_fresh_process(diagnoses, [Ridge(), Lasso(0.01)], table)
-    yield row(f"Ridge, {len(table[1]):,} rows of it", first, one, " units", 4, peak)
+    (first, second, added), peak = in_fresh_process(diagnoses, [Ridge(), Lasso(0.01)], table)
+    yield row(f"Ridge, {len(table[1]):,} rows of it", first, one, " units", 4, peak, added)
     yield row("A second cheap model on that table", second, first, "× the first", 0.35, None)
-    (seconds,), peak = in_fresh_process(diagnoses, [Ridge()], table, False)
+    (seconds, _), peak = in_fresh_process(diagnoses, [Ridge()], table, False)
     yield row("Ridge as a process's first call, which starts the workers", seconds, one, " units", 6, peak)
     with tempfile.TemporaryDirectory() as place:
         seconds = timed(subprocess.run, [sys.executable, "-m", "whyerr", "demo"], cwd=place, capture_output=True)[0]
@@ -111,9 +123,9 @@ def wide(shrink: int, folder: Path | None) -> Iterator[Row]:
     counts = sparse.csr_matrix((np.ones(len(words)), (np.arange(len(words)) // 50, words)), (n_rows, n_columns))
     for kind, X in (("dense", rng.normal(size=(500, 20_000 // shrink))), ("sparse", counts)):
         y = X[:, :100] @ rng.normal(size=100) + rng.normal(size=X.shape[0])
-        (seconds,), peak = in_fresh_process(diagnoses, [Ridge()], (X, y), True, "quick")
+        (seconds, added), peak = in_fresh_process(diagnoses, [Ridge()], (X, y), True, "quick")
         work = f"Ridge at quick effort, {kind} {X.shape[0]:,} × {X.shape[1]:,}"
-        work, target, measured, met = row(work, seconds, unit(shrink, folder), " units", 20, peak)
+        work, target, measured, met = row(work, seconds, unit(shrink, folder), " units", 20, peak, added)
         yield work, target + ", under 2 GB", measured, met and peak < 2
 
 
@@ -127,8 +139,8 @@ def growth(shrink: int, folder: Path | None) -> Iterator[Row]:
         "3 to 30 classes, 5,000 rows × 20": (GaussianNB(), [classes(3), classes(30)]),
     }
     for words, (model, tables) in cases.items():
-        ((short,), _), ((long,), peak) = (in_fresh_process(diagnoses, [model], table) for table in tables)
-        yield row(f"{type(model).__name__}, {words}", long, short, "× the time", 10, peak)
+        ((short, _), _), ((long, added), peak) = (in_fresh_process(diagnoses, [model], table) for table in tables)
+        yield row(f"{type(model).__name__}, {words}", long, short, "× the time", 10, peak, added)
 
 
 if __name__ == "__main__":

@@ -100,6 +100,17 @@ def test_progress_is_paced_by_the_time_of_fits_and_not_their_number(capsys, monk
     assert capsys.readouterr().err.endswith("9/10 fits, 0:27 remaining\n")
 
 
+def test_progress_counts_foreseen_fits_until_they_are_called_off(capsys):
+    bar = Progress(True, lambda task: 1.0)
+    bar.foresee(tasks(10))
+    bar.expect(tasks(4))
+    assert capsys.readouterr().err == "0/10 fits\n"
+    bar.foresee(())
+    bar.advance(tasks(4))
+    bar.close()
+    assert capsys.readouterr().err.startswith("4/4 fits")
+
+
 def test_a_short_run_stays_here_and_a_long_one_sends_its_longest_fits_first(clock, job, monkeypatch):
     sent = []
 

@@ -98,6 +98,10 @@ class Engine:
         self._kept.update(self._fits(missing, in_order=False, deadline=deadline))
         return {task: self._kept[task] for task in tasks if task in self._kept}
 
+    def foresee(self, tasks: Iterable[Task]) -> None:
+        """Count these in the progress bar until the next call, though some may never be run."""
+        self._progress.foresee([task for task in tasks if not self._is_finished(task)])
+
     def stream(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Fit]]:
         """Each different task with its fit, in order. Only a few are held at a time, and none is kept."""
         return self._fits(tasks, in_order=True)

@@ -24,12 +24,17 @@ class Progress:
         self._seconds, self._started = seconds, time.monotonic()
         self._next_update = self._started + (QUIET_START if wanted == "auto" else 0.0)
         self._expected: list[Task] = []
+        self._foreseen: Sequence[Task] = ()
         self._done: list[Task] = []
         self._bar: Any = None
 
     def expect(self, tasks: Sequence[Task]) -> None:
         self._expected += tasks
         self.advance(())
+
+    def foresee(self, tasks: Sequence[Task]) -> None:
+        """Tasks that may follow, in place of those foreseen before."""
+        self._foreseen = tasks
 
     def advance(self, tasks: Sequence[Task]) -> None:
         self._done += tasks
@@ -46,8 +51,9 @@ class Progress:
             self._show()
 
     def _show(self) -> None:
-        text = f"{len(self._done):,}/{len(self._expected):,} fits"
-        done, total = (math.fsum(map(self._seconds, tasks)) for tasks in (self._done, self._expected))
+        expected = [*self._expected, *set(self._foreseen).difference(self._expected)]
+        text = f"{len(self._done):,}/{len(expected):,} fits"
+        done, total = (math.fsum(map(self._seconds, tasks)) for tasks in (self._done, expected))
         if done:
             left = (time.monotonic() - self._started) * (total / done - 1)
             text += ", {}:{:02} remaining".format(*divmod(round(left), 60))

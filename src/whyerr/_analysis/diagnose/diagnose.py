@@ -122,7 +122,7 @@ def diagnose(
     reseeding = Reseeding(study, jobs["model"], seeds)
 
     with study.engine(jobs | reseeding.jobs) as engine:
-        fits = study.run(engine, ["model"], more=reseeding.tasks)
+        fits = study.run(engine, ["model"], more=reseeding.tasks, sparing=not reseeding.tasks)
 
     trial, floor = study.trial(fits, engine, "model"), study.floor(fits, engine)
     assessment = study.assess(trial, floor if noise is None else None, known_noise=noise)

@@ -14,7 +14,7 @@ from whyerr._engine.estimators.models import model_name
 from whyerr._engine.inputs.rows import as_table, count_rows
 from whyerr._libraries.adapter import as_array
 from whyerr._math.design.subsamples import FitKey, NestedSubsamples
-from whyerr._math.measure.floor import Floor, read_floor
+from whyerr._math.measure.floor import Floor, needed_members, read_floor
 from whyerr._math.measure.geometry import Geometry
 from whyerr._math.measure.readings import HeldOutPredictions
 from whyerr._math.stats.rows import Rows
@@ -23,6 +23,8 @@ from whyerr._models.quantile_references import quantile_panel
 from whyerr._models.references import ROUGH, reference_panel, text_panel
 
 BUILT_IN, ON_FEATURES, GIVEN = "reference: ", "reference on your features: ", "your reference: "
+FIRST = FitKey(0, 0, 0)
+FEWEST_UNITS_FOR_A_RACE = 600  # in the first fold's test rows
 NO_FLOOR = (
     "The reference models could not learn from this table, so the noise floor comes from your model alone: noise and "
     "bias cannot be told apart. Give noise=, or references= that can read it."
@@ -46,6 +48,7 @@ class Panel:
     ) -> None:
         self.subsamples, self._classes = subsamples, data.classes
         self.jobs: dict[str, Job] = {}
+        self._dropped: set[str] = set()
         output: Output = "value" if data.classes is None else "proba"
         data = replace(data, fit_params=None)
         for prefix, encoded in ((BUILT_IN, table), (ON_FEATURES, _encoded_features(features, data.n_rows))):
@@ -75,7 +78,19 @@ class Panel:
     def tasks(self, fold: int) -> list[Task]:
         # The floor compares a blend with the blend on half its rows, so one half a fold is enough.
         keys = [key for key in self.subsamples.keys(fold) if key.side == 0] if fold < self.subsamples.n_folds else []
-        return [Task(name, key) for name in self.jobs for key in keys]
+        return [Task(name, key) for name in self.jobs if name not in self._dropped for key in keys]
+
+    def heat(self) -> list[Task]:
+        """The fits for `race`. There are none unless the first fold has enough test rows to rank the references."""
+        units = len(np.unique(self.subsamples.clusters[self.subsamples.test(FIRST)]))
+        # The slower references come later in the panel, and should start first.
+        return [Task(name, FIRST) for name in reversed(self.jobs)] if units >= FEWEST_UNITS_FOR_A_RACE else []
+
+    def race(self, fits: Mapping[Task, Fit], rows: Rows, geometry: Geometry) -> None:
+        """Drop the built-in references that add next to nothing to the first fold's blend."""
+        if names := [task.job for task in self.heat() if task in fits]:
+            needed = needed_members(self._held_out(fits, names, FIRST), rows, geometry.loss)
+            self._dropped = {name for i, name in enumerate(names) if i not in needed and not name.startswith(GIVEN)}
 
     def floor(
         self, fits: Mapping[Task, Fit], failures: Mapping[Task, str], rows: Rows, geometry: Geometry
@@ -87,17 +102,17 @@ class Panel:
             for name, reason in sorted(failed.items())
             if name.startswith(GIVEN)
         ]
-        names = [name for name in self.jobs if name not in failed]
+        names = [name for name in self.jobs if name not in failed and name not in self._dropped]
         if not names:
             return None, [*notes, NO_FLOOR]
-        members = {
-            key: HeldOutPredictions(
-                self.subsamples.test(key), np.stack([self._numbers(fits[Task(name, key)]) for name in names])
-            )
-            for key in sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
-        }
+        keys = sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
+        members = {key: self._held_out(fits, names, key) for key in keys}
         families = [name.removeprefix(BUILT_IN).removeprefix(ON_FEATURES) for name in names]
         return read_floor(members, np.isin(families, ROUGH), rows, geometry), notes
+
+    def _held_out(self, fits: Mapping[Task, Fit], names: list[str], key: FitKey) -> HeldOutPredictions:
+        predictions = np.stack([self._numbers(fits[Task(name, key)]) for name in names])
+        return HeldOutPredictions(self.subsamples.test(key), predictions)
 
     def _numbers(self, fit: Fit) -> np.ndarray:
         if self._classes is not None and fit.predictions.ndim == 1:

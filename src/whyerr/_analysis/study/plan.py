@@ -18,6 +18,7 @@ from whyerr._math.design.time_subsamples import TimeSubsamples
 FEWEST_ROWS = 20
 FEWEST_GROUPS = 6
 FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
+AMPLE, AMPLE_UNCOMMON = 2_000, 400  # independent units, and rows outside the commonest class
 
 # For tables of up to 5,000 rows, up to 20,000, and more. A large table's few folds already test enough rows.
 _SIZES = (5_000, 20_000)
@@ -26,9 +27,11 @@ _BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
     "standard": (Budget(8, 8), Budget(4, 4), Budget(4, 2)),
     "thorough": (Budget(8, 24, repeats=3), Budget(8, 16, repeats=2), Budget(8, 6, most_scored_low=30_000)),
 }
+# At standard effort, for a table with more than AMPLE independent units.
+_AMPLE_BUDGETS = (Budget(8, 4, laddered_if_steady=2), *[Budget(4, 2, laddered_if_steady=1)] * 2)
 _REFERENCE_BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
     "quick": (Budget(4, 1, most_rungs=2),) * 3,
-    "standard": (Budget(4, 2, most_rungs=2), Budget(4, 2, most_rungs=2), Budget(4, 1, most_rungs=2)),
+    "standard": (Budget(4, 2, most_rungs=2), Budget(4, 1, most_rungs=2), Budget(4, 1, most_rungs=2)),
     "thorough": (Budget(8, 8, most_rungs=2), Budget(8, 4, most_rungs=2), Budget(4, 2, most_rungs=2)),
 }
 
@@ -69,14 +72,12 @@ def plan_subsamples(
         )
     size = int(np.searchsorted(_SIZES, usable.sum()))
     budget = _BUDGETS[effort][size]
-    if (
-        effort == "standard"
-        and data.time is None
-        and usable.sum() <= 2000
-        and groups is not None
-        and n_groups <= FEW_GROUPS
-    ):
-        budget = _BUDGETS["thorough"][size]
+    if effort == "standard" and data.time is None:
+        n_units = usable.sum() if groups is None else n_groups
+        if usable.sum() <= AMPLE and groups is not None and n_groups <= FEW_GROUPS:
+            budget = _BUDGETS["thorough"][size]
+        elif n_units > AMPLE and (data.classes is None or _n_uncommon(data.y[usable]) > AMPLE_UNCOMMON):
+            budget = _AMPLE_BUDGETS[size]
     labels = None if data.classes is None else data.y
 
     def build(budget: Budget) -> NestedSubsamples:
@@ -85,6 +86,10 @@ def plan_subsamples(
         return TimeSubsamples(usable, budget, seed, time=data.time, gap=_gap(gap, data), labels=labels, groups=groups)
 
     return build(budget), build(_REFERENCE_BUDGETS[effort][size])
+
+
+def _n_uncommon(labels: Indices) -> int:
+    return len(labels) - int(np.bincount(labels).max())
 
 
 def _gap(gap: Any, data: Dataset) -> float:

@@ -9,6 +9,7 @@ assessment = study.assess(study.trial(fits, engine, "model"), study.floor(fits, 
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -33,7 +34,7 @@ from whyerr._math.inference.assessment import Assessment, assess, assess_scores
 from whyerr._math.measure.baseline import best_constant, count_units
 from whyerr._math.measure.floor import Floor, tested_rows
 from whyerr._math.measure.geometry import Geometry
-from whyerr._math.measure.readings import HeldOutPredictions, model_values, row_means
+from whyerr._math.measure.readings import HeldOutPredictions, is_steady, model_values, row_means
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import encode_table
@@ -128,20 +129,33 @@ class Study:
         return None if limit is None else max(limit - (time.monotonic() - self._started), 0.0)
 
     def run(
-        self, engine: Engine, names: Sequence[str], *, share_of_time: float = 0.9, more: Sequence[Task] = ()
+        self,
+        engine: Engine,
+        names: Sequence[str],
+        *,
+        share_of_time: float = 0.9,
+        more: Sequence[Task] = (),
+        sparing: bool = False,
     ) -> dict[Task, Fit]:
         """The subsamples of these models and the references, a fold at a time for as long as `max_seconds` allows.
 
-        Each of the `more` tasks runs with its fold.
+        Each of the `more` tasks runs with its fold. The first fold decides which references go on and, if `sparing`,
+        on how many folds the models need their lower rungs.
         """
-        rounds = [
-            [task for name in names for task in self.tasks(name, fold)]
-            + [task for task in more if task.sample[0] == fold]
-            + (self.panel.tasks(fold) if self.panel else [])
-            for fold in range(max(self.subsamples.n_folds, self.panel.subsamples.n_folds if self.panel else 0))
-        ]
-        left = self.seconds_left
-        fits, done = engine.run_rounds(rounds, max_seconds=None if left is None else left * share_of_time)
+        started, left = time.monotonic(), self.seconds_left
+        rounds, heat = self._rounds(names, more), self.panel.heat() if self.panel else []
+        fewer = self._ladders_if_steady() if sparing else None
+        if heat or fewer:
+            engine.foresee(chain(*rounds) if left is None else ())
+            first = engine.run([*(task for name in names for task in self.tasks(name, 0)), *heat])
+            if self.panel:
+                self.panel.race(first, self.rows, self.geometry)
+            trials = (self.trial(first, engine, name) for name in names)
+            steady = fewer and all(is_steady(trial.held, self.rows, self.geometry) for trial in trials)
+            rounds = self._rounds(names, more, fewer if steady else None)
+            engine.foresee(())
+        seconds = None if left is None else max(left * share_of_time - (time.monotonic() - started), 0.0)
+        fits, done = engine.run_rounds(rounds, max_seconds=seconds)
         if done < len(rounds):
             self.plan_covered = sum(map(len, rounds[:done])) / sum(map(len, rounds))
             self.notes.append(
@@ -240,6 +254,20 @@ class Study:
         common["pos_label"] = options.pos_label
         chosen = {"loss": self.measure.name, "effort": options.effort, "confidence": options.confidence}
         return describe_run(model, self.data, options.random_state, **chosen, **given, **common, **settings)
+
+    def _rounds(self, names: Sequence[str], more: Sequence[Task], ladders: int | None = None) -> list[list[Task]]:
+        return [
+            [task for name in names for task in self.tasks(name, fold, top_only=fold >= (ladders or np.inf))]
+            + [task for task in more if task.sample[0] == fold]
+            + (self.panel.tasks(fold) if self.panel else [])
+            for fold in range(max(self.subsamples.n_folds, self.panel.subsamples.n_folds if self.panel else 0))
+        ]
+
+    def _ladders_if_steady(self) -> int | None:
+        """Where no distance gives the variance, it is read from what averaging gains, which takes two folds."""
+        if not self.measure.splits or (fewer := self.subsamples.n_laddered_if_steady) is None:
+            return None
+        return max(fewer, 1 if self.geometry.loss.average in ("mean", "median") else 2)
 
     def _errors(self, metric: Metric, models: Sequence[HeldOutPredictions], rows: Rows) -> tuple[Floats, Rows]:
         if not isinstance(metric, SplitMetric):

@@ -26,7 +26,7 @@ class FitKey(NamedTuple):
 @dataclass(frozen=True)
 class Budget:
     """`folds` training folds cover the table once. The first `laddered` of all `folds * repeats` also get the lower
-    rungs.
+    rungs, or as few as `laddered_if_steady` if the first shows that the others would add little.
     """
 
     folds: int
@@ -35,6 +35,7 @@ class Budget:
     most_rungs: int = 4
     most_scored: int = 100_000
     most_scored_low: int = 10_000
+    laddered_if_steady: int | None = None
 
 
 class NestedSubsamples(ABC):
@@ -43,6 +44,7 @@ class NestedSubsamples(ABC):
     n_rows: int
     n_folds: int
     n_laddered: int
+    n_laddered_if_steady: int | None = None
     n_rungs: int
     seed: int
     scored: Indices
@@ -101,6 +103,7 @@ class ShuffledSubsamples(NestedSubsamples):
         self._folds = min(budget.folds, n_units)
         self.n_folds = self._folds * budget.repeats
         self.n_laddered = min(budget.laddered, self.n_folds)
+        self.n_laddered_if_steady = budget.laddered_if_steady
         self._kept = 1 - 1 / self._folds
         self._stratum = _strata(None if labels is None else labels[self._rows], self._unit, n_units)
         counts = np.bincount(self._stratum)

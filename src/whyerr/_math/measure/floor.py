@@ -14,6 +14,7 @@ from whyerr._math.measure.readings import HeldOutPredictions, distance, mean_los
 from whyerr._math.stats.rows import Rows
 
 CROSS_FITS = 4
+SPARED = 0.005  # of the blend's loss, which leaving references out may add
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +53,7 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
     stacked = np.concatenate([members[key].predictions for key in train_folds], axis=1)
 
     def blend_on(chosen: Array) -> Blend:
-        by_loss = loss if isinstance(loss, RowLoss) and loss.objective != "squared" else None
-        return fit_blend(stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]], _link(loss), by_loss)
+        return _blend_for(loss, stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]])
 
     part = renumber(rows.clusters[at]) % CROSS_FITS
     blend = blend_on(part >= 0)
@@ -76,6 +76,29 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
         smooth,
         float(weights[rough].sum()),
     )
+
+
+def needed_members(members: HeldOutPredictions, rows: Rows, loss: SplitMetric) -> Indices:
+    """The fewest references, in the order of their weights, whose blend is surely all but as good as that of all."""
+    rows = Rows(rows.y[members.at], rows.weights[members.at], rows.clusters[members.at])
+    judge = get_loss("log") if loss.output != "value" else loss if loss.per_row else get_loss("squared", rows.y)
+
+    def blended(chosen: Indices) -> tuple[Floats, Blend]:
+        blend = _blend_for(loss, members.predictions[chosen], rows.y, rows.weights)
+        return judge.values(rows.y, blend(members.predictions[chosen]), rows.weights), blend
+
+    least, whole = blended(np.arange(len(members.predictions)))
+    order = np.argsort(-whole.weights, kind="stable")
+    for size in range(1, len(order)):
+        rise, influence = rows.mean(blended(order[:size])[0] - least)
+        if rise + 2 * np.linalg.norm(influence) <= SPARED * rows.mean(least)[0]:
+            return order[:size]
+    return order
+
+
+def _blend_for(loss: SplitMetric, members: Floats, y: Array, weights: Floats) -> Blend:
+    by_loss = loss if isinstance(loss, RowLoss) and loss.objective != "squared" else None
+    return fit_blend(members, y, weights, _link(loss), by_loss)
 
 
 def _smooth_loss(loss: SplitMetric, y: Array) -> SplitMetric:

@@ -17,6 +17,7 @@ from whyerr._math.stats.rows import Rows
 
 MOST_VOTERS = 9
 SCATTER_OF_A_LONE_FOLD = 0.3
+STEADY = 0.1  # a relative standard deviation
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,9 @@ def read_rungs(
 ) -> list[Rung]:
     """One `Rung` for each of `train_fractions`, the largest first. `belief` is the blend's, for each row."""
     rungs, loss = [], geometry.loss
+    lone = SCATTER_OF_A_LONE_FOLD
+    if sum(key.rung == 1 for key in held) == 2 and is_steady(held, rows, geometry):
+        lone = STEADY**2
     for rung, fraction in enumerate(train_fractions):
         keys = [key for key in sorted(held) if key.rung == rung and key.side < 2]
         models = [held[key] for key in keys]
@@ -113,8 +117,8 @@ def read_rungs(
                 risk_variance,
                 constant=2 * sum(_is_constant(model.predictions) for model in models) > len(models),
                 n_models=len(models),
-                apart=distance(disjoint, rows, geometry),
-                from_half=distance(nested, rows, geometry),
+                apart=distance(disjoint, rows, geometry, lone),
+                from_half=distance(nested, rows, geometry, lone),
                 averaging=None if loss.average in ("mean", "median") else _averaging(models, rows, loss, belief),
                 recalibrated=_recalibrated(models, rows, loss)
                 if loss.per_row and loss.output == "proba" and rung < 2
@@ -151,9 +155,12 @@ def mean_losses(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry
 
 
 def distance(
-    folds: list[list[tuple[HeldOutPredictions, HeldOutPredictions]]], rows: Rows, geometry: Geometry
+    folds: list[list[tuple[HeldOutPredictions, HeldOutPredictions]]],
+    rows: Rows,
+    geometry: Geometry,
+    lone: float = SCATTER_OF_A_LONE_FOLD,
 ) -> Distance | None:
-    """Of each fold's pairs, on the rows that neither model saw."""
+    """Of each fold's pairs, on the rows that neither model saw. One fold cannot show its scatter, so it gets `lone`."""
     shared = [(fold, *on_shared_rows(*pair)) for fold, pairs in enumerate(folds) for pair in pairs]
     shared = [entry for entry in shared if len(entry[1])]
     if not shared:
@@ -172,8 +179,21 @@ def distance(
     by_fold = np.bincount(fold, weights * distances)[totals > 0] / totals[totals > 0]
     if mean <= 0:
         return Distance(value, error, by_row, 0.0, 0.0, len(by_fold))
-    scatter = np.var(by_fold / mean, ddof=1) if len(by_fold) > 1 else SCATTER_OF_A_LONE_FOLD
+    scatter = np.var(by_fold / mean, ddof=1) if len(by_fold) > 1 else lone
     return Distance(value, error, by_row, float(np.sum((influence / mean) ** 2)), float(scatter), len(by_fold))
+
+
+def is_steady(held: Mapping[FitKey, HeldOutPredictions], rows: Rows, geometry: Geometry) -> bool:
+    """Whether the first fold shows that another would give much the same distances between models.
+
+    Its two sides share no rows, so they are independent repeats of each lower rung's distance to the rung below.
+    """
+    if FitKey(0, 3, 1) not in held:
+        return False
+    keys = [[(FitKey(0, rung, side), FitKey(0, rung + 1, side)) for side in (0, 1)] for rung in (1, 2)]
+    found = [[distance([[(held[a], held[b])]], rows, geometry) for a, b in sides] for sides in keys]
+    values = np.array([[own.value if own else 0.0 for own in sides] for sides in found])
+    return bool(values.all() and np.mean(values.var(axis=1, ddof=1) / values.mean(axis=1) ** 2) <= STEADY**2)
 
 
 def _averaging(
