@@ -13,7 +13,6 @@ from whyerr._core.arrays import Floats
 
 PRIOR_SD = 2.0  # of each log setting: weak, but it keeps small samples from chasing single features
 MOST_STEPS = 22
-ROWS_IN_A_BLOCK = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +28,11 @@ class Kernel:
 
     def curved(self, a: Floats, b: Floats) -> Floats:
         a, b = a * self.inverse_lengths, b * self.inverse_lengths
-        exponent = squared_distances(a, b, scale=-0.5, plus=np.log(self.signal))
+        exponent = a @ b.T
+        exponent -= (a**2).sum(1)[:, None] / 2
+        exponent -= (b**2).sum(1) / 2 - np.log(self.signal)
         # Far below this, exp and the products that follow would crawl through denormal numbers.
         return np.exp(np.maximum(exponent, -40, out=exponent), out=exponent)
-
-
-def squared_distances(a: Floats, b: Floats, *, scale: float = 1.0, plus: float = 0.0) -> Floats:
-    """scale × ‖a − b‖² + plus for every pair of rows, as one matrix product. Rounding can take a square below zero."""
-    left = np.column_stack([a, (a**2).sum(axis=1), np.ones(len(a))])
-    return left @ np.column_stack([-2 * scale * b, np.full(len(b), scale), scale * (b**2).sum(axis=1) + plus]).T
-
-
-def in_blocks(n_rows: int) -> list[slice]:
-    """Few enough rows at a time that their kernel stays in the processor's cache."""
-    return [slice(start, start + ROWS_IN_A_BLOCK) for start in range(0, max(n_rows, 1), ROWS_IN_A_BLOCK)]
 
 
 def tune(blocks: list[tuple[Floats, Floats]]) -> Kernel:
@@ -94,20 +84,19 @@ class Regression:
     on_features: Floats
 
     def predict(self, X: Floats) -> Floats:
-        curved = [self.kernel.curved(X[rows], self.centres) @ self.on_centres for rows in in_blocks(len(X))]
-        return np.concatenate(curved) + X @ self.on_features
+        chunks = np.array_split(X, len(X) // 4096 + 1)
+        curved = np.concatenate([self.kernel.curved(chunk, self.centres) @ self.on_centres for chunk in chunks])
+        return curved + X @ self.on_features
 
 
 def solve(kernel: Kernel, X: Floats, Y: Floats, n_centres: int, weights: Floats) -> Regression:
     """The posterior mean with the first `n_centres` rows as basis: exact if that is all of them."""
     centres, root_weights = X[:n_centres], np.sqrt(weights)[:, None]
-    normal = kernel.noise * linalg.block_diag(kernel.curved(centres, centres), np.eye(X.shape[1]) / kernel.linear)
-    upper, moments = np.asfortranarray(normal), np.zeros((len(normal), Y.shape[1]))
-    for rows in in_blocks(len(X)):
-        basis = np.hstack([kernel.curved(X[rows], centres), X[rows]])
-        basis *= root_weights[rows]
-        upper = linalg.blas.dsyrk(1.0, basis.T, beta=1.0, c=upper, overwrite_c=True)
-        moments += basis.T @ (Y[rows] * root_weights[rows])
-    upper[np.diag_indices_from(upper)] *= 1 + 1e-11
-    coefficients = linalg.cho_solve(linalg.cho_factor(upper, check_finite=False), moments, check_finite=False)
+    basis = np.hstack([kernel.curved(X, centres), X]) * root_weights
+    penalty = linalg.block_diag(kernel.curved(centres, centres), np.eye(X.shape[1]) / kernel.linear)
+    normal = basis.T @ basis + kernel.noise * penalty
+    normal.flat[:: len(normal) + 1] *= 1 + 1e-11
+    coefficients = linalg.cho_solve(
+        linalg.cho_factor(normal, check_finite=False), basis.T @ (Y * root_weights), check_finite=False
+    )
     return Regression(kernel, centres, coefficients[: len(centres)], coefficients[len(centres) :])

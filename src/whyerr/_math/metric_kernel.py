@@ -11,9 +11,9 @@ import numpy as np
 from scipy import linalg
 
 from whyerr._core.arrays import Floats
-from whyerr._math.kernel_regression import in_blocks, squared_distances
 
 ROUNDS = 3
+ROWS_IN_A_BLOCK = 256
 MOST_TUNING_ROWS, MOST_TUNING_OUTPUTS = 700, 26
 PENALTIES = (0.003, 0.03, 0.2, 1.0)
 DIAGONAL_WEIGHT = 0.3  # shrinks the learned distance towards one that only rescales columns
@@ -27,7 +27,7 @@ class MetricRegression:
 
     def predict(self, X: Floats) -> Floats:
         X = X @ self.transform
-        return np.concatenate([_kernel(X[rows], self.centres) @ self.coefficients for rows in in_blocks(len(X))])
+        return np.concatenate([_kernel(X[rows], self.centres) @ self.coefficients for rows in _blocks(len(X))])
 
 
 def fit(X: Floats, Y: Floats, weights: Floats) -> MetricRegression:
@@ -35,7 +35,7 @@ def fit(X: Floats, Y: Floats, weights: Floats) -> MetricRegression:
     transform, penalty = _tune(X[:MOST_TUNING_ROWS], Y[:MOST_TUNING_ROWS, :MOST_TUNING_OUTPUTS])
     centres = X @ transform
     gram = np.zeros((len(X), len(X)))
-    for rows in in_blocks(len(X)):  # The factorisation reads one triangle.
+    for rows in _blocks(len(X)):  # The factorisation reads one triangle.
         gram[rows, rows.start :] = _kernel(centres[rows], centres[rows.start :])
     np.fill_diagonal(gram, 1 + penalty / weights)
     root = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
@@ -78,11 +78,17 @@ def _next_transform(X: Floats, slopes: Floats, coefficients: Floats, transform: 
     return axes * np.sqrt(np.maximum(scales, 0))
 
 
+def _blocks(n_rows: int) -> list[slice]:
+    """Few enough rows at a time that their kernel stays in the processor's cache."""
+    return [slice(start, start + ROWS_IN_A_BLOCK) for start in range(0, max(n_rows, 1), ROWS_IN_A_BLOCK)]
+
+
 def _kernel(a: Floats, b: Floats) -> Floats:
     distances = _distances(a, b)
     return np.exp(np.negative(distances, out=distances), out=distances)
 
 
 def _distances(a: Floats, b: Floats) -> Floats:
-    squares = squared_distances(a, b)
+    left = np.column_stack([a, (a**2).sum(axis=1), np.ones(len(a))])
+    squares = left @ np.column_stack([-2 * b, np.ones(len(b)), (b**2).sum(axis=1)]).T
     return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
