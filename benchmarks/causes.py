@@ -78,6 +78,9 @@ def nothing_planted(case, seed):
         model, y = LogisticRegression(), rng.random(ROWS) < special.expit(line(X))
         if case == "tree of classes":
             model, X = DecisionTreeClassifier(), X[:, :4]
+    elif case == "tree's probabilities":
+        X, options["loss"] = np.column_stack([X[:, :2] > 0, X[:, 2:4]]), "brier"
+        model, y = DecisionTreeClassifier(min_samples_leaf=3), rng.random(ROWS) < special.expit(line(X) + X[:, 2] / 2)
     elif case == "even flips":
         model, y = DecisionTreeClassifier(max_depth=1), flipped(X, 0.1, rng)
     found = diagnose(model, X, y, **options)
@@ -87,7 +90,8 @@ def nothing_planted(case, seed):
 def false_alarms(each):
     even = ("plain", "heavy tails", "groups", "time", "200 columns", "even flips")
     # In the others the error really is higher in some places, so a slice is no false alarm.
-    for case in (*even, "uneven noise", "full tree", "one neighbour", "log", "zero_one", "tree of classes"):
+    classes = ("log", "zero_one", "tree of classes", "tree's probabilities")
+    for case in (*even, "uneven noise", "full tree", "one neighbour", *classes):
         patterns, slices = np.mean(each(nothing_planted, case), axis=0)
         also = f", a slice in {slices:.0%}" * (case in even)
         yield f"Nothing planted: {case}", "≤ 5%", f"a pattern in {patterns:.0%}{also}"

@@ -83,6 +83,10 @@ def find_patterns(
         evidence = Difference.of(state.smooth_losses - mended.smooth_losses, rows)
         if not evidence.mean > 0 or not evidence.quantiles([FALSE_ALARMS / 2 / best_of])[0] > 0:
             continue
+        if votes is None and loss.output != "value":
+            lean = Difference.of(_along(correction, np.eye(predictions.shape[1])[rows.y] - predictions, rows), rows)
+            if not lean.quantiles([FALSE_ALARMS / best_of**2])[0] > 0:
+                continue
         if not loss.quadratic or loss.output != "value":
             mended = mended.plus(_cross_fit(basis, mended, folds)[1])
         # Rebuilding a label's confidence can itself gain or lose, and the pattern is credited with neither.
@@ -140,6 +144,15 @@ def _cross_fit(basis: Basis, state: Corrected, folds: Indices) -> tuple[float, F
         along = np.sum(step * gradient) / (np.sqrt(np.sum(curvature @ step**2)) or 1)
         steps.append((float(along), step))
     return max(steps, key=lambda each: each[0])
+
+
+def _along(correction: Floats, residuals: Floats, rows: Rows) -> Floats:
+    """How far each row's residual goes the way of the correction, apart from a constant.
+
+    Recalibration shrinks a noisy model's signal along with its noise, and a spline would win that signal back. So a
+    pattern must also show in the residuals of the probabilities as they came.
+    """
+    return np.sum((correction - np.average(correction, axis=0, weights=rows.weights)) * residuals, axis=1)
 
 
 def _share(gains: Floats, losses: Floats, rows: Rows) -> Difference:
