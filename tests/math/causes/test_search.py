@@ -40,6 +40,13 @@ def two_classes(p):
     return np.column_stack([1 - p, p])
 
 
+def test_a_wide_slice_does_not_hide_an_unrelated_one():
+    rng = np.random.default_rng(0)
+    X = rng.random((4 * N, 3))
+    losses = rng.chisquare(3, 4 * N) * np.where(X[:, 0] > 0.46, 3, 1) * np.where(X[:, 1] > 0.85, 2, 1)
+    assert {tuple(each.column for each in found.rule) for found in slices(X, losses)} >= {(0,), (1,)}
+
+
 @pytest.mark.parametrize("case", ["heavy tails", "groups", "uneven noise"])
 def test_nothing_is_found_where_nothing_was_planted(case):
     alarms = np.zeros(2)

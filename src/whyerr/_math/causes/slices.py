@@ -78,9 +78,15 @@ def find_slices(table: Table, losses: Floats, rows: Rows, folds: Indices) -> lis
             left &= ~inside
     kept: list[Weak] = []
     for each in sorted(confirmed, key=lambda each: each.p_value):
-        if all(2 * np.sum(each.inside & other.inside) < min(each.inside.sum(), other.inside.sum()) for other in kept):
+        if not any(_overlap(each.inside, other.inside) for other in kept):
             kept.append(each)
     return kept[:MOST_SLICES]
+
+
+def _overlap(one: Array, other: Array) -> bool:
+    """Whether the larger holds half of the smaller's rows, beyond the share that it would hold by chance."""
+    smaller, larger = sorted((one, other), key=np.count_nonzero)
+    return bool(2 * larger[smaller].mean() >= 1 + larger.mean())
 
 
 def _proposals(table: Table, losses: Floats, weights: Floats) -> Iterator[Rule]:
