@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
 import whyerr
@@ -112,6 +112,19 @@ class Line:
 
     def predict(self, X):
         return np.c_[X, np.ones(len(X))] @ self.weights
+
+
+def test_printed_code_with_many_imports_runs_when_pasted():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=200), "kind": rng.choice(["x", "y"], 200)})
+    columns = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    model = make_pipeline(columns, DecisionTreeClassifier())
+    found = whyerr.remedies(model, frame, frame["a"] + rng.normal(size=200) > 0, loss="brier", **CHEAP)
+    longest = max(found.ranked, key=lambda remedy: len((remedy.code or "").partition(";")[0]))
+    assert len(longest.code.partition(";")[0]) > 100
+    alone = replace(found, best_bet=None, ranked=(replace(longest, gain=found.ranked[0].gain),))
+    (block,) = (block for block in repr(alone).split("\n\n") if "To apply" in block)
+    assert repr(run_code(replace(longest, code=textwrap.dedent(block.split("\n", 1)[1])), model)) == repr(longest.model)
 
 
 def test_an_unknown_model_gets_what_needs_no_knowledge():

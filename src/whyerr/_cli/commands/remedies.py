@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from whyerr._cli.problem import Problem
     from whyerr._results.remedies import Remedy
 
+PYTHON_ON_THE_COMMAND_LINE = (
+    "To use a remedy's Python code here, save it as models.py and give --model models.py:model. Code that changes "
+    "`model` needs your own model defined above it."
+)
+
 
 @click.command("remedies", short_help="Try changes to a model, and rank them beside more rows.")
 @shared.refitting(
@@ -36,7 +41,9 @@ def command(specs: tuple[str, ...], **options: Any) -> None:
         candidates = {spec: _candidate(spec, problem, options) for spec in specs}
         result = whyerr.remedies(problem.model, problem.X, problem.y, candidates=candidates or None, **problem.keywords)
     ranked = tuple(_as_options(remedy, specs, problem) for remedy in result.ranked)
-    emit(problem.annotated(dataclasses.replace(result, ranked=ranked)), options)
+    in_python = any(str(each.code).startswith("from ") and each.gain.low > 0 for each in ranked)
+    notes = (*result.notes, *[PYTHON_ON_THE_COMMAND_LINE] * in_python)
+    emit(problem.annotated(dataclasses.replace(result, ranked=ranked, notes=notes)), options)
 
 
 def _candidate(spec: str, problem: "Problem", options: shared.Options) -> Any:

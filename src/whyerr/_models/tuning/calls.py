@@ -48,7 +48,9 @@ def code(part: Call | Given | Reset) -> str | None:
         return None
     functions = [each.function if isinstance(each, Call) else each for each in inside]
     modules = sorted({_module(function) for function in functions if callable(function)})
-    imports = f"from sklearn import {', '.join(modules)}; " if modules else ""
+    # In brackets, a long list still runs when it is printed over several lines.
+    names = ", ".join(modules) if len(modules) < 3 else f"({', '.join(modules)})"
+    imports = f"from sklearn import {names}; " if modules else ""
     return f"{imports}model = {_source(part)}"
 
 
