@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer
 from sklearn.svm import LinearSVC
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
 from whyerr._analysis.study.table_checks import table_notes
@@ -127,6 +127,14 @@ def test_variance_is_no_pattern_and_one_line_says_so(diagnose, line):
     assert not found.patterns and len(found.causes) == 1 and found.miscalibration is None
 
 
+def test_what_recalibration_shrinks_in_a_noisy_classifier_is_no_pattern(diagnose):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.random((3000, 3)) < 0.5, rng.normal(size=(3000, 2))])
+    y = rng.random(3000) < 1 / (1 + np.exp(1 - X @ [1, -1, 0.7, 0.6, 0]))
+    found = diagnose(DecisionTreeClassifier(min_samples_leaf=3), X, y, loss="brier", noise=0.18, effort="quick")
+    assert found.miscalibration.low > 0 and not found.patterns
+
+
 @pytest.mark.parametrize(("loss", "stand_in"), [("zero_one", None), ("matthews_corrcoef", "zero_one")])
 def test_a_model_that_gives_only_labels(diagnose, loss, stand_in):
     rng = np.random.default_rng(0)
@@ -145,6 +153,15 @@ def test_an_overconfident_booster_is_told_to_calibrate_and_never_to_train_longer
     assert "in fact worse" in found.headline and "overconfident" in found.headline
     assert "Calibrate" in found.advice[0] and "longer" not in " ".join(found.advice)
     assert found.miscalibration.low < found.error.value - found.reached.value < found.miscalibration.high
+
+
+def test_a_calibrated_model_keeps_room_for_a_small_gain(diagnose):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(600, 2))
+        y = rng.random(600) < 1 / (1 + np.exp(-X[:, 0]))
+        found = diagnose(LogisticRegression(), X, y, loss="log", noise=0.5, effort="quick")
+        assert found.miscalibration.low == 0 < found.miscalibration.high < 0.03 * found.error.value
 
 
 def test_class_weights_shift_the_probabilities(diagnose):

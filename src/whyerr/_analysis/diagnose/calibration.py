@@ -28,7 +28,8 @@ def miscalibration(study: Study, held: HeldOut, error: Estimate) -> tuple[Estima
     losses = held.loss(rows.y, held.predictions)
     gain = Difference.of(losses - held.loss(rows.y, found.chances), rows).estimate(confidence)
     scale = error.value / (rows.mean(losses)[0] or np.inf)
-    removed = Estimate(*(max(end * scale, 0) for end in (gain.value, gain.low, gain.high)))
+    # A loss is only the cost of fitting the map. It does not show that the best map would gain nothing.
+    removed = Estimate(*(max(end * scale, 0) for end in (gain.value, gain.low, gain.high - min(gain.value, 0))))
     outcome, points = _reliability(held, classes, confidence)
     return removed, Reliability(outcome=outcome, points=points, fault=found.fault if removed.low > 0 else None)
 

@@ -111,7 +111,7 @@ def _causes(result: Diagnosis) -> dict[str, Picture]:
         found["slices"] = Picture(
             drawing(result, view="slices"),
             bars_height(len(result.slices)) + 0.2,
-            "Each rule was found on half of the rows, and its error is measured on the other half.",
+            "Each rule was found on two thirds of the rows, and its error is measured on the rest.",
             f"Bar chart of {count(len(result.slices), 'slice')}. The largest excess is where {result.slices[0].rule}.",
         )
     if result.reliability and not result.reliability.fault and "reliability" in found:
