@@ -1,5 +1,6 @@
 """Fits to the whitepaper's own wine samples. Those are not ours to ship, so these tests skip without them."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,12 @@ from numpy.testing import assert_allclose
 from whyerr import lab
 from whyerr.lab import Polynomial
 
-SAMPLES = Path(__file__).resolve().parents[3] / "shared" / "theory" / "wine"
-pytestmark = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the whitepaper's samples are not beside this checkout")
+SAMPLES = os.environ.get("WHYERR_WINE_SAMPLES", "")
+pytestmark = pytest.mark.skipif(not SAMPLES, reason="set WHYERR_WINE_SAMPLES to the folder of the whitepaper's samples")
 
 
 def table(name):
-    rows = np.loadtxt(SAMPLES / f"data_{name}.csv", delimiter=",", skiprows=1)
+    rows = np.loadtxt(Path(SAMPLES, f"data_{name}.csv"), delimiter=",", skiprows=1)
     return rows[:, :-1], rows[:, -1]
 
 

@@ -178,6 +178,8 @@ def test_a_module_that_a_worker_imported_by_name_is_not_kept_for_the_next_run(de
     names = define("import pickle\nmodel = lambda: constant(pickle.loads(b'cstale_helper\\nlevel\\n.')())")
     assert level(names["model"], n_jobs=2, checkpoint=None) == 1
     edit_and_reload(names["helper"])
+    # Python would trust a worker's bytecode after an edit of the same length in the same second.
+    shutil.rmtree(Path(names["helper"].__file__).with_name("__pycache__"), ignore_errors=True)
     assert level(names["model"], n_jobs=2, checkpoint=None) == 7
 
 
