@@ -183,6 +183,20 @@ def test_a_module_that_a_worker_imported_by_name_is_not_kept_for_the_next_run(de
     assert level(names["model"], n_jobs=2, checkpoint=None) == 7
 
 
+def test_a_scripts_scipy_function_reaches_the_workers(tmp_path):
+    program = """
+import multiprocessing
+import numpy as np, whyerr
+from scipy.special import expit
+from sklearn import linear_model, pipeline, preprocessing
+model = pipeline.make_pipeline(preprocessing.FunctionTransformer(lambda X: expit(X)), linear_model.Ridge())
+X = np.random.default_rng(0).random((60, 2))
+print(whyerr.diagnose(model, X, X[:, 0], noise=0, effort="quick", n_jobs=2, checkpoint="fits").n_fits)
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0 and int(done.stdout) > 0, done.stderr
+
+
 @pytest.mark.parametrize("processes", [True, False])
 def test_dask_runs_the_latest_code_or_refuses(processes, define, level, tmp_path):
     distributed = pytest.importorskip("distributed")

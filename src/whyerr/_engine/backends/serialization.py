@@ -17,6 +17,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.origins import Origins, is_compiled
@@ -116,6 +117,8 @@ class _ByValue(cloudpickle.Pickler):
             return self._module(thing) if self._travels(thing.__name__) else NotImplemented
         if isinstance(thing, type | FunctionType):
             return self._definition(thing)
+        if isinstance(thing, np.ufunc) and (home := _compiled_home(thing)):
+            return getattr, (home, thing.__name__)
         if type(thing) in _LOCKS and self._is_global(thing):
             return _new_lock, (type(thing).__name__,)
         named = "__wrapped__" in getattr(thing, "__dict__", ())
@@ -172,6 +175,12 @@ class _ByValue(cloudpickle.Pickler):
                 self._note(module)
             arguments = [_Call(vars, self._shell(thing.__globals__)) if type(one) is dict else one for one in arguments]
         return build, tuple(arguments), *rest
+
+
+def _compiled_home(function: np.ufunc) -> ModuleType | None:
+    """SciPy's functions do not name their module, so pickle may settle on a script of the user's that imports them."""
+    compiled = filter(is_compiled, list(sys.modules.values()))
+    return next((module for module in compiled if vars(module).get(function.__name__) is function), None)
 
 
 def _new_module(labels: dict[str, Any]) -> ModuleType:
