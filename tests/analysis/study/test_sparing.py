@@ -61,6 +61,17 @@ def test_only_a_steady_model_on_an_ample_table_is_spared():
     assert ladders(DecisionTreeRegressor(), X, y, groups=np.arange(5200) // 10) == 4
 
 
+@pytest.mark.parametrize("loss", ["f1", "cost=0,1,8,0", "roc_auc"])
+def test_the_shortest_plan_still_measures_a_variance_that_takes_averaging(loss):
+    X, y = steps(20_400)
+    model = DecisionTreeClassifier(max_depth=12, min_samples_leaf=20, max_features=2)
+    short, long = (
+        whyerr.diagnose(model, X, y > 2, loss=loss, noise=0, effort=effort, n_jobs=1).shares["variance"]
+        for effort in ("quick", "thorough")
+    )
+    assert short.low < long.value < short.high < short.low + 0.3
+
+
 def test_your_own_reference_is_never_dropped():
     X, y = steps(2400)
     own = study.Study(LinearRegression(), X, y, Options(n_jobs=1, references={"mine": DummyRegressor()}))

@@ -1,7 +1,7 @@
 """How many fits a table gets, and on which rows. The plan depends on the table and the effort, never on the clock."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -57,9 +57,12 @@ class SubsampleSource:
 
 
 def plan_subsamples(
-    data: Dataset, *, effort: Effort, seed: int, gap: Any, copies: Indices | None
+    data: Dataset, *, effort: Effort, seed: int, gap: Any, copies: Indices | None, by_averaging: bool
 ) -> tuple[NestedSubsamples, NestedSubsamples]:
-    """The model's subsamples and the reference models'. They test the same rows, in nested folds."""
+    """The model's subsamples and the reference models'. They test the same rows, in nested folds.
+
+    Where the variance is read `by_averaging` models, it takes the lower rungs of two folds.
+    """
     usable = np.ones(data.n_rows, bool) if data.weights is None else data.weights > 0
     if usable.sum() < FEWEST_ROWS:
         raise InputError(f"Too few rows have a positive weight: {usable.sum()}, where {FEWEST_ROWS} are needed.")
@@ -78,6 +81,9 @@ def plan_subsamples(
             budget = _BUDGETS["thorough"][size]
         elif n_units > AMPLE and (data.classes is None or _n_uncommon(data.y[usable]) > AMPLE_UNCOMMON):
             budget = _AMPLE_BUDGETS[size]
+    if by_averaging:
+        fewer = budget.laddered_if_steady
+        budget = replace(budget, laddered=max(budget.laddered, 2), laddered_if_steady=fewer and max(fewer, 2))
     labels = None if data.classes is None else data.y
 
     def build(budget: Budget) -> NestedSubsamples:

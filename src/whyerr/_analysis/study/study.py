@@ -61,8 +61,15 @@ class Study:
             copies = find_copies(self.table, data.y) if data.groups is None and data.time is None else None
             grouped = data.groups is not None or data.time is not None
             self.notes += table_notes(self.table, data.y, classify=classify, grouped=grouped, copies=copies)
+        split = self.measure if isinstance(self.measure, SplitMetric) else None
+        by_averaging = split is not None and split.basis.average not in ("mean", "median")
         self.subsamples, reference_subsamples = plan_subsamples(
-            data, effort=options.effort, seed=options.random_state, gap=options.gap, copies=copies
+            data,
+            effort=options.effort,
+            seed=options.random_state,
+            gap=options.gap,
+            copies=copies,
+            by_averaging=by_averaging,
         )
         self._units = copies if data.groups is None else data.groups
         self._weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
@@ -70,7 +77,6 @@ class Study:
         self.rows = self._with_limits(Rows(data.y[scored], self._weights[scored], self.subsamples.clusters))
         self.plan_covered = 1.0
         self.panel: Panel | None = None
-        split = self.measure if isinstance(self.measure, SplitMetric) else None
         self.geometry = Geometry(split.basis if split else get_loss("brier" if classify else "squared", data.y))
         if with_floor and (split or with_blend):
             self.panel = Panel(
@@ -144,7 +150,7 @@ class Study:
         """
         started, left = time.monotonic(), self.seconds_left
         rounds, heat = self._rounds(names, more), self.panel.heat() if self.panel else []
-        fewer = self._ladders_if_steady() if sparing else None
+        fewer = self.subsamples.n_laddered_if_steady if sparing and self.measure.splits else None
         if heat or fewer:
             engine.foresee(chain(*rounds) if left is None else ())
             first = engine.run([*(task for name in names for task in self.tasks(name, 0)), *heat])
@@ -262,12 +268,6 @@ class Study:
             + (self.panel.tasks(fold) if self.panel else [])
             for fold in range(max(self.subsamples.n_folds, self.panel.subsamples.n_folds if self.panel else 0))
         ]
-
-    def _ladders_if_steady(self) -> int | None:
-        """Where no distance gives the variance, it is read from what averaging gains, which takes two folds."""
-        if not self.measure.splits or (fewer := self.subsamples.n_laddered_if_steady) is None:
-            return None
-        return max(fewer, 1 if self.geometry.loss.average in ("mean", "median") else 2)
 
     def _errors(self, metric: Metric, models: Sequence[HeldOutPredictions], rows: Rows) -> tuple[Floats, Rows]:
         if not isinstance(metric, SplitMetric):

@@ -85,7 +85,7 @@ def needed_members(members: HeldOutPredictions, rows: Rows, loss: SplitMetric) -
 
     def blended(chosen: Indices) -> tuple[Floats, Blend]:
         blend = _blend_for(loss, members.predictions[chosen], rows.y, rows.weights)
-        return judge.values(rows.y, blend(members.predictions[chosen]), rows.weights), blend
+        return judge.values(rows.y, judge.decide(blend(members.predictions[chosen]), rows.weights), rows.weights), blend
 
     least, whole = blended(np.arange(len(members.predictions)))
     order = np.argsort(-whole.weights, kind="stable")

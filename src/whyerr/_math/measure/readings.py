@@ -202,8 +202,8 @@ def _averaging(
     counts = np.bincount(np.concatenate([model.at for model in models]), minlength=len(rows.y))
     voters = min(int(np.quantile(counts[counts > 0], 0.35, method="lower")), MOST_VOTERS)
     if loss.output == "label" or loss.average == "vote":
-        voters -= 1 - voters % 2  # an even vote can tie
-    if voters < 2:
+        voters = max(voters - 1 + voters % 2, 3)  # An even vote can tie. A short plan has three voters for some rows.
+    if not 2 <= voters <= counts.max():
         return None
     at = np.flatnonzero(counts >= voters)
     models = [HeldOutPredictions(own.at, loss.comparable(own.predictions)) for own in models if len(own.at)]
