@@ -72,6 +72,13 @@ def test_the_shortest_plan_still_measures_a_variance_that_takes_averaging(loss):
     assert short.low < long.value < short.high < short.low + 0.3
 
 
+def test_one_fold_that_cannot_show_the_variance_says_so():
+    X, y = steps(1000)
+    model = DecisionTreeClassifier(min_samples_leaf=3)
+    found = whyerr.diagnose(model, X, y > 2, loss="f1", noise=0, max_seconds=1e-6, n_jobs=1)
+    assert found.verdict == "unclear" and "max_seconds allowed too few fits" in found.headline
+
+
 def test_your_own_reference_is_never_dropped():
     X, y = steps(2400)
     own = study.Study(LinearRegression(), X, y, Options(n_jobs=1, references={"mine": DummyRegressor()}))

@@ -48,6 +48,10 @@ ERRATIC = Obstacle(
     "the learning curve is too erratic to tell bias from variance",
     "Add regularisation or rows to move the model away from the break in its curve, and diagnose it again.",
 )
+CUT_SHORT = Obstacle(
+    "max_seconds allowed too few fits to measure the variance",
+    "Give it more time: under this loss, the variance takes at least two folds.",
+)
 NO_REFERENCES = Obstacle(
     "without reference models, noise cannot be told from bias",
     "Give a known floor with noise=, or stronger models that can read this table with references=.",

@@ -232,7 +232,7 @@ def _verdict(study: Study, assessment: Assessment, drift: Drift | None) -> tuple
     elif (assessment.known_noise or 0) > assessment.error(study.options.confidence).high:
         obstacle = advice.BELOW_GIVEN_NOISE
     elif not assessment.posterior.variance_measured and verdict != "noise":
-        obstacle = advice.ERRATIC
+        obstacle = advice.CUT_SHORT if study.plan_covered < 1 and assessment.fault is None else advice.ERRATIC
     elif measured_noise and assessment.floor is None and verdict != "variance":
         obstacle = advice.NO_REFERENCES
     elif measured_noise and verdict == "noise" and (few := _too_few_to_find_patterns(study)):
