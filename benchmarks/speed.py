@@ -139,8 +139,8 @@ def growth(shrink: int, folder: Path | None) -> Iterator[Row]:
         "3 to 30 classes, 5,000 rows × 20": (GaussianNB(), [classes(3), classes(30)]),
     }
     for words, (model, tables) in cases.items():
-        ((short, _), _), ((long, added), peak) = (in_fresh_process(diagnoses, [model], table) for table in tables)
-        yield row(f"{type(model).__name__}, {words}", long, short, "× the time", 10, peak, added)
+        ((short, first), _), ((long, second), peak) = (in_fresh_process(diagnoses, [model], table) for table in tables)
+        yield row(f"{type(model).__name__}, {words}", long, short, "× the time", 10, peak, max(first, second))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from whyerr._engine.estimators.sample_size import fewest_useful_rows, pin_size_d
 from whyerr._engine.fit.stages import can_stage
 from whyerr._engine.inputs.rows import count_rows, take_rows
 from whyerr._engine.tasks import Fit, Job, Key, Output, Schedule, Source, Split, Task
+from whyerr._engine.threads import one_thread
 
 __all__ = [
     "Dataset",
@@ -27,6 +28,7 @@ __all__ = [
     "count_rows",
     "fewest_useful_rows",
     "model_role",
+    "one_thread",
     "pin_size_dependent_settings",
     "prepare",
     "take_rows",

@@ -9,6 +9,7 @@ from whyerr._analysis.causes.names import Feature
 from whyerr._analysis.study.study import Study
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.wording import number
+from whyerr._engine import one_thread
 from whyerr._math.causes.columns import Column
 from whyerr._math.causes.patterns import Missed, find_patterns
 from whyerr._results.causes import Pattern, ProfilePoint
@@ -18,6 +19,7 @@ ROWS_FOR_A_POINT, FEWEST_ROWS_IN_A_POINT = 60, 5
 MISSING, OTHER = "(missing)", "(other)"
 
 
+@one_thread()
 def missed_patterns(study: Study, held: HeldOut) -> tuple[Pattern, ...]:
     """The largest first. It makes no fit of the model. `held` comes from `read_held_out`."""
     classes = study.data.classes

@@ -11,10 +11,12 @@ from whyerr._analysis.diagnose.slices import weak_slices
 from whyerr._analysis.study.caveats import dominant_rows
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
+from whyerr._engine import one_thread
 from whyerr._math.inference.assessment import Assessment
 from whyerr._results.diagnosis import Diagnosis, Outlier
 
 
+@one_thread()
 def with_causes(found: Diagnosis, study: Study, trial: Trial, held: HeldOut, assessment: Assessment) -> Diagnosis:
     found = replace(found, _row_columns=row_columns(study, held, found))
     if assessment.flawless:

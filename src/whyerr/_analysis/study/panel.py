@@ -9,7 +9,7 @@ import numpy as np
 from whyerr._analysis.study.plan import SubsampleSource
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
-from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_output
+from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_output, one_thread
 from whyerr._engine.estimators.models import model_name
 from whyerr._engine.inputs.rows import as_table, count_rows
 from whyerr._libraries.adapter import as_array
@@ -86,12 +86,14 @@ class Panel:
         # The slower references come later in the panel, and should start first.
         return [Task(name, FIRST) for name in reversed(self.jobs)] if units >= FEWEST_UNITS_FOR_A_RACE else []
 
+    @one_thread()
     def race(self, fits: Mapping[Task, Fit], rows: Rows, geometry: Geometry) -> None:
         """Drop the built-in references that add next to nothing to the first fold's blend."""
         if names := [task.job for task in self.heat() if task in fits]:
             needed = needed_members(self._held_out(fits, names, FIRST), rows, geometry.loss)
             self._dropped = {name for i, name in enumerate(names) if i not in needed and not name.startswith(GIVEN)}
 
+    @one_thread()
     def floor(
         self, fits: Mapping[Task, Fit], failures: Mapping[Task, str], rows: Rows, geometry: Geometry
     ) -> tuple[Floor | None, list[str]]:

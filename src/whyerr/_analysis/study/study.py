@@ -152,8 +152,12 @@ class Study:
         rounds, heat = self._rounds(names, more), self.panel.heat() if self.panel else []
         fewer = self.subsamples.n_laddered_if_steady if sparing and self.measure.splits else None
         if heat or fewer:
-            engine.foresee(chain(*rounds) if left is None else ())
-            first = engine.run([*(task for name in names for task in self.tasks(name, 0)), *heat])
+            opening = [*(task for name in names for task in self.tasks(name, 0)), *heat]
+            if left is None:
+                engine.foresee(chain(*rounds))
+                # Every top fit is needed whatever is decided, and the longest fits pack best beside the short ones.
+                engine.run([*opening, *(task for task in chain(*rounds) if task.job in names)])
+            first = engine.run(opening)
             if self.panel:
                 self.panel.race(first, self.rows, self.geometry)
             trials = (self.trial(first, engine, name) for name in names)

@@ -3,7 +3,6 @@
 import random
 import re
 import sys
-import threading
 import time
 import traceback
 import warnings
@@ -15,7 +14,6 @@ from typing import Any
 import joblib
 import numpy as np
 import sklearn
-from threadpoolctl import ThreadpoolController
 
 from whyerr._core.errors import InputError
 from whyerr._engine.estimators.cloning import seed_for
@@ -23,11 +21,10 @@ from whyerr._engine.fit.fitting import Fitter
 from whyerr._engine.fit.interrupts import interruptible
 from whyerr._engine.silence import silenced
 from whyerr._engine.tasks import Fit, Job, Outcome, Task
+from whyerr._engine.threads import TURN, one_thread
 from whyerr._libraries import imported_adapters
 
 LONGEST_WARNING = 240
-# Global seeds, warning filters and thread limits belong to the process, so its threads take turns.
-_TURN = threading.RLock()
 
 
 class Runner:
@@ -46,7 +43,7 @@ class Runner:
     def run(self, tasks: Sequence[Task]) -> list[Outcome]:
         """The outcomes in order, up to the first failure that ends the run."""
         outcomes: list[Outcome] = []
-        with _TURN, sklearn.config_context(**self.config), _borrowed_globals(), self._recording() as caught, silenced():
+        with TURN, sklearn.config_context(**self.config), _borrowed_globals(), self._recording() as caught, silenced():
             seeded = _generators()
             for task in tasks:
                 with interruptible():
@@ -122,18 +119,12 @@ def _worded(warning: warnings.WarningMessage) -> str:
 
 @contextmanager
 def _borrowed_globals() -> Iterator[None]:
-    """One thread, so that sums run in the same order anywhere; and the caller's random streams put back."""
+    """One thread for every library, and the caller's random streams put back."""
     with ExitStack() as stack:
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))
         stack.callback(random.setstate, random.getstate())
         for adapter in imported_adapters():
             stack.enter_context(adapter.borrow_globals())
-        stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
+        stack.enter_context(one_thread())
         stack.enter_context(joblib.parallel_config("sequential", n_jobs=1))
         yield
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Finding the native libraries costs more than a small fit, so it is done again only after new imports."""
-    return ThreadpoolController()

@@ -4,6 +4,7 @@ What a constant or a recalibration would mend is mended first, so that it cannot
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -42,10 +43,6 @@ class Corrected(ABC):
     @abstractmethod
     def plus(self, correction: Floats) -> Self:
         """With the best positive multiple of a correction, or unchanged if none helps."""
-
-    def allowing_for(self, basis: Basis) -> Self:
-        """With whatever the model itself already knows of these functions."""
-        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,8 +148,8 @@ class CorrectedLabels(CorrectedChances):
     """A model that gives only labels does not say how sure it is, and it errs most near its own boundary.
 
     So its confidence is rebuilt, from the votes of its refits and from a logistic regression that mimics its `labels`
-    on `design`. The mimic is the first score. It is shown each basis before that is tried, so that a shape which the
-    model has learned is not called missed.
+    on `design`. The mimic is the first score. It is shown the bases tried so far before a pattern is believed, so that
+    a shape which the model has learned is not called missed.
     """
 
     labels: Array
@@ -171,8 +168,9 @@ class CorrectedLabels(CorrectedChances):
     def smooth_losses(self) -> Floats:
         return log_losses(self.rows.y, self.chances)
 
-    def allowing_for(self, basis: Basis) -> Self:
-        design = self.design.plus(2 * basis.matrix().tocsc())
+    def allowing_for(self, bases: Sequence[Basis]) -> Self:
+        """With whatever the model itself already knows of these functions."""
+        design = self.design.plus(2 * sparse.hstack([basis.matrix() for basis in bases], format="csc"))
         mimic = _mimic(design, self.labels, self.mimic)
         scores = np.concatenate([design.times(mimic)[None], self.scores[1:]])
         point = fit_scores(scores, self.rows.y, self.rows.weights, self.point)

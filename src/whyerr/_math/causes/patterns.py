@@ -53,7 +53,6 @@ def find_patterns(
     A spline that fits by chance, with the score z, has a gain of about z/2 standard errors. So Bonferroni's correction
     for the root of the number of candidates is still cautious.
     """
-    own = loss(rows.y, predictions)
     if votes is None:
         state: Corrected = (CorrectedValues if loss.output == "value" else CorrectedChances).of(loss, rows, predictions)
         residuals = directions(state.slopes[0])
@@ -61,7 +60,7 @@ def find_patterns(
         residuals = directions(np.eye(votes.shape[1])[rows.y] - votes)
     hints = [residuals, np.linalg.norm(residuals, axis=1), *([] if votes is None else [directions(votes - 0.5)])]
     columns = table.shortlist(
-        np.column_stack(hints), int(np.clip(MOST_CELLS // len(own), FEWEST_COLUMNS, MOST_COLUMNS))
+        np.column_stack(hints), int(np.clip(MOST_CELLS // len(rows.y), FEWEST_COLUMNS, MOST_COLUMNS))
     )
     if not columns:
         return []
@@ -71,35 +70,52 @@ def find_patterns(
     width, weights = int(table.usable.sum()), rows.weights[:, None]
     found: list[Missed] = []
     tried: list[tuple[int, ...]] = []
+    unseen: list[Basis] = []
     while len(found) < MOST_PATTERNS and (chosen := _next(screen, weights * state.slopes[0], tried)):
         tried.append(chosen)
         involved = tuple(columns[j] for j in chosen)
         promise, n_knots, basis = _best_basis(involved, state, folds)
         if len(involved) > 1 and any(_best_basis((one,), state, folds)[0] > NEARLY * promise for one in involved):
             continue
-        state = state.allowing_for(basis)
-        mended = state.plus(correction := _cross_fit(basis, state, folds)[1])
         best_of = np.sqrt(2 * (width if len(chosen) == 1 else width * (width - 1) / 2))
-        evidence = Difference.of(state.smooth_losses - mended.smooth_losses, rows)
-        if not evidence.mean > 0 or not evidence.quantiles([FALSE_ALARMS / 2 / best_of])[0] > 0:
+        unseen.append(basis)
+        passed = _test(basis, state, predictions, folds, best_of)
+        # The mimic is the dearest step, and is there to take evidence away. So only what passes without it needs it.
+        if passed and isinstance(state, CorrectedLabels):
+            state, unseen = state.allowing_for(unseen), []
+            passed = _test(basis, state, predictions, folds, best_of)
+        if not passed:
             continue
-        if votes is None and loss.output != "value":
-            lean = Difference.of(_along(correction, np.eye(predictions.shape[1])[rows.y] - predictions, rows), rows)
-            if not lean.quantiles([FALSE_ALARMS / best_of**2])[0] > 0:
-                continue
-        if not loss.quadratic or loss.output != "value":
-            mended = mended.plus(_cross_fit(basis, mended, folds)[1])
-        # Rebuilding a label's confidence can itself gain or lose, and the pattern is credited with neither.
-        before = state.losses if votes is None else min(state.losses, own, key=lambda each: rows.weights @ each)
-        gain = _share(before - mended.losses, own, rows)
-        if gain.mean < max(LEAST_GAIN, gain.standard_error):
-            continue
+        mended, correction, gain = passed
         share = gain.estimate(1 - (1 - confidence) / (best_of if votes is None else 1))
         output = int(np.argmax(np.abs(np.sum(correction * state.slopes[0], axis=0))))
         share = Estimate(share.value, max(share.low, 0), max(min(share.high, 1), share.value))
         found.append(Missed(involved, _shape(involved, correction[:, output]), n_knots, share, output))
         state = mended
     return sorted(found, key=lambda each: -each.gain.value)
+
+
+def _test(
+    basis: Basis, state: Corrected, predictions: Array, folds: Indices, best_of: float
+) -> tuple[Corrected, Floats, Difference] | None:
+    """The mended state, the correction and its share of the error, if that is both real and worth telling."""
+    loss, rows = state.loss, state.rows
+    mended = state.plus(correction := _cross_fit(basis, state, folds)[1])
+    evidence = Difference.of(state.smooth_losses - mended.smooth_losses, rows)
+    if not evidence.mean > 0 or not evidence.quantiles([FALSE_ALARMS / 2 / best_of])[0] > 0:
+        return None
+    labelled = isinstance(state, CorrectedLabels)
+    if not labelled and loss.output != "value":
+        lean = Difference.of(_along(correction, np.eye(predictions.shape[1])[rows.y] - predictions, rows), rows)
+        if not lean.quantiles([FALSE_ALARMS / best_of**2])[0] > 0:
+            return None
+    if not loss.quadratic or loss.output != "value":
+        mended = mended.plus(_cross_fit(basis, mended, folds)[1])
+    own = loss(rows.y, predictions)
+    # Rebuilding a label's confidence can itself gain or lose, and the pattern is credited with neither.
+    before = min(state.losses, own, key=lambda each: rows.weights @ each) if labelled else state.losses
+    gain = _share(before - mended.losses, own, rows)
+    return None if gain.mean < max(LEAST_GAIN, gain.standard_error) else (mended, correction, gain)
 
 
 def _next(screen: Screen, gradient: Floats, tried: list[tuple[int, ...]]) -> tuple[int, ...] | None:
