@@ -10,12 +10,10 @@ import pandas as pd
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
 from whyerr._tables.cells import Column, Grid, TextColumn, is_missing
-from whyerr._tables.columns import typed_columns
+from whyerr._tables.columns import PROBED_LEVELS, typed_columns
 from whyerr._tables.layout import is_quantity
 from whyerr._tables.read import Table, as_table, read_content, tidy_grid
 from whyerr._tables.reading import Reading, folded, quoted
-
-PROBED_LEVELS = 200
 
 
 def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Table]:

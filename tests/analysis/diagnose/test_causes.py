@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer
@@ -153,6 +154,14 @@ def test_an_overconfident_booster_is_told_to_calibrate_and_never_to_train_longer
     assert "in fact worse" in found.headline and "overconfident" in found.headline
     assert "Calibrate" in found.advice[0] and "longer" not in " ".join(found.advice)
     assert found.miscalibration.low < found.error.value - found.reached.value < found.miscalibration.high
+
+
+def test_only_a_model_with_rounds_or_epochs_is_told_to_train_longer(diagnose):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    stump, booster = DecisionTreeRegressor(max_depth=1), GradientBoostingRegressor(n_estimators=3)
+    found = [diagnose(model, X, X[:, 0], **FAST) for model in (stump, booster)]
+    assert [each.verdict for each in found] == ["bias", "bias"]
+    assert ["longer training" in " ".join(each.advice) for each in found] == [False, True]
 
 
 def test_a_calibrated_model_keeps_room_for_a_small_gain(diagnose):

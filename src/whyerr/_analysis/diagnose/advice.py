@@ -78,6 +78,7 @@ class Context:
     lead: Estimate | None = None
     left_out: tuple[str, ...] = ()
     by_epochs: bool = False
+    may_train_longer: bool = True
 
 
 def advised(found: Diagnosis, context: Context) -> Diagnosis:
@@ -195,15 +196,17 @@ def _finding(found: Diagnosis, context: Context) -> tuple[str, list[str]]:
         curable = cause_words.main_pattern(found) or cause_words.calibration_fault(found)
         unlikely = "" if curable or beaten else " Another model is unlikely to help much."
         # A small gain that was measured comes before a search for new features.
-        cure = _for_variance if found.shares["variance"].value >= found.shares["bias"].value else _for_bias
+        by_variance = found.shares["variance"].value >= found.shares["bias"].value
+        cure = _for_variance(found) if by_variance else _for_bias(found, context)
         return f"Most of the error is noise ({noise}): {_near_the_floor(found, context.known_noise)}.", [
-            *([f"A small gain is left. {cure(found)}{better}"] if beaten and not curable else []),
+            *([f"A small gain is left. {cure}{better}"] if beaten and not curable else []),
             f"Look for new features or cleaner labels.{unlikely}{_new_features(context)}",
             *(["Check the labels of the suspect rows first."] if found.suspects else []),
             rows,
         ]
     if found.verdict == "bias":
-        headline, remedy = f"Bias is the main thing to fix ({bias} of the error): {_missed(found)}.", _for_bias(found)
+        headline = f"Bias is the main thing to fix ({bias} of the error): {_missed(found)}."
+        remedy = _for_bias(found, context)
     elif found.verdict == "variance":
         headline = f"Variance is the main thing to fix ({variance} of the error): the model chases its sample."
         remedy = _for_variance(found)
@@ -231,14 +234,15 @@ def _for_variance(found: Diagnosis) -> str:
     return f"Try a simpler model{penalty} or bagging. Boosting is no cure for variance."
 
 
-def _for_bias(found: Diagnosis) -> str:
+def _for_bias(found: Diagnosis, context: Context) -> str:
     """The usual cures fit the training rows more closely, which harms a model that is too close to them already."""
     if found.train_error.value < FITS_ITS_ROWS * found.error.value:
         figures = _beside(found, found.train_error, found.error)
         return f"Try another family of model, or better features: this one already fits its training rows ({figures})."
     if cause_words.calibration_fault(found) == "overconfident":
         return "Try another family of model, or better features."
-    return "Try a more flexible model, more features or interactions, less regularisation, or longer training."
+    last = "less regularisation, or longer training" if context.may_train_longer else "or less regularisation"
+    return f"Try a more flexible model, more features or interactions, {last}."
 
 
 def _near_the_floor(found: Diagnosis, known_noise: bool) -> str:

@@ -205,6 +205,7 @@ def diagnosis_of(
         lead=lead,
         left_out=tuple(study.table.skipped) if study.table else (),
         by_epochs=trial.by_epochs,
+        may_train_longer=trial.may_train_longer,
     )
     return advice.advised(with_causes(found, study, trial, held, assessment), context)
 

@@ -38,7 +38,7 @@ from whyerr._math.measure.readings import HeldOutPredictions, is_steady, model_v
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import encode_table
-from whyerr._models.tuning.families import trains_by_epochs
+from whyerr._models.tuning.families import may_train_longer, trains_by_epochs
 from whyerr._results.base import Run
 from whyerr._results.score import Score
 
@@ -181,7 +181,8 @@ class Study:
             FitKey(*task.sample): reason for task, reason in engine.failures.items() if task.job == name + SMALL
         }
         trial = read_trial(own, failures, self.subsamples, stage)
-        return replace(trial, by_epochs=trains_by_epochs(engine.model(name)))
+        model = engine.model(name)
+        return replace(trial, by_epochs=trains_by_epochs(model), may_train_longer=may_train_longer(model))
 
     def floor(self, fits: Mapping[Task, Fit], engine: Engine) -> Floor | None:
         if self.panel is None:

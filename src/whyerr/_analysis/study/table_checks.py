@@ -78,7 +78,11 @@ def describe_duplicates(labels: Indices) -> str:
     """`labels` are equal for equal rows."""
     repeats = len(labels) - len(np.unique(labels))
     are = "is an exact duplicate" if repeats == 1 else "are exact duplicates"
-    return f"{count(repeats, 'row')} ({percent(repeats / len(labels))}) {are} of an earlier row"
+    return f"{_some_rows(repeats, len(labels))} {are} of an earlier row"
+
+
+def _some_rows(some: int, n_rows: int) -> str:
+    return f"{count(some, 'row')} ({percent(some / n_rows) if some >= n_rows / 100 else 'under 1%'})"
 
 
 def find_copies(encoded: EncodedTable, y: Array) -> Indices | None:
@@ -267,7 +271,7 @@ def _duplicate_notes(values: Floats, target: Floats) -> list[str]:
     if not (repeats := _repeats_beyond_chance(values, target)):
         return []
     return [
-        f"{count(repeats, 'row')} ({percent(repeats / len(target))}) repeat an earlier row exactly, target included. "
+        f"{_some_rows(repeats, len(target))} repeat an earlier row exactly, target included. "
         "If they are copies, models are tested on rows they have seen and the error is too low: remove them."
     ]
 

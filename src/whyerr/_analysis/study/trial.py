@@ -22,6 +22,7 @@ class Trial:
     fit_seconds: float
     notes: tuple[str, ...] = ()
     by_epochs: bool = False
+    may_train_longer: bool = True
 
     def on_rung(self, rung: int, *, trained: bool = False) -> list[HeldOutPredictions]:
         fits = self.trained if trained else self.held

@@ -58,3 +58,9 @@ def trains_by_epochs(model: Any) -> bool:
     """Whether it passes over its rows a set number of times, and so may take more steps on more rows."""
     member = predictor(model)
     return member is not None and member.family.name == "network" and member.settings.get("solver") != "lbfgs"
+
+
+def may_train_longer(model: Any) -> bool:
+    """Whether more rounds or epochs could lower its bias. A model of unknown family may have them."""
+    member = predictor(model)
+    return member is None or trains_by_epochs(model) or any(each.role == "training" for each in member.family.params)
