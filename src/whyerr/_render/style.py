@@ -58,7 +58,8 @@ def finish(ax: Any) -> Any:
     ax.grid(axis="x" if named_rows else "y", color=RULE, alpha=0.35, linewidth=0.6)
     if named_rows:
         names = [wrap(label.get_text(), NAMES_SHARE * width, SMALL, 2) for label in ax.get_yticklabels()]
-        ax.set_yticks(ax.get_yticks(), names, parse_math=False, usetex=False, linespacing=1.05)
+        # A page may draw them in a narrower font, and then only the lines' starts stay in line.
+        ax.set_yticks(ax.get_yticks(), names, parse_math=False, usetex=False, linespacing=1.05, multialignment="left")
         ax.tick_params(axis="y", length=0)
         ax.spines["left"].set_visible(False)
     else:

@@ -244,6 +244,8 @@ def _count_subjects(encoded: EncodedTable, j: int, target: Floats) -> int:
 def _jumps_between_levels(codes: Indices, witness: Floats) -> bool:
     """Whether much of the variance lies between adjacent levels: true of ids, but not of a quantity such as age."""
     known = ~np.isnan(witness)
+    # A level with one row shows no character of its own, and the sparse tail of a count is full of them.
+    known &= np.bincount(codes, known)[codes] > 1
     codes, witness = pd.factorize(codes[known], sort=True)[0], witness[known]
     sizes = np.bincount(codes)
     if not FEWEST_SUBJECTS <= len(sizes) < len(codes) / 1.3 or np.ptp(witness) == 0:

@@ -53,7 +53,7 @@ def _headline(result: Comparison) -> str:
     if len(result.tied) == 1:
         return f"{best} is {'best' if len(result.pairs) > 1 else 'better'}: {against}. {lead}"
     rivals = list(map(quoted, result.tied[1 : 1 + MOST_TOLD])) + ["others"] * (len(result.tied) > 1 + MOST_TOLD)
-    return f"No clear winner: these rows cannot tell {best} from {' or '.join(rivals)}. It has {against}. {lead}"
+    return f"No clear winner: these rows cannot tell {best} from {' or '.join(rivals)}. {best} has {against}. {lead}"
 
 
 def _models(result: Comparison) -> Table:
