@@ -14,6 +14,7 @@ from sklearn.metrics import make_scorer, recall_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
 from whyerr import lab
@@ -58,6 +59,22 @@ def rare(n, seed=0):
 
 
 ENCODED = make_pipeline(make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough"), Ridge())
+
+
+@pytest.mark.parametrize("loss", ["squared", "brier"])
+def test_trees_are_told_to_stack_and_that_keeps_the_promise(loss):
+    (X, y), (X_new, y_new) = shop(600), shop(5000, seed=1)
+    tree = DecisionTreeRegressor if loss == "squared" else DecisionTreeClassifier
+    model = make_pipeline(ENCODED[0], tree(max_depth=2, random_state=0))
+    y, y_new = (y, y_new) if loss == "squared" else (y > 0.5, y_new > 0.5)
+    found = whyerr.diagnose(model, X, y, loss=loss, noise=0, **CHEAP)
+    assert any(line.startswith("Stack the model") for line in found.advice)
+    [stack] = (change for name, change in changes_for(model, X, y, loss=loss).items() if "stacked" in name)
+    assert repr(from_code(stack, model)) == repr(stack.model)
+    fitted = [each.fit(X, y) for each in (clone(model), from_code(stack, model))]
+    said = [each.predict(X_new) if loss == "squared" else each.predict_proba(X_new)[:, 1] for each in fitted]
+    before, after = (np.mean((each - y_new) ** 2) for each in said)
+    assert 1 - after / before > sum(each.gain.value for each in found.patterns[:2]) > 0.1
 
 
 def test_a_missed_pattern_gains_on_other_rows_what_was_promised():

@@ -1,13 +1,14 @@
 """What a diagnosis means and what to do about it, in plain words."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from whyerr._analysis.diagnose import cause_words
 from whyerr._analysis.diagnose.cause_words import WORTH_TELLING, beaten_by, is_beaten
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import more_rows, number, percent, score_figure, score_with_span, span, with_span
+from whyerr._models.tuning.families import Traits
 from whyerr._results.diagnosis import Diagnosis
 
 FITS_ITS_ROWS = 0.5  # the training error, over the error
@@ -68,7 +69,7 @@ class Context:
     """What the words need besides the diagnosis. `unit` is what there can be more of: rows or groups.
 
     `lead` is the best constant's error less the model's, on the same rows. `left_out` names the columns that the
-    reference models could not read. A model that trains `by_epochs` takes more steps on more rows.
+    reference models could not read.
     """
 
     unit: str = "rows"
@@ -77,8 +78,7 @@ class Context:
     both_matter: bool = False
     lead: Estimate | None = None
     left_out: tuple[str, ...] = ()
-    by_epochs: bool = False
-    may_train_longer: bool = True
+    traits: Traits = field(default_factory=Traits)
 
 
 def advised(found: Diagnosis, context: Context) -> Diagnosis:
@@ -88,7 +88,7 @@ def advised(found: Diagnosis, context: Context) -> Diagnosis:
     headline += cause_words.calibration_headline(found) + finding
     if (pattern := cause_words.main_pattern(found)) and found.verdict != "bias":
         headline += f" The model misses {pattern.description}."
-    first = [*cause_words.calibration_advice(found), *cause_words.pattern_advice(found)]
+    first = [*cause_words.calibration_advice(found), *cause_words.pattern_advice(found, context.traits.of_trees)]
     advice = [*first, advice[0], *cause_words.slice_advice(found), *advice[1:]]
     advice = _with_training(advice, found, context)
     status = None
@@ -111,12 +111,12 @@ def _with_training(advice: list[str], found: Diagnosis, context: Context) -> lis
             last.append(f"{cure} The rest of the variance comes from the sample.")
         else:
             last.append(f"Averaging seeds would gain little: the seed causes {percent(share)} of the error.")
-    if context.by_epochs and _trains_better_on_more(found):
+    if context.traits.by_epochs and _trains_better_on_more(found):
         first.append(
             "Train for longer before you add rows. With fixed epochs, more rows also mean more steps, and the error on "
             "the training rows still falls with them. So longer training may bring much of the forecast gain."
         )
-    elif context.by_epochs:
+    elif context.traits.by_epochs:
         last.append("With fixed epochs, more rows also mean more steps of training. The forecast includes both.")
     return [*first, *advice, *last]
 
@@ -241,7 +241,7 @@ def _for_bias(found: Diagnosis, context: Context) -> str:
         return f"Try another family of model, or better features: this one already fits its training rows ({figures})."
     if cause_words.calibration_fault(found) == "overconfident":
         return "Try another family of model, or better features."
-    last = "less regularisation, or longer training" if context.may_train_longer else "or less regularisation"
+    last = "less regularisation, or longer training" if context.traits.may_train_longer else "or less regularisation"
     return f"Try a more flexible model, more features or interactions, {last}."
 
 

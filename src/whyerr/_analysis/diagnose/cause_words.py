@@ -88,13 +88,18 @@ def main_pattern(found: Diagnosis) -> Pattern | None:
     return found.patterns[0] if found.patterns and found.patterns[0].gain.value >= WORTH_TELLING else None
 
 
-def pattern_advice(found: Diagnosis) -> list[str]:
+def pattern_advice(found: Diagnosis, of_trees: bool) -> list[str]:
     worthwhile = [each for each in found.patterns[:2] if each.gain.value >= WORTH_TELLING]
     if not worthwhile:
         return []
     features = listing([_FEATURES[each.shape].format(*map(repr, each.features)) for each in worthwhile])
     gain = percent(sum(each.gain.value for each in worthwhile))
     error = described(found.stand_in).title if found.stand_in else "error"
+    if of_trees:
+        return [
+            f"Stack the model with a linear model that has {features}. That should remove about {gain} of the {error}, "
+            "or more. The trees would gain little from such features themselves."
+        ]
     return [f"Give the model {features}. That should remove about {gain} of the {error}."]
 
 

@@ -204,8 +204,7 @@ def diagnosis_of(
         both_matter=both_matter(assessment.posterior),
         lead=lead,
         left_out=tuple(study.table.skipped) if study.table else (),
-        by_epochs=trial.by_epochs,
-        may_train_longer=trial.may_train_longer,
+        traits=trial.traits,
     )
     return advice.advised(with_causes(found, study, trial, held, assessment), context)
 

@@ -9,9 +9,10 @@ from whyerr._analysis.causes.names import Feature
 from whyerr._analysis.causes.patterns import missed_patterns
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
+from whyerr._models.builtin import LOG_LINEAR
 from whyerr._models.tuning.changes import Change
 from whyerr._models.tuning.equivalents import Preparation
-from whyerr._models.tuning.feature_changes import Term, pattern_change
+from whyerr._models.tuning.feature_changes import Term, pattern_change, stacking_change
 from whyerr._models.tuning.subject import Subject
 from whyerr._results.causes import Pattern
 
@@ -22,7 +23,7 @@ MOST_ROWS_FOR_A_PAIR = 200_000  # Its products are dense, and a few hundred wide
 def pattern_changes(
     subject: Subject, preparation: Preparation, study: Study, trial: Trial, notes: list[str]
 ) -> list[Change]:
-    """Each of the largest patterns by itself, and then all of them together."""
+    """Each of the largest patterns by itself, and then all of them together. Trees are also stacked."""
     if preparation.is_sparse or study.table is None:
         return []
     usable: list[tuple[Pattern, list[Term]]] = []
@@ -36,10 +37,16 @@ def pattern_changes(
     if len(usable) > 1:
         groups.append((f"all {len(usable)} together", [terms for _, terms in usable]))
     width = len(study.table.names)
-    return [
-        pattern_change(subject, preparation, name, chosen, max(math.comb(width, len(terms)) for terms in chosen))
-        for name, chosen in groups
-    ]
+
+    def found_among(chosen: list[list[Term]]) -> int:
+        return max(math.comb(width, len(terms)) for terms in chosen)
+
+    changes = [pattern_change(subject, preparation, name, chosen, found_among(chosen)) for name, chosen in groups]
+    # A stack fits one target, and its mean or its class. A log-linear mean must also stay positive.
+    stackable = study.data.y.ndim == 1 and study.measure.quantile is None and study.measure.objective not in LOG_LINEAR
+    if groups and trial.traits.of_trees and stackable:
+        changes.append(stacking_change(subject, preparation, groups[-1][1], found_among(groups[-1][1])))
+    return changes
 
 
 def _term(pattern: Pattern, i: int, preparation: Preparation, study: Study) -> Term | None:

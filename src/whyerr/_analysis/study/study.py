@@ -38,7 +38,7 @@ from whyerr._math.measure.readings import HeldOutPredictions, is_steady, model_v
 from whyerr._math.stats.mean_loss import MeanLoss
 from whyerr._math.stats.rows import Rows
 from whyerr._models.encoding import encode_table
-from whyerr._models.tuning.families import may_train_longer, trains_by_epochs
+from whyerr._models.tuning.families import traits_of
 from whyerr._results.base import Run
 from whyerr._results.score import Score
 
@@ -181,8 +181,7 @@ class Study:
             FitKey(*task.sample): reason for task, reason in engine.failures.items() if task.job == name + SMALL
         }
         trial = read_trial(own, failures, self.subsamples, stage)
-        model = engine.model(name)
-        return replace(trial, by_epochs=trains_by_epochs(model), may_train_longer=may_train_longer(model))
+        return replace(trial, traits=traits_of(engine.model(name)))
 
     def floor(self, fits: Mapping[Task, Fit], engine: Engine) -> Floor | None:
         if self.panel is None:
@@ -222,7 +221,7 @@ class Study:
             baseline=best_constant(basis, rows.only(_tested(rungs[0])), self.n_classes)[1],
             known_noise=known_noise,
             features_per_row=self.features_per_row,
-            by_epochs=trial.by_epochs,
+            by_epochs=trial.traits.by_epochs,
             seed=seed,
         )
 

@@ -1,7 +1,7 @@
 """One model's fits on nested subsamples, sorted into held-out and training predictions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from whyerr._core.wording import count
 from whyerr._engine import Fit
 from whyerr._math.design.subsamples import FitKey, NestedSubsamples
 from whyerr._math.measure.readings import HeldOutPredictions
+from whyerr._models.tuning.families import Traits
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +22,7 @@ class Trial:
     sizes: list[float]
     fit_seconds: float
     notes: tuple[str, ...] = ()
-    by_epochs: bool = False
-    may_train_longer: bool = True
+    traits: Traits = field(default_factory=Traits)
 
     def on_rung(self, rung: int, *, trained: bool = False) -> list[HeldOutPredictions]:
         fits = self.trained if trained else self.held

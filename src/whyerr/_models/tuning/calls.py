@@ -17,7 +17,7 @@ class Given:
 
 
 class Call:
-    """A call of a public scikit-learn class or function. Its arguments are literals, tuples, calls or `Given`s."""
+    """A call of a public scikit-learn class or function. Its arguments are literals, sequences, calls or `Given`s."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
         self.function, self.arguments, self.keywords = function, arguments, keywords
@@ -38,7 +38,7 @@ def build(part: Any) -> Any:
         return part.function(*map(build, part.arguments), **keywords)
     if isinstance(part, Given):
         return copy.deepcopy(part.thing)
-    return tuple(map(build, part)) if isinstance(part, tuple) else copy.copy(part)
+    return type(part)(map(build, part)) if isinstance(part, tuple | list) else copy.copy(part)
 
 
 def code(part: Call | Given | Reset) -> str | None:
@@ -57,7 +57,7 @@ def code(part: Call | Given | Reset) -> str | None:
 def _parts(part: Any) -> Iterator[Any]:
     yield part
     inside = (*part.arguments, *part.keywords.values()) if isinstance(part, Call | Reset) else part
-    for each in inside if isinstance(inside, tuple) else ():
+    for each in inside if isinstance(inside, tuple | list) else ():
         yield from _parts(each)
 
 
@@ -74,6 +74,8 @@ def _source(part: Any) -> str:
         return str(part.source)
     if isinstance(part, tuple):
         return f"({', '.join(map(_source, part))}{',' * (len(part) == 1)})"
+    if isinstance(part, list):
+        return f"[{', '.join(map(_source, part))}]"
     return f"{_module(part)}.{part.__name__}" if callable(part) else repr(part)
 
 

@@ -54,13 +54,24 @@ def predictor(model: Any) -> Member | None:
     return found[-1] if found and found[-1].family.name not in FEATURE_MAKERS else None
 
 
-def trains_by_epochs(model: Any) -> bool:
-    """Whether it passes over its rows a set number of times, and so may take more steps on more rows."""
-    member = predictor(model)
-    return member is not None and member.family.name == "network" and member.settings.get("solver") != "lbfgs"
+@dataclass(frozen=True)
+class Traits:
+    """What the forecast and the advice must know of a model. The defaults are for one of no known family.
+
+    One that trains `by_epochs` passes over its rows a set number of times, and so may take more steps on more rows.
+    One that `may_train_longer` has rounds or epochs. One made `of_trees` splits a column just as it would its spline.
+    """
+
+    by_epochs: bool = False
+    may_train_longer: bool = True
+    of_trees: bool = False
 
 
-def may_train_longer(model: Any) -> bool:
-    """Whether more rounds or epochs could lower its bias. A model of unknown family may have them."""
-    member = predictor(model)
-    return member is None or trains_by_epochs(model) or any(each.role == "training" for each in member.family.params)
+def traits_of(model: Any) -> Traits:
+    if (member := predictor(model)) is None:
+        return Traits()
+    family, settings = member.family, member.settings
+    by_epochs = family.name == "network" and settings.get("solver") != "lbfgs"
+    has_rounds, copied = any(each.role == "training" for each in family.params), settings.get("estimator")
+    of_trees = family.solver == "greedy" and (copied is None or traits_of(copied).of_trees)
+    return Traits(by_epochs, by_epochs or has_rounds, of_trees)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import compose, ensemble, feature_selection, impute, pipeline, preprocessing
+from sklearn import compose, ensemble, feature_selection, impute, linear_model, pipeline, preprocessing
 
 from whyerr._core.arrays import Floats
 from whyerr._libraries.param_specs import Shape
 from whyerr._models.tuning.calls import Call, Given
 from whyerr._models.tuning.changes import Change
-from whyerr._models.tuning.equivalents import MOST_LEVELS, Preparation
+from whyerr._models.tuning.equivalents import MOST_LEVELS, PENALTIES, Preparation
 from whyerr._models.tuning.families import FEATURE_MAKERS, members, predictor
 from whyerr._models.tuning.subject import Subject
 
@@ -85,10 +85,30 @@ def pattern_change(
     subject: Subject, preparation: Preparation, name: str, patterns: Sequence[Sequence[Term]], found_among: int
 ) -> Change:
     """The model, given a spline or indicators for each pattern's column, or the products of those of its two."""
-    blocks = [_columns(terms) if len(terms) == 1 else _products(terms) for terms in patterns]
     steps = _to_numbers(subject, preparation)
-    union = Call(pipeline.make_union, steps[0] if steps else "passthrough", *blocks)
+    union = Call(pipeline.make_union, steps[0] if steps else "passthrough", *map(_block, patterns))
     return Change.of(f"{PATTERN}: {name}", PATTERN, subject.made_of(union, subject.last), found_among=found_among)
+
+
+def stacking_change(
+    subject: Subject, preparation: Preparation, patterns: Sequence[Sequence[Term]], found_among: int
+) -> Change:
+    """The model, stacked with a linear model that has the patterns' terms. Trees gain little from those themselves."""
+    linear = (
+        Call(linear_model.LogisticRegression, max_iter=500)
+        if subject.classify
+        else Call(linear_model.RidgeCV, PENALTIES)
+    )
+    union = Call(pipeline.make_union, preparation.then(scaled=True), *map(_block, patterns))
+    own = subject.whole if subject.adapted is None else subject.last
+    both = [("yours", own), ("linear", Call(pipeline.make_pipeline, union, linear))]
+    stack = Call(ensemble.StackingClassifier if subject.classify else ensemble.StackingRegressor, both, cv=3)
+    name = f"{PATTERN}: stacked with a linear model that has {'its' if len(patterns) == 1 else 'their'} terms"
+    return Change.of(name, PATTERN, stack, costly=True, found_among=found_among)
+
+
+def _block(terms: Sequence[Term]) -> Call:
+    return _columns(terms) if len(terms) == 1 else _products(terms)
 
 
 def _to_numbers(subject: Subject, preparation: Preparation | None) -> tuple[Any, ...]:
