@@ -13,6 +13,8 @@ import whyerr
 from whyerr._cli.main import main
 from whyerr._results.loading import KINDS
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).resolve().parents[1]
 
 

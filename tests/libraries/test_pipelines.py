@@ -10,6 +10,8 @@ import pytest
 
 import whyerr
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def optuna(need):

@@ -6,6 +6,8 @@ import pytest
 from whyerr._core.wording import printable
 from whyerr._render import comparison, html
 
+pytestmark = pytest.mark.long
+
 OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 SIDEWAYS = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 DECODED = "Promise.all([...document.images].map(image => image.decode().then(() => image.currentSrc)))"

@@ -15,6 +15,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
 
+pytestmark = pytest.mark.long
+
 
 def holds(estimate, truth):
     return estimate.low <= truth <= estimate.high

@@ -14,6 +14,8 @@ from whyerr._math.measure.floor import needed_members
 from whyerr._math.measure.readings import HeldOutPredictions
 from whyerr._math.stats.rows import Rows
 
+pytestmark = pytest.mark.long
+
 
 def steps(n_rows):
     """The noise is 1."""

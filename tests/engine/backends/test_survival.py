@@ -16,7 +16,7 @@ from sklearn.tree import ExtraTreeRegressor
 from whyerr import FitError
 from whyerr._engine.backends import dispatch
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
+pytestmark = [pytest.mark.long, pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")]
 
 TREE = ExtraTreeRegressor(max_depth=3)
 SCRIPT = """

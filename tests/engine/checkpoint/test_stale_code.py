@@ -15,6 +15,8 @@ import whyerr
 from whyerr import InputError
 from whyerr._engine import origins
 
+pytestmark = pytest.mark.long
+
 HELPER = """
 import functools, threading
 LEVEL, LOCK = 1, threading.Lock()
