@@ -77,6 +77,14 @@ def test_trees_are_told_to_stack_and_that_keeps_the_promise(loss):
     assert 1 - after / before > sum(each.gain.value for each in found.patterns[:2]) > 0.1
 
 
+def test_weighted_rows_get_no_stack():
+    X, y = shop(400)
+    changes = changes_for(
+        make_pipeline(ENCODED[0], DecisionTreeRegressor(max_depth=2)), X, y, sample_weight=X["hour"] + 1
+    )
+    assert any(name.startswith("missed pattern") for name in changes) and not any("stacked" in name for name in changes)
+
+
 def test_a_missed_pattern_gains_on_other_rows_what_was_promised():
     (X, y), (X_new, y_new) = shop(400), shop(5000, seed=1)
     found = whyerr.remedies(ENCODED, X, y, **CHEAP)

@@ -45,7 +45,10 @@ def pattern_changes(
     # A stack fits one target, and its mean or its class. A log-linear mean must also stay positive.
     stackable = study.data.y.ndim == 1 and study.measure.quantile is None and study.measure.objective not in LOG_LINEAR
     if groups and trial.traits.of_trees and stackable:
-        changes.append(stacking_change(subject, preparation, groups[-1][1], found_among(groups[-1][1])))
+        if study.data.weights is None:
+            changes.append(stacking_change(subject, preparation, groups[-1][1], found_among(groups[-1][1])))
+        else:
+            notes.append("No stack was tried: scikit-learn's stacking cannot hand sample_weight to a pipeline.")
     return changes
 
 
