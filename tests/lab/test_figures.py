@@ -8,6 +8,8 @@ from whyerr._cli.main import main
 from whyerr.lab._figures import catalogue, experiments, learning, overfitting
 from whyerr.lab._figures.catalogue import FIGURES
 
+pytestmark = pytest.mark.long
+
 
 def run(*words):
     return CliRunner().invoke(main, ["lab", *map(str, words)])

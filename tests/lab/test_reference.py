@@ -14,6 +14,8 @@ from whyerr.lab._refits import fresh_keys
 from whyerr.lab._smoothers import smoother_matrix
 from whyerr.lab._truth import Truth, draw
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize(
     "n, p, noise, expected",

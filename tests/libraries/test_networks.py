@@ -19,6 +19,8 @@ from whyerr._models.tuning.convergence import converged
 from whyerr._models.tuning.settings import with_settings
 from whyerr.compat import bias_variance_decomp
 
+pytestmark = pytest.mark.long
+
 QUICK = {"effort": "quick", "n_jobs": 1}
 
 

@@ -20,6 +20,8 @@ from whyerr._math.inference.assessment import Answer
 from whyerr._math.inference.forecast import FOURFOLD
 from whyerr._math.inference.posterior import draw_posterior
 
+pytestmark = pytest.mark.long
+
 ROWS, SAMPLES, SLACK = 300, 10, 0.01
 MOST_MISS = {"noise": 0.2, "bias": 0.2, "variance": 0.12, "gain": 0.12}
 CENTRES = np.random.default_rng(5).normal(0, 0.9, (8, 12))
