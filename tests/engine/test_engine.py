@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import threading
 import time
@@ -178,9 +179,18 @@ def test_workers_map_a_large_table_and_unpack_it_once(job, repeat):
     assert set(Counter(process for process, _ in set(map(tuple, seen[:, :2]))).values()) == {1}
 
 
-def test_a_model_that_cannot_travel_runs_here(job, repeat):
+def test_a_model_that_cannot_travel_runs_here_and_says_so(job, repeat):
     lock = threading.Lock()
     assert (repeat(job(lambda: lock and Ridge(), extract=process_id), 2, n_jobs=2) == os.getpid()).all()
+    (note,) = repeat.notes
+    assert "lock" in note
+
+
+def test_a_daemon_says_that_it_cannot_start_the_workers_asked_for(job, repeat, monkeypatch):
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    assert (repeat(job(Ridge(), extract=process_id), 2, n_jobs=2) == os.getpid()).all()
+    (note,) = repeat.notes
+    assert "daemon" in note
 
 
 def test_a_stream_does_not_run_far_ahead(job):

@@ -85,7 +85,7 @@ class Engine:
         notes += [f"{self._wordings[kind]} (in {count(self._remarks[kind], 'fit')})." for kind in ranked[:MOST_REMARKS]]
         if len(ranked) > MOST_REMARKS:
             notes.append(f"The fits gave {count(len(ranked) - MOST_REMARKS, 'other warning')} too.")
-        return (*notes, *self._store.notes)
+        return (*notes, *self._store.notes, *self._dispatcher.notes)
 
     def model(self, job: str) -> Any:
         """The job's model as an estimator, also where it was given as a function that builds one."""

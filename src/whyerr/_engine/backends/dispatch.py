@@ -49,7 +49,10 @@ class Backend(Protocol):
 
 
 class Dispatcher:
-    """Runs tasks here until workers are worth their start-up. A positive `n_jobs` or a client is taken at its word."""
+    """Runs tasks here until workers are worth their start-up. A positive `n_jobs` or a client is taken at its word.
+
+    `notes` says so if the workers could not be used.
+    """
 
     def __init__(
         self, runner: Runner, schedule: Schedule, costs: Costs, arrived: Callable[[Sequence[Outcome]], None]
@@ -60,8 +63,9 @@ class Dispatcher:
         self._runner, self._costs, self._arrived = runner, costs, arrived
         self._automatic = int(n_jobs) < 0
         self._workers = max(1, joblib.cpu_count() + 1 + int(n_jobs)) if self._automatic else int(n_jobs)
-        if not local.may_start(automatic=self._automatic):
+        if self._automatic and local.is_worker():
             self._workers = 1
+        self.notes: list[str] = []
         # With a checkpoint, each fit is saved before the next begins.
         self._serial_batch = SERIAL_BATCH_SECONDS if schedule.checkpoint is None else 0.0
         self._serial_seconds = 0.0
@@ -105,7 +109,8 @@ class Dispatcher:
         if self._backend is None and self._workers > 1 and (not self._automatic or self._workers_pay(queue)):
             try:
                 self._backend = local.LocalBackend(self._workers, self._runner)
-            except Unsendable:
+            except Unsendable as error:
+                self.notes.append(f"The fits ran on one core, because they could not be sent to workers ({error}).")
                 self._workers = 1
         return self._backend is not None
 

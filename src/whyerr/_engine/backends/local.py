@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from joblib.externals.loky import ProcessPoolExecutor
 
 from whyerr._core.errors import FitError
-from whyerr._engine.backends.serialization import Payload, unpack
+from whyerr._engine.backends.serialization import Payload, Unsendable, unpack
 from whyerr._engine.backends.shipment import Shipment, remove, ship
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.origins import Origins, is_compiled, package_of
@@ -40,6 +40,8 @@ class LocalBackend:
     batch_seconds = 0.2
 
     def __init__(self, width: int, runner: Runner) -> None:
+        if multiprocessing.current_process().daemon:
+            raise Unsendable("this process is a daemon, which may not start others")
         self.width = width
         with ExitStack() as stack:
             self._shipment = stack.enter_context(ship(runner))
@@ -67,10 +69,10 @@ class LocalBackend:
             self._held.close()
 
 
-def may_start(*, automatic: bool) -> bool:
-    """A daemon can have no children, and another library's worker has no spare cores unless it says so."""
-    is_worker = multiprocessing.current_process().name.startswith(("LokyProcess", "Dask Worker"))
-    return not multiprocessing.current_process().daemon and not (automatic and is_worker)
+def is_worker() -> bool:
+    """Whether this process works for another library, and so has no spare cores unless it says so."""
+    process = multiprocessing.current_process()
+    return process.daemon or process.name.startswith(("LokyProcess", "Dask Worker"))
 
 
 def is_warm(width: int) -> bool:

@@ -121,8 +121,9 @@ class _ByValue(cloudpickle.Pickler):
             return getattr, (home, thing.__name__)
         if type(thing) in _LOCKS and self._is_global(thing):
             return _new_lock, (type(thing).__name__,)
-        named = "__wrapped__" in getattr(thing, "__dict__", ())
-        if type(thing) in self.dispatch_table or not self._travels((thing if named else type(thing)).__module__):
+        # A wrapper or a compiled function names its own module; its type belongs to the tool that made it.
+        owner = getattr(thing, "__module__", None) or type(thing).__module__
+        if type(thing) in self.dispatch_table or not self._travels(owner):
             return NotImplemented
         if type(thing) is _CACHED:
             state = {name: value for name, value in vars(thing).items() if name != "cache_parameters"}
