@@ -65,9 +65,8 @@ CONSTANTS: dict[str, dict[str, dict[str, float]]] = {
     },
     "error": {
         "centre": {
-            "last fall": 0.55,
-            "fall before": -0.269,
-            "surprise": -0.461,
+            "last fall": 0.79,
+            "fall before": -0.242,
         },
         "below": {},
         "above": {},
@@ -108,7 +107,7 @@ CONSTANTS: dict[str, dict[str, dict[str, float]]] = {
         "centre": {
             "fold dependence": 2.223,
             "shared risk": 0.247,
-            "left by steadying": 0.433,
+            "left by steadying": 0.528,
         },
     },
     "noise": {

@@ -1,4 +1,4 @@
-"""The error on the top rung: its measured mean, steadied by the rungs below it and by the blend.
+"""The error on the top rung: its measured mean, steadied by the rungs below it. The reference models play no part.
 
 The top rung tests each row once, so its mean carries the luck of a few fits. The lower rungs test each row many times.
 """
@@ -12,16 +12,6 @@ from whyerr._math.stats.fold_dependence import added_variance
 STEADIER_THAN = 0.05  # the standard error of a measured ratio at which what steadies it counts for half
 
 
-def surprise(record: Record) -> float:
-    """How much more the blend beats the model by than it would if it were the truth, as far as chance explains that.
-
-    Labels add noise to the difference between two good models. The blend's own account of it needs no labels.
-    """
-    if (floor := record.floor) is None:
-        return 0.0
-    return within(1 - floor.error - floor.believed_excess, -0.5, 0.5) * _owed_to_chance(floor.error_sd)
-
-
 def error_terms(record: Record) -> Terms:
     """Of the true error over the measured one. Its spread is that of `extra_variance`, and not a regression's."""
     last, before = 0.0, 0.0
@@ -29,9 +19,9 @@ def error_terms(record: Record) -> Terms:
         half, quarter = record.rungs[1:3]
         before = log_ratio(quarter.error, half.error, -1, 3)
         # A steep curve bends of itself, and then its bend says little of luck.
-        weight = _owed_to_chance(half.error_sd, before / 2)
+        weight = owed_to_chance(half.error_sd, before / 2)
         last, before = weight * log_ratio(half.error, 1, -0.4, 0.8), weight * before
-    centre = {"last fall": last, "fall before": before, "surprise": surprise(record)}
+    centre = {"last fall": last, "fall before": before}
     return Terms("error", 1.0, np.inf, centre, lambda _: {}, in_logs=True)
 
 
@@ -48,5 +38,5 @@ def extra_variance(record: Record, variance_share: float | None, constants: Cons
     return own["left by steadying"] * (dependence + own["shared risk"] * risk_variance)
 
 
-def _owed_to_chance(sd: float, misfit: float = 0.0) -> float:
+def owed_to_chance(sd: float, misfit: float = 0.0) -> float:
     return within(sd**2 / (sd**2 + STEADIER_THAN**2 + misfit**2), 0, 1)

@@ -9,9 +9,17 @@ from dataclasses import replace
 import numpy as np
 
 from whyerr._core.arrays import Floats
-from whyerr._math.inference.error import surprise
+from whyerr._math.inference.error import owed_to_chance
 from whyerr._math.inference.regression import N_DRAWS, Constants, Terms, within
-from whyerr._math.measure.record import Record
+from whyerr._math.measure.record import FloorRecord, Record
+
+
+def surprise(floor: FloorRecord) -> float:
+    """How much more the blend beats the model by than it would if it were the truth, as far as chance explains that.
+
+    Labels add noise to the difference between two good models. The blend's own account of it needs no labels.
+    """
+    return within(1 - floor.error - floor.believed_excess, -0.5, 0.5) * owed_to_chance(floor.error_sd)
 
 
 def noise_terms(record: Record, variance: float) -> Terms:
@@ -24,8 +32,8 @@ def noise_terms(record: Record, variance: float) -> Terms:
     centre = {
         "move": move,
         "slow move": slow,
-        "surprise": surprise(record),
-        "surprise × rough": surprise(record) * floor.rough_weight,
+        "surprise": surprise(floor),
+        "surprise × rough": surprise(floor) * floor.rough_weight,
         "crowding × votes": crowding * (record.average == "vote"),
         "move × ranks": move * (record.average == "rank"),
     }

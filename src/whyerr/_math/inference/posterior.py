@@ -97,7 +97,7 @@ def draw_posterior(
     if known is not None:
         # The largest falls need the largest errors to fall from.
         logs = np.maximum(logs, fastest_fall(known * levels[MEDIAN] / np.maximum(levels[::-1], 1e-9), octaves))
-    now, ahead = level * np.exp(logs[:, 0]), logs - logs[:, :1]
+    now, ahead = level * np.exp(_carried(record, octaves[:1], constants, rng)), logs - logs[:, :1]
     if known is None:
         # The model's own forecast bounds the noise, as any error that can be reached does.
         noise = np.minimum(noise, np.exp(ahead[:, FOURFOLD]))
@@ -152,6 +152,12 @@ def _chance_that_the_blend_is_better(record: Record) -> float:
     if record.floor is None:
         return 0.0
     return float(ndtr(-np.log(record.floor.error) / (within(record.floor.error_sd, 0, 1) + 1e-9)))
+
+
+def _carried(record: Record, octaves: Floats, constants: Constants, rng: np.random.Generator) -> Floats:
+    """Quantiles of the log error on the whole table, over that of the top rung. It rests on the model's curve alone."""
+    any_variance = np.sort(rng.permutation(LEVELS) * LEVELS)
+    return _log_errors(replace(record, floor=None), any_variance, octaves, constants, rng)[:, 0]
 
 
 def _log_errors(
