@@ -87,6 +87,8 @@ roles = group(
         "pinball=0.9, tweedie=1.5 or cost=0,1,8,0. By default squared or zero_one.",
     ),
     click.option("--group", metavar="COLUMN", help="Rows that share this value, such as a patient's, stay together."),
+    click.option("--no-group", is_flag=True, help="The model will meet these same subjects: do not look for them."),
+    click.option("--no-time", is_flag=True, help="The model will meet rows of this same period: do not look for one."),
 )
 table = group(click.argument("file"), roles)
 positive = click.option("--positive", metavar="LABEL", help="The positive class, for a score such as f1.")

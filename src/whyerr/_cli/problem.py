@@ -20,6 +20,7 @@ from whyerr._engine.backends.dask import connect
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.estimators.models import fitted_columns, model_name
 from whyerr._engine.estimators.saved import load_model
+from whyerr._engine.inputs.columns import Undeclared
 from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.encoding import encode_table
 from whyerr._models.tuning.settings import with_settings
@@ -174,6 +175,14 @@ def _problem(
     provenance |= {"table_digest": _digest(X, frame[target]), "source": _source(options, named)}
     keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
     keywords |= {keyword: frame[named[role]] for role, keyword in _ROLES.items() if role in named}
+    for role in ("group", "time"):
+        if options.get(f"no_{role}"):
+            if role in named:
+                raise InputError(f"--{role} and --no-{role} contradict each other. Give one of them.")
+            keywords[_ROLES[role]] = False
+    spare = [name for name in frame if name not in (*named.values(), *map(str, X.columns))]
+    if spare and "groups" not in keywords:
+        keywords["groups"] = Undeclared(frame[spare])
     if options.get("gap") is not None:
         keywords["gap"] = _gap(options["gap"], keywords.get("time"), note)
     if model is None:
@@ -280,8 +289,8 @@ def _features(frame: pd.DataFrame, named: dict[str, str], model: Any, note: Any)
     return frame[wanted].set_axis(list(fitted_on), axis=1)
 
 
-def _gap(text: str, time: pd.Series | None, note: Any) -> Any:
-    if time is None:
+def _gap(text: str, time: Any, note: Any) -> Any:
+    if not isinstance(time, pd.Series):
         raise InputError("--gap needs --time. Name the column that orders the rows.")
     dated = time.dtype.kind in "mM"
     try:

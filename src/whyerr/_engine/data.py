@@ -15,6 +15,7 @@ from whyerr._engine.inputs.columns import (
     as_column,
     as_numbers,
     check_weights,
+    declared,
     encode_groups,
     encode_labels,
     encode_time,
@@ -89,6 +90,7 @@ def prepare(
     `allow_constant` accepts a constant target or a single class. Give the `model` so that a precomputed kernel or
     distance matrix is recognised, and sliced on both axes. `fit_params` go to every fit on this table.
     """
+    groups, time = declared(groups), declared(time)
     X, given = as_table(X), {"X": X, "y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
     n_rows = count_rows(X)
     y = labels_if_one_hot(y, model) if classify and model is not None else y

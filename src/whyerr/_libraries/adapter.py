@@ -67,6 +67,14 @@ class Adapter:
         """The quantile of the target that the part is trained to predict, if it is trained for one."""
         return None
 
+    def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
+        """Those of the columns, by name or position, that the part's own settings leave out."""
+        return []
+
+    def factors(self, part: Any, names: list[Any]) -> list[Any]:
+        """The columns of numbers that it reads as categories, apart from those in a setting such as `cat_features`."""
+        return []
+
     # Settings and copies
 
     # `get_params` draws from a generator given as `random_state`.

@@ -7,6 +7,7 @@ text and large images in a few columns.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, Literal
 
 import narwhals as nw
@@ -42,6 +43,8 @@ class EncodedTable:
     values: Any
     names: tuple[str, ...]
     kinds: tuple[Kind, ...]
+    sources: tuple[str, ...]
+    """The column of X that each comes from."""
     texts: Mapping[str, Array] = field(default_factory=dict)
     skipped: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -51,6 +54,15 @@ class EncodedTable:
     @property
     def categorical(self) -> Array:
         return np.array([kind == "category" for kind in self.kinds], dtype=bool)
+
+    def only(self, chosen: Array) -> "EncodedTable | None":
+        """The columns of a mask; None if there are none."""
+        if chosen.all() or not chosen.any():
+            return self if chosen.any() else None
+        names, sources = tuple(compress(self.names, chosen)), tuple(compress(self.sources, chosen))
+        kinds = tuple(compress(self.kinds, chosen))
+        texts = {name: documents for name, documents in self.texts.items() if name in sources}
+        return replace(self, values=self.values[:, chosen], names=names, kinds=kinds, sources=sources, texts=texts)
 
     def to_frame(self) -> pd.DataFrame:
         """One block of floats, cheap to slice, and then the texts. `encode_table` turns it back into this table."""
@@ -87,23 +99,26 @@ def encode_table(X: Any, *, read_text: bool = True) -> EncodedTable | None:
         columns = [(_name(j), pd.Series(array[:, j])) for j in range(array.shape[1])]
     known = X.attrs.get(_KINDS_ATTRIBUTE, {}) if isinstance(X, pd.DataFrame) else {}
     parts: list[_Part] = []
-    skipped = []
+    skipped, sources = [], []
     texts: dict[str, Array] = {}
     # One bare column of strings is a list of documents, whatever they look like.
     bare = len(columns) == 1 and (isinstance(X[0], str) if isinstance(X, list | tuple) else len(X.shape) == 1)
     for name, column in columns:
         found = [(name, known[name], _floats(column))] if name in known else _encode_column(name, column)
         parts += found
+        sources += [name] * len(found)
         if not found and read_text and _is_language(column, surely=bare):
             texts[_distinct((*(part[0] for part in parts), *texts, name))[-1]] = as_documents(column)
         elif not found:
             skipped.append(name)
     for name, documents in texts.items():
         parts += [(f"{name} (topic {j + 1})", "topic", topic) for j, topic in enumerate(topics(documents).T)]
+        sources += [name] * (len(parts) - len(sources))
     if not parts:
         return None
     names, kinds, values = zip(*parts, strict=True)
-    return replace(_finish(np.column_stack(values), _distinct(names), kinds, tuple(skipped)), texts=texts)
+    table = _finish(np.column_stack(values), _distinct(names), kinds, tuple(skipped))
+    return replace(table, texts=texts, sources=tuple(sources))
 
 
 def _from_images(images: Array) -> EncodedTable | None:
@@ -179,7 +194,7 @@ def _finish(values: Any, names: tuple[str, ...], kinds: tuple[Kind, ...], skippe
             f"The built-in and reference models leave out what looks like row ids, codes or nested values: "
             f"{shown}{more}. Any signal there that your model does not use counts as noise."
         )
-    return EncodedTable(values=values, names=names, kinds=kinds, skipped=skipped, notes=tuple(notes))
+    return EncodedTable(values=values, names=names, kinds=kinds, sources=names, skipped=skipped, notes=tuple(notes))
 
 
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -63,11 +63,12 @@ def _body(stories: Sequence[Story]) -> str:
 
 def _opening(story: Story, level: int) -> str:
     model = f'<p class="model">Model: <code>{_text(story.model, LONGEST_NAME)}</code></p>\n' if story.model else ""
+    precautions = "".join(f'<p class="precaution">{_text(each)}</p>\n' for each in story.precautions)
     causes = f'<section class="cause">\n{_heading("The cause", level + 1)}{_list(story.causes)}</section>\n'
     steps = f'<section class="next">\n{_heading("What to do next", level + 1)}{_list(story.next_steps)}</section>\n'
     return (
         f'<header class="{_colour(story.part)}">\n<p class="title">{_text(story.title, LONGEST_NAME)}</p>\n'
-        f'<h{level} class="verdict">{_text(story.headline)}</h{level}>\n{model}</header>\n'
+        f'<h{level} class="verdict">{_text(story.headline)}</h{level}>\n{model}{precautions}</header>\n'
         f"{causes if story.causes else ''}{steps if story.next_steps else ''}"
     )
 

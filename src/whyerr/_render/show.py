@@ -10,7 +10,8 @@ from whyerr._results.base import Result
 
 
 def summarise(result: Result) -> Summary:
-    return import_module(f"whyerr._render.summaries.{result.kind}").summarise(result)
+    summary = import_module(f"whyerr._render.summaries.{result.kind}").summarise(result)
+    return replace(summary, precautions=result.precautions)
 
 
 def text(result: Result) -> str:

@@ -45,6 +45,7 @@ class Story:
 
     title: str
     headline: str
+    precautions: tuple[str, ...] = ()
     model: str | None = None
     part: str | None = None
     causes: tuple[str, ...] = ()
@@ -68,13 +69,18 @@ def tell(result: Result, summary: Summary) -> Story:
     return Story(
         title=summary.title,
         headline=summary.headline,
+        precautions=summary.precautions,
         model=result.run.model if result.run else None,
         part=getattr(result, "verdict", None),
         causes=tuple(said["cause"]),
         next_steps=tuple(said["next_step"]),
         pictures=tuple(pictures(result, summary.headline).values()),
         numbers=tuple(numbers),
-        limits=(*said["limit"], *_standing_limits(result), *result.notes),
+        limits=(
+            *said["limit"],
+            *_standing_limits(result),
+            *(each for each in result.notes if each not in result.precautions),
+        ),
         record=_record(result.run or Run()),
     )
 

@@ -51,3 +51,4 @@ class Summary:
     title: str
     headline: str
     blocks: tuple[Block, ...] = ()
+    precautions: tuple[str, ...] = ()

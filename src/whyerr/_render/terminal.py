@@ -22,9 +22,9 @@ _PLAIN_SIGNS = {"−": "-", "±": "+/-", "×": "x", "≤": "<=", "≥": ">=", "�
 def renderable(summary: Summary, notes: Sequence[str], *, ascii_only: bool = False) -> RenderableType:
     """The summary for a rich console."""
     blocks = [block for block in summary.blocks if not (isinstance(block, Table) and block.detail)]
-    blocks.append(Sentences("Notes", tuple(notes)))
+    blocks.append(Sentences("Notes", tuple(note for note in notes if note not in summary.precautions)))
     body = [line for block in blocks for line in _block(block, ascii_only)]
-    return Group(_text(summary.title, "dim"), _text(summary.headline, "bold"), *body)
+    return Group(_text(summary.title, "dim"), *map(_text, summary.precautions), _text(summary.headline, "bold"), *body)
 
 
 def plain(summary: Summary, notes: Sequence[str]) -> str:

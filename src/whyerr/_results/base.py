@@ -38,6 +38,8 @@ class Result:
     kind: ClassVar[str]
     gated: ClassVar[str] = "error"
     """The one of its `metrics` that `--fail-above` tests."""
+    precautions: tuple[str, ...] = ()
+    """What was found in the table, and done about it. They head the summary, and are the first of the `notes`."""
     notes: tuple[str, ...] = ()
     run: Run | None = None
 

@@ -109,6 +109,9 @@ class Diagnosis(Result, Forecasting):
     causes: tuple[str, ...] = ()
     patterns: tuple[Pattern, ...] = ()
     slices: tuple[Slice, ...] = ()
+    left_out: tuple[Pattern, ...] = ()
+    """Patterns in the columns that the model leaves out."""
+    error_on_new_subjects: Estimate | None = None
     stand_in: str | None = None
     miscalibration: Estimate | None = None
     reliability: Reliability | None = None

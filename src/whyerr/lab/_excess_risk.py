@@ -1,7 +1,7 @@
 """The risk above the noise, split into what the class, the sample and the solver each cost."""
 
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from sklearn import linear_model
@@ -110,7 +110,7 @@ def excess_risk(
         notes.append("The optimisation error is negative: stopping short of the minimiser acts as a regulariser here.")
     run = describe_run(model, None, truth.seed, problem=problem, minimizer=minimizer, choose=choose, refits=len(keys))
     return LabExcessRisk(
-        **parts.totals,
+        **cast(Any, parts.totals),
         approximation=clamped(total(best.risks - noise, best.margins), 0),
         estimation=total(exact.terms.error - best.risks, exact.margins["error"], less_best),
         optimization=None if minimizer is None else total(lag, solver),

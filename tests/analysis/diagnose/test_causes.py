@@ -19,9 +19,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
-from whyerr._analysis.study.table_checks import table_notes
 from whyerr._cli.main import main
-from whyerr._models.encoding import encode_table
 
 # A given floor spares the reference models, which the search does not use.
 FAST = {"effort": "quick", "noise": 0}
@@ -35,10 +33,6 @@ def real(name, n_rows=None):
 def linear(*more):
     levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False), make_column_selector(dtype_exclude="number")
     return make_pipeline(make_column_transformer(levels, *more, remainder="passthrough"), Ridge())
-
-
-def notes(X, y):
-    return " ".join(table_notes(encode_table(X), np.asarray(y), classify=False, grouped=False))
 
 
 def test_deliveries_miss_the_hour_and_a_spline_gains_what_was_promised(diagnose):
@@ -196,24 +190,6 @@ def test_the_rows_that_dominate_are_named_beside_the_verdict(diagnose):
     y[[5, 50, 500]] *= 12
     found = diagnose(LinearRegression(), X, y, **FAST)
     assert {each.row for each in found.outliers} == {5, 50, 500} and "rows 5, 50 and 500" in found.headline
-
-
-def test_a_number_that_stands_for_a_gap_is_noted():
-    rng = np.random.default_rng(0)
-    clean = rng.uniform(1, 9, (500, 5))
-    table = np.where(rng.random((500, 5)) < 0.15, -200, clean)
-    assert "-200 repeats in the target, 'x0'" in notes(table[:, 1:], table[:, 0])
-    assert "--missing=-200" in notes(table[:, 1:], clean[:, 0])
-    real_values = np.c_[np.minimum(clean[:, 1], 7), (clean[:, 2] > 5) * (1000 + clean[:, 3]), rng.integers(-1, 9, 500)]
-    assert not notes(real_values, clean[:, 0])
-
-
-def test_rows_in_time_order_are_noted():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=500, freq="h"), "x": rng.normal(size=500)})
-    y, order = np.cumsum(rng.normal(size=500)) + rng.normal(size=500), rng.permutation(500)
-    assert "by 'at'" in notes(X, y) and "by 'at'" in notes(X.iloc[order], y[order]) and "--time" in notes(X[["x"]], y)
-    assert not notes(X.iloc[order], rng.normal(size=500)) and not notes(X[["x"]], np.sort(y))
 
 
 def test_the_worst_of_many_segments_are_shown_and_columns_can_be_crossed(diagnose):

@@ -42,9 +42,18 @@ def test_a_sorted_frame_with_an_unsorted_target_is_refused(name):
         ANALYSES[name](Ridge(), X.sort_values("b"), y)
 
 
+def test_labels_in_another_order_are_refused_even_where_no_column_shows_it():
+    X, _ = table()
+    y = X["a"] ** 2
+    with pytest.raises(InputError, match=r"index of y.*another order"):
+        whyerr.diagnose(Ridge(), X.sort_values("b"), y, **QUICK)
+    with pytest.raises(InputError, match=r"index of groups.*another order"):
+        whyerr.diagnose(Ridge(), X, y, groups=pd.Series(np.arange(200) // 4).sample(frac=1, random_state=0), **QUICK)
+
+
 def test_indexes_that_may_be_right_get_a_note_and_fresh_ones_none():
     X, y = table()
-    X.index, y.index = np.arange(200)[::-1] + 7, np.arange(200) + 7
+    X.index, y.index = np.arange(200) + 500, np.arange(200) + 7
     assert "index of y" in " ".join(whyerr.diagnose(Ridge(), X, y, noise=1, **QUICK).notes)
     assert "index" not in " ".join(whyerr.diagnose(Ridge(), X, y.reset_index(drop=True), noise=1, **QUICK).notes)
 

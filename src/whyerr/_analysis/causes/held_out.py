@@ -99,12 +99,13 @@ def nameable_columns(study: Study) -> Array:
     """A mask of the encoded columns. What sums up a text or an image is nothing that a user could look up."""
     if study.table is None or as_images(study.data.X) is not None:
         return np.zeros(0, bool)
-    return np.array(study.table.kinds) != "topic"
+    return (np.array(study.table.kinds) != "topic") & study.shown
 
 
-def searched_table(study: Study, held: HeldOut) -> Table | None:
-    """Without the columns that only tell the time: new rows will have other values there, so no fix could use it."""
-    if study.table is None or not held.searchable or not (usable := nameable_columns(study)).any():
+def searched_table(study: Study, held: HeldOut, among: Array) -> Table | None:
+    """The columns of the mask `among`, but for those that only tell the time: no fix could use them on later rows."""
+    usable = nameable_columns(study)
+    if study.table is None or not held.searchable or not usable.any() or not (usable := usable & among).any():
         return None
     values, table_rows = study.table.values, study.subsamples.scored[held.at]
     if study.data.time is not None and not sparse.issparse(values):

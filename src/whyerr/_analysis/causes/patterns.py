@@ -20,11 +20,11 @@ MISSING, OTHER = "(missing)", "(other)"
 
 
 @one_thread()
-def missed_patterns(study: Study, held: HeldOut) -> tuple[Pattern, ...]:
-    """The largest first. It makes no fit of the model. `held` comes from `read_held_out`."""
+def missed_patterns(study: Study, held: HeldOut, *, left_out: bool = False) -> tuple[Pattern, ...]:
+    """The largest first, in the columns that the model reads, or else in those `left_out`. It makes no fit of it."""
     classes = study.data.classes
     held = held.thinned(held.rows.y[0].size if classes is None else len(classes), study.options.random_state)
-    if (table := searched_table(study, held)) is None:
+    if (table := searched_table(study, held, ~study.read if left_out else study.read)) is None:
         return ()
     votes = held.votes(len(classes)) if classes is not None and held.loss.output == "label" else None
     # A correction that is tried may leave the loss's domain. It then loses to the others.

@@ -9,6 +9,7 @@ from whyerr._analysis.compare.average import average_of
 from whyerr._analysis.compare.entrants import jobs_of, leading_model, named_models
 from whyerr._analysis.compare.pairs import Entrant, pair_of
 from whyerr._analysis.diagnose.diagnose import diagnosis_of
+from whyerr._analysis.gate.gate import without_ids
 from whyerr._analysis.provenance import describe
 from whyerr._analysis.study.keywords import refuse_unused_references
 from whyerr._analysis.study.options import Effort, Options, check_error_level
@@ -20,7 +21,6 @@ from whyerr._math.inference.contrast import on_one_floor, simultaneous
 from whyerr._math.measure.ensemble import averaging_of
 from whyerr._results.codec import FrozenMapping
 from whyerr._results.comparison import Comparison
-from whyerr._results.diagnosis import Diagnosis
 
 
 def compare(
@@ -92,14 +92,16 @@ def run_comparison(
 ) -> Comparison:
     """`tables` holds, by name, the rows of X in another form that a model reads."""
     noise, confidence = check_error_level("noise", noise), float(options.confidence)
-    study = Study(leading_model(models), X, y, options, with_floor=noise is None, with_blend=True)
+    leader = leading_model(models)
+    study = Study(leader, X, y, options, with_floor=noise is None, with_blend=True, others=list(models.values()))
+    tables = {name: without_ids([models[name]], own, study.findings) for name, own in (tables or {}).items()}
     if not study.measure.splits and noise is not None:
         raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
     refuse_unused_references(study)
     job_of = {name: f"model {i + 1}" for i, name in enumerate(models)}
     jobs: dict[str, Job] = {}
     for name, model in models.items():
-        jobs |= jobs_of(study, job_of[name], name, model, (tables or {}).get(name))
+        jobs |= jobs_of(study, job_of[name], name, model, tables.get(name))
     with study.engine(jobs) as engine:
         fits = study.run(engine, list(job_of.values()))
 
@@ -114,7 +116,14 @@ def run_comparison(
         n_fits = sum(task.job in (job_of[name], job_of[name] + SMALL) for task in fits)
         run = study.record(models[name], noise=noise)
         found = diagnosis_of(
-            study, trials[name], floor, assessment, run=run, n_fits=n_fits, rival=best.error(confidence)
+            study,
+            trials[name],
+            floor,
+            assessment,
+            run=run,
+            n_fits=n_fits,
+            on_new_subjects=study.on_new_subjects(models[name], tables.get(name)),
+            rival=best.error(confidence),
         )
         entrants[name] = Entrant(
             name, trials[name], assessment, replace(found, noise=shared_noise) if shares_floor else found
@@ -141,16 +150,17 @@ def run_comparison(
         averaging=averaging_of(study.measure),
         score=study.score,
         plan_covered=study.plan_covered,
-        notes=(*_notes(diagnoses), *engine.notes),
+        precautions=tuple(_merged({name: found.precautions for name, found in diagnoses.items()})),
+        notes=(*_merged({name: found.notes for name, found in diagnoses.items()}), *engine.notes),
         run=replace(run, model=described, versions=(*run.versions, *sorted(versions - set(run.versions)))),
     )
 
 
-def _notes(diagnoses: Mapping[str, Diagnosis]) -> list[str]:
+def _merged(notes: Mapping[str, tuple[str, ...]]) -> list[str]:
     """What holds for every model is said once, and the rest after the names of the models that it concerns."""
     owners: dict[str, list[str]] = {}
-    for name, found in diagnoses.items():
-        for note in dict.fromkeys(found.notes):
+    for name, own in notes.items():
+        for note in dict.fromkeys(own):
             owners.setdefault(note, []).append(name)
-    common = [note for note, names in owners.items() if len(names) == len(diagnoses)]
+    common = [note for note, names in owners.items() if len(names) == len(notes)]
     return common + [f"{', '.join(map(repr, names))}: {note}" for note, names in owners.items() if note not in common]

@@ -78,6 +78,7 @@ class Context:
     both_matter: bool = False
     lead: Estimate | None = None
     left_out: tuple[str, ...] = ()
+    scope: str = ""
     traits: Traits = field(default_factory=Traits)
 
 
@@ -95,7 +96,7 @@ def advised(found: Diagnosis, context: Context) -> Diagnosis:
     if found.target_error is not None:
         status, sentence = _target(found, found.target_error)
         advice.insert(0, sentence + _new_features(context) * (status == "below_noise"))
-    headline += cause_words.outlier_headline(found.outliers)
+    headline += context.scope + cause_words.outlier_headline(found.outliers)
     return replace(found, headline=headline, advice=tuple(advice), target_status=status)
 
 

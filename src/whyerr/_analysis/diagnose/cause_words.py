@@ -48,6 +48,13 @@ def causes(found: Diagnosis) -> tuple[str, ...]:
     if found.stand_in and sentences:
         sentences.append(f"This score is no mean over rows, so {error} stands in for it here.")
     sentences = sentences or [NOTHING + _unexplained(found)]
+    sentences += [
+        f"The model leaves out {listing([repr(name) for name in each.columns])}, which would remove "
+        f"{percent_with_span(each.gain)} of {error}. The floor and the advice leave it out too, since it may be a leak "
+        "or protected."
+        for each in found.left_out[:MOST_TOLD]
+        if each.gain.value >= WORTH_TELLING
+    ]
     if fault := calibration_fault(found):
         sentences.insert(
             0, f"{_fault(found, fault)}, which makes {percent_with_span(_miscalibrated(found))} of the error."

@@ -25,6 +25,7 @@ def with_causes(found: Diagnosis, study: Study, trial: Trial, held: HeldOut, ass
     found = replace(
         found,
         patterns=missed_patterns(study, held),
+        left_out=missed_patterns(study, held, left_out=True),
         slices=weak_slices(study, trial, held, assessment),
         miscalibration=removed,
         reliability=reliability,

@@ -12,6 +12,7 @@ from whyerr._analysis.diagnose.curve import fitted_curve, measured_curve, train_
 from whyerr._analysis.diagnose.seeds import Reseeding
 from whyerr._analysis.diagnose.segments import Segmentation, assess_segments, segment_rows, worst_segments
 from whyerr._analysis.diagnose.suspects import find_contradictions
+from whyerr._analysis.gate.gate import Findings
 from whyerr._analysis.shift.drift import drift_notes
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import model_and_options, refuse_unused_references
@@ -81,9 +82,11 @@ def diagnose(
     noise : a known noise floor, which replaces the reference models.
     by : a column's name, a list of names, a value for each row, or a frame, by which to segment the error.
     seeds : with 2 or more, samples are refitted with other seeds, to find the `seed_variance`.
-    groups : a label for each row. Rows of one group are never on both sides of a split.
+    groups : a label for each row. Rows of one group are never on both sides of a split. By default whyerr looks for
+        rows that share a subject; `False` says that shuffled rows are what the model will meet.
     time, gap : a number or date for each row, and how far ahead the model predicts (in days, for dates). Models are
-        tested only on rows more than `gap` later than those they trained on.
+        tested only on rows more than `gap` later than those they trained on. By default whyerr looks for dependence in
+        time; `False` says not to.
     sample_weight : a weight for each row, used in fits, losses and intervals.
     fit_params : passed to every `fit`. Those with a value for each row follow their rows.
     effort : "quick", "standard" or "thorough".
@@ -138,6 +141,7 @@ def diagnose(
         target_error=target_error,
         segmentation=segmentation,
         seed_variance=seed_variance,
+        on_new_subjects=study.on_new_subjects(model),
     )
 
 
@@ -149,6 +153,7 @@ def diagnosis_of(
     *,
     run: Run,
     n_fits: int,
+    on_new_subjects: tuple[Estimate | None, tuple[str, ...]],
     fit_notes: Sequence[str] = (),
     target_error: float | None = None,
     segmentation: Segmentation | None = None,
@@ -192,7 +197,9 @@ def diagnosis_of(
         score=study.score,
         seed_variance=seed_variance,
         plan_covered=study.plan_covered,
-        notes=(*study.notes, *notes, *(segmentation.notes if segmentation else ()), *fit_notes),
+        error_on_new_subjects=on_new_subjects[0],
+        precautions=on_new_subjects[1],
+        notes=(*on_new_subjects[1], *study.notes, *notes, *(segmentation.notes if segmentation else ()), *fit_notes),
         run=run,
     )
     unit = "rows" if study.data.groups is None else "groups"
@@ -204,9 +211,18 @@ def diagnosis_of(
         both_matter=both_matter(assessment.posterior),
         lead=lead,
         left_out=tuple(study.table.skipped) if study.table else (),
+        scope=_scope(study.findings),
         traits=trial.traits,
     )
     return advice.advised(with_causes(found, study, trial, held, assessment), context)
+
+
+def _scope(found: Findings) -> str:
+    """Which rows the figures are for, where whyerr chose that."""
+    rows = ["later rows"] if found.clock else []
+    if found.subject and not found.recurring:
+        rows.append(f"new values of {' and '.join(repr(each.name) for each in found.subject.columns)}")
+    return f" The figures are for {' with '.join(rows)}." if rows else ""
 
 
 def _reached(study: Study, assessment: Assessment, floor: Floor | None, rival: Estimate | None) -> Estimate | None:

@@ -23,7 +23,7 @@ FEWEST_ROWS_TO_SPLIT = 8
 def weak_slices(study: Study, trial: Trial, held: HeldOut, whole: Assessment) -> tuple[Slice, ...]:
     """The largest excess first: the rows of a slice, times its error less the rest's."""
     held = held.thinned(1, study.options.random_state)
-    if (table := searched_table(study, held)) is None:
+    if (table := searched_table(study, held, study.shown)) is None:
         return ()
     found = find_slices(table, held.losses, held.rows, held.folds)
     slices = [_measured(each, table, study, trial, held, whole) for each in found]

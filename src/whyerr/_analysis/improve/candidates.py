@@ -56,7 +56,7 @@ def built_in_changes(subject: Subject, study: Study, trial: Trial, *, noisy: boo
             f"The settings of {model_name(subject.model)} are not known, so none of its own was changed. Give any that "
             "you want tried as candidates=."
         )
-    preparation = preparation_for(data.X, study.table)
+    preparation = preparation_for(data.X, study.features)
     if data.classes is not None:
         changes += _decision_changes(subject, study, shape, notes)
     if not data.pairwise:

@@ -158,7 +158,8 @@ def excess_risk(
         test_error=solved.test_error,
         plan_covered=study.plan_covered,
         score=study.score,
-        notes=(*study.notes, *caveats(study, solved.trial, assessment), *engine.notes),
+        precautions=study.precautions,
+        notes=(*study.precautions, *study.notes, *caveats(study, solved.trial, assessment), *engine.notes),
         run=study.record(model, converged=converged),
     )
     if solved.split is None:

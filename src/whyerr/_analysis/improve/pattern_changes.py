@@ -36,7 +36,7 @@ def pattern_changes(
     groups = [(pattern.description, [terms]) for pattern, terms in usable[:MOST_ALONE]]
     if len(usable) > 1:
         groups.append((f"all {len(usable)} together", [terms for _, terms in usable]))
-    width = len(study.table.names)
+    width = int(study.read.sum())
 
     def found_among(chosen: list[list[Term]]) -> int:
         return max(math.comb(width, len(terms)) for terms in chosen)

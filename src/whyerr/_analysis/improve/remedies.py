@@ -126,7 +126,7 @@ def remedies(
     if study.measure.per_row and study.data.time is not None and find_drift(trial.held, study.rows, study.geometry):
         notes.append("The data drift over time. The gains from more rows assume no drift, so distrust them.")
     finding, doubts = ("nothing", []) if assessment.flawless else _finding(ranked, judge, list(gains), confidence)
-    bets = _bets(ranked)
+    bets, precautions = _bets(ranked), study.on_new_subjects(model)[1]
     return Remedies(
         loss=study.measure.name,
         confidence=float(confidence),
@@ -142,7 +142,9 @@ def remedies(
         too_few_rows=bool(doubts) if finding == "no_signal" else not assessment.flawless and _cannot_tell(bets, error),
         best_bet=bets[0].name if bets else None,
         score=study.score,
+        precautions=precautions,
         notes=(
+            *precautions,
             *doubts,
             *notes,
             *_on_race(race, changes, trial),

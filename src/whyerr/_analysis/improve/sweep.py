@@ -170,7 +170,8 @@ def sweep(
         plan_covered=study.plan_covered,
         order=tuple(np.argsort(sizes, kind="stable").tolist()) if ordered else None,
         score=study.score,
-        notes=tuple(dict.fromkeys((*notes, *study.notes, *engine.notes))),
+        precautions=study.precautions,
+        notes=tuple(dict.fromkeys((*study.precautions, *notes, *study.notes, *engine.notes))),
         run=study.record(model, param=plan.key, values=swept),
     )
 

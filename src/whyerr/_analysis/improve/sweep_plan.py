@@ -32,7 +32,7 @@ class SweepPlan:
 
 
 def sample_shape(study: Study) -> Shape:
-    columns = study.data.n_columns if study.table is None else study.table.values.shape[1]
+    columns = study.data.n_columns if study.features is None else study.features.values.shape[1]
     return Shape(len(study.subsamples.train(FitKey(0, 0, 0))), columns)
 
 

@@ -19,7 +19,7 @@ def drift_notes(study: Study) -> list[str]:
     A small booster, fitted on the earlier half, stands in for the user's model. That model's own held-out losses would
     hide every change that its fits had caught up with, or that came before the first tested row.
     """
-    data, table, seed = study.data, study.table, study.options.random_state
+    data, table, seed = study.data, study.features, study.options.random_state
     if data.time is None or table is None or data.y.ndim > 1:
         return []
     order = np.argsort(data.time, kind="stable")[:: data.n_rows // MOST_ROWS + 1]
@@ -31,6 +31,8 @@ def drift_notes(study: Study) -> list[str]:
     )
     options = Options(
         loss="brier" if classify else "squared",
+        groups=False,
+        time=False,
         sample_weight=old.sample_weight,
         effort="quick",
         random_state=seed,

@@ -5,7 +5,12 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
+from whyerr._analysis.gate import gate
+from whyerr._analysis.gate.columns import columns_of, spare_columns
+from whyerr._analysis.gate.copies import find_copies
+from whyerr._analysis.gate.dependence import groups_of
 from whyerr._analysis.provenance import describe_run
 from whyerr._analysis.shift import cures
 from whyerr._analysis.shift.accidents import column_accidents
@@ -13,21 +18,20 @@ from whyerr._analysis.shift.columns import read_columns
 from whyerr._analysis.shift.explain import explain
 from whyerr._analysis.shift.learners import FoldSource, deal_folds
 from whyerr._analysis.shift.scored import Scored
-from whyerr._analysis.shift.tables import stack_data, stack_groups, time_blocks
+from whyerr._analysis.shift.tables import stack_blocks, stack_data, stack_groups
 from whyerr._analysis.study.measure import resolve
 from whyerr._analysis.study.options import Effort, Options
-from whyerr._analysis.study.plan import FEWEST_GROUPS
-from whyerr._analysis.study.table_checks import find_copies
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.files import StrPath
-from whyerr._engine import Engine, Job, Output, pin_size_dependent_settings, take_rows
+from whyerr._engine import Dataset, Engine, Job, Output, pin_size_dependent_settings, take_rows
 from whyerr._engine.estimators.models import is_factory, model_name
 from whyerr._engine.estimators.outputs import Labels, predict
+from whyerr._engine.inputs.columns import declared, spare_of
 from whyerr._engine.inputs.rows import copy_rows
 from whyerr._math.shift.parts import Overlap
 from whyerr._math.stats.rows import Rows
-from whyerr._models.encoding import encode_table
+from whyerr._models.encoding import EncodedTable, encode_table
 from whyerr._models.fitted.structure import check_fitted
 from whyerr._models.fitted.training_rows import CERTAIN, strongest_sign
 from whyerr._results.shift import Shift
@@ -86,6 +90,7 @@ def shift(
     held_out : the model is already fitted, and has seen neither table. It is not refitted.
     groups, groups_new : a label for each row. A label that is in both tables is one group.
     time, time_new : a number or date for each row. Each table is cut into 20 stretches of time, which serve as groups.
+        As in `diagnose`, subjects and times are sought unless `groups` or `time` is `False`.
     sample_weight, sample_weight_new : a weight for each row, used in fits, losses and intervals.
     effort : "quick", "standard" or "thorough", for 3, 5 or 10 folds.
     max_seconds : start to test no further cure after this long.
@@ -134,12 +139,14 @@ class Comparison:
             self.measure.check(data.y[is_new])  # type: ignore[attr-defined]
         data = replace(data, groups=self._groups(new, data.n_rows - self.old.n_rows))
         self.as_read = data.X if as_read is None else as_read
+        data, self.table, self.precautions = self._cleared(data, encode_table(self.as_read), new)
         if data.weights is not None and not data.weights.all():
             at = np.flatnonzero(data.weights)
             groups = None if data.groups is None else renumber(data.groups[at])
             data = replace(data, X=take_rows(data.X, at), y=data.y[at], weights=data.weights[at], groups=groups)
             is_new, self.as_read = is_new[at], take_rows(self.as_read, at)
-        self.data, self.is_new, self.table = data, is_new, encode_table(self.as_read)
+            self.table = self.table and replace(self.table, values=self.table.values[at])
+        self.data, self.is_new = data, is_new
         weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
         self.rows = Rows(data.y, weights, self._clusters())
         strata = is_new * data.n_rows + (0 if data.classes is None else data.y)
@@ -181,23 +188,63 @@ class Comparison:
         result = replace(result, n_fits=n_fits)
         if with_cures and self.labelled and result.change.low > 0:
             result = self._with_cures(result, job, scored, overlap)
-        given = {name: "given" for name in ("groups", "time", "sample_weight") if getattr(options, name) is not None}
+        given = {
+            name: "given"
+            for name in ("groups", "time", "sample_weight")
+            if declared(getattr(options, name)) is not None
+        }
         settings = {"loss": self.measure.name, "effort": options.effort, "confidence": options.confidence, **given}
         run = describe_run(self.model, data, options.random_state, **settings, held_out=self.held_out or None)
         explained = [] if self.measure.per_row else self.measure.explain(data.classes)
-        return replace(result, run=run, notes=tuple(dict.fromkeys((*result.notes, *explained, *self.notes))))
+        notes = tuple(dict.fromkeys((*self.precautions, *result.notes, *explained, *self.notes)))
+        return replace(result, run=run, precautions=self.precautions, notes=notes)
 
     def _groups(self, new: NewRows, n_new: int) -> Indices | None:
-        options, n_old = self.options, self.old.n_rows
-        grouped = options.groups is not None or new.groups is not None
-        if options.time is None and new.time is None:
-            return stack_groups(options.groups, new.groups, n_old, n_new, self.notes) if grouped else None
+        groups, groups_new, time, time_new = map(
+            declared, (self.options.groups, new.groups, self.options.time, new.time)
+        )
+        n_old, grouped = self.old.n_rows, groups is not None or groups_new is not None
+        if time is None and time_new is None:
+            return stack_groups(groups, groups_new, n_old, n_new, self.notes) if grouped else None
         if grouped:
             raise InputError("shift takes groups or time, not both. Give the one along which rows are more alike.")
-        if options.time is None or new.time is None:
+        if time is None or time_new is None:
             self.notes.append("Only one table has times, so the other's rows were taken to be in order of time.")
-        blocks = time_blocks(options.time, n_old)
-        return np.r_[blocks, blocks.max() + 1 + time_blocks(new.time, n_new)]
+        return stack_blocks(time, time_new, n_old, n_new)
+
+    def _cleared(
+        self, data: Dataset, table: EncodedTable | None, new: NewRows
+    ) -> tuple[Dataset, EncodedTable | None, tuple[str, ...]]:
+        """The gate examines the old table alone. What has gone wrong in the new one is for `shift` to explain."""
+        options, n_old, decided = self.options, self.old.n_rows, data.groups is not None
+        found = gate.examine(
+            [self.model],
+            self.old,
+            table and replace(table, values=table.values[:n_old]),
+            groups=False if decided else options.groups,
+            time=False if decided else options.time,
+            fitted=self.held_out,
+        )
+        if table is None:
+            return data, table, ()
+        spare = [spare_columns(self.old.X, spare_of(options.groups)), spare_columns(new.X, spare_of(new.groups))]
+        both = pd.concat(spare).reindex(range(data.n_rows)) if spare[1].empty else pd.concat(spare, ignore_index=True)
+        stacked = {each.name: each for each in columns_of(None, table, {}, both)}
+        said = gate.precautions(replace(found, subject=None, clock=None, copies=None, gaps={}))
+        if (subject := found.subject) is not None and not found.recurring:
+            groups = groups_of([stacked[each.name] for each in subject.columns])
+            found = replace(found, recurring=np.isin(groups[n_old:], groups[:n_old]).mean() > 0.5)
+            if not found.recurring:
+                data = replace(data, groups=groups)
+                said.append(f"{gate.share_subjects(subject)}. So both errors are for new subjects.")
+        if found.clock is not None and data.groups is None:
+            time = np.arange(data.n_rows) if found.clock.column is None else stacked[found.clock.column.name].values
+            later = time[n_old:] if np.isfinite(time).all() else None
+            data = replace(data, groups=stack_blocks(time[:n_old], later, n_old, data.n_rows - n_old))
+            said.append(f"{gate.depend_in_time(found.clock)}. So stretches of time served as groups.")
+        self.notes += found.notes
+        X = data.X if self.held_out else gate.without_ids([self.model], data.X, found)
+        return replace(data, X=X), table.only(gate.visible(table, replace(found, gaps={}))[1]), tuple(said)
 
     def _clusters(self) -> Indices:
         """The independent units: groups, or else rows with their copies."""
@@ -207,10 +254,10 @@ class Comparison:
         if clusters is None:
             return np.arange(len(y))
         for side, name in ((~self.is_new, "old"), (self.is_new, "new")):
-            if (n_units := len(np.unique(clusters[side]))) < FEWEST_GROUPS:
+            if (n_units := len(np.unique(clusters[side]))) < gate.FEWEST_GROUPS:
                 raise InputError(
                     f"Too few groups, times or distinct rows: the {name} table has {n_units}, and at least "
-                    f"{FEWEST_GROUPS} are needed, because they are the independent units. Give more of them."
+                    f"{gate.FEWEST_GROUPS} are needed, because they are the independent units. Give more of them."
                 )
         return renumber(clusters)
 

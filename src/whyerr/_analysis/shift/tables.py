@@ -94,6 +94,11 @@ def stack_groups(groups: Any, groups_new: Any, n_old: int, n_new: int, notes: li
     return np.r_[old, n_old + new]
 
 
+def stack_blocks(time: Any, time_new: Any, n_old: int, n_new: int) -> Indices:
+    blocks = time_blocks(time, n_old)
+    return np.r_[blocks, blocks.max() + 1 + time_blocks(time_new, n_new)]
+
+
 def time_blocks(time: Any, n_rows: int) -> Indices:
     """Stretches of time with about as many rows each. Without `time`, the rows are taken to be in order."""
     moments = np.arange(n_rows) if time is None else encode_time(time, n_rows)[0]

@@ -9,6 +9,7 @@ from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.estimate import check_confidence
 from whyerr._core.files import StrPath
 from whyerr._engine import Schedule
+from whyerr._engine.inputs.columns import declared
 
 Effort = Literal["quick", "standard", "thorough"]
 EFFORTS = ("quick", "standard", "thorough")
@@ -44,7 +45,7 @@ class Options:
             raise InputError(f"random_state must be a whole number from 0 up; got {self.random_state!r}.")
         if self.max_seconds is not None and not (isinstance(self.max_seconds, Real) and self.max_seconds > 0):
             raise InputError(f"max_seconds must be a positive number of seconds; got {self.max_seconds!r}.")
-        if self.gap is not None and self.time is None:
+        if self.gap is not None and declared(self.time) is None:
             raise InputError("gap is a stretch of time, so it needs time= (--time) as well.")
 
     @property

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyerr._analysis.gate.gate import FEWEST_GROUPS
 from whyerr._analysis.study.options import Effort
 from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError
@@ -16,7 +17,6 @@ from whyerr._math.design.subsamples import Budget, FitKey, NestedSubsamples, Shu
 from whyerr._math.design.time_subsamples import TimeSubsamples
 
 FEWEST_ROWS = 20
-FEWEST_GROUPS = 6
 FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
 AMPLE, AMPLE_UNCOMMON = 2_000, 400  # independent units, and rows outside the commonest class
 

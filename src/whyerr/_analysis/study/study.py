@@ -6,6 +6,7 @@ with study.engine(study.jobs("model", model)) as engine:
 assessment = study.assess(study.trial(fits, engine, "model"), study.floor(fits, engine))
 """
 
+import copy
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,22 +15,23 @@ from typing import Any, cast
 
 import numpy as np
 
+from whyerr._analysis.gate import gate
 from whyerr._analysis.provenance import describe_run
 from whyerr._analysis.study.measure import resolve
 from whyerr._analysis.study.options import Options
 from whyerr._analysis.study.panel import Panel
 from whyerr._analysis.study.plan import SubsampleSource, plan_subsamples
 from whyerr._analysis.study.scorers import MOST_BLOCKS, Scorer, undefined
-from whyerr._analysis.study.table_checks import find_copies, table_notes
 from whyerr._analysis.study.trial import Trial, read_trial
 from whyerr._core.arrays import Array, Floats, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Metric, RowLoss, SplitMetric, get_loss
-from whyerr._core.wording import percent
+from whyerr._core.wording import percent, with_span
 from whyerr._engine import Engine, Fit, Job, Task, pin_size_dependent_settings
 from whyerr._engine.estimators.cautions import quantile_notes
-from whyerr._math.design.subsamples import FitKey
+from whyerr._engine.inputs.columns import declared
+from whyerr._math.design.subsamples import FitKey, NestedSubsamples
 from whyerr._math.inference.assessment import Assessment, assess, assess_scores
 from whyerr._math.measure.baseline import best_constant, count_units
 from whyerr._math.measure.floor import Floor, tested_rows
@@ -43,47 +45,55 @@ from whyerr._results.base import Run
 from whyerr._results.score import Score
 
 SMALL = " (small samples)"
+NEW_SUBJECTS = "on new subjects"
 
 
 class Study:
     """Checks all input when it is made, before anything is fitted. `notes` gathers what limits every answer."""
 
     def __init__(
-        self, model: Any, X: Any, y: Any, options: Options, *, with_floor: bool = True, with_blend: bool = False
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        options: Options,
+        *,
+        with_floor: bool = True,
+        with_blend: bool = False,
+        others: Sequence[Any] = (),
     ) -> None:
-        """`with_blend` fits the reference models even for a score with no split, to see what they reach."""
+        """`with_blend` fits the reference models even for a score with no split, to see what they reach.
+
+        `table` holds every column, and `shown` masks those that may describe rows. `read` masks those that the model,
+        or any of the `others`, reads. They alone make up `features`, which is all that another model may see.
+        """
         self._started, self.options = time.monotonic(), options
-        self.data, self.measure, self.notes = resolve(model, X, y, options)
-        data, classify = self.data, self.data.classes is not None
-        self.table = None if data.pairwise else encode_table(data.X)
-        copies = None
-        if self.table is not None and data.y.ndim == 1:
-            copies = find_copies(self.table, data.y) if data.groups is None and data.time is None else None
-            grouped = data.groups is not None or data.time is not None
-            self.notes += table_notes(self.table, data.y, classify=classify, grouped=grouped, copies=copies)
+        data, self.measure, self.notes = resolve(model, X, y, options)
+        self.table, classify = None if data.pairwise else encode_table(data.X), data.classes is not None
+        self.findings = gate.examine([model, *others], data, self.table, groups=options.groups, time=options.time)
+        self.data = data = gate.mended([model, *others], data, self.findings)
+        self.precautions = tuple(gate.precautions(self.findings))
+        self.notes += self.findings.notes
+        self.features, self.shown, self.read = None, np.zeros(0, bool), np.zeros(0, bool)
+        if self.table is not None:
+            self.table, self.shown, self.read = gate.visible(self.table, self.findings)
+            self.features = self.table.only(self.read)
         split = self.measure if isinstance(self.measure, SplitMetric) else None
-        by_averaging = split is not None and split.basis.average not in ("mean", "median")
-        self.subsamples, reference_subsamples = plan_subsamples(
-            data,
-            effort=options.effort,
-            seed=options.random_state,
-            gap=options.gap,
-            copies=copies,
-            by_averaging=by_averaging,
-        )
-        self._units = copies if data.groups is None else data.groups
-        self._weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
-        scored = self.subsamples.scored
-        self.rows = self._with_limits(Rows(data.y[scored], self._weights[scored], self.subsamples.clusters))
+        try:
+            reference_subsamples = self._plan(self.findings.copies)
+        except InputError as error:
+            if self.findings.clock is None:
+                raise
+            raise InputError(f"{gate.depend_in_time(self.findings.clock)}. {error} {gate.SHUFFLED_ROWS}") from error
         self.plan_covered = 1.0
         self.panel: Panel | None = None
         self.geometry = Geometry(split.basis if split else get_loss("brier" if classify else "squared", data.y))
         if with_floor and (split or with_blend):
             self.panel = Panel(
-                data, self.table, reference_subsamples, self.measure, options.references, options.reference_features
+                data, self.features, reference_subsamples, self.measure, options.references, options.reference_features
             )
-            self.notes += self.table.notes if self.table else ()
-            self.notes += self.table.reductions if self.table and options.reference_features is None else ()
+            self.notes += self.features.notes if self.features else ()
+            self.notes += self.features.reductions if self.features and options.reference_features is None else ()
 
     def jobs(
         self, name: str, model: Any, *, optional: bool = False, takes_fit_params: bool = True, **fields: Any
@@ -127,7 +137,7 @@ class Study:
 
     @property
     def features_per_row(self) -> float:
-        return 0.0 if self.table is None else self.table.values.shape[1] / self.data.n_rows
+        return 0.0 if self.features is None else self.features.values.shape[1] / self.data.n_rows
 
     @property
     def seconds_left(self) -> float | None:
@@ -255,15 +265,50 @@ class Study:
         """The error of a rung's models on their own training rows."""
         return self.estimate(*self.errors(*self._trained(trial, rung)))
 
+    def on_new_subjects(self, model: Any, X: Any = None) -> tuple[Estimate | None, tuple[str, ...]]:
+        """Where subjects recur, the model's error on new ones. And the precautions, with a sentence on that error."""
+        subject = self.findings.subject
+        if subject is None or not self.findings.recurring or subject.n_subjects < gate.FEWEST_GROUPS:
+            return None, self.precautions
+        apart = copy.copy(self)
+        apart.data = replace(self.data, X=self.data.X if X is None else X, groups=subject.groups, time=None)
+        apart.options, apart.panel, apart.notes = replace(self.options, effort="quick", gap=None), None, []
+        apart._plan(None)
+        with apart.engine(apart.jobs(NEW_SUBJECTS, model, optional=True)) as engine:
+            fits = engine.run(Task(NEW_SUBJECTS, FitKey(fold, 0, 0)) for fold in range(apart.subsamples.n_folds))
+        if engine.failures:
+            return None, (*self.precautions, "The model fails on new subjects, so their error was not measured.")
+        error = apart.estimate(*apart.errors(apart.trial(fits, engine, NEW_SUBJECTS).on_rung(0)))
+        return error, (*self.precautions, f"On new subjects, the error is {with_span(error)}.")
+
     def record(self, model: Any, **settings: Any) -> Run:
         """What is needed to repeat the run."""
         options = self.options
         by_row = ("groups", "time", "sample_weight", "fit_params", "reference_features")
-        given = {name: "given" for name in by_row if getattr(options, name) is not None}
+        given: dict[str, Any] = {name: "given" for name in by_row if declared(getattr(options, name)) is not None}
+        given |= {name: False for name in by_row if getattr(options, name) is False}
         common = {"gap": options.gap, "references": options.references, "max_seconds": options.max_seconds}
         common["pos_label"] = options.pos_label
         chosen = {"loss": self.measure.name, "effort": options.effort, "confidence": options.confidence}
         return describe_run(model, self.data, options.random_state, **chosen, **given, **common, **settings)
+
+    def _plan(self, copies: Array | None) -> NestedSubsamples:
+        """Sets the model's subsamples and the scored rows, and gives the reference models' subsamples."""
+        data, options = self.data, self.options
+        by_averaging = isinstance(self.measure, SplitMetric) and self.measure.basis.average not in ("mean", "median")
+        self.subsamples, of_references = plan_subsamples(
+            data,
+            effort=options.effort,
+            seed=options.random_state,
+            gap=options.gap,
+            copies=copies,
+            by_averaging=by_averaging,
+        )
+        self._units = copies if data.groups is None else data.groups
+        self._weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
+        scored = self.subsamples.scored
+        self.rows = self._with_limits(Rows(data.y[scored], self._weights[scored], self.subsamples.clusters))
+        return of_references
 
     def _rounds(self, names: Sequence[str], more: Sequence[Task], ladders: int | None = None) -> list[list[Task]]:
         return [

@@ -7,13 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from whyerr._analysis.study.table_checks import (
-    FEWEST_ROWS,
-    MANY_DUPLICATES,
-    MOST_COLUMNS,
-    describe_duplicates,
-    find_copies,
-)
+from whyerr._analysis.gate.columns import MOST_COLUMNS
+from whyerr._analysis.gate.copies import FEWEST_ROWS, MANY_DUPLICATES, describe_duplicates, find_copies
 from whyerr._analysis.trust.near_copies import find_near_copies
 from whyerr._core.arrays import Array, Indices
 from whyerr._models.encoding import EncodedTable, encode_table

@@ -44,7 +44,7 @@ def command(held_out: bool, **options: Any) -> None:
     table, n_old, labelled = read_both(options)
     with load_problem(options, table=table) as problem:
         X, y = problem.X, spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
-        by_row = {name: problem.keywords[name] for name in _BY_ROW if name in problem.keywords}
+        by_row = {name: problem.keywords[name] for name in _BY_ROW if problem.keywords.get(name, False) is not False}
         new = NewRows(
             X[n_old:], y[n_old:] if labelled else None, **{name: each[n_old:] for name, each in by_row.items()}
         )

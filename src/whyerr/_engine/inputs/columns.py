@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,25 @@ from whyerr._libraries.adapter import as_array
 
 MOST_FRACTIONAL_LABELS = 10
 MOST_CLASSES_INFERRED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Undeclared:
+    """As `groups=None`, with a frame of `spare` columns that the model does not take, but that may name subjects."""
+
+    spare: Any
+
+    def __getitem__(self, rows: slice) -> "Undeclared":
+        return Undeclared(self.spare[rows])
+
+
+def declared(values: Any) -> Any:
+    """The groups or times that the user gave, or None. `False` says that there are none."""
+    return None if values is False or isinstance(values, Undeclared) else values
+
+
+def spare_of(groups: Any) -> Any:
+    return groups.spare if isinstance(groups, Undeclared) else None
 
 
 def as_column(values: Any, name: str, n_rows: int, *, several: bool = False) -> Array:

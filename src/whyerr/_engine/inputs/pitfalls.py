@@ -15,14 +15,13 @@ MOST_CELLS = 100_000_000  # rows × classes, where one such table is all that is
 LOSSES_HELD = (1e-70, 1e150)  # A diagnosis takes the squares of losses, and their ratios.
 DOUBLES_HELD = (1e-320, 1e308)
 LARGEST_FEATURE = 1e30  # The reference models clip here, since trees work in float32.
-SAMPLED_ROWS, SAMPLED_COLUMNS = 2_000, 200
-CLEAR_LINK, NO_LINK = 6.0, 4.0  # standard errors of a rank correlation
+SAMPLED_ROWS = 2_000
 
 
 def index_notes(columns: Mapping[str, Any]) -> list[str]:
     """Notes on pandas indexes that disagree with the first. Rows are paired by position, whatever their labels.
 
-    If the second, the target, follows the first only when they are paired by label, that is refused.
+    The same labels in another order are refused, since either pairing may be the one that is meant.
     """
     indexed = {name: each for name, each in columns.items() if library_of(each) == "pandas" and hasattr(each, "iloc")}
     if not indexed:
@@ -33,17 +32,18 @@ def index_notes(columns: Mapping[str, Any]) -> list[str]:
         own, its = table.index, other.index
         if len(own) != len(its) or own.equals(its):
             continue
-        if own.is_unique and its.is_unique and own.nlevels == its.nlevels and own.isin(its).all():
-            fault = f"The index of {name} has the labels of {lead}'s index in another order"
-            mend = f"To pair them by label, pass {name}.loc[{lead}.index]; if the order is right, {name}.to_numpy()."
-            if [lead, name] == list(columns)[:2] and _linked_by_label_alone(table, other):
-                raise InputError(f"{fault}. Rows are paired by position, but these belong together by label. {mend}")
-        elif _counts_rows(own) or _counts_rows(its):
-            continue  # A fresh index says nothing of which row is which.
-        else:
-            fault = f"The index of {name} differs from {lead}'s index"
-            mend = f"Check that they hold the same rows in the same order, and then pass {name}.to_numpy()."
-        notes.append(f"{fault}. Rows were paired by position; if that is wrong, so is every figure here. {mend}")
+        if own.nlevels == its.nlevels and own.isin(its).all() and its.isin(own).all():
+            by_label = f"To pair them by label, pass {name}.loc[{lead}.index]" if own.is_unique else "Sort both alike"
+            raise InputError(
+                f"The index of {name} has the labels of {lead}'s index in another order, and rows are paired by "
+                f"position. {by_label}; if the order is right, pass {name}.to_numpy()."
+            )
+        if not (_counts_rows(own) or _counts_rows(its)):  # A fresh index says nothing of which row is which.
+            notes.append(
+                f"The index of {name} differs from {lead}'s index. Rows were paired by position; if that is wrong, so "
+                f"is every figure here. Check that they hold the same rows in the same order, and then pass "
+                f"{name}.to_numpy()."
+            )
     return notes
 
 
@@ -82,30 +82,6 @@ def refuse_many_classes(n_classes: int, n_rows: int | None = None) -> None:
 
 def _counts_rows(index: Any) -> bool:
     return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
-
-
-def _linked_by_label_alone(table: Any, target: Any) -> bool:
-    at = _sampled(len(table))
-    by_label = target.index.get_indexer(table.index[at])
-    features = _ranks(table.iloc[at])
-
-    def link(rows: Array) -> float:
-        return float(np.abs(features.T @ _ranks(target.iloc[rows])).max(initial=0) * np.sqrt(len(at)))
-
-    return link(by_label) > CLEAR_LINK and link(at) < NO_LINK
-
-
-def _ranks(frame: Any) -> Floats:
-    """Of each column, centred and of unit length. A column that cannot be ranked is left out."""
-    frame, ranked = frame.to_frame() if frame.ndim == 1 else frame, [np.zeros(len(frame))]
-    for _, column in frame.iloc[:, :SAMPLED_COLUMNS].items():
-        try:
-            ranks = column.rank().to_numpy(dtype=float, na_value=np.nan)
-        except (TypeError, ValueError):
-            continue
-        centred = np.nan_to_num(ranks - (np.count_nonzero(~np.isnan(ranks)) + 1) / 2)
-        ranked.append(centred / (np.linalg.norm(centred) or 1))
-    return np.column_stack(ranked)
 
 
 def _sampled(n_rows: int) -> Array:

@@ -8,7 +8,7 @@ import pandas as pd
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
-from whyerr._engine.inputs.columns import check_weights, encode_groups, is_missing, to_numpy
+from whyerr._engine.inputs.columns import check_weights, declared, encode_groups, is_missing, to_numpy
 
 
 def as_labels(values: Any, name: str) -> Array:
@@ -31,7 +31,7 @@ def as_column(values: Any, name: str) -> Array:
 
 def as_groups(groups: Any, n_rows: int) -> Indices | None:
     """Groups as positions 0..G−1."""
-    if groups is None:
+    if declared(groups) is None:
         return None
     positions = encode_groups(groups, n_rows)
     if not positions.any():

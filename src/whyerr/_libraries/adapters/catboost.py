@@ -40,6 +40,9 @@ class CatBoost(BoosterAdapter):
         found = re.match(r"Quantile:.*alpha=([\d.]+)", str(settings.get("loss_function", settings.get("objective"))))
         return found and float(found[1])
 
+    def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
+        return list(part.get_params().get("ignored_features") or ())
+
     def unset_settings(self, part: Any) -> Iterable[str]:
         return inspect.signature(type(part)).parameters if self.defines(part) else ()
 

@@ -111,6 +111,15 @@ class Statsmodels(Adapter):
     package = "statsmodels"
     families = (Family("formula", ("FormulaModel",), solver="unknown", bags=0),)
 
+    def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
+        terms, beside = part.formula.terms, part.formula.columns.values()
+        return [
+            name for name in names if name not in beside and not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", terms)
+        ]
+
+    def factors(self, part: Any, names: list[Any]) -> list[Any]:
+        return [name for name in names if part._is_factor(name, pd.Series([0]))]
+
     def as_estimator(self, model: Any, factory: Any) -> Any:
         if isinstance(model, Bridge):
             return model

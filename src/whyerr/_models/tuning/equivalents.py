@@ -80,6 +80,9 @@ def preparation_for(X: Any, table: EncodedTable | None) -> Preparation | None:
     numbers, categories = ([labels[name] for name in kinds if kinds[name] == kind] for kind in ("number", "category"))
     if len(numbers) == len(labels):
         return Preparation((fill,) if gaps else (), is_sparse, labels=labels)
+    if is_sparse:
+        chosen = Call(compose.make_column_transformer, ("passthrough", numbers), sparse_threshold=1.0)
+        return Preparation((chosen, fill) if gaps else (chosen,), is_sparse, labels=labels)
     one_hot = Call(
         preprocessing.OneHotEncoder, handle_unknown="ignore", max_categories=MOST_LEVELS, sparse_output=False
     )
