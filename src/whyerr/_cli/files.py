@@ -1,6 +1,8 @@
 """Reading the file that a command names."""
 
 import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from whyerr._cli.options import Options
 from whyerr._cli.output import tell
@@ -9,9 +11,16 @@ from whyerr._tables.reading import Reading
 
 
 def read_file(options: Options) -> Table:
+    with reading_of(options) as reading:
+        return read(options["file"], reading)
+
+
+@contextmanager
+def reading_of(options: Options) -> Iterator[Reading]:
+    """The reader's options. Its notes are told when the block ends."""
     reading = Reading(**{each.name: options[each.name] for each in dataclasses.fields(Reading) if each.name in options})
     try:
-        return read(options["file"], reading)
+        yield reading
     finally:
         # On a refusal too: an earlier guess may be its cause.
         tell(*reading.notes)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from whyerr._core.arrays import Array, Floats, Indices
 
-MOST_TREES = 10
+MOST_TREES = 40
 MOST_CELLS = 20_000_000
 
 

@@ -29,8 +29,8 @@ class Certificate(Result):
     """At the stated `confidence`, and under the `assumptions`, the mean loss on new rows is at most `bound`.
 
     `baseline` is the loss of the best constant guess, and a bound that does not beat it is `vacuous`. The method
-    "approximate" proves nothing, and comes with a two-sided `interval`. `may_be_training_rows` marks rows that were
-    given as held out but look like the model's own; the first note says why.
+    "approximate" proves nothing, and comes with a two-sided `interval`. `may_be_training_rows` is true only in
+    files saved by version 0.1, which gave a bound on rows that looked like the model's own.
     """
 
     kind: ClassVar[str] = "certificate"

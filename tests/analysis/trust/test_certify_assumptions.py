@@ -37,7 +37,7 @@ def check_noticed(model, cases, X=X):
         with pytest.raises(InputError, match="fitted on these very rows"):
             certify(model, X[rows], COINS[rows])
     for rows in (np.r_[450:500], np.r_[450:900], np.r_[450:1200]):
-        assert not certify(model, X[rows], COINS[rows]).may_be_training_rows
+        assert certify(model, X[rows], COINS[rows]).n_rows == len(rows)
 
 
 @pytest.mark.parametrize(
@@ -92,20 +92,7 @@ def test_new_rows_that_match_by_design_or_by_chance_are_not_refused():
     grid = np.linspace(0, 1, 400)[:, None]
     assert certify(DecisionTreeRegressor().fit(grid[::2], X[:200, 0]), grid[1::2], X[200:400, 0]).bound > 1
     for model in (tree(), KNeighborsClassifier(), SVC()):
-        assert not certify(model.fit(X[:450] > 0, COINS[:450]), X[450:] > 0, COINS[450:]).may_be_training_rows
-
-
-def test_a_perfect_score_of_a_model_that_cannot_be_read_is_doubted_beside_the_bound(tmp_path):
-    class Memory:
-        def predict(self, rows):
-            return COINS[np.argmax(rows[:, :1] == X[:450, 0], axis=1)]
-
-    result = certify(Memory(), X[:450], COINS[:450], loss="zero_one")
-    assert "may have been fitted on these rows" in " ".join(repr(result).split("\n\n")[0].split())
-    assert "cannot tell" in result.notes[0]
-    result.to_json(tmp_path / "saved.json")
-    assert whyerr.load(tmp_path / "saved.json").may_be_training_rows
-    assert not certify(Memory(), X[450:], COINS[450:], loss="zero_one").may_be_training_rows
+        assert certify(model.fit(X[:450] > 0, COINS[:450]), X[450:] > 0, COINS[450:]).bound > 0.45
 
 
 @pytest.mark.parametrize("loss", ["zero_one", "brier", "log"])

@@ -6,6 +6,7 @@ from scipy import stats
 
 import whyerr
 from whyerr import InputError, winners_curse
+from whyerr._math.stats.intervals import mean_estimate
 
 
 def latent(rng, n, k, correlation):
@@ -25,7 +26,7 @@ def test_equal_candidates_lose_their_luck_and_the_interval_holds(binary):
 
 def test_one_candidate_has_no_luck_and_neither_do_its_copies():
     losses = np.random.default_rng(0).exponential(size=(60, 1))
-    plain = whyerr.mean_interval(losses)
+    plain = mean_estimate(losses.ravel(), 0.95)
     for result in (winners_curse(losses), winners_curse(np.tile(losses, 30))):
         assert (result.optimism, result.effective_candidates) == (0, 1)
         assert (result.corrected.low, result.corrected.high) == pytest.approx((plain.low, plain.high))

@@ -14,7 +14,7 @@ def holds(estimate, truth):
 
 def test_the_short_side_is_students_and_the_long_side_solves_halls_equation():
     sample = np.random.default_rng(0).lognormal(size=40)
-    estimate, error = whyerr.mean_interval(sample), stats.sem(sample)
+    estimate, error = mean_estimate(sample, 0.95), stats.sem(sample)
     assert estimate.low == pytest.approx(stats.ttest_1samp(sample, 0).confidence_interval().low)
     t, a = (sample.mean() - estimate.high) / error, stats.skew(sample) / np.sqrt(40)
     assert t + a * t**2 / 3 + a**2 * t**3 / 27 + a / 6 == pytest.approx(stats.t.ppf(0.025, 39))

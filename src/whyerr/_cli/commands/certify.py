@@ -1,5 +1,6 @@
 """`whyerr certify`: an upper bound on a saved model's error."""
 
+import dataclasses
 from typing import Any
 
 import click
@@ -36,6 +37,18 @@ def _range(context: click.Context, parameter: click.Parameter, text: str | None)
     return low, high
 
 
+def _read_with_training_rows(options: shared.Options) -> Any:
+    """Both files by one convention, so that equal rows are read as equal."""
+    from whyerr._cli.files import reading_of
+    from whyerr._cli.output import check_outputs
+    from whyerr._tables.pair import read_pair
+
+    check_outputs(options, options["file"], options["train"])
+    with reading_of(options) as reading:
+        table, train = read_pair(options["file"], options["train"], reading)
+    return dataclasses.replace(table, notes=tuple(reading.notes)), train.frame
+
+
 @click.command("certify")
 @shared.table
 @click.option(
@@ -50,6 +63,12 @@ def _range(context: click.Context, parameter: click.Parameter, text: str | None)
 )
 @click.option("--loss-range", metavar="LOW,HIGH", callback=_range, help="Limits that no row's loss can leave.")
 @click.option("--trained-on", is_flag=True, help="These are the rows that the model was fitted on.")
+@click.option(
+    "--train", metavar="FILE", help="The table that the model was fitted on, to check that these rows are new."
+)
+@click.option(
+    "--held-out", is_flag=True, help="Vouch that the model never saw these rows, even if they look like its own."
+)
 @shared.outputs
 @shared.seed_and_confidence
 @shared.reader
@@ -64,13 +83,18 @@ def command(**options: Any) -> None:
     from whyerr._cli.problem import load_problem
     from whyerr._cli.target import spelt_like_the_model
     from whyerr._models.builtin import RECIPES
+    from whyerr._tables.reading import folded
 
     if options["model"] in RECIPES:
         raise InputError(
             f"certify needs a fitted model, and {options['model']!r} is only a recipe. "
             "Fit one on other rows, save it with joblib.dump, and give that file to --model."
         )
-    with load_problem(options) as problem:
+    table, X_train = _read_with_training_rows(options) if options["train"] else (None, None)
+    with load_problem(options, table=table) as problem:
+        if X_train is not None:
+            spelt = {folded(str(name)): name for name in problem.X.columns}
+            X_train = X_train.rename(columns=lambda name: spelt.get(folded(name), name))
         result = certify(
             problem.model,
             problem.X,
@@ -78,6 +102,8 @@ def command(**options: Any) -> None:
             n_tried=options["tried"],
             loss_range=options["loss_range"],
             trained_on=options["trained_on"],
+            X_train=X_train,
+            held_out=options["held_out"],
             **problem.keywords,
         )
     emit(problem.annotated(result), options)

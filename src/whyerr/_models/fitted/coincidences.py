@@ -13,7 +13,9 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._libraries.traces import ColumnMeans, LeafCounts, LinearFit, Midpoints, StoredRows, dense
 
 MOST_COEFFICIENTS = 500
-MOST_LEAVES = 300
+MOST_LEAVES = 600
+# The variance of a leaf's count cannot be read from fewer rows.
+FEWEST_EXPECTED = 4
 _TILTS = np.geomspace(1e-9, 1, 60)[:, None]
 
 
@@ -59,24 +61,31 @@ def _disjoint_leaves(trees: list[tuple[Array, Array]]) -> Array:
 
 
 def _too_close(trees: list[tuple[Array, Array]], n_classes: int) -> float:
-    """Hotelling's distance between the leaves' shares now and in training is at least χ² for new rows."""
+    """Hotelling's two-sample distance between the leaves' shares now and in training, which is F for new rows.
+
+    Shares of n new rows and N training rows differ with a variance of 1/n + 1/N. Each row in common takes from that.
+    """
     n = len(trees[0][1])
+    n_trained = max(trained.sum() for trained, _ in trees)
     large = [
         (leaves, leaf, trained[leaf] / trained.sum())
         for trained, leaves in trees
-        for leaf in np.flatnonzero(trained >= 5)
+        for leaf in np.flatnonzero(trained >= max(5, FEWEST_EXPECTED * trained.sum() / n))
     ]
     large = large[: min(n // 2, MOST_LEAVES)]
     if not large:
         return 0.0
-    inside = sparse.vstack([sparse.csr_array((leaves == leaf)[None]) for leaves, leaf, _ in large]).astype(float)
+    inside = sparse.csr_array(np.array([leaves == leaf for leaves, leaf, _ in large])).astype(float)
     counts = inside.sum(axis=1)
     variances, directions = np.linalg.eigh((inside @ inside.T).toarray() - np.outer(counts, counts) / n)
     varies = variances > 0.5
     gaps = (counts - n * np.array([share for *_, share in large])) @ directions[:, varies]
     # Whole numbers can agree exactly, so each gap is given the variance of rounding.
     statistic, freedom = np.sum((gaps**2 + 1 / 12) / variances[varies]), int(varies.sum()) - n_classes
-    return -math.log(max(special.chdtr(freedom, statistic), 1e-300)) if freedom > 0 else 0.0
+    if freedom <= 0:
+        return 0.0
+    ratio = statistic / (1 + n / n_trained) * (n - freedom) / (n * freedom)
+    return -math.log(max(special.fdtr(freedom, n - freedom, ratio), 1e-300))
 
 
 def _too_few(rate: float, chances: Floats) -> float:
@@ -104,14 +113,27 @@ def of_midpoints(trace: Midpoints) -> float:
 
 
 def of_stored_rows(trace: StoredRows) -> float:
-    """New rows equal stored ones about as often as the rows of either table equal each other."""
-    codes = pd.factorize(np.concatenate([row_digests(trace.X), row_digests(trace.stored)]))[0]
-    n_stored = trace.stored.shape[0]
-    given, stored = (np.bincount(each, minlength=codes.max() + 1) for each in (codes[:-n_stored], codes[-n_stored:]))
-    pairs = np.array([each.sum() * (each.sum() - 1) / 2 for each in (given, stored)])
-    equal = np.array([each @ (each - 1) / 2 for each in (given, stored)])
-    collision = np.max(2 * equal / np.maximum(pairs, 1)) + 1 / max(pairs.sum(), 1)
-    return _too_many(int(np.count_nonzero(given * stored)), given.sum() * n_stored * collision)
+    return of_shared_rows(row_digests(trace.X), row_digests(trace.stored))
+
+
+def of_shared_rows(given: Array, trained: Array) -> float:
+    """From the rows' digests. If both tables come from one source, any split of their pooled rows is as likely.
+
+    A row that occurs k times in all is then in both tables with chance 1 − sᵏ − (1 − s)ᵏ, where s is the given rows'
+    share. That is below a half for a pair, but a training row that is given again always makes a pair that is in both.
+    """
+    codes = pd.factorize(np.concatenate([given, trained]))[0]
+    totals, share = np.bincount(codes), len(given) / len(codes)
+    here = np.bincount(codes[: len(given)], minlength=len(totals))
+    in_both, chances = (here > 0) & (here < totals), 1 - share**totals - (1 - share) ** totals
+    return max(_too_many_of(in_both[chosen], chances[chosen]) for chosen in (totals == 2, totals > 1))
+
+
+def _too_many_of(happened: Array, chances: Floats) -> float:
+    """−ln P(so many events or more), for a binomial count of the same mean."""
+    if not happened.any():
+        return 0.0
+    return -math.log(max(special.bdtrc(int(happened.sum()) - 1, len(chances), chances.mean()), 1e-300))
 
 
 def row_digests(X: Array) -> Array:

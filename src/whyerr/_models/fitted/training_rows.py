@@ -16,9 +16,8 @@ from whyerr._libraries.traces import ColumnMeans, LeafCounts, Midpoints, StoredR
 from whyerr._models.fitted import coincidences
 from whyerr._models.fitted.bagging import fills_leaves_exactly
 
-# Surprises, −ln p, at which the rows are refused, and at which they are doubted.
-CERTAIN = math.log(1e8)
-SUSPECT = math.log(1e4)
+# The surprise, −ln p, at which the rows are refused.
+SUSPECT = math.log(1e3)
 MOST_MEMBERS = 5
 MOST_PARTS = 40
 
@@ -46,10 +45,8 @@ def strongest_sign(model: Any, X: Any, y: Array, n_classes: int) -> Sign:
 
 def _weigh(trace: Trace, name: str, rows: Any, y: Array, n_classes: int) -> Sign:
     if isinstance(trace, LeafCounts):
-        surprise = coincidences.of_leaf_counts(trace, n_classes)
         # A grid or a balanced design fills the leaves alike in every sample.
-        if surprise >= CERTAIN and _may_be_design(rows):
-            surprise = SUSPECT
+        surprise = 0.0 if _may_be_design(rows) else coincidences.of_leaf_counts(trace, n_classes)
         return Sign(surprise, f"they fill the leaves of its {name} as the training rows did")
     if isinstance(trace, Midpoints):
         return Sign(coincidences.of_midpoints(trace), f"the splits of its {name} lie exactly halfway between them")

@@ -14,6 +14,7 @@ from whyerr._core.wording import number
 from whyerr._math.bounds import inequalities
 from whyerr._math.bounds.capacity import description_length, log_choice_of_class, log_growth
 from whyerr._math.stats.intervals import ROUNDING, mean_quantiles, summarise_mean
+from whyerr._math.stats.tails import upper_with_missed
 from whyerr._models.fitted.bagging import BAGGED_CLASSIFIERS, has_plain_bags, matches_first_tree, out_of_bag
 from whyerr._models.fitted.structure import read_structure
 from whyerr._results.certificate import Method
@@ -44,7 +45,8 @@ def held_out_claim(losses: Floats, binary: bool, log_inverse_delta: float) -> Cl
 def approximate_claim(losses: Array, log_inverse_delta: float, scale: float, classes: bool) -> Claim:
     """Rows that the sample may have missed are taken to lose `scale`.
 
-    That counts where the losses show no spread, and for `classes`, where a sample may simply hold no mistake.
+    That counts where the losses show no spread, and for `classes`, where a sample may simply hold no mistake. Their
+    losses grow slowly with a model's confidence, so their tail is taken to be tame.
     """
     mean, error, skewness, freedom = summarise_mean(losses)
     # The upper end is found as the lower end of the negated losses, since 1 − δ can round to 1.
@@ -55,11 +57,20 @@ def approximate_claim(losses: Array, log_inverse_delta: float, scale: float, cla
         raise InputError(
             "These rows are too few for an approximate bound at this confidence. Give more, or loss_range."
         )
+    roomy = upper_with_missed(losses, math.exp(-log_inverse_delta), tame=classes)
+    if math.isinf(roomy):
+        raise InputError(
+            "The losses have too heavy a tail for a bound on their mean: a few rows make up much of their sum, and new "
+            "rows may hold far larger ones. Use a milder loss, such as loss='absolute' (--loss), or a model of the "
+            "target's logarithm. If no row's loss can leave some range, declare it with loss_range=(low, high) "
+            "(--loss-range)."
+        )
     note = (
-        "This loss has no upper limit, so no sample can prove a bound: rare large losses may be missing, and the "
-        "figure then errs low. For a certificate, declare loss_range=(low, high) (--loss-range) before seeing the "
-        "losses."
+        "This loss has no upper limit, so no sample can prove a bound. The figure leaves room for larger losses than "
+        "these rows show, judged from their tail. For a certificate, declare loss_range=(low, high) (--loss-range) "
+        "before seeing the losses."
     )
+    uppers = uppers + max(roomy - uppers[0], 0) / GROWTHS**0.5
     unseen = -scale * np.expm1(-log_inverse_delta / (len(losses) * GROWTHS))
     if uppers[0] - mean <= ROUNDING * max(scale, abs(mean)):
         uppers = mean + unseen

@@ -17,6 +17,7 @@ from whyerr._analysis.trust.guarantees.certificates import (
     held_out_claim,
     training_claim,
 )
+from whyerr._analysis.trust.guarantees.held_out import check_held_out
 from whyerr._core.arguments import finite_numbers, whole_number
 from whyerr._core.arrays import Floats, Indices, renumber
 from whyerr._core.errors import InputError
@@ -26,18 +27,16 @@ from whyerr._core.losses.known import is_scorer
 from whyerr._core.losses.scores import score_name
 from whyerr._core.wording import count, number
 from whyerr._engine.inputs.pitfalls import index_notes
-from whyerr._engine.inputs.rows import as_table, copy_rows
-from whyerr._engine.inputs.vectors import as_groups, as_labels
+from whyerr._engine.inputs.rows import as_table
+from whyerr._engine.inputs.vectors import as_groups
 from whyerr._math.measure.baseline import best_constant
 from whyerr._math.stats.intervals import clamped, mean_estimate, unseen_share, with_width
 from whyerr._math.stats.rows import Rows
+from whyerr._math.stats.tails import with_missed
 from whyerr._models.fitted.structure import check_fitted
-from whyerr._models.fitted.training_rows import CERTAIN, SUSPECT, strongest_sign
 from whyerr._results.certificate import Certificate, Outlook
 
 Range = tuple[float, float]
-# A loss below this share of a constant guess's is what a model that memorises gets on its own rows.
-NEARLY_PERFECT = 0.05
 
 
 class Reading(NamedTuple):
@@ -56,6 +55,8 @@ def certify(
     loss: str | Loss = "auto",
     confidence: float = 0.95,
     trained_on: bool = False,
+    X_train: Any = None,
+    held_out: bool = False,
     loss_range: Range | None = None,
     groups: Any = None,
     n_tried: int = 1,
@@ -71,10 +72,11 @@ def certify(
 
     `loss` may be a scorer that stands for a mean loss, such as "accuracy", or for its root; the bound is on that error.
     Zero-one, Brier and Hamming loss and a `CostLoss` are bounded. Any other needs a `loss_range` that no row can leave,
-    or the answer is only approximate.
+    or the answer is only approximate, and is refused where the losses have too heavy a tail.
 
-    Copied rows are not counted as fresh evidence. Rows given as held out are refused if the model gives away that it
-    was fitted on them. No bound depends on the order of held-out rows, or on `random_state`.
+    Copied rows are not counted as fresh evidence. Rows that look like the model's own training rows are refused.
+    `X_train`, the rows that it was fitted on, settles that exactly; `held_out=True` vouches that they are new. No bound
+    depends on the order of held-out rows, or on `random_state`.
 
     Returns
     -------
@@ -97,6 +99,13 @@ def certify(
     n_tried, declared = whole_number(n_tried, "n_tried", 1, 1e300), _declared(loss_range)
     if not isinstance(trained_on, bool | np.bool_):
         raise InputError("trained_on must be True or False: whether X and y are the rows that the model was fitted on.")
+    if not isinstance(held_out, bool | np.bool_):
+        raise InputError("held_out must be True or False: whether you vouch that the model never saw these rows.")
+    if trained_on and (held_out or X_train is not None):
+        raise InputError(
+            "trained_on (--trained-on) says that these are the training rows, but held_out and X_train (--held-out, "
+            "--train) are for new ones. Give one or the other."
+        )
     check_fitted(fitted_model)
     misaligned, root = index_notes({"X": X, "y": y, "groups": groups}), _root(loss)
     scored = fitted_losses(fitted_model, X, y, certified_loss(loss) if root else loss)
@@ -108,6 +117,7 @@ def certify(
             f"On training rows, the {scored.loss.name} loss needs limits. Give loss_range=(low, high) (--loss-range)."
         )
     table, classes = as_table(X), scored.n_classes is not None
+    checked = () if trained_on else check_held_out(fitted_model, table, y, scored, X_train, held_out)
 
     def read(originals: Indices | None) -> Reading:
         weights, losses = _units(scored.losses, groups, originals)
@@ -125,7 +135,6 @@ def certify(
         return Reading(claim._replace(bounds=[low + (high - low) * each for each in claim.bounds]), losses, baseline)
 
     reading, notes = read(None), []
-    doubt = None if trained_on else _doubt_held_out(fitted_model, table, y, scored.n_classes or 0, reading)
     if (originals := find_originals(comparable(table), scored.y, groups, however_few=True)) is not None:
         # Whether they are copies or rows that truly recur, the larger bound holds, so δ need not be shared.
         reading = max(read(originals), reading, key=lambda each: each.claim.bounds[0])
@@ -160,10 +169,9 @@ def certify(
         n_groups=None if groups is None else len(losses),
         n_tried=n_tried,
         trained_on=bool(trained_on),
-        may_be_training_rows=doubt is not None,
         interval=interval,
         outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
-        notes=(*([doubt] if doubt else []), *misaligned, *notes, *claim.notes, *scored.notes),
+        notes=(*misaligned, *checked, *notes, *claim.notes, *scored.notes),
         run=replace(describe_run(fitted_model, None, seed, loss_range=declared), n_rows=n_rows),
     )
 
@@ -201,26 +209,6 @@ def _units(losses: Floats, groups: Indices | None, originals: Indices | None) ->
     return weights, np.bincount(units, (weights * losses)[kept]).astype(float)
 
 
-def _doubt_held_out(model: Any, X: Any, y: Any, n_classes: int, reading: Reading) -> str | None:
-    """Why these may be training rows, if they may. Raises `InputError` where that is beyond doubt."""
-    labels = as_labels(y, "y")
-    sign = strongest_sign(model, copy_rows(X), labels[:, 0] if labels.shape[1:] == (1,) else labels, n_classes)
-    mend = "Give only rows that it never saw, or give its training rows with trained_on=True (--trained-on)."
-    if sign.surprise >= CERTAIN:
-        raise InputError(
-            f"The model was fitted on these very rows, or on some of them: {sign.reason}. "
-            f"A held-out bound would be false. {mend}"
-        )
-    if sign.surprise >= SUSPECT:
-        return f"These may be training rows of the model, in whole or in part: {sign.reason}. {mend}"
-    if 0 <= reading.losses.mean() < NEARLY_PERFECT * reading.baseline:
-        return (
-            "The score is perfect or nearly so, as it often is on training rows, and whyerr cannot tell whether the "
-            "model saw these. The bound stands if they were held out, and no copy of them was trained on."
-        )
-    return None
-
-
 def _scale(losses: Floats, baseline: float) -> float:
     """What a row that goes wrong is taken to lose, where no row shows it."""
     return abs(baseline) or float(np.abs(losses).mean()) or 1.0
@@ -228,7 +216,9 @@ def _scale(losses: Floats, baseline: float) -> float:
 
 def _interval(losses: Floats, confidence: float, scale: float, classes: bool) -> Estimate:
     share = unseen_share(len(losses), confidence)
-    interval = with_width(mean_estimate(losses, confidence), share, scale)
+    interval = with_width(
+        with_missed(mean_estimate(losses, confidence), losses, confidence, tame=classes), share, scale
+    )
     interval = replace(interval, high=max(interval.high, share * scale)) if classes else interval
     return clamped(interval, 0) if losses.min() >= 0 else interval
 

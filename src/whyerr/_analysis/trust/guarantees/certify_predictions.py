@@ -82,6 +82,7 @@ def certify_predictions(
         np.arange(len(given)),
         targets,
         loss=loss,
+        held_out=True,
         confidence=confidence,
         loss_range=loss_range,
         groups=groups,
