@@ -1,6 +1,8 @@
 """Whether rows that were given as held out are new to the model."""
 
 import math
+import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,13 @@ import pandas as pd
 from scipy import sparse
 
 from whyerr._analysis.trust.fitted_losses import FittedLosses
+from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._engine.inputs.rows import as_table, copy_rows, count_columns, count_rows, library_of
 from whyerr._engine.inputs.vectors import as_labels
 from whyerr._models.fitted import coincidences
+from whyerr._models.fitted.memory import remembers
 from whyerr._models.fitted.training_rows import SUSPECT, strongest_sign
 
 BEYOND_CHANCE = math.log(200)
@@ -29,13 +33,32 @@ def check_held_out(model: Any, X: Any, y: Any, scored: FittedLosses, X_train: An
     labels = as_labels(y, "y")
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     sign = strongest_sign(model, copy_rows(X), labels, scored.n_classes or 0)
-    if sign.surprise >= SUSPECT:
+    if sign.surprise >= SUSPECT or _remembers(model, X, labels, scored):
+        reason = sign.reason if sign.surprise >= SUSPECT else "it does far better on them than on rows much like them"
         proof = "show it with X_train= (--train FILE), or " if X_train is None else ""
         raise InputError(
-            f"The model seems to have been fitted on these very rows, or on some of them: {sign.reason}. A held-out "
+            f"The model seems to have been fitted on these very rows, or on some of them: {reason}. A held-out "
             f"bound would be false. {MENDS} If they are new, {proof}vouch for them with held_out=True (--held-out)."
         )
     return notes
+
+
+def _remembers(model: Any, X: Any, labels: Array, scored: FittedLosses) -> bool:
+    classes = np.asarray(getattr(model, "classes_", ()))
+    shares = scored.n_classes is not None and classes.size > 0 and hasattr(model, "predict_proba")
+
+    def as_numbers(values: Any) -> Floats:
+        values = as_labels(values, "The model's output").reshape(len(values), -1)
+        return (values if scored.n_classes is None else values == classes).astype(float)
+
+    def outputs(rows: Any) -> Floats:
+        return np.asarray(model.predict_proba(rows), float) if shares else as_numbers(model.predict(rows))
+
+    # A model may refuse rows that were made up, and some inputs cannot be mixed. Then it shows nothing.
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        classes = classes if classes.size or scored.n_classes is None else pd.unique(labels)
+        return remembers(outputs, copy_rows(X), as_numbers(labels))
+    return False
 
 
 def _compare(X: Any, X_train: Any, vouched: bool) -> tuple[str, ...]:
@@ -47,7 +70,9 @@ def _compare(X: Any, X_train: Any, vouched: bool) -> tuple[str, ...]:
     if not shared.size:
         return ()
     found = f"X_train holds {shared.size:,} of these {count(len(given), 'row')} (first, row {shared[0]})"
-    if _too_fine_to_recur(cells[~pd.Index(digests).duplicated()]):
+    # A single column is too fine only if nothing else in it repeats.
+    alone = cells.shape[1] == 1 and len(pd.unique(digests)) + shared.size == len(digests) > FEWEST_LEVELS
+    if alone or _too_fine_to_recur(cells[~pd.Index(digests).duplicated()]):
         raise InputError(f"{found}, so a held-out bound would be false. {MENDS}")
     same = np.array_equal(np.sort(given), np.sort(trained))
     if not vouched and (same or coincidences.of_shared_rows(given, trained) >= BEYOND_CHANCE):
