@@ -69,3 +69,4 @@ nav:
       - Command line: cli.md
       - Python: api.md
       - JSON: json.md
+      - What is saved: sharing.md

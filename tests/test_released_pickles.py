@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from whyerr._results.codec import encode
+
 
 @pytest.fixture(scope="module")
 def saved(run_released, tmp_path_factory):
@@ -33,5 +35,8 @@ def test_a_released_pickle_gives_what_it_gave(kind, saved):
     for name in names:
         content, method, arguments, expected = saved[name]
         thing = pickle.loads(content)
-        assert_holds(getattr(thing, method)(*arguments), expected, name)
+        given = getattr(thing, method)(*arguments)
+        if method == "to_dict":  # It now leaves out single rows' values, which the result must still hold.
+            given |= encode(thing)
+        assert_holds(given, expected, name)
         assert str(thing)

@@ -11,6 +11,7 @@ import pytest
 
 import whyerr
 from whyerr._render import comparison, html, show
+from whyerr._results.codec import encode
 from whyerr._results.loading import KINDS
 
 WITHOUT_PYPLOT = """
@@ -32,7 +33,9 @@ def still_holds(new, old):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_result_saved_in_format_1_opens_and_tells_its_story_in_order(fixtures, saved, kind):
     result = saved(kind)
-    assert still_holds(result.to_dict(), json.loads((fixtures / f"{kind}.json").read_text()))
+    assert still_holds(
+        {"format": 1, "kind": kind, **encode(result)}, json.loads((fixtures / f"{kind}.json").read_text())
+    )
     page = result.to_html()
     marks = ['class="verdict"', "<figure>", "The numbers", "Limits and notes", *["To repeat"] * bool(result.run)]
     places = [page.index(mark) for mark in marks]

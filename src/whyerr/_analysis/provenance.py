@@ -1,16 +1,15 @@
 """What a result records so that its run can be repeated."""
 
 import platform
-import re
 import sys
 from typing import Any
 
-from sklearn import config_context
-
 import whyerr
+from whyerr._analysis.privacy import private_levels
+from whyerr._analysis.settings_text import harmless
+from whyerr._core.private import WITHHELD, Private
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, version_of
 from whyerr._engine.data import Dataset
-from whyerr._engine.estimators.cloning import unfitted
 from whyerr._engine.estimators.models import as_estimator, is_factory, parts
 from whyerr._libraries import adapter_for
 from whyerr._results.base import Run
@@ -28,33 +27,30 @@ def describe_run(model: Any, data: Dataset | None, seed: int | None, **settings:
         table_digest=table_digest(data) if data else None,
         seed=None if seed is None else int(seed),
         settings=tuple(
-            (name, value if isinstance(value, str) else describe(value))
+            (name, value if isinstance(value, str) else describe(value, name))
             for name, value in settings.items()
             if value is not None
         ),
         versions=_versions(model),
+        _private=_private_classes(data) if data else (),
     )
 
 
-def describe(thing: Any) -> str:
-    """One line that is the same in every process."""
+def _private_classes(data: Dataset) -> tuple[str, ...]:
+    """As sentences quote them. Two classes are an outcome; more may be people, or as good as."""
+    if data.classes is None or len(data.classes) <= 2:
+        return ()
+    hidden = private_levels(data.target_name or "", data.classes[data.y])
+    labels = [label for label in data.classes.tolist() if str(label) in hidden]
+    quoted = (Private(repr(label)) for label in labels)
+    return *quoted, *(Private(f"class {label!r}", f"class {WITHHELD}") for label in labels)
+
+
+def describe(thing: Any, name: str = "") -> str:
+    """One line that is the same in every process, and holds no secret."""
     if is_factory(thing) and hasattr(thing, "__name__"):
         return f"{thing.__name__}()"
-    thing = as_estimator(thing)
-    if not adapter_for(thing).has_useful_repr and hasattr(thing, "get_params"):
-        given = adapter_for(thing).shown_settings(unfitted(thing)).items()
-        shown = [f"{name}={value!r}" for name, value in given if value is not None and value == value]
-        text = f"{type(thing).__name__}({', '.join(shown)})"
-    elif type(thing).__repr__ is object.__repr__:
-        simple = bool | int | float | str
-        given = getattr(thing, "__dict__", {}).items()
-        shown = [f"{name}={value!r}" for name, value in given if isinstance(value, simple) and name == name.strip("_")]
-        text = f"{type(thing).__name__}({', '.join(shown)})"
-    else:
-        with config_context(print_changed_only=True):
-            draws = any(adapter_for(part).get_params_draws for part in parts(thing))
-            text = repr(unfitted(thing) if draws else thing)
-    text = " ".join(re.sub(r" at 0x[0-9A-Fa-f]+", "", text).split())
+    text = harmless(as_estimator(thing), name, is_option=True)
     return text if len(text) <= LONGEST_DESCRIPTION else text[: LONGEST_DESCRIPTION - 1] + "…"
 
 

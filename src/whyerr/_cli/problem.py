@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import shlex
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,11 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyerr._analysis.settings_text import harmless
 from whyerr._cli.files import read_file
 from whyerr._cli.options import Options
 from whyerr._cli.output import check_outputs, stdout_reserved, tell
 from whyerr._cli.target import as_target, chosen_metric, infer_task, model_task
 from whyerr._core.errors import FitError, InputError, unknown_name
+from whyerr._core.private import WITHHELD, either
 from whyerr._engine.backends.dask import connect
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.estimators.models import fitted_columns, model_name
@@ -25,9 +28,11 @@ from whyerr._models.builtin import RECIPES, builtin_model
 from whyerr._models.encoding import encode_table
 from whyerr._models.tuning.settings import with_settings
 from whyerr._results.base import Result
+from whyerr._tables.cells import is_missing
 from whyerr._tables.read import Table
 from whyerr._tables.reading import find_column, folded, listed, rows_named
 
+_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?<=' was read as )-?\d[\d.e+-]*""")
 _ROLES = {"group": "groups", "time": "time", "weight": "sample_weight"}
 _KEYWORDS = {
     "seed": "random_state",
@@ -146,7 +151,11 @@ def _problem(
     told: Collection[str] = (),
 ) -> Problem:
     """The task is that of the `deciding` model, if there is one. Notes that were `told` are not printed again."""
-    spec, settings, notes = options["model"], options.get("settings", {}), list(table.notes)
+    spec, settings, notes = (
+        options["model"],
+        options.get("settings", {}),
+        [_without_cells(each, table) for each in table.notes],
+    )
 
     def note(*sentences: str) -> None:
         tell(*(sentence for sentence in sentences if sentence not in told))
@@ -170,7 +179,7 @@ def _problem(
     X = features = _features(
         frame.drop(columns=[find_column(name, frame.columns) for name in spared]), named, model, note
     )
-    described = " ".join([spec, *(f"{name}={value!r}" for name, value in settings.items())])
+    described = " ".join([spec, *(f"{name}={harmless(each, name, is_option=True)}" for name, each in settings.items())])
     provenance = {"model": described, "target": target, "n_rows": len(X), "n_columns": X.shape[1]}
     provenance |= {"table_digest": _digest(X, frame[target]), "source": _source(options, named)}
     keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
@@ -211,6 +220,14 @@ def _problem(
         features=features,
         frame=frame,
         file_rows=rows,
+    )
+
+
+def _without_cells(note: str, table: Table) -> str:
+    """Whatever a note on reading the file quotes is taken for a cell, unless it names a column or marks a gap."""
+    names = set(map(repr, table.frame.columns))
+    return either(
+        note, _QUOTED.sub(lambda found: found[0] if found[0] in names or is_missing(found[0][1:-1]) else WITHHELD, note)
     )
 
 

@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -81,8 +82,6 @@ class Adapter:
     get_params_draws = False
     # `get_params` leaves out the settings that were not given.
     hides_unset_settings = False
-    # `repr` shows the settings that were given, and no others.
-    has_useful_repr = True
     # The arguments of `fit` that are settings under another name, so that a sweep can move them.
     fit_settings: ClassVar[Mapping[str, str]] = {}
 
@@ -95,8 +94,8 @@ class Adapter:
         return ()
 
     def shown_settings(self, part: Any) -> dict[str, Any]:
-        """What describes a part that has no useful `repr`."""
-        return part.get_params()
+        """The settings that describe a part."""
+        return part.get_params(deep=False) if "deep" in signature(part.get_params).parameters else part.get_params()
 
     def trainable_weights(self, thing: Any) -> list[Any] | None:
         """The weights that training would change in a built network; `None` for anything else."""

@@ -1,13 +1,14 @@
 """What every result can do."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from whyerr._core.files import StrPath, write_atomically
-from whyerr._results.codec import encode
+from whyerr._results.codec import UNSAVED, encode
 from whyerr._results.metrics import flatten
+from whyerr._results.sharing import shareable
 
 FORMAT = 1
 
@@ -25,6 +26,8 @@ class Run:
     seed: int | None = None
     settings: tuple[tuple[str, str], ...] = ()
     versions: tuple[tuple[str, str], ...] = ()
+    _private: tuple[str, ...] = field(default=(), compare=False, repr=False, metadata=UNSAVED)
+    """`Private` text that the result's sentences may quote."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -58,7 +61,10 @@ class Result:
         >>> [name for name in result.metrics() if name.startswith("corrected")]
         ['corrected', 'corrected_low', 'corrected_high']
         """
-        return flatten(self._figures())
+        return flatten(self._shareable()._figures())
+
+    def _shareable(self) -> Self:
+        return shareable(self)
 
     def _figures(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -78,7 +84,7 @@ class Result:
         >>> result.to_dict()["kind"]
         'selection'
         """
-        return {"format": FORMAT, "kind": self.kind, **encode(self)}
+        return {"format": FORMAT, "kind": self.kind, **encode(self._shareable())}
 
     def to_json(self, path: StrPath | None = None) -> str:
         """Strict JSON, also written to `path` if one is given. `whyerr.load` reads it back.
@@ -113,7 +119,7 @@ class Result:
         >>> "</html>" in result.to_html()
         True
         """
-        return _saved(_show().page(self), path)
+        return _saved(_show().page(self._shareable()), path)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw on matplotlib axes (new ones by default) and return them.

@@ -1,9 +1,10 @@
 """What a diagnosis names as causes."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from whyerr._core.estimate import Estimate
+from whyerr._core.private import Private, numbered
 
 _SHAPES = {
     "curve": "a curve in {0}",
@@ -48,6 +49,21 @@ class Pattern:
     def __post_init__(self) -> None:
         if len(self.features) != 1 + (self.shape == "interaction") or len(self.kinds) != len(self.features):
             raise ValueError("a pattern's features do not suit its shape")
+
+    def _for_saving(self) -> Self:
+        """Withheld levels are ordered by their outcome, since the order of their names would tell who is who."""
+        points = list(self.profile)
+        by_outcome = sorted(points, key=lambda point: point.observed)
+        if any(isinstance(point.label, Private) for point in points) and self.kinds[0] != "date":
+            points = by_outcome
+        lines = list(dict.fromkeys(point.line for point in by_outcome))
+        if any(isinstance(line, Private) for line in lines):
+            points.sort(key=lambda point: lines.index(point.line))
+        labels = list(dict.fromkeys(point.label for point in points))
+        names, line_names = (dict(zip(each, numbered(each), strict=True)) for each in (labels, lines))
+        return replace(
+            self, profile=tuple(replace(each, label=names[each.label], line=line_names[each.line]) for each in points)
+        )
 
     @property
     def description(self) -> str:

@@ -11,6 +11,7 @@ from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._results.base import Result
 from whyerr._results.codec import FrozenMapping
+from whyerr._results.sharing import OF_ONE_ROW
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,7 +48,7 @@ class Decomposition(Result):
     """`noise + bias + variance = error`. Without a truth, `noise` is None and `bias` includes it.
 
     Under absolute loss there are also `residuals`, and a single model has nothing else. From the lab, which
-    integrates over a whole problem, `rows` is None and `n_rows` counts the training rows.
+    integrates over a whole problem, `rows` is None and `n_rows` counts the training rows. `rows` is not saved.
     """
 
     kind: ClassVar[str] = "decomposition"
@@ -61,7 +62,7 @@ class Decomposition(Result):
     confidence: float
     n_refits: int
     n_rows: int
-    rows: RowParts | None
+    rows: RowParts | None = field(default=None, compare=False, metadata=OF_ONE_ROW)
 
     def __post_init__(self) -> None:
         if (self.bias is None) != (self.variance is None) or (self.bias is None and self.residuals is None):

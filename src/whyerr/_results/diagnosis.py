@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
 
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
+from whyerr._core.private import WITHHELD, Private, numbered
 from whyerr._results.base import Result
 from whyerr._results.causes import Pattern, Reliability, Slice
 from whyerr._results.codec import UNSAVED
 from whyerr._results.forecasting import Forecasting, ForecastPoint
 from whyerr._results.score import Score
+from whyerr._results.sharing import OF_ONE_ROW
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,14 @@ class Segment:
 class Contradiction:
     """A row's label, what the reference models expected instead, and how firmly, in words.
 
-    `row` is a position in X, from 0. The command line also gives `file_row`, the row's number in the file.
+    `row` is a position in X, from 0. The command line also gives `file_row`, the row's number in the file. Only these
+    two are saved.
     """
 
     row: int
-    label: str
-    expected: str
-    firmness: str
+    label: str = field(default=WITHHELD, compare=False, metadata=OF_ONE_ROW)
+    expected: str = field(default=WITHHELD, compare=False, metadata=OF_ONE_ROW)
+    firmness: str = field(default=WITHHELD, compare=False, metadata=OF_ONE_ROW)
     file_row: int | None = None
 
 
@@ -142,6 +145,14 @@ class Diagnosis(Result, Forecasting):
         if self._row_columns is None:
             raise InputError("A saved diagnosis does not hold its rows. Diagnose again, or save them with --rows.")
         return pd.DataFrame(dict(self._row_columns))
+
+    def _for_saving(self) -> Self:
+        """Withheld segments are ordered by their error, since the order of their names would tell who is who."""
+        if not any(isinstance(each.name, Private) for each in self.segments):
+            return self
+        ranked = sorted(self.segments, key=lambda each: -each.error.value)
+        names = numbered([each.name for each in ranked])
+        return replace(self, segments=tuple(replace(each, name=name) for each, name in zip(ranked, names, strict=True)))
 
     def _figures(self) -> dict[str, Any]:
         return super()._figures() | self._ahead() | {"score": self.score and self.score.of(self.error)}

@@ -1,11 +1,12 @@
 """The answer to "how does one setting trade bias for variance?"."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
 
 from whyerr._core.estimate import Estimate
 from whyerr._results.base import Result
+from whyerr._results.codec import UNSAVED
 from whyerr._results.score import Score
 
 
@@ -16,7 +17,7 @@ class Sweep(Result):
     For each value, noise + bias + variance = error. The parts are None under a scorer that has no such split. `gap` is
     each value's paired excess over the best. `simplest` is the stiffest value that is not measurably worse than the
     best, and `threshold` the stiffest at which the training error reaches zero. After `load`, a value that JSON cannot
-    hold is its `repr`. `order` lists the values' positions from the smallest to the largest, with "no limit" last, if
+    hold is described. `order` lists the values' positions from the smallest to the largest, with "no limit" last, if
     they have an order. `score` turns an error into the score that it stands for.
     """
 
@@ -44,6 +45,13 @@ class Sweep(Result):
     plan_covered: float = 1.0
     order: tuple[int, ...] | None = None
     score: Score | None = None
+    _shared_values: tuple[Any, ...] | None = field(default=None, compare=False, metadata=UNSAVED)
+
+    def _for_saving(self) -> Self:
+        values = self._shared_values or self.values
+        best, simplest = values[self.best_index], values[self.simplest_index]
+        threshold = None if self.threshold_index is None else values[self.threshold_index]
+        return replace(self, values=values, best=best, simplest=simplest, threshold=threshold)
 
     def _figures(self) -> dict[str, Any]:
         """At the best value."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,7 +97,9 @@ def test_a_fitted_search_is_audited_alike_and_a_mismatch_is_disclosed(tmp_path):
     assert not any("Run again" in note for note in audit(search, X, VALUES).notes)
     assert any("Run again" in note for note in audit(search, X[:60], VALUES[:60]).notes)
     result.to_json(tmp_path / "saved.json")
-    assert whyerr.load(tmp_path / "saved.json") == result
+    loaded = whyerr.load(tmp_path / "saved.json")
+    assert loaded.notes[1].endswith("InvalidParameterError, whose message is not saved.")
+    assert loaded == replace(result, notes=loaded.notes)
     assert "alpha=1" in repr(result)
 
 

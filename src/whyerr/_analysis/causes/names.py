@@ -3,13 +3,18 @@
 import calendar
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from whyerr._analysis.privacy import MOST_LEVELS, identifies, private_levels
 from whyerr._analysis.study.study import Study
+from whyerr._core.arrays import Floats, Indices
+from whyerr._core.private import Private
 from whyerr._engine.inputs.rows import take_rows
 from whyerr._models.encoding import EncodedTable, Kind
 
@@ -23,11 +28,12 @@ class Feature:
     table: EncodedTable
     position: int
     X: Any
+    groups: Indices | None
 
     @classmethod
     def of(cls, study: Study, position: int) -> "Feature":
         assert study.table is not None
-        return cls(study.table, position, study.data.X)
+        return cls(study.table, position, study.data.X, study.data.groups)
 
     @property
     def name(self) -> str:
@@ -46,7 +52,31 @@ class Feature:
     def cycle(self) -> str | None:
         return self._parts[1]
 
+    @cached_property
+    def values(self) -> Floats:
+        column = self.table.values[:, self.position]
+        return column.toarray().ravel() if sparse.issparse(column) else column
+
+    @cached_property
+    def identifies(self) -> bool:
+        """Whether none of its values may be saved."""
+        if self.kind == "category":
+            return pd.Series(self.values).nunique() > MOST_LEVELS
+        return identifies(self.name, self.values, self.groups)
+
     def show(self, value: float) -> str:
+        text = self._text(value)
+        return Private(text) if self.identifies or text in self._private_levels else text
+
+    @cached_property
+    def _private_levels(self) -> set[str]:
+        if self.kind != "category":
+            return set()
+        codes, places = np.unique(self.values, return_inverse=True)
+        levels = np.array([None if np.isnan(code) else self._level(code) for code in codes])
+        return private_levels(self.name, levels[places], self.groups)
+
+    def _text(self, value: float) -> str:
         if self.kind == "category":
             return self._level(value)
         if self.cycle in ("month", "weekday"):

@@ -3,11 +3,14 @@
 from typing import Any, cast
 
 import numpy as np
+from scipy.stats import trim_mean
 
 from whyerr._analysis.causes.held_out import HeldOut, searched_table
 from whyerr._analysis.causes.names import Feature
+from whyerr._analysis.privacy import range_label
 from whyerr._analysis.study.study import Study
 from whyerr._core.arrays import Array, Floats
+from whyerr._core.private import Private
 from whyerr._core.wording import number
 from whyerr._engine import one_thread
 from whyerr._math.causes.columns import Column
@@ -92,10 +95,21 @@ def _groups(column: Column, feature: Feature, most: int) -> list[tuple[str, floa
         if code >= most:
             groups.append((MISSING if code > most else OTHER, None, own))
             continue
-        ends = column.values[own].min(), column.values[own].max()
-        words = [number(end) if on_a_scale and end != round(end) else feature.show(end) for end in ends]
-        if feature.kind == "date" and feature.cycle is None and ends[1] - ends[0] > 3:
-            words = [word.partition(" ")[0] for word in words]
-        place = float(np.median(column.values[own])) if on_a_scale else None
-        groups.append((" to ".join(dict.fromkeys(words)), place, own))
+        values = column.values[own]
+        label = _label(values, column, feature, on_a_scale)
+        place = float(trim_mean(values, 0.25)) if on_a_scale and not feature.identifies else None
+        groups.append((label, place, own))
     return groups
+
+
+def _label(values: Floats, column: Column, feature: Feature, on_a_scale: bool) -> str:
+    if column.categorical:
+        return feature.show(values[0])
+    in_days = feature.kind == "date" and feature.cycle is None and np.ptp(values) > 3
+
+    def show(end: float) -> str:
+        word = number(end) if on_a_scale and end != round(end) else feature.show(end)
+        return word.partition(" ")[0] if in_days else word
+
+    label = range_label(values, column.values, show)
+    return Private(label) if feature.identifies else label

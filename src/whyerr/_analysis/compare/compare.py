@@ -16,6 +16,7 @@ from whyerr._analysis.study.options import Effort, Options, check_error_level
 from whyerr._analysis.study.study import SMALL, Study
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
+from whyerr._core.private import joined
 from whyerr._engine import Job
 from whyerr._math.inference.contrast import on_one_floor, simultaneous
 from whyerr._math.measure.ensemble import averaging_of
@@ -163,4 +164,6 @@ def _merged(notes: Mapping[str, tuple[str, ...]]) -> list[str]:
         for note in dict.fromkeys(own):
             owners.setdefault(note, []).append(name)
     common = [note for note, names in owners.items() if len(names) == len(notes)]
-    return common + [f"{', '.join(map(repr, names))}: {note}" for note, names in owners.items() if note not in common]
+    return common + [
+        joined(", ".join(map(repr, names)), ": ", note) for note, names in owners.items() if note not in common
+    ]

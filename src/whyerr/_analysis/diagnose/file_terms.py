@@ -1,12 +1,15 @@
 """A diagnosis in the terms of the file that its table was read from."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from whyerr._analysis.diagnose.cause_words import outlier_headline
+from whyerr._analysis.privacy import private_levels
 from whyerr._core.arrays import Array
+from whyerr._core.private import WITHHELD, Private, either, shared
 from whyerr._results.causes import Pattern
 from whyerr._results.diagnosis import Diagnosis
 
@@ -22,20 +25,34 @@ def in_file_terms(found: Diagnosis, X: pd.DataFrame, as_read: pd.DataFrame, file
         if X[name].dtype.kind == "f" and as_read[name].dtype.kind == "O"
     }
 
-    def worded(text: str) -> str:
+    for name, own in levels.items():
+        hidden = private_levels(name, as_read[name])
+        levels[name] = {code: Private(level) if level in hidden else level for code, level in own.items()}
+
+    def spelt(text: str, quote: Callable[[str], str]) -> str:
         for name, own in levels.items():
             for verb in ("is", "is not"):
-                start = f"{name} {verb} '"
-                first, *others = text.split(start)
+                first, *others = text.split(f"{name} {verb} '")
                 pieces = (each.partition("'") for each in others)
-                text = first + "".join(f"{name} {verb} {own.get(code, code)!r}{rest}" for code, _, rest in pieces)
+                text = first + "".join(f"{name} {verb} {quote(own.get(code, code))}{rest}" for code, _, rest in pieces)
         return text
+
+    def worded(text: str) -> str:
+        return spelt(text, repr)
+
+    def rule(text: str) -> str:
+        return either(
+            worded(text), spelt(shared(text), lambda each: WITHHELD if isinstance(each, Private) else repr(each))
+        )
+
+    def level(code: str, own: dict[str, str]) -> str:
+        label = own.get(code, code)
+        return Private(label) if isinstance(code, Private) else label
 
     def labelled(pattern: Pattern) -> Pattern:
         along, lines = (levels.get(name, {}) for name in (pattern.features[0], pattern.features[-1]))
         profile = (
-            replace(point, label=along.get(point.label, point.label), line=lines.get(point.line, point.line))
-            for point in pattern.profile
+            replace(point, label=level(point.label, along), line=level(point.line, lines)) for point in pattern.profile
         )
         return replace(pattern, profile=tuple(profile))
 
@@ -47,6 +64,6 @@ def in_file_terms(found: Diagnosis, X: pd.DataFrame, as_read: pd.DataFrame, file
         causes=tuple(map(worded, found.causes)),
         advice=tuple(map(worded, found.advice)),
         patterns=tuple(map(labelled, found.patterns)),
-        slices=tuple(replace(each, rule=worded(each.rule)) for each in found.slices),
+        slices=tuple(replace(each, rule=rule(each.rule)) for each in found.slices),
         _row_columns={"row": columns.pop("row"), "file_row": np.asarray(file_rows), **columns},
     )

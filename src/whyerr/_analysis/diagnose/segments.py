@@ -9,10 +9,12 @@ import pandas as pd
 from scipy.special import stdtr
 
 from whyerr._analysis.causes.held_out import HeldOut
+from whyerr._analysis.privacy import identifies, private_levels, range_label
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.private import Private, joined
 from whyerr._core.wording import count, number
 from whyerr._engine.inputs.columns import to_numpy
 from whyerr._math.inference.assessment import PARTS, Assessment
@@ -49,12 +51,15 @@ def segment_rows(by: Any, study: Study) -> Segmentation:
         columns = {"": _column(by, study)}
     if not columns:
         raise InputError("by has no columns. Give a column's name, or one value for each row.")
-    each_codes, each_names = zip(*map(_levels, columns.values()), strict=True)
+    each_codes, each_names = zip(*(_levels(each, study.data.groups) for each in columns.values()), strict=True)
     codes, names = each_codes[0], each_names[0]
     if len(columns) > 1:
         crossed, codes = np.unique(np.column_stack(each_codes), axis=0, return_inverse=True)
         names = [
-            ", ".join(f"{column} {own[code]}" for column, own, code in zip(columns, each_names, cell, strict=True))
+            joined(
+                *(joined(f"{name} ", own[code]) for name, own, code in zip(columns, each_names, cell, strict=True)),
+                by=", ",
+            )
             for cell in crossed
         ]
     tested = np.bincount(codes[study.subsamples.scored], minlength=len(names))
@@ -71,16 +76,22 @@ def segment_rows(by: Any, study: Study) -> Segmentation:
     return Segmentation(kept, np.where(positions[codes] < len(kept), positions[codes], -1), notes, len(kept))
 
 
-def _levels(column: pd.Series) -> tuple[Indices, list[str]]:
+def _levels(column: pd.Series, groups: Indices | None) -> tuple[Indices, list[str]]:
     """Numbers and dates with many values are cut at their quintiles."""
+    name = str(column.name or "")
+    are_ids = column.dtype.kind in "iuf" and identifies(name, column.to_numpy(float, na_value=np.nan), groups)
     if column.dtype.kind in "iufM" and column.nunique() > MOST_SEGMENTS:
         bins = pd.qcut(column, BINS, labels=False, duplicates="drop")
         codes = bins.fillna(-1).to_numpy(np.intp)
-        names = [f"{_show(own.min())} to {_show(own.max())}" for _, own in column.groupby(bins)]
+        names = [range_label(own, column.dropna(), _show) for _, own in column.groupby(bins)]
+        hidden = set(names) if are_ids else set()
         codes = np.where(codes < 0, -1, np.searchsorted(np.unique(codes[codes >= 0]), codes))
     else:
         codes, levels = pd.factorize(column.astype(object), sort=column.dropna().map(type).nunique() == 1)
         names = [str(level) for level in levels]
+        is_text = column.dtype.kind not in "iufM"
+        hidden = set(names) if are_ids else private_levels(name, column, groups) if is_text else set()
+    names = [Private(each) if each in hidden else each for each in names]
     return np.where(codes < 0, len(names), codes), [*names, MISSING]
 
 
@@ -120,7 +131,8 @@ def _column(by: Any, study: Study) -> pd.Series:
     values = by if isinstance(by, pd.Series) else to_numpy(by, "by")
     if values.shape not in ((study.data.n_rows,), (study.data.n_rows, 1)):
         raise InputError(f"by must be a column's name, or one value for each of the {study.data.n_rows:,} rows.")
-    return pd.Series(values if values.ndim == 1 else values[:, 0]).reset_index(drop=True).infer_objects()
+    column = pd.Series(values if values.ndim == 1 else values[:, 0], name=getattr(by, "name", None))
+    return column.reset_index(drop=True).infer_objects()
 
 
 def _show(value: Any) -> str:

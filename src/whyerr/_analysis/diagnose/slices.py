@@ -10,6 +10,7 @@ from whyerr._analysis.causes.names import Feature
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.estimate import Estimate
+from whyerr._core.private import Private, joined
 from whyerr._math.causes.columns import Table
 from whyerr._math.causes.slices import Condition, Rule, Weak, find_slices, meets
 from whyerr._math.inference.assessment import PARTS, Assessment
@@ -70,10 +71,10 @@ def _in_words(rule: Rule, study: Study) -> str:
     for position, group in groupby(rule, key=lambda each: each.column):
         feature, own = Feature.of(study, position), list(group)
         if [each.relation for each in own] == [">", "<="]:
-            phrases.append(f"{feature.show(own[0].value)} < {feature.name} ≤ {feature.show(own[1].value)}")
+            phrases.append(joined(feature.show(own[0].value), f" < {feature.name} ≤ ", feature.show(own[1].value)))
         else:
             phrases += [_phrase(each, feature) for each in own]
-    return " and ".join(phrases)
+    return joined(*phrases, by=" and ")
 
 
 def _phrase(condition: Condition, feature: Feature) -> str:
@@ -81,4 +82,6 @@ def _phrase(condition: Condition, feature: Feature) -> str:
         return f"{feature.column} is missing"
     value = feature.show(condition.value)
     sign = {"<=": "≤", ">": ">", "==": "is", "!=": "is not"}[condition.relation]
-    return f"{feature.name} {sign} {repr(value) if feature.kind == 'category' else value}"
+    if feature.kind == "category":
+        value = Private(repr(value)) if isinstance(value, Private) else repr(value)
+    return joined(f"{feature.name} {sign} ", value)

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from whyerr._analysis.improve.pattern_changes import pattern_changes
 from whyerr._analysis.improve.sweep_plan import sample_shape
+from whyerr._analysis.settings_text import harmless
 from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.errors import InputError
@@ -149,7 +150,7 @@ def _given(given: Any, argument: str, subject: Subject, study: Study | None) -> 
 def _own_change(name: str, source: str, given: Any, subject: Subject) -> Change:
     if isinstance(given, Mapping):
         settings = {full_name(subject.model, str(key)): value for key, value in given.items()}
-        shown = ", ".join(f"{key}={value!r}" for key, value in given.items())
+        shown = ", ".join(f"{key}={harmless(value, str(key), is_option=True)}" for key, value in given.items())
         literal = all(isinstance(value, str | int | None) or np.isfinite(value).all() for value in _plain(settings))
         code = calls.code(Reset(subject.whole, settings)) if literal else None
         changed = with_settings(subject.model, settings)

@@ -15,6 +15,7 @@ from whyerr._analysis.improve.candidates import (
 )
 from whyerr._analysis.improve.judge import CONSTANT, Judge
 from whyerr._analysis.improve.race import Race
+from whyerr._analysis.settings_text import setting_text
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import model_and_options
 from whyerr._analysis.study.options import Effort
@@ -22,6 +23,7 @@ from whyerr._analysis.study.study import Study
 from whyerr._analysis.study.trial import Trial
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
+from whyerr._core.private import either, shared
 from whyerr._core.wording import count, percent, with_span
 from whyerr._engine import Engine, Job
 from whyerr._math.design.subsamples import FitKey
@@ -211,16 +213,23 @@ def _below_the_best(noise: Estimate, error: Estimate, bets: list[Remedy]) -> Est
 
 def _remedy(change: Change, gain: Estimate, race: Race, name: str) -> Remedy:
     own, base = race.seconds[name], race.seconds[MODEL]
+    settings = tuple((key, setting_text(key, value)) for key, value in change.settings.items())
     return Remedy(
         name=change.name,
         kind=change.kind,
         gain=gain,
         tested=len(own) / len(base),
-        code=change.code,
-        settings=tuple((key, repr(value)) for key, value in change.settings.items()),
+        code=change.code and either(change.code, _shared_code(change.code, settings)),
+        settings=settings,
         fit_time=float(np.median(own) / max(np.median(base), 1e-9)),
         model=change.model,
     )
+
+
+def _shared_code(code: str, settings: tuple[tuple[str, str], ...]) -> str:
+    for key, text in settings:
+        code = code.replace(f"{key}={text}", f"{key}={shared(text)}")
+    return code
 
 
 def _rank(remedy: Remedy) -> tuple[float, float]:

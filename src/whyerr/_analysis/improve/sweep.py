@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from whyerr._analysis.improve.sweep_plan import SweepPlan, plan_sweep
+from whyerr._analysis.settings_text import setting_text
 from whyerr._analysis.study.caveats import caveats
 from whyerr._analysis.study.keywords import model_and_options, refuse_unused_references
 from whyerr._analysis.study.options import Effort
@@ -16,6 +17,7 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
+from whyerr._core.private import Private, joined, numbered, shared
 from whyerr._core.wording import count, number
 from whyerr._engine import Engine
 from whyerr._math.inference.assessment import Assessment
@@ -147,6 +149,9 @@ def sweep(
         *(f"{name}={plan.values[i]!r} is left out. {why}." for i, why in _failures(plan, engine).items()),
         *caveats(study, trials[best], replace(assessments[best], fault=None)),
     ]
+    texts = [setting_text(name, value) for value in plan.values]
+    labels = numbered([setting_text(name, value) for value in swept])
+    run = study.record(model, param=plan.key, values=joined("[", joined(*labels, by=", "), "]"))
     return Sweep(
         param=param or name,
         values=tuple(swept),
@@ -172,8 +177,14 @@ def sweep(
         score=study.score,
         precautions=study.precautions,
         notes=tuple(dict.fromkeys((*study.precautions, *notes, *study.notes, *engine.notes))),
-        run=study.record(model, param=plan.key, values=swept),
+        run=replace(run, _private=(*run._private, *texts, *(joined(name, "=", text) for text in texts))),
+        _shared_values=tuple(map(_shared_value, swept, labels)),
     )
+
+
+def _shared_value(value: Any, text: str) -> Any:
+    is_plain = isinstance(value, str | int | float | tuple | None) and not isinstance(text, Private)
+    return value if is_plain else shared(text)
 
 
 def _failures(plan: SweepPlan, engine: Engine) -> dict[int, str]:

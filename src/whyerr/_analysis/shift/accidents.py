@@ -9,6 +9,7 @@ import numpy as np
 from whyerr._analysis.shift.columns import Column
 from whyerr._analysis.shift.scored import Scored
 from whyerr._core.arrays import Array, Floats
+from whyerr._core.private import either
 from whyerr._core.wording import count, number, percent
 from whyerr._math.shift.parts import Overlap, minus
 from whyerr._math.stats.gains import Difference
@@ -25,7 +26,12 @@ MOST_NAMED = 3
 
 
 def column_accidents(columns: Sequence[Column]) -> list[Accident]:
-    return [accident for column in columns if column.kind not in ("date", "cycle") for accident in _of_column(column)]
+    found = []
+    for column in columns:
+        if column.kind not in ("date", "cycle") and (own := list(_of_column(column))):
+            pairs = zip(own, _of_column(column.as_saved), strict=True)
+            found += [replace(each, description=either(each.description, saved.description)) for each, saved in pairs]
+    return found
 
 
 def _of_column(column: Column) -> Iterator[Accident]:

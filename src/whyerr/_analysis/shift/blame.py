@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from whyerr._analysis.privacy import is_extreme
 from whyerr._analysis.shift.columns import Column
 from whyerr._analysis.shift.scored import Scored
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
+from whyerr._core.private import joined
 from whyerr._core.wording import number, percent
 from whyerr._math.shift.bins import BinMeans, Binned, bin_means
 from whyerr._math.shift.effects import mix_effects, relation_shares, unfamiliar_shares
@@ -46,17 +49,21 @@ def blame_columns(
     for place, j in enumerate(ranked):
         own = {part: abs(each[j]) for part, each in effects.items() if j in each}
         part: Any = max(own, key=own.__getitem__, default="unfamiliar")
-        said = [_movement(columns[j], part, overlap)] if columns[j].moved or part != "relation" else []
+        said = (
+            [columns[j].said(partial(_movement, part=part, overlap=overlap))]
+            if columns[j].moved or part != "relation"
+            else []
+        )
         if part == "relation" or own.get("relation", 0) > least:
-            said.append(_relation(columns[j], scored, residuals, overlap))
+            said.append(columns[j].said(partial(_relation, scored=scored, residuals=residuals, overlap=overlap)))
         bins = _bins(columns[j], scored, overlap) if place < MOST_PLOTTED else ()
-        description = "; ".join(said)
+        description = joined(*said, by="; ")
         behind.append(
             ShiftedColumn(name=columns[j].name, effect=float(totals[j]), part=part, description=description, bins=bins)
         )
     moved = [*unused, *(column for j, column in enumerate(columns) if column.moved and j not in ranked)]
     harmless = [
-        ShiftedColumn(name=column.name, effect=0.0, part=None, description=column.movement())
+        ShiftedColumn(name=column.name, effect=0.0, part=None, description=column.said(Column.movement))
         for column in sorted(moved, key=lambda column: -column.distance)
     ]
     return tuple(behind), tuple(harmless)
@@ -120,8 +127,9 @@ def _movement(column: Column, part: str, overlap: Overlap) -> str:
     if part == "unfamiliar" and column.cells is None and len(old):
         outside = column.shares((column.values < old.min()) | (column.values > old.max()))[1]
         if outside >= overlap.unfamiliar_share / 2:
-            span = f"{column.shown(old.min())} to {column.shown(old.max())}"
-            return f"{percent(outside, int(outside < 0.01))} of new rows lie outside its old range, {span}"
+            exposes = column.veiled and (is_extreme(old.min(), old) or is_extreme(old.max(), old))
+            span = "" if exposes else f", {column.shown(old.min())} to {column.shown(old.max())}"
+            return f"{percent(outside, int(outside < 0.01))} of new rows lie outside its old range{span}"
     return column.movement()
 
 
@@ -153,7 +161,7 @@ def _bins(column: Column, scored: Scored, overlap: Overlap) -> tuple[Bin, ...]:
     )
     return tuple(
         Bin(
-            label=column.label(column.coarse, at),
+            label=column.said(partial(Column.label, binned=column.coarse, first=at)),
             old_share=float(old.shares[at]),
             new_share=float(new.shares[at]),
             old_loss=float(old.means[at]) if old.usable[at] and scored.measure.per_row else None,
@@ -172,7 +180,8 @@ def unfamiliar_rule(columns: Sequence[Column], overlap: Overlap) -> str | None:
     rule, covered = find_rule(_suspects(columns), wanted, unwanted)
     if wanted @ covered < LEAST_COVERED * max(wanted.sum(), (wanted + unwanted) @ covered):
         return None
-    return "; or ".join(" and ".join(_condition(columns[each.column], each) for each in terms) for terms in rule)
+    said = ([columns[each.column].said(partial(_condition, condition=each)) for each in terms] for terms in rule)
+    return joined(*(joined(*terms, by=" and ") for terms in said), by="; or ")
 
 
 def _condition(column: Column, condition: Condition) -> str:
@@ -180,6 +189,8 @@ def _condition(column: Column, condition: Condition) -> str:
     if binned.edges is None or bins == [binned.size - 1]:
         labels = ", ".join(column.label(binned, at) for at in bins)
         return f"{column.name} is {labels if len(bins) == 1 else f'one of ({labels})'}"
-    if bins[0] == 0:
-        return f"{column.name} is at most {column.shown(column.values[binned.codes <= bins[-1]].max())}"
-    return f"{column.name} is above {column.shown(binned.edges[bins[0] - 1])}"
+    edge = column.values[binned.codes <= bins[-1]].max() if bins[0] == 0 else binned.edges[bins[0] - 1]
+    old, shown = column.known[0], column.shown(edge)
+    if column.veiled and len(old) and is_extreme(edge, old):
+        shown = f"about its {'least' if edge < np.median(old) else 'greatest'} old value"
+    return f"{column.name} is {'at most' if bins[0] == 0 else 'above'} {shown}"

@@ -1,14 +1,17 @@
 """The columns of the stacked table, as numbers and bins, and what happened to each in its own units."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from whyerr._analysis.privacy import identifies, is_extreme, private_levels, range_label
 from whyerr._analysis.shift.tables import as_frame
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.private import WITHHELD, either
 from whyerr._core.wording import number, percent
 from whyerr._math.shift.bins import Binned, bin_categories, bin_numbers, foreign_rows, moved_p_value
 from whyerr._math.stats.rows import Rows
@@ -22,7 +25,10 @@ LEAST_MOVE = 0.02  # of the rows; in a large table, less than this can be certai
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`cells` holds a category's cells as they were given, and `values` their codes."""
+    """`cells` holds a category's cells as they were given, and `values` their codes.
+
+    A `veiled` column words no private value. `groups` are the subjects that the user gave.
+    """
 
     name: str
     kind: str
@@ -31,6 +37,24 @@ class Column:
     is_new: Array
     rows: Rows
     n_columns: int
+    groups: Indices | None = None
+    veiled: bool = False
+
+    @cached_property
+    def as_saved(self) -> "Column":
+        return replace(self, veiled=True)
+
+    def said(self, words: Callable[["Column"], str]) -> str:
+        """Words about this column, both as they are shown and as they are saved."""
+        return either(words(self), words(self.as_saved))
+
+    @cached_property
+    def _private_levels(self) -> set[str]:
+        return private_levels(self.name, self.cells, self.groups)
+
+    @cached_property
+    def _identifies(self) -> bool:
+        return identifies(self.name, self.values, self.groups)
 
     @cached_property
     def fine(self) -> Binned:
@@ -75,7 +99,10 @@ class Column:
     def shown(self, value: float) -> str:
         """One value, in the column's own units."""
         if self.cells is not None:
-            return repr(str(self.cells[np.argmax(self.values == value)])[:40])
+            level = str(self.cells[np.argmax(self.values == value)])
+            return WITHHELD if self.veiled and level in self._private_levels else repr(level[:40])
+        if self.veiled and (self._identifies or is_extreme(value, self.values)):
+            return WITHHELD
         if self.kind == "date":
             return str(np.datetime64(int(np.floor(value)), "D"))
         if value == round(value) and abs(value) < 1e9:
@@ -98,7 +125,7 @@ class Column:
                 self.shown(binned.levels[first]) if first < len(binned.levels) else others[first - len(binned.levels)]
             )
         inside = self.values[(binned.codes >= first) & (binned.codes <= (first if last is None else last))]
-        return " to ".join(dict.fromkeys(map(self.shown, (inside.min(), inside.max()))))
+        return range_label(inside, self.values, self.shown)
 
     def movement(self) -> str:
         """What happened to its distribution, as a clause."""
@@ -121,7 +148,13 @@ class Column:
 
 
 def read_columns(
-    X: Any, table: EncodedTable | None, is_new: Array, rows: Rows, signal: Floats | None, notes: list[str]
+    X: Any,
+    table: EncodedTable | None,
+    is_new: Array,
+    rows: Rows,
+    signal: Floats | None,
+    notes: list[str],
+    groups: Indices | None = None,
 ) -> list[Column]:
     """Of a wide table, those whose mean moved most and those that follow `signal` most closely."""
     if table is None:
@@ -143,7 +176,7 @@ def read_columns(
         name, kind = table.names[j], table.kinds[j]
         cells = (frame[name].to_numpy() if name in frame else column) if kind == "category" else None
         is_cycle = kind == "date" and name.endswith(("(month)", "(weekday)", "(hour)"))
-        columns.append(Column(name, "cycle" if is_cycle else kind, column, cells, is_new, rows, len(chosen)))
+        columns.append(Column(name, "cycle" if is_cycle else kind, column, cells, is_new, rows, len(chosen), groups))
     return columns
 
 

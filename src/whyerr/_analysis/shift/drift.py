@@ -6,6 +6,7 @@ from whyerr._analysis.shift.shift import Comparison, NewRows
 from whyerr._analysis.study.options import Options
 from whyerr._analysis.study.study import Study
 from whyerr._core.errors import FitError, InputError
+from whyerr._core.private import joined
 from whyerr._engine import take_rows
 from whyerr._models.builtin import builtin_model
 
@@ -44,7 +45,7 @@ def drift_notes(study: Study) -> list[str]:
         found = comparison.run(with_cures=False)
     except (InputError, FitError):  # Such as a class that only the later half has. The drift is reported regardless.
         return []
-    said = [f"{each.name!r}: {each.description}." for each in found.columns[:MOST_NAMED]]
+    said = [joined(f"{each.name!r}: ", each.description, ".") for each in found.columns[:MOST_NAMED]]
     said += [each.description for each in found.accidents[:MOST_NAMED]]
     opening = "What drifted, from the earlier half of the rows (old) to the later (new):"
-    return [" ".join([opening, *said, "For more, give both periods to shift."])] if said else []
+    return [joined(opening, *said, "For more, give both periods to shift.", by=" ")] if said else []

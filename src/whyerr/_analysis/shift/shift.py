@@ -176,7 +176,8 @@ class Comparison:
             n_classes=0 if data.classes is None else len(data.classes),
             labelled=self.labelled,
         )
-        columns = read_columns(self.as_read, self.table, self.is_new, self.rows, scored.signal, self.notes)
+        subjects = None if options.groups is None else data.groups
+        columns = read_columns(self.as_read, self.table, self.is_new, self.rows, scored.signal, self.notes, subjects)
         result, overlap = explain(
             columns,
             scored,

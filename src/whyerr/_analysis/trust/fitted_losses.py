@@ -12,6 +12,7 @@ from whyerr._core.losses import Loss, RowLoss, get_loss
 from whyerr._core.losses.class_order import sorted_classes
 from whyerr._core.losses.costs import HammingLoss, has_several_labels
 from whyerr._core.losses.several_labels import for_several_labels
+from whyerr._core.private import Private, joined
 from whyerr._core.wording import count
 from whyerr._engine.inputs.columns import is_fractional, looks_like_classes
 from whyerr._engine.inputs.pitfalls import DOUBLES_HELD, refuse_target_scale
@@ -145,8 +146,7 @@ def _classes(model: Any, y: Array, predictions: Array, loss: RowLoss, notes: lis
                 f"y holds {unseen[0]!r}, which is not among the model's classes {known[:12]}. "
                 "Spell the labels as they were in training."
             )
-        notes.append(
-            f"The model never predicts {unseen[0]!r}. Such labels count as mistakes, in {count(strangers, 'row')}."
-        )
+        rest = f". Such labels count as mistakes, in {count(strangers, 'row')}."
+        notes.append(joined("The model never predicts ", Private(repr(unseen[0])), rest))
     classes = np.array([*known, *unseen], dtype=object)
     return sorted_classes(classes) if loss.average == "decision" else classes

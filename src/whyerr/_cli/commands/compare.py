@@ -5,18 +5,25 @@ import click
 
 from whyerr._cli import options as shared
 from whyerr._cli.output import emit
+from whyerr._core.private import WITHHELD
 
 _SETTING = re.compile(r"\s+(?=\w+=)")
 
 
 def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[str, Any]]:
-    """By name, each model's spec and settings. The name is the text as it was typed."""
-    models = {}
+    """By name, each model's spec and settings. The name is the text as typed, less any value that may be a secret."""
+    from whyerr._analysis.settings_text import harmless
+
+    models: dict[str, tuple[str, Any]] = {}
     for text in map(str.strip, texts):
         spec, *pairs = _SETTING.split(text)
-        if text in models:
+        settings = shared.parse_settings(context, parameter, tuple(pairs))
+        if (spec, settings) in models.values():
             raise click.BadParameter(f"{text!r} is given twice. Give each model once.")
-        models[text] = spec, shared.parse_settings(context, parameter, tuple(pairs))
+        shown = [f"{name}={harmless(value, name, is_option=True)}" for name, value in settings.items()]
+        if any(WITHHELD in each for each in shown):
+            text = " ".join([spec, *shown, f"#{len(models) + 1}"])
+        models[text] = spec, settings
     if len(models) < 2:
         raise click.BadParameter("give two or more, as in --model linear --model forest.")
     return models

@@ -26,7 +26,7 @@ def command(files: tuple[str, ...], html: str | None) -> None:
     from whyerr._render.html import page
     from whyerr._results.loading import load
 
-    results = [(os.path.basename(file), load(file)) for file in dict.fromkeys(files)]
+    results = [(os.path.basename(file), load(file)._shareable()) for file in dict.fromkeys(files)]
     try:
         text = page(comparison.stories(results))
     except InputError:

@@ -16,6 +16,7 @@ import numpy as np
 import sklearn
 
 from whyerr._core.errors import InputError
+from whyerr._core.private import failure_text
 from whyerr._engine.estimators.cloning import seed_for
 from whyerr._engine.fit.fitting import Fitter
 from whyerr._engine.fit.interrupts import interruptible
@@ -71,7 +72,7 @@ class Runner:
             return Outcome(task, None, failure=failure, traceback=traceback.format_exc())
         except Exception as error:
             bad_input = isinstance(error, InputError)
-            failure = str(error) if bad_input else f"{type(error).__name__}: {str(error).strip()}"
+            failure = str(error) if bad_input else failure_text(error)
             return Outcome(task, None, failure=failure, bad_input=bad_input, traceback=traceback.format_exc())
         fit = Fit(predictions, time.perf_counter() - start)
         remarks += [_worded(each) for each in caught if self._is_wanted(each)]
@@ -112,9 +113,9 @@ def _module_at(filename: str) -> str:
 
 
 def _worded(warning: warnings.WarningMessage) -> str:
-    text = " ".join(str(warning.message).strip().split("\n\n")[0].split())
+    text = " ".join(failure_text(warning.message).split("\n\n")[0].split())
     text = text if len(text) <= LONGEST_WARNING else text[:LONGEST_WARNING] + "…"
-    return f"{warning.category.__name__}: {text.rstrip('.:')}"
+    return text.rstrip(".:")
 
 
 @contextmanager

@@ -19,7 +19,6 @@ _ROUNDS = rounds("iterations", 1000, ("n_estimators", "num_boost_round", "num_tr
 class CatBoost(BoosterAdapter):
     package = "catboost"
     hides_unset_settings = True
-    has_useful_repr = False
     patience_names = ("early_stopping_rounds", "od_wait", "use_best_model")
     families = (
         Family(

@@ -14,7 +14,6 @@ _SETTINGS = (step_size("lr", ("optimizer__lr",)), weight_decay("optimizer__weigh
 class Skorch(Adapter):
     package = "skorch"
     hides_unset_settings = True
-    has_useful_repr = False
     takes_target_as_given = True
     fit_settings: ClassVar = {"epochs": "max_epochs"}
     families = (

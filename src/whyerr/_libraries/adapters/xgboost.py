@@ -19,7 +19,6 @@ from whyerr._math.bounds.capacity import Structure
 class XGBoost(BoosterAdapter):
     package = "xgboost"
     get_params_draws = True
-    has_useful_repr = False
     needs_consecutive_labels = True
     reports_fitted = True
     seed_names = ("random_state", "seed")

@@ -46,7 +46,10 @@ def draw_pattern(pattern: Pattern, ax: Any) -> None:
         Line2D([], [], color=model, markerfacecolor="white", label="the model", **said),  # type: ignore[arg-type]
     ]
     if len(numbers) <= 2:
-        names = [printable(label.partition(" to ")[0] if joined else label) for label in along]
+        names = [
+            printable(label.partition(" to ")[0].replace("at most", "≤").replace("at least", "≥") if joined else label)
+            for label in along
+        ]
         names = [name if len(name) <= LONGEST_TICK else name[: LONGEST_TICK - 1] + "…" for name in names]
         slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, names)) > 24 else {}
         ax.set_xticks(list(along.values()), names, parse_math=False, **slant)

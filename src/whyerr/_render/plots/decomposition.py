@@ -56,7 +56,7 @@ def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, 
 
 def _rows(result: Decomposition, ax: Any) -> Any:
     if result.rows is None:
-        raise InputError("This result covers a whole problem, so it has no rows to draw. Choose view='parts'.")
+        raise InputError("A saved result, or one of a whole problem, has no rows to draw. Choose view='parts'.")
     assert result.rows.variance is not None
     running = np.concatenate([[0], np.cumsum(np.sort(result.rows.variance)[::-1])]) / result.n_rows
     shown = np.unique(np.linspace(0, result.n_rows, MOST_POINTS).round().astype(int))

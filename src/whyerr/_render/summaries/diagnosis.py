@@ -1,6 +1,7 @@
 """A diagnosis in words."""
 
 from whyerr._core.losses import described
+from whyerr._core.private import WITHHELD
 from whyerr._core.wording import count, number, percent_with_span, span, with_span
 from whyerr._render.summaries.forecast import forecast_table
 from whyerr._render.summary import Bar, Bars, Block, Sentences, Summary, Table
@@ -90,8 +91,7 @@ def _suspects(result: Diagnosis) -> list[Block]:
     shown = result.contradictions[:SUSPECTS_SHOWN]
     rows = tuple((str(each.file_row or each.row), each.label, each.expected, each.firmness) for each in shown)
     header = ("row of the file" if shown[0].file_row else "row, from 0", "label", "expected", "")
-    return [
-        Table(
-            f"Suspect labels: {len(shown)} of {len(result.contradictions):,}", header, rows, result.verdict != "noise"
-        )
-    ]
+    title = f"Suspect labels: {len(shown)} of {len(result.contradictions):,}"
+    if shown[0].label == WITHHELD:
+        return [Table(title, ("", ""), ((header[0], ", ".join(row[0] for row in rows)),), result.verdict != "noise")]
+    return [Table(title, header, rows, result.verdict != "noise")]

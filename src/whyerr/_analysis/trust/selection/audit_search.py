@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler, RandomizedSearchCV, TimeSeriesSplit
 
-from whyerr._analysis.provenance import describe, describe_run
+from whyerr._analysis.provenance import describe_run
+from whyerr._analysis.settings_text import harmless
 from whyerr._analysis.trust.selection.pooled_score import Outputs, Replay, landmarks
 from whyerr._analysis.trust.selection.score_range import within_range
 from whyerr._analysis.trust.selection.search_folds import Folds, plan_folds, splitter_of
@@ -366,12 +367,12 @@ def _better_choice(
 
 
 def _named(setting: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={_shown(value)}" for name, value in setting.items())
+    return ", ".join(f"{name}={_shown(name, value)}" for name, value in setting.items())
 
 
-def _shown(value: Any) -> str:
+def _shown(name: str, value: Any) -> str:
     value = value.item() if isinstance(value, np.generic) else value
-    return f"{value:.4g}" if isinstance(value, float) else describe(value)
+    return f"{value:.4g}" if isinstance(value, float) else harmless(value, name, is_option=True)
 
 
 def _limits(search: Any, metric: SearchScore, nested: bool) -> Iterator[str]:
