@@ -27,7 +27,7 @@ LEAST_MOVE = 0.02  # of the rows; in a large table, less than this can be certai
 class Column:
     """`cells` holds a category's cells as they were given, and `values` their codes.
 
-    A `veiled` column words no private value. `groups` are the subjects that the user gave.
+    A `veiled` column words no private value. `groups` are subjects, or stretches of time.
     """
 
     name: str

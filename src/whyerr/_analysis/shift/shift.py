@@ -176,8 +176,7 @@ class Comparison:
             n_classes=0 if data.classes is None else len(data.classes),
             labelled=self.labelled,
         )
-        subjects = None if options.groups is None else data.groups
-        columns = read_columns(self.as_read, self.table, self.is_new, self.rows, scored.signal, self.notes, subjects)
+        columns = read_columns(self.as_read, self.table, self.is_new, self.rows, scored.signal, self.notes, data.groups)
         result, overlap = explain(
             columns,
             scored,

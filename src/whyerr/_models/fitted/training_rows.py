@@ -18,6 +18,7 @@ from whyerr._models.fitted.bagging import fills_leaves_exactly
 
 # The surprise, −ln p, at which the rows are refused.
 SUSPECT = math.log(1e3)
+CERTAIN = math.log(1e8)
 MOST_MEMBERS = 5
 MOST_PARTS = 40
 
