@@ -36,6 +36,7 @@ nav:
       - Tutorial: tutorial.md
   - Tasks:
       - Diagnose a model: diagnose.md
+      - Check the table: checks.md
       - Name the cause: causes.md
       - Use your own metric: metrics.md
       - Extrapolate your own runs: extrapolate.md

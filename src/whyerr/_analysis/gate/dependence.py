@@ -104,7 +104,7 @@ def find_subject(columns: Sequence[Column], residuals: Residuals, rows: Indices)
         is_quantity = len(own) == 1 and own[0].kind == "number" and not named and _is_smooth(left, codes)
         if share >= least / (1 + named * len(some) / (codes.max() + 1) / 10) and not is_quantity:
             found.append((named, Subject(own, groups, share)))
-    return max(found, key=lambda each: each[1].share + 0.1 * each[0])[1] if found else None
+    return max(found, key=lambda each: each[1].share + 0.1 * (each[0] - len(each[1].columns)))[1] if found else None
 
 
 def _candidates(columns: Sequence[Column], rows: Indices) -> Iterator[tuple[int, tuple[Column, ...], Indices]]:
