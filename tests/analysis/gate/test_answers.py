@@ -125,3 +125,22 @@ def test_the_error_is_what_was_measured_whatever_the_references_do(seed):
     assert whyerr.diagnose(Parity(), X, y, noise=0.1, **QUICK).error.value == pytest.approx(
         found.error.value, rel=0.003
     )
+
+
+def test_a_certificate_holds_for_new_patients():
+    model = without_the_id(Ridge()).fit(*patients(99, 2000, 2))
+    X, y = patients(98, 20_000, 1)
+    risk = np.minimum(np.abs(model.predict(X) - y), 20).mean()
+    bounds = [whyerr.certify(model, *patients(seed, 20, 40), loss="absolute", held_out=True) for seed in range(60)]
+    assert sum(each.bound < risk for each in bounds) <= 3
+    assert {each.n_groups for each in bounds} == {20}
+
+
+def test_a_certificate_is_refused_for_rows_in_time_order_unless_overruled():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=600), "week": np.arange(600)})
+    y = X["a"] + np.sin(X["week"] / 30) * 3 + rng.normal(size=600)
+    model = make_pipeline(make_column_transformer(("passthrough", ["a"])), Ridge()).fit(X[:100], y[:100])
+    with pytest.raises(whyerr.InputError, match="time=False"):
+        whyerr.certify(model, X[100:], y[100:])
+    assert whyerr.certify(model, X[100:], y[100:], time=False).precautions == ()

@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 import whyerr
 from whyerr._analysis.gate.use import Use, columns_used
-from whyerr._engine import prepare
+from whyerr._engine import check_model, prepare
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 
@@ -68,7 +68,6 @@ class KeepBest(DropLast):
         (make_pipeline(SelectKBest(f_regression, k=1), Ridge()), ""),
         (TransformedTargetRegressor(GridSearchCV(reading(["a"]), {"ridge__alpha": [1, 2]})), "bc"),
         (VotingRegressor([("one", reading(["a"])), ("other", reading(["b"]))]), "c"),
-        (lambda: reading(["a", "b"]), "c"),
     ],
 )
 def test_a_column_is_left_out_only_by_design(model, left_out):
@@ -78,7 +77,7 @@ def test_a_column_is_left_out_only_by_design(model, left_out):
 
 def test_formulas_and_catboost_leave_columns_out(need):
     X, y = leaky()
-    formula = need("statsmodels.formula.api").ols("y ~ a + I(b**2)", X.assign(y=y))
+    formula = check_model(need("statsmodels.formula.api").ols("y ~ a + I(b**2)", X.assign(y=y)))
     for model in (formula, need("catboost").CatBoostRegressor(ignored_features=["c"])):
         assert list(columns_used([model], prepare(X, y, classify=False)).values()) == [Use.READ, Use.READ, Use.LEFT_OUT]
 

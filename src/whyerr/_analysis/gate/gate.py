@@ -83,6 +83,7 @@ def examine(
 
     A model that is judged as it was `fitted` cannot be mended. Its `losses`, if given, stand in for the residuals.
     """
+    models = models if fitted else list(map(check_model, models))
     uses = columns_used(models, data)
     if data.classes is None and (
         codes := [code for each in data.y.reshape(data.n_rows, -1).T for code in gap_codes(each)]
@@ -206,7 +207,7 @@ def share_subjects(subject: Subject) -> str:
     names = " and ".join(repr(each.name) for each in subject.columns)
     return (
         f"Rows with the same {names} are alike ({count(subject.n_subjects, 'subject')}, which explain "
-        f"{percent(subject.share)} of what the other columns leave)"
+        f"{percent(subject.share)} of the scatter)"
     )
 
 
@@ -219,7 +220,7 @@ def _gaps(models: Sequence[Any], columns: Sequence[Column]) -> dict[Column, list
     """The codes that the models cope with: by their settings, or as trees do, by a split. Any other is refused."""
     read = (each for each in columns if each.kind == "number" and each.use is Use.READ)
     found = {each: codes for each in read if (codes := gap_codes(each.values))}
-    for model in map(check_model, models) if found else ():
+    for model in models if found else ():
         settings = [attributes(part).get(name) for part in parts(model) for name in ("missing", "missing_values")]
         known = [each for each in settings if isinstance(each, int | float)]
         if _is_built_in(model) or not traits_of(model).of_trees:

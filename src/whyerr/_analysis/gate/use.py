@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
 
 from whyerr._core.arrays import Array
-from whyerr._engine import Dataset, check_model, take_rows
+from whyerr._engine import Dataset, take_rows
 from whyerr._engine.silence import silenced
 from whyerr._libraries import adapter_for, family_of
 from whyerr._libraries.adapter import attributes, is_search, package_of
@@ -41,7 +41,7 @@ def columns_used(models: Sequence[Any], data: Dataset) -> dict[str, Use]:
     if data.pairwise or (sample := _as_columns(sample)) is None:
         return {}
     reader = _Reader(data.y[rows] if data.classes is None else data.classes[data.y[rows]], data.fit_params or {})
-    uses = np.max([reader.uses([check_model(model)], sample) for model in models], axis=0)
+    uses = np.max([reader.uses([model], sample) for model in models], axis=0)
     named = isinstance(sample, pd.DataFrame)
     names = map(str, sample.columns) if named else (f"x{j}" for j in range(len(uses)))
     return dict(zip(names, map(Use, uses), strict=True)) if uses.any() else {}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import get_scorer_names
 
+from whyerr._analysis.gate import gate
 from whyerr._analysis.provenance import describe_run
 from whyerr._analysis.trust.copies import comparable, describe_copies, find_originals
 from whyerr._analysis.trust.fitted_losses import FittedLosses, fitted_losses
@@ -26,6 +27,8 @@ from whyerr._core.losses import Loss, RowLoss, SplitMetric, find_metric, get_los
 from whyerr._core.losses.known import is_scorer
 from whyerr._core.losses.scores import score_name
 from whyerr._core.wording import count, number
+from whyerr._engine import Dataset
+from whyerr._engine.inputs import columns
 from whyerr._engine.inputs.pitfalls import index_notes
 from whyerr._engine.inputs.rows import as_table
 from whyerr._engine.inputs.vectors import as_groups
@@ -33,6 +36,7 @@ from whyerr._math.measure.baseline import best_constant
 from whyerr._math.stats.intervals import clamped, mean_estimate, unseen_share, with_width
 from whyerr._math.stats.rows import Rows
 from whyerr._math.stats.tails import with_missed
+from whyerr._models.encoding import encode_table
 from whyerr._models.fitted.structure import check_fitted
 from whyerr._results.certificate import Certificate, Outlook
 
@@ -69,6 +73,8 @@ def certify(
     The rows must be independent draws from the source of the new ones; with `groups`, the groups must be, and the bound
     is on the mean loss of a new group. They are held out unless `trained_on` says that the model was fitted on them.
     `n_tried` is how many models, all fixed beforehand, were compared on them. `time` and `sample_weight` are refused.
+    Rows that share a subject are grouped, unless `groups=False`. Rows that depend on each other in time are refused,
+    unless `time=False`.
 
     `loss` may be a scorer that stands for a mean loss, such as "accuracy", or for its root; the bound is on that error.
     Zero-one, Brier and Hamming loss and a `CostLoss` are bounded. Any other needs a `loss_range` that no row can leave,
@@ -110,13 +116,14 @@ def certify(
     misaligned, root = index_notes({"X": X, "y": y, "groups": groups}), _root(loss)
     scored = fitted_losses(fitted_model, X, y, certified_loss(loss) if root else loss)
     power = root.exponent if root else 1.0
-    n_rows, groups = len(scored.y), as_groups(groups, len(scored.y))
+    n_rows, given_groups, groups = len(scored.y), groups, as_groups(groups, len(scored.y))
     limits, log_inverse_delta = _limits(scored, declared, power), math.log(n_tried) - math.log1p(-confidence)
     if limits is None and trained_on:
         raise InputError(
             f"On training rows, the {scored.loss.name} loss needs limits. Give loss_range=(low, high) (--loss-range)."
         )
     table, classes = as_table(X), scored.n_classes is not None
+    groups, precautions = _cleared(fitted_model, table, scored, groups, given_groups, time)
     checked = () if trained_on else check_held_out(fitted_model, table, y, scored, X_train, held_out)
 
     def read(originals: Indices | None) -> Reading:
@@ -171,9 +178,25 @@ def certify(
         trained_on=bool(trained_on),
         interval=interval,
         outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
-        notes=(*misaligned, *checked, *notes, *claim.notes, *scored.notes),
+        precautions=precautions,
+        notes=(*precautions, *misaligned, *checked, *notes, *claim.notes, *scored.notes),
         run=replace(describe_run(fitted_model, None, seed, loss_range=declared), n_rows=n_rows),
     )
+
+
+def _cleared(
+    model: Any, X: Any, scored: FittedLosses, groups: Indices | None, given_groups: Any, time: Any
+) -> tuple[Indices | None, tuple[str, ...]]:
+    """The independent units, with the gate's precautions. What matters here is whether the losses depend."""
+    classes = None if scored.n_classes is None or scored.y.ndim > 1 else np.arange(scored.n_classes)
+    data, table = Dataset(X=X, y=scored.y, classes=classes, groups=groups), encode_table(X, read_text=False)
+    found = gate.examine([model], data, table, groups=given_groups, time=time, fitted=True, losses=scored.losses)
+    if found.clock is not None:
+        raise InputError(
+            f"{gate.depend_in_time(found.clock)}, and a bound needs independent rows. Give stretches of time that are "
+            f"long enough to be independent as groups= (--group), or use diagnose for an estimate. {gate.SHUFFLED_ROWS}"
+        )
+    return groups if found.groups is None else found.groups, tuple(gate.precautions(replace(found, copies=None)))
 
 
 def _root(loss: Any) -> SplitMetric | None:
@@ -224,7 +247,7 @@ def _interval(losses: Floats, confidence: float, scale: float, classes: bool) ->
 
 
 def _refuse_dependence(time: Any, sample_weight: Any) -> None:
-    if time is not None:
+    if columns.declared(time) is not None:
         raise InputError(
             "certify takes no time order: its bounds need independent rows, and cannot speak for a later period. "
             "Use diagnose(time=...) for an estimate."
