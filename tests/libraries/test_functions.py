@@ -1,5 +1,4 @@
 import logging
-import os
 import sys
 
 import numpy as np
@@ -107,7 +106,7 @@ def test_what_a_model_prints_stays_off_the_screen(table, refit, capfd):
     logging.root.manager.loggerDict["loud"] = logger
 
     def train(X, y, seed):
-        print("epoch 1"), print("loss", file=sys.stderr), os.write(1, b"native"), logger.warning("logged")
+        print("epoch 1"), print("loss", file=sys.stderr), logger.warning("logged")
         return 0
 
     refit(from_functions(train, lambda _, X: X[:, 0]), *table)

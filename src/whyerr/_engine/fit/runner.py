@@ -20,7 +20,7 @@ from whyerr._core.private import failure_text
 from whyerr._engine.estimators.cloning import seed_for
 from whyerr._engine.fit.fitting import Fitter
 from whyerr._engine.fit.interrupts import interruptible
-from whyerr._engine.silence import silenced
+from whyerr._engine.silence import recorded_warnings, silenced
 from whyerr._engine.tasks import Fit, Job, Outcome, Task
 from whyerr._engine.threads import TURN, one_thread
 from whyerr._libraries import imported_adapters
@@ -44,7 +44,13 @@ class Runner:
     def run(self, tasks: Sequence[Task]) -> list[Outcome]:
         """The outcomes in order, up to the first failure that ends the run."""
         outcomes: list[Outcome] = []
-        with TURN, sklearn.config_context(**self.config), _borrowed_globals(), self._recording() as caught, silenced():
+        with (
+            TURN,
+            sklearn.config_context(**self.config),
+            _borrowed_globals(),
+            recorded_warnings(self._is_wanted) as caught,
+            silenced(),
+        ):
             seeded = _generators()
             for task in tasks:
                 with interruptible():
@@ -75,15 +81,8 @@ class Runner:
             failure = str(error) if bad_input else failure_text(error)
             return Outcome(task, None, failure=failure, bad_input=bad_input, traceback=traceback.format_exc())
         fit = Fit(predictions, time.perf_counter() - start)
-        remarks += [_worded(each) for each in caught if self._is_wanted(each)]
+        remarks += map(_worded, caught)
         return Outcome(task, fit, tuple(dict.fromkeys(remarks)))
-
-    @contextmanager
-    def _recording(self) -> Iterator[list[warnings.WarningMessage]]:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.resetwarnings()
-            warnings.simplefilter("always")
-            yield caught
 
     def _is_wanted(self, warning: warnings.WarningMessage) -> bool:
         """Whether the caller's filters would let it through. They are matched by name, which travels anywhere."""
