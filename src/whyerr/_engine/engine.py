@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from whyerr._core.arrays import Array
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.losses.costs import has_several_labels
 from whyerr._core.wording import count
@@ -59,6 +60,7 @@ class Engine:
         self._dispatcher = Dispatcher(runner, schedule, self._costs, self._arrived)
         self._store = Memory(runner) if schedule.checkpoint is None else Checkpoint(schedule.checkpoint, runner)
         self._kept: dict[Task, Fit] = {}
+        self._is_verifying = False
         self._counted: set[Task] = set()
         self._remarks: Counter[str] = Counter()
         self._wordings: dict[str, str] = {}
@@ -167,6 +169,7 @@ class Engine:
         tasks = list(dict.fromkeys(tasks))
         self.failures |= {task: self._refused[task.job] for task in tasks if task.job in self._refused}
         tasks = [task for task in tasks if task.job not in self._refused]
+        self._store.verify(tasks, self._refit)
         missing = [task for task in tasks if not self._is_saved(task)]
         saved = set(tasks).difference(missing)
         self._progress.expect(missing)
@@ -176,6 +179,16 @@ class Engine:
                 if outcome.fit is not None:
                     self._count(outcome)
                     yield outcome.task, outcome.fit
+
+    def _refit(self, tasks: list[Task]) -> dict[Task, Array]:
+        """Predictions that only check saved ones. They are not kept, so that resuming gives the same result."""
+        self._progress.expect(tasks)
+        self._is_verifying = True
+        try:
+            outcomes = list(self._dispatcher.outcomes(tasks, in_order=False))
+        finally:
+            self._is_verifying = False
+        return {each.task: each.fit.predictions for each in outcomes if each.fit is not None}
 
     def _restore(self, task: Task) -> Outcome:
         outcome = self._store.load(task)
@@ -192,11 +205,14 @@ class Engine:
             task = outcome.task
             if outcome.fit is not None:
                 self._costs.record(task, outcome.fit)
-                self._store.save(outcome)
-            elif self._jobs[task.job].optional:
+            elif not self._jobs[task.job].optional:
+                raise self._error(outcome)
+            if self._is_verifying:
+                continue
+            if outcome.fit is None:
                 self.failures[task] = outcome.failure
             else:
-                raise self._error(outcome)
+                self._store.save(outcome)
         self._progress.advance([outcome.task for outcome in outcomes])
 
     def _error(self, outcome: Outcome) -> Exception:

@@ -22,8 +22,8 @@ from whyerr import InputError
 from whyerr._engine import Split
 from whyerr._engine.checkpoint import keys
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter
+from whyerr._engine.checkpoint.store import Checkpoint
 from whyerr._engine.estimators.saved import load_model
-from whyerr._engine.fit.fitting import Fitter
 from whyerr._models.references import ReferenceRegressor
 
 TREE = ExtraTreeRegressor(max_depth=3)
@@ -55,10 +55,10 @@ FILES = {"model.py": CODE, "helper_module.py": "def f():\n    return 6", "late_m
 
 @pytest.fixture
 def resume(repeat, tmp_path):
-    """Runs with a checkpoint, and gives the predictions and the number of fits that were really made."""
+    """Runs with a checkpoint, and gives the predictions and the number of fits that had to be made and saved."""
 
     def run(job, n=4, **options):
-        with mock.patch.object(Fitter, "__call__", autospec=True, side_effect=Fitter.__call__) as fits:
+        with mock.patch.object(Checkpoint, "save", autospec=True, side_effect=Checkpoint.save) as fits:
             return repeat(job, n, checkpoint=tmp_path / "saved", **options), fits.call_count
 
     return run

@@ -2,11 +2,13 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from whyerr._engine.checkpoint import keys
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
+from whyerr._engine.checkpoint.reproduction import Refit
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Fit, Outcome, Task
 
@@ -33,6 +35,9 @@ class Memory:
 
     def holds(self, task: Task) -> bool:
         return self._key(task) in _FITS
+
+    def verify(self, tasks: Sequence[Task], refit: Refit) -> None:
+        """There is nothing to check: these are whyerr's own models, which read only their rows."""
 
     def load(self, task: Task) -> Outcome | None:
         with _LOCK:

@@ -1,9 +1,12 @@
 """Finished fits on disk: a folder for each job's key, and in it a file for each sample's."""
 
-from collections import Counter
-from collections.abc import Iterator
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath, check_writable
 from whyerr._core.wording import count
@@ -11,11 +14,13 @@ from whyerr._engine.checkpoint import keys
 from whyerr._engine.checkpoint.files import read_fit, read_header, stem_of, write_fit
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.checkpoint.legacy.folders import LegacyFolders, was_refused
+from whyerr._engine.checkpoint.reproduction import Refit, not_reproduced
 from whyerr._engine.estimators.models import model_name
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Job, Outcome, Task
 
 FORMAT = 2
+MANY_FITS = 8
 
 
 class Checkpoint:
@@ -34,6 +39,9 @@ class Checkpoint:
         self._troubles: list[str] = []
         self._made: set[Task] = set()
         self._damaged: set[Path] = set()
+        self._jobs = runner.jobs
+        self._verified: set[Path] = set()
+        self._outdated: set[Path] = set()
         tables, rows = Fingerprinter(), {}
         for name, job in runner.jobs.items():
             try:
@@ -54,6 +62,47 @@ class Checkpoint:
 
     def holds(self, task: Task) -> bool:
         return self._saved(task) is not None
+
+    def verify(self, tasks: Sequence[Task], refit: Refit) -> None:
+        """Refit one or two of these tasks from each folder that is new to this run, and set aside any that fails."""
+        folders: dict[Path, dict[Task, Path]] = defaultdict(dict)
+        for task in tasks:
+            # Remembered jobs are whyerr's own models, which read only their rows.
+            if task not in self._made and not self._jobs[task.job].remembered and (path := self._saved(task)):
+                folders[path.parent][task] = path
+        probes = {folder: self._probes(files) for folder, files in folders.items() if folder not in self._verified}
+        failed = not_reproduced({task: fit for each in probes.values() for task, fit in each.items()}, refit)
+        for folder, stored in probes.items():
+            if stored:
+                self._verified.add(folder)
+            if differing := failed & stored.keys():
+                self._set_aside(folder, min(differing).job)
+        if failed:  # An older folder may hold the same tasks.
+            self.verify(tasks, refit)
+
+    def _probes(self, files: dict[Task, Path]) -> dict[Task, Array]:
+        """The largest sample shows most of the model. The oldest fit shows a change that came between two runs."""
+        oldest = sorted(files, key=lambda task: _modified(files[task]))
+        largest = sorted(oldest, key=lambda task: -self._jobs[task.job].source.size(task.sample))
+        probes = {}
+        for order in (largest, oldest) if len(files) >= MANY_FITS else (largest,):
+            for task in order:
+                if (outcome := self.load(task)) and outcome.fit:
+                    probes[task] = outcome.fit.predictions
+                    break
+        return probes
+
+    def _set_aside(self, folder: Path, job: str) -> None:
+        """Renamed, so that no later run mixes its fits with new ones. Format 1's folders are only ever read."""
+        self._outdated.add(folder)
+        self._troubles.append(
+            f"The checkpoint's fits of {model_name(self._jobs[job].model)} were made again, because refits no longer "
+            "reproduce them. Something that the model reads has changed, such as a file."
+        )
+        if folder == self._folder(job):
+            with suppress(OSError):
+                folder.rename(folder.with_name(f"outdated-{secrets.token_hex(4)}-{folder.name}"))
+                self._outdated.remove(folder)
 
     def load(self, task: Task) -> Outcome | None:
         path = self._saved(task)
@@ -87,7 +136,9 @@ class Checkpoint:
 
     def _saved(self, task: Task) -> Path | None:
         path = self._path(task)
-        return path if path is None or path.is_file() else self._legacy.find(task)
+        if path and not path.is_file():
+            path = self._legacy.find(task)
+        return None if path is None or path.parent in self._outdated else path
 
     def _reasons_unused(self) -> Iterator[str]:
         """A reason for each saved fit that stands where this run had to make one. Others are no concern of this run."""
@@ -95,7 +146,7 @@ class Checkpoint:
             return
         ours = {self._folder(job): job for job in self._keys} | self._legacy.matches(self._keys)
         alike = {job: self._folder(job) for job in self._keys}
-        for folder in sorted(self._root.glob("v*-*/")):
+        for folder in sorted(set(self._root.glob("v*-*/")) - self._outdated):
             files = sorted(set(folder.glob("fit_*.npz")) - self._damaged)
             made = [task for task in self._made if folder not in ours or alike.get(task.job) == alike[ours[folder]]]
             stems, written = {stem_of(task.sample) for task in made}, set(map(self._path, made))
@@ -115,6 +166,13 @@ class Checkpoint:
             if version != keys.current_version(name):
                 return f"made with {name.replace('sklearn', 'scikit-learn')} {version}"
         return "made for another model, or before a change in its code or settings"
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:  # Another run has just set its folder aside.
+        return 0.0
 
 
 def _without_a_key(job: Job, error: Unfingerprintable) -> str:
