@@ -183,3 +183,25 @@ def test_results_survive_saving_and_can_be_drawn(name, n_refits, tmp_path):
 def test_bad_input_is_named(predictions, y, options, message):
     with pytest.raises(whyerr.InputError, match=message):
         decompose(predictions, y, **options)
+
+
+def test_whole_numbers_need_a_named_loss():
+    rng = np.random.default_rng(0)
+    y = rng.integers(77, size=500)
+    predictions = np.where(rng.random((10, 500)) < 0.2, (y + 30) % 77, y)
+    for whole in (predictions, predictions.astype(float)):
+        with pytest.raises(whyerr.InputError, match="loss='zero_one'"):
+            decompose(whole, y)
+    assert decompose(predictions, y, loss="zero_one").error.value == pytest.approx(0.2, abs=0.02)
+    assert decompose(predictions, y, loss="squared").error.value == pytest.approx(np.mean((predictions - y) ** 2))
+    assert decompose(y + np.array([[0.5], [-0.5]]), y).error.value == pytest.approx(0.25)
+
+
+def test_a_truth_that_the_refits_beat_is_refused_but_not_one_that_they_equal():
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        truth = rng.normal(size=500)
+        y, predictions = truth + rng.normal(size=500), truth + rng.normal(size=(10, 500)) / 100
+        assert decompose(predictions, y, truth=truth).bias.value == pytest.approx(0, abs=0.01)
+    with pytest.raises(whyerr.InputError, match="another order"):
+        decompose(predictions, y, truth=np.sort(truth))

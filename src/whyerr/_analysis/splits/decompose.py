@@ -28,6 +28,7 @@ from whyerr._results.decomposition import Decomposition, ResidualParts, RowParts
 MOST_PREDICTIONS_RESAMPLED = 500_000
 FEW_REFITS = 10
 FEW_UNITS = 30
+BEYOND_CHANCE = 0.9999
 JACKKNIFE_ROUNDING = 1e-11
 
 
@@ -35,7 +36,7 @@ def decompose(
     predictions: Any,
     y: Any,
     *,
-    loss: str | Loss = "squared",
+    loss: str | Loss = "auto",
     truth: Any = None,
     classes: Any = None,
     sample_weight: Any = None,
@@ -49,7 +50,8 @@ def decompose(
     its true class probabilities; without it the bias includes the noise. The intervals allow for the sampling of the
     rows (or their `groups`) and the refits. Under absolute loss, one model's predictions are enough for `.residuals`.
 
-    `loss` may also be a scorer that follows from a mean loss, such as "accuracy", "balanced_accuracy", "rmse" or "r2".
+    The default `loss` is "squared", unless all predictions and targets are whole numbers: those may be classes, so it
+    must then be named. It may also be a scorer that follows from a mean loss, such as "accuracy", "rmse" or "r2".
     What is split is then an error: 1 − score, or the score without its minus sign.
 
     With R the risk, f* the best predictor, f a refit and f̄ the centroid of the refits:
@@ -72,7 +74,9 @@ def decompose(
     >>> round(result.bias.value), round(result.variance.value)
     (4, 1)
     """
-    confidence, (metric, loss) = check_confidence(confidence), choose(loss, as_labels(y, "y"))
+    is_default = isinstance(loss, str) and loss == "auto"
+    confidence = check_confidence(confidence)
+    metric, loss = choose("squared" if is_default else loss, as_labels(y, "y"))
     is_plain = metric is loss
     refits = read_refits(predictions, y, truth, classes, loss)
     loss = get_loss(loss, refits.y)
@@ -87,6 +91,11 @@ def decompose(
             "A variance needs at least 2 refits, and about 10 to be useful; got 1. Stack them on the first "
             "axis, or use loss='absolute' to split one model's residuals."
         )
+    if is_default and not (np.any(refits.y % 1) or np.any(refits.predictions % 1)):
+        raise InputError(
+            "The predictions and y are all whole numbers, which may stand for classes or for quantities. Give "
+            "loss='zero_one' for classes, or loss='squared' for quantities."
+        )
     given = np.ones(n_rows) if weights is None else weights
     factors = balancing(refits.y, given) if weighs_classes(metric) else None
     if factors is None:
@@ -96,6 +105,7 @@ def decompose(
             best = None if refits.truth is None else metric.decide(np.maximum(refits.truth, 1e-300), given)
         weights = given * factors
     rows = _rows(loss, refits, best)
+    _refuse_beaten_truth(rows, weights, groups)
     margins = _refit_margins(loss, refits, confidence, weights) if n_refits > 1 else {}
     if metric.basis is not metric:
         rows, margins = restated(metric, rows, margins, refits.y, given)
@@ -143,6 +153,20 @@ def _rows(loss: RowLoss, refits: Refits, best: Array | None) -> RowParts:
             "Keep the predictions and the truth inside its domain, or scale them down."
         )
     return rows
+
+
+def _refuse_beaten_truth(rows: RowParts, weights: Floats | None, groups: Array | None) -> None:
+    """On unseen rows, no model loses less than the truth, except by chance."""
+    if rows.noise is None:
+        return
+    excess = summarise_mean(rows.error - rows.noise, weights=weights, groups=groups)
+    if excess.degrees_of_freedom + 1 < FEW_UNITS or np.allclose(rows.error, rows.noise, atol=0):
+        return
+    if mean_estimate(rows.error - rows.noise, BEYOND_CHANCE, weights=weights, groups=groups).high < 0:
+        raise InputError(
+            "The refits predict y better than truth does, by more than chance allows. Either truth is wrong or in "
+            "another order, or the refits were trained on these rows. Mend it, or let them predict unseen rows."
+        )
 
 
 def _best(loss: RowLoss, truth: Floats | None) -> Array | None:
@@ -257,7 +281,7 @@ def _notes(
     if refits.truth is None:
         yield "Without truth=, the bias includes the noise: a large one need not mean that the model underfits."
     elif parts["bias"].value < 0:
-        yield "The bias is negative by chance, since the noise is measured on the same targets; or the truth is wrong."
+        yield "The bias is negative by chance, since the noise is measured on the same targets."
     if n_refits < FEW_REFITS:
         yield f"With only {n_refits} refits the intervals are rough. Use at least {FEW_REFITS}."
     if n_clipped := loss.count_clipped(refits.predictions):
