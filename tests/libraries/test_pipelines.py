@@ -47,9 +47,28 @@ def test_a_study_is_read_as_its_matrix_under_its_own_numbers(optuna, tmp_path):
     assert whyerr.load(tmp_path / "study.json") == result
     accuracy = study_of(optuna, losses, "maximize", lambda each: 1 - each.mean())
     assert whyerr.winners_curse(accuracy).notes == result.notes
-    assert "own best" in " ".join(
-        whyerr.winners_curse(study_of(optuna, losses, value=lambda each: each.mean() ** -1)).notes
-    )
+    contrary = study_of(optuna, losses, value=lambda each: each.mean() ** -1)
+    other = whyerr.winners_curse(contrary)
+    assert other.winner == contrary.best_trial.number != result.winner
+    assert other.corrected.value >= other.naive == pytest.approx(losses[other.winner].mean())
+
+
+@pytest.mark.filterwarnings("ignore:.*constraints_func")
+def test_a_trial_that_breaks_a_constraint_cannot_win(optuna):
+    noise = np.random.default_rng(0).exponential(size=60)
+
+    def objective(trial):
+        losses = noise / trial.suggest_float("size", 1, 10)
+        trial.set_user_attr("row_losses", losses.tolist())
+        return losses.mean()
+
+    sampler = optuna.samplers.TPESampler(seed=0, constraints_func=lambda trial: [trial.params["size"] - 5])
+    study = optuna.create_study(sampler=sampler)
+    study.optimize(objective, n_trials=9)
+    result = whyerr.winners_curse(study)
+    assert result.winner == study.best_trial.number
+    assert result.naive > min(trial.value for trial in study.trials)
+    assert all(study.trials[number].params["size"] <= 5 for number in result.tied)
 
 
 def test_a_study_without_the_same_rows_losses_is_refused(optuna):

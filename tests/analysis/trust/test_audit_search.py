@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
+from scipy.signal import lfilter
 from sklearn.base import clone
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -16,6 +17,7 @@ from sklearn.model_selection import (
     KFold,
     RandomizedSearchCV,
     ShuffleSplit,
+    TimeSeriesSplit,
     cross_val_score,
 )
 from sklearn.tree import DecisionTreeClassifier
@@ -101,6 +103,25 @@ def test_a_fitted_search_is_audited_alike_and_a_mismatch_is_disclosed(tmp_path):
     assert loaded.notes[1].endswith("InvalidParameterError, whose message is not saved.")
     assert loaded == replace(result, notes=loaded.notes)
     assert "alpha=1" in repr(result)
+
+
+def test_a_search_that_was_fitted_on_something_else_is_refused():
+    search = GridSearchCV(Ridge(), {"alpha": [1, 30]}, cv=3, scoring="neg_mean_squared_error").fit(X, 10 * VALUES)
+    with pytest.raises(InputError, match="rows that it was fitted on"):
+        audit(search, X, VALUES)
+
+
+@pytest.mark.long
+def test_the_interval_holds_when_neighbours_in_time_err_alike():
+    rng, held = np.random.default_rng(0), []
+    search = GridSearchCV(Ridge(), {"alpha": [1, 30]}, cv=TimeSeriesSplit(), scoring="neg_mean_squared_error")
+    for _ in range(60):
+        features = rng.normal(size=(1500, 2))
+        noise = lfilter([np.sqrt(1 - 0.95**2)], [1, -0.95], rng.normal(size=1700))[200:]
+        found = audit(search, features, features[:, 0] + noise).corrected
+        # The noise has a variance of 1, and the intercept's error adds about 0.07.
+        held.append(found.low <= -1.07 <= found.high)
+    assert np.mean(held) >= 0.9
 
 
 def test_nested_equals_scikit_learns_nested_cross_validation_with_groups():

@@ -18,7 +18,7 @@ class Optuna(Adapter):
         found = []
         for trial in study.get_trials(deepcopy=False):
             name = ", ".join(f"{key}={_shown(value)}" for key, value in trial.params.items())
-            if trial.state.name != "COMPLETE":
+            if trial.state.name != "COMPLETE" or _breaks_a_constraint(trial):
                 found.append(SearchTrial(name, None, None))
             elif KEY in trial.user_attrs:
                 cost = sign * trial.value if len(study.directions) == 1 else None
@@ -29,6 +29,13 @@ class Optuna(Adapter):
                     f'luck. In the objective, call trial.set_user_attr("{KEY}", losses.tolist()).'
                 )
         return found
+
+
+def _breaks_a_constraint(trial: Any) -> bool:
+    if hasattr(trial, "constraints"):
+        return not all(value <= 0 for value in trial.constraints.values())
+    # Before version 5, only a sampler recorded them.
+    return not all(value <= 0 for value in trial.system_attrs.get("constraints") or ())
 
 
 def _shown(value: Any) -> str:

@@ -9,13 +9,13 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler, RandomizedSearchCV, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler, RandomizedSearchCV
 
 from whyerr._analysis.provenance import describe_run
 from whyerr._analysis.settings_text import harmless
 from whyerr._analysis.trust.selection.pooled_score import Outputs, Replay, landmarks
 from whyerr._analysis.trust.selection.score_range import within_range
-from whyerr._analysis.trust.selection.search_folds import Folds, plan_folds, splitter_of
+from whyerr._analysis.trust.selection.search_folds import Folds, plan_folds, runs_forward, splitter_of
 from whyerr._analysis.trust.selection.search_score import FoldRows, SearchScore, read_metric, shared_score
 from whyerr._analysis.trust.selection.sound_folds import examine
 from whyerr._analysis.trust.selection.winners_curse import check_units, notes_on_units
@@ -172,6 +172,12 @@ def audit_search(
         other = expect(own)[0]
         corrected = Estimate(corrected.value, min(corrected.low, other.low), max(corrected.high, other.high))
     naive, winner = float(outcome[0]), int(outcome[1])
+    if leader is not None and abs(scores[leader] - naive) > max(corrected.high - corrected.low, 1e-6 * abs(naive)):
+        raise InputError(
+            f"The search's best score is {number(naive, 4)}, but {number(scores[leader], 4)} on these rows, which "
+            "chance cannot explain. Give the rows that it was fitted on. If it was given weights or other fit "
+            "parameters, they cannot be repeated: pass sklearn.base.clone(search) to audit it without them."
+        )
     fold_optimism = None
     if found.sound and leader is None:
         fold_optimism = expect(own)[0].value - corrected.value
@@ -197,7 +203,7 @@ def audit_search(
         method="nested" if nested else "bootstrap",
         confidence=confidence,
         n_rows=data.n_rows,
-        notes=(*data.notes, *found.notes, *_limits(search, metric, nested), *notes_on_units(n_units), *notes),
+        notes=(*data.notes, *found.notes, *_limits(folds, metric, nested), *notes_on_units(n_units), *notes),
         run=describe_run(search, data, seed, nested=bool(nested)),
     )
 
@@ -375,7 +381,7 @@ def _shown(name: str, value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else harmless(value, name, is_option=True)
 
 
-def _limits(search: Any, metric: SearchScore, nested: bool) -> Iterator[str]:
+def _limits(folds: Folds, metric: SearchScore, nested: bool) -> Iterator[str]:
     if nested:
         yield "The corrected score is that of the whole search, run on one fold's training rows: a little pessimistic."
     else:
@@ -385,5 +391,5 @@ def _limits(search: Any, metric: SearchScore, nested: bool) -> Iterator[str]:
         )
     if not metric.by_row:
         yield "This score is not a plain mean over rows, so its spread is measured on blocks of rows, approximately."
-    if isinstance(search.cv, TimeSeriesSplit):
-        yield "The rows are treated as independent. In a time series the luck and the interval may be larger."
+    if folds.data.groups is None and runs_forward(folds.splits):
+        yield "The folds run forward in time, so whole stretches of rows count as the independent units."

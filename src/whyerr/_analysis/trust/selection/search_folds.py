@@ -16,6 +16,7 @@ from whyerr._core.errors import InputError
 from whyerr._engine import Dataset, Key, Split
 
 N_BLOCKS = 50
+N_STRETCHES = 20
 Splits = tuple[tuple[Indices, Indices], ...]
 
 
@@ -85,7 +86,22 @@ def plan_folds(search: Any, data: Dataset, metric: SearchScore, seed: int) -> Fo
 
 
 def folds_for(metric: SearchScore, data: Dataset, splits: Splits, units: Indices, seed: int) -> Folds:
+    if data.groups is None and runs_forward(splits):
+        return Folds(data, splits, _stretches(splits, data.n_rows))
     return Folds(data, splits, units if metric.by_row else _blocks(units, splits, seed))
+
+
+def runs_forward(splits: Splits) -> bool:
+    """Whether the folds stand for time: each of several tests rows that come after all of its training rows."""
+    return len(splits) > 1 and all(train.max() < test.min() for train, test in splits)
+
+
+def _stretches(splits: Splits, n_rows: int) -> Indices:
+    """Neighbours in time err alike, so the units are long runs of rows within each fold."""
+    stretches, per_fold = np.zeros(n_rows, np.intp), math.ceil(N_STRETCHES / len(splits))
+    for fold, (_, test) in enumerate(splits):
+        stretches[np.sort(test)] = fold * per_fold + np.arange(len(test)) * per_fold // len(test)
+    return stretches
 
 
 def _blocks(units: Indices, splits: Splits, seed: int) -> Indices:

@@ -29,8 +29,8 @@ def winners_curse(losses: Any, *, groups: Any = None, confidence: float = 0.95, 
     `losses` is rows × candidates, lower being better, on rows (or `groups`) that are independent and that no candidate
     was trained on. The candidates must have been fixed before these losses were seen. A frame's columns name them.
 
-    It may also be an Optuna study whose trials hold such a column in `user_attrs["row_losses"]`. Positions in the
-    result, such as `winner`, are then the trials' numbers.
+    It may also be an Optuna study whose trials hold such a column in `user_attrs["row_losses"]`. The winner is then
+    the study's own, and positions in the result are the trials' numbers.
 
     Over bootstrap resamples b, corrected = mean of (the out-of-bag loss of the candidate that wins in b).
 
@@ -61,7 +61,8 @@ def winners_curse(losses: Any, *, groups: Any = None, confidence: float = 0.95, 
     groups = as_groups(groups, n_rows)
     n_units = n_rows if groups is None else int(groups.max()) + 1
     check_units(n_units)
-    chosen = correct_winner(matrix, confidence, np.random.default_rng(seed), groups=groups)
+    best = study.best if study else None
+    chosen = correct_winner(matrix, confidence, np.random.default_rng(seed), groups=groups, position=best)
     names = getattr(losses, "columns", (f"column {position}" for position in range(n_candidates)))
     numbers = study.numbers if study else np.arange(n_candidates)
     names = tuple(map(str, [trial.name for trial in trials] if trials else names))
