@@ -177,15 +177,19 @@ def test_a_trained_keras_model_is_rebuilt_with_fresh_seeded_weights(keras, table
     fresh, used = (network(keras, 1, None, "mse") for _ in range(2))
     used.fit(X, y, epochs=3, verbose=0)
     weights, fits = used.get_weights(), refit(used, X, y, n=2)
-    np.testing.assert_array_equal(fits, refit(fresh, X, y, n=2))
+    np.testing.assert_array_equal(fits, refit(fresh, X, y, n=2, fit_params={"epochs": 3}))
     np.testing.assert_array_equal(fits, refit(make_pipeline("passthrough", used), X, y, n=2))
     assert not np.allclose(*fits) and all(map(np.array_equal, weights, used.get_weights()))
     assert [(each.key, each.current) for each in bound_params(check_model(used))] == [
-        ("epochs", 1),
+        ("epochs", 3),
         ("learning_rate", 0.2),
     ]
     loss, _, variance = bias_variance_decomp(used, X[:160], y[:160], X[160:], y[160:], "mse", 2, 0, epochs=3)
     assert loss < 0.6 and variance > 0
+    used.fit(X, y, verbose=0)
+    with pytest.raises(whyerr.InputError, match="for how long"):
+        refit(used, X, y)
+    np.testing.assert_array_equal(fits, refit(used, X, y, n=2, fit_params={"epochs": 3}))
     used.layers[0].trainable = False
     with pytest.raises(whyerr.InputError, match="frozen"):
         refit(used, X, y)

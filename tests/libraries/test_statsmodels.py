@@ -60,9 +60,34 @@ def test_what_cannot_be_rebuilt_is_refused(sm, rows, refit):
         (sm.OLS(rows.claims, rows[["x"]]), rows, "from_functions"),
         (sm.formula.mixedlm("claims ~ x", rows, groups=rows.town), rows, "from_functions"),
         (sm.formula.ols("claims ~ x", rows).fit_regularized(alpha=1), rows, "penalty"),
+        (sm.formula.ols("claims ~ x", rows).fit_regularized(alpha=1, refit=True), rows, "penalty"),
         (sm.formula.ols("np.log1p(claims) ~ x", rows), rows, r"Give np.log1p\(claims\) as y"),
         (sm.formula.wls("claims ~ x", rows, weights=np.arange(200) + 1), rows, "column"),
         (sm.formula.ols("claims ~ x", rows), rows[["x"]].to_numpy(), "data frame"),
     ]:
         with pytest.raises(whyerr.InputError, match=message):
             refit(model, X, rows.claims)
+
+
+def test_constraints_hold_in_every_refit(sm, rows, refit):
+    smf, train, test = sm.formula, rows.iloc[:160], rows.iloc[160:]
+    for build, y, output in [
+        (smf.glm, "claims", "value"),
+        (smf.poisson, "claims", "value"),
+        (smf.logit, "sold", "proba"),
+    ]:
+        whole, part = (
+            build(f"{y} ~ x + years + town", data).fit_constrained("x = 0, years + town[T.b] = 0.2")
+            for data in (rows, train)
+        )
+        predictions = refit(whole, rows[["x", "years", "town"]], rows[y], output)[0]
+        np.testing.assert_allclose(predictions.reshape(40, -1)[:, -1], part.predict(test), rtol=1e-6)
+
+
+def test_a_constrained_model_is_the_one_diagnosed(sm):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 2)), columns=["a", "b"])
+    y = 2 * X.a + X.b + rng.normal(size=400)
+    model = sm.formula.glm("y ~ a + b", X.assign(y=y)).fit_constrained("a = 0")
+    error = whyerr.diagnose(model, X, y, effort="quick", n_jobs=1).error
+    assert 3.5 < error.low < 5 < error.high

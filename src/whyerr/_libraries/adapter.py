@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from inspect import signature
@@ -36,7 +36,7 @@ class ValidationRows:
 
 
 class SearchTrial(NamedTuple):
-    """One trial of a tuning study. `cost` is what the study minimised. One that did not finish has no `row_losses`."""
+    """One trial of a tuning study. `cost` is what the study minimised. One that cannot win has no `row_losses`."""
 
     name: str
     row_losses: Any
@@ -142,9 +142,21 @@ class Adapter:
         return nullcontext()
 
     def confine(self, part: Any) -> None:
-        """Keep a copy to one thread, out of the working folder and off the terminal."""
+        """Keep a copy to one thread, and off the terminal."""
         if isinstance(attributes(part).get("n_jobs"), int):
             part.n_jobs = 1
+
+    # The user's files
+
+    # The classes of callback that save, restore or log, and that a fit from scratch can do without.
+    recording_callbacks: tuple[str, ...] = ()
+    # The arguments of `fit` that do the same.
+    file_keywords: tuple[str, ...] = ()
+    # The arguments of `fit` that give a trained model to go on from.
+    trained_model_keywords: tuple[str, ...] = ()
+
+    def detach_files(self, part: Any, new_folder: Callable[[], str]) -> None:
+        """Turn off a copy's saving and resuming. What training needs on disk goes to a `new_folder()`."""
 
     # Sample sizes
 

@@ -215,3 +215,21 @@ def test_roles():
 def test_refusals(model, options, error, message, table, fit):
     with pytest.raises(error, match=message):
         fit(model, table[0], table[1] > 0, **options)
+
+
+def test_a_plain_object_cannot_carry_a_warm_start_into_the_fits(fit, table):
+    class Holder:
+        def __init__(self):
+            self.forest = RandomForestRegressor(3, warm_start=True)
+
+        def fit(self, X, y):
+            self.forest.fit(X, y)
+
+        def predict(self, X):
+            return self.forest.predict(X)
+
+    model = Holder()
+    assert fit(model).shape == (40,)
+    model.fit(*table)
+    with pytest.raises(InputError, match="warm_start=True"):
+        fit(model)

@@ -30,6 +30,16 @@ def refuse_unrefittable(model: Any) -> None:
             raise InputError(refusal)
 
 
+def refuse_warm_start(copy: Any) -> None:
+    """A model without `get_params` is copied with all that it has learned, which a warm start would build on."""
+    for part in parts(copy):
+        if attributes(part).get("warm_start") is True and "n_features_in_" in attributes(part):
+            raise InputError(
+                f"The model holds a fitted {type(part).__name__} with warm_start=True, so every fit would go on from "
+                "one that may have seen the rows that test it. Give it unfitted, or a function that builds it."
+            )
+
+
 def quantile_notes(model: Any, scored: float | None) -> list[str]:
     """A model of a quantile looks biased under any loss but that quantile's. `scored` is the loss's own, if any."""
     quantiles = (adapter_for(part).quantile(part) for part in parts(check_model(model)))

@@ -60,7 +60,7 @@ def _rebuilt(thing: Any) -> Any:
 
 
 def confine(model: Any) -> None:
-    """Keep a copy to one thread, out of the working folder and off the terminal. The back end supplies parallelism."""
+    """Keep a copy to one thread, and off the terminal. The back end supplies parallelism."""
     for part in parts(model):
         adapter_for(part).confine(part)
 

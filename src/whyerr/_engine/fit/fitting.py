@@ -7,6 +7,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
+from whyerr._engine.estimators.cautions import refuse_warm_start
 from whyerr._engine.estimators.cloning import confine, reseed, seed_globals, unfitted
 from whyerr._engine.estimators.early_stopping import (
     fit_with_validation,
@@ -15,6 +16,7 @@ from whyerr._engine.estimators.early_stopping import (
     validate_itself,
     validation_mask,
 )
+from whyerr._engine.estimators.files import private_files
 from whyerr._engine.estimators.metadata import group_params, ignores_groups, weight_params
 from whyerr._engine.estimators.models import is_factory, model_role, parts
 from whyerr._engine.estimators.outputs import Labels, constant_class, method_for, predict, standardise
@@ -40,6 +42,8 @@ class Fitter:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._template = template = unfitted(job.model)
+        if not is_factory(job.model):
+            refuse_warm_start(template)
         self._classify = job.classes is not None and job.output != "value"
         self._recode = self._classify and (
             any(adapter_for(part).needs_consecutive_labels for part in parts(template))
@@ -111,12 +115,12 @@ class Fitter:
         for booster in inner_boosters(model) if self._has_inner_boosters else ():
             validate_itself(booster)
         self._watch.before_fit(model, copied=not is_factory(job.model))
-        self._train(model, split, y, seed)
+        with private_files(model, split.fit_params or {}) as params:
+            self._train(model, split, y, seed, params)
         self._watch.after_fit(model)
         return model
 
-    def _train(self, model: Any, split: Split, y: Array, seed: int) -> None:
-        params = dict(split.fit_params or {})
+    def _train(self, model: Any, split: Split, y: Array, seed: int, params: dict[str, Any]) -> None:
         if self._validation_keywords and not any(name.endswith(self._validation_keywords) for name in params):
             held = validation_mask(split.y, split.groups, seed, classify=self._classify)
             if split.groups is not None:

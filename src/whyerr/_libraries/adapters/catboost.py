@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ class CatBoost(BoosterAdapter):
     package = "catboost"
     hides_unset_settings = True
     patience_names = ("early_stopping_rounds", "od_wait", "use_best_model")
+    file_keywords = ("save_snapshot", "snapshot_file", "snapshot_interval", "plot", "plot_file", "log_cout", "log_cerr")
+    trained_model_keywords = ("init_model",)
     families = (
         Family(
             "CatBoost",
@@ -51,10 +53,16 @@ class CatBoost(BoosterAdapter):
         return True
 
     def confine(self, part: Any) -> None:
-        settings = {"thread_count": 1, "allow_writing_files": False}
+        settings = {"thread_count": 1}
         if not {"verbose", "silent", "logging_level", "verbose_eval"} & part.get_params().keys():
             settings["verbose"] = False
         part.set_params(**settings)
+
+    def detach_files(self, part: Any, new_folder: Callable[[], str]) -> None:
+        # No value of `set_params` unsets these.
+        for name in (*self.file_keywords, "train_dir", "output_borders", "roc_file"):
+            part._init_params.pop(name, None)
+        part.set_params(allow_writing_files=False)
 
     def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
         if rows.weights is None:

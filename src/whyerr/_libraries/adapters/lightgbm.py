@@ -39,6 +39,7 @@ class LightGBM(BoosterAdapter):
     patience_names = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
     # Version 4.7 prefers eval_X and eval_y, but does not encode the labels in them.
     validation_warnings = (".*'eval_set' is deprecated",)
+    trained_model_keywords = ("init_model",)
     families = (
         Family(
             "LightGBM",

@@ -1,14 +1,19 @@
 """skorch. Its nets have no seed of their own, and draw from PyTorch's generator."""
 
+import copy
 import inspect
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
+from whyerr._core.errors import InputError
 from whyerr._core.wording import percent
-from whyerr._libraries.adapter import Adapter, attributes
+from whyerr._libraries.adapter import Adapter, attributes, package_of
 from whyerr._libraries.networks import network_family, step_size, weight_decay
 
 _SETTINGS = (step_size("lr", ("optimizer__lr",)), weight_decay("optimizer__weight_decay"))
+_SAVERS = {"Checkpoint", "TrainEndCheckpoint"}
+_LOGGERS = {"MlflowLogger", "NeptuneLogger", "SacredLogger", "TensorBoard", "WandbLogger"}
 
 
 class Skorch(Adapter):
@@ -32,6 +37,19 @@ class Skorch(Adapter):
         settings = part.get_params(deep=False).items()
         return {name: getattr(value, "__name__", value) for name, value in settings if name in shown or "__" in name}
 
+    def detach_files(self, part: Any, new_folder: Callable[[], str]) -> None:
+        callbacks = dict(_file_callbacks(part))
+        saved = {_weights_file(each) for each in callbacks.values() if _is_one_of(each, _SAVERS)}
+        for name, callback in callbacks.items():
+            if _is_one_of(callback, {"LoadInitState"}) and _weights_file(callback.checkpoint) not in saved:
+                raise InputError(
+                    "LoadInitState would start every fit from saved weights, which may have seen the rows that test "
+                    "it. Leave it out. If they were trained on other rows, load them in the module's constructor."
+                )
+            for setting in part.get_params_for(name):
+                delattr(part, f"{name}__{setting}")
+            setattr(part, name, _moved(callback, new_folder()) if getattr(callback, "load_best", False) else None)
+
     def note(self, part: Any) -> str | None:
         folds = getattr(attributes(part).get("train_split"), "cv", None)
         if not isinstance(folds, int | float):
@@ -40,6 +58,35 @@ class Skorch(Adapter):
             f"{type(part).__name__} holds out {percent(folds if folds < 1 else 1 / folds)} of each training sample, "
             "so it learns from fewer rows than the sizes shown. With train_split=None it uses them all."
         )
+
+
+def _file_callbacks(net: Any) -> Iterator[tuple[str, Any]]:
+    """Copies of them as the net would set them up, each under the name of the setting that replaces it."""
+    if not hasattr(net, "_uniquely_named_callbacks") or net.callbacks == "disable":
+        return
+    for short_name, listed in net._uniquely_named_callbacks():
+        name = f"callbacks__{short_name}"
+        callback, settings = getattr(net, name, listed), net.get_params_for(name)
+        if _is_one_of(callback, {*_SAVERS, *_LOGGERS, "LoadInitState"}):
+            built = callback(**settings) if isinstance(callback, type) else copy.copy(callback)
+            vars(built).update(settings)
+            yield name, built
+
+
+def _is_one_of(callback: Any, names: set[str]) -> bool:
+    kind = callback if isinstance(callback, type) else type(callback)
+    return any(base.__name__ in names and package_of(base) == "skorch" for base in kind.__mro__)
+
+
+def _weights_file(saver: Any) -> str:
+    return os.path.abspath(os.path.join(saver.dirname, f"{saver.fn_prefix}{saver.f_params}"))
+
+
+def _moved(checkpoint: Any, folder: str) -> Any:
+    """With `load_best` it chooses the epoch, so it has to stay. Its files may have been given as whole paths."""
+    files = {name: name for name, file in vars(checkpoint).items() if name.startswith("f_") and file is not None}
+    vars(checkpoint).update(files, dirname=folder, fn_prefix="", f_pickle=None)
+    return checkpoint
 
 
 ADAPTER = Skorch()

@@ -18,6 +18,8 @@ from whyerr._libraries.family import Family
 
 _CLASSIFIERS = ("Logit", "Probit", "MNLogit")
 _REGRESSORS = ("OLS", "WLS", "GLM", "RLM", "QuantReg", "Poisson", "NegativeBinomial", "NegativeBinomialP")
+Constraint = tuple[dict[str, float], float]
+
 _TARGET = "whyerr_target"
 _OTHERWISE = "Give whyerr.from_functions(train, predict), where train(X, y, seed) builds and fits the model."
 
@@ -28,6 +30,7 @@ class Formula:
 
     `columns` names the column behind each argument with a value for each row, such as `exposure`. `names` holds the
     functions and constants that the terms use. `responses` has the values of a left side that is no plain column.
+    Each of the `constraints` is a factor for some coefficients, by name, and the value of their sum.
     """
 
     kind: Any
@@ -38,6 +41,7 @@ class Formula:
     names: dict[str, Any]
     fit_options: dict[str, Any]
     responses: Floats | None
+    constraints: tuple[Constraint, ...] = ()
 
 
 class FormulaModel(Bridge):
@@ -67,7 +71,10 @@ class FormulaModel(Bridge):
             **formula.options,
             **by_row,
         )
-        self.results_ = model.fit(**formula.fit_options | params)
+        if formula.constraints:
+            self.results_ = model.fit_constrained(_as_matrix(formula.constraints, model.exog_names), **params)
+        else:
+            self.results_ = model.fit(**formula.fit_options | params)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -130,7 +137,7 @@ class Statsmodels(Adapter):
                 f"This {name} is bound to its rows, and cannot be rebuilt on others. That is possible for "
                 f"{', '.join((*_REGRESSORS, *_CLASSIFIERS))}, when made from a formula. {_OTHERWISE}"
             )
-        if re.search("Regularized|L1", type(results).__name__):
+        if re.search("Regularized|L1", type(results).__name__) or getattr(results, "regularized", False):
             raise InputError(f"These results do not record the penalty that they were fitted with. {_OTHERWISE}")
         left, _, terms = (side.strip() for side in model.formula.partition("~"))
         options, columns = _arguments(model)
@@ -144,6 +151,7 @@ class Statsmodels(Adapter):
             _names_used(model, terms),
             {"q": quantile} if (quantile := getattr(results, "q", None)) else {},
             None if left in model.data.frame else np.unique(model.endog.astype(np.float32)),
+            _constraints(results),
         )
         return FormulaModel(formula, "classifier" if binary or name in _CLASSIFIERS else "regressor")
 
@@ -165,6 +173,24 @@ def _arguments(model: Any) -> tuple[dict[str, Any], dict[str, str]]:
                 raise InputError(f"The model's {argument} must follow its rows. Make it a column of the model's data.")
             columns[argument] = same[0]
     return options, columns
+
+
+def _constraints(results: Any) -> tuple[Constraint, ...]:
+    given = getattr(results, "constraints", None)
+    if given is None:
+        return ()
+    return tuple(
+        ({name: factor for name, factor in zip(results.model.exog_names, row, strict=True) if factor}, value)
+        for row, value in zip(given.coefs.tolist(), np.ravel(given.constants).tolist(), strict=True)
+    )
+
+
+def _as_matrix(constraints: tuple[Constraint, ...], names: list[str]) -> tuple[Floats, Floats]:
+    """By name, since a sample that lacks a level has fewer coefficients."""
+    if absent := {name for factors, _ in constraints for name in factors}.difference(names):
+        raise ValueError(f"the sample has no coefficient {min(absent)}, which a constraint names")
+    matrix = [[factors.get(name, 0.0) for name in names] for factors, _ in constraints]
+    return np.array(matrix), np.array([value for _, value in constraints])
 
 
 def _names_used(model: Any, terms: str) -> dict[str, Any]:

@@ -24,6 +24,8 @@ class XGBoost(BoosterAdapter):
     seed_names = ("random_state", "seed")
     thread_names = ("nthread",)
     patience_names = ("early_stopping_rounds",)
+    recording_callbacks = ("TrainingCheckPoint",)
+    trained_model_keywords = ("xgb_model",)
     families = (
         Family(
             "XGBoost",

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from whyerr._core.errors import InputError
+from whyerr._core.wording import count
 from whyerr._libraries.adapter import Adapter, attributes
 from whyerr._libraries.adapters.keras.bridges import USE_A_FACTORY, KerasNetwork, KerasWrapper
 from whyerr._libraries.bridge import Bridge
@@ -15,6 +16,14 @@ class Keras(Adapter):
     takes_target_as_given = True
     takes_one_hot_target = True
     fit_settings: ClassVar = {"epochs": "epochs", "batch_size": "batch_size"}
+    recording_callbacks = (
+        "BackupAndRestore",
+        "CSVLogger",
+        "ModelCheckpoint",
+        "OrbaxCheckpoint",
+        "RemoteMonitor",
+        "TensorBoard",
+    )
     families = (
         network_family(("KerasNetwork",), "epochs", step_size("learning_rate")),
         network_family(("KerasWrapper",), "epochs"),
@@ -29,12 +38,24 @@ class Keras(Adapter):
         return model if hasattr(model, "get_params") else KerasNetwork.of(model, factory)
 
     def refusal(self, part: Any) -> str | None:
+        if isinstance(part, KerasNetwork) and part.epochs_trained is None and not part.epochs_chosen:
+            return (
+                "The network has been trained, but does not record for how long, so its refits cannot be trained "
+                "alike. Give fit_params={'epochs': n}, or your training loop as whyerr.from_functions."
+            )
         if not attributes(part).get("warm_start"):
             return None
         return f"{type(part).__name__} would train the same network in every fit. Leave warm_start off."
 
     def note(self, part: Any) -> str | None:
-        if attributes(part).get("epochs") != 1 or getattr(part, "epochs_chosen", True):
+        if getattr(part, "epochs_chosen", True):
+            return None
+        if part.epochs_trained:
+            return (
+                f"The network is refitted for {count(part.epochs, 'epoch')}, as it was trained. It records no other "
+                "argument of fit, so give any batch_size or callbacks in fit_params."
+            )
+        if part.epochs != 1:
             return None
         return (
             "The network is trained for one epoch, which is Keras's default. For more, give fit_params={'epochs': n}."

@@ -63,8 +63,10 @@ class _Trained(Bridge):
     epochs: int
     batch_size: int | None
     classes_: Array
-    # Until someone chooses, the epochs are Keras's default.
+    # Until someone chooses, the epochs are those of the given network's own training, or else Keras's default.
     epochs_chosen = False
+    # `None` if it was trained, and does not record for how long.
+    epochs_trained: int | None = 0
 
     def set_params(self, **params: Any) -> Self:
         self.epochs_chosen |= "epochs" in params
@@ -110,12 +112,16 @@ class KerasNetwork(_Trained):
             raise InputError("The Keras network is not compiled. Call its compile method, with a loss.")
         classifies = any(word in _loss_name(network) for word in _CLASS_LOSSES)
         rate = network.optimizer.get_config().get("learning_rate")
-        return cls(
+        bridge = cls(
             factory or Blueprint.of(network),
             getattr(factory, "__name__", type(network).__name__),
             "classifier" if classifies else "regressor",
             learning_rate=float(f"{rate:.6g}") if isinstance(rate, float) else None,
         )
+        if factory is None and int(network.optimizer.iterations):
+            bridge.epochs_trained = _epochs_trained(network)
+            bridge.epochs = bridge.epochs_trained or 1
+        return bridge
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         self.network_ = network = self.build()
@@ -174,6 +180,15 @@ class KerasWrapper(_Trained):
 
     def _described(self) -> str:
         return f"Keras {type(self.wrapper).__name__}({self.wrapper.model.__name__}, epochs={self.epochs})"
+
+
+def _epochs_trained(network: Any) -> int | None:
+    """Its history covers only the last call of `fit`, and is not saved with it."""
+    history = getattr(network, "history", None)
+    if history is None or not history.params.get("steps"):
+        return None
+    epochs = len(history.epoch)
+    return epochs if epochs * history.params["steps"] == int(network.optimizer.iterations) else None
 
 
 def _from_blueprint(X: Any, y: Any, blueprint: Blueprint) -> Any:

@@ -1,10 +1,11 @@
 """scikit-learn. Its conventions are the plain adapter's, so this holds what is true of particular classes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import QuantileRegressor
+from sklearn.pipeline import Pipeline
 
 from whyerr._core.arrays import Array
 from whyerr._libraries.adapter import Adapter, Pin, attributes
@@ -43,6 +44,10 @@ class ScikitLearn(Adapter):
         # The clone of a frozen estimator is the caller's own object.
         if not isinstance(part, FrozenEstimator):
             super().confine(part)
+
+    def detach_files(self, part: Any, new_folder: Callable[[], str]) -> None:
+        if isinstance(part, Pipeline) and part.memory is not None:
+            part.memory = new_folder()
 
     def pin(self, part: Any, n_rows: int) -> Pin | None:
         if n_rows <= EARLY_STOPPING_ABOVE or not isinstance(part, HISTOGRAM_BOOSTERS) or part.early_stopping != "auto":
