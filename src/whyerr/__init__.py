@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from whyerr._results.loading import load as load
     from whyerr._tables.read import read_table as read_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `whyerr --help` needs no numerical library.
 _MODULES = ("bounds", "compat", "cumulants", "kernels", "lab")

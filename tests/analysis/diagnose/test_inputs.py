@@ -48,7 +48,7 @@ def test_references_read_text_dates_and_gaps(diagnose, line, kind):
         }
     )
     y = line[1] + 3 * (towns == "Ely") + (days - days.min()).astype(float) / 100
-    found = diagnose(ByColumn(kind), X, y, effort="quick", by="town")
+    found = diagnose(ByColumn(kind), X, y, effort="quick", by="town", time=False)
     assert found.verdict == "bias" and found.noise.low < 0.9 < found.noise.high
     assert [segment.name for segment in found.segments] == ["Ayr", "Ely", "(missing)"]
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -144,3 +145,17 @@ def test_a_certificate_is_refused_for_rows_in_time_order_unless_overruled():
     with pytest.raises(whyerr.InputError, match="time=False"):
         whyerr.certify(model, X[100:], y[100:])
     assert whyerr.certify(model, X[100:], y[100:], time=False).precautions == ()
+
+
+def test_a_search_is_audited_on_new_patients_and_never_on_a_shuffled_series():
+    def search(cv):
+        grid = {"randomforestregressor__min_samples_leaf": [1, 20]}
+        return GridSearchCV(without_the_id(forest()), grid, cv=cv, scoring="neg_mean_squared_error")
+
+    X, y = patients()
+    found = whyerr.audit_search(search(KFold(4)), X, y, n_jobs=1)
+    assert found.naive > -3 > -4.5 > found.corrected.value
+    X, y = X.assign(patient_id=0, age=X["dose"], height=0, day=np.arange(800)), np.cumsum(X["dose"])
+    with pytest.raises(whyerr.InputError, match="TimeSeriesSplit"):
+        whyerr.audit_search(search(KFold(4, shuffle=True, random_state=0)), X, y, n_jobs=1)
+    assert whyerr.audit_search(search(TimeSeriesSplit(3)), X, y, n_jobs=1).fold_optimism is None

@@ -84,7 +84,7 @@ def test_groups_keep_their_shared_luck_from_passing_for_a_cause():
     alarms = np.zeros(2)
     for seed in range(5):
         (X, y, groups), (X_new, y_new, groups_new) = grouped(2 * seed), grouped(2 * seed + 1)
-        for at, given in enumerate(({"groups": groups, "groups_new": groups_new}, {})):
+        for at, given in enumerate(({"groups": groups, "groups_new": groups_new}, {"time": False})):
             result = whyerr.shift(Ridge(), X, y, X_new, y_new, **given, max_seconds=1e-9, **QUICK)
             alarms[at] += result.verdict != "chance"
     assert alarms[0] <= 1 < alarms[1]

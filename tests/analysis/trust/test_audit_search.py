@@ -28,7 +28,7 @@ from whyerr import InputError
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(83, 4)), columns=list("abcd"), index=rng.permutation(83))
 VALUES = X["a"] + rng.normal(size=83)
-LABELS = pd.Series(np.where(VALUES > 0, "yes", "no"))
+LABELS = pd.Series(np.where(VALUES > 0, "yes", "no"), index=X.index)
 
 
 def audit(*arguments, **options):

@@ -167,13 +167,13 @@ def test_the_callers_rows_are_left_alone():
 def test_frames_and_text_labels_reach_the_model_and_the_result_can_be_saved(tmp_path):
     def table(seed):
         X, y = rows(100, seed)
-        return pd.DataFrame(X, columns=list("abc"), index=np.arange(100)[::-1]), pd.Series(np.array(["no", "yes"])[y])
+        return pd.DataFrame(X, columns=list("abc"), index=np.arange(100) + 500), pd.Series(np.array(["no", "yes"])[y])
 
     model, (X, y) = LogisticRegression().fit(*table(0)), table(1)
     y[0] = "maybe"
     result = certify(model, X, y)
     assert result.observed == pytest.approx(1 - model.score(X, y))
-    assert "index of y" in result.notes[0] and "'maybe'" in result.notes[1]
+    assert "'maybe'" in result.notes[0]
     result.to_json(tmp_path / "saved.json")
     assert whyerr.load(tmp_path / "saved.json") == result
     assert result.plot(Figure().subplots()).lines[1].get_ydata()[0] == result.bound

@@ -58,8 +58,10 @@ def explain(
         named += accidents.balance_accident(classes, scored.rows, scored.is_new)
     elif scored.labelled and is_number:
         named += accidents.level_accident(steady.predictions, scored.rows, overlap)
-    if followed and is_number and verdict != "chance":
-        named += accidents.clock_accident(followed, scored.predictions - steady.predictions, scored, overlap)
+    if followed and is_number:
+        strayed = accidents.clock_accident(followed, scored.predictions - steady.predictions, scored, overlap)
+        # How far a model strays with a clock differs much from fit to fit, which can hide the change but not excuse it.
+        named, verdict = named + strayed, "unclear" if strayed and verdict == "chance" else verdict
     result = Shift(
         loss=scored.measure.name,
         confidence=float(confidence),

@@ -17,7 +17,7 @@ from whyerr._analysis.trust.selection.pooled_score import Outputs, Replay, landm
 from whyerr._analysis.trust.selection.score_range import within_range
 from whyerr._analysis.trust.selection.search_folds import Folds, plan_folds, runs_forward, splitter_of
 from whyerr._analysis.trust.selection.search_score import FoldRows, SearchScore, read_metric, shared_score
-from whyerr._analysis.trust.selection.sound_folds import examine
+from whyerr._analysis.trust.selection.sound_folds import cleared, examine
 from whyerr._analysis.trust.selection.winners_curse import check_units, notes_on_units
 from whyerr._core.arguments import whole_number
 from whyerr._core.arrays import Floats
@@ -56,6 +56,7 @@ def audit_search(
     *,
     nested: bool = False,
     groups: Any = None,
+    time: Literal[False] | None = None,
     confidence: float = 0.95,
     random_state: int = 0,
     n_jobs: int | None = -1,
@@ -70,7 +71,8 @@ def audit_search(
     does not apply to a search that adapts; `nested=True` covers both, by rerunning the whole search inside each fold.
 
     The folds are examined first. If they split copies of a row, follow a sorted order or are too small for the score,
-    the candidates are also fitted on sound folds, and the corrected score comes from those.
+    the candidates are also fitted on sound folds, and the corrected score comes from those. So they are if they split a
+    subject's rows, unless `groups=False`. Folds that shuffle a time series are refused, unless `time=False`.
 
     Returns
     -------
@@ -113,7 +115,8 @@ def audit_search(
     metric, own_score = read_metric(search, scored, several_outputs=data.y.ndim > 1), shared_score(scored)
     folds = plan_folds(search, labelled, metric, seed)
     marks = landmarks(metric, data.y, data.classes, own_score)
-    found = examine(folds, splitter_of(search, labelled), data, metric, marks is not None, seed)
+    subjects, precautions = cleared(search, data, folds.splits, groups, time)
+    found = examine(folds, splitter_of(search, labelled), data, metric, marks is not None, seed, subjects)
     n_units = len(np.unique((found.sound or folds).tested_units))
     check_units(n_units)
 
@@ -203,7 +206,15 @@ def audit_search(
         method="nested" if nested else "bootstrap",
         confidence=confidence,
         n_rows=data.n_rows,
-        notes=(*data.notes, *found.notes, *_limits(folds, metric, nested), *notes_on_units(n_units), *notes),
+        precautions=precautions,
+        notes=(
+            *precautions,
+            *data.notes,
+            *found.notes,
+            *_limits(folds, metric, nested),
+            *notes_on_units(n_units),
+            *notes,
+        ),
         run=describe_run(search, data, seed, nested=bool(nested)),
     )
 

@@ -1,19 +1,21 @@
 """What is wrong with a search's folds, and folds that mend it."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import model_selection
 
+from whyerr._analysis.gate import gate
 from whyerr._analysis.trust.copies import comparable, describe_copies, find_originals
 from whyerr._analysis.trust.selection.row_order import Order, find_order
-from whyerr._analysis.trust.selection.search_folds import Folds, Splits, folds_for
+from whyerr._analysis.trust.selection.search_folds import Folds, Splits, folds_for, runs_forward
 from whyerr._analysis.trust.selection.search_score import SearchScore
 from whyerr._core.arrays import Indices, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._engine import Dataset
-from whyerr._models.encoding import EncodedTable
+from whyerr._models.encoding import EncodedTable, encode_table
 
 # The mean of R² over folds of n rows overstates the unexplained part by about n/(n − 3).
 FEWEST_ROWS = 20
@@ -48,8 +50,29 @@ class Examination(NamedTuple):
     notes: list[str]
 
 
-def examine(own: Folds, splitter: Any, data: Dataset, metric: SearchScore, can_pool: bool, seed: int) -> Examination:
-    """`data.y` holds positions in the classes, if there are any."""
+def cleared(
+    search: Any, data: Dataset, splits: Splits, groups: Any, time: Any
+) -> tuple[Indices | None, tuple[str, ...]]:
+    """The subjects that the gate finds, if the folds split them, and its precautions."""
+    if time is not None and time is not False:
+        raise InputError("audit_search takes only time=False. For rows in time, give the search cv=TimeSeriesSplit().")
+    table, forward = None if data.pairwise else encode_table(data.X, read_text=False), runs_forward(splits)
+    found = gate.examine([search], data, table, groups=False if forward else groups, time=time, fitted=True)
+    if found.clock is not None:
+        order = np.argsort(found.clock.time, kind="stable")
+        if any(np.count_nonzero(np.diff(np.isin(order, test))) > max(len(test) / 4, 2) for _, test in splits):
+            raise InputError(
+                f"{gate.depend_in_time(found.clock)}, and the search's folds shuffle them, which flatters every score. "
+                f"Sort the rows by time, and give the search cv=TimeSeriesSplit(). {gate.SHUFFLED_ROWS}"
+            )
+    return found.groups, tuple(gate.precautions(replace(found, clock=None, copies=None)))
+
+
+def examine(
+    own: Folds, splitter: Any, data: Dataset, metric: SearchScore, can_pool: bool, seed: int, subjects: Indices | None
+) -> Examination:
+    """`data.y` holds positions in the classes, if there are any. `subjects` are groups that the search was not given."""
+    data = data if subjects is None else replace(data, groups=subjects)
     table, rows, notes = comparable(data.X), np.arange(data.n_rows), []
     originals = find_originals(table, data.y, data.groups)
     firsts = rows if originals is None else originals
@@ -72,7 +95,9 @@ def examine(own: Folds, splitter: Any, data: Dataset, metric: SearchScore, can_p
 
     too_small = _too_small(own.splits, data, metric)
     splits = own.splits
-    if free and not timed and (shuffle or originals is not None or (too_small and can_pool)):
+    if subjects is not None and any(np.isin(subjects[test], subjects[train]).mean() > 0.1 for train, test in splits):
+        splits = _dealt(own.splits, data, units, seed)
+    elif free and not timed and (shuffle or originals is not None or (too_small and can_pool)):
         splits = _dealt(own.splits, data, units, seed)
     elif originals is not None:
         splits = _with_originals(own.splits, originals)
