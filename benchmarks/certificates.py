@@ -2,6 +2,7 @@
 
 import argparse
 from bisect import bisect_left
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,13 @@ SKEWED = {
     "chi-square": (stats.chi2(1).rvs, 1.0),
     "lognormal": (stats.lognorm(1).rvs, np.exp(0.5)),
     "squared t(5)": (lambda **options: stats.t(5).rvs(**options) ** 2, 5 / 3),
+}
+
+# Each has its mean square.
+ERRORS = {
+    "Gaussian": (stats.norm.rvs, 1.0),
+    "t(3)": (stats.t(3).rvs, 3.0),
+    "lognormal": (stats.lognorm(1, loc=-np.exp(0.5)).rvs, np.e**2 - np.e),
 }
 
 SIZES = (*range(20, 301), 2826, *np.geomspace(320, 5000, 29).astype(int).tolist())
@@ -176,6 +184,19 @@ def skewed_means(runs):
         yield f"Two-sided coverage, {name}, n = 100", f"{held:.1%} (t interval: {student:.1%})", "≥ 93%", held >= 0.93
 
 
+def heavy_tails(runs):
+    """The approximate bound on a squared error. A refusal is no failure."""
+    for name, (draw, risk) in ERRORS.items():
+        for n in (100, 300, 3000):
+            bounds = []
+            for errors in draw(size=(runs, n), random_state=np.random.default_rng(n)):
+                with suppress(whyerr.InputError):
+                    bounds.append(whyerr.certify_predictions(errors, np.zeros(n), loss="squared").bound)
+            failed = np.sum(np.array(bounds) < risk) / runs
+            figure = f"{failed:.1%} ({1 - len(bounds) / runs:.1%} refused)"
+            yield f"Failures of the approximate bound, {name} errors, {n:,} rows", figure, "≤ 10%", failed <= 0.1
+
+
 def coverage(estimates, truth):
     return np.mean([each.low <= truth <= each.high for each in estimates])
 
@@ -194,6 +215,7 @@ def main():
         fixed_candidates(800 // shrink),
         no_signal(75 // shrink),
         skewed_means(10_000 // shrink),
+        heavy_tails(400 // shrink),
     )
     print("| Measure | Result | Target | Met |\n|---|---|---|---|")
     for part in parts:

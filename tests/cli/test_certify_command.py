@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 import whyerr
 from whyerr._cli.main import main
@@ -64,3 +65,16 @@ def test_held_out_rows_may_all_be_of_one_class(held_out):
     table.to_csv("held.csv", index=False)
     expected = whyerr.certify(model, table[["a", "b"]], table["churn"])
     assert json.loads(run("--json", "-").stdout)["bound"] == pytest.approx(expected.bound)
+
+
+def test_rows_that_look_like_the_models_own_need_its_training_file_or_a_word(held_out):
+    _, table = held_out
+    joblib.dump(KNeighborsClassifier(1).fit(table[["a", "b"]], table["churn"]), "model.joblib")
+    assert "--held-out" in run().stderr
+    assert run("--held-out").exit_code == 0
+    table[:1].rename(columns=str.upper).to_csv("train.csv", index=False, sep=";")
+    assert "holds 1 of these 200 rows" in run("--train", "train.csv").stderr
+    (table[["a", "b"]] + 9).to_csv("train.csv", index=False)
+    assert run("--train", "train.csv").exit_code == 0
+    table[["a"]].to_csv("train.csv", index=False)
+    assert "lacks the column 'b'" in run("--train", "train.csv").stderr
