@@ -95,7 +95,7 @@ def test_addresses_a_key_and_an_outlying_salary_are_not_saved(tmp_path):
 
 @pytest.mark.parametrize("column", PEOPLE)
 def test_patterns_and_slices_name_people_only_in_memory(column):
-    found = whyerr.diagnose(remote(), *payroll(column), loss="absolute", **QUICK)
+    found = whyerr.diagnose(remote(), *payroll(column), loss="absolute", groups=False, **QUICK)
     assert leaks(found.slices[0].rule)
     assert leaks(found.patterns[0].profile[0].label)
     assert leaks(saved(found)) == []
@@ -134,6 +134,7 @@ ANALYSES = {
         candidates=[{"api_key": "canary"}, {"options": ("canary", 1)}, {"where": "canary-0ff1ine"}],
         **QUICK,
     ),
+    "diagnose of subjects": lambda X, y: whyerr.diagnose(remote(), *payroll("customer_id"), by="customer_id", **QUICK),
     "excess_risk": lambda X, y: whyerr.excess_risk(remote(), X, y, **QUICK),
     "audit_search": searched,
     "certify": lambda X, y: whyerr.certify(remote().fit(*payroll(seed=1)), X, y),
