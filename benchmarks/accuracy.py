@@ -190,8 +190,8 @@ def one_spared(name, learner_names, n, draws):
         with tempfile.TemporaryDirectory() as fits:
             for learner, truth in zip(learners, truths, strict=True):
                 with (
-                    mock.patch("whyerr._analysis.study.plan.AMPLE", np.inf),
-                    mock.patch("whyerr._analysis.study.panel.FEWEST_UNITS_FOR_A_RACE", np.inf),
+                    mock.patch("whyerr._study.plan.AMPLE", np.inf),
+                    mock.patch("whyerr._study.panel.FEWEST_UNITS_FOR_A_RACE", np.inf),
                 ):
                     whole = by_whyerr(learner, X, y, problem.loss, checkpoint=fits)
                 usual = by_whyerr(learner, X, y, problem.loss, checkpoint=fits)

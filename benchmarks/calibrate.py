@@ -23,7 +23,7 @@ from calibration.regress import fit_centre  # noqa: E402
 from calibration.scoring import curve_marks, marks  # noqa: E402
 from calibration.store import FOLDS, STORE, fold_of, read_cases, read_curves  # noqa: E402
 
-from whyerr._math import constants as shipped  # noqa: E402
+from whyerr._stats import constants as shipped  # noqa: E402
 
 HEADER = '''"""Every fitted constant of the diagnosis. benchmarks/calibrate.py writes this file: do not edit it.
 

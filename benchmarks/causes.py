@@ -212,7 +212,7 @@ def suspects(each):
 
 
 def share_added(model, X, y, **options):
-    module, spent = import_module("whyerr._analysis.diagnose.diagnose"), []
+    module, spent = import_module("whyerr._diagnose.diagnose"), []
     search = module.with_causes
 
     def timed(*arguments):

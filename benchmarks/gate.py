@@ -15,8 +15,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 import whyerr
-from whyerr._analysis.study.options import Options
-from whyerr._analysis.study.study import Study
+from whyerr._study.options import Options
+from whyerr._study.study import Study
 
 SUBJECT_NAMES = ("patient_id", "subject", "UserID", "who", "batch", "farm", "x7", "kunde", "site_code", None)
 TIME_NAMES = ("date", "when", "t", "week", "datum", "x7", "timestamp", "step")

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from whyerr import lab
-from whyerr.lab._figures.catalogue import FIGURES, save_figures
+from whyerr.lab._figures import FIGURES, save_figures
 
 CURVES_SECONDS, FIGURES_SECONDS = 3, 60
 

@@ -26,8 +26,8 @@ from calibration.tables import CLASS_LOSSES, Taught, tables  # noqa: E402
 from calibration.truth import least_error, least_scores, true_parts, true_scores  # noqa: E402
 from joblib import Parallel, delayed  # noqa: E402
 
-from whyerr._analysis.study.options import Options  # noqa: E402
-from whyerr._analysis.study.study import Study  # noqa: E402
+from whyerr._study.options import Options  # noqa: E402
+from whyerr._study.study import Study  # noqa: E402
 
 N_SAMPLES = 346
 N_GENERATED, SAMPLES_OF_A_TABLE, SAMPLES_OF_A_FILE = 240, 2, 4

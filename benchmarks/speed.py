@@ -65,7 +65,7 @@ def unit(shrink: int, folder: Path | None) -> float:
 
 def diagnoses(models: list[Any], table: Table, warm: bool = True, effort: str = "standard") -> list[float]:
     """The seconds of each model's diagnosis in turn. Last is the share that the causes added to the first."""
-    options, module = {"n_jobs": CORES, "progress": False}, import_module("whyerr._analysis.diagnose.diagnose")
+    options, module = {"n_jobs": CORES, "progress": False}, import_module("whyerr._diagnose.diagnose")
     if warm:
         X, y = table[0][:200, :5], table[1][:200]
         whyerr.diagnose(models[0], X, y, effort="quick", **options)

@@ -3,13 +3,12 @@
 import doctest
 import inspect
 import re
-from importlib import import_module
 
 import matplotlib.pyplot as plt
 import pytest
 
 import whyerr
-from whyerr._results.loading import KINDS
+from whyerr._report.result import KINDS, result_class
 
 
 def public_functions(module):
@@ -22,8 +21,8 @@ def public_functions(module):
 
 
 def methods_of_results():
-    for kind, name in KINDS.items():
-        cls = getattr(import_module(f"whyerr._results.{kind}"), name)
+    for kind in KINDS:
+        cls = result_class(kind)
         for method_name, method in inspect.getmembers(cls, inspect.isfunction):
             if not method_name.startswith("_"):
                 yield method.__qualname__, method

@@ -11,7 +11,7 @@ import pytest
 
 import whyerr
 from whyerr._cli.main import main
-from whyerr._results.loading import KINDS
+from whyerr._report.result import KINDS
 
 pytestmark = pytest.mark.long
 
@@ -37,7 +37,7 @@ def test_the_manual_builds_strictly_with_every_public_name_and_loads_nothing_fro
     assert not re.findall(r'<(?:script|link|img)[^>]*="(?:https?:)?//', reference)
     modules = [each for name in whyerr.__all__ if inspect.ismodule(each := getattr(whyerr, name))]
     names = [f"{module.__name__}.{name}" for module in (whyerr, *modules) for name in module.__all__]
-    names += [f"whyerr._results.{kind}.{name}" for kind, name in KINDS.items()]
+    names += [f"whyerr.{folder}.results.{name}" for folder, name in KINDS.values()]
     assert [name for name in names if f'id="{name}"' not in reference] == []
 
 

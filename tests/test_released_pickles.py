@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from whyerr._results.codec import encode
+from whyerr._report.codec import encode
 
 
 @pytest.fixture(scope="module")

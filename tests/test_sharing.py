@@ -21,8 +21,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import whyerr
-from whyerr._analysis.privacy import identifies, private_levels
-from whyerr._analysis.provenance import describe
+from whyerr._data.privacy import identifies, private_levels
+from whyerr._study.provenance import describe
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 SALARY = 9_870_000

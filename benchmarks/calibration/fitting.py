@@ -7,11 +7,9 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
 from calibration.regress import TAILS, Design, fit_regression
-from whyerr._math.constants import CONSTANTS
-from whyerr._math.inference.error import error_terms, hidden_variances
-from whyerr._math.inference.forecast import curve_terms, decay, forecast_terms, trend_of
-from whyerr._math.inference.noise import noise_terms
-from whyerr._math.inference.variance import variance_terms
+from whyerr._diagnose.inference.forecast import curve_terms, decay, forecast_terms, trend_of
+from whyerr._diagnose.inference.parts import error_terms, hidden_variances, noise_terms, variance_terms
+from whyerr._stats.constants import CONSTANTS
 
 REAL_WEIGHT = 1.5  # users' tables are real, and the store holds fewer of those
 THINNED_WEIGHT, WITHOUT_FLOOR_WEIGHT = 0.5, 0.2

@@ -1,4 +1,4 @@
-"""Fitting one regression of whyerr/_math/inference/regression.py: its centre, then its two spreads."""
+"""Fitting one regression of whyerr/_diagnose/inference/regression.py: its centre, then its two spreads."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import stdtrit
 
-from whyerr._math.inference.regression import FREEDOM
+from whyerr._diagnose.inference.regression import FREEDOM
 
 SMOOTHING = 0.01  # a miss smaller than this counts as its square, which makes the optimum unique
 RIDGE = 2e-5

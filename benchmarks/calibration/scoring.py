@@ -4,11 +4,10 @@ import numpy as np
 from scipy.optimize import nnls
 
 from calibration.regress import SLACK
-from whyerr._math.inference.assessment import PARTS, Answer, around
-from whyerr._math.inference.extrapolation import extend
-from whyerr._math.inference.forecast import FOURFOLD
-from whyerr._math.inference.posterior import draw_posterior
-from whyerr._math.inference.verdict import verdict_of
+from whyerr._diagnose.extrapolate import extend
+from whyerr._diagnose.inference.assessment import PARTS, Answer, around
+from whyerr._diagnose.inference.forecast import FOURFOLD
+from whyerr._diagnose.inference.posterior import draw_posterior, verdict_of
 
 WIDEST = 2  # times the error, so that one rightly vast interval does not swamp a mean width
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from whyerr._math.inference.trend import Trend, read_trend
-from whyerr._math.measure.record import FloorRecord, Record, RungRecord
-from whyerr._math.stats.mean_loss import Sampling
+from whyerr._diagnose.inference.forecast import Trend, read_trend
+from whyerr._diagnose.inference.record import FloorRecord, Record, RungRecord
+from whyerr._stats.means import Sampling
 
 STORE = Path(__file__).with_name("records.jsonl.gz")
 FOLDS = 5

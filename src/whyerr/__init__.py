@@ -9,20 +9,7 @@ if TYPE_CHECKING:
     from whyerr import cumulants as cumulants
     from whyerr import kernels as kernels
     from whyerr import lab as lab
-    from whyerr._analysis.compare.compare import compare as compare
-    from whyerr._analysis.diagnose.diagnose import diagnose as diagnose
-    from whyerr._analysis.diagnose.extrapolate import extrapolate as extrapolate
-    from whyerr._analysis.improve.excess_risk import excess_risk as excess_risk
-    from whyerr._analysis.improve.remedies import remedies as remedies
-    from whyerr._analysis.improve.sweep import sweep as sweep
-    from whyerr._analysis.shift.shift import shift as shift
-    from whyerr._analysis.splits.decompose import decompose as decompose
-    from whyerr._analysis.trust.guarantees.capacity import capacity as capacity
-    from whyerr._analysis.trust.guarantees.certify import certify as certify
-    from whyerr._analysis.trust.guarantees.certify_predictions import certify_predictions as certify_predictions
-    from whyerr._analysis.trust.mean_interval import mean_interval as mean_interval
-    from whyerr._analysis.trust.selection.audit_search import audit_search as audit_search
-    from whyerr._analysis.trust.selection.winners_curse import winners_curse as winners_curse
+    from whyerr._compare.compare import compare as compare
     from whyerr._core.errors import FitError as FitError
     from whyerr._core.errors import InputError as InputError
     from whyerr._core.estimate import Estimate as Estimate
@@ -30,10 +17,23 @@ if TYPE_CHECKING:
     from whyerr._core.losses import Loss as Loss
     from whyerr._core.losses.bregman import TweedieLoss as TweedieLoss
     from whyerr._core.losses.costs import CostLoss as CostLoss
-    from whyerr._core.losses.quantile import PinballLoss as PinballLoss
+    from whyerr._core.losses.signed import PinballLoss as PinballLoss
+    from whyerr._decompose.decompose import decompose as decompose
+    from whyerr._diagnose.diagnose import diagnose as diagnose
+    from whyerr._diagnose.extrapolate import extrapolate as extrapolate
+    from whyerr._improve.excess_risk import excess_risk as excess_risk
+    from whyerr._improve.remedies import remedies as remedies
+    from whyerr._improve.sweep import sweep as sweep
     from whyerr._libraries.functions import from_functions as from_functions
-    from whyerr._results.loading import load as load
+    from whyerr._report.result import load as load
+    from whyerr._shift.shift import shift as shift
     from whyerr._tables.read import read_table as read_table
+    from whyerr._trust.audit_search import audit_search as audit_search
+    from whyerr._trust.capacity import capacity as capacity
+    from whyerr._trust.certify import certify as certify
+    from whyerr._trust.predictions import certify_predictions as certify_predictions
+    from whyerr._trust.predictions import mean_interval as mean_interval
+    from whyerr._trust.winners_curse import winners_curse as winners_curse
 
 __version__ = "0.2.0"
 
@@ -46,25 +46,25 @@ _HOMES = {
     "FitError": "_core.errors",
     "InputError": "_core.errors",
     "Loss": "_core.losses",
-    "PinballLoss": "_core.losses.quantile",
+    "PinballLoss": "_core.losses.signed",
     "TweedieLoss": "_core.losses.bregman",
-    "audit_search": "_analysis.trust.selection.audit_search",
-    "capacity": "_analysis.trust.guarantees.capacity",
-    "certify": "_analysis.trust.guarantees.certify",
-    "certify_predictions": "_analysis.trust.guarantees.certify_predictions",
-    "compare": "_analysis.compare.compare",
-    "decompose": "_analysis.splits.decompose",
-    "diagnose": "_analysis.diagnose.diagnose",
-    "excess_risk": "_analysis.improve.excess_risk",
-    "extrapolate": "_analysis.diagnose.extrapolate",
+    "audit_search": "_trust.audit_search",
+    "capacity": "_trust.capacity",
+    "certify": "_trust.certify",
+    "certify_predictions": "_trust.predictions",
+    "compare": "_compare.compare",
+    "decompose": "_decompose.decompose",
+    "diagnose": "_diagnose.diagnose",
+    "excess_risk": "_improve.excess_risk",
+    "extrapolate": "_diagnose.extrapolate",
     "from_functions": "_libraries.functions",
-    "load": "_results.loading",
-    "mean_interval": "_analysis.trust.mean_interval",
+    "load": "_report.result",
+    "mean_interval": "_trust.predictions",
     "read_table": "_tables.read",
-    "remedies": "_analysis.improve.remedies",
-    "shift": "_analysis.shift.shift",
-    "sweep": "_analysis.improve.sweep",
-    "winners_curse": "_analysis.trust.selection.winners_curse",
+    "remedies": "_improve.remedies",
+    "shift": "_shift.shift",
+    "sweep": "_improve.sweep",
+    "winners_curse": "_trust.winners_curse",
 }
 
 __all__ = [*_HOMES, *_MODULES]

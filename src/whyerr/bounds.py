@@ -7,11 +7,11 @@ import math
 
 from numpy.typing import ArrayLike
 
-from whyerr._core.arguments import finite_vector, real_number, whole_number
+from whyerr._core.arrays import finite_vector, real_number, whole_number
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
-from whyerr._math.bounds import inequalities as _bounds
-from whyerr._math.stats import intervals as _intervals
+from whyerr._stats import inequalities as _bounds
+from whyerr._stats import intervals as _intervals
 
 __all__ = [
     "betting_upper",

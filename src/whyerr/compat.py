@@ -1,16 +1,200 @@
 """Drop-in replacements for other libraries' functions."""
 
+import secrets
 import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from whyerr._analysis.splits.bootstrap import bootstrap_decomposition
-from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import FitError, InputError, unknown_name
+from whyerr._data.columns import (
+    DOUBLES_HELD,
+    as_column,
+    as_numbers,
+    check_weights,
+    encode_labels,
+    index_notes,
+    refuse_many_classes,
+    refuse_target_scale,
+)
+from whyerr._data.rows import as_table, copy_rows, count_columns, count_rows, take_columns, take_fit_params, take_rows
+from whyerr._engine import Engine, Job, Key, Schedule, Split, Task, check_model, model_role
+from whyerr._engine.fit.cautions import validates_itself
+from whyerr._engine.fit.models import is_pairwise
+from whyerr._engine.fit.outputs import Network, is_network, predict
+
+Parts = tuple[np.float64, np.float64, np.float64]
+MANY_TEST_ROWS = 500_000
+MOST_CLASS_CODES = 5
 
 __all__ = ["bias_variance_decomp"]
 
 _LOSSES = ("0-1_loss", "mse")
+
+
+@dataclass(eq=False)
+class Resamples:
+    """Round r is the r-th draw of one random stream. A worker replays the stream, so no round's rows are stored."""
+
+    X: Any
+    y: Array
+    X_test: Any
+    seed: Any
+    weights: Floats | None
+    fit_params: dict[str, Any]
+    pairwise: bool
+    _stream: Any = field(default=None, init=False)
+    _next_round: int = field(default=0, init=False)
+
+    def size(self, sample: Key) -> int:
+        return len(self.y)
+
+    def split(self, sample: Key) -> Split:
+        rows = self._rows(sample[0])
+        X, X_test = take_rows(self.X, rows), copy_rows(self.X_test)
+        if self.pairwise:
+            X, X_test = take_columns(X, rows), take_columns(X_test, rows)
+        params = take_fit_params(self.fit_params, rows, len(self.y))
+        return Split(X, self.y[rows], X_test, None if self.weights is None else self.weights[rows], fit_params=params)
+
+    def _rows(self, round_: int) -> Array:
+        if self._stream is None or round_ < self._next_round:
+            self._stream, self._next_round = np.random.RandomState(self.seed), 0
+        while True:
+            rows = self._stream.randint(0, len(self.y), len(self.y))
+            self._next_round += 1
+            if self._next_round > round_:
+                return rows
+
+
+def bootstrap_decomposition(
+    model: Any,
+    train: tuple[Any, Any],
+    test: tuple[Any, Any],
+    *,
+    classify: bool,
+    n_rounds: int,
+    seed: Any,
+    n_jobs: int | None,
+    fit_params: dict[str, Any],
+) -> tuple[Parts, list[str]]:
+    """The loss, bias and variance, and what the caller should be warned of."""
+    if not isinstance(n_rounds, Integral) or n_rounds < 2:
+        raise InputError(f"num_rounds must be a whole number of at least 2 to show any variance, not {n_rounds!r}.")
+    seed = secrets.randbits(32) if seed is None else seed
+    try:
+        engine_seed = int(np.random.RandomState(seed).randint(2**31 - 1))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"random_seed must be None or a whole number from 0 to 2³² − 1, not {seed!r}.") from error
+    example = check_model(model)
+    X, X_test = as_table(train[0], "X_train"), as_table(test[0], "X_test")
+    y, y_test, classes = _targets(train[1], test[1], X, X_test, classify)
+    params = dict(fit_params)
+    weights = params.pop("sample_weight", None)
+    notes = index_notes({"X_train": train[0], "y_train": train[1], "sample_weight": weights})
+    notes += index_notes({"X_test": test[0], "y_test": test[1]})
+    weights = None if weights is None else check_weights(weights, len(y))
+    source = Resamples(X, y, X_test, seed, weights, params, is_pairwise(example))
+
+    job = Job(model, source, "label" if classify else "value", classes, reseed=False)
+    if is_network(example):
+        positions = None if classes is None else np.arange(len(classes))
+        job = replace(job, model=partial(Network, model, classify=classify), classes=positions)
+    elif not classify and model_role(example) == "classifier":
+        job = replace(job, extract=partial(predict, output="value", labels=None, y_shape=y.shape))
+    if n_jobs == -1 and len(y_test) >= max(MANY_TEST_ROWS, len(y)):
+        # Each worker would hold its own copy of the test rows, and send back as much as it computes.
+        n_jobs = 1
+
+    failures = {}
+    for form in _forms(source):
+        with Engine(
+            {"rounds": replace(job, source=form)}, seed=engine_seed, schedule=Schedule(n_jobs=n_jobs)
+        ) as engine:
+            rounds = (fit.predictions for _, fit in engine.stream(Task("rounds", (r,)) for r in range(n_rounds)))
+            try:
+                parts = _squared(rounds, y_test) if classes is None else _zero_one(rounds, y_test, len(classes))
+            except FitError as error:
+                failures[form] = error
+                if engine.n_fits:
+                    raise
+            else:
+                return parts, [*notes, *_cautions(example, y, classify), *engine.notes]
+    raise failures[source]
+
+
+def _targets(y: Any, y_test: Any, X: Any, X_test: Any, classify: bool) -> tuple[Array, Array, Array | None]:
+    y = as_column(y, "y_train", count_rows(X), several=not classify)
+    y_test = as_column(y_test, "y_test", count_rows(X_test), several=not classify)
+    if not len(y) or not len(y_test):
+        raise InputError(f"{'X_test' if len(y) else 'X_train'} has no rows. Give some.")
+    if hasattr(X, "shape") and hasattr(X_test, "shape") and count_columns(X) != count_columns(X_test):
+        raise InputError(f"X_train has {count_columns(X):,} columns but X_test has {count_columns(X_test):,}.")
+    if classify:
+        alike = (y.dtype.kind in "biuf") == (y_test.dtype.kind in "biuf")
+        classes, positions = encode_labels(np.concatenate([y, y_test], dtype=None if alike else object))
+        refuse_many_classes(len(classes), len(positions))
+        return positions[: len(y)], positions[len(y) :], classes
+    if y.shape[1:] != y_test.shape[1:]:
+        raise InputError(f"y_train has shape {y.shape} but y_test has {y_test.shape}. Give both the same outputs.")
+    mend = "Use loss='0-1_loss' for labels."
+    doubles = as_numbers(y, "y_train", mend)
+    refuse_target_scale(doubles, power=2, held=DOUBLES_HELD, name="y_train")
+    # A model may compute in the precision of its targets.
+    return doubles if y.dtype == object else y, as_numbers(y_test, "y_test", mend), None
+
+
+def _forms(source: Resamples) -> list[Resamples]:
+    """The tables to try in turn. mlxtend turns frames into arrays; some models rely on that and others need names."""
+    frames = [table for table in (source.X, source.X_test) if hasattr(table, "iloc")]
+    if not frames:
+        return [source]
+    X, X_test = (table.to_numpy() if hasattr(table, "iloc") else table for table in (source.X, source.X_test))
+    arrays = replace(source, X=X, X_test=X_test)
+    kinds = frames[0].dtypes if frames[0].ndim == 2 else [frames[0].dtype]
+    return [arrays, source] if all(kind.kind in "biuf" for kind in kinds) else [source, arrays]
+
+
+def _squared(rounds: Iterable[Array], y: Floats) -> Parts:
+    """Welford's update keeps the variance exact when predictions are large beside their spread."""
+    mean, loss, spread, n = np.zeros_like(y), 0.0, 0.0, 0
+    for n, predictions in enumerate(rounds, start=1):
+        miss = predictions - y
+        loss += np.vdot(miss, miss)
+        miss -= mean
+        spread += np.vdot(miss, miss) * (n - 1) / n
+        mean += miss / n
+    return np.float64(loss / (n * y.size)), np.vdot(mean, mean) / y.size, np.float64(spread / (n * y.size))
+
+
+def _zero_one(rounds: Iterable[Array], y: Array, n_classes: int) -> Parts:
+    """A tied vote goes to the smallest label."""
+    votes, rows = np.zeros((len(y), n_classes), dtype=np.int32), np.arange(len(y))
+    for predictions in rounds:
+        votes[rows, predictions] += 1
+    total = votes.sum(dtype=np.int64)
+    wrong, dissenting = total - votes[rows, y].sum(dtype=np.int64), total - votes.max(axis=1).sum(dtype=np.int64)
+    return wrong / total, np.mean(votes.argmax(axis=1) != y), dissenting / total
+
+
+def _cautions(model: Any, y: Array, classify: bool) -> Iterator[str]:
+    if not classify and (model_role(model) == "classifier" or _looks_like_codes(y)):
+        yield "The targets look like class codes, which 'mse' treats as numbers. Use loss='0-1_loss' for classes."
+    if validates_itself(model):
+        yield (
+            "This model validates on some of its training rows. A bootstrap sample repeats rows, so they leak into "
+            "that validation and the model tunes itself badly. whyerr.diagnose samples without repeats."
+        )
+
+
+def _looks_like_codes(y: Array) -> bool:
+    codes = np.unique(y) if y.dtype.kind in "iu" else ()
+    return 3 <= len(codes) <= MOST_CLASS_CODES and np.array_equal(codes, np.arange(len(codes)))
 
 
 class _UnknownLoss(InputError, NotImplementedError):

@@ -7,13 +7,19 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import hermite_e, polynomial
 from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
 
-from whyerr._core.arguments import finite_numbers, finite_vector, real_number, whole_number
-from whyerr._core.arrays import Floats
+from whyerr._core.arrays import Floats, finite_numbers, finite_vector, real_number, whole_number
 from whyerr._core.errors import InputError
-from whyerr._math.bounds import cumulants as _cumulants
-from whyerr._math.bounds.inequalities import last_count
+from whyerr._stats.inequalities import last_count
+
+HIGHEST_SAMPLE_CUMULANT = 6
+# Shevtsova's (2011) constant for identically distributed terms.
+BERRY_ESSEEN = 0.4748
+# The Gaussian density underflows beyond this.
+FARTHEST_Z = 40.0
 
 __all__ = [
     "cornish_fisher",
@@ -28,6 +34,85 @@ __all__ = [
 ]
 
 _HIGHEST_ORDER = 12
+
+
+# Sample cumulants, and expansions of a distribution around the Gaussian.
+#
+# `shape` holds the standardised cumulants from the third on: skewness, excess kurtosis, and so forth.
+
+
+def k_statistics(sample: Floats, order: int) -> Floats:
+    """Fisher's unbiased estimates of the first `order` cumulants, from at least that many values."""
+    n, mean = float(len(sample)), sample.mean()
+    m2, m3, m4, m5, m6 = (np.mean((sample - mean) ** power) if power <= order else 0.0 for power in range(2, 7))
+    numerators = [
+        mean,
+        n * m2,
+        n**2 * m3,
+        n**2 * ((n + 1) * m4 - 3 * (n - 1) * m2**2),
+        n**3 * ((n + 5) * m5 - 10 * (n - 1) * m2 * m3),
+        n**2 * (n + 1) * (n**2 + 15 * n - 4) * m6
+        - n**2 * (n - 1) * (15 * (n - 1) * (n + 4) * m2 * m4 + 10 * (n**2 - n + 4) * m3**2 - 30 * n * (n - 2) * m2**3),
+    ]
+    return np.array([numerators[j] / math.prod(n - i for i in range(1, j + 1)) for j in range(order)])
+
+
+def shape_of_mean(cumulants: Floats, n: float) -> Floats:
+    """λⱼ = κⱼ/(κ₂^(j/2) n^(j/2 − 1)), for j from 3."""
+    orders = np.arange(3, len(cumulants) + 1)
+    return cumulants[2:] / np.sqrt(cumulants[1]) ** orders / float(n) ** (orders / 2 - 1)
+
+
+def edgeworth_series(shape: Floats) -> Floats:
+    """The density over the Gaussian's, as coefficients of Hermite polynomials, to one order for each entry of `shape`.
+
+    The terms of exp(Σ λⱼ tʲ/j!) are gathered by their power of n^−½, and tᵏ then stands for Heₖ.
+    """
+    terms = [np.ones(1)]
+    for order in range(1, len(shape) + 1):
+        term = np.zeros(1)
+        for j in range(1, order + 1):
+            factor = j * shape[j - 1] / (order * math.factorial(j + 2))
+            term = polynomial.polyadd(term, np.concatenate([np.zeros(j + 2), factor * terms[order - j]]))
+        terms.append(term)
+    return np.sum([np.pad(term, (0, 3 * len(shape) + 2 - len(term))) for term in terms], axis=0)
+
+
+def gaussian_density(z: Floats) -> Floats:
+    return np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+
+
+def edgeworth_density(z: Floats, shape: Floats) -> Floats:
+    """φ(z) Σ cₖ Heₖ(z), with the cₖ of `edgeworth_series`."""
+    z = np.clip(z, -FARTHEST_Z, FARTHEST_Z)
+    return gaussian_density(z) * hermite_e.hermeval(z, edgeworth_series(shape))
+
+
+def edgeworth_distribution(z: Floats, shape: Floats, step: float = 0.0) -> Floats:
+    """Φ(z) − φ(z)(Σₖ≥₁ cₖ Heₖ₋₁(z) − z·step²/24). The last term is Sheppard's correction, from the second order.
+
+    `step` is the spacing of a lattice, in standard deviations; z must then lie midway between two of its points.
+    """
+    z = np.clip(z, -FARTHEST_Z, FARTHEST_Z)
+    sheppard = z * step**2 / 24 if len(shape) >= 2 else 0.0
+    return ndtr(z) - gaussian_density(z) * (hermite_e.hermeval(z, edgeworth_series(shape)[1:]) - sheppard)
+
+
+def cornish_fisher_quantile(levels: Floats, shape: Floats) -> Floats:
+    """z + λ₃(z² − 1)/6 + λ₄(z³ − 3z)/24 − λ₃²(2z³ − 5z)/36, at z = Φ⁻¹(level), as far as `shape` goes."""
+    z = ndtri(levels)
+    quantile = z
+    if len(shape) >= 1:
+        quantile = quantile + shape[0] * (z**2 - 1) / 6
+    if len(shape) >= 2:
+        quantile = quantile + shape[1] * (z**3 - 3 * z) / 24 - shape[0] ** 2 * (2 * z**3 - 5 * z) / 36
+    return quantile
+
+
+def distance_from_gaussian(shape: Floats, step: float) -> float:
+    """The largest of |F(z) − Φ(z)| + φ(z)·step/2: the expansion's distance, with half a lattice's jump."""
+    z = np.linspace(-6, 6, 1201)
+    return float(np.max(np.abs(edgeworth_distribution(z, shape) - ndtr(z)) + gaussian_density(z) * step / 2))
 
 
 def of_sample(sample: ArrayLike, order: int = 4) -> Floats:
@@ -47,10 +132,10 @@ def of_sample(sample: ArrayLike, order: int = 4) -> Floats:
     [3.0, 4.67, 12.0]
     """
     values = finite_vector(sample, "sample")
-    order = whole_number(order, "order", 1, _cumulants.HIGHEST_SAMPLE_CUMULANT)
+    order = whole_number(order, "order", 1, HIGHEST_SAMPLE_CUMULANT)
     if len(values) < order:
         raise InputError(f"{order} cumulants need at least {order} values, but sample has {len(values)}. Lower order.")
-    return _cumulants.k_statistics(values, order)
+    return k_statistics(values, order)
 
 
 def of_mean(cumulants: ArrayLike, n: int) -> Floats:
@@ -131,7 +216,7 @@ def edgeworth_pdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) ->
     >>> cumulants.edgeworth_pdf([-1, 0, 1], exponential, 10).round(3).tolist()
     [0.302, 0.396, 0.2]
     """
-    return _cumulants.edgeworth_density(_points(z), _shape(cumulants, n, order))
+    return edgeworth_density(_points(z), _shape(cumulants, n, order))
 
 
 def edgeworth_cdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2, *, spacing: float = 0.0) -> Any:
@@ -158,7 +243,7 @@ def edgeworth_cdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2, *,
     0.542
     """
     shape = _shape(cumulants, n, order)
-    return _cumulants.edgeworth_distribution(_points(z), shape, _step(cumulants, n, spacing))
+    return edgeworth_distribution(_points(z), shape, _step(cumulants, n, spacing))
 
 
 def cornish_fisher(p: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) -> Any:
@@ -183,7 +268,7 @@ def cornish_fisher(p: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) -
     levels = finite_numbers(p, "p")
     if levels.min() <= 0 or levels.max() >= 1:
         raise InputError("p must lie strictly between 0 and 1, such as 0.975.")
-    return _cumulants.cornish_fisher_quantile(levels, _shape(cumulants, n, whole_number(order, "order", 0, 2)))
+    return cornish_fisher_quantile(levels, _shape(cumulants, n, whole_number(order, "order", 0, 2)))
 
 
 def rows_until_gaussian(
@@ -213,10 +298,10 @@ def rows_until_gaussian(
     kurtosis = excess_kurtosis(cumulants) + 3
     if guaranteed:
         # By Cauchy–Schwarz, E|z|³ ≤ √(E z⁴).
-        return math.ceil(max(kurtosis, 1) * (_cumulants.BERRY_ESSEEN / tolerance) ** 2)
+        return math.ceil(max(kurtosis, 1) * (BERRY_ESSEEN / tolerance) ** 2)
 
     def too_few(n: int) -> bool:
-        return _cumulants.distance_from_gaussian(_shape(cumulants, n, 2), _step(cumulants, n, spacing)) > tolerance
+        return distance_from_gaussian(_shape(cumulants, n, 2), _step(cumulants, n, spacing)) > tolerance
 
     return last_count(too_few, 0) + 1
 
@@ -260,7 +345,7 @@ def _shape(cumulants: ArrayLike, n: int, order: int) -> Floats:
         raise InputError(f"This needs the first {needed} cumulants, starting with the mean; got {len(values)}.")
     if values[1] <= 0:
         raise InputError(f"The second cumulant is the variance, and must be positive; got {values[1]:g}.")
-    return _cumulants.shape_of_mean(values[:needed], _draws(n))
+    return shape_of_mean(values[:needed], _draws(n))
 
 
 def _step(cumulants: ArrayLike, n: int, spacing: float) -> float:

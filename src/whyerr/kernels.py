@@ -8,13 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from whyerr._core.arguments import finite_numbers, real_number, whole_number
-from whyerr._core.arrays import Floats
+from whyerr._core.arrays import Floats, finite_numbers, real_number, whole_number
 from whyerr._core.errors import InputError
-from whyerr._math.penalties import green as _green
-from whyerr._math.penalties import symbol as _symbol
-from whyerr._models.penalty import PenaltyRegressor
-from whyerr._models.penalty_kernel import PenaltyKernel
+from whyerr._learners.penalties import PenaltyKernel, PenaltyRegressor
+from whyerr._learners.penalties import green_function as _green
+from whyerr._learners.penalties import symbol as _symbol
 
 __all__ = [
     "PenaltyKernel",

@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 
 import whyerr
 from whyerr._cli.main import main
-from whyerr._models.encoding import encode_table
+from whyerr._data.encoding import encode_table
 
 
 @pytest.fixture(autouse=True)

@@ -7,10 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 import whyerr
-from whyerr._cli import options
-from whyerr._cli.commands import demo
+from whyerr._cli import options, refitting
 from whyerr._cli.main import main
-from whyerr._models.builtin import RECIPES
+from whyerr._learners.builtin import RECIPES
 
 HELP_WITHOUT_NUMERICS = """
 import sys
@@ -31,7 +30,6 @@ def test_help_loads_no_numerical_library_and_warns_about_saved_models():
 STUCK_IN_NATIVE_CODE = """
 import hashlib, os, signal, threading
 import click
-from whyerr._cli.commands import demo
 from whyerr._cli.main import main
 
 @click.command()
@@ -40,7 +38,7 @@ def stuck():
     hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-demo.command = stuck
+main.commands["demo"] = stuck
 main(["demo"])
 """
 
@@ -79,7 +77,7 @@ def test_each_failure_has_its_status_and_a_traceback_only_on_request(monkeypatch
     def failing():
         raise error
 
-    monkeypatch.setattr(demo, "command", failing)
+    monkeypatch.setattr(refitting, "command", failing)
     for words in (["demo"], ["demo", "--debug"], ["--debug", "demo"]):
         result = CliRunner().invoke(main, words)
         assert (result.exit_code, result.stdout) == (status, "")

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from sklearn.linear_model import Ridge
 
 from whyerr._cli.main import main
-from whyerr._tables.pair import read_pair
+from whyerr._tables.read import read_pair
 from whyerr._tables.reading import Reading
 
 

@@ -13,7 +13,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 import whyerr
 from whyerr._core.losses import LOSS_NAMES, get_loss
-from whyerr._core.losses.scores import NamedScore
+from whyerr._core.losses.known import NamedScore
 
 
 def poisson_by_hand(**changes):

@@ -5,7 +5,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import whyerr
-from whyerr._analysis.causes import patterns
+from whyerr._diagnose.causes import patterns
 
 
 def limits():

@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from whyerr._cli.main import main
-from whyerr.lab._figures import catalogue, experiments, learning, overfitting
-from whyerr.lab._figures.catalogue import FIGURES
+from whyerr.lab import _figures
+from whyerr.lab._figures import FIGURES, style, trade_offs, wine
 
 pytestmark = pytest.mark.long
 
@@ -68,10 +68,10 @@ CLAIMS = {
 @pytest.mark.parametrize("name", FIGURES)
 def test_each_figure_shows_what_it_claims(name, tmp_path, monkeypatch):
     # A few fits for each point are enough for these claims; the benchmark draws the figures in full.
-    keys = experiments.fresh_keys
-    for module in (experiments, learning, overfitting):
+    keys = style.fresh_keys
+    for module in (style, trade_offs, wine):
         monkeypatch.setattr(module, "fresh_keys", lambda truth, n, n_fits: keys(truth, n, max(n_fits // 10, 4)))
-    monkeypatch.setitem(catalogue.STYLE, "savefig.dpi", 40)
+    monkeypatch.setitem(_figures.STYLE, "savefig.dpi", 40)
     assert run("figures", "--out", tmp_path, "--only", name).exit_code == 0
     assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
     table = pd.read_csv(tmp_path / f"{name}.csv")

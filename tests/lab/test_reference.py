@@ -7,11 +7,10 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 from whyerr import lab
-from whyerr._math.splits.closed_forms import gaussian_least_squares, two_constants
 from whyerr.lab import Polynomial
-from whyerr.lab._figures.experiments import refits, risks_of
-from whyerr.lab._refits import fresh_keys
-from whyerr.lab._smoothers import smoother_matrix
+from whyerr.lab._decompose import fresh_keys, smoother_matrix
+from whyerr.lab._figures.style import refits, risks_of
+from whyerr.lab._figures.trade_offs import gaussian_least_squares, two_constants
 from whyerr.lab._truth import Truth, draw
 
 pytestmark = pytest.mark.long

@@ -5,11 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from whyerr import lab
-from whyerr._math.splits.cubature import rule
-from whyerr._models.polynomial import basis_of
 from whyerr.lab import Polynomial
 from whyerr.lab._excess_risk import projection
-from whyerr.lab._truth import Truth
+from whyerr.lab._polynomial import basis_of
+from whyerr.lab._truth import Truth, cubature_rule
 
 # The whitepaper's samples follow the first, its prose gives the second, and the third squares the first's diagonal.
 PROBLEMS = {
@@ -58,7 +57,7 @@ def test_moments(variant, mass, means, covariance, correlation, of_target):
     problem, truth = PROBLEMS[variant], truth_of(variant)
     moments, mean = np.cov(truth.X.T, aweights=truth.weights, bias=True), truth.weights @ truth.mean_of_y
     assert_allclose(problem.bayes_risk, NOISE, rtol=1e-13)
-    assert_allclose(rule(problem.box, problem.density).mass, mass, rtol=1e-10)
+    assert_allclose(cubature_rule(problem.box, problem.density).mass, mass, rtol=1e-10)
     assert_allclose(truth.weights @ truth.X, means, rtol=1e-10)
     assert_allclose(moments, covariance, rtol=1e-10)
     assert_allclose(moments[0, 1] / np.sqrt(moments[0, 0] * moments[1, 1]), correlation, rtol=1e-10)

@@ -10,7 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import whyerr
-from whyerr._libraries import adapter_for, adapters, registry
+from whyerr import _libraries
+from whyerr._libraries import adapter_for, adapters
 
 # A library with habits that no adapter knows: its own names for the seed, the threads and the stages.
 LIBRARY = """
@@ -71,9 +72,9 @@ def steplib(tmp_path, monkeypatch):
     (tmp_path / "adapters" / "steplib.py").write_text(ADAPTER)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(adapters, "__path__", [*adapters.__path__, str(tmp_path / "adapters")])
-    registry._by_package.cache_clear()
+    _libraries._by_package.cache_clear()
     yield importlib.import_module("steplib")
-    registry._by_package.cache_clear()
+    _libraries._by_package.cache_clear()
     del sys.modules["steplib"]
     sys.modules.pop(f"{adapters.__name__}.steplib", None)
 

@@ -16,20 +16,20 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import whyerr
+from whyerr._changes.changes import Original, setting_changes
 from whyerr._engine import can_stage
-from whyerr._engine.estimators.cloning import reseed
-from whyerr._engine.estimators.early_stopping import held_out_fraction, validation_mask
+from whyerr._engine.fit.cautions import held_out_fraction, validation_mask
+from whyerr._engine.fit.cloning import reseed
+from whyerr._learners.families import bound_params
+from whyerr._libraries.family import Shape
 from whyerr._libraries.functions import from_functions
-from whyerr._libraries.param_specs import Shape
-from whyerr._models.tuning.bound_params import bound_params
-from whyerr._models.tuning.changes import Subject, setting_changes
 
 STOPPING = {"n_estimators": 5000, "learning_rate": 0.5, "early_stopping_rounds": 2, "max_depth": 2}
 
 
 def test_aliases_and_special_values_count(table):
     model = XGBRegressor(eta=0.01, max_depth=0)
-    names = [each.name for each in setting_changes(Subject.of(model, factory=None, classify=False), Shape(200, 3))]
+    names = [each.name for each in setting_changes(Original.of(model, factory=None, classify=False), Shape(200, 3))]
     assert {name.partition(":")[0] for name in names if "eta=" in name} == {"less regularisation"}
     assert {name.partition(":")[0] for name in names if "max_depth=" in name} == {"less complexity"}
     for param in (None, "n_estimators"):

@@ -10,9 +10,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import whyerr
+from whyerr._changes.changes import Original, setting_changes
+from whyerr._libraries.family import Shape
 from whyerr._libraries.functions import from_functions
-from whyerr._libraries.param_specs import Shape
-from whyerr._models.tuning.changes import Subject, setting_changes
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 
@@ -33,7 +33,7 @@ def test_an_under_trained_loop_is_told_to_train_longer(table):
     swept = whyerr.sweep(model, *table, **QUICK)
     assert swept.param == "epochs" and list(swept.values) == [1, 2, 6, 18, 54]
     assert whyerr.excess_risk(model, *table, **QUICK).verdict == "optimization"
-    changes = setting_changes(Subject.of(model, factory=None, classify=False), Shape(200, 3))
+    changes = setting_changes(Original.of(model, factory=None, classify=False), Shape(200, 3))
     assert [each.model.get_params()["epochs"] for each in changes if each.kind == "longer training"] == [6, 30]
     assert repr(model) == "from_functions(descend, apply, lr=0.05, epochs=2)"
 

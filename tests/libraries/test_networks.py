@@ -13,10 +13,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import whyerr
 from whyerr._engine import check_model
+from whyerr._improve.restraints import converged
+from whyerr._learners.families import bound_params, with_settings
 from whyerr._libraries.functions import from_functions
-from whyerr._models.tuning.bound_params import bound_params
-from whyerr._models.tuning.convergence import converged
-from whyerr._models.tuning.settings import with_settings
 from whyerr.compat import bias_variance_decomp
 
 pytestmark = pytest.mark.long

@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from whyerr import InputError, read_table
-from whyerr._tables import csv_columns, csv_rows
+from whyerr._tables import delimited
 from whyerr._tables.reading import Reading
 
 WORDS = ["Köln", "São Paulo", 'a "b"', "x, y", "p;q", "u|v", "two\nlines", "O'Neil", "NA", "None"]
@@ -101,8 +101,8 @@ def test_damaged_bytes_give_a_table_or_an_input_error(read, which, edits):
 @given(st.lists(st.lists(st.text('a0 ,"\né', max_size=30), min_size=1, max_size=4), min_size=1, max_size=6))
 def test_rows_and_their_widths_are_those_that_the_csv_module_wrote(rows):
     csv.writer(out := io.StringIO()).writerows(rows)
-    with mock.patch.object(csv_rows, "CHUNK", 16):
-        found = csv_rows.CsvRows(out.getvalue().encode(), ",", None, Reading())
+    with mock.patch.object(delimited, "CHUNK", 16):
+        found = delimited.CsvRows(out.getvalue().encode(), ",", None, Reading())
     assert found.widths.tolist() == list(map(len, rows))
     assert [[cell.strip() for cell in found.cells(i)] for i in range(len(rows))] == [
         [cell.strip() for cell in row] for row in rows
@@ -148,10 +148,10 @@ def test_columns_typed_by_the_parser_equal_those_typed_by_the_rules(read, separa
 
     def outcome(typed_from):
         with (
-            mock.patch.object(csv_columns, "TYPED_FROM_BYTES", typed_from),
-            mock.patch.object(csv_rows, "CHUNK", 40),
+            mock.patch.object(delimited, "TYPED_FROM_BYTES", typed_from),
+            mock.patch.object(delimited, "CHUNK", 40),
             mock.patch("whyerr._tables.layout.HEAD_ROWS", 8),
-            mock.patch.object(csv_columns, "HEAD_ROWS", 8),
+            mock.patch.object(delimited, "HEAD_ROWS", 8),
         ):
             try:
                 frame = read(content)
@@ -172,20 +172,20 @@ def test_columns_of_distinct_cells_are_read_as_the_rules_read_them(read, last, s
     content = "\n".join(["key,at,n", *rows, last]).encode()
     with pd.option_context("mode.string_storage", storage):
         fast = read(content)
-        with mock.patch.object(csv_columns, "TYPED_FROM_BYTES", 10**7):
+        with mock.patch.object(delimited, "TYPED_FROM_BYTES", 10**7):
             pd.testing.assert_frame_equal(fast, read(content))
 
 
 @pytest.mark.parametrize("header", ['"a","b"', '"a\nin m",b', "\ufeffTitle\r\n\r\na,b", 'a 5",b'])
 def test_the_parser_starts_at_the_first_row_of_data(read, header):
-    with mock.patch.object(csv_columns, "TYPED_FROM_BYTES", 1):
+    with mock.patch.object(delimited, "TYPED_FROM_BYTES", 1):
         frame = read(f"{header}\n1,2.5\n4,3.5\n2,7.5\n".encode())
     assert frame.to_numpy().tolist() == [[1, 2.5], [4, 3.5], [2, 7.5]]
 
 
 def test_a_large_file_leaves_only_its_codes_and_words_to_the_rules(read):
     content = "n,x,code,word\r\n" + '12,0.5,90210,"a, b"\r\n' * 12_000 + "\r\n3,NA,01234,c\r\n"
-    with mock.patch.object(csv_columns.TextColumn, "of", wraps=csv_columns.TextColumn.of) as as_text:
+    with mock.patch.object(delimited.TextColumn, "of", wraps=delimited.TextColumn.of) as as_text:
         frame = read(content.encode())
     assert as_text.call_count == 2
     assert frame.dtypes.tolist() == pd.DataFrame([[1, 0.5, "a", "b"]]).dtypes.tolist()

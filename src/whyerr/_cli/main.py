@@ -1,21 +1,68 @@
 """The `whyerr` program: its commands and its exit statuses."""
 
 import faulthandler
-import pkgutil
+import multiprocessing
+import os
+import signal
+import socket
+import threading
 import traceback
-from contextlib import suppress
-from importlib import import_module
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 
 from whyerr import __version__
-from whyerr._cli import commands
-from whyerr._cli.interrupt import INTERRUPTED, prompt_interrupt
+from whyerr._cli import drawing, judging, refitting
 from whyerr._cli.output import tell
 from whyerr._core.errors import FitError, InputError, unknown_name
 
+INTERRUPTED = 130
+GRACE_SECONDS = 1.0
+_CLEAR_LINE_AND_SHOW_CURSOR = b"\r\x1b[2K\x1b[?25h"
+
 FAILED, BAD_INPUT = 1, 2
+
+
+@contextmanager
+def prompt_interrupt() -> Iterator[None]:
+    """End the process if the block is still running a second after Ctrl-C.
+
+    Nothing finished is lost: each fit is checkpointed before the next begins, and files are replaced in one step.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    ended = threading.Event()
+    heard, sent = socket.socketpair()
+    sent.setblocking(False)
+    before = signal.set_wakeup_fd(sent.fileno(), warn_on_full_buffer=False)
+    try:
+        threading.Thread(target=_watch, args=(heard, ended), daemon=True).start()
+        yield
+    finally:
+        ended.set()
+        signal.set_wakeup_fd(before)
+        sent.close()
+
+
+def _watch(heard: socket.socket, ended: threading.Event) -> None:
+    with heard:
+        while signals := heard.recv(64):
+            if signal.SIGINT in signals and not ended.wait(GRACE_SECONDS):
+                _leave()
+
+
+def _leave() -> None:
+    try:
+        for worker in multiprocessing.active_children():
+            with suppress(OSError):
+                worker.terminate()
+        # Not through sys.stderr, whose lock the main thread may hold.
+        os.write(2, _CLEAR_LINE_AND_SHOW_CURSOR * os.isatty(2) + b"Interrupted.\n")
+    finally:
+        os._exit(INTERRUPTED)
 
 
 def _remember_debug(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -29,19 +76,10 @@ _debug = click.option(
 
 
 class _Program(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
-
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            if ctx.resilient_parsing or cmd_name.startswith("-"):
-                return None
+        if cmd_name not in self.commands and not (ctx.resilient_parsing or cmd_name.startswith("-")):
             ctx.fail(str(unknown_name("command", cmd_name, self.list_commands(ctx))))
-        command = import_module(f"{commands.__name__}.{cmd_name}").command
-        for each in (command, *getattr(command, "commands", {}).values()):
-            if not any(parameter.name == "debug" for parameter in each.params):
-                _debug(each)
-        return command
+        return self.commands.get(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         if not faulthandler.is_enabled():
@@ -79,3 +117,10 @@ def main() -> None:
 
     Start with `whyerr demo`, then `whyerr diagnose FILE --target COLUMN`.
     """
+
+
+# `--help` imports these modules, so they import numerical libraries only inside functions.
+for _command in (*refitting.COMMANDS, *judging.COMMANDS, *drawing.COMMANDS):
+    main.add_command(_debug(_command))
+    for _inner in getattr(_command, "commands", {}).values():
+        _debug(_inner)

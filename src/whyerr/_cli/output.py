@@ -1,8 +1,10 @@
 """What goes to standard output, to standard error and to files."""
 
+import itertools
 import math
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -12,11 +14,11 @@ import click
 
 from whyerr._cli.options import Options
 from whyerr._core.errors import InputError
-from whyerr._core.files import check_writable
+from whyerr._core.files import check_writable, write_atomically
 from whyerr._core.wording import printable
 
 if TYPE_CHECKING:
-    from whyerr._results.base import Result
+    from whyerr._report.result import Result
 
 ABOVE_THE_LIMIT = 3
 
@@ -95,12 +97,37 @@ def _gate(result: "Result", limit: float) -> None:
 def _print(result: "Result") -> None:
     from rich.console import Console
 
-    from whyerr._render import show, terminal
+    from whyerr._report import show, summary
 
-    console = Console(width=None if sys.stdout.isatty() else terminal.WIDTH)
+    console = Console(width=None if sys.stdout.isatty() else summary.WIDTH)
     encoding = console.encoding
     with console.capture() as captured:
         ascii_only = not encoding.startswith("utf")
-        console.print(terminal.renderable(show.summarise(result), result.notes, ascii_only=ascii_only))
+        console.print(summary.renderable(show.summarise(result), result.notes, ascii_only=ascii_only))
     text = "\n".join(line.rstrip() for line in captured.get().splitlines())
-    click.echo(terminal.spelled_for(text, encoding), color=console.is_terminal)
+    click.echo(summary.spelled_for(text, encoding), color=console.is_terminal)
+
+
+def save_page(page: str, path: str | None, stem: str, *, to_stderr: bool = False) -> None:
+    """Write the page and print where it is."""
+    if path is None:
+        try:
+            target = _claim(Path.cwd(), stem)
+        except OSError:
+            target = _claim(Path(tempfile.mkdtemp(prefix="whyerr-")), stem)
+    else:
+        target = Path(path).expanduser().absolute()
+    write_atomically(target, page)
+    click.echo(f"Report: {printable(str(target))}", err=to_stderr)
+
+
+def _claim(folder: Path, stem: str) -> Path:
+    """Create the first of stem.html, stem-2.html and so on that is free."""
+    for serial in itertools.count(1):
+        path = folder / f"{stem}{f'-{serial}' * (serial > 1)}.html"
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        return path
+    raise AssertionError("unreachable")

@@ -12,22 +12,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyerr._analysis.settings_text import harmless
-from whyerr._cli.files import read_file
+from whyerr._cli.files import as_target, chosen_metric, infer_task, model_task, read_file
 from whyerr._cli.options import Options
 from whyerr._cli.output import check_outputs, stdout_reserved, tell
-from whyerr._cli.target import as_target, chosen_metric, infer_task, model_task
 from whyerr._core.errors import FitError, InputError, unknown_name
-from whyerr._core.private import WITHHELD, either
+from whyerr._core.wording import WITHHELD, either
+from whyerr._data.columns import Undeclared
+from whyerr._data.encoding import encode_table
 from whyerr._engine.backends.dask import connect
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
-from whyerr._engine.estimators.models import fitted_columns, model_name
-from whyerr._engine.estimators.saved import load_model
-from whyerr._engine.inputs.columns import Undeclared
-from whyerr._models.builtin import RECIPES, builtin_model
-from whyerr._models.encoding import encode_table
-from whyerr._models.tuning.settings import with_settings
-from whyerr._results.base import Result
+from whyerr._engine.fit.models import fitted_columns, model_name
+from whyerr._engine.fit.saved import load_model
+from whyerr._learners.builtin import RECIPES, builtin_model
+from whyerr._learners.families import with_settings
+from whyerr._report.result import Result
+from whyerr._study.provenance import harmless
 from whyerr._tables.cells import is_missing
 from whyerr._tables.read import Table
 from whyerr._tables.reading import find_column, folded, listed, rows_named
@@ -43,7 +42,7 @@ _KEYWORDS = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Problem:
+class Inputs:
     model: Any
     X: pd.DataFrame
     y: pd.Series
@@ -72,7 +71,7 @@ class Problem:
 @contextmanager
 def load_problem(
     options: Options, *, keep: str | Sequence[str] | None = None, table: Table | None = None
-) -> Iterator[Problem]:
+) -> Iterator[Inputs]:
     """Check the output paths, read the table, build the model and connect. Run the analysis inside the block.
 
     The columns named by `keep` stay in `frame` even if they are dropped from the features. A `table` that is
@@ -92,7 +91,7 @@ def load_problem(
 @contextmanager
 def load_problems(
     options: Options, models: Mapping[str, tuple[str, Mapping[str, Any]]]
-) -> Iterator[tuple[Problem, dict[str, Problem]]]:
+) -> Iterator[tuple[Inputs, dict[str, Inputs]]]:
     """As `load_problem`, for models that share one file and task, each named and given as a spec with settings.
 
     It gives the problem of the whole table, and then each model's own, whose `X` is in the form that the model reads.
@@ -135,7 +134,7 @@ def _own_model_of(options: Options) -> Any:
     return None if spec in RECIPES else with_settings(own_model(spec, keep_factory=not settings), settings)
 
 
-def _build(options: Options, keep: Sequence[str], table: Table | None) -> Problem:
+def _build(options: Options, keep: Sequence[str], table: Table | None) -> Inputs:
     model = _own_model_of(options)
     spared = [name for name in options.get("drop", ()) if folded(name) in map(folded, keep)]
     return _problem(options, model, table or _read(options, spared), spared=spared)
@@ -149,7 +148,7 @@ def _problem(
     spared: Sequence[str] = (),
     deciding: Any = None,
     told: Collection[str] = (),
-) -> Problem:
+) -> Inputs:
     """The task is that of the `deciding` model, if there is one. Notes that were `told` are not printed again."""
     spec, settings, notes = (
         options["model"],
@@ -210,7 +209,7 @@ def _problem(
     elif options["loss"] == "auto" and model_task(model) is None:
         keywords["loss"] = "zero_one" if classify else "squared"
     y = as_target(frame[target], classify)
-    return Problem(
+    return Inputs(
         model=model,
         X=X,
         y=y,
@@ -327,7 +326,7 @@ def _gap(text: str, time: Any, note: Any) -> Any:
         raise InputError(f"--gap must be a span of time, such as 7D, 12h or 2W; got {text!r}.") from None
 
 
-def _explained(error: FitError, problem: Problem, options: Options, *, set_by_flag: bool = True) -> Exception:
+def _explained(error: FitError, problem: Inputs, options: Options, *, set_by_flag: bool = True) -> Exception:
     """A failed fit in the command line's terms."""
     settings = options.get("settings")
     if "failed on a sample" not in str(error):

@@ -1,14 +1,14 @@
 """The refit engine: every fit of a model goes through it."""
 
+from whyerr._data.rows import count_rows, take_rows
 from whyerr._engine.data import Dataset, prepare
 from whyerr._engine.engine import Engine
-from whyerr._engine.estimators.metadata import absorb_fit_params
-from whyerr._engine.estimators.models import check_model, check_output, model_role
-from whyerr._engine.estimators.sample_size import fewest_useful_rows, pin_size_dependent_settings
-from whyerr._engine.fit.stages import can_stage
-from whyerr._engine.inputs.rows import count_rows, take_rows
+from whyerr._engine.fit.cautions import fewest_useful_rows, pin_size_dependent_settings
+from whyerr._engine.fit.metadata import absorb_fit_params
+from whyerr._engine.fit.models import check_model, check_output, model_role
+from whyerr._engine.fit.shortcuts import can_stage
+from whyerr._engine.isolation import one_thread
 from whyerr._engine.tasks import Fit, Job, Key, Output, Schedule, Source, Split, Task
-from whyerr._engine.threads import one_thread
 
 __all__ = [
     "Dataset",

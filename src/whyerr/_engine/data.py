@@ -9,9 +9,7 @@ import numpy as np
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
-from whyerr._engine.estimators.models import is_pairwise
-from whyerr._engine.estimators.targets import labels_if_one_hot
-from whyerr._engine.inputs.columns import (
+from whyerr._data.columns import (
     as_column,
     as_numbers,
     check_weights,
@@ -19,10 +17,21 @@ from whyerr._engine.inputs.columns import (
     encode_groups,
     encode_labels,
     encode_time,
+    index_notes,
+    refuse_many_classes,
 )
-from whyerr._engine.inputs.forms import TargetForm, check_fit_params, take_fit_params
-from whyerr._engine.inputs.pitfalls import index_notes, refuse_many_classes
-from whyerr._engine.inputs.rows import as_table, count_columns, count_rows, take_columns, take_rows
+from whyerr._data.rows import (
+    TargetForm,
+    as_table,
+    check_fit_params,
+    count_columns,
+    count_rows,
+    take_columns,
+    take_fit_params,
+    take_rows,
+)
+from whyerr._engine.fit.models import is_pairwise
+from whyerr._engine.fit.outputs import labels_if_one_hot
 from whyerr._engine.tasks import Split
 
 __all__ = ["Dataset", "prepare", "take_rows"]

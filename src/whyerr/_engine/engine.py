@@ -18,17 +18,15 @@ from whyerr._core.arrays import Array
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.losses.costs import has_several_labels
 from whyerr._core.wording import count
-from whyerr._engine.backends.costs import Costs
-from whyerr._engine.backends.dispatch import Dispatcher, OutOfTime
+from whyerr._engine.backends.dispatch import Costs, Dispatcher, OutOfTime
 from whyerr._engine.checkpoint.keys import dataset_of
-from whyerr._engine.checkpoint.memory import Memory
-from whyerr._engine.checkpoint.store import Checkpoint
-from whyerr._engine.estimators.cautions import model_notes, refuse_unrefittable
-from whyerr._engine.estimators.models import check_model, check_output, is_factory, model_name
+from whyerr._engine.checkpoint.store import Checkpoint, Memory
+from whyerr._engine.fit.cautions import model_notes, refuse_unrefittable
+from whyerr._engine.fit.models import check_model, check_output, is_factory, model_name
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.progress import Progress
 from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
-from whyerr._libraries.bridge import Bridge
+from whyerr._libraries.adapter import Bridge
 
 MOST_REMARKS = 6
 GRACE = 1.1  # times max_seconds, since a round that is nearly done is worth the wait

@@ -6,18 +6,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from inspect import signature
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
 from whyerr._core.arrays import Array
 from whyerr._libraries.family import Family
 from whyerr._libraries.traces import Trace
-from whyerr._math.bounds.capacity import Structure
+from whyerr._stats.capacity import Structure
 
 GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
 SEED_NAMES = ("random_state", "random_seed", "seed")
+
+Role = Literal["classifier", "regressor"] | None
 
 
 @dataclass(frozen=True)
@@ -260,3 +263,76 @@ def package_of(kind: type) -> str:
 def as_array(values: Any) -> Array:
     """Also from a tensor that records gradients, or lives on another device."""
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
+class BoosterAdapter(Adapter):
+    """Each tuple of names holds every alias, since an alias that is given wins over the usual name."""
+
+    seed_names: tuple[str, ...] = ()
+    thread_names: tuple[str, ...] = ()
+    patience_names: tuple[str, ...] = ()
+    validation_keywords = ("eval_set", "eval_X")
+
+    def settings(self, part: Any) -> Mapping[str, Any]:
+        """The settings, read without changing the part."""
+        return part.get_params()
+
+    def rounds_are_nested(self, part: Any, param: str) -> bool:
+        """Whether `param` counts rounds, and the first of them are what a shorter fit would give."""
+        raise NotImplementedError
+
+    def first_rounds(self, n_rounds: int) -> dict[str, Any]:
+        """The keywords that make a prediction stop after so many rounds."""
+        raise NotImplementedError
+
+    def reseed(self, part: Any, seed: int) -> bool:
+        given = part.get_params()
+        part.set_params(**{name: seed for name in self.seed_names if name in given})
+        return True
+
+    def confine(self, part: Any) -> None:
+        given = part.get_params()
+        part.set_params(n_jobs=1, **{name: 1 for name in self.thread_names if name in given})
+
+    def needs_validation_rows(self, part: Any) -> bool:
+        if not hasattr(part, "get_params"):
+            return False
+        settings = self.settings(part)
+        return any((settings.get(name) or 0) > 0 for name in self.patience_names) or any(
+            type(callback).__name__ == "EarlyStopping" for callback in settings.get("callbacks") or ()
+        )
+
+    def has_stages(self, part: Any, param: str) -> bool:
+        return self.defines(part) and not self.needs_validation_rows(part) and self.rounds_are_nested(part, param)
+
+    def staged(self, fitted: Any, X: Any, y: Array, method: str, values: list[int]) -> Iterator[tuple[int, Any]]:
+        return ((value, getattr(fitted, method)(X, **self.first_rounds(value))) for value in values)
+
+
+class Bridge(BaseEstimator):
+    """It holds the way to build a model, never a built one. `library` names the package whose adapter serves it."""
+
+    library: ClassVar[str] = "whyerr"
+    role: Role
+
+    def __sklearn_clone__(self) -> Self:
+        # The recipe may hold modules, which cannot be deep-copied, and no fit changes it.
+        twin = copy.copy(self)
+        twin.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = self.role
+        tags.classifier_tags = ClassifierTags() if self.role == "classifier" else None
+        tags.regressor_tags = RegressorTags() if self.role == "regressor" else None
+        return tags
+
+    def _classifies(self) -> bool:
+        return self.role == "classifier"
+
+    def __repr__(self, *_: Any) -> str:
+        return self._described()
+
+    def _described(self) -> str:
+        raise NotImplementedError

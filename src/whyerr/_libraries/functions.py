@@ -10,8 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._libraries.adapter import SEED_NAMES, as_array
-from whyerr._libraries.bridge import Bridge
+from whyerr._libraries.adapter import SEED_NAMES, Bridge, as_array
 
 
 def from_functions(

@@ -1,23 +1,221 @@
-"""The rows below the header, of a CSV file or a sheet: which are data, and which are empty, ragged or footnotes."""
+"""The rows below the header: which are data, and which are totals, notes or further tables."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
-from whyerr._core.arrays import Indices
+from whyerr._core.arrays import Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
-from whyerr._tables import extras
-from whyerr._tables.cells import Grid, blanks, tidy
+from whyerr._tables.cells import CellGrid, Column, TextColumn, best_effort, blanks, is_missing, tidy
 from whyerr._tables.layout import HEAD_ROWS, Layout, filled_at, find_layout, is_empty, is_quantity, take_head
-from whyerr._tables.reading import Reading, quoted, rows_named
+from whyerr._tables.reading import Reading, find_column, folded, listed, quoted, rows_named
+
+LAST_ROWS = 5
+MOST_LEVELS_SEARCHED = 20_000
+MOST_HEADER_ROWS = 4
+MOST_SUBTOTALS = 2000
+MOST_COLUMNS_SUMMED = 20
+
+_TOTAL = r"(?:grand |sub-?|overall )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal|somme|suma"
 
 _FOOTNOTE = re.compile(r"(?i)(sources?|notes?|quelle)\b.*:|(exported|generated|printed) \w|[*#©] ?\w|```|\(\d+ rows")
 
 
-class Rows(Protocol):
+_TOTAL += "|итого|合計|合计|总计"
+_TOTAL_LABEL = re.compile(rf"(?i)(?:{_TOTAL})(?:[ :(].{{0,30}})?|.{{1,30}} (?:sub)?total:?")
+_OTHER_SUMMARY = re.compile(r"(?i)(?:average|avg|mean|median|mittelwert|moyenne|all|overall|count|min|max):?")
+_UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?")
+
+
+def settle_names(grid: CellGrid, reading: Reading) -> None:
+    """Leave out empty unnamed columns, a saved index and what was asked; give the rest distinct names."""
+    empty = [j for j, name in enumerate(grid.names) if _UNNAMED.fullmatch(name) and blanks(grid.columns[j]).all()]
+    if empty:
+        reading.notes.append(f"Left out columns with no name and no values: {listed([j + 1 for j in empty])}.")
+    kept = sorted(set(range(len(grid.names))).difference(empty))
+    while len(kept) > 1 and not reading.keep_all and _is_index(grid.names[kept[0]], grid.columns[kept[0]]):
+        reading.notes.append(f"Left out column {kept.pop(0) + 1} as a saved row index (--keep-all).")
+    names = {j: " ".join(grid.names[j].split("\n")) or f"column {j + 1}" for j in kept}
+    if unnamed := [repr(names[j]) for j in kept if not grid.names[j]]:
+        reading.notes.append(f"Columns with no name are called {listed(unnamed)} (--header-row, --drop).")
+    _number_repeats(names, reading)
+    dropped = {find_column(name, names.values()) for name in reading.drop}
+    kept = [j for j in kept if names[j] not in dropped]
+    grid.names, grid.columns = [names[j] for j in kept], [grid.columns[j] for j in kept]
+
+
+def _is_index(name: str, column: Column) -> bool:
+    if not _UNNAMED.fullmatch(name) and name not in ("index", "level_0"):
+        return False
+    if isinstance(column, TextColumn):
+        if not all(cell.isdecimal() and len(cell) < 16 for cell in column.levels):
+            return False
+        column = np.array(list(map(int, column.levels)))[column.codes]
+    if column.dtype.kind not in "if":
+        return False
+    if not _UNNAMED.fullmatch(name):
+        return len(column) > 2 and np.array_equal(column, np.arange(len(column)))
+    # Joined frames restart their index, so it may repeat.
+    counting = len(pd.unique(column)) == len(column) or np.mean(np.diff(column) == 1) > 0.8
+    years = column.min() >= 1800 and column.max() <= 2100
+    return bool((column % 1 == 0).all() and column.min() >= 0 and counting and not years)
+
+
+def _number_repeats(names: dict[int, str], reading: Reading) -> None:
+    first: dict[str, int] = {}
+    taken, copies = set(names.values()), Counter[str]()
+    for j, name in names.items():
+        if first.setdefault(name, j) == j:
+            continue
+        if not reading.number_repeats:
+            raise InputError(
+                f"The header row names both column {first[name] + 1} and column {j + 1} {quoted(name)}. Rename one, "
+                "or give --number-repeats to number them. If that row is not the header, give --header-row."
+            )
+        while names[j] in taken:
+            copies[name] += 1
+            names[j] = f"{name} {copies[name] + 1}"
+        taken.add(names[j])
+        reading.notes.append(f"Column {j + 1} repeats a name, and is called {names[j]!r}.")
+
+
+def remove_repeated_headers(grid: CellGrid, reading: Reading) -> None:
+    """As joining files end to end leaves them."""
+    repeats = np.full(len(grid.rows), len(grid.names) > 1)
+    for name, column in zip(grid.names, grid.columns, strict=True):
+        if not isinstance(column, TextColumn) or not repeats.any():
+            return
+        repeats &= column.equals(name)
+    if not any(map(is_quantity, grid.names)) and (removed := grid.remove_rows(repeats)):
+        reading.notes.append(f"Left out {rows_named(removed)} repeating the header (--keep-all).")
+
+
+def refuse_data_as_header(grid: CellGrid, number: int, quantities: list[int], reading: Reading) -> None:
+    """A table of words shows that it has no header only in that its first cells recur below."""
+    named = {j: each for j, each in enumerate(grid.columns) if grid.names[j] and not is_quantity(grid.names[j])}
+    columns = {j: each for j, each in named.items() if isinstance(each, TextColumn)}
+    matches = [column.equals(grid.names[j]) for j, column in columns.items()]
+    # Joined files repeat their header, but only as a whole and now and then. A ticked box may bear its column's name.
+    whole = np.all(matches, axis=0) if len(matches) > 1 else np.False_
+    is_often = whole.sum() > 2 and whole.mean() > 0.2 and not quantities
+    n_recurring = sum(bool(is_often or (each & ~whole).any()) for each in matches)
+    n_varied = sum(bool(set(column.levels[:3]) - {grid.names[j], ""}) for j, column in columns.items())
+    advice = f"Give --header-row 0 if the file has no column names, or --header-row {number} if that row holds them."
+    if n_varied > len(named) / 2 and (n_recurring == len(named) or n_recurring > max(2, len(named) / 2)):
+        raise InputError(f"Row {number} looks like data, as its cells recur in their columns. {advice}")
+    if n_recurring >= max(len(named) / 2, 1):
+        reading.notes.append(f"Row {number} was taken as the header, though some of its cells recur below. {advice}")
+
+
+def refuse_second_header(grid: CellGrid, layout: Layout, reading: Reading) -> None:
+    """Surveys put their questions under the names. But the first row may as well be a remark, so the user must say."""
+    n_extra = next((n for n in range(MOST_HEADER_ROWS, 0, -1) if _are_headers(grid, n, layout.quantities, reading)), 0)
+    if extra := grid.rows[:n_extra].tolist():
+        raise InputError(
+            f"The header seems to go on in {rows_named(extra)}. Give {reading.skipping(extra)} to leave that out, "
+            f"--header-row {extra[-1]} to take the names from there, or --keep-all if it is data."
+        )
+
+
+def _are_headers(grid: CellGrid, n: int, quantities: list[int], reading: Reading) -> bool:
+    """Whether the first n rows are foreign to every column that has a pattern: numbers, dates or a few labels."""
+    n_foreign, wordy, n_below = np.zeros(n, int), np.zeros(n, bool), len(grid.rows) - n
+    if n_below < 3 or any(not isinstance(grid.columns[j], TextColumn) for j in quantities if j < len(grid.columns)):
+        return False
+    for j, (name, column) in enumerate(zip(grid.names, grid.columns, strict=True)):
+        if not isinstance(column, TextColumn) or folded(name) in map(folded, reading.text):
+            continue
+        cells, counts = [column.levels[code] for code in column.codes[:n]], np.bincount(column.codes[n:])
+        filled = np.array([not is_missing(cell) and cell not in reading.missing for cell in cells])
+        labels = {column.levels[code] for code in np.flatnonzero(counts)} if (counts == 1).sum() <= n_below / 10 else ()
+        recurs = len(labels) > 2 * ("" in labels) and any(cell in labels for cell in cells if cell)
+        if any(map(is_quantity, cells)) if j in quantities else recurs:
+            return False
+        if j in quantities or labels:
+            # A rare label is foreign too, but it is no question, and no longer than the others.
+            n_foreign += filled * [1 + cell.endswith("?") for cell in cells]
+            wordy |= filled & [j in quantities or len(cell) > max(map(len, labels)) for cell in cells]
+    return bool(((n_foreign >= 2) & wordy).all())
+
+
+def remove_labelled_totals(grid: CellGrid, reading: Reading) -> None:
+    """Remove rows labelled as totals, if their numbers or their missing values bear the label out."""
+    suspects = _labelled_rows(grid)
+    if not suspects or len(suspects) > min(MOST_SUBTOTALS, max(len(grid.rows) / 2, 1)):
+        return
+    is_suspect = np.isin(np.arange(len(grid.rows)), list(suspects))
+    readings = [values for column in grid.columns[:MOST_COLUMNS_SUMMED] for values in _loose_numbers(column)]
+    missing = [blanks(column) for column in grid.columns[:MOST_COLUMNS_SUMMED]]
+    newly_missing = np.any([each & (each[~is_suspect].sum() <= len(each) / 20) for each in missing], axis=0)
+    totals, start = np.zeros(len(grid.rows), bool), 0
+    for i, (label, column) in sorted(suspects.items()):
+        alone = column.equals(label).sum() == 1
+        at_foot = alone and bool(is_suspect[i:].all())
+        if _TOTAL_LABEL.fullmatch(label):
+            adds_up = any(_is_sum(each[i], part) for each in readings for part in (each[~is_suspect], each[start:i]))
+        else:
+            adds_up = any(_is_mean(each[i], each[~is_suspect]) for each in readings)
+        among_numbers = all(is_quantity(cell) or not cell for cell in column.take(~is_suspect).levels[:20])
+        below_total = i > 0 and totals[i - 1]
+        by_sums = adds_up and (at_foot or newly_missing[i] or "total" in label.lower())
+        totals[i] = by_sums or (at_foot and (newly_missing[i] or among_numbers or below_total))
+        if at_foot and not totals[i]:
+            number = grid.rows[i]
+            reading.notes.append(f"Row {number} says {quoted(label)} but was kept as data (--skip-rows {number}).")
+        start = i + 1
+    if removed := grid.remove_rows(totals):
+        reading.notes.append(f"Left out {rows_named(removed)} as totals (--keep-all).")
+
+
+def is_summary_label(cell: str) -> bool:
+    return bool(_TOTAL_LABEL.fullmatch(cell) or _OTHER_SUMMARY.fullmatch(cell))
+
+
+def _labelled_rows(grid: CellGrid) -> dict[int, tuple[str, TextColumn]]:
+    found: dict[int, tuple[str, TextColumn]] = {}
+    for column in [each for each in grid.columns if isinstance(each, TextColumn)][:MOST_COLUMNS_SUMMED]:
+        last = set(column.codes[-LAST_ROWS:].tolist())
+        searched = range(len(column.levels)) if len(column.levels) <= MOST_LEVELS_SEARCHED else last
+        labels = [code for code in searched if _TOTAL_LABEL.fullmatch(column.levels[code])]
+        labels += [code for code in last if is_summary_label(column.levels[code]) and column.counts()[code] == 1]
+        for i in np.flatnonzero(np.isin(column.codes, labels))[: MOST_SUBTOTALS + 1].tolist() if labels else ():
+            found.setdefault(i, (column.levels[column.codes[i]], column))
+    return found
+
+
+def _loose_numbers(column: Column) -> list[Floats]:
+    if isinstance(column, TextColumn):
+        if not any(map(is_quantity, column.levels[:20])):
+            return []
+        return [values[column.codes] for values in best_effort(column.levels)]
+    return [column.astype(np.float64)] if column.dtype.kind in "if" else []
+
+
+def _is_sum(value: float, parts: Floats, fewest: int = 2, tolerance: float = 1e-4) -> bool:
+    with np.errstate(all="ignore"):
+        adds_up = abs(np.sum(parts, where=parts == parts) - value) <= tolerance * abs(value)
+    return bool(adds_up and np.isfinite(value) and value != 0 and np.count_nonzero(np.nan_to_num(parts)) >= fewest)
+
+
+def _is_mean(value: float, parts: Floats) -> bool:
+    n_known = np.count_nonzero(~np.isnan(parts))
+    return _is_sum(value * n_known, parts, fewest=3, tolerance=2e-3) and value not in parts
+
+
+def ends_in_bare_total(columns: dict[str, Any]) -> bool:
+    """Whether the last row holds the sums of the rows above, with no label that we know."""
+    numeric = [each for each in columns.values() if isinstance(each, np.ndarray) and each.dtype.kind in "if"]
+    sums = sum(_is_sum(float(each[-1]), each[:-1], fewest=3, tolerance=1e-6) for each in numeric)
+    filled = sum(not pd.isna(each[-1]) for each in columns.values())
+    return sums >= 2 or (sums == filled == 1 and (len(columns) > 1 or len(numeric[0]) > 10))
+
+
+class BodyRows(Protocol):
     """Rows by position from 0, which is one less than their number."""
 
     widths: Indices
@@ -25,7 +223,9 @@ class Rows(Protocol):
     def cells(self, i: int) -> list[str]: ...
 
 
-def read_grid(rows: Rows, columns_of: Callable[[Indices, list[str]], Grid], reading: Reading, first: int = 0) -> Grid:
+def read_grid(
+    rows: BodyRows, columns_of: Callable[[Indices, list[str]], CellGrid], reading: Reading, first: int = 0
+) -> CellGrid:
     """The table from position `first` on. `columns_of` gives the cells of the rows kept, cut or padded to the names."""
     head = take_head(((i + 1, rows.cells(i)) for i in range(first, len(rows.widths))), reading)
     layout = find_layout(head, reading)
@@ -51,14 +251,14 @@ def read_grid(rows: Rows, columns_of: Callable[[Indices, list[str]], Grid], read
         reading.notes.append(f"Left out {rows_named(footnotes)} as a footnote (--keep-all).")
     if not reading.keep_all and len(grid.rows):
         if reading.header_row is None:
-            extras.refuse_data_as_header(grid, layout.header_row, layout.quantities, reading)
-        extras.remove_repeated_headers(grid, reading)
+            refuse_data_as_header(grid, layout.header_row, layout.quantities, reading)
+        remove_repeated_headers(grid, reading)
         if reading.header_row != 0:
-            extras.refuse_second_header(grid, layout, reading)
+            refuse_second_header(grid, layout, reading)
     return grid
 
 
-def _without_footnotes(rows: Rows, body: Indices, layout: Layout, reading: Reading) -> tuple[Indices, list[int]]:
+def _without_footnotes(rows: BodyRows, body: Indices, layout: Layout, reading: Reading) -> tuple[Indices, list[int]]:
     """The rows before the empty rows and footnotes at the end, and the numbers of those footnotes."""
     end = len(body)
     for place in reversed(range(len(body))):
@@ -84,7 +284,7 @@ def _is_footnote(cells: list[str], layout: Layout, *, set_apart: bool) -> bool:
     return (misshapen or bool(under)) and (marked or (set_apart and wordy))
 
 
-def _settle_ragged(rows: Rows, body: Indices, ragged: list[int], names: list[str], reading: Reading) -> list[int]:
+def _settle_ragged(rows: BodyRows, body: Indices, ragged: list[int], names: list[str], reading: Reading) -> list[int]:
     """The numbers of the rows to skip or pad, as asked. If nothing was asked, such a row is refused."""
     width = len(names)
     short = [number for number in ragged if rows.widths[number - 1] < width]
@@ -114,7 +314,7 @@ def _settle_ragged(rows: Rows, body: Indices, ragged: list[int], names: list[str
     )
 
 
-def _remove_empty(grid: Grid, rows: Rows) -> list[int]:
+def _remove_empty(grid: CellGrid, rows: BodyRows) -> list[int]:
     empty = np.ones(len(grid.rows), bool)
     for column in grid.columns:
         if empty.any():

@@ -11,8 +11,9 @@ import pandas as pd
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._tables import dates, numbers
-from whyerr._tables.cells import MISSING_IN_TEXT, PLAIN_MISSING, Grid, Place, TextColumn, is_missing
+from whyerr._tables import cells as dates
+from whyerr._tables import cells as numbers
+from whyerr._tables.cells import MISSING_IN_TEXT, PLAIN_MISSING, CellGrid, Place, TextColumn, is_missing
 from whyerr._tables.layout import is_quantity
 from whyerr._tables.reading import Reading, find_column, listed, quoted
 
@@ -26,7 +27,7 @@ _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|fecha|day|dob|timestamp)($|[\W_])|[_ ](on|at)$|(?-i:[a-z]Date)")
 
 
-def typed_columns(grid: Grid, reading: Reading) -> dict[str, Any]:
+def typed_columns(grid: CellGrid, reading: Reading) -> dict[str, Any]:
     """Each column as an array of numbers, dates, booleans or text."""
     kinds = ("numbers", "dates", "text")
     wishes = {find_column(name, grid.names): kind for kind in kinds for name in getattr(reading, kind)}
@@ -45,7 +46,7 @@ def typed_columns(grid: Grid, reading: Reading) -> dict[str, Any]:
     return typed
 
 
-def _numbers_or_dates(name: str, values: Array, wish: str | None, grid: Grid, reading: Reading) -> Array:
+def _numbers_or_dates(name: str, values: Array, wish: str | None, grid: CellGrid, reading: Reading) -> Array:
     if markers := [float(each) for each in reading.missing if numbers.PLAIN.fullmatch(each)]:
         marked = np.isin(values, markers)
         values = np.where(marked, np.nan, values) if marked.any() else values
@@ -102,7 +103,7 @@ class _Typer:
             return "number"
         if not self.wish and dates.are_times(cells):
             return "text"
-        as_numbers, self.written = self.written, [dates.take_apart(cell) for cell in cells]
+        as_numbers, self.written = self.written, [dates.date_parts(cell) for cell in cells]
         if self.wish == "dates" or self._mostly("date"):
             self._require_all("date")
             return "date"
@@ -128,7 +129,7 @@ class _Typer:
 
     def _as_numbers(self) -> list[numbers.Written | None]:
         """Each cell's parts. A word after a number is a unit only if many different numbers carry it."""
-        written = [numbers.take_apart(cell) for cell in self.cells]
+        written = [numbers.number_parts(cell) for cell in self.cells]
         units = Counter(each.unit for each in written if each and each.unit)
         words = {unit for unit in units if not numbers.is_symbol(unit)}
         if len(units) == 1 and (self.wish or units.total() > max(0.9 * len(written), 5)):

@@ -9,7 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from whyerr._core.errors import InputError
-from whyerr._tables import dates, numbers
+from whyerr._tables import cells as dates
+from whyerr._tables import cells as numbers
 from whyerr._tables.cells import is_missing, tidy
 from whyerr._tables.reading import Reading, rows_named
 
@@ -80,7 +81,7 @@ def find_layout(head: list[Row], reading: Reading) -> Layout:
 
 
 def is_quantity(cell: str) -> bool:
-    return bool(numbers.PLAIN.fullmatch(cell) or numbers.take_apart(cell) or dates.take_apart(cell))
+    return bool(numbers.PLAIN.fullmatch(cell) or numbers.number_parts(cell) or dates.date_parts(cell))
 
 
 def filled_at(cells: list[str], columns: list[int]) -> list[str]:

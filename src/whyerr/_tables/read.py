@@ -17,13 +17,14 @@ import pandas as pd
 from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
-from whyerr._tables import extras, source
-from whyerr._tables.cells import Grid, holds_text
-from whyerr._tables.columns import EXACT_INTEGERS, typed_columns
+from whyerr._tables import body
+from whyerr._tables import reading as source
+from whyerr._tables.cells import CellGrid, Column, TextColumn, holds_text, is_missing
+from whyerr._tables.columns import EXACT_INTEGERS, PROBED_LEVELS, typed_columns
 from whyerr._tables.delimited import read_delimited
-from whyerr._tables.reading import Reading, rows_named
-from whyerr._tables.records import read_arff, read_json_lines, read_parquet
-from whyerr._tables.workbook import read_workbook
+from whyerr._tables.layout import is_quantity
+from whyerr._tables.reading import Reading, folded, quoted, rows_named
+from whyerr._tables.records import read_arff, read_json_lines, read_parquet, read_workbook
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
@@ -112,7 +113,7 @@ def read_table(
 
 def read(path: StrPath, reading: Reading) -> Table:
     content = read_content(path, reading)
-    if not isinstance(content, Grid):
+    if not isinstance(content, CellGrid):
         return Table(content, np.arange(len(content)) + 1, tuple(reading.notes))
     tidy_grid(content, reading)
     table = as_table(typed_columns(content, reading), content.rows, reading)
@@ -121,7 +122,7 @@ def read(path: StrPath, reading: Reading) -> Table:
     return replace(table, notes=tuple(reading.notes))
 
 
-def read_content(path: StrPath, reading: Reading) -> Grid | pd.DataFrame:
+def read_content(path: StrPath, reading: Reading) -> CellGrid | pd.DataFrame:
     """Cells that have yet to be typed, or the frame of a format that stores its types."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a file, or '-' for standard input; got {type(path).__name__}.")
@@ -133,12 +134,12 @@ def read_content(path: StrPath, reading: Reading) -> Grid | pd.DataFrame:
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror or error}. Check the path.") from error
     if reading.skip_rows:
         reading.notes.append(f"Left out {rows_named(sorted(set(reading.skip_rows)))}, as asked.")
-    if not isinstance(content, Grid) and content.empty:
+    if not isinstance(content, CellGrid) and content.empty:
         raise InputError(_EMPTY)
     return content
 
 
-def _by_format(content: bytes, file: Path | None, reading: Reading) -> Grid | pd.DataFrame:
+def _by_format(content: bytes, file: Path | None, reading: Reading) -> CellGrid | pd.DataFrame:
     """The format is told by content, since names mislead and standard input has none."""
     if content.startswith(_WORKBOOK_STARTS):
         reading.refuse_options("a workbook", "encoding", "separator", "ragged")
@@ -153,7 +154,7 @@ def _by_format(content: bytes, file: Path | None, reading: Reading) -> Grid | pd
         reading.refuse_options("JSON Lines", "sheet", *_LAYOUT_OPTIONS)
         grid = read_json_lines(text, reading)
         if not reading.keep_all:
-            extras.remove_repeated_headers(grid, reading)
+            body.remove_repeated_headers(grid, reading)
         return grid
     if _ARFF_START.match(text):
         reading.refuse_options("ARFF", "sheet", "skip_rows", *_LAYOUT_OPTIONS, *_TYPING_OPTIONS)
@@ -162,16 +163,16 @@ def _by_format(content: bytes, file: Path | None, reading: Reading) -> Grid | pd
     return read_delimited(text, file if text == content.removeprefix(codecs.BOM_UTF8) else None, reading)
 
 
-def tidy_grid(grid: Grid, reading: Reading) -> None:
+def tidy_grid(grid: CellGrid, reading: Reading) -> None:
     if not reading.keep_all:
-        extras.remove_labelled_totals(grid, reading)
+        body.remove_labelled_totals(grid, reading)
     if not len(grid.rows):
         raise InputError("The table has only totals or headers, and no rows of data. Check it, or give --keep-all.")
-    extras.settle_names(grid, reading)
+    body.settle_names(grid, reading)
 
 
 def as_table(columns: dict[str, Any], rows: Indices, reading: Reading) -> Table:
-    if not reading.keep_all and extras.ends_in_bare_total(columns):
+    if not reading.keep_all and body.ends_in_bare_total(columns):
         reading.notes.append(f"Left out row {rows[-1]} as totals: it holds the sums of the rows above (--keep-all).")
         columns, rows = {name: values[:-1] for name, values in columns.items()}, rows[:-1]
     frame = pd.DataFrame({name: _narrowed(values) for name, values in columns.items()}, copy=False)
@@ -186,3 +187,105 @@ def _narrowed(values: Any) -> Any:
         return values
     are_whole = (((np.abs(part) < EXACT_INTEGERS) & (part == np.round(part))).all() for part in (values[:100], values))
     return values.astype(np.int64) if all(are_whole) else values
+
+
+def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Table]:
+    """The second table's columns take the first one's spelling of their names. All notes go to `reading`."""
+    if str(old) == str(new) == "-":
+        raise InputError("Only one of the two tables can come from standard input. Save the other as a file.")
+    names = [os.path.basename(path) for path in (old, new)]
+    names = [str(old), str(new)] if names[0] == names[1] else names
+    # A dropped column need not be in the second file.
+    readings = [replace(reading), replace(reading, drop=())]
+    first, second = (_content(*each, reading) for each in zip((old, new), names, readings, strict=True))
+    spelling = {folded(name): name for name in _names(first)}
+    renamed = {
+        name: name if name in _names(first) else spelling.get(folded(name), name)
+        for name in _names(second)
+        if name in _names(first) or folded(name) not in map(folded, reading.drop)
+    }
+    if len(set(renamed.values())) < len(renamed):
+        raise InputError(f"{names[1]!r} has columns whose names differ only by case or spaces. Rename one.")
+    if isinstance(second, CellGrid):
+        second.columns = [column for name, column in zip(second.names, second.columns, strict=True) if name in renamed]
+        second.names = list(renamed.values())
+    else:
+        second = second[list(renamed)].rename(columns=renamed)
+    if not isinstance(first, CellGrid) or not isinstance(second, CellGrid):
+        return _alone(first, reading), _alone(second, reading)
+    typed, n_old = typed_columns(_stacked(first, second, names, reading), reading), len(first.rows)
+    return (
+        as_table({name: typed[name][:n_old] for name in first.names}, first.rows, reading),
+        as_table({name: typed[name][n_old:] for name in second.names if name in typed}, second.rows, reading),
+    )
+
+
+def _content(path: StrPath, name: str, own: Reading, shared: Reading) -> CellGrid | pd.DataFrame:
+    try:
+        content = read_content(path, own)
+        if isinstance(content, CellGrid):
+            tidy_grid(content, own)
+        return content
+    except InputError as error:
+        raise InputError(f"In {name!r}: {error}") from error
+    finally:
+        shared.notes += [f"In {name!r}: {note}" for note in own.notes]
+
+
+def _names(content: CellGrid | pd.DataFrame) -> list[str]:
+    return content.names if isinstance(content, CellGrid) else list(content.columns)
+
+
+def _alone(content: CellGrid | pd.DataFrame, reading: Reading) -> Table:
+    """Beside a format that stores its types, there is no convention to share."""
+    if isinstance(content, CellGrid):
+        return as_table(typed_columns(content, reading), content.rows, reading)
+    return Table(content, np.arange(len(content)) + 1, tuple(reading.notes))
+
+
+def _stacked(first: CellGrid, second: CellGrid, files: list[str], reading: Reading) -> CellGrid:
+    """The first grid's columns, with the second's rows below; blank where the second lacks the column."""
+    below = dict(zip(second.names, second.columns, strict=True))
+    columns: list[Column] = []
+    blank = TextColumn([""], np.zeros(len(second.rows), np.intp))
+    for name, top in zip(first.names, first.columns, strict=True):
+        bottom = below.get(name, blank)
+        if all(isinstance(each, np.ndarray) and each.dtype.kind in "if" for each in (top, bottom)):
+            columns.append(np.concatenate([np.asarray(top), np.asarray(bottom)]))
+            continue
+        pair = _as_text(top), _as_text(bottom)
+        if folded(name) not in map(folded, reading.text):
+            _refuse_changed_type(name, pair, files, reading)
+        codes, levels = pd.factorize(np.array([*pair[0].levels, *pair[1].levels], dtype=object))
+        codes = np.r_[codes[pair[0].codes], codes[len(pair[0].levels) :][pair[1].codes]]
+        columns.append(TextColumn(levels.tolist(), codes, pair[0].exact | pair[1].exact, pair[1].respaced))
+    rows, marks = np.r_[first.rows, second.rows], first.decimal_marks | second.decimal_marks
+    origins = np.repeat(np.array(files, dtype=object), [len(first.rows), len(second.rows)])
+    return CellGrid(first.names, columns, rows, first.separator, marks, origins)
+
+
+def _as_text(column: Column) -> TextColumn:
+    if isinstance(column, TextColumn):
+        return column
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    levels = ["" if pd.isna(value) else _written(value) for value in values]
+    return TextColumn(levels, codes, frozenset(levels if column.dtype.kind in "if" else ()))
+
+
+def _written(value: Any) -> str:
+    return np.format_float_positional(value, trim="-") if isinstance(value, float) else str(value)
+
+
+def _refuse_changed_type(name: str, pair: tuple[TextColumn, TextColumn], files: list[str], reading: Reading) -> None:
+    """Numbers or dates in one file and words in the other would be read as labels, and would all look new."""
+    samples = [
+        [cell for cell in each.levels[:PROBED_LEVELS] if not is_missing(cell) and cell not in reading.missing]
+        for each in pair
+    ]
+    for one, other in ((0, 1), (1, 0)):
+        if all(samples) and all(map(is_quantity, samples[one])) and not any(map(is_quantity, samples[other])):
+            raise InputError(
+                f"The column {name!r} holds values such as {quoted(samples[one][0])} in {files[one]!r}, but text such "
+                f"as {quoted(samples[other][0])} in {files[other]!r}. Write it one way in both, or give "
+                f"--text {name!r} if it holds labels, or --drop {name!r}."
+            )

@@ -1,35 +1,99 @@
 """The true noise, bias and variance of any model on a known problem."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from whyerr._analysis.provenance import describe_run
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, finite_numbers, finite_vector, real_number, whole_number
+from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.files import StrPath
 from whyerr._core.losses import Loss
 from whyerr._core.wording import number
-from whyerr._engine import Schedule
-from whyerr._math.splits.decomposition import (
-    Margins,
-    RowTerms,
-    margins_of,
-    refit_margins,
-    row_terms,
-    widened,
-)
-from whyerr._math.stats.intervals import clamped, mean_estimate
-from whyerr._results.codec import FrozenMapping
-from whyerr._results.decomposition import Decomposition
-from whyerr.lab._refits import fresh_keys, refit, with_choice
-from whyerr.lab._truth import N_TEST, Truth
+from whyerr._decompose.results import Decomposition, RowParts
+from whyerr._engine import Engine, Job, Key, Schedule, Split, Task
+from whyerr._report.codec import FrozenMapping
+from whyerr._stats.decomposition import Margins, RowTerms, margins_of, refit_margins, row_terms, widened
+from whyerr._stats.intervals import clamped, mean_estimate
+from whyerr._study.provenance import describe_run
+from whyerr.lab._polynomial import CHOICES, ChosenOrder, Polynomial
+from whyerr.lab._truth import N_TEST, TRAIN, Truth, draw
+
+MOST_PREDICTIONS = 150_000_000
+FEWEST_FITS = 3
 
 FEW_FITS = 20
 # A mean excess risk of this many medians signals a heavy tail.
 LOPSIDED = 2
+
+
+MOST_ROWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class FreshSamples:
+    """A key is (purpose, rows, number). `with_training` puts the training rows after the test points."""
+
+    problem: Any
+    seed: int
+    X_test: Floats
+    classify: bool
+    with_training: bool = False
+
+    def split(self, sample: Key) -> Split:
+        X, y = draw(self.problem, self.size(sample), self.seed, *sample)
+        X_test = np.vstack([self.X_test, X]) if self.with_training else self.X_test.copy()
+        return Split(X=X, y=y.astype(np.intp) if self.classify else y, X_test=X_test)
+
+    def size(self, sample: Key) -> int:
+        return sample[1]
+
+
+def fresh_keys(truth: Truth, n: int, n_fits: int) -> list[Key]:
+    n, n_fits = whole_number(n, "n", 1), whole_number(n_fits, "n_fits", FEWEST_FITS)
+    if n_fits * truth.mean_of_y.size > MOST_PREDICTIONS:
+        raise InputError(
+            f"{n_fits:,} fits at {len(truth.X):,} points make too many predictions to hold. "
+            f"Use at most n_fits={MOST_PREDICTIONS // truth.mean_of_y.size:,}."
+        )
+    return [(TRAIN, n, number) for number in range(n_fits)]
+
+
+def refit(
+    truth: Truth,
+    models: Mapping[str, Any],
+    keys: Sequence[Key],
+    schedule: Schedule,
+    *,
+    stages: tuple[str, Sequence[Any]] | None = None,
+    extract: Callable[[Any, Any], Any] | None = None,
+    with_training: bool = False,
+) -> tuple[dict[str, Array], tuple[str, ...]]:
+    """Each model's predictions at the truth's points, stacked over the same samples, and the engine's notes."""
+    source = FreshSamples(truth.problem, truth.seed, truth.X, truth.classes is not None, with_training)
+    jobs = {
+        name: Job(model, source, truth.loss.output, truth.classes, stages=stages, extract=extract)
+        for name, model in models.items()
+    }
+    with Engine(jobs, seed=truth.seed, schedule=schedule) as engine:
+        fits = engine.run(Task(name, key) for name in jobs for key in keys)
+        return {name: np.stack([fits[Task(name, key)].predictions for key in keys]) for name in jobs}, engine.notes
+
+
+def with_choice(model: Any, choose: str | None, truth: Truth) -> Any:
+    """The model itself, or one that first chooses its order."""
+    if choose is None:
+        return model
+    if choose not in CHOICES:
+        raise unknown_name("way to choose the order", choose, CHOICES)
+    if not isinstance(model, Polynomial):
+        raise InputError("choose picks the order of a lab.Polynomial. Tune any other model with GridSearchCV.")
+    # A factory, so that the truth is not copied for each fit.
+    return partial(ChosenOrder, model, choose, truth.risk_of if choose == "risk" else None)
 
 
 class Parts(NamedTuple):
@@ -157,3 +221,83 @@ def notes_on(truth: Truth, predictions: Array, parts: Parts, choose: str | None)
         yield loss.clipping_note(n_clipped, n_fits * len(truth.X))
     if choose == "risk":
         yield "Choosing the order by true risk is an oracle: no learner that sees only its sample can expect as much."
+
+
+@dataclass(frozen=True, eq=False)
+class _GivenTargets:
+    X: Floats
+    targets: Floats
+
+    def split(self, sample: Key) -> Split:
+        return Split(X=self.X.copy(), y=self.targets[sample[0]].copy(), X_test=self.X.copy())
+
+    def size(self, sample: Key) -> int:
+        return len(self.X)
+
+
+def smoother_matrix(model: Any, X: Floats, n_jobs: int | None) -> Floats:
+    """The S with predictions S · y at the training inputs, from a fit to each unit vector."""
+    probe = np.random.default_rng(0).standard_normal(len(X))
+    job = Job(model, _GivenTargets(X, np.vstack([probe, np.eye(len(X))])), "value")
+    with Engine({"model": job}, schedule=Schedule(n_jobs=n_jobs)) as engine:
+        fits = engine.run(Task("model", (row,)) for row in range(len(X) + 1))
+    of_probe, *columns = (fit.predictions for fit in fits.values())
+    matrix = np.column_stack(columns)
+    if not np.allclose(matrix @ probe, of_probe, rtol=0, atol=1e-6):
+        raise InputError("The model's predictions are not a fixed linear function of y. Use lab.decompose for it.")
+    return matrix
+
+
+def decompose_smoother(
+    model: Any, X: ArrayLike, truth: ArrayLike, *, noise: float, n_jobs: int | None = -1
+) -> Decomposition:
+    """The exact split of the squared error at fixed inputs X, where y is `truth` plus fresh noise of that deviation.
+
+    The model must predict S · y for a matrix S, as least squares, ridge and nearest neighbours do. The bias at the rows
+    is then S · truth − truth, and the variance is noise² times each row's sum of squares in S.
+
+    Returns
+    -------
+    Decomposition
+        The `error`, `noise`, `bias` and `variance`, which are exact.
+
+    Examples
+    --------
+    >>> from whyerr import lab
+    >>> X, _ = lab.sine().sample(20)
+    >>> result = lab.decompose_smoother(lab.Polynomial(1), X, 3 * X[:, 0], noise=1.0)
+    >>> round(result.variance.value, 6)  # Two parameters over 20 rows.
+    0.1
+    """
+    X, truth, variance = finite_numbers(X, "X"), finite_vector(truth, "truth"), real_number(noise, "noise", 0) ** 2
+    if X.ndim != 2 or len(X) != len(truth):
+        raise InputError(f"X must be rows × features, a row for each of {len(truth):,} true values; got {X.shape}.")
+    if len(X) > MOST_ROWS:
+        raise InputError(f"This takes a fit for each row, so the limit is {MOST_ROWS:,} rows; got {len(X):,}.")
+    matrix = smoother_matrix(model, X, n_jobs)
+    terms = {
+        "noise": np.full(len(X), variance),
+        "bias": (matrix @ truth - truth) ** 2,
+        "variance": variance * np.sum(matrix**2, axis=1),
+    }
+    terms["error"] = terms["noise"] + terms["bias"] + terms["variance"]
+    totals = {name: Estimate(*[values.mean()] * 3) for name, values in terms.items()}
+    freedom = float(np.trace(matrix))
+    train_error = totals["error"].value - 2 * variance * freedom / len(X)
+    return Decomposition(
+        error=totals["error"],
+        noise=totals["noise"],
+        bias=totals["bias"],
+        variance=totals["variance"],
+        shares=FrozenMapping(shares_of(totals, convex=True)),
+        loss="squared",
+        confidence=1.0,
+        n_refits=len(X) + 1,
+        n_rows=len(X),
+        rows=RowParts(**terms),
+        notes=(
+            "The inputs are fixed and only the noise is redrawn, so these figures are exact.",
+            f"With {number(freedom)} degrees of freedom, the expected training error is {number(train_error)}.",
+        ),
+        run=replace(describe_run(model, None, None, noise=noise), n_rows=len(X), n_columns=X.shape[1]),
+    )

@@ -1,19 +1,24 @@
 """A problem and a loss, turned into points at which any predictor's true risk can be added up."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 
-from whyerr._core.arguments import finite_numbers, whole_number
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, Indices, finite_numbers, whole_number
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Loss, get_loss
 from whyerr._engine import check_output
-from whyerr._engine.estimators.outputs import Labels, predict
-from whyerr._math.splits import cubature
-from whyerr._math.splits.decomposition import Risk, bregman_risk, class_risk, gaussian_absolute_risk, observed_risk
-from whyerr._math.stats.intervals import mean_estimate
+from whyerr._engine.fit.outputs import Labels, predict
+from whyerr._stats.decomposition import Risk, bregman_risk, class_risk, gaussian_absolute_risk, observed_risk
+from whyerr._stats.intervals import mean_estimate
+
+# Even numbers, so that a jump at the middle of the box falls between panels.
+PANELS_A_SIDE = {1: 64, 2: 6}
+FINE, COARSE = 14, 9
 
 N_TEST = 10_000
 MOST_TEST_ROWS = 1_000_000
@@ -22,6 +27,47 @@ ROUGH_POINTS = 2500
 # Where the two rules disagree by more on the density itself, it is too narrow for them.
 UNRESOLVED = 1e-5
 TEST, TRAIN, LARGE = range(3)
+
+
+class Rule(NamedTuple):
+    """Two Gauss–Legendre rules on the same panels. Each one's weights are zero at the other's nodes."""
+
+    nodes: Floats
+    fine: Floats
+    coarse: Floats
+    panel: Indices
+    mass: float
+
+    def error(self, values: Floats) -> float:
+        """Σ over panels of |fine − coarse|. Each panel counts apart, so that errors of opposite sign cannot cancel."""
+        return float(np.abs(np.bincount(self.panel, (self.fine - self.coarse) * values)).sum())
+
+
+def cubature_rule(box: Floats, density: Callable[[Floats], Floats]) -> Rule:
+    """For a box with one (low, high) a feature. The weights add up to one; `mass` is the integral of the density."""
+    (fine_nodes, fine, fine_panel), (coarse_nodes, coarse, coarse_panel) = _grid(box, FINE), _grid(box, COARSE)
+    fine, coarse = fine * density(fine_nodes), coarse * density(coarse_nodes)
+    mass = float(fine.sum())
+    return Rule(
+        np.vstack([fine_nodes, coarse_nodes]),
+        np.append(fine, np.zeros_like(coarse)) / (mass or 1),
+        np.append(np.zeros_like(fine), coarse) / (mass or 1),
+        np.append(fine_panel, coarse_panel),
+        mass,
+    )
+
+
+def _grid(box: Floats, n_nodes: int) -> tuple[Floats, Floats, Indices]:
+    n_panels, (nodes, weights) = PANELS_A_SIDE[len(box)], leggauss(n_nodes)
+    panel = np.repeat(np.arange(n_panels), n_nodes)
+    unit = (panel + np.tile(nodes + 1, n_panels) / 2) / n_panels
+    axes = np.meshgrid(*(low + (high - low) * unit for low, high in box), indexing="ij")
+    sides = [np.tile(weights, n_panels) * (high - low) / (2 * n_panels) for low, high in box]
+    return (
+        np.column_stack([axis.ravel() for axis in axes]),
+        reduce(np.multiply.outer, sides).ravel(),
+        reduce(np.add.outer, [panel * n_panels**k for k in range(len(box))]).ravel(),
+    )
 
 
 def draw(problem: Any, n: int, *key: int) -> tuple[Floats, Array]:
@@ -178,13 +224,13 @@ class Truth:
         return self.loss.best(self.mean_of_y) if self.loss.has_best else None
 
 
-def _rule_for(problem: Any, X: Floats) -> cubature.Rule | None:
-    if getattr(problem, "box", None) is None or X.shape[1] not in cubature.PANELS_A_SIDE:
+def _rule_for(problem: Any, X: Floats) -> Rule | None:
+    if getattr(problem, "box", None) is None or X.shape[1] not in PANELS_A_SIDE:
         return None
     box = finite_numbers(problem.box, "The problem's box")
     if box.shape != (X.shape[1], 2) or np.any(box[:, 0] > X) or np.any(box[:, 1] < X):
         raise InputError("The problem's box must give a (low, high) for each feature, and hold every sampled row.")
-    rule = cubature.rule(box, getattr(problem, "density", lambda nodes: np.ones(len(nodes))))
+    rule = cubature_rule(box, getattr(problem, "density", lambda nodes: np.ones(len(nodes))))
     if not (rule.mass > 0 and rule.error(np.ones(len(rule.nodes))) < UNRESOLVED):
         return None
     # Six standard errors: the first two moments of a sample must be those of the density.

@@ -23,8 +23,8 @@ from whyerr._engine import Split
 from whyerr._engine.checkpoint import keys
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter
 from whyerr._engine.checkpoint.store import Checkpoint
-from whyerr._engine.estimators.saved import load_model
-from whyerr._models.references import ReferenceRegressor
+from whyerr._engine.fit.saved import load_model
+from whyerr._learners.references import ReferenceRegressor
 
 TREE = ExtraTreeRegressor(max_depth=3)
 CODE = """
@@ -204,7 +204,7 @@ def test_rows_that_come_from_no_table_are_keyed_on_their_values(job, resume):
 def test_whyerrs_own_estimator_is_keyed_on_its_fit_version_and_not_its_module(job, resume, monkeypatch):
     resume(job(ReferenceRegressor("linear")))
     resume(job(TREE))
-    monkeypatch.setattr(ReferenceRegressor, "__module__", "whyerr._models.elsewhere")
+    monkeypatch.setattr(ReferenceRegressor, "__module__", "whyerr._learners.elsewhere")
     monkeypatch.setattr("whyerr.__version__", "99")
     assert resume(job(ReferenceRegressor("linear")))[1] == 0
     monkeypatch.setattr(ReferenceRegressor, "fit_version", 99, raising=False)

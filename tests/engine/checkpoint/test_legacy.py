@@ -9,12 +9,12 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from whyerr._analysis.study import panel
 from whyerr._engine import Dataset
 from whyerr._engine.checkpoint import keys
 from whyerr._engine.checkpoint.store import Checkpoint
 from whyerr._engine.fit.runner import Runner
-from whyerr._models.references import ReferenceClassifier
+from whyerr._learners.references import ReferenceClassifier
+from whyerr._study import panel
 
 SCRIPT = Path(__file__).parents[2] / "fixtures" / "checkpointed.py"
 PROGRAMS = runpy.run_path(str(SCRIPT))

@@ -5,8 +5,8 @@ import pytest
 from sklearn.linear_model import Lasso, Ridge
 
 import whyerr
-from whyerr._engine.checkpoint import memory
-from whyerr._models.references import ReferenceRegressor
+from whyerr._engine.checkpoint import store
+from whyerr._learners.references import ReferenceRegressor
 
 pytestmark = pytest.mark.usefixtures("forgetful")
 
@@ -20,7 +20,7 @@ def run(monkeypatch):
         "fit",
         lambda self, X, y, sample_weight=None: fits.append(1) or fit(self, X, y, sample_weight),
     )
-    monkeypatch.setattr("whyerr._models.references.MOST_ROWS", {"linear": 100, "pruned tree": 100})
+    monkeypatch.setattr("whyerr._learners.references.MOST_ROWS", {"linear": 100, "pruned tree": 100})
 
     def diagnose(*arguments, **keywords):
         fits.clear()
@@ -36,13 +36,13 @@ def table():
 
 def test_a_second_model_gets_the_same_answer_with_no_reference_fit(run, monkeypatch):
     plain, n_fits = run(Lasso(0.1), *table())
-    monkeypatch.setattr(memory, "MOST_BYTES", 10**8)
+    monkeypatch.setattr(store, "MOST_BYTES", 10**8)
     assert run(Ridge(), *table())[1] == n_fits > 0
     assert run(Lasso(0.1), *table()) == (plain, 0)
 
 
 def test_any_change_in_the_table_or_the_plan_is_refitted(run, monkeypatch):
-    monkeypatch.setattr(memory, "MOST_BYTES", 10**8)
+    monkeypatch.setattr(store, "MOST_BYTES", 10**8)
     X, y = table()
     n_fits = run(Ridge(), X, y)[1]
     X[3, 1] += 1e-9
@@ -54,7 +54,7 @@ def test_any_change_in_the_table_or_the_plan_is_refitted(run, monkeypatch):
 
 
 def test_it_is_bounded(run, monkeypatch):
-    monkeypatch.setattr(memory, "MOST_BYTES", 70_000)
+    monkeypatch.setattr(store, "MOST_BYTES", 70_000)
     first, n_fits = run(Ridge(), *table())
-    assert len(memory._FITS) == 3 < n_fits
+    assert len(store._FITS) == 3 < n_fits
     assert run(Ridge(), *table())[0] == first

@@ -9,8 +9,8 @@ from sklearn.linear_model import Ridge
 
 import whyerr
 from whyerr._engine import Task
-from whyerr._engine.checkpoint.reproduction import not_reproduced
-from whyerr._engine.fit.fitting import Fitter
+from whyerr._engine.checkpoint.store import not_reproduced
+from whyerr._engine.fit.runner import Fitter
 
 
 class Configured:

@@ -13,7 +13,7 @@ from sklearn.dummy import DummyRegressor
 
 import whyerr
 from whyerr import InputError
-from whyerr._engine import origins
+from whyerr._engine import user_code
 
 pytestmark = pytest.mark.long
 
@@ -170,9 +170,9 @@ def test_a_package_from_an_index_counts_by_its_files(define, level, tmp_path, mo
     record.mkdir(parents=True)
     (record / "RECORD").write_text("stale_helper.py,,\n")
     (record / "INSTALLER").write_text("pip\n")
-    monkeypatch.setattr(origins, "_STARTED", np.inf)
+    monkeypatch.setattr(user_code, "_STARTED", np.inf)
     names = define(TRACEABLE["attribute"], "site-packages")
-    assert origins.Origins().of("stale_helper") == "installed"
+    assert user_code.Origins().of("stale_helper") == "installed"
     assert level(names["model"]) == 1
     edit_and_reload(names["helper"])
     assert level(names["model"]) == 7
@@ -228,7 +228,7 @@ def test_diagnose_on_workers_follows_a_modules_value(define, table):
 
 def test_a_comment_in_whyerrs_source_refits_nothing(tmp_path):
     copy = shutil.copytree(Path(whyerr.__file__).parent, tmp_path / "whyerr")
-    for file in (*copy.glob("_engine/*.py"), copy / "_models" / "references.py"):
+    for file in (*copy.glob("_engine/*.py"), copy / "_learners" / "references.py"):
         file.write_text(f"# A comment.\n{file.read_text(encoding='utf-8')}", encoding="utf-8")
     program = "whyerr.diagnose(DummyRegressor(), *whyerr.lab.sine().sample(40), effort='quick', n_jobs=1, checkpoint=F)"
     eval(program, {"whyerr": whyerr, "DummyRegressor": DummyRegressor, "F": tmp_path / "saved"})

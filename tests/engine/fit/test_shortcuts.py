@@ -16,7 +16,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import whyerr
 from whyerr._engine import can_stage
-from whyerr._engine.fit.fitting import Fitter
+from whyerr._engine.fit.runner import Fitter
 
 LINEAR = [
     LinearRegression(),

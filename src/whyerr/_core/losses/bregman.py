@@ -10,9 +10,7 @@ from scipy.special import boxcox, inv_boxcox, softmax, xlogy
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses.metric import RowLoss
-from whyerr._core.losses.protocol import Output
-from whyerr._core.losses.targets import check_numbers, check_positions, refuse_rows
+from whyerr._core.losses.metric import Output, RowLoss, check_numbers, check_positions, refuse_rows
 from whyerr._core.wording import count, number
 
 Elementwise = Callable[[Floats], Floats]
@@ -125,7 +123,7 @@ class BregmanLoss(RowLoss):
         return f"lay outside the domain of the {self.name} loss and were clipped."
 
 
-class _BuiltIn(BregmanLoss):
+class _NamedBregman(BregmanLoss):
     """Has its own closed forms, which lose fewer digits than the generator's."""
 
     def __init__(self) -> None:
@@ -141,7 +139,7 @@ class _BuiltIn(BregmanLoss):
         return theta
 
 
-class SquaredLoss(_BuiltIn):
+class SquaredLoss(_NamedBregman):
     """(y − f)², averaged over the outputs if `y` is n × k."""
 
     name = "squared"
@@ -170,7 +168,7 @@ class SquaredLoss(_BuiltIn):
         return np.asarray(False)
 
 
-class _Deviance(_BuiltIn):
+class _Deviance(_NamedBregman):
     """Defined for positive predictions only. Others are replaced by a small share of the mean target."""
 
     _stand_in = STAND_IN_SHARE_OF_MEAN
@@ -286,7 +284,7 @@ class TweedieLoss(_Deviance):
         return self._stand_in / STAND_IN_SHARE_OF_MEAN * inv_boxcox(theta, 1 - self.power)
 
 
-class _OnProbabilities(_BuiltIn):
+class _OnProbabilities(_NamedBregman):
     output: Output = "proba"
 
     def check(self, y: Array) -> None:

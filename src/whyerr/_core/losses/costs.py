@@ -98,3 +98,10 @@ class HammingLoss(RowLoss):
 
 def has_several_labels(y: Array) -> bool:
     return np.ndim(y) == 2 and np.shape(y)[1] > 1 and bool(np.isin(y, (0, 1)).all())
+
+
+def sorted_classes(classes: Array) -> Array:
+    try:
+        return np.sort(classes)
+    except TypeError as error:
+        raise InputError("The labels mix text and numbers, so costs have no order. Spell them one way.") from error

@@ -1,16 +1,49 @@
-"""What scores a model. Losses and scorers declare the same properties, which callers read in place of types."""
+"""What scores a model. Losses and scorers declare the same properties, which other code reads."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self, get_args, runtime_checkable
 
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
-from whyerr._core.losses.protocol import Loss, Output
+from whyerr._core.wording import count
+
+Output = Literal["value", "label", "proba", "score"]
+OUTPUTS = get_args(Output)
+
 
 Objective = Literal["squared", "absolute", "poisson", "gamma"]
 Average = Literal["mean", "median", "vote", "decision", "rank", "other"]
 Support = Literal["rows", "classes", "positive"]
+
+
+@runtime_checkable
+class Loss(Protocol):
+    """A loss for each row, and the way to average predictions under it.
+
+    `output` says what is asked of the model. Classes are always positions 0..K−1, in `y` and in predictions.
+
+        output    y             predictions, with or without a leading axis of R refits
+        "value"   n numbers     [R ×] n numbers
+        "label"   n positions   [R ×] n positions
+        "proba"   n positions   [R ×] n × K probabilities
+        "score"   n of 0 or 1   [R ×] n scores, positive for class 1
+
+    A loss may also have `best(truth)`, which `decompose(truth=)` needs: the prediction with the least expected loss,
+    from the true values (n) or the true class probabilities (n × K).
+    """
+
+    name: str
+    output: Output
+
+    def check(self, y: Array) -> None:
+        """Raise `InputError` if the loss is not defined for these targets."""
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        """The loss of each row: [R ×] n."""
+
+    def centroid(self, predictions: Array) -> Array:
+        """The average model: one prediction for each row, from the R along the leading axis."""
 
 
 class Metric:
@@ -213,3 +246,32 @@ class OwnLoss(RowLoss):
         if not hasattr(self._loss, "best"):
             raise InputError(f"The {self.name} loss has no best(truth) method. Add one.")
         return self._loss.best(truth)
+
+
+def refuse_rows(wrong: Array, y: Array, need: str, mend: str) -> None:
+    """Raise, with the count and the first row, if any target is wrong."""
+    rows = np.flatnonzero(wrong.any(axis=tuple(range(1, wrong.ndim))))
+    if rows.size:
+        raise InputError(
+            f"{need}, but y breaks this in {count(rows.size, 'row')} (the first is row {rows[0]}: {y[rows[0]]}). {mend}"
+        )
+
+
+def check_numbers(y: Array, name: str, *, several_outputs: bool = False) -> None:
+    if y.dtype.kind not in "biuf":
+        raise InputError(f"The {name} loss needs numbers in y. For classes, use 'zero_one', 'log' or 'brier'.")
+    if y.ndim != 1 and not (several_outputs and y.ndim == 2):
+        raise InputError(
+            f"The {name} loss needs one target a row, but y has shape {y.shape}. "
+            "Take one column at a time; only 'squared' takes a table of outputs."
+        )
+    refuse_rows(~np.isfinite(y), y, f"The {name} loss needs finite targets", "Drop or fill those rows.")
+
+
+def check_positions(y: Array, name: str) -> None:
+    if y.ndim != 1:
+        raise InputError(f"The {name} loss needs one class a row, but y has shape {y.shape}. Give one column.")
+    if y.dtype.kind not in "biuf":
+        raise InputError(f"The {name} loss takes classes as positions 0, 1, 2 and so on. Encode the labels first.")
+    wrong = ~np.isfinite(y) | (y < 0) | (np.floor(y) != y)
+    refuse_rows(wrong, y, f"The {name} loss needs classes", "For a numeric target, use 'squared' or 'absolute'.")

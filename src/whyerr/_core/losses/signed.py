@@ -1,11 +1,17 @@
-"""Losses with no label-free variance. Their parts are signed effects (James 2003)."""
+"""Losses that are no Bregman divergence: of labels, of quantiles and of margins."""
+
+import copy
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import Self
 
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats
-from whyerr._core.losses.metric import RowLoss
-from whyerr._core.losses.protocol import Output
-from whyerr._core.losses.targets import check_numbers, check_positions
+from whyerr._core.errors import InputError
+from whyerr._core.losses.metric import Output, RowLoss, check_numbers, check_positions, refuse_rows
+
+# Losses with no label-free variance. Their parts are signed effects (James 2003).
 
 
 class LabelLoss(RowLoss):
@@ -81,3 +87,126 @@ class AbsoluteLoss(RowLoss):
     def best(self, truth: Array) -> Array:
         """`truth` is the true median."""
         return truth
+
+
+class _QuantileLoss(RowLoss):
+    best_constant = "median"
+
+    def check(self, y: Array) -> None:
+        check_numbers(np.asarray(y), self.name)
+
+    def centroid(self, predictions: Array) -> Array:
+        return np.median(predictions, axis=0)
+
+    def best(self, truth: Array) -> Array:
+        """`truth` is that quantile."""
+        return truth
+
+
+class PinballLoss(_QuantileLoss):
+    """The loss of a model of a `quantile`: that many times a shortfall, and 1 − `quantile` times an overshoot.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> whyerr.PinballLoss(0.75)([10, 10], [6, 14]).tolist()
+    [3.0, 1.0]
+    """
+
+    quantile: float
+
+    def __init__(self, quantile: float) -> None:
+        if not isinstance(quantile, Real) or not 0 < float(quantile) < 1:
+            raise InputError(f"quantile must lie between 0 and 1, such as 0.9; got {quantile!r}.")
+        self.quantile = float(quantile)
+        self.name = f"pinball={self.quantile:.12g}"
+
+    @property
+    def title(self) -> str:
+        return f"pinball loss at {self.quantile:g}"
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        shortfall = np.subtract(y, predictions, dtype=float)
+        return np.maximum(self.quantile * shortfall, (self.quantile - 1) * shortfall)
+
+
+class PercentageLoss(_QuantileLoss):
+    """|y − f| / |y|, as a share and not in per cent."""
+
+    name = "percentage"
+    title = "mean absolute percentage error"
+
+    def check(self, y: Array) -> None:
+        super().check(y)
+        y = np.asarray(y)
+        refuse_rows(y == 0, y, "A percentage error needs targets other than zero", "Use 'absolute'.")
+
+    def for_targets(self, y: Array) -> Self:
+        adapted = copy.copy(self)
+        adapted.objective = "gamma" if np.min(y) > 0 else None
+        return adapted
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        return np.abs(np.subtract(predictions, y, dtype=float)) / np.abs(y)
+
+
+class MarginLoss(RowLoss, ABC):
+    """The variance term is free of the label only where ℓ′(v) + ℓ′(−v) is constant (Wood, Mu and Brown 2022)."""
+
+    output: Output = "score"
+    average = "mean"
+
+    def check(self, y: Array) -> None:
+        y = np.asarray(y)
+        check_positions(y, self.name)
+        refuse_rows(y > 1, y, f"The {self.name} loss needs two classes", "For more, use 'log' on probabilities.")
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        return self.of_margin((2.0 * np.asarray(y) - 1) * predictions)
+
+    def centroid(self, predictions: Array) -> Array:
+        return np.mean(predictions, axis=0)
+
+    @abstractmethod
+    def of_margin(self, margin: Floats) -> Floats: ...
+
+    @abstractmethod
+    def best(self, truth: Array) -> Array:
+        """The score with the least expected loss, from the true class probabilities, n × 2."""
+
+
+class LogisticLoss(MarginLoss):
+    name = "logistic"
+    label_free_variance = True
+
+    def of_margin(self, margin: Floats) -> Floats:
+        return np.logaddexp(0, -margin)
+
+    def best(self, truth: Array) -> Array:
+        return _log_odds(truth)
+
+
+class ExponentialLoss(MarginLoss):
+    name = "exponential"
+
+    def of_margin(self, margin: Floats) -> Floats:
+        return np.exp(-margin)
+
+    def best(self, truth: Array) -> Array:
+        return _log_odds(truth) / 2
+
+
+class HingeLoss(MarginLoss):
+    name = "hinge"
+
+    def of_margin(self, margin: Floats) -> Floats:
+        return np.maximum(1 - margin, 0)
+
+    def best(self, truth: Array) -> Array:
+        return np.sign(truth[..., 1] - truth[..., 0])
+
+
+def _log_odds(truth: Array) -> Floats:
+    """Kept finite, so that a class of probability zero adds nothing to an expected loss."""
+    logs = np.log(np.maximum(truth, np.finfo(float).tiny))
+    return logs[..., 1] - logs[..., 0]

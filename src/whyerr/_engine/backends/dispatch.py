@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from itertools import chain
 from numbers import Integral
@@ -13,11 +13,12 @@ import joblib
 
 from whyerr._core.errors import FitError, InputError
 from whyerr._engine.backends import local
-from whyerr._engine.backends.costs import Costs
 from whyerr._engine.backends.dask import DaskBackend
 from whyerr._engine.backends.serialization import Unsendable
 from whyerr._engine.fit.runner import Runner
-from whyerr._engine.tasks import Outcome, Schedule, Task
+from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
+
+GUESSED_SECONDS_PER_ROW = 1e-4
 
 COLD_START_SECONDS = 2.0
 WARM_START_SECONDS = 0.15
@@ -28,6 +29,49 @@ LARGEST_BATCH_BYTES = 4 * 2**20
 MOST_CRASHES = 3
 
 Batch = tuple[Task, ...]
+
+
+class Costs:
+    def __init__(self, jobs: Mapping[str, Job]) -> None:
+        self._jobs = jobs
+        self._rows: dict[Task, int] = {}
+        self._seconds: dict[str, dict[int, float]] = defaultdict(dict)
+        self._bytes: dict[str, int] = defaultdict(int)
+
+    def rows(self, task: Task) -> int:
+        if task not in self._rows:
+            self._rows[task] = max(1, int(self._jobs[task.job].source.size(task.sample)))
+        return self._rows[task]
+
+    def record(self, task: Task, fit: Fit) -> None:
+        timed, rows = self._seconds[task.job], self.rows(task)
+        # A first fit also pays for imports, so a faster one replaces it outright.
+        timed[rows] = min(fit.seconds, (fit.seconds + timed.get(rows, fit.seconds)) / 2)
+        self._bytes[task.job] = max(self._bytes[task.job], fit.predictions.nbytes)
+
+    @property
+    def n_measured_jobs(self) -> int:
+        return sum(map(bool, self._seconds.values()))
+
+    def is_known(self, task: Task) -> bool:
+        return bool(self._seconds[task.job])
+
+    def seconds(self, task: Task) -> float:
+        """The time of the job's nearest measured size, scaled in proportion to rows."""
+        timed, rows = self._seconds[task.job], self.rows(task)
+        if not timed:
+            return rows * GUESSED_SECONDS_PER_ROW
+        if rows in timed:
+            return timed[rows]
+        nearest = min(timed, key=lambda size: max(size / rows, rows / size))
+        return timed[nearest] * rows / nearest
+
+    def total(self, tasks: Iterable[Task]) -> float:
+        """The time of those tasks whose job has been measured."""
+        return sum(self.seconds(task) for task in tasks if self.is_known(task))
+
+    def bytes(self, task: Task) -> int:
+        return self._bytes[task.job]
 
 
 class OutOfTime(Exception):

@@ -1,27 +1,35 @@
-"""Worker processes on this machine. They outlive a run, so that the next one starts at once."""
+"""Worker processes on this machine. They outlive a run, and share one mapped copy of the data."""
 
+import atexit
 import importlib
+import mmap
 import multiprocessing
 import os
 import pickle
 import re
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 import time
+import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 from joblib.externals.loky import ProcessPoolExecutor
 
 from whyerr._core.errors import FitError
-from whyerr._engine.backends.serialization import Payload, Unsendable, unpack
-from whyerr._engine.backends.shipment import Shipment, remove, ship
+from whyerr._engine.backends.serialization import Payload, Unsendable, pack, unpack
 from whyerr._engine.fit.runner import Runner
-from whyerr._engine.origins import Origins, is_compiled, package_of
 from whyerr._engine.tasks import Outcome, Task
+from whyerr._engine.user_code import Origins, is_compiled, package_of
+
+SHARE_ABOVE_BYTES = 2**16
 
 IDLE_SECONDS = 120
 # loky restarts a worker that has grown by 300 MB since its first batch, so a large table gets new workers.
@@ -31,6 +39,79 @@ _ONE_THREAD = dict.fromkeys(
 )
 
 _spare: list[tuple[int, float, ProcessPoolExecutor]] = []
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """`spans` locate the pickles and then each array. `surroundings` are the caller's folder, path and environment."""
+
+    token: str
+    path: str
+    inode: int
+    spans: tuple[tuple[int, int], ...]
+    surroundings: bytes
+
+    @property
+    def n_bytes(self) -> int:
+        return self.spans[-1][1]
+
+    def exists(self) -> bool:
+        try:
+            return os.stat(self.path).st_ino == self.inode
+        except OSError:
+            return False
+
+    def pieces(self) -> list[memoryview]:
+        with open(self.path, "rb") as file:
+            mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        # loky takes growth after a worker's first batch for a leak, so every page is touched before then.
+        bytes(mapped[:: mmap.PAGESIZE])
+        return [mapped[start:stop] for start, stop in self.spans]
+
+
+@contextmanager
+def ship(runner: Runner) -> Iterator[Shipment]:
+    body, arrays = pack(runner, share_above=SHARE_ABOVE_BYTES)
+    pieces, spans = [memoryview(body), *arrays], []
+    with ExitStack() as stack:
+        try:
+            surroundings = pickle.dumps((os.getcwd(), sys.path, dict(os.environ)))
+            descriptor, path = stack.enter_context(_temporary_file(sum(map(len, pieces))))
+            with open(descriptor, "wb", closefd=False) as file:
+                for piece in pieces:
+                    file.write(bytes(-file.tell() % 64))
+                    spans.append((file.tell(), file.tell() + len(piece)))
+                    file.write(piece)
+        except OSError as error:
+            raise Unsendable(str(error)) from error
+        del body, arrays, pieces, piece
+        yield Shipment(uuid.uuid4().hex, path, os.stat(path).st_ino, tuple(spans), surroundings)
+
+
+def remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
+
+
+@contextmanager
+def _temporary_file(n_bytes: int) -> Iterator[tuple[int, str]]:
+    """Where workers can open it through /proc it has no name, so that it goes even if this process is killed."""
+    memory, descriptors = Path("/dev/shm"), Path(f"/proc/{os.getpid()}/fd")
+    roomy = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 2 * n_bytes
+    descriptor, name = tempfile.mkstemp(prefix="whyerr-", dir=memory if roomy else None)
+    try:
+        alias = descriptors / str(descriptor)
+        nameless = os.path.exists(alias) and alias.samefile(name) and descriptors.stat().st_uid == os.getuid()
+        if nameless:
+            os.unlink(name)
+        yield descriptor, str(alias) if nameless else name
+    finally:
+        os.close(descriptor)
+        remove(name)
+        if os.path.exists(name):  # Windows keeps a file while a worker maps it.
+            atexit.register(remove, name)
+
+
 _opened: dict[Shipment, Payload] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_spare.clear)

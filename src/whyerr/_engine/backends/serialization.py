@@ -20,9 +20,8 @@ import cloudpickle
 import numpy as np
 
 from whyerr._engine.fit.runner import Runner
-from whyerr._engine.origins import Origins, is_compiled
 from whyerr._engine.tasks import Outcome, Task
-from whyerr._engine.user_code import globals_read, modules_imported, namespace
+from whyerr._engine.user_code import Origins, globals_read, is_compiled, modules_imported, namespace
 
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 _CACHED = type(functools.cache(int))

@@ -17,9 +17,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse, stats
 
-from whyerr._engine.inputs.rows import library_of
-from whyerr._engine.origins import Origins, code_files, is_compiled, package_of
-from whyerr._engine.user_code import Untraceable, globals_read, import_statements, modules_imported, namespace
+from whyerr._data.rows import library_of
+from whyerr._engine.user_code import (
+    Origins,
+    Untraceable,
+    code_files,
+    globals_read,
+    import_statements,
+    is_compiled,
+    modules_imported,
+    namespace,
+    package_of,
+)
 from whyerr._libraries.adapter import as_array
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, type(Ellipsis), type(NotImplemented))

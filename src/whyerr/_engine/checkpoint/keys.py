@@ -9,9 +9,9 @@ import numpy as np
 
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, version_of
 from whyerr._engine.data import Dataset
-from whyerr._engine.estimators.cloning import seed_for, unfitted
-from whyerr._engine.estimators.models import check_model, is_factory
-from whyerr._engine.estimators.targets import form_for
+from whyerr._engine.fit.cloning import seed_for, unfitted
+from whyerr._engine.fit.models import check_model, is_factory
+from whyerr._engine.fit.outputs import form_for
 from whyerr._engine.tasks import Job, Key, Source
 
 # Raise it when the same model, rows and seed give other predictions or remarks: every saved fit is then made again.

@@ -1,26 +1,192 @@
-"""Finished fits on disk: a folder for each job's key, and in it a file for each sample's."""
+"""Finished fits, kept in memory or in a folder for each job's key, and the refits that check them."""
 
+import hashlib
+import io
+import json
 import secrets
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+import threading
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._core.files import StrPath, check_writable
+from whyerr._core.files import StrPath, check_writable, write_atomically
 from whyerr._core.wording import count
 from whyerr._engine.checkpoint import keys
-from whyerr._engine.checkpoint.files import read_fit, read_header, stem_of, write_fit
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.checkpoint.legacy.folders import LegacyFolders, was_refused
-from whyerr._engine.checkpoint.reproduction import Refit, not_reproduced
-from whyerr._engine.estimators.models import model_name
+from whyerr._engine.fit.models import model_name
 from whyerr._engine.fit.runner import Runner
-from whyerr._engine.tasks import Job, Outcome, Task
+from whyerr._engine.tasks import Fit, Job, Key, Outcome, Task
+
+Refit = Callable[[list[Task]], Mapping[Task, Array]]
+
+MOST_REFITS = 6
+ROUNDING = 1e-10  # of the predictions' variance
+SLACK = 1.5  # times the largest distance between two refits
+RARE = 0.05  # Jitter may move this share of a step function's predictions in one fit, and none in the next.
+
+MOST_BYTES = 100_000_000
+_OVERHEAD = 20_000  # bytes for each fit, which bounds the number of tiny ones too
+_FITS: OrderedDict[tuple[str, str], Fit] = OrderedDict()
+_LOCK = threading.Lock()
 
 FORMAT = 2
 MANY_FITS = 8
+
+
+def stem_of(sample: Key) -> str:
+    """How the name of a sample's file begins."""
+    name = "_".join(["fit", *(str(int(each)) for each in sample)])
+    return name if len(name) <= 100 else f"fit_{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+
+
+def write_fit(path: Path, outcome: Outcome, details: Mapping[str, Any]) -> None:
+    assert outcome.fit is not None
+    header = {
+        "identity": _identity(path, outcome.task.sample),
+        "sha256": _checksum(outcome.fit.predictions),
+        "seconds": outcome.fit.seconds,
+        "remarks": outcome.remarks,
+        **details,
+    }
+    content = io.BytesIO()
+    np.savez(content, header=np.frombuffer(json.dumps(header).encode(), np.uint8), predictions=outcome.fit.predictions)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content.getvalue())
+
+
+def read_fit(path: Path, task: Task) -> Outcome | None:
+    """The saved fit, or `None` if its file is torn, damaged or not what its name says."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            header, predictions = json.loads(archive["header"].tobytes()), archive["predictions"]
+        if header["identity"] != _identity(path, task.sample) or header["sha256"] != _checksum(predictions):
+            return None
+        return Outcome(task, Fit(predictions, float(header["seconds"])), tuple(map(str, header["remarks"])))
+    except Exception:  # Damage can surface as nearly any error of the zip, JSON or array readers.
+        return None
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """Empty if the file is damaged."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return dict(json.loads(archive["header"].tobytes()))
+    except Exception:
+        return {}
+
+
+def _identity(path: Path, sample: Key) -> dict[str, object]:
+    folder, rows = path.parent.name, path.stem.partition("-")[2]
+    identity = {"format": int(folder[1:].partition("-")[0]), "job": folder, "sample": [int(each) for each in sample]}
+    return identity | {"rows": rows} if rows else identity
+
+
+def _checksum(predictions: np.ndarray) -> str:
+    layout = f"{predictions.dtype.str}{predictions.shape}".encode()
+    return hashlib.sha256(layout + predictions.tobytes()).hexdigest()
+
+
+def not_reproduced(stored: Mapping[Task, Array], refit: Refit) -> set[Task]:
+    """The tasks whose stored predictions lie further from new fits than new fits lie from each other.
+
+    One refit settles a match for a deterministic model. A task that `refit` leaves out has failed, and does not match.
+    """
+    refits: dict[Task, list[Array]] = {task: [] for task in stored}
+    doubtful, matched = list(stored), set()
+    for _ in range(MOST_REFITS):
+        fresh = refit(doubtful) if doubtful else {}
+        for task, predictions in fresh.items():
+            refits[task].append(predictions)
+        matched |= {task for task in fresh if _is_among(stored[task], refits[task])}
+        doubtful = [task for task in fresh if task not in matched and not _is_ruled_out(stored[task], refits[task])]
+    return set(stored) - matched
+
+
+def _is_among(stored: Array, refits: Sequence[Array]) -> bool:
+    if any(each.shape != stored.shape for each in refits):
+        return False
+    scatter = max((_distance(*pair) for pair in combinations(refits, 2)), default=0.0)
+    rounding = ROUNDING * float(np.var(_finite(stored))) if stored.size else 0.0
+    return min(_distance(stored, each) for each in refits) <= SLACK * scatter + rounding
+
+
+def _is_ruled_out(stored: Array, refits: Sequence[Array]) -> bool:
+    """Whether more refits would be wasted: the last three agree exactly, and many of their predictions are new."""
+    last = refits[-1]
+    if last.shape != stored.shape:
+        return True
+    is_steady = len(refits) >= 3 and all(_distance(last, each) == 0 for each in refits[-3:])
+    return is_steady and bool(np.mean(last != stored) > RARE)
+
+
+def _distance(first: Array, second: Array) -> float:
+    """The mean squared difference of numbers, or the share of labels that differ."""
+    gaps = _finite(first) - _finite(second) if first.dtype.kind == "f" else first != second
+    return float(np.sum(np.square(gaps, dtype=np.float64))) / max(first.size, 1)
+
+
+def _finite(values: Array) -> Array:
+    return np.nan_to_num(values, posinf=0, neginf=0)
+
+
+class Memory:
+    """Stands in for a checkpoint, for the jobs that are `remembered`. It has the same keys, so it is never stale."""
+
+    notes: tuple[str, ...] = ()
+
+    def __init__(self, runner: Runner) -> None:
+        self._keys: dict[str, tuple[str, keys.RowKeys]] = {}
+        tables, rows = Fingerprinter(), {}
+        for name, job in runner.jobs.items():
+            if job.remembered:
+                with suppress(Unfingerprintable):
+                    if id(job.source) not in rows:
+                        rows[id(job.source)] = keys.RowKeys(job.source, runner.seed, tables)
+                    self._keys[name] = keys.job_key(job, runner.config).digest, rows[id(job.source)]
+
+    def holds(self, task: Task) -> bool:
+        return self._key(task) in _FITS
+
+    def verify(self, tasks: Sequence[Task], refit: Refit) -> None:
+        """There is nothing to check: these are whyerr's own models, which read only their rows."""
+
+    def load(self, task: Task) -> Outcome | None:
+        with _LOCK:
+            if (key := self._key(task)) is None or key not in _FITS:
+                return None
+            _FITS.move_to_end(key)
+            return Outcome(task, _copied(_FITS[key]))
+
+    def save(self, outcome: Outcome) -> None:
+        if outcome.fit is not None and (key := self._key(outcome.task)):
+            with _LOCK:
+                _FITS[key] = _copied(outcome.fit)
+                held = sum(map(_size, _FITS.values()))
+                while held > MOST_BYTES:
+                    held -= _size(_FITS.popitem(last=False)[1])
+
+    def _key(self, task: Task) -> tuple[str, str] | None:
+        if task.job not in self._keys:
+            return None
+        job, rows = self._keys[task.job]
+        return (job, digest) if (digest := rows.digest(task.sample)) else None
+
+
+def _copied(fit: Fit) -> Fit:
+    return replace(fit, predictions=fit.predictions.copy())
+
+
+def _size(fit: Fit) -> int:
+    return fit.predictions.nbytes + _OVERHEAD
 
 
 class Checkpoint:

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._libraries.adapter import ValidationRows
-from whyerr._libraries.booster import BoosterAdapter
-from whyerr._libraries.family import Family, penalty, rounds
-from whyerr._libraries.param_specs import Grid
+from whyerr._libraries.adapter import BoosterAdapter, ValidationRows
+from whyerr._libraries.family import Family, Grid, penalty, rounds
 from whyerr._libraries.traces import MOST_TREES, LeafCounts, Trace
 
 _ROUNDS = rounds("iterations", 1000, ("n_estimators", "num_boost_round", "num_trees"))

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._libraries.adapter import SEED_NAMES, ValidationRows
-from whyerr._libraries.booster import BoosterAdapter
+from whyerr._libraries.adapter import SEED_NAMES, BoosterAdapter, ValidationRows
 from whyerr._libraries.family import Family, leaf_size, learning_rate, leaves, rounds
-from whyerr._libraries.structure import DOUBLE, boosted_trees, count_classes, uncountable
-from whyerr._libraries.traces import MOST_TREES, LeafCounts, Trace
-from whyerr._math.bounds.capacity import Structure
+from whyerr._libraries.traces import DOUBLE, MOST_TREES, LeafCounts, Trace, boosted_trees, count_classes, uncountable
+from whyerr._stats.capacity import Structure
 
 _ROUNDS_ALIASES = (
     "num_iterations",

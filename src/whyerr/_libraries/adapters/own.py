@@ -4,10 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from whyerr._libraries.adapters.scikit_learn import ScikitLearn
-from whyerr._libraries.family import Family, always, epochs, penalty
+from whyerr._libraries.family import Family, Grid, always, epochs, family_by_names, penalty
 from whyerr._libraries.functions import FunctionModel
-from whyerr._libraries.networks import family_by_names
-from whyerr._libraries.param_specs import Grid
 
 _STEPS = replace(epochs("max_steps"), applies=lambda settings: settings["solver"] != "exact")
 

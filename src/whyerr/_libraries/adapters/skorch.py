@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from whyerr._core.errors import InputError
 from whyerr._core.wording import percent
 from whyerr._libraries.adapter import Adapter, attributes, package_of
-from whyerr._libraries.networks import network_family, step_size, weight_decay
+from whyerr._libraries.family import network_family, step_size, weight_decay
 
 _SETTINGS = (step_size("lr", ("optimizer__lr",)), weight_decay("optimizer__weight_decay"))
 _SAVERS = {"Checkpoint", "TrainEndCheckpoint"}

@@ -12,8 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._libraries.adapter import Adapter
-from whyerr._libraries.bridge import Bridge, Role
+from whyerr._libraries.adapter import Adapter, Bridge, Role
 from whyerr._libraries.family import Family
 
 _CLASSIFIERS = ("Logit", "Probit", "MNLogit")

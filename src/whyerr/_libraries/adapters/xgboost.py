@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._libraries.adapter import ValidationRows
-from whyerr._libraries.booster import BoosterAdapter
+from whyerr._libraries.adapter import BoosterAdapter, ValidationRows
 from whyerr._libraries.family import Family, depth, leaf_size, learning_rate, penalty, rounds
-from whyerr._libraries.structure import SINGLE, boosted_trees, uncountable
-from whyerr._libraries.traces import LeafCounts, Trace
-from whyerr._math.bounds.capacity import Structure
+from whyerr._libraries.traces import SINGLE, LeafCounts, Trace, boosted_trees, uncountable
+from whyerr._stats.capacity import Structure
 
 
 class XGBoost(BoosterAdapter):

@@ -1,25 +1,198 @@
-"""Bias against variance on problems of one feature."""
+"""Bias against variance where they are known exactly, and maps of where each predictor lies."""
 
-from typing import Any
+import math
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from matplotlib.patches import Ellipse, FancyBboxPatch
+from scipy.special import ndtr
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from whyerr._core.arrays import Array, Floats
-from whyerr._models.polynomial import Polynomial
-from whyerr._render.palette import COLOURS
-from whyerr.lab._figures.experiments import draw_parts, refits
-from whyerr.lab._figures.style import INK, Table, log_x, panels, title
-from whyerr.lab._problem import Problem
-from whyerr.lab._problems import sine
-from whyerr.lab._truth import N_TEST, Truth
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import number
+from whyerr._decompose.results import LabExcessRisk
+from whyerr._report.summary import COLOURS
+from whyerr._stats.intervals import mean_estimate
+from whyerr.lab._decompose import fresh_keys
+from whyerr.lab._excess_risk import excess_risk
+from whyerr.lab._figures.style import (
+    CONFIDENCE,
+    FAINT,
+    INK,
+    STEPS,
+    WINE_ROWS,
+    DrawnData,
+    draw_parts,
+    log_x,
+    mean_risk,
+    panels,
+    refits,
+    short_descent,
+    title,
+)
+from whyerr.lab._polynomial import Polynomial
+from whyerr.lab._problems import Problem, linear, sine, wine
+from whyerr.lab._truth import N_TEST, Truth, draw
+
+TEST_ROWS = 2000
+TARGET = 0.35
 
 ROWS = 100
 FITS_SHOWN = 15
 
+Point = tuple[float, float]
+CHAIN = ("noise", "approximation", "estimation", "optimization")
+NAMES = {
+    "noise": "Bayes risk",
+    "approximation": "approximation\nerror",
+    "estimation": "estimation\nerror",
+    "optimization": "optimisation\nerror",
+    "bias": "squared\nbias",
+    "variance": "variance",
+}
+STOPS = (
+    ("$y$", "target"),
+    ("$f^*$", "best\npredictor"),
+    (r"$f_\mathcal{F}$", "best in\nclass"),
+    (r"$\hat f$", "sample's\nminimiser"),
+    (r"$\tilde f$", "solver's\noutput"),
+)
 
-def trade_off(figure: Any, seed: int) -> Table:
-    table, (*examples, ax) = Table(), panels(figure, "ABC;DDD", height_ratios=(2, 3))
+
+class ExactParts(NamedTuple):
+    squared_bias: float
+    variance: float
+    train_error: float
+
+
+def gaussian_least_squares(
+    n: int, p: int, noise_variance: float, *, signal: float = 0.0, omitted: float = 0.0, intercept: bool = False
+) -> ExactParts:
+    """The shortest least-squares fit of p independent standard Gaussian features to n rows, over designs and noise.
+
+    `signal` and `omitted` are the squared lengths of the true weights of the fitted features and of the others, which
+    act as more noise. An `intercept` is free of the length, and takes up one row.
+
+    Without one, and with σ² = noise_variance + omitted and r = min(n/p, 1):
+
+        squared bias = omitted + signal·(1 − r)²
+        variance     = σ² min(n, p)/(|n − p| − 1) + signal·r(1 − r)
+        train error  = σ² max(n − p, 0)/n
+    """
+    scatter, rows = noise_variance + omitted, n - intercept
+    seen = min(rows / p, 1.0)
+    spare = abs(rows - p) - 1
+    spread = 0.0 if not scatter else scatter * min(rows, p) / spare if spare > 0 else math.inf
+    bias, variance = omitted + signal * (1 - seen) ** 2, spread + signal * seen * (1 - seen)
+    if intercept:
+        variance += (scatter + spread + signal * (1 - seen)) / n
+    return ExactParts(bias, variance, scatter * max(rows - p, 0) / n)
+
+
+class TwoConstants(NamedTuple):
+    average: float
+    approximation: float
+    estimation: float
+    squared_bias: float
+    variance: float
+
+
+def two_constants(mean: float, n: int) -> TwoConstants:
+    """Choosing between −1 and +1 by the squared error on n draws of N(mean, 1). The average choice is neither.
+
+    average = 2Φ(mean·√n) − 1    squared bias = (average − mean)²    variance = 1 − average²
+    approximation = (1 − |mean|)²
+    """
+    average = 2 * float(ndtr(mean * math.sqrt(n))) - 1
+    approximation, bias, variance = (1 - abs(mean)) ** 2, (average - mean) ** 2, 1 - average**2
+    return TwoConstants(average, approximation, bias + variance - approximation, bias, variance)
+
+
+class FirstFeatures:
+    """The shortest least-squares weights on the first `count` features, with no intercept."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def fit(self, X: Floats, y: Floats) -> Self:
+        self.weights = np.linalg.lstsq(X[:, : self.count], y)[0]
+        return self
+
+    def predict(self, X: Floats) -> Floats:
+        return X[:, : self.count] @ self.weights
+
+
+def _errors(truth: Truth, count: int, n: int, n_fits: int) -> tuple[Estimate, Estimate]:
+    """The mean risk and the mean training loss."""
+    fits = refits(truth, FirstFeatures(count), n, n_fits, with_training=True)
+    targets = np.array([draw(truth.problem, n, truth.seed, *key)[1] for key in fresh_keys(truth, n, n_fits)])
+    return mean_risk(truth, fits[:, :-n]), mean_estimate(np.mean((fits[:, -n:] - targets) ** 2, axis=1), CONFIDENCE)
+
+
+def learning_curves(figure: Any, seed: int) -> DrawnData:
+    table, axes, problem = DrawnData(), panels(figure, "AB", sharey=True), linear(30, noise=0.5)
+    truth, sizes = Truth(problem, "squared", 2 * TEST_ROWS, seed), [40, 45, 52, 62, 78, 100, 140, 200, 300, 500]
+    for ax, count, heading, advice in (
+        (axes[0], 15, "High bias: 15 of the 30 features", "The curves meet above the target:\nenlarge the class."),
+        (
+            axes[1],
+            30,
+            "High variance: all 30 features",
+            "A wide gap, closing below the target:\nadd rows, or regularise.",
+        ),
+    ):
+        risks, losses = zip(*(_errors(truth, count, n, 80) for n in sizes), strict=True)
+        table.line(ax, "true risk", sizes, risks, INK, marker="o")
+        table.line(ax, "training loss", sizes, losses, COLOURS["train_error"], marker="o")
+        table.level(ax, "target", TARGET, COLOURS["target"], linestyle="--")
+        table.level(ax, "noise", problem.bayes_risk, COLOURS["noise"])
+        ax.text(0.98, 0.96, advice, transform=ax.transAxes, ha="right", va="top", color=FAINT)
+        log_x(ax, [40, 60, 100, 200, 500])
+        ax.set(xlabel="training rows", ylim=(0, 1.45))
+        title(ax, heading)
+    axes[0].set_ylabel("mean squared error")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return table
+
+
+def double_descent(figure: Any, seed: int) -> DrawnData:
+    n, width = 40, 70
+    # Half the signal lies in the first few features, which gives the first descent. The rest is spread over all.
+    strong = np.exp(-np.arange(width) / 2.5)
+    squares = (strong / strong.sum() + 1 / width) / 2
+    problem = linear(weights=np.sqrt(squares), noise=0.2)
+    table, (left, right), truth = DrawnData(), panels(figure, "AB"), Truth(problem, "squared", 2 * TEST_ROWS, seed)
+    noise, counts = problem.bayes_risk, np.arange(1, width + 1)
+    bias, variance, train = np.transpose(
+        [
+            gaussian_least_squares(n, p, noise, signal=squares[:p].sum(), omitted=squares[p:].sum())
+            for p in counts.tolist()
+        ]
+    )
+    # Nearer the threshold the risk has no finite variance, so a simulated mean would have no honest interval.
+    simulated = [1, 2, 4, 7, 12, 17, 22, 27, 31, 49, 52, 56, 60, 65, 70]
+    risks, losses = zip(*(_errors(truth, p, n, 150) for p in simulated), strict=True)
+    table.line(left, "risk, closed form", counts, noise + bias + variance, INK, linewidth=1.2)
+    table.points(left, "risk, simulated", simulated, risks, INK)
+    table.line(left, "training loss, closed form", counts, train, COLOURS["train_error"], linewidth=1.2)
+    table.points(left, "training loss, simulated", simulated, losses, COLOURS["train_error"])
+    table.line(right, "squared bias", counts, bias, COLOURS["bias"])
+    table.line(right, "variance", counts, variance, COLOURS["variance"])
+    for ax, heading in ((left, "The classical U, a peak, and a second descent"), (right, "The peak is all variance")):
+        ax.axvline(n, color=FAINT, linestyle=":", linewidth=1)
+        ax.set(xlabel=f"features fitted, of {width} (dotted: as many as the {n} rows)", ylim=(-0.05, 2.2))
+        ax.set_ylabel("squared error")
+        title(ax, heading)
+    figure.legend(*left.get_legend_handles_labels(), loc="outside lower left", ncols=4)
+    right.legend(loc="upper left")
+    return table
+
+
+def trade_off(figure: Any, seed: int) -> DrawnData:
+    table, (*examples, ax) = DrawnData(), panels(figure, "ABC;DDD", height_ratios=(2, 3))
     truth, orders = Truth(sine(cycles=1.25, noise=1), "squared", N_TEST, seed), range(1, 11)
     staged = refits(truth, Polynomial(), ROWS, 150, stages=("order", orders))
     shown = np.flatnonzero(truth.weights)[::7]
@@ -57,8 +230,8 @@ class _Corner(Problem):
         return np.column_stack([1 - chance, chance])
 
 
-def three_losses(figure: Any, seed: int) -> Table:
-    table, (*axes, last), counts = Table(), panels(figure, "ABC"), [1, 2, 3, 5, 8, 12, 18, 27, 40, 60]
+def three_losses(figure: Any, seed: int) -> DrawnData:
+    table, (*axes, last), counts = DrawnData(), panels(figure, "ABC"), [1, 2, 3, 5, 8, 12, 18, 27, 40, 60]
     for ax, loss in zip(axes, ("squared", "absolute"), strict=True):
         truth = Truth(sine(), loss, N_TEST, seed)
         staged = refits(truth, KNeighborsRegressor(), ROWS, 60, stages=("n_neighbors", counts))
@@ -76,4 +249,104 @@ def three_losses(figure: Any, seed: int) -> Table:
         log_x(ax, [1, 2, 5, 10, 20, 50])
         ax.set_xlabel(f"neighbours, of {ROWS} rows")
     figure.legend(*last.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return table
+
+
+@lru_cache(maxsize=1)
+def _measured(seed: int) -> LabExcessRisk:
+    return excess_risk(wine(), short_descent(), WINE_ROWS, n_fits=400, random_state=seed, n_jobs=1, progress=False)
+
+
+def _arrow(ax: Any, start: Point, end: Point, part: str) -> None:
+    style = {"arrowstyle": "-|>", "color": COLOURS[part], "linewidth": 2.4, "shrinkA": 5, "shrinkB": 4}
+    ax.annotate("", end, start, arrowprops=style)
+
+
+def _step(table: DrawnData, ax: Any, result: LabExcessRisk, part: str, start: Point, end: Point) -> None:
+    estimate = getattr(result, part)
+    table.note(ax.get_label(), part, estimate)
+    _arrow(ax, start, end, part)
+    label = f"{NAMES[part]}\n{number(estimate.value)}"
+    ax.text((start[0] + end[0]) / 2, start[1] + 0.14, label, ha="center", va="bottom", fontsize=9.5)
+
+
+def _stop(ax: Any, place: Point, symbol: str, meaning: str, shift: float = 0) -> None:
+    ax.plot(*place, "o", color=INK, markersize=7, zorder=4)
+    ax.text(place[0] + 0.8 * shift, place[1] - 0.52, symbol, ha="center", va="baseline", fontsize=14)
+    ax.text(place[0] + 1.6 * shift, place[1] - 0.7, meaning, ha="center", va="top", fontsize=9, color=FAINT)
+
+
+def _map(figure: Any, seed: int, n_steps: int, heading: str) -> DrawnData:
+    table, (ax,), result = DrawnData(), panels(figure, "A"), _measured(seed)
+    ax.add_patch(FancyBboxPatch((2.25, -2.05), 7.6, 4.1, "round,pad=0.15", facecolor="#F6F6F6", edgecolor=FAINT))
+    ax.add_patch(Ellipse((7.3, 0), 5.2, 3.7, facecolor="#E3EEF6", edgecolor=FAINT))
+    ax.text(2.3, 1.8, "all functions", color=FAINT, style="italic")
+    ax.text(7.3, 1.2, "the class: additive, order 2", color=FAINT, style="italic", ha="center")
+    places = [(x, 0.0) for x in (0.0, 2.7, 4.7, 7.0, 8.8)][: n_steps + 1]
+    # The best member lies on the edge of the class, so its name is moved clear of that line.
+    for place, stop, shift in zip(places, STOPS, (0, 0, 0.5, 0, 0), strict=False):
+        _stop(ax, place, *stop, shift=shift)
+    for part, (start, end) in zip(CHAIN, pairwise(places), strict=False):
+        _step(table, ax, result, part, start, end)
+    ax.set(xlim=(-0.4, 10.1), ylim=(-2.3, 2.3))
+    ax.set_axis_off()
+    title(ax, heading)
+    footer = f"Wine problem, squared loss, mean over {result.n_refits} samples of {WINE_ROWS} rows. Not to scale."
+    figure.supxlabel(footer if n_steps > 2 else "Wine problem, squared loss. Not to scale.", fontsize=9, color=FAINT)
+    return table
+
+
+def approximation(figure: Any, seed: int) -> DrawnData:
+    return _map(figure, seed, 2, "Approximation error is the price of the class")
+
+
+def estimation(figure: Any, seed: int) -> DrawnData:
+    return _map(figure, seed, 3, "Estimation error is the price of a finite sample")
+
+
+def optimization(figure: Any, seed: int) -> DrawnData:
+    return _map(figure, seed, 4, f"Optimisation error is the price of stopping after {STEPS} steps")
+
+
+def two_decompositions(figure: Any, seed: int) -> DrawnData:
+    table, (causes, effects, constants), result = DrawnData(), panels(figure, "A;B;C"), _measured(seed)
+    average = (r"$\bar f$", "average\noutput")
+    for ax, parts, stops, xs in (
+        (causes, CHAIN, STOPS, (0.5, 2.6, 4.9, 7.2, 9.5)),
+        (effects, ("noise", "bias", "variance"), (*STOPS[:2], average, STOPS[4]), (0.5, 2.6, 6.4, 9.5)),
+    ):
+        places = [(x, 0.0) for x in xs]
+        for place, stop in zip(places, stops, strict=True):
+            _stop(ax, place, *stop)
+        for part, (start, end) in zip(parts, pairwise(places), strict=True):
+            _step(table, ax, result, part, start, end)
+    table.note("B", "estimation_bias", result.estimation_bias)
+    title(causes, f"By cause (wine, order 2, {WINE_ROWS} rows, {STEPS} steps; not to scale)")
+    shift = number(result.estimation_bias.value)
+    title(
+        effects, f"By bias and variance: the same total, but the average output is {shift} worse than the best in class"
+    )
+
+    exact = two_constants(0.2, 5)
+    for name, value in exact._asdict().items():
+        table.note("C", name, value)
+    constants.plot([0.5, 9.5], [0, 0], color=FAINT, linewidth=0.8)
+    for value, symbol, meaning in (
+        (-1, "−1", "in the\nclass"),
+        (0.2, "$f^*$", "0.2"),
+        (exact.average, r"$\bar f$", number(exact.average)),
+        (1, "+1", "best in\nclass"),
+    ):
+        _stop(constants, (5 + 4.5 * value, 0), symbol, meaning)
+    for x, colour, lines in (
+        (2.9, "approximation", (("approximation error", exact.approximation), ("estimation error", exact.estimation))),
+        (7.1, "bias", (("squared bias", exact.squared_bias), ("variance", exact.variance))),
+    ):
+        box = {"boxstyle": "round,pad=0.4", "facecolor": "white", "edgecolor": COLOURS[colour]}
+        text = "\n".join(f"{name} {number(value)}" for name, value in lines)
+        constants.text(x, 0.35, text, ha="center", va="bottom", fontsize=9.5, bbox=box)
+    title(constants, "The average can beat every member: the class {−1, +1}, on 5 draws of N(0.2, 1)")
+    for ax in (causes, effects, constants):
+        ax.set(xlim=(0, 10), ylim=(-1.45, 1.15))
+        ax.set_axis_off()
     return table

@@ -16,8 +16,7 @@ from whyerr._engine.checkpoint.fingerprint import (
     reduce,
     version_of,
 )
-from whyerr._engine.origins import last_changed, package_of
-from whyerr._engine.user_code import Untraceable, globals_read, import_statements, nested_code
+from whyerr._engine.user_code import Untraceable, globals_read, import_statements, last_changed, nested_code, package_of
 
 VERSION = "0.1.0"
 # The modules of whyerr's own classes and functions, by the first part of their names, where they have since moved.

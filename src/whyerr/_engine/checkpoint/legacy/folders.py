@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whyerr._engine.checkpoint import keys
-from whyerr._engine.checkpoint.files import stem_of
 from whyerr._engine.checkpoint.fingerprint import Unfingerprintable
 from whyerr._engine.checkpoint.legacy.fingerprint import VERSION, Digested, LegacyFingerprinter, Unverifiable
 from whyerr._engine.checkpoint.legacy.sources import LegacySource, legacy_extract, legacy_models, legacy_sources
-from whyerr._engine.estimators.early_stopping import outer_booster
-from whyerr._engine.estimators.models import check_model, is_factory
-from whyerr._engine.estimators.weights import weights_in
+from whyerr._engine.fit.cautions import outer_booster
+from whyerr._engine.fit.cloning import weights_in
+from whyerr._engine.fit.models import check_model, is_factory
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Job, Source, Task
 
@@ -62,7 +61,9 @@ class LegacyFolders:
 
     def find(self, task: Task) -> Path | None:
         if task not in self._found:
-            paths = ((match.folder / f"{stem_of(task.sample)}.npz", match) for match in self._matches[task.job])
+            paths = (
+                (match.folder / f"{'_'.join(map(str, task.sample))}.npz", match) for match in self._matches[task.job]
+            )
             self._found[task] = next((path for path, match in paths if self._serves(path, match, task)), None)
         return self._found[task]
 

@@ -1,1 +1,0 @@
-"""One module for each question: plan the fits, run them, reduce the predictions."""

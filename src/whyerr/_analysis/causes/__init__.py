@@ -1,1 +1,0 @@
-"""The causes that more than one analysis reads from a study."""

@@ -1,1 +1,0 @@
-"""Where does the error come from?"""

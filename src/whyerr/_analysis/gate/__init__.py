@@ -1,1 +1,0 @@
-"""The checks that every table passes before an analysis: what would change the answer is mended, or refused."""

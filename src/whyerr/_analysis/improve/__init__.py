@@ -1,1 +1,0 @@
-"""What would lower the error?"""

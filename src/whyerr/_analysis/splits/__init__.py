@@ -1,1 +1,0 @@
-"""Decompositions of predictions that the user already has, and of bootstrap refits."""

@@ -1,1 +1,0 @@
-"""Bounds on the error of one fitted model, and the capacity that they rest on."""

@@ -1,0 +1,1 @@
+"""The catalogue of changes to a model, each with the code that makes it."""

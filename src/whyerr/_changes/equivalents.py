@@ -1,0 +1,155 @@
+"""Public scikit-learn models of the reference models' families, which take a table as the user has it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+from sklearn import (
+    compose,
+    ensemble,
+    feature_selection,
+    impute,
+    kernel_approximation,
+    linear_model,
+    model_selection,
+    pipeline,
+    preprocessing,
+    tree,
+)
+
+from whyerr._changes.subject import Call
+from whyerr._core.losses import Metric
+from whyerr._data.encoding import EncodedTable
+from whyerr._learners.builtin import BOOSTING_LOSSES, LOG_LINEAR
+from whyerr._libraries.family import Shape
+
+MOST_LEVELS = 32
+FEW_COLUMNS = 4
+PENALTIES = (0.001, 0.01, 0.1, 1, 10, 100, 1000, 10_000, 100_000)
+LINEAR_CS, KERNEL_CS = (0.001, 0.01, 0.1, 1, 10), (0.3, 3, 30)
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """The steps from the user's table to finite numbers. `left_out` names the columns that they cannot use.
+
+    `labels` gives, by a column's name, what a column transformer knows it by. Where the table is no plain array of
+    numbers, `scaling` holds the same steps with its numbers standardised. Indicators are left as they are, or a rare
+    level would weigh as much as a whole column.
+    """
+
+    steps: tuple[Call, ...]
+    is_sparse: bool = False
+    left_out: tuple[str, ...] = ()
+    labels: Mapping[str, str | int] = field(default_factory=dict)
+    scaling: tuple[Call, ...] = ()
+
+    @property
+    def encodes(self) -> bool:
+        return bool(self.scaling)
+
+    def then(self, *steps: Any, scaled: bool = False) -> Any:
+        scaler = preprocessing.MaxAbsScaler if self.is_sparse else preprocessing.StandardScaler
+        every = (*((self.scaling or (*self.steps, Call(scaler))) if scaled else self.steps), *steps)
+        return Call(pipeline.make_pipeline, *every) if len(every) > 1 else every[0]
+
+
+def preparation_for(X: Any, table: EncodedTable | None) -> Preparation | None:
+    """None where scikit-learn's own transformers cannot read the table."""
+    if table is None:
+        return None
+    is_sparse = sparse.issparse(X)
+    gaps = np.isnan(table.values.data if is_sparse else table.values).any()
+    fill = Call(impute.SimpleImputer, strategy="median", add_indicator=True)
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    labels: dict[str, str | int]
+    if isinstance(frame, nw.DataFrame):
+        labels = {str(name): name if isinstance(name, str) else j for j, name in enumerate(frame.columns)}
+    elif is_sparse or np.ndim(np.asarray(X[:1], dtype=object)) == 2:
+        labels = {f"x{j}": j for j in range(np.shape(X if is_sparse else np.asarray(X[:1], dtype=object))[1])}
+    else:
+        return None
+    kinds = {name: kind for name, kind in zip(table.names, table.kinds, strict=True) if name in labels}
+    if isinstance(frame, nw.DataFrame):
+        # Dates that were already turned into numbers serve as they are.
+        numeric = {str(name) for name, dtype in frame.schema.items() if dtype.is_numeric()}
+        kinds = {name: "number" if kind == "date" and name in numeric else kind for name, kind in kinds.items()}
+    numbers, categories = ([labels[name] for name in kinds if kinds[name] == kind] for kind in ("number", "category"))
+    if len(numbers) == len(labels):
+        return Preparation((fill,) if gaps else (), is_sparse, labels=labels)
+    if is_sparse:
+        chosen = Call(compose.make_column_transformer, ("passthrough", numbers), sparse_threshold=1.0)
+        return Preparation((chosen, fill) if gaps else (chosen,), is_sparse, labels=labels)
+    one_hot = Call(
+        preprocessing.OneHotEncoder, handle_unknown="ignore", max_categories=MOST_LEVELS, sparse_output=False
+    )
+    if not numbers and not categories:
+        return None
+    steps, scaling = (
+        Call(
+            compose.make_column_transformer, *(block for block in ((first, numbers), (one_hot, categories)) if block[1])
+        )
+        for first in (fill, Call(pipeline.make_pipeline, fill, Call(preprocessing.StandardScaler)))
+    )
+    left_out = tuple(name for name in labels if kinds.get(name) not in ("number", "category"))
+    return Preparation((steps,), left_out=left_out, labels=labels, scaling=(scaling,))
+
+
+def equivalents(
+    preparation: Preparation, *, classify: bool, metric: Metric, shape: Shape, several: bool, noisy: bool
+) -> dict[str, Call]:
+    """By the family's name, for training samples of this shape.
+
+    The linear and kernel models tune their penalty on their own training rows. Trees cost too much for that, so they
+    come in two strengths: the reference models', and a stiffer one for a `noisy` target or a freer one for another.
+    """
+    objective = metric.objective
+    n_rows = shape.rows
+    growth, leaf, seeded = max(n_rows / 1500, 1), min(n_rows // 60 + 1, 5), {"random_state": 0}
+
+    def of(module: Any, name: str, **settings: Any) -> Call:
+        return Call(getattr(module, name + ("Classifier" if classify else "Regressor")), **settings, **seeded)
+
+    def linear(strength: float, inverses: tuple[float, ...]) -> Call:
+        if classify:
+            logistic = Call(linear_model.LogisticRegression, max_iter=500)
+            return Call(model_selection.GridSearchCV, logistic, {"C": inverses}, scoring="neg_log_loss", cv=3)
+        if objective in LOG_LINEAR:
+            return Call(LOG_LINEAR[objective], alpha=float(f"{strength / n_rows:.1g}"), max_iter=500)
+        return Call(linear_model.Ridge) if preparation.is_sparse else Call(linear_model.RidgeCV, PENALTIES)
+
+    kernel = Call(kernel_approximation.Nystroem, n_components=min(n_rows // 2, 200 if n_rows < 2500 else 500), **seeded)
+    # The reference kernel learns a length scale for each column. Dropping the idle columns does much of the same.
+    scout = of(ensemble, "ExtraTrees", n_estimators=8, max_leaf_nodes=min(max(n_rows // 12, 4), 100))
+    relevant = [Call(feature_selection.SelectFromModel, scout, threshold="0.15*mean")] * (shape.columns > FEW_COLUMNS)
+    boosting: dict[str, Any] = {"max_leaf_nodes": round(min(6 * growth**0.6, 40)), "min_samples_leaf": 2 * leaf}
+    boosting["max_iter"] = 100 if n_rows < 2500 else 200
+    if metric.quantile is not None:
+        boosting |= {"loss": "quantile", "quantile": metric.quantile}
+    elif objective in BOOSTING_LOSSES:
+        boosting["loss"] = BOOSTING_LOSSES[objective]
+    found = {
+        "a linear model": preparation.then(linear(1, LINEAR_CS), scaled=True),
+        "a kernel model": preparation.then(*relevant, kernel, linear(0.1, KERNEL_CS), scaled=True),
+        "extra trees": preparation.then(of(ensemble, "ExtraTrees", n_estimators=40, min_samples_leaf=min(leaf, 3))),
+        "boosted trees": preparation.then(of(ensemble, "HistGradientBoosting", **boosting)),
+        "a pruned tree": preparation.then(
+            of(tree, "DecisionTree", max_leaf_nodes=round(12 * growth**0.5), min_samples_leaf=2 * leaf)
+        ),
+    }
+    if preparation.is_sparse:
+        return {name: found[name] for name in ("a linear model", "a pruned tree")}
+    if noisy:
+        wide_leaves = max(round(n_rows**0.5 / 3), 4)
+        gentle = boosting | {"max_leaf_nodes": 4, "min_samples_leaf": 4 * leaf, "learning_rate": 0.04}
+        trees = of(ensemble, "ExtraTrees", n_estimators=40, min_samples_leaf=wide_leaves, max_features=0.5)
+        found["extra trees with large leaves"] = preparation.then(trees)
+        found["boosted trees, small and slow"] = preparation.then(of(ensemble, "HistGradientBoosting", **gentle))
+    else:
+        deep = boosting | {"max_leaf_nodes": 3 * boosting["max_leaf_nodes"]}
+        found["extra trees, fully grown"] = preparation.then(of(ensemble, "ExtraTrees", n_estimators=40))
+        found["boosted trees, larger"] = preparation.then(of(ensemble, "HistGradientBoosting", **deep))
+    return {name: call for name, call in found.items() if not (several and name.startswith("boosted trees"))}

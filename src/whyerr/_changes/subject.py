@@ -1,0 +1,180 @@
+"""The model to be changed, taken apart so that steps can be added, and the code that builds each change."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn import pipeline
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
+
+from whyerr._learners.families import wrapped_name
+from whyerr._libraries.adapter import Bridge
+from whyerr._libraries.functions import FunctionModel
+
+
+class Given:
+    """An object that the reader of the code already has, such as `model[:-1]`. Without `source`, they do not."""
+
+    def __init__(self, thing: Any, source: str | None) -> None:
+        self.thing, self.source = thing, source
+
+    def part(self, thing: Any, suffix: str) -> "Given":
+        """Something inside it, which the code reaches by this suffix."""
+        return Given(thing, self.source and self.source + suffix)
+
+
+class Call:
+    """A call of a public scikit-learn class or function. Its arguments are literals, sequences, calls or `Given`s."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
+        self.function, self.arguments, self.keywords = function, arguments, keywords
+
+
+class Reset:
+    """A given model with other settings."""
+
+    def __init__(self, model: Given, settings: dict[str, Any]) -> None:
+        self.model, self.arguments, self.keywords = model, (model,), settings
+
+
+def build(part: Any) -> Any:
+    if isinstance(part, Call | Reset):
+        keywords = {name: build(each) for name, each in part.keywords.items()}
+        if isinstance(part, Reset):
+            return build(part.model).set_params(**keywords)
+        return part.function(*map(build, part.arguments), **keywords)
+    if isinstance(part, Given):
+        return copy.deepcopy(part.thing)
+    return type(part)(map(build, part)) if isinstance(part, tuple | list) else copy.copy(part)
+
+
+def code(part: Call | Given | Reset) -> str | None:
+    """One line, with its imports, that leaves the new model in `model`. None if it needs what the reader lacks."""
+    inside = list(_parts(part))
+    if any(isinstance(each, Given) and each.source is None for each in inside):
+        return None
+    functions = [each.function if isinstance(each, Call) else each for each in inside]
+    modules = sorted({_module(function) for function in functions if callable(function)})
+    # In brackets, a long list still runs when it is printed over several lines.
+    names = ", ".join(modules) if len(modules) < 3 else f"({', '.join(modules)})"
+    imports = f"from sklearn import {names}; " if modules else ""
+    return f"{imports}model = {_source(part)}"
+
+
+def _parts(part: Any) -> Iterator[Any]:
+    yield part
+    inside = (*part.arguments, *part.keywords.values()) if isinstance(part, Call | Reset) else part
+    for each in inside if isinstance(inside, tuple | list) else ():
+        yield from _parts(each)
+
+
+def _module(function: Any) -> str:
+    return function.__module__.split(".")[1]
+
+
+def _source(part: Any) -> str:
+    if isinstance(part, Call):
+        return f"{_source(part.function)}({', '.join([*map(_source, part.arguments), *_keywords(part.keywords)])})"
+    if isinstance(part, Reset):
+        return f"{_source(part.model)}.set_params({', '.join(_keywords(part.keywords))})"
+    if isinstance(part, Given):
+        return str(part.source)
+    if isinstance(part, tuple):
+        return f"({', '.join(map(_source, part))}{',' * (len(part) == 1)})"
+    if isinstance(part, list):
+        return f"[{', '.join(map(_source, part))}]"
+    return f"{_module(part)}.{part.__name__}" if callable(part) else repr(part)
+
+
+def _keywords(keywords: dict[str, Any]) -> list[str]:
+    return [
+        f"{name}={_source(each)}" if name.isidentifier() else f"**{{{name!r}: {_source(each)}}}"
+        for name, each in keywords.items()
+    ]
+
+
+class _Adapted(BaseEstimator):
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        self.model_ = copy.deepcopy(self.model) if hasattr(self.model, "fit") else self.model()
+        self.model_.fit(X, y, **params)
+        self.classes_ = getattr(self.model_, "classes_", np.unique(y)) if isinstance(self, ClassifierMixin) else None
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return np.asarray(self.model_.predict(X))
+
+
+class AdaptedRegressor(RegressorMixin, _Adapted):
+    pass
+
+
+class AdaptedClassifier(ClassifierMixin, _Adapted):
+    def _has_probabilities(self) -> bool:
+        return hasattr(self.model if hasattr(self.model, "fit") else self.model(), "predict_proba")
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Any:
+        return np.asarray(self.model_.predict_proba(X))
+
+
+@dataclass(frozen=True, eq=False)
+class Original:
+    """An unfitted copy of the model, and how code refers to it, if it can. `adapted` stands in for a plain object."""
+
+    model: Any
+    source: str | None
+    classify: bool
+    adapted: Any = None
+
+    @classmethod
+    def of(cls, model: Any, *, factory: Any, classify: bool, as_given: bool = True) -> "Original":
+        """Code cannot start from the user's variable unless the model is `as_given`, and needed no bridge."""
+        native = hasattr(model, "get_params") and hasattr(model, "__sklearn_tags__")
+        adapted = None if native else (AdaptedClassifier if classify else AdaptedRegressor)(factory or model)
+        last = model[-1] if isinstance(model, Pipeline) else model
+        bridged = isinstance(last, Bridge) and not isinstance(last, FunctionModel)
+        return cls(model, None if bridged or not as_given else "model()" if factory else "model", classify, adapted)
+
+    @property
+    def whole(self) -> Given:
+        return Given(self.model, self.source)
+
+    @property
+    def head(self) -> Given | None:
+        """All but the last step of a pipeline."""
+        core = self._core[1]
+        has_head = isinstance(core.thing, Pipeline) and len(core.thing) > 1
+        return core.part(core.thing[:-1], "[:-1]") if has_head else None
+
+    @property
+    def last(self) -> Given:
+        core = self._core[1]
+        if isinstance(core.thing, Pipeline):
+            return core.part(core.thing[-1], "[-1]")
+        return core if self.adapted is None else Given(self.adapted, None)
+
+    def ending_in(self, *steps: Any) -> Any:
+        """The model with these steps in the place of its last one."""
+        return self.made_of(*([self.head] if self.head else []), *steps)
+
+    def made_of(self, *steps: Any) -> Any:
+        """The model with these steps in the place of all of its own, inside any wrapper."""
+        made, key = Call(pipeline.make_pipeline, *steps) if len(steps) > 1 else steps[0], self._core[0]
+        return Reset(self.whole, {key: made}) if key else made
+
+    @cached_property
+    def _core(self) -> tuple[str, Given]:
+        """A pipeline inside wrappers, with its key in `set_params`, since only it can read the table. Or the model."""
+        names, inner = [], self.whole
+        while self.adapted is None and (name := wrapped_name(inner.thing)):
+            names.append(name)
+            inner = inner.part(getattr(inner.thing, name), f".{name}")
+        return ("__".join(names), inner) if isinstance(inner.thing, Pipeline) else ("", self.whole)

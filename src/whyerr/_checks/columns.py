@@ -1,0 +1,179 @@
+"""The columns that the gate examines, what their names suggest, and rows that repeat in them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from whyerr._checks.use import Use
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.wording import count, percent
+from whyerr._data.encoding import EncodedTable, Kind, encode_table
+
+MOST_COLUMNS = 1000
+
+_WORDS = {
+    "id": "id ids uuid guid key code no nr num number idx index serial rownames rowname unnamed mrn",
+    "subject": "subject subj patient participant person individual respondent user customer client household family "
+    "student pupil child employee member player speaker animal donor pid uid sid",
+    "time": "t ts time timestamp datetime date day days week weeks month months quarter year yr period step tick epoch",
+    # Dates and counts that describe a row, and do not say when it was seen.
+    "attribute": "age birth born dob hire hired built build founded opened since duration tenure experience of",
+    "kind": "category cat type kind class level grade hour hr minute weekday count amount price size rating score",
+}
+
+FEWEST_ROWS = 20
+MOST_WITNESSES = 20
+MANY_DUPLICATES = 0.05
+STILL_APART = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedColumn:
+    """A column as numbers. `position` is its place in the encoded table; an index, or a spare column, has none."""
+
+    name: str
+    kind: Kind
+    values: Floats
+    use: Use
+    position: int | None = None
+    label: str = ""
+    """One of a category's cells, as text."""
+
+    @cached_property
+    def codes(self) -> Indices:
+        """Levels from 0, in the order of the values, with −1 for a gap."""
+        return pd.factorize(self.values, sort=True)[0]
+
+    @cached_property
+    def n_levels(self) -> int:
+        return int(self.codes.max()) + 1
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.bincount(self.codes[self.codes >= 0])
+
+    @cached_property
+    def is_whole(self) -> bool:
+        known = self.values[self.codes >= 0]
+        return self.kind == "number" and bool(np.all(known == np.round(known)))
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether it holds whole numbers that leave few unused, as numbering things does."""
+        if not self.is_whole or not self.n_levels:
+            return False
+        return bool(np.nanmax(self.values) - np.nanmin(self.values) < 1.5 * self.n_levels)
+
+    def is_named(self, meaning: str) -> bool:
+        """Whether a word of its name, as in patient_id, PatientID or patientid, has this meaning."""
+        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.name)
+        words = [part for word in words for part in re.split(r"(?<=\w{4})(id)$", word.lower()) if part]
+        known = _WORDS[meaning].split()
+        if meaning == "subject":  # Not patient_age.
+            words = [word for word in words if word not in [*_WORDS["id"].split(), "name"]][-1:]
+        return any(word in known for word in words)
+
+
+def columns_of(X: Any, table: EncodedTable, uses: Mapping[str, Use], spare: pd.DataFrame | None) -> list[CheckedColumn]:
+    """Those of the table, of an index that has a name or dates, and `spare` ones that are no part of X."""
+    columns = [] if sparse.issparse(table.values) else _read(X, table, uses, in_table=True)
+    spare = spare_columns(X, spare)
+    if spare.shape[1] and (others := encode_table(spare, read_text=False)):
+        columns += _read(spare, others, dict.fromkeys(others.sources, Use.LEFT_OUT), in_table=False)
+    return columns
+
+
+def spare_columns(X: Any, spare: pd.DataFrame | None) -> pd.DataFrame:
+    """With the levels of X's index that have a name, or hold dates or text."""
+    index = getattr(X, "index", None)
+    levels = [index.get_level_values(at) for at in range(index.nlevels)] if isinstance(index, pd.Index) else []
+    told = {str(each.name or "index"): each.array for each in levels if each.name or each.dtype.kind in "MO"}
+    return pd.DataFrame(told | ({} if spare is None else {name: each.array for name, each in spare.items()}))
+
+
+def _read(X: Any, table: EncodedTable, uses: Mapping[str, Use], *, in_table: bool) -> list[CheckedColumn]:
+    first = {str(name): str(cell) for name, cell in X.iloc[0].items()} if isinstance(X, pd.DataFrame) else {}
+    return [
+        CheckedColumn(
+            name, kind, table.values[:, j], uses.get(source, Use.READ), j if in_table else None, first.get(name, "")
+        )
+        for j, (name, kind, source) in enumerate(zip(table.names, table.kinds, table.sources, strict=True))
+        if j < MOST_COLUMNS and kind != "topic" and not (kind == "date" and name.endswith(("month)", "day)", "hour)")))
+    ]
+
+
+def describe_duplicates(labels: Indices) -> str:
+    """`labels` are equal for equal rows."""
+    repeats = len(labels) - len(np.unique(labels))
+    are = "is an exact duplicate" if repeats == 1 else "are exact duplicates"
+    return f"{_some_rows(repeats, len(labels))} {are} of an earlier row"
+
+
+def _some_rows(some: int, n_rows: int) -> str:
+    return f"{count(some, 'row')} ({percent(some / n_rows) if some >= n_rows / 100 else 'under 1%'})"
+
+
+def find_copies(encoded: EncodedTable, y: Array) -> Indices | None:
+    """A label for each distinct row, if many rows repeat although the table is too fine to repeat by chance.
+
+    It is too fine if one column tells most distinct rows apart. So it is if they stay apart without any third of the
+    columns, and shuffled columns hardly repeat: where rows repeat by chance, many more rows nearly do.
+    """
+    values = encoded.values
+    if sparse.issparse(values):
+        return None
+    target = y.astype(np.float64)
+    columns = (target, *values.T[:MOST_COLUMNS])
+    enough = (1 - MANY_DUPLICATES) * len(target)
+    if any(len(pd.unique(column)) > enough for column in columns[:3]):
+        return None
+    copies, distinct = pd.factorize(_digest(values, target, shuffled=False))
+    if len(distinct) > enough:
+        return None
+    if any(len(pd.unique(column)) > max(len(distinct) / 2, FEWEST_ROWS) for column in columns):
+        return copies
+    thirds = (np.arange(values.shape[1]) % 3 != third for third in range(3))
+    apart = all(
+        len(pd.unique(_digest(values[:, kept], target, shuffled=False))) > STILL_APART * len(distinct)
+        for kept in thirds
+    )
+    return copies if apart and len(distinct) > FEWEST_ROWS and _repeats_beyond_chance(values, target) else None
+
+
+def _repeats_beyond_chance(values: Floats, target: Floats) -> int:
+    """How many rows repeat an earlier one, or 0 if that is few or no more than chance gives."""
+    # Rows that differ in their first columns differ, which spares a wide table the rest.
+    if values.shape[1] > MOST_WITNESSES and not _count_repeats(values[:, :MOST_WITNESSES], target, shuffled=False):
+        return 0
+    repeats = _count_repeats(values, target, shuffled=False)
+    # A few coarse columns repeat by chance, which is harmless; shuffling each column measures how often.
+    many = repeats >= max(MANY_DUPLICATES * len(target), 5)
+    return repeats if many and repeats >= 10 * _count_repeats(values, target, shuffled=True) else 0
+
+
+def duplicate_notes(values: Floats, target: Floats) -> list[str]:
+    if not (repeats := _repeats_beyond_chance(values, target)):
+        return []
+    return [
+        f"{_some_rows(repeats, len(target))} repeat an earlier row exactly, target included. "
+        "If they are copies, models are tested on rows they have seen and the error is too low: remove them."
+    ]
+
+
+def _count_repeats(values: Floats, target: Floats, *, shuffled: bool) -> int:
+    return len(target) - len(pd.unique(_digest(values, target, shuffled=shuffled)))
+
+
+def _digest(values: Floats, target: Floats, *, shuffled: bool) -> Array:
+    rng = np.random.default_rng(0)
+    digest = np.zeros(len(target), dtype=np.uint64)
+    for column in (target, *values.T):
+        cells = rng.permutation(column) if shuffled else np.ascontiguousarray(column)
+        digest = pd.util.hash_array(digest ^ pd.util.hash_array(cells))
+    return digest

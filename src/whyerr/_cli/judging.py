@@ -1,0 +1,195 @@
+"""The commands that judge a fitted model, a second table, or runs already made."""
+
+import dataclasses
+import os
+from typing import Any
+
+import click
+
+import whyerr
+from whyerr._cli import options as shared
+from whyerr._cli.output import check_outputs, emit
+from whyerr._core.errors import InputError
+
+_NO_FITS = "certify fits nothing"
+_REFUSED = {
+    "time": "its bounds need independent rows, and cannot speak for a later period",
+    "gap": "its bounds need independent rows, with no order in time",
+    "weight": "its bounds need rows drawn as the new ones will be",
+    "set": "the model is certified as it was fitted",
+    **dict.fromkeys(("jobs", "checkpoint", "scheduler", "effort", "max-seconds"), _NO_FITS),
+}
+
+_BY_ROW = ("groups", "time", "sample_weight")
+
+
+def _refusal(flag: str, reason: str) -> shared.Decorator:
+    def refuse(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
+        if value is not None:
+            raise InputError(f"certify cannot honour --{flag}: {reason}. Leave it out.")
+
+    return click.option(f"--{flag}", hidden=True, expose_value=False, is_eager=True, callback=refuse)
+
+
+def _range(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise click.BadParameter(f"write LOW,HIGH, as in 0,25; got {text!r}.") from None
+    return low, high
+
+
+def _read_with_training_rows(options: shared.Options) -> Any:
+    """Both files by one convention, so that equal rows are read as equal."""
+    from whyerr._cli.files import reading_of
+    from whyerr._cli.output import check_outputs
+    from whyerr._tables.read import read_pair
+
+    check_outputs(options, options["file"], options["train"])
+    with reading_of(options) as reading:
+        table, train = read_pair(options["file"], options["train"], reading)
+    return dataclasses.replace(table, notes=tuple(reading.notes)), train.frame
+
+
+@click.command("certify")
+@shared.table
+@click.option(
+    "--model",
+    metavar="MODEL",
+    required=True,
+    help="A fitted model: a saved file, package.module:name or file.py:name. "
+    "Loading it runs code: use only files that you trust.",
+)
+@click.option(
+    "--tried", type=click.IntRange(1), metavar="N", default=1, help="How many models were compared on these rows."
+)
+@click.option("--loss-range", metavar="LOW,HIGH", callback=_range, help="Limits that no row's loss can leave.")
+@click.option("--trained-on", is_flag=True, help="These are the rows that the model was fitted on.")
+@click.option(
+    "--train", metavar="FILE", help="The table that the model was fitted on, to check that these rows are new."
+)
+@click.option(
+    "--held-out", is_flag=True, help="Vouch that the model never saw these rows, even if they look like its own."
+)
+@shared.outputs
+@shared.seed_and_confidence
+@shared.reader
+@shared.group(*(_refusal(flag, reason) for flag, reason in _REFUSED.items()))
+def certify_command(**options: Any) -> None:
+    """Bound a fitted model's error on new rows, from the held-out rows in FILE.
+
+    The loss must be a mean over rows, or rmse. Any but zero_one, accuracy, brier and a table of costs needs
+    --loss-range, or the answer is only approximate.
+    """
+    from whyerr._cli.files import spelt_like_the_model
+    from whyerr._cli.problem import load_problem
+    from whyerr._learners.builtin import RECIPES
+    from whyerr._tables.reading import folded
+    from whyerr._trust.certify import certify
+
+    if options["model"] in RECIPES:
+        raise InputError(
+            f"certify needs a fitted model, and {options['model']!r} is only a recipe. "
+            "Fit one on other rows, save it with joblib.dump, and give that file to --model."
+        )
+    table, X_train = _read_with_training_rows(options) if options["train"] else (None, None)
+    with load_problem(options, table=table) as problem:
+        if X_train is not None:
+            spelt = {folded(str(name)): name for name in problem.X.columns}
+            X_train = X_train.rename(columns=lambda name: spelt.get(folded(name), name))
+        result = certify(
+            problem.model,
+            problem.X,
+            spelt_like_the_model(problem.y, problem.model),
+            n_tried=options["tried"],
+            loss_range=options["loss_range"],
+            trained_on=options["trained_on"],
+            X_train=X_train,
+            held_out=options["held_out"],
+            **problem.keywords,
+        )
+    emit(problem.annotated(result), options)
+
+
+@click.command("shift", short_help="Explain why the error is different on new rows.")
+@click.argument("file", metavar="OLD")
+@click.argument("new")
+@shared.roles
+@shared.positive
+@shared.model
+@click.option("--held-out", is_flag=True, help="The model is already fitted, and has seen neither table.")
+@click.option("--time", metavar="COLUMN", help="Rows close in time are alike, so stretches of time serve as groups.")
+@shared.weight
+@shared.outputs
+@shared.seed_and_confidence
+@shared.refits
+@shared.reader
+def shift_command(held_out: bool, **options: Any) -> None:
+    """Split the change in a model's error, from OLD to NEW, into a harder mix, unfamiliar rows and a changed relation.
+
+    Both files are read by one convention. If NEW has no target, it gives the error to expect.
+    """
+    from whyerr._cli.files import read_both, spelt_like_the_model
+    from whyerr._cli.problem import load_problem
+    from whyerr._learners.builtin import RECIPES
+    from whyerr._shift.shift import NewRows, TwoTables
+    from whyerr._study.options import Options
+
+    if held_out and (options["model"] in RECIPES or options["settings"]):
+        raise InputError(
+            "--held-out needs a model as it was fitted: save it with joblib.dump, and give that file to --model, "
+            "without --set."
+        )
+    table, n_old, labelled = read_both(options)
+    with load_problem(options, table=table) as problem:
+        X, y = problem.X, spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
+        by_row = {name: problem.keywords[name] for name in _BY_ROW if problem.keywords.get(name, False) is not False}
+        new = NewRows(
+            X[n_old:], y[n_old:] if labelled else None, **{name: each[n_old:] for name, each in by_row.items()}
+        )
+        shared_options = Options(**problem.keywords | {name: each[:n_old] for name, each in by_row.items()})
+        result = TwoTables(
+            problem.model, X[:n_old], y[:n_old], new, shared_options, held_out=held_out, as_read=problem.features
+        ).run()
+    emit(problem.annotated(result), options)
+
+
+@click.command("extrapolate", short_help="Forecast what more rows would buy, from runs that you made.")
+@click.argument("file")
+@click.option("--size", metavar="COLUMN", required=True, help="The number of training rows of each run.")
+@click.option("--error", metavar="COLUMN", required=True, help="Each run's error on held-out rows; lower is better.")
+@click.option("--train-error", metavar="COLUMN", help="Each run's error on its training rows.")
+@shared.group(shared.confidence, shared.outputs, shared.reader)
+def extrapolate_command(size: str, error: str, train_error: str | None, **options: Any) -> None:
+    """Forecast the error on more rows, from your own runs at two or more sizes. Nothing is fitted.
+
+    FILE has a row for each run. It is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    """
+    from whyerr._cli.files import read_file
+    from whyerr._report.result import Run
+    from whyerr._tables.reading import find_column, rows_named
+
+    check_outputs(options, options["file"])
+    table, columns = read_file(options), {}
+    for flag, name in (("size", size), ("error", error), ("train-error", train_error)):
+        if name is None:
+            continue
+        column = columns[flag] = table.frame[find_column(name, table.frame.columns)]
+        where = f"The --{flag} column {column.name!r}"
+        if column.dtype.kind not in "iuf":
+            raise InputError(f"{where} does not hold numbers. Check it, or give --numbers {column.name!r}.")
+        if column.isna().any():
+            empty = rows_named(table.rows[column.isna().to_numpy(bool)].tolist())
+            raise InputError(f"{where} is empty in {empty}. Mend the file, or leave such rows out with --skip-rows.")
+    if len({column.name for column in columns.values()}) < len(columns):
+        raise InputError("--size, --error and --train-error must name different columns.")
+    result = whyerr.extrapolate(
+        columns["size"], columns["error"], train_errors=columns.get("train-error"), confidence=options["confidence"]
+    )
+    run = Run(target=str(columns["error"].name), source=os.path.basename(options["file"]))
+    emit(dataclasses.replace(result, run=run, notes=(*result.notes, *table.notes)), options)
+
+
+COMMANDS = (certify_command, shift_command, extrapolate_command)

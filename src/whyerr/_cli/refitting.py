@@ -1,0 +1,271 @@
+"""The commands that refit a model on one table."""
+
+import dataclasses
+import re
+import shlex
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import whyerr
+from whyerr._cli import options as shared
+from whyerr._cli.output import check_outputs, emit, save_page, tell
+from whyerr._core.errors import InputError
+from whyerr._core.wording import WITHHELD
+
+if TYPE_CHECKING:
+    from whyerr._cli.problem import Inputs
+    from whyerr._improve.results import Remedy
+
+_SETTING = re.compile(r"\s+(?=\w+=)")
+
+PYTHON_ON_THE_COMMAND_LINE = (
+    "To use a remedy's Python code here, save it as models.py and give --model models.py:model. Code that changes "
+    "`model` needs your own model defined above it."
+)
+
+
+@click.command("diagnose", short_help="Split a model's error into noise, bias and variance.")
+@shared.refitting(
+    click.option("--target-error", type=float, help="The error you need; says whether more rows would reach it."),
+    click.option("--noise", type=float, help="A known floor on the error, such as that of human experts."),
+    click.option(
+        "--by",
+        metavar="COLUMN",
+        multiple=True,
+        help="Give the error for each segment of this column, even a dropped one. Repeatable.",
+    ),
+    click.option("--seeds", type=int, metavar="N", help="With 2, tell the seed's variance from the sample's."),
+    click.option("--rows", metavar="PATH", help="Save each row's held-out prediction and loss as CSV."),
+    click.option("--excess-risk", is_flag=True, help="Split into approximation, estimation and optimisation instead."),
+)
+def diagnose_command(
+    target_error: float | None, noise: float | None, by: tuple[str, ...], excess_risk: bool, **options: Any
+) -> None:
+    """Split a model's error into noise, bias and variance, and say what to do next.
+
+    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    """
+    from whyerr._cli.files import save_csv
+    from whyerr._cli.problem import load_problem
+    from whyerr._diagnose.file_terms import in_file_terms
+    from whyerr._tables.reading import find_column
+
+    own: dict[str, Any] = {"target_error": target_error, "noise": noise, "by": by or None, "seeds": options["seeds"]}
+    if excess_risk and (
+        given := [name for name, value in (own | {"rows": options["rows"]}).items() if value is not None]
+    ):
+        raise InputError(f"--excess-risk cannot honour --{given[0].replace('_', '-')}. Run the two separately.")
+    with load_problem(options, keep=by) as problem:
+        if names := list(dict.fromkeys(find_column(name, problem.frame.columns) for name in by)):
+            own["by"] = problem.frame[names if len(names) > 1 else names[0]]
+        if excess_risk:
+            result: Any = whyerr.excess_risk(problem.model, problem.X, problem.y, **problem.keywords)
+        else:
+            asked = {name: value for name, value in own.items() if value is not None}
+            result = whyerr.diagnose(problem.model, problem.X, problem.y, **asked, **problem.keywords)
+            result = in_file_terms(result, problem.X, problem.frame, problem.file_rows)
+    try:
+        emit(problem.annotated(result), options)
+    finally:
+        if options["rows"]:
+            save_csv(result.row_table(), options["rows"])
+            tell(f"Saved {options['rows']}")
+
+
+def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[str, Any]]:
+    """By name, each model's spec and settings. The name is the text as typed, less any value that may be a secret."""
+    from whyerr._study.provenance import harmless
+
+    models: dict[str, tuple[str, Any]] = {}
+    for text in map(str.strip, texts):
+        spec, *pairs = _SETTING.split(text)
+        settings = shared.parse_settings(context, parameter, tuple(pairs))
+        if (spec, settings) in models.values():
+            raise click.BadParameter(f"{text!r} is given twice. Give each model once.")
+        shown = [f"{name}={harmless(value, name, is_option=True)}" for name, value in settings.items()]
+        if any(WITHHELD in each for each in shown):
+            text = " ".join([spec, *shown, f"#{len(models) + 1}"])
+        models[text] = spec, settings
+    if len(models) < 2:
+        raise click.BadParameter("give two or more, as in --model linear --model forest.")
+    return models
+
+
+@click.command("compare", short_help="Say which of several models is better, and why.")
+@shared.table
+@shared.positive
+@click.option(
+    "--model",
+    "models",
+    metavar="MODEL",
+    multiple=True,
+    required=True,
+    callback=_models,
+    help=f"Give two or more. {shared.MODEL_HELP} Settings may follow, as in --model 'tree max_depth=3'.",
+)
+@click.option("--noise", type=float, help="A known floor on the error, such as that of human experts.")
+@shared.refitting_run
+def compare_command(models: dict[str, tuple[str, Any]], noise: float | None, **options: Any) -> None:
+    """Compare models on the same folds: which is better, whether by bias or variance, and if averaging pays.
+
+    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    """
+    from whyerr._cli.problem import load_problems
+    from whyerr._compare.compare import run_comparison
+    from whyerr._study.options import Options
+
+    with load_problems(options, models) as (whole, problems):
+        result = run_comparison(
+            {name: each.model for name, each in problems.items()},
+            whole.features,
+            whole.y,
+            Options(**whole.keywords),
+            noise=noise,
+            tables={name: each.X for name, each in problems.items()},
+        )
+    emit(whole.annotated(result), options)
+
+
+def _values(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
+    """Split at the commas that are not inside brackets."""
+    if text is None:
+        return None
+    items = re.findall(r"(?:\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|[^,])+", text)
+    return [shared.parse_value(item) for item in items if item.strip()]
+
+
+@click.command("sweep", short_help="Trace bias and variance along one setting.")
+@shared.refitting(
+    click.option("--param", metavar="NAME", help="The setting; by default the model's main complexity setting."),
+    click.option(
+        "--values", metavar="A,B,…", callback=_values, help="Such as 1,2,4,None or (16,),(64,32); chosen by default."
+    ),
+)
+def sweep_command(param: str | None, values: list[Any] | None, **options: Any) -> None:
+    """Trace the error, its bias and its variance along one setting, and name the best value.
+
+    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    """
+    from whyerr._cli.problem import load_problem
+
+    if param in options["settings"]:
+        raise InputError(f"{param} is both --param and --set. Remove the --set, and list its value in --values.")
+    with load_problem(options) as problem:
+        result = whyerr.sweep(problem.model, problem.X, problem.y, param=param, values=values, **problem.keywords)
+    emit(problem.annotated(result), options)
+
+
+@click.command("remedies", short_help="Try changes to a model, and rank them beside more rows.")
+@shared.refitting(
+    click.option(
+        "--candidate",
+        "specs",
+        metavar="CHANGE",
+        multiple=True,
+        help="Your own change to try: another model, as for --model, or a setting, as for --set. Repeatable.",
+    )
+)
+def remedies_command(specs: tuple[str, ...], **options: Any) -> None:
+    """Try concrete changes to a model, and rank them beside more rows by how much each lowers the error.
+
+    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    """
+    from whyerr._cli.problem import load_problem
+
+    check_outputs(options, *(path for spec in specs for path in (spec, spec.rpartition(":")[0] or spec)))
+    with load_problem(options) as problem:
+        candidates = {spec: _candidate(spec, problem, options) for spec in specs}
+        result = whyerr.remedies(problem.model, problem.X, problem.y, candidates=candidates or None, **problem.keywords)
+    ranked = tuple(_as_options(remedy, specs, problem) for remedy in result.ranked)
+    in_python = any(str(each.code).startswith("from ") and each.gain.low > 0 for each in ranked)
+    notes = (*result.notes, *[PYTHON_ON_THE_COMMAND_LINE] * in_python)
+    emit(problem.annotated(dataclasses.replace(result, ranked=ranked, notes=notes)), options)
+
+
+def _candidate(spec: str, problem: "Inputs", options: shared.Options) -> Any:
+    from whyerr._cli.files import chosen_metric
+    from whyerr._cli.problem import own_model
+    from whyerr._data.encoding import encode_table
+    from whyerr._engine import model_role
+    from whyerr._learners.builtin import RECIPES, builtin_model
+
+    name, _, value = (part.strip() for part in spec.partition("="))
+    if value and name.isidentifier():
+        return {name: shared.parse_value(value)}
+    model = None if spec in RECIPES else own_model(spec, keep_factory=True)
+    # Built-in models read the encoded table, and the user's own read it as it is. For plain numbers the two agree.
+    table = encode_table(problem.X)
+    plain = table is not None and set(table.kinds) == {"number"} and not table.skipped
+    if table is None or ((spec in RECIPES) != (options["model"] in RECIPES) and not plain):
+        raise InputError(
+            f"--candidate {spec} and --model {options['model']} cannot share a table with text or dates, because only "
+            "one of them is built in. Use two built-in models, or two of your own."
+        )
+    if model is not None:
+        return model
+    classify = model_role(problem.model) == "classifier" or problem.y.dtype.kind != "f"
+    return builtin_model(spec, classify=classify, categorical=table.categorical, loss=chosen_metric(options["loss"]))
+
+
+def _as_options(remedy: "Remedy", specs: tuple[str, ...], problem: "Inputs") -> "Remedy":
+    """The change as options of the command line, where it has such a form."""
+    if remedy.settings:
+        words = [word for key, value in remedy.settings for word in ("--set", f"{_short(key, problem.model)}={value}")]
+    elif remedy.name in specs:
+        words = ["--model", remedy.name]
+    elif str(remedy.code).startswith("model = result."):
+        return dataclasses.replace(remedy, code=None)
+    else:
+        return remedy
+    return dataclasses.replace(remedy, code=shlex.join(words))
+
+
+def _short(key: str, model: Any) -> str:
+    from whyerr._learners.families import full_name
+
+    name = key.rpartition("__")[2]
+    try:
+        return name if full_name(model, name) == key else key
+    except InputError:
+        return key
+
+
+def deliveries(n_rows: int = 2000) -> tuple[Any, Any]:
+    """Simulated, with a rush at six in the evening that is worse at weekends, and erratic traffic on long trips."""
+    import numpy as np
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    hour, distance = rng.uniform(10, 22, n_rows).round(1), rng.uniform(1, 10, n_rows).round(1)
+    weekend, items = rng.random(n_rows) < 0.3, rng.integers(1, 7, n_rows)
+    rush = (4 + 5 * weekend) * np.exp(-((hour - 18) ** 2) / 4)
+    minutes = 10 + 2 * distance + 0.5 * items + rush + np.where(distance > 8, 4, 1.5) * rng.normal(size=n_rows)
+    X = pd.DataFrame({"hour": hour, "distance": distance, "weekend": weekend, "items": items})
+    return X, pd.Series(minutes, name="minutes")
+
+
+@click.command("demo", short_help="Diagnose a model on a built-in table, and write a report.")
+@shared.outputs
+def demo_command(**options: Any) -> None:
+    """Diagnose a linear model on a simulated table, whose faults are known, and write a report.
+
+    Without --html, the report is a new file in this folder: whyerr-demo.html, or whyerr-demo-2.html if that is taken.
+    """
+    check_outputs(options)
+    tell(
+        "A linear model predicts the minutes that 2,000 simulated deliveries take. It does not know of the evening",
+        "rush, which is worse at weekends, and traffic makes trips over 8 km erratic. whyerr is told none of this.",
+        "",
+    )
+    from sklearn.linear_model import LinearRegression
+
+    # The fits are over sooner than workers could start.
+    result = whyerr.diagnose(LinearRegression(), *deliveries(), effort="quick", n_jobs=1)
+    emit(result, options | {"html": None})
+    tell("")
+    save_page(result.to_html(), options["html"], "whyerr-demo", to_stderr=options["json"] == "-")
+    tell("Now try your own table: whyerr diagnose FILE --target COLUMN")
+
+
+COMMANDS = (diagnose_command, compare_command, sweep_command, remedies_command, demo_command)

@@ -1,0 +1,232 @@
+"""Which of these models is better, and why?"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from itertools import combinations
+from typing import Any, Literal, cast
+
+from whyerr._checks.gate import without_ids
+from whyerr._compare.pairs import Entrant, average_of, averaging_of, on_one_floor, pair_of, simultaneous
+from whyerr._compare.results import Comparison
+from whyerr._core.errors import InputError
+from whyerr._core.files import StrPath
+from whyerr._core.losses.costs import has_several_labels
+from whyerr._core.wording import joined
+from whyerr._diagnose.diagnose import diagnosis_of
+from whyerr._engine import Job, absorb_fit_params, check_model, check_output, model_role
+from whyerr._engine.fit.models import is_pairwise, model_name
+from whyerr._report.codec import FrozenMapping
+from whyerr._study.options import Effort, Options, check_error_level
+from whyerr._study.plan import SubsampleSource
+from whyerr._study.provenance import describe
+from whyerr._study.study import SMALL, Study, refuse_unused_references
+
+
+def named_models(models: Any) -> dict[str, Any]:
+    """From a mapping, or from a list, whose models are named after their classes."""
+    if isinstance(models, Mapping):
+        given = [(str(name), model) for name, model in models.items()]
+    elif isinstance(models, list | tuple):
+        given = [each if _is_named(each) else (model_name(check_model(each)), each) for each in models]
+        counts = Counter(name for name, _ in given)
+        given = [(name + f" ({i + 1})" * (counts[name] > 1), model) for i, (name, model) in enumerate(given)]
+    else:
+        raise InputError(
+            f"models must map names to models, as {{'ridge': Ridge(), 'tree': DecisionTreeRegressor()}} does; got a "
+            f"{type(models).__name__}."
+        )
+    named = dict(given)
+    if len(named) < len(given):
+        raise InputError("Two models have the same name as text. Give each a name of its own.")
+    if len(named) < 2:
+        raise InputError(f"A comparison needs at least 2 models; got {len(named)}. For one, use diagnose.")
+    return named
+
+
+def leading_model(models: Mapping[str, Any]) -> Any:
+    """The model from which the task and the metric are read, once the others are known to agree with it.
+
+    One without probabilities leads, so that a metric of ranks asks for scores, which every classifier can give.
+    """
+    checked = {}
+    for name, model in models.items():
+        try:
+            checked[name] = check_model(model)
+        except InputError as error:
+            raise InputError(f"The model {name!r}: {error}") from error
+    by_role = {model_role(model): name for name, model in checked.items()}
+    if "classifier" in by_role and "regressor" in by_role:
+        raise InputError(
+            f"{by_role['classifier']!r} is a classifier and {by_role['regressor']!r} is a regressor, so no loss suits "
+            "both. Compare models of one kind."
+        )
+    if len({is_pairwise(model) for model in checked.values()}) > 1:
+        raise InputError("Only some of the models take a precomputed kernel, so they cannot share X. Give one kind.")
+    return max(
+        checked.values(),
+        key=lambda model: (model_role(model) is not None, not hasattr(model, "predict_proba")),
+    )
+
+
+def jobs_of(study: Study, job: str, name: str, model: Any, table: Any = None) -> dict[str, Job]:
+    """A `table` holds the study's rows in the form that this model reads."""
+    model, fit_params = absorb_fit_params(model, study.options.fit_params)
+    try:
+        if not has_several_labels(study.data.y):
+            check_output(model, "label" if study.measure.output == "score" else study.measure.output)
+    except InputError as error:
+        raise InputError(f"The model {name!r}: {error}") from error
+    data = replace(study.data, fit_params=fit_params, X=study.data.X if table is None else table)
+    jobs = study.jobs(job, model)
+    source = replace(cast(SubsampleSource, jobs[job].source), data=data)
+    return {key: replace(each, source=source) for key, each in jobs.items()}
+
+
+def _is_named(item: Any) -> bool:
+    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
+
+
+def compare(
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    loss: Any = "auto",
+    pos_label: Any = None,
+    noise: float | None = None,
+    groups: Any = None,
+    time: Any = None,
+    gap: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    effort: Effort = "standard",
+    references: Any = None,
+    reference_features: Any = None,
+    max_seconds: float | None = None,
+    confidence: float = 0.95,
+    random_state: int = 0,
+    n_jobs: int | None = -1,
+    progress: bool | Literal["auto"] = "auto",
+    client: Any = None,
+    checkpoint: StrPath | None = None,
+) -> Comparison:
+    """Say which of several models is better, whether bias or variance makes the difference, and if averaging pays.
+
+    It estimates the differences between the models' expected losses on new rows, each trained on a fresh sample as
+    large as `X`. All are refitted on the same folds and judged against one noise floor. The intervals allow for the
+    rows that the folds share, and for the number of pairs. The assumptions are those of `whyerr.diagnose`, and that
+    the models were not tuned on these rows beforehand.
+
+    Parameters
+    ----------
+    models : a mapping from names to two or more models, or a list of them. Each is anything that `diagnose` takes.
+
+    The other parameters are those of `whyerr.diagnose`. `fit_params` go to every model.
+
+    Returns
+    -------
+    Comparison
+        The name of the `best` model, the `errors` and `diagnoses` by name, each `difference(a, b)` with its causes in
+        `pairs`, and the error of the models' `average` with the `diversity` that explains it.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> X, y = whyerr.lab.sine(noise=0.1).sample(200)
+    >>> result = whyerr.compare({"line": LinearRegression(), "knn": KNeighborsRegressor()}, X, y, effort="quick")
+    >>> result.best, result.pairs[0].cause
+    ('knn', 'bias')
+    """
+    given = locals()
+    options = Options(**{field.name: given[field.name] for field in fields(Options)})
+    return run_comparison(named_models(models), X, y, options, noise=noise)
+
+
+def run_comparison(
+    models: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    options: Options,
+    *,
+    noise: float | None = None,
+    tables: Mapping[str, Any] | None = None,
+) -> Comparison:
+    """`tables` holds, by name, the rows of X in another form that a model reads."""
+    noise, confidence = check_error_level("noise", noise), float(options.confidence)
+    leader = leading_model(models)
+    study = Study(leader, X, y, options, with_floor=noise is None, with_blend=True, others=list(models.values()))
+    tables = {name: without_ids([models[name]], own, study.findings) for name, own in (tables or {}).items()}
+    if not study.measure.splits and noise is not None:
+        raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
+    refuse_unused_references(study)
+    job_of = {name: f"model {i + 1}" for i, name in enumerate(models)}
+    jobs: dict[str, Job] = {}
+    for name, model in models.items():
+        jobs |= jobs_of(study, job_of[name], name, model, tables.get(name))
+    with study.engine(jobs) as engine:
+        fits = study.run(engine, list(job_of.values()))
+
+    floor, trials = study.floor(fits, engine), {name: study.trial(fits, engine, job_of[name]) for name in models}
+    assessments = {name: study.assess(trial, floor, known_noise=noise) for name, trial in trials.items()}
+    ranked = sorted(models, key=lambda name: assessments[name].error(confidence).value)
+    best, entrants = assessments[ranked[0]], {}
+    shared_noise = best.parts(confidence)["noise"] if study.measure.splits else None
+    for name, own in assessments.items():
+        shares_floor = shared_noise is not None and noise is None
+        assessment = replace(own, posterior=on_one_floor(own, best)) if shares_floor and own is not best else own
+        n_fits = sum(task.job in (job_of[name], job_of[name] + SMALL) for task in fits)
+        run = study.record(models[name], noise=noise)
+        found = diagnosis_of(
+            study,
+            trials[name],
+            floor,
+            assessment,
+            run=run,
+            n_fits=n_fits,
+            on_new_subjects=study.on_new_subjects(models[name], tables.get(name)),
+            rival=best.error(confidence),
+        )
+        entrants[name] = Entrant(
+            name, trials[name], assessment, replace(found, noise=shared_noise) if shares_floor else found
+        )
+    level = simultaneous(confidence, len(models) * (len(models) - 1) // 2)
+    average, diversity, gain = average_of(study, [entrants[name] for name in ranked])
+    diagnoses = {name: each.diagnosis for name, each in entrants.items()}
+    described = "; ".join(f"{name}: {describe(model)}" for name, model in models.items())
+    versions = {each for found in diagnoses.values() for each in (found.run.versions if found.run else ())}
+    run = study.record(None, noise=noise)
+    return Comparison(
+        loss=study.measure.name,
+        confidence=confidence,
+        n_rows=study.data.n_rows,
+        n_fits=engine.n_fits,
+        best=ranked[0],
+        errors=FrozenMapping({name: found.error for name, found in diagnoses.items()}),
+        diagnoses=FrozenMapping(diagnoses),
+        pairs=tuple(pair_of(study, entrants[a], entrants[b], level) for a, b in combinations(ranked, 2)),
+        noise=shared_noise,
+        average=average,
+        diversity=diversity,
+        average_gain=gain,
+        averaging=averaging_of(study.measure),
+        score=study.score,
+        plan_covered=study.plan_covered,
+        precautions=tuple(_merged({name: found.precautions for name, found in diagnoses.items()})),
+        notes=(*_merged({name: found.notes for name, found in diagnoses.items()}), *engine.notes),
+        run=replace(run, model=described, versions=(*run.versions, *sorted(versions - set(run.versions)))),
+    )
+
+
+def _merged(notes: Mapping[str, tuple[str, ...]]) -> list[str]:
+    """What holds for every model is said once, and the rest after the names of the models that it concerns."""
+    owners: dict[str, list[str]] = {}
+    for name, own in notes.items():
+        for note in dict.fromkeys(own):
+            owners.setdefault(note, []).append(name)
+    common = [note for note, names in owners.items() if len(names) == len(notes)]
+    return common + [
+        joined(", ".join(map(repr, names)), ": ", note) for note, names in owners.items() if note not in common
+    ]

@@ -1,0 +1,328 @@
+"""Two models' fits on the same folds, reduced to their difference, its reasons, and their average's error."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from whyerr._compare.results import Cause, Pair
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.errors import InputError
+from whyerr._core.estimate import Estimate
+from whyerr._core.losses import Metric, SplitMetric
+from whyerr._diagnose.inference.assessment import Answer, Assessment, around
+from whyerr._diagnose.inference.forecast import AHEAD, FOURFOLD
+from whyerr._diagnose.inference.posterior import Posterior
+from whyerr._diagnose.inference.regression import LEVELS
+from whyerr._diagnose.results import Diagnosis
+from whyerr._stats.differences import Difference, added_variance
+from whyerr._stats.intervals import clamped
+from whyerr._stats.means import MeanLoss, Rows
+from whyerr._stats.subsamples import FitKey
+from whyerr._study.evidence import Trial
+from whyerr._study.readings import HeldOutPredictions, model_values, on_shared_rows, row_means
+from whyerr._study.study import Study
+
+ROUNDING = 1e-9  # of the errors; a smaller difference is none
+SHARED_RISK = 0.25  # of the variance of the difference in risk between models on half a training fold
+POWER = 0.8  # the chance that the rows which settle a tie do so
+FURTHEST_CROSSING = 4  # doublings of the table
+
+MAIN_PART = 2 / 3  # of the difference
+
+# Each fit's predictions. There are several where they have an equal claim, as in a tied vote.
+Fits = Mapping[FitKey, Sequence[HeldOutPredictions]]
+
+
+def simultaneous(confidence: float, n_intervals: int) -> float:
+    """Bonferroni's level for each of several intervals that must all hold."""
+    return 1 - (1 - confidence) / n_intervals
+
+
+def unstable_share(one_half: Floats, other_half: Floats, rows: Rows) -> float:
+    """The share of a difference's variance over rows that changes with the training sample.
+
+    Each argument holds the difference on the same rows, for models trained on one of two disjoint samples.
+    """
+    one, other = rows.mean(one_half)[1], rows.mean(other_half)[1]
+    whole = one @ one + other @ other
+    return float(np.clip((one - other) @ (one - other) / whole, 0, 1)) if whole > 0 else 1.0
+
+
+def risk_variance(ats: Sequence[Indices], values: Sequence[Floats], rows: Rows) -> float:
+    """How much the mean of the values differs from one training sample to another, beyond its test rows' luck."""
+    means, excess = row_means(ats, values, len(rows.y)), 0.0
+    for at, own in zip(ats, values, strict=True):
+        if len(at):
+            offset, influence = Rows(own, rows.weights[at], rows.clusters[at]).mean(own - means[at])
+            excess += offset**2 - float(influence @ influence)
+    return max(excess / (len(ats) - 1), 0.0)
+
+
+def with_hidden_variance(measured: Difference, *, unstable: float, risk_variance: float, least_sd: float) -> Difference:
+    """With what the test rows of a cross-validation do not show. With v the variance that they do show, it adds
+
+        u·v + r + 2(1 − u)·√(r·v) + least_sd²      where r = SHARED_RISK × min(risk_variance, v)
+
+    If row i, in training, moves the loss on row j, then j moves the loss on i about as much. The rows' scatter counts
+    those two effects as independent, so the `unstable` share u of v can count twice. r is the luck of the table as a
+    training sample, which all folds share. It can go hand in hand with the stable part of the rows' own luck, as under
+    a strong penalty, where a row that favours a model in testing also trains it better. The last term allows for one
+    more row on which the models disagree. An unknown `risk_variance` is taken at its cap.
+    """
+    seen = measured.row_variance
+    shared = SHARED_RISK * float(np.fmin(risk_variance, seen))
+    extra = unstable * seen + shared + 2 * (1 - unstable) * np.sqrt(shared) * np.sqrt(seen) + least_sd**2
+    return replace(measured, extra=float(extra))
+
+
+def on_whole_table(measured: Difference, value: float, confidence: float) -> Estimate:
+    """The interval for `value`, which carries the `measured` difference from the training folds to the whole table.
+
+    It holds the measured interval both where it is and where that step moves it. So no forecast makes a winner.
+    """
+    plain, step = measured.estimate(confidence), value - measured.mean
+    return Estimate(value, min(plain.low + min(step, 0), value), max(plain.high + max(step, 0), value))
+
+
+def less(one: Estimate, other: Estimate) -> Estimate:
+    """The difference of two independent estimates, with the reaches of their intervals added in quadrature."""
+    value = one.value - other.value
+    below = np.hypot(one.value - one.low, other.high - other.value)
+    return Estimate(value, value - below, value + np.hypot(one.high - one.value, other.value - other.low))
+
+
+def on_one_floor(own: Answer, best: Answer) -> Posterior:
+    """A model's posterior with the noise that was judged beside the `best` model, which bounds it most tightly."""
+    error, floor = own.error(0.5).value, best.posterior
+    ratio = best.error(0.5).value / error if error > 0 else 1.0
+    noise, room = best.shares(0.5)["noise"].value * ratio, 1 - own.posterior.variance_share
+    return replace(
+        own.posterior,
+        best_noise_share=noise,
+        best_variance_share=min(own.posterior.best_variance_share, 1 - noise),
+        noise_share=np.minimum(floor.noise_share * ratio, room),
+        measured_noise_share=np.minimum(floor.measured_noise_share * ratio, room),
+    )
+
+
+def rows_to_settle(difference: Estimate, n_rows: int, confidence: float) -> Estimate:
+    """The rows at which a difference that stays as it is would be shown with the chance `POWER`.
+
+    The standard error falls as 1/√n. The low end is for the largest difference that the interval allows. There is no
+    high end, since the difference may be zero.
+    """
+    z = ndtri((1 + confidence) / 2)
+    reach = (difference.value - difference.low) * (z + ndtri(POWER)) / z
+
+    def needed(size: float) -> float:
+        return float(np.ceil(n_rows * max(reach / size, 1) ** 2)) if size > ROUNDING * reach else np.inf
+
+    return Estimate(needed(difference.value), needed(max(difference.high, -difference.low)), np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class ForecastDifference:
+    """The trailer's error less the leader's at each of `AHEAD`: its best `values`, and draws × `AHEAD`."""
+
+    values: Floats
+    draws: Floats
+
+    def fourfold(self, confidence: float) -> Estimate:
+        return around(self.values[FOURFOLD], self.draws[:, FOURFOLD], confidence)
+
+    def crossing(self, n_rows: int, confidence: float) -> Estimate | None:
+        """The rows at which the trailer draws level, if the best values do so. Past the horizon counts as never."""
+        (value,), draws = (n_rows * 2 ** _first_crossings(each) for each in (self.values[None], self.draws))
+        if np.isinf(value):
+            return None
+        low, high = np.quantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2], method="nearest")
+        return Estimate(*np.ceil([value, min(low, value), max(high, value)]))
+
+
+def forecast_difference(
+    leader: Answer, trailer: Answer, now: Estimate, confidence: float, rng: np.random.Generator
+) -> ForecastDifference:
+    """The difference `now` is paired, and has that `confidence`. The two models' gains are drawn independently."""
+    z = ndtri(rng.permutation(LEVELS)) / ndtri((1 + confidence) / 2)
+    gap = now.value + z * np.where(z < 0, now.value - now.low, now.high - now.value)
+    error = rng.permutation(leader.posterior.error)
+    ahead, behind = (rng.permutation(each.posterior.ahead) for each in (leader, trailer))
+    values = [np.array([point.value for point in each.ahead(confidence)]) for each in (leader, trailer)]
+    draws = np.maximum(error + gap, 0)[:, None] * behind - error[:, None] * ahead
+    return ForecastDifference(values[1] - values[0], draws)
+
+
+def _first_crossings(curves: Floats) -> Floats:
+    """The doublings at which each curve first falls below zero, or infinity."""
+    below = curves[:, AHEAD <= FURTHEST_CROSSING] < 0
+    after = below.argmax(axis=1)
+    before, each = np.maximum(after - 1, 0), np.arange(len(curves))
+    fall = curves[each, before] - curves[each, after]
+    along = np.divide(curves[each, before], fall, out=np.zeros(len(curves)), where=fall > 0)
+    return np.where(below.any(axis=1), AHEAD[before] + along * (AHEAD[after] - AHEAD[before]), np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    name: str
+    trial: Trial
+    assessment: Assessment
+    diagnosis: Diagnosis
+
+    @property
+    def fits(self) -> Fits:
+        return {key: [own] for key, own in self.trial.held.items()}
+
+
+def pair_of(study: Study, leader: Entrant, trailer: Entrant, level: float) -> Pair:
+    """`level` is the confidence of the one difference, at which those of all pairs hold at once."""
+    ahead, behind = leader.diagnosis, trailer.diagnosis
+    tops = zip(leader.trial.on_rung(0), trailer.trial.on_rung(0), strict=True)
+    measured = paired_difference(study, [trailer.fits], [leader.fits], [leader.assessment, trailer.assessment])
+    difference = on_whole_table(measured, behind.error.value - ahead.error.value, level)
+    pair = Pair(leader=leader.name, trailer=trailer.name, difference=difference)
+    if all(np.array_equal(one.predictions, other.predictions) for one, other in tops):
+        return replace(pair, identical=True)
+    if ahead.drift or behind.drift:
+        return pair  # The parts and the forecasts assume no drift.
+    if ahead.variance is not None and behind.variance is not None:
+        variance = less(behind.variance, ahead.variance)
+        bias = less(difference, variance)
+        pair = replace(pair, bias=bias, variance=variance, cause=_cause(bias, variance) if pair.clear else None)
+    if not pair.clear:
+        pair = replace(pair, rows_to_settle=rows_to_settle(difference, study.data.n_rows, level))
+    rng = np.random.default_rng([study.options.random_state, 13])
+    forecast = forecast_difference(leader.assessment, trailer.assessment, difference, level, rng)
+    return replace(pair, later=forecast.fourfold(level), crossing=forecast.crossing(study.data.n_rows, level))
+
+
+def paired_difference(
+    study: Study, these: Sequence[Fits], those: Sequence[Fits], assessments: Sequence[Assessment]
+) -> Difference:
+    """The mean error of `these` models less that of `those`, on the training folds, with all of its doubt.
+
+    With both time and groups, rows cluster in two ways. The assessments hold those that were found to matter.
+    """
+    signed = [(1 / len(these), each) for each in these] + [(-1 / len(those), each) for each in those]
+    keys = sorted(set.intersection(*(set(each) for _, each in signed)))
+    clusterings = dict.fromkeys(each.rows for each in assessments) if study.measure.splits else [study.rows]
+    found = []
+    for rows in clusterings:
+        values, units = _values(study, signed, [key for key in keys if key.rung == 0], rows)
+        halves = [key for key in keys if key.rung == 1 and key.side < 2]
+        errors = max(each.rungs[0].error for each in assessments)
+        found.append(
+            with_hidden_variance(
+                Difference.of(values, units),
+                unstable=_unstable_share(study, signed, halves, rows),
+                risk_variance=_risk_variance(study, signed, halves, rows),
+                least_sd=ROUNDING * errors + (0.0 if rows.continuous else rows.unseen),
+            )
+        )
+    return max(found, key=lambda each: each.standard_error)
+
+
+def _values(study: Study, signed: Sequence[tuple[float, Fits]], keys: list[FitKey], rows: Rows) -> tuple[Floats, Rows]:
+    errors = [(sign, *study.errors([own for key in keys for own in fits[key]], rows)) for sign, fits in signed]
+    return np.sum([sign * values for sign, values, _ in errors], axis=0), errors[0][2]
+
+
+def _unstable_share(study: Study, signed: Sequence[tuple[float, Fits]], halves: list[FitKey], rows: Rows) -> float:
+    """From each fold's two disjoint halves, on the rows that neither saw. Where they cannot show it, it is all."""
+
+    def on_shared(fits: Fits) -> Fits:
+        other = {key: fits[key._replace(side=1 - key.side)][0] for key in halves}
+        return {key: [HeldOutPredictions(*on_shared_rows(own, other[key])[:2]) for own in fits[key]] for key in halves}
+
+    if not halves:
+        return 1.0
+    shared = [(sign, on_shared(fits)) for sign, fits in signed]
+    try:
+        one, other = (_values(study, shared, [key for key in halves if key.side == side], rows) for side in (0, 1))
+    except InputError:  # The score is undefined on so few rows.
+        return 1.0
+    return unstable_share(one[0], other[0], one[1])
+
+
+def _risk_variance(study: Study, signed: Sequence[tuple[float, Fits]], halves: list[FitKey], rows: Rows) -> float:
+    """Of the difference in risk, from one half of a training fold to another. NaN if rows have no values."""
+    if not halves or not isinstance(metric := study.measure, SplitMetric):
+        return np.nan
+    ats = [signed[0][1][key][0].at for key in halves]
+    at, total = np.concatenate(ats), np.zeros(())
+    for sign, fits in signed:
+        for models in zip(*(fits[key] for key in halves), strict=True):
+            values = np.concatenate(model_values(models, rows, metric.basis))
+            total = total + sign / len(fits[halves[0]]) * metric.restate(values, rows.y[at], rows.weights[at])
+    each = np.split(total, np.cumsum([len(own) for own in ats])[:-1])
+    return risk_variance(ats, each, rows)
+
+
+def _cause(bias: Estimate, variance: Estimate) -> Cause:
+    whole = bias.value + variance.value
+    if bias.low > 0 and bias.value >= MAIN_PART * whole:
+        return "bias"
+    if variance.low > 0 and variance.value >= MAIN_PART * whole:
+        return "variance"
+    return "both" if bias.low > 0 and variance.low > 0 else "unclear"
+
+
+def averaging_of(metric: Metric) -> str:
+    """The kind of average: "vote", "mean rank", "median", "mean", "geometric mean", or the loss's own "centroid"."""
+    if metric.output == "label" or getattr(metric, "several_labels", False):
+        return "vote"
+    if not isinstance(metric, SplitMetric):
+        return "mean rank" if metric.output == "score" else "mean"
+    basis = metric.basis
+    if basis.average != "mean":
+        return {"vote": "vote", "rank": "mean rank", "median": "median"}.get(basis.average, "centroid")
+    if getattr(basis, "quadratic", False):
+        return "mean"
+    return "geometric mean" if basis.name in ("log", "poisson") else "centroid"
+
+
+def averages(members: Sequence[Array], metric: Metric) -> list[Array]:
+    """Predictions that have an equal claim to be the average: one, or for a vote, one for each member to break ties."""
+    kind = averaging_of(metric)
+    if kind == "vote":
+        stack = np.stack(members) if metric.output == "label" else (np.stack(members) > 0.5).astype(float)
+        support = np.stack([np.sum(stack == own, axis=0) for own in stack])
+        winners = [
+            (np.roll(support, -first, axis=0).argmax(axis=0) + first) % len(stack) for first in range(len(stack))
+        ]
+        return [np.take_along_axis(stack, winner[None], axis=0)[0] for winner in winners]
+    if isinstance(metric, SplitMetric):
+        return [metric.basis.centroid(np.stack([metric.basis.comparable(own) for own in members]))]
+    return [np.mean([rankdata(own, axis=0) / len(own) if kind == "mean rank" else own for own in members], axis=0)]
+
+
+def average_of(study: Study, ranked: Sequence[Entrant]) -> tuple[Estimate, Estimate, Estimate]:
+    """The average's error, the diversity, and the gain over the best model, which is the first.
+
+    The diversity is measured on the training folds, and is taken to be the same share of the error on the whole table.
+    """
+    confidence, measure, best = study.options.confidence, study.measure, ranked[0]
+    assessments, averaged = [each.assessment for each in ranked], {}
+    for key, first in best.trial.held.items():
+        if key.rung < 2 and key.side < 2 and all(key in each.trial.held for each in ranked):
+            members = [each.trial.held[key].predictions for each in ranked]
+            averaged[key] = [HeldOutPredictions(first.at, own) for own in averages(members, measure)]
+    on_folds = float(np.mean([each.rungs[0].error for each in assessments]))
+    on_table = float(np.mean([each.diagnosis.error.value for each in ranked]))
+    measured = paired_difference(study, [each.fits for each in ranked], [averaged], assessments)
+    diversity = on_whole_table(measured, measured.mean * on_table / on_folds if on_folds else 0.0, confidence)
+    if measure.splits and study.loss.bregman:
+        diversity = clamped(diversity, 0)
+
+    tops = [own for key in sorted(averaged) if key.rung == 0 for own in averaged[key]]
+    loss = MeanLoss.of(*study.errors(tops, best.assessment.rows if measure.splits else None), rate=measure.rate)
+    spread = loss.estimate(confidence, added_variance(loss.sampling.variance, best.assessment.variance_share))
+    value = max(on_table - diversity.value, 0.0)
+    move = value - spread.value
+    average = clamped(Estimate(value, spread.low + min(move, 0), spread.high + max(move, 0)), 0, study.rows.most)
+    lead = paired_difference(study, [best.fits], [averaged], assessments)
+    level = simultaneous(confidence, len(ranked))  # Any of the models could have been the best.
+    return average, diversity, on_whole_table(lead, best.diagnosis.error.value - value, level)

@@ -1,0 +1,193 @@
+"""Several models on one table: their paired differences, their diagnoses side by side, and one page for them all."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from string import ascii_uppercase
+from typing import Any
+
+from whyerr._compare.results import Comparison, negated
+from whyerr._compare.words import average_name, quoted, ranked
+from whyerr._core.errors import unknown_name
+from whyerr._core.wording import count, number, printable, with_span
+from whyerr._diagnose.plots import REACH, ends, forecast_sizes, vertical_limits
+from whyerr._diagnose.results import Diagnosis
+from whyerr._report import marks, show
+from whyerr._report.page import Story, tell
+from whyerr._report.result import Result
+from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height
+from whyerr._report.summary import COLOURS, TextTable, error_name, part_labels, value_label
+
+# Markers tell the models apart too. The colours of the parts are not lent to them.
+_LINES = (("#222222", "o"), ("#CC79A7", "s"), ("#009E73", "^"), ("#882255", "D"), ("#999933", "v"))
+MOST_CURVES = len(_LINES)
+MOST_BARS = 14
+
+_SPLITTING = ("groups", "time", "gap", "sample_weight")
+_APART = (
+    "This diagnosis is not compared with the others on this page: it differs in its data, its loss or its confidence, "
+    "or in its groups, time or weights."
+)
+
+
+def plot_comparison(result: Comparison, ax: Any, *, view: str | None = None) -> Any:
+    views = pictures_of_comparison(result, "")
+    if view is not None and view not in tuple(views):
+        raise unknown_name("view", view, views)
+    views[view or "differences"].draw(ax)
+    return ax
+
+
+def pictures_of_comparison(result: Comparison, headline: str) -> dict[str, Picture]:
+    names = ranked(result)[:MOST_BARS]
+    gaps = "; ".join(f"{name}: {with_span(result.difference(name, result.best))}" for name in names[1:])
+    differences = Picture(
+        partial(_differences, result),
+        bars_height(len(names)) + 0.2,
+        "A bar to the right is more error than the best model has on the same rows. Where a line crosses zero, these "
+        "rows cannot tell the two apart.",
+        f"Bar chart of the extra {error_name(result.loss)} over {result.best}. {gaps}.",
+    )
+    return {"differences": differences, **side_by_side({name: result.diagnoses[name] for name in names})}
+
+
+def side_by_side(named: Mapping[str, Diagnosis]) -> dict[str, Picture]:
+    """The diagnoses come with the best first."""
+    best, curves = next(iter(named.values())), dict(list(named.items())[:MOST_CURVES])
+    errors = "; ".join(f"{name}: {number(each.error.value)}" for name, each in named.items())
+    later = "; ".join(f"{name}: {number(each.forecast(4 * each.n_rows).value)}" for name, each in curves.items())
+    return {
+        "split": Picture(
+            partial(_splits, named),
+            bars_height(len(named)),
+            f"{PARTS_EXPLAINED if best.shares else ''} Lines are intervals for the whole error.".strip(),
+            f"Bar chart of the {error_name(best.loss)}. {errors}.",
+        ),
+        "curve": Picture(
+            partial(_curves, curves),
+            3.7 + 0.15 * len(curves),
+            "Solid lines were measured, and dashed ones are forecast. The order can change with more rows."
+            + f" Only the {MOST_CURVES} best are drawn." * (len(named) > MOST_CURVES),
+            f"Learning curves. The forecasts at four times the rows are: {later}.",
+        ),
+    }
+
+
+def _differences(result: Comparison, ax: Any) -> None:
+    gaps = [(name, result.difference(name, result.best)) for name in ranked(result)[1:MOST_BARS]]
+    gaps.append((f"their {average_name(result)}", negated(result.average_gain)))
+    for place, (_, gap) in enumerate(gaps):
+        colour = COLOURS["target" if gap.low > 0 else "train_error" if gap.high < 0 else "whole"]
+        ax.barh(place, gap.value, height=marks.THICKNESS, color=colour)
+        marks.interval(ax, place, gap)
+    marks.name_rows(ax, [printable(name) for name, _ in gaps])
+    scale = f"extra {printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals"
+    ax.set(xlabel=scale, title=f"Against {printable(quoted(result.best))}, on the same rows")
+
+
+def _splits(named: Mapping[str, Diagnosis], ax: Any) -> None:
+    first = next(iter(named.values()))
+    for place, result in enumerate(named.values()):
+        marks.stacked_bar(ax, place, result)
+    marks.name_rows(ax, [printable(name) for name in named])
+    scale = f"{printable(error_name(first.loss))}, with {first.confidence * 100:g}% intervals"
+    ax.set(xlabel=scale, title="Each model's error")
+    if keys := marks.part_keys(part_labels(first.loss), named.values()):
+        ax.legend(handles=keys)
+
+
+def _curves(named: Mapping[str, Diagnosis], ax: Any) -> None:
+    first = next(iter(named.values()))
+    reach = REACH * first.n_rows
+    bottom, top = vertical_limits(list(named.values()), reach)
+    for (name, result), (colour, marker) in zip(named.items(), _LINES, strict=False):
+        sizes, ahead = [point.n_rows for point in result.curve], forecast_sizes(result, reach)
+        value, low, high = ends([*(point.error for point in result.curve), *map(result.forecast, ahead)])
+        ax.fill_between([*sizes, *ahead], low, high.clip(max=2 * top), color=colour, alpha=0.12, linewidth=0)
+        ax.plot(sizes, value[: len(sizes)], color=colour, marker=marker, markersize=4.5, label=printable(name))
+        ax.plot([sizes[-1], *ahead], value[len(sizes) - 1 :], "--", color=colour)
+    ax.set(xscale="log", ylim=(bottom, top), xlabel="training rows", ylabel=printable(error_name(first.loss)))
+    ax.set(xlim=(min(each.curve[0].n_rows for each in named.values()) / 1.08, reach), title="What more rows would buy")
+    ax.legend()
+
+
+def stories(results: Sequence[tuple[str, Result]]) -> list[Story]:
+    """Each result comes with a name, such as its file's, which stands in for a model that has none."""
+    alike = defaultdict(list)
+    for position, (_, result) in enumerate(results):
+        if isinstance(result, Diagnosis):
+            alike[_footing(result) or position].append((position, result))
+    told, comparisons = [tell(result, show.summarise(result)) for _, result in results], []
+    letters = iter(ascii_uppercase)
+    for group in alike.values():
+        if len(group) == 1:
+            position = group[0][0]
+            told[position] = replace(told[position], limits=(*[_APART] * (len(alike) > 1), *told[position].limits))
+            continue
+        named = {}
+        for position, result in group:
+            letter = next(letters)
+            named[f"{letter}. {value_label(told[position].model or results[position][0], 70)}"] = result
+            told[position] = replace(told[position], title=f"Model {letter} · {told[position].title}")
+        comparisons.append(compare(named))
+    return [*comparisons, *told]
+
+
+def _footing(result: Diagnosis) -> tuple[object, ...] | None:
+    """What must agree for two errors to mean the same. A table with no fingerprint matches no other."""
+    if result.run is None or result.run.table_digest is None:
+        return None
+    splitting = tuple(map(dict(result.run.settings).get, _SPLITTING))
+    return result.run.table_digest, result.n_rows, result.loss, result.confidence, splitting
+
+
+def compare(named: Mapping[str, Diagnosis]) -> Story:
+    """Each name is a letter and a description, as in "A. tree".
+
+    Saved results hold no paired losses, so a model is called best only if its interval clears every other.
+    """
+    ranked = dict(sorted(named.items(), key=lambda item: item[1].error.value))
+    (leader, best), *others = ranked.items()
+    close = [name for name, each in others if each.error.low <= best.error.high]
+    measure, (letter, _, description) = error_name(best.loss), leader.partition(". ")
+    called = f"{letter} ({description})"
+    if close:
+        rivals = ", ".join(name.partition(". ")[0] for name in close)
+        headline = (
+            f"No clear winner: model {called} has the lowest {measure}, {number(best.error.value)}, but its interval "
+            f"overlaps {'that of model' if len(close) == 1 else 'those of models'} {rivals}."
+        )
+        step = "To settle it, test them on the same rows, with whyerr compare."
+    else:
+        headline = f"Model {called} has the lowest {measure}: {with_span(best.error)}."
+        step = f"Of these, prefer model {letter}."
+    target = f" of {best.run.target}" if best.run and best.run.target else ""
+    return Story(
+        title=f"Comparison of {len(named)} models{target}: {count(best.n_rows, 'row')}",
+        headline=headline,
+        next_steps=(step, f"On model {letter} itself: {best.headline}"),
+        pictures=tuple(side_by_side(ranked).values()),
+        numbers=(_table(ranked, best),),
+        limits=(
+            "Each model was diagnosed alone. Intervals can overlap even when one model is better on the same rows.",
+            "The lowest of several errors is a little flattered by the choice.",
+            *["Each diagnosis judges the noise for itself, so it can differ between models."] * bool(best.shares),
+        ),
+    )
+
+
+def _table(ranked: Mapping[str, Diagnosis], best: Diagnosis) -> TextTable:
+    labels = part_labels(best.loss) if all(each.shares for each in ranked.values()) else {}
+    rows = tuple(
+        (
+            name,
+            with_span(each.error),
+            *(number(getattr(each, part).value) for part in labels),
+            with_span(each.forecast(4 * each.n_rows)),
+            each.verdict,
+        )
+        for name, each in ranked.items()
+    )
+    header = ("model", error_name(best.loss), *labels.values(), "at four times the rows", "verdict")
+    return TextTable(f"Side by side, with {best.confidence * 100:g}% intervals", header, rows)

@@ -1,0 +1,126 @@
+"""The answer to "which of these models is better, and why?"."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, ClassVar, Literal
+
+from whyerr._core.errors import unknown_name
+from whyerr._core.estimate import Estimate
+from whyerr._diagnose.results import Diagnosis
+from whyerr._report.result import Result, Score
+
+Cause = Literal["bias", "variance", "both", "unclear"]
+
+
+def negated(estimate: Estimate) -> Estimate:
+    return Estimate(-estimate.value, -estimate.high, -estimate.low)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pair:
+    """Two models, of which the `leader` has the lower error. Each estimate is the `trailer`'s less the leader's.
+
+    `bias` and `variance` add up to the `difference`, since the noise is shared, and `cause` names the one that makes a
+    `clear` difference. `later` is the difference forecast at four times the rows. For a tie, `rows_to_settle` is how
+    many rows in all would show the difference, if it stays as it is. `crossing` is the number of rows at which the
+    trailer is forecast to draw level, if that is within sixteen times the table. `identical` models predicted alike.
+    """
+
+    leader: str
+    trailer: str
+    difference: Estimate
+    bias: Estimate | None = None
+    variance: Estimate | None = None
+    cause: Cause | None = None
+    later: Estimate | None = None
+    rows_to_settle: Estimate | None = None
+    crossing: Estimate | None = None
+    identical: bool = False
+
+    @property
+    def clear(self) -> bool:
+        return self.difference.low > 0
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(Result):
+    """Models trained on `n_rows` fresh rows. `errors` and `diagnoses` are by name, and `best` has the lowest error.
+
+    `pairs` holds every two models, those with the best first. The intervals of their differences hold all at once.
+    `average` is the error of the models' average prediction, which is their mean error less their `diversity`.
+    `average_gain` is the best model's error less the average's. `averaging` says how they were averaged.
+    """
+
+    kind: ClassVar[str] = "comparison"
+
+    loss: str
+    confidence: float
+    n_rows: int
+    n_fits: int
+    best: str
+    errors: Mapping[str, Estimate]
+    diagnoses: Mapping[str, Diagnosis]
+    pairs: tuple[Pair, ...]
+    noise: Estimate | None
+    average: Estimate
+    diversity: Estimate
+    average_gain: Estimate
+    averaging: str
+    score: Score | None = None
+    plan_covered: float = 1.0
+
+    @property
+    def error(self) -> Estimate:
+        """The best model's."""
+        return self.errors[self.best]
+
+    @property
+    def tied(self) -> tuple[str, ...]:
+        """The models that these rows cannot tell from the best, with the best first."""
+        return self.best, *(pair.trailer for pair in self.pairs if pair.leader == self.best and not pair.clear)
+
+    def difference(self, a: str, b: str) -> Estimate:
+        """The expected error of model `a` less that of model `b`, measured on the same rows.
+
+        Returns
+        -------
+        Estimate
+            Negative where `a` is better. The intervals of all pairs hold at once, at the result's confidence.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> from sklearn.dummy import DummyRegressor
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X, y = whyerr.lab.sine(noise=0.1).sample(100)
+        >>> models = {"line": LinearRegression(), "constant": DummyRegressor()}
+        >>> whyerr.compare(models, X, y, noise=0.01, effort="quick").difference("line", "constant").high < 0
+        True
+        """
+        a, b = str(a), str(b)
+        for name in (a, b):
+            if name not in self.errors:
+                raise unknown_name("model", name, self.errors)
+        for pair in self.pairs:
+            found = pair.difference
+            if (pair.trailer, pair.leader) == (a, b):
+                return found
+            if (pair.leader, pair.trailer) == (a, b):
+                return negated(found)
+        return Estimate(0, 0, 0)
+
+    def _figures(self) -> dict[str, Any]:
+        best = {"error": self.error, "score": self.score and self.score.of(self.error)}
+        return super()._figures() | best | {"lead": self.pairs[0].difference}
+
+    def __post_init__(self) -> None:
+        paired = {frozenset((pair.leader, pair.trailer)) for pair in self.pairs}
+        if set(self.errors) != set(self.diagnoses) or paired != set(map(frozenset, combinations(self.errors, 2))):
+            raise ValueError("some models or pairs are missing")
+        if not self.pairs or self.pairs[0].leader != self.best:
+            raise ValueError("the best model does not lead")
+        estimates = [*self.errors.values(), self.average, self.diversity, *(pair.difference for pair in self.pairs)]
+        if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates):
+            raise ValueError("an estimate is not a number inside its interval")

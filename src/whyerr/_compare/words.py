@@ -1,0 +1,179 @@
+"""A comparison in words."""
+
+import math
+from collections.abc import Iterator
+
+from whyerr._compare.results import Comparison, Pair, negated
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import count, number, percent, score_figure, score_with_span, with_span
+from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_name, part_labels, value_label
+
+MOST_TOLD = 3  # of the pairs with the best model
+FURTHEST_TOLD = 100  # times the table
+SLIGHT = 0.01  # of the error
+
+
+def summarise_comparison(result: Comparison) -> Summary:
+    own = [pair for pair in result.pairs if pair.leader == result.best]
+    others = [pair for pair in result.pairs if pair.leader != result.best]
+    level = f"{result.confidence * 100:g}% intervals" + " for all pairs at once" * bool(others)
+    blocks: list[Block] = [
+        _models(result),
+        _pairs(result, own, f"Extra {error_name(result.loss)} over {quoted(result.best)}, with {level}"),
+        _pairs(result, others, "The other pairs", detail=True),
+        Sentences("Why", tuple(filter(None, (_why(pair) for pair in own[:MOST_TOLD]))), "cause"),
+        Sentences("What to do", tuple(_advice(result, own)), "next_step"),
+    ]
+    target = f" for {result.run.target}" if result.run and result.run.target else ""
+    sizes = f"{count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}"
+    return Summary(f"Comparison of {len(result.errors)} models{target}: {sizes}", _headline(result), tuple(blocks))
+
+
+def ranked(result: Comparison) -> list[str]:
+    return [result.best, *(pair.trailer for pair in result.pairs if pair.leader == result.best)]
+
+
+def quoted(name: str) -> str:
+    return f"“{value_label(name, 60)}”"
+
+
+def _headline(result: Comparison) -> str:
+    best, nearest, score = quoted(result.best), result.pairs[0], result.score
+    measure, figures = error_name(result.loss), [number(result.errors[name].value) for name in ranked(result)]
+    if score is not None:
+        measure = score.name + (f" for {score.positive_class!r}" if score.positive_class else "")
+        like = Estimate(score.of(result.error).value, nearest.difference.low, nearest.difference.high)
+        figures = [score_figure(score.of(result.errors[name]).value, like) for name in ranked(result)]
+    if nearest.identical and len(result.pairs) == 1:
+        return f"{best} and {quoted(nearest.trailer)} made the same predictions: {measure} {figures[0]}."
+    against = f"{measure} {figures[0]}, against {figures[1]} for {quoted(nearest.trailer)}"
+    lead = f"Its lead is {with_span(nearest.difference)}."
+    if len(result.tied) == 1:
+        return f"{best} is {'best' if len(result.pairs) > 1 else 'better'}: {against}. {lead}"
+    rivals = list(map(quoted, result.tied[1 : 1 + MOST_TOLD])) + ["others"] * (len(result.tied) > 1 + MOST_TOLD)
+    return f"No clear winner: these rows cannot tell {best} from {' or '.join(rivals)}. {best} has {against}. {lead}"
+
+
+def _models(result: Comparison) -> TextTable:
+    score, labels = result.score, part_labels(result.loss) if result.noise is not None else {}
+
+    def shown(error: Estimate) -> str:
+        return with_span(error) if score is None else score_with_span(score.of(error), score.of(result.error))
+
+    rows = []
+    for name in ranked(result):
+        found = result.diagnoses[name]
+        parts = (number(getattr(found, part).value) for part in labels)
+        later = "" if found.drift else shown(found.forecast(4 * found.n_rows)).partition(" ")[0]
+        rows.append((name, shown(found.error), *parts, later))
+    rows.append((f"their {average_name(result)}", shown(result.average), *[""] * (len(labels) + 1)))
+    header = ("model", score.name if score else error_name(result.loss), *labels.values(), "at 4× the rows")
+    parts_of = f". The parts add up to {error_name(result.loss)}" * bool(score and labels)
+    return TextTable(f"Each model, with {result.confidence * 100:g}% intervals{parts_of}", header, tuple(rows))
+
+
+def _pairs(result: Comparison, pairs: list[Pair], title: str, *, detail: bool = False) -> TextTable:
+    parts = ("bias", "variance") if any(pair.bias for pair in pairs) else ()
+    rows = tuple(
+        (
+            pair.trailer if pair.leader == result.best else f"{pair.trailer} over {pair.leader}",
+            "the same predictions" if pair.identical else with_span(pair.difference),
+            *(_briefly(own) if (own := getattr(pair, part)) else "" for part in parts),
+        )
+        for pair in pairs
+    )
+    return TextTable(title, ("", "difference", *(f"from {part}" for part in parts)), rows, detail)
+
+
+def _briefly(estimate: Estimate) -> str:
+    return f"{number(estimate.value, 2)} ({number(estimate.low, 2)} to {number(estimate.high, 2)})"
+
+
+def _why(pair: Pair) -> str:
+    leader, trailer = quoted(pair.leader), quoted(pair.trailer)
+    if pair.bias is None or pair.variance is None:
+        return ""
+    if not pair.clear:
+        if pair.bias.low > 0 > pair.variance.high or pair.variance.low > 0 > pair.bias.high:
+            more, less = ("bias", "variance") if pair.bias.low > 0 else ("variance", "bias")
+            return f"{trailer} has more {more} than {leader} and less {less}, and the two about cancel."
+        return ""
+    if pair.cause == "unclear" and max(pair.bias.low, pair.variance.low) > 0:
+        sure, other = ("bias", "variance") if pair.bias.low > 0 else ("variance", "bias")
+        return f"{trailer} loses to {leader} partly by {sure}, and perhaps by {other} too."
+    trade = {"bias": pair.variance, "variance": pair.bias}.get(str(pair.cause))
+    though = f", though it has less {'bias' if pair.cause == 'variance' else 'variance'}"
+    though *= trade is not None and trade.high < 0
+    return {
+        "bias": f"{trailer} loses to {leader} by bias: it misses more of the pattern{though}.",
+        "variance": f"{trailer} loses to {leader} by variance: it depends more on its sample{though}.",
+        "both": f"{trailer} loses to {leader} by both bias and variance.",
+    }.get(str(pair.cause), f"{trailer} loses to {leader}, but these rows cannot tell whether by bias or by variance.")
+
+
+def _advice(result: Comparison, own: list[Pair]) -> Iterator[str]:
+    best, ties = quoted(result.best), [pair for pair in own if not pair.clear and not pair.identical]
+    if result.average_gain.low > 0:
+        yield _on_averaging(result)
+    if ties:
+        regret = number(-min(pair.difference.low for pair in ties), 2)
+        yield f"Among the tied models, choose by cost or simplicity. Choosing {best} should lose at most {regret}."
+    elif len(result.tied) == 1:
+        yield f"Of these models, use {best}."
+    for pair in own[:MOST_TOLD]:
+        yield from _with_more_rows(result, pair)
+    if result.average_gain.low <= 0 and not all(pair.identical for pair in own):
+        yield _on_averaging(result)
+    yield f"On {best} itself: {result.diagnoses[result.best].headline}"
+
+
+def _with_more_rows(result: Comparison, pair: Pair) -> Iterator[str]:
+    leader, trailer, later, crossing = quoted(pair.leader), quoted(pair.trailer), pair.later, pair.crossing
+    if pair.identical:
+        yield f"{leader} and {trailer} made the same predictions. A seed is no difference: every fit is given its own."
+    elif later is None:
+        yield f"The data drift, so there is no forecast for {leader} against {trailer}, and their order may change."
+    elif pair.rows_to_settle is not None:
+        if later.low > 0 or later.high < 0:
+            winner, lead = (leader, later) if later.low > 0 else (trailer, negated(later))
+            yield f"With four times the rows, {winner} is forecast to break the tie, and lead by {with_span(lead)}."
+            return
+        needed, between = pair.rows_to_settle, f"Telling {leader} from {trailer} would take"
+        fewest = "A larger gap would show sooner, and if they are equal no number will do."
+        if needed.value > FURTHEST_TOLD * result.n_rows:
+            yield f"{between} over {FURTHEST_TOLD} times the rows, if the gap stays as it is. {fewest}"
+        else:
+            yield f"{between} about {number(needed.value, 2)} rows, if the gap stays as it is. {fewest}"
+    elif crossing is not None and math.isfinite(crossing.high):
+        ends = f"{number(crossing.low, 2)} to {number(crossing.high, 2)}"
+        yield f"{trailer} is forecast to overtake {leader} at about {number(crossing.value, 2)} rows ({ends})."
+    elif crossing is not None:
+        yield (
+            f"{trailer} may overtake {leader} at about {number(crossing.value, 2)} rows, but the forecasts also allow "
+            f"that it does so at {number(crossing.low, 2)}, or never."
+        )
+    elif later.low > 0:
+        yield f"With four times the rows, {leader} is still forecast to lead {trailer}, by {with_span(later)}."
+    else:
+        yield f"The forecasts cannot tell whether {leader} would still lead {trailer} with four times the rows."
+
+
+def average_name(result: Comparison) -> str:
+    return "average" if result.averaging == "centroid" else result.averaging
+
+
+def _on_averaging(result: Comparison) -> str:
+    gain, best, average = result.average_gain, quoted(result.best), average_name(result)
+    if result.averaging == "vote" and len(result.errors) == 2:
+        return "A vote of two can only tie. To see what averaging their probabilities gives, use the loss 'brier'."
+    mean = result.average.value + result.diversity.value
+    because = f"Diversity takes {with_span(result.diversity)} off the models' mean error of {number(mean)}."
+    if result.averaging == "geometric mean" and gain.low <= 0:
+        because += " A plain mean can do better where a model predicts close to zero."
+    if gain.low > 0:
+        share = gain.value / result.error.value if result.error.value else 0.0
+        lead = f"it errs less than {best} by {with_span(gain)}, or {percent(share, int(share < SLIGHT))}"
+        return f"{'Use' if share >= SLIGHT else 'Consider'} the {average} of the models: {lead}. {because}"
+    if gain.high < 0:
+        return f"Do not use their {average}: it errs more than {best}, by {with_span(negated(gain))}. {because}"
+    return f"Their {average} cannot be told from {best}: its extra error is {with_span(negated(gain))}. {because}"

@@ -1,0 +1,1 @@
+"""The split of an error, from refits that were made elsewhere or in the lab."""

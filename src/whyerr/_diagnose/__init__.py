@@ -1,0 +1,1 @@
+"""Where does the error come from, and what would more rows buy?"""

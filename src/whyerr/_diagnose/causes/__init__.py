@@ -1,0 +1,1 @@
+"""Patterns, slices, miscalibration and suspect rows, from held-out predictions."""

@@ -1,0 +1,91 @@
+"""The causes of a diagnosis: found from its held-out predictions, with no more fits."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from whyerr._core.arrays import Array
+from whyerr._core.estimate import Estimate
+from whyerr._diagnose import advice
+from whyerr._diagnose.causes.held_out import HeldOut, nameable_columns
+from whyerr._diagnose.causes.patterns import missed_patterns
+from whyerr._diagnose.causes.rows import row_columns
+from whyerr._diagnose.causes.slices import weak_slices
+from whyerr._diagnose.caveats import dominant_rows
+from whyerr._diagnose.inference.assessment import Assessment
+from whyerr._diagnose.results import Diagnosis, Outlier, Reliability, ReliabilityPoint
+from whyerr._engine import one_thread
+from whyerr._stats.calibration import recalibrate
+from whyerr._stats.differences import Difference
+from whyerr._stats.intervals import rate_estimate
+from whyerr._study.evidence import Trial
+from whyerr._study.study import Study
+
+MOST_POINTS, ROWS_FOR_A_POINT = 10, 50
+
+
+def miscalibration(study: Study, held: HeldOut, error: Estimate) -> tuple[Estimate | None, Reliability | None]:
+    """The error that recalibration removes, under a loss of probabilities. It overlaps the three parts.
+
+    It is measured as a share of the top rung's error, which is taken to hold on the whole table.
+    """
+    classes = study.data.classes
+    if classes is None or not study.measure.per_row or held.loss.output != "proba" or not held.searchable:
+        return None, None
+    held = held.thinned(len(classes), study.options.random_state)
+    rows, confidence = held.rows, study.options.confidence
+    found = recalibrate(rows.y, held.predictions, rows.weights, held.folds, held.loss)
+    losses = held.loss(rows.y, held.predictions)
+    gain = Difference.of(losses - held.loss(rows.y, found.chances), rows).estimate(confidence)
+    scale = error.value / (rows.mean(losses)[0] or np.inf)
+    # A loss is only the cost of fitting the map. It does not show that the best map would gain nothing.
+    removed = Estimate(*(max(end * scale, 0) for end in (gain.value, gain.low, gain.high - min(gain.value, 0))))
+    outcome, points = _reliability(held, classes, confidence)
+    return removed, Reliability(outcome=outcome, points=points, fault=found.fault if removed.low > 0 else None)
+
+
+def _reliability(held: HeldOut, classes: Array, confidence: float) -> tuple[str, tuple[ReliabilityPoint, ...]]:
+    """Of the rarer of two classes, or else of each row's likeliest class."""
+    y, chances = held.rows.y, held.predictions
+    if len(classes) == 2:
+        chosen = np.full(len(y), int(np.mean(y) <= 0.5))
+        outcome = f"class {classes.tolist()[chosen[0]]!r}"
+    else:
+        chosen, outcome = chances.argmax(axis=1), "the likeliest class"
+    said, happened = chances[np.arange(len(y)), chosen], 1.0 * (y == chosen)
+    n_points = int(np.clip(len(y) // ROWS_FOR_A_POINT, 3, MOST_POINTS))
+    # Halfway between even widths and even counts, so that neither a crowd near zero nor a thin tail is hidden.
+    ranks = np.searchsorted(np.sort(said), said) / len(y)
+    bins = np.minimum((said + ranks) / 2 * n_points, n_points - 1).astype(int)
+    points = [
+        ReliabilityPoint(
+            rows.mean(said[own])[0],
+            rate_estimate(happened[own], confidence, weights=rows.weights, groups=rows.clusters),
+        )
+        for own in (bins == code for code in np.flatnonzero(np.bincount(bins) >= 10))
+        for rows in [held.rows.only(own)]
+    ]
+    return outcome, tuple(points)
+
+
+@one_thread()
+def with_causes(found: Diagnosis, study: Study, trial: Trial, held: HeldOut, assessment: Assessment) -> Diagnosis:
+    found = replace(found, _row_columns=row_columns(study, held, found))
+    if assessment.flawless:
+        return found
+    removed, reliability = miscalibration(study, held, found.error)
+    found = replace(
+        found,
+        patterns=missed_patterns(study, held),
+        left_out=missed_patterns(study, held, left_out=True),
+        slices=weak_slices(study, trial, held, assessment),
+        miscalibration=removed,
+        reliability=reliability,
+        outliers=tuple(Outlier(row, share) for row, share in dominant_rows(study, assessment).items()),
+        stand_in=None if study.measure.per_row and held.loss is study.loss else held.loss.name,
+    )
+    if not nameable_columns(study).any():
+        return replace(found, causes=(advice.NO_COLUMNS,))
+    if not held.searchable:
+        return replace(found, causes=(advice.TOO_FEW_ROWS,))
+    return replace(found, causes=advice.causes(found))

@@ -1,0 +1,230 @@
+"""One held-out prediction for each tested row, under a loss that is a mean over rows."""
+
+import calendar
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.stats import rankdata
+
+from whyerr._core.arrays import Array, Floats, Indices, renumber
+from whyerr._core.losses import RowLoss, get_loss
+from whyerr._core.wording import Private
+from whyerr._data.encoding import EncodedTable, Kind
+from whyerr._data.media import as_images
+from whyerr._data.privacy import MOST_LEVELS, identifies, private_levels
+from whyerr._data.rows import take_rows
+from whyerr._diagnose.causes.columns import SearchedTable
+from whyerr._stats.calibration import chances_at, fit_scores
+from whyerr._stats.means import Rows
+from whyerr._study.evidence import Trial
+from whyerr._study.readings import HeldOutPredictions, row_means
+from whyerr._study.study import Study
+
+FOLDS = 6  # so that they also make three thirds, for the slices
+FEWEST_ROWS = 60
+MOST_ROWS, MOST_CELLS = 20_000, 40_000  # Cells are rows × outputs.
+FOLLOWS_TIME = 0.9  # a rank correlation
+
+_CYCLE = re.compile(r"(.*) \((month|weekday|hour)\)", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """`at` holds positions among the study's scored rows. `loss` is the study's own, or else a stand-in for its score.
+
+    `predictions` are those of one fit on the top rung, and `losses` the mean over all such fits. `folds` keep clusters
+    whole, and are unbroken stretches of any time order. `halves` are the fits of the next rung, on every scored row.
+    """
+
+    at: Indices
+    loss: RowLoss
+    rows: Rows
+    predictions: Array
+    losses: Floats
+    folds: Indices
+    halves: list[HeldOutPredictions]
+
+    @property
+    def searchable(self) -> bool:
+        """Whether there are errors, and enough independent rows to find a cause on some and check it on others."""
+        plain = self.rows.y.ndim == 1 or self.loss.output == "value"
+        return plain and len(self.at) >= FEWEST_ROWS and self.folds.max() == FOLDS - 1 and bool(self.losses.any())
+
+    def thinned(self, n_outputs: int, seed: int) -> "HeldOut":
+        """On as many rows as a search can afford."""
+        most = int(np.clip(MOST_CELLS // n_outputs, 2000, MOST_ROWS))
+        kept = np.sort(np.random.default_rng([seed, 13]).permutation(len(self.at))[:most])
+        own = {name: getattr(self, name)[kept] for name in ("at", "predictions", "losses", "folds")}
+        return replace(self, rows=self.rows.only(kept), **own)
+
+    def votes(self, n_classes: int) -> Floats:
+        """The share of the refits that give each label to each row."""
+        counts = np.eye(n_classes)[self.predictions]
+        for here, labels in self.by_halves():
+            counts[here, labels] += 1
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def by_halves(self) -> Iterator[tuple[Indices, Array]]:
+        """The places among these rows that each of the `halves` was tested on, and its predictions there."""
+        for model in self.halves:
+            _, here, there = np.intersect1d(self.at, model.at, assume_unique=True, return_indices=True)
+            if len(here):
+                yield here, model.predictions[there]
+
+
+def read_held_out(study: Study, trial: Trial) -> HeldOut:
+    loss, models, halves = row_loss(study), trial.on_rung(0), trial.on_rung(1)
+    if study.measure.output == "score":
+        models, halves = _as_chances(models, study), _as_chances(halves, study)
+    ats = [model.at for model in models]
+    at, first = np.unique(np.concatenate(ats), return_index=True)
+    losses = row_means(ats, [loss(study.rows.y[model.at], model.predictions) for model in models], len(study.rows.y))
+    rows = study.rows.only(at)
+    n_clusters = int(rows.clusters.max()) + 1
+    if study.data.time is None:
+        dealt = np.random.default_rng([study.options.random_state, 12]).permutation(n_clusters) % FOLDS
+    else:
+        dealt = np.arange(n_clusters) * FOLDS // n_clusters
+    predictions = np.concatenate([model.predictions for model in models])[first]
+    return HeldOut(at, loss, rows, predictions, losses[at], renumber(dealt[rows.clusters]), halves)
+
+
+def row_loss(study: Study) -> RowLoss:
+    """The study's loss, or what stands in for a score that is no mean over rows."""
+    measure = study.measure
+    if measure.per_row and (study.data.y.ndim == 1 or study.loss.quadratic):
+        return study.loss
+    if measure.output == "value":
+        robust = measure.best_constant == "median" and study.data.y.ndim == 1
+        return get_loss("absolute" if robust else "squared", study.data.y)
+    return get_loss("zero_one" if measure.output == "label" else "brier")
+
+
+def nameable_columns(study: Study) -> Array:
+    """A mask of the encoded columns. What sums up a text or an image is nothing that a user could look up."""
+    if study.table is None or as_images(study.data.X) is not None:
+        return np.zeros(0, bool)
+    return (np.array(study.table.kinds) != "topic") & study.shown
+
+
+def searched_table(study: Study, held: HeldOut, among: Array) -> SearchedTable | None:
+    """The columns of the mask `among`, but for those that only tell the time: no fix could use them on later rows."""
+    usable = nameable_columns(study)
+    if study.table is None or not held.searchable or not usable.any() or not (usable := usable & among).any():
+        return None
+    values, table_rows = study.table.values, study.subsamples.scored[held.at]
+    if study.data.time is not None and not sparse.issparse(values):
+        some = table_rows[:: len(table_rows) // 500 + 1]
+        ranks = rankdata(np.column_stack([study.data.time[some], np.nan_to_num(values[some])]), axis=0)
+        ranks -= ranks.mean(axis=0)
+        sizes = np.linalg.norm(ranks, axis=0)
+        usable &= np.abs(ranks[:, 0] @ ranks[:, 1:]) <= FOLLOWS_TIME * sizes[0] * sizes[1:]
+    return SearchedTable(values, study.table.categorical, usable, table_rows)
+
+
+def _as_chances(models: list[HeldOutPredictions], study: Study) -> list[HeldOutPredictions]:
+    """Platt's scaling of decision scores."""
+    if not models:
+        return []
+    at, scores = (np.concatenate(part) for part in zip(*((own.at, own.predictions) for own in models), strict=True))
+    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    known = scores[np.isfinite(scores)]
+    scores = np.clip(scores, known.min(), known.max())[None] / (known.std() or 1)
+    chances = chances_at(fit_scores(scores, study.rows.y[at], study.rows.weights[at]), scores)
+    parts = np.split(chances, np.cumsum([len(model.at) for model in models])[:-1])
+    return [HeldOutPredictions(model.at, own) for model, own in zip(models, parts, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """One column of the encoded table. A date gives several: its trend, and a `cycle` for each that it has."""
+
+    table: EncodedTable
+    position: int
+    X: Any
+    groups: Indices | None
+
+    @classmethod
+    def of(cls, study: Study, position: int) -> "Feature":
+        assert study.table is not None
+        return cls(study.table, position, study.data.X, study.data.groups)
+
+    @property
+    def name(self) -> str:
+        return self.table.names[self.position]
+
+    @property
+    def kind(self) -> Kind:
+        return self.table.kinds[self.position]
+
+    @property
+    def column(self) -> str:
+        """The column of X that it comes from."""
+        return self._parts[0]
+
+    @property
+    def cycle(self) -> str | None:
+        return self._parts[1]
+
+    @cached_property
+    def values(self) -> Floats:
+        column = self.table.values[:, self.position]
+        return column.toarray().ravel() if sparse.issparse(column) else column
+
+    @cached_property
+    def identifies(self) -> bool:
+        """Whether none of its values may be saved."""
+        if self.kind == "category":
+            return pd.Series(self.values).nunique() > MOST_LEVELS
+        return identifies(self.name, self.values, self.groups)
+
+    def show(self, value: float) -> str:
+        text = self._text(value)
+        return Private(text) if self.identifies or text in self._private_levels else text
+
+    @cached_property
+    def _private_levels(self) -> set[str]:
+        if self.kind != "category":
+            return set()
+        codes, places = np.unique(self.values, return_inverse=True)
+        levels = np.array([None if np.isnan(code) else self._level(code) for code in codes])
+        return private_levels(self.name, levels[places], self.groups)
+
+    def _text(self, value: float) -> str:
+        if self.kind == "category":
+            return self._level(value)
+        if self.cycle in ("month", "weekday"):
+            return (calendar.month_name if self.cycle == "month" else calendar.day_name)[int(value)]
+        if self.kind == "date" and self.cycle is None:
+            moment = np.datetime64(round(value * 86_400), "s")
+            return str(moment).replace("T", " ").removesuffix(":00").removesuffix(" 00:00")
+        if value in (0, 1) and isinstance(self.table.values, np.ndarray) and self._level(value) == str(bool(value)):
+            return str(bool(value))
+        return f"{value:z.12g}"
+
+    @property
+    def _parts(self) -> tuple[str, str | None]:
+        found = _CYCLE.fullmatch(self.name) if self.kind == "date" else None
+        return (found[1], found[2]) if found else (self.name, None)
+
+    def _level(self, code: float) -> str:
+        """The cell of the first row that has this code."""
+        row = take_rows(self.X, np.argmax(self.table.values[:, self.position] == code, keepdims=True))
+        if isinstance(row, pd.DataFrame | pd.Series):
+            cells = {str(name): own.iloc[0] for name, own in pd.DataFrame(row).items()}
+        elif isinstance(frame := nw.from_native(row, eager_only=True, pass_through=True), nw.DataFrame):
+            cells = frame.rows(named=True)[0]
+        elif isinstance(row[0], dict):
+            cells = {str(name): cell for name, cell in row[0].items()}
+        elif isinstance(row[0], np.void):
+            cells = dict(zip(row.dtype.names, row[0].tolist(), strict=True))
+        else:
+            cells = {f"x{j}": cell for j, cell in enumerate(np.ravel(np.asarray(row, dtype=object)))}
+        return str(cells.get(self.name, code))

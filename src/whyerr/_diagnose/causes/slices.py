@@ -1,0 +1,275 @@
+"""The slices where the model errs most, each with its own split."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
+
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import Private, joined
+from whyerr._diagnose.causes.columns import Column, SearchedTable
+from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table
+from whyerr._diagnose.inference.assessment import PARTS, Assessment
+from whyerr._diagnose.results import Slice
+from whyerr._stats.means import MeanLoss, Rows
+from whyerr._study.evidence import Trial
+from whyerr._study.study import Study
+
+Relation = Literal["<=", ">", "==", "!=", "missing"]
+
+MOST_SLICES, MOST_CONDITIONS, BEAM = 3, 3, 12
+MOST_COLUMNS, MOST_LEVELS, MOST_ROWS_SEARCHED = 50, 12, 4000
+CUTS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
+FEWEST_ROWS, LEAST_SHARE, MOST_SHARE = 15, 0.04, 0.55  # of the rows searched
+FEWEST_CLUSTERS = 4
+PRICE_OF_A_CONDITION, IDLE = 4.0, 8.0  # in χ²
+LEAST_RATIO = 1.5
+TAMED_AT = 0.98
+FALSE_ALARMS = 0.03
+
+MOST_OF_THE_EXCESS = 0.6
+FEWEST_ROWS_TO_SPLIT = 8
+
+
+class Condition(NamedTuple):
+    column: int
+    relation: Relation
+    value: float
+
+    def holds(self, values: Floats) -> Array:
+        if self.relation == "missing":
+            return np.isnan(values)
+        compare = {"<=": np.less_equal, ">": np.greater, "==": np.equal, "!=": np.not_equal}[self.relation]
+        return compare(values, self.value)
+
+
+Rule = tuple[Condition, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Weak:
+    """`inside` marks the rows that meet the rule, and `fresh` the third that played no part in finding it."""
+
+    rule: Rule
+    inside: Array
+    fresh: Array
+    p_value: float
+
+
+def meets(rule: Rule, table: SearchedTable) -> Array:
+    columns = table.columns([each.column for each in rule])
+    return np.all([each.holds(column.values) for each, column in zip(rule, columns, strict=True)], axis=0)
+
+
+def find_slices(table: SearchedTable, losses: Floats, rows: Rows, folds: Indices) -> list[Weak]:
+    """Two thirds of the `folds` propose rules in turn, until the other third rejects one. Each third has its turn.
+
+    Testing in a fixed order needs no correction, so the three turns share the false alarms. The largest losses
+    are capped, so that a slice is never a few outliers.
+    """
+    tamed = np.minimum(losses, np.quantile(losses, TAMED_AT) or np.inf)
+    tamed, confirmed = tamed / (tamed.max() or 1), []
+    for fresh in (folds % 3 == third for third in range(3)):
+        searched, left = np.flatnonzero(~fresh), fresh.copy()
+        searched = searched[:: len(searched) // MOST_ROWS_SEARCHED + 1]
+        for rule in _proposals(table.only(searched), tamed[searched], rows.weights[searched]):
+            inside = meets(rule, table)
+            p_value = _p_value(inside[left], tamed[left], rows.only(left))
+            if p_value > FALSE_ALARMS / 3:
+                break
+            here, there = (
+                np.average(losses[own], weights=rows.weights[own]) for own in (fresh & inside, fresh & ~inside)
+            )
+            if here >= LEAST_RATIO * there:
+                confirmed.append(Weak(rule, inside, fresh, p_value))
+            left &= ~inside
+    kept: list[Weak] = []
+    for each in sorted(confirmed, key=lambda each: each.p_value):
+        if not any(_overlap(each.inside, other.inside) for other in kept):
+            kept.append(each)
+    return kept[:MOST_SLICES]
+
+
+def _overlap(one: Array, other: Array) -> bool:
+    """Whether the larger holds half of the smaller's rows, beyond the share that it would hold by chance."""
+    smaller, larger = sorted((one, other), key=np.count_nonzero)
+    return bool(2 * larger[smaller].mean() >= 1 + larger.mean())
+
+
+def _proposals(table: SearchedTable, losses: Floats, weights: Floats) -> Iterator[Rule]:
+    """The best rule, then the best among the rows that it leaves, and so on."""
+    if len(losses) < 2 * FEWEST_ROWS:
+        return
+    columns = table.shortlist(losses[:, None], MOST_COLUMNS)
+    options = [(each, column) for column in columns for each in _conditions(column)]
+    if not options:
+        return
+    holds = np.array([each.holds(column.values) for each, column in options], dtype=np.float32)
+    fewest, weights = max(FEWEST_ROWS, LEAST_SHARE * len(losses)), weights / weights.mean()
+    for _ in range(MOST_SLICES):
+        chosen = _pruned(_beam_search(holds, losses, weights, fewest), holds, losses, weights)
+        if not chosen:
+            return
+        yield _simplest(tuple(options[i][0] for i in chosen))
+        weights = weights * (1 - holds[list(chosen)].prod(axis=0))
+
+
+def _conditions(column: Column) -> list[Condition]:
+    j, distinct = column.position, column.distinct
+    found = [Condition(j, "missing", np.nan)] * bool(column.missing.any())
+    if column.categorical or len(distinct) <= MOST_LEVELS:
+        found += [Condition(j, "==", level) for level in column.commonest(4 * MOST_LEVELS)]
+    if len(distinct) <= 2:
+        return found
+    if column.categorical:
+        return found + [Condition(j, "!=", level) for level in column.commonest(3)]
+    cuts = distinct[:-1] if len(distinct) <= 2 * MOST_LEVELS else _rounded(column.quantiles(CUTS))
+    return found + [Condition(j, relation, cut) for cut in cuts for relation in ("<=", ">")]
+
+
+def _rounded(cuts: Floats) -> Floats:
+    """To as few digits as keep each cut well apart from its neighbours, so that a rule is just what it prints as."""
+    if len(cuts) < 2:
+        return cuts
+    room = np.minimum(np.diff(cuts, prepend=-np.inf), np.diff(cuts, append=np.inf))
+    digits = -np.floor(np.log10(np.clip(room / 2, 1e-300, 1e300)))
+    return np.array([round(float(cut), int(n)) for cut, n in zip(cuts, digits, strict=True)])
+
+
+def _beam_search(holds: Array, losses: Floats, weights: Floats, fewest: float) -> tuple[int, ...]:
+    """The conditions whose rows have the most excess loss, in standard errors, less a price for each."""
+    total = weights.sum()
+    centred = losses - (mean := weights @ losses / total)
+    spread = np.sqrt(weights @ centred**2 / total)
+    if not spread > 0:
+        return ()
+    terms = np.array([weights * centred / spread, weights, weights**2], dtype=np.float32)
+    beam: list[tuple[int, ...]] = [()]
+    best: tuple[int, ...] = ()
+    best_score = 0.0
+    for depth in range(1, MOST_CONDITIONS + 1):
+        inside = np.array([holds[list(rule)].prod(axis=0) for rule in beam])
+        excess, size, squares = ((inside * term) @ holds.T for term in terms)
+        allowed = (size**2 >= fewest * squares) & (size > 0) & (size < 0.97 * (inside @ terms[1])[:, None])
+        variance = np.where(allowed, squares * (1 - size / total), np.inf)
+        # As a Poisson deviance, since a few rows reach a high mean of a skewed loss more easily than χ² allows.
+        rise = np.maximum(excess / np.maximum(size, 1e-9) * spread / mean, 0.01)
+        scores = np.maximum(excess, 0) ** 2 / variance * 2 * ((1 + rise) * np.log1p(rise) - rise) / rise**2
+        final = np.where(size <= MOST_SHARE * total, scores, 0) - PRICE_OF_A_CONDITION * depth
+        parent, added = np.unravel_index(final.argmax(), final.shape)
+        if final[parent, added] > best_score:
+            best, best_score = (*beam[parent], int(added)), final[parent, added]
+        order = np.argsort(-scores, axis=None, kind="stable")[: 2 * BEAM]
+        grown = [tuple(sorted((*beam[i // len(holds)], int(i % len(holds))))) for i in order]
+        beam = list(dict.fromkeys(grown))[:BEAM]
+    return best
+
+
+def _pruned(rule: tuple[int, ...], holds: Array, losses: Floats, weights: Floats) -> tuple[int, ...]:
+    """Without idle conditions. High losses scatter more, so each is judged by the scatter where the others hold."""
+    while len(rule) > 1:
+        scores = []
+        for i in rule:
+            among = weights * holds[[other for other in rule if other != i]].prod(axis=0)
+            contrast, centred = (each - np.average(each, weights=among) for each in (holds[i], losses))
+            variance = np.sum((among * contrast) ** 2) * np.average(centred**2, weights=among)
+            scores.append(np.sum(among * contrast * centred) ** 2 / (variance or np.inf))
+        if min(scores) >= IDLE:
+            break
+        rule = tuple(np.delete(rule, np.argmin(scores)))
+    return rule
+
+
+def _simplest(rule: Rule) -> Rule:
+    """In the table's order, without a bound that a tighter one makes idle."""
+    tightest = {}
+    for each in sorted(rule, key=lambda each: -each.value if each.relation == "<=" else each.value):
+        tightest[each.column, each.relation, each.value if each.relation == "!=" else 0] = each
+    return tuple(sorted(tightest.values(), key=lambda each: (each.column, each.value)))
+
+
+def _p_value(inside: Array, losses: Floats, rows: Rows) -> float:
+    """One-sided, for equal mean losses on both sides: a score test, corrected for skew and for clusters."""
+    n_clusters = min(len(np.unique(rows.clusters[side])) for side in (inside, ~inside))
+    if n_clusters < FEWEST_CLUSTERS or inside.sum() < FEWEST_ROWS / 2 or np.ptp(losses) == 0:
+        return 1.0
+    weights = rows.weights / rows.weights.sum()
+    contrast, centred = weights * (inside - weights @ inside), losses - weights @ losses
+    variance = contrast @ contrast * np.mean(centred**2)
+    skewness = max(np.sum(contrast**3) * np.mean(centred**3) / variance**1.5, 1e-6)
+    influence = contrast * (centred - np.where(inside, centred[inside].mean(), centred[~inside].mean()))
+    design_effect = max(np.sum(np.bincount(rows.clusters, influence) ** 2) / (influence @ influence or np.inf), 1)
+    score = contrast @ centred / np.sqrt(variance * design_effect)
+    # Wilson and Hilferty's transformation, for a gamma variable with this skewness.
+    normal = 6 / skewness * (np.cbrt(1 + skewness * score / 2) - 1) + skewness / 6
+    return float(stdtr(n_clusters - 1, -normal))
+
+
+def weak_slices(study: Study, trial: Trial, held: HeldOut, whole: Assessment) -> tuple[Slice, ...]:
+    """The largest excess first: the rows of a slice, times its error less the rest's."""
+    held = held.thinned(1, study.options.random_state)
+    if (table := searched_table(study, held, study.shown)) is None:
+        return ()
+    found = find_slices(table, held.losses, held.rows, held.folds)
+    slices = [_measured(each, table, study, trial, held, whole) for each in found]
+    return tuple(sorted(slices, key=lambda each: each.n_rows * (each.rest.value - each.error.value)))
+
+
+def _measured(weak: Weak, table: SearchedTable, study: Study, trial: Trial, held: HeldOut, whole: Assessment) -> Slice:
+    confidence = study.options.confidence
+    error, rest = (
+        MeanLoss.of(held.losses[own], held.rows.only(own), rate=held.loss.rate).estimate(confidence)
+        for own in (weak.fresh & weak.inside, weak.fresh & ~weak.inside)
+    )
+    parts: dict[str, Any] = dict.fromkeys(PARTS)
+    excess = None
+    only = np.isin(np.arange(len(study.rows.y)), held.at[weak.fresh & weak.inside])
+    # The smaller fits of a large table are tested on only some of its rows.
+    splits = study.measure.splits and study.measure.per_row
+    if splits and all(np.isfinite(rung.losses[only]).sum() >= FEWEST_ROWS_TO_SPLIT for rung in whole.rungs):
+        own = study.assess(trial, whole.floor, only=only)
+        error, parts = own.error(confidence), own.parts(confidence)
+        excess = _excess(parts, whole.parts(confidence), told_apart=whole.floor is not None)
+    every_row = SearchedTable(table.values, table.categorical, table.usable, np.arange(study.data.n_rows))
+    return Slice(
+        rule=_in_words(weak.rule, study),
+        columns=tuple(dict.fromkeys(Feature.of(study, each.column).column for each in weak.rule)),
+        n_rows=int(meets(weak.rule, every_row).sum()),
+        error=error,
+        rest=rest,
+        excess=excess,
+        **parts,
+    )
+
+
+def _excess(here: dict[str, Estimate], overall: dict[str, Estimate], *, told_apart: bool) -> Any:
+    """The part that is surely higher here, and makes most of the difference. It takes references to tell noise."""
+    rises = {part: max(here[part].value - overall[part].value, 0) for part in PARTS}
+    part = max(rises, key=lambda part: rises[part])
+    sure = here[part].low > overall[part].value and rises[part] > MOST_OF_THE_EXCESS * sum(rises.values())
+    return part if sure and (told_apart or part == "variance") else None
+
+
+def _in_words(rule: Rule, study: Study) -> str:
+    phrases = []
+    for position, group in groupby(rule, key=lambda each: each.column):
+        feature, own = Feature.of(study, position), list(group)
+        if [each.relation for each in own] == [">", "<="]:
+            phrases.append(joined(feature.show(own[0].value), f" < {feature.name} ≤ ", feature.show(own[1].value)))
+        else:
+            phrases += [_phrase(each, feature) for each in own]
+    return joined(*phrases, by=" and ")
+
+
+def _phrase(condition: Condition, feature: Feature) -> str:
+    if condition.relation == "missing":
+        return f"{feature.column} is missing"
+    value = feature.show(condition.value)
+    sign = {"<=": "≤", ">": ">", "==": "is", "!=": "is not"}[condition.relation]
+    if feature.kind == "category":
+        value = Private(repr(value)) if isinstance(value, Private) else repr(value)
+    return joined(f"{feature.name} {sign} ", value)

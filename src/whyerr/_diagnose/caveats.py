@@ -1,0 +1,148 @@
+"""What limits an assessment: drift, breaks in the curve, uneven classes, and rows that dominate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyerr._core.wording import count, percent
+from whyerr._diagnose.inference.assessment import Assessment
+from whyerr._stats.means import MeanLoss, Rows
+from whyerr._stats.subsamples import OLDER, RECENT, FitKey
+from whyerr._study.evidence import Trial
+from whyerr._study.readings import Geometry, HeldOutPredictions, distance, mean_losses
+from whyerr._study.study import Study
+
+MATERIAL = 0.15  # of the error
+STANDARD_ERRORS = 2.0
+FURTHER_APART = 2.5
+
+UNEVEN_BELOW = 0.1
+CROWDED = 0.3  # features for each row
+FEW_UNITS = 100
+FEW_ROWS_DOMINATE = 0.25
+WORTH_NAMING = 0.2  # of the loss of the worst row, or of a quarter of the error if that is less
+
+_BREAKS = {
+    "constant": "On samples of {rows} the model predicts a constant",
+    "interpolates": "On samples of {rows} the model fits every row exactly, and its error peaks near that size",
+    "peak": "The learning curve has a peak or a kink near {rows}",
+    "rising": "The error rose from samples of {rows} to the largest ones, as it does before a peak or under drift",
+}
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The errors of models trained on the older and on the recent half of each window, and how far apart they lie.
+
+    `further_apart` is their distance over that of models on alternate blocks, which differ by chance alone.
+    """
+
+    older_error: float
+    recent_error: float
+    further_apart: float
+
+
+def find_drift(held: Mapping[FitKey, HeldOutPredictions], rows: Rows, geometry: Geometry) -> Drift | None:
+    """Drift, if old rows teach measurably less than recent ones, or teach something else."""
+    folds = sorted(fold for fold, _, side in held if side == OLDER)
+    consecutive, alternate = (
+        distance([[(held[FitKey(fold, 1, one)], held[FitKey(fold, 1, other)])] for fold in folds], rows, geometry)
+        for one, other in ((OLDER, RECENT), (0, 1))
+    )
+    if consecutive is None or alternate is None:
+        return None
+    older, recent = (
+        mean_losses([held[FitKey(fold, 1, side)] for fold in folds], rows, geometry)[0] for side in (OLDER, RECENT)
+    )
+    (older_error, _), (recent_error, _), (loss_to_age, influence) = map(rows.mean, (older, recent, older - recent))
+    error = alternate.error
+    if not error > 0:
+        return None
+    chance, both = (
+        min((each.value / error) ** geometry.power / geometry.power**2, 2) for each in (alternate, consecutive)
+    )
+    # Two honest samples give models whose errors differ by up to about their variance term.
+    stale = loss_to_age > STANDARD_ERRORS * np.linalg.norm(influence) + max(MATERIAL, chance / 2) * recent_error
+    moved = both > FURTHER_APART * chance and both - chance > MATERIAL
+    return Drift(older_error, recent_error, consecutive.value / (alternate.value or np.nan)) if stale or moved else None
+
+
+def caveats(study: Study, trial: Trial, assessment: Assessment) -> list[str]:
+    """Sentences on the curve, the loss and the sample."""
+    return [*trial.notes, *_on_curve(trial, assessment), *_on_loss(study, trial), *_on_sample(study, assessment)]
+
+
+def _on_curve(trial: Trial, assessment: Assessment) -> list[str]:
+    fault = assessment.fault
+    # A kink among the very smallest samples is common, and costs little.
+    if fault is None or assessment.flawless or (fault.cause == "peak" and fault.rung > 2):
+        return []
+    what = _BREAKS[fault.cause].format(rows=f"about {count(round(trial.sizes[fault.rung]), 'row')}")
+    return [f"{what}. That size and smaller ones are left out of the forecast, and the intervals are wider for it."]
+
+
+def _on_loss(study: Study, trial: Trial) -> list[str]:
+    measure, classes = study.measure, study.data.classes
+    notes = measure.explain(classes)
+    if clipped := sum(measure.count_clipped(own.predictions) for own in trial.held.values()):
+        notes.append(measure.clipping_note(clipped, sum(len(own.at) for own in trial.held.values())))
+    if measure.rests_on == "positive" and study.n_classes == 2 and study.options.pos_label is measure.pos_label is None:
+        other, positive = (str(np.asarray(classes)[each]) for each in (1 - measure.positive, measure.positive))
+        share = np.average(study.data.y == measure.positive, weights=study.data.weights)
+        notes.append(
+            f"The positive class is {positive!r}, which is {percent(share)} of the rows. To score {other!r} instead, "
+            "give it as pos_label= (--positive)."
+        )
+    if classes is not None:
+        counts = np.bincount(study.data.y)
+        shares = np.bincount(study.data.y, study.data.weights)
+        shares = shares / shares.sum()
+        if measure.counts_mistakes and 1 - shares.max() < UNEVEN_BELOW * (1 + (len(classes) > 2)):
+            notes.append(
+                f"The classes are very uneven: always answering {classes.tolist()[shares.argmax()]!r} errs on only "
+                f"{percent(1 - shares.max(), 1)} of rows, so the error rate hides much. Use loss 'log' or 'brier'."
+            )
+        if counts.min() < 5:
+            notes.append(
+                f"The class {classes.tolist()[counts.argmin()]!r} has only {count(int(counts.min()), 'row')}, too few "
+                "to be in every training sample."
+            )
+    return notes
+
+
+def _on_sample(study: Study, assessment: Assessment) -> list[str]:
+    if not study.measure.per_row:
+        return []
+    rows, losses, notes = assessment.rows, assessment.rungs[0].losses, []
+    level = MeanLoss.of(losses, rows, rate=False)
+    if level.clusters < FEW_UNITS and study.data.time is None:
+        units = "rows" if study.data.groups is None else "groups"
+        notes.append(
+            f"The figures rest on only about {round(level.clusters)} independent {units}, so intervals are wide."
+        )
+    if assessment.floor is not None and study.features_per_row > CROWDED:
+        notes.append(
+            "With so many features for so few rows, much signal can hide from every reference model, so the noise may "
+            "be far lower than its best value."
+        )
+    if dominant := dominant_rows(study, assessment):
+        mend = " Check them, or use loss 'absolute'." if study.measure.squared_units else ""
+        notes.append(
+            f"Outliers: {percent(sum(dominant.values()))} of the error comes from {count(len(dominant), 'row')}. With "
+            f"such heavy tails, even these intervals can be too narrow.{mend}"
+        )
+    return notes
+
+
+def dominant_rows(study: Study, assessment: Assessment) -> dict[int, float]:
+    """The few rows of the table that make much of the error, if there are such, each with its share of it."""
+    if not study.measure.per_row or study.measure.output != "value" or assessment.flawless:
+        return {}
+    weighted = np.nan_to_num(assessment.rungs[0].losses) * assessment.rows.weights
+    shares = weighted / (weighted.sum() or 1)
+    worst = np.argsort(-shares, kind="stable")[: np.clip(len(shares) // 200, 1, 10)]
+    worst = worst[shares[worst] >= WORTH_NAMING * min(shares.max(), FEW_ROWS_DOMINATE)]
+    if shares[worst].sum() <= FEW_ROWS_DOMINATE or len(shares) < FEW_UNITS:
+        return {}
+    return {int(study.subsamples.scored[i]): float(shares[i]) for i in worst}

@@ -1,0 +1,185 @@
+"""From one model's held-out predictions to its error, parts and forecast. Pure: the fits are already made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from whyerr._core.arrays import Floats
+from whyerr._core.estimate import Estimate
+from whyerr._core.losses import SplitMetric
+from whyerr._diagnose.inference.forecast import AHEAD
+from whyerr._diagnose.inference.parts import MOST_SHARE
+from whyerr._diagnose.inference.posterior import Posterior, draw_posterior
+from whyerr._diagnose.inference.record import Break, Record, find_break, floor_record, record_of
+from whyerr._diagnose.inference.regression import LEVELS, within
+from whyerr._stats.means import MeanLoss, Rows
+from whyerr._stats.subsamples import FitKey
+from whyerr._study.floor import Floor, believed_excess, blend_losses
+from whyerr._study.readings import Geometry, HeldOutPredictions, Rung, power_of, read_rungs
+
+NEGLIGIBLE = 1e-6
+ROUNDING = 1e-13
+PARTS = ("noise", "bias", "variance")
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """The figures that follow from a record, each with its interval."""
+
+    record: Record
+    posterior: Posterior
+    known_noise: float | None
+
+    @property
+    def flawless(self) -> bool:
+        """Whether the top rung's error is zero, or only the rounding of floating-point numbers."""
+        return self.record.error.mean <= 0 or self.record.baseline * ROUNDING >= 1
+
+    def error(self, confidence: float) -> Estimate:
+        value = self.record.error.mean**self.record.exponent if self.flawless else self.posterior.best_error
+        return around(value, self.posterior.error, confidence)
+
+    def shares(self, confidence: float) -> dict[str, Estimate]:
+        """The values are the centres of noise and variance, with bias as the rest, so that they add up to one."""
+        draws = self._share_draws()
+        noise, variance = self.posterior.best_noise_share, self.posterior.best_variance_share
+        if self.known_noise is not None:
+            noise = min(self.known_noise / (self.error(confidence).value or 1.0), 1)
+            variance = min(variance, 1 - noise)
+        bias = max(1 - noise - variance, 0)
+        values = {"noise": 1 - variance - bias, "bias": bias, "variance": variance}
+        if self.flawless:
+            return {part: Estimate(values[part], min(values[part], 0), max(values[part], 1)) for part in PARTS}
+        return {part: around(values[part], draws[part], confidence) for part in PARTS}
+
+    def parts(self, confidence: float) -> dict[str, Estimate]:
+        if self.flawless:
+            whole = self.error(confidence)
+            return {
+                part: Estimate(share.value * whole.value, 0, whole.high)
+                for part, share in self.shares(confidence).items()
+            }
+        error, draws, known = self.error(confidence).value, self._share_draws(), self.known_noise
+        parts = {
+            part: around(share.value * error, draws[part] * self.posterior.error, confidence)
+            for part, share in self.shares(confidence).items()
+        }
+        if known is not None and known <= error:
+            parts["noise"] = Estimate(known, known, known)
+        return parts
+
+    def ahead(self, confidence: float) -> list[Estimate]:
+        """The error at each of `AHEAD`."""
+        values = self.error(confidence).value * np.array([1 - gain.value for gain in self.gains(confidence)])
+        draws = self.posterior.ahead * self.posterior.error[:, None]
+        return [around(value, column, confidence) for value, column in zip(values, draws.T, strict=True)]
+
+    def gains(self, confidence: float) -> list[Estimate]:
+        """The share of the error that is gone at each of `AHEAD`."""
+        if self.flawless:
+            return [Estimate(0, 0, float(octave > 0)) for octave in AHEAD]
+        return [around(float(np.median(column)), column, confidence) for column in 1 - self.posterior.ahead.T]
+
+    @property
+    def top_variance_shares(self) -> Floats:
+        """Draws of the variance's share on the top rung: the whole table's, carried back."""
+        return self._carried_back(0)
+
+    def variance_shares(self, rung: int) -> Floats | None:
+        """The same for any rung, or None if nothing shows it. A lower rung's come from its own pairs.
+
+        Under zero-one loss those give only the share's ratio from one rung to the next.
+        """
+        own, power = self.record.rungs[rung], power_of(self.record.average)
+        if rung == 0:
+            return self.top_variance_shares
+        if self.record.average == "vote" and rung < self.record.n_sound:
+            return np.minimum(self._carried_back(1) * own.variance / (self.record.rungs[1].variance or 1), MOST_SHARE)
+        if np.isnan(own.variance):
+            return None
+        sd = np.hypot(
+            power * within(own.distance_sd, 0, 1), within(own.averaging_sd / (abs(own.averaging) + 1e-9), 0, 1)
+        )
+        return 1 - (1 - np.minimum(own.variance * np.exp(sd * ndtri(LEVELS)), 1)) ** self.record.exponent
+
+    def _carried_back(self, rung: int) -> Floats:
+        octaves = np.log2(self.record.rungs[rung].train_fraction)
+        return np.minimum(self.posterior.variance_share * np.exp(self.posterior.variance_growth * octaves), MOST_SHARE)
+
+    def _share_draws(self) -> dict[str, Floats]:
+        return {part: getattr(self.posterior, f"{part}_share") for part in PARTS}
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment(Answer):
+    """With what was measured on each row: every rung, the `fault` among them if there is one, and the floor."""
+
+    rungs: list[Rung]
+    rows: Rows
+    fault: Break | None
+    floor: Floor | None = None
+
+    @property
+    def variance_share(self) -> float | None:
+        """The best value, or None under a score that has no such part."""
+        return None if self.record.average is None else self.posterior.best_variance_share
+
+
+def around(value: float, draws: Floats, confidence: float) -> Estimate:
+    """The central interval of the draws, stretched if need be to hold the value."""
+    low, high = np.quantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2])
+    low = 0.0 if abs(low) < NEGLIGIBLE * high else low
+    return Estimate(value, min(low, value), max(high, value))
+
+
+def assess(
+    held: Mapping[FitKey, HeldOutPredictions],
+    train_fractions: list[float],
+    train_errors: list[float],
+    rows: Rows,
+    geometry: Geometry,
+    *,
+    baseline: float,
+    floor: Floor | None,
+    stated: SplitMetric,
+    known_noise: float | None = None,
+    features_per_row: float = 0.0,
+    by_epochs: bool = False,
+    seed: int = 0,
+) -> Assessment:
+    """`train_fractions` and `train_errors` have one entry for each rung in `held`, the largest first.
+
+    These, the `baseline` and the `floor` are under the geometry's loss, which is the basis of the `stated` metric.
+    `known_noise` and the answer are under that metric.
+    """
+    stated_rows, rows = rows, replace(rows, unseen=rows.unseen ** (1 / stated.exponent))
+    loss, rungs = geometry.loss, read_rungs(held, train_fractions, rows, geometry, floor.belief if floor else None)
+    fault, summary = find_break(rungs, train_errors, rows, values=loss.output == "value"), None
+    if floor is not None:
+        floor = replace(floor, losses=blend_losses(floor.belief, floor.crossed, rows, loss))
+        believed = believed_excess(floor, [model for key, model in sorted(held.items()) if key.rung == 0], rows, loss)
+        summary = floor_record(floor, rungs[0].losses, believed, rows, rate=loss.rate)
+    record = record_of(
+        rungs, train_errors, fault, rows, geometry, baseline=baseline, features_per_row=features_per_row, floor=summary
+    )
+    record = replace(record, by_epochs=by_epochs)
+    if stated is not loss:
+        restated = [stated.restate(rung.losses, rows.y, rows.weights) for rung in rungs]
+        rungs = [replace(rung, losses=own, error=rows.mean(own)[0]) for rung, own in zip(rungs, restated, strict=True)]
+        floor = floor and replace(floor, losses=stated.restate(floor.losses, rows.y, rows.weights))
+        error = MeanLoss.of(restated[0], rows, rate=False).sampling if stated.exponent == 1 else record.error
+        record = replace(record, error=error, exponent=stated.exponent)
+    posterior = draw_posterior(record, np.random.default_rng([seed, 7]), known_noise)
+    return Assessment(record, posterior, known_noise, rungs, stated_rows, fault, floor)
+
+
+def assess_scores(
+    errors: list[Floats], rows: Rows, train_fractions: list[float], train_errors: list[float], *, seed: int = 0
+) -> Assessment:
+    """The curve alone, from each rung's jackknife pseudo-values. Its `posterior` says nothing of the parts."""
+    rungs = [Rung(fraction, own, float(own.mean())) for fraction, own in zip(train_fractions, errors, strict=True)]
+    fault = find_break(rungs, train_errors, rows, values=False)
+    record = record_of(rungs, train_errors, fault, rows, None)
+    return Assessment(record, draw_posterior(record, np.random.default_rng([seed, 7])), None, rungs, rows, fault)

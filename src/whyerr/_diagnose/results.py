@@ -1,0 +1,297 @@
+"""A diagnosis, the causes that it names, and an extrapolation."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
+
+from whyerr._core.errors import InputError
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import WITHHELD, Private, numbered
+from whyerr._diagnose.forecasting import Forecasting, ForecastPoint
+from whyerr._report.codec import OF_ONE_ROW, UNSAVED
+from whyerr._report.result import Result, Score
+
+_SHAPES = {
+    "curve": "a curve in {0}",
+    "slope": "a slope in {0}",
+    "levels": "differences by {0}",
+    "gap": "what it means that {0} is missing",
+    "interaction": "the interaction {0} × {1}",
+}
+
+
+@dataclass(frozen=True)
+class ProfilePoint:
+    """The mean outcome and the mean held-out prediction in one bin of a pattern's first feature.
+
+    `line` names the bin of the second feature, if there is one. `place` is None for a level, a date or a gap.
+    """
+
+    line: str
+    label: str
+    place: float | None
+    observed: float
+    predicted: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pattern:
+    """An effect of one column, or of a pair, that the model misses. `gain` is the share of the error that it is worth.
+
+    `features` are what was read from the `columns`: a column itself, or a cycle of a date such as "sent (hour)". Each
+    has its kind, and the number of knots of the spline that fitted best. `profile` shows the `outcome` along them.
+    """
+
+    columns: tuple[str, ...]
+    gain: Estimate
+    shape: Literal["curve", "slope", "levels", "gap", "interaction"]
+    features: tuple[str, ...]
+    kinds: tuple[Literal["number", "category", "date"], ...]
+    n_knots: tuple[int, ...]
+    outcome: str
+    profile: tuple[ProfilePoint, ...]
+
+    def __post_init__(self) -> None:
+        if len(self.features) != 1 + (self.shape == "interaction") or len(self.kinds) != len(self.features):
+            raise ValueError("a pattern's features do not suit its shape")
+
+    def _for_saving(self) -> Self:
+        """Withheld levels are ordered by their outcome, since the order of their names would tell who is who."""
+        points = list(self.profile)
+        by_outcome = sorted(points, key=lambda point: point.observed)
+        if any(isinstance(point.label, Private) for point in points) and self.kinds[0] != "date":
+            points = by_outcome
+        lines = list(dict.fromkeys(point.line for point in by_outcome))
+        if any(isinstance(line, Private) for line in lines):
+            points.sort(key=lambda point: lines.index(point.line))
+        labels = list(dict.fromkeys(point.label for point in points))
+        names, line_names = (dict(zip(each, numbered(each), strict=True)) for each in (labels, lines))
+        return replace(
+            self, profile=tuple(replace(each, label=names[each.label], line=line_names[each.line]) for each in points)
+        )
+
+    @property
+    def description(self) -> str:
+        """In words, such as "a curve in 'hour'"."""
+        return _SHAPES[self.shape].format(*map(repr, self.features))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice:
+    """The `n_rows` rows that meet a rule, where the model errs more than on the `rest`.
+
+    The errors are measured on rows that played no part in finding the rule. `excess` is the part that accounts for
+    most of the difference, if the evidence says.
+    """
+
+    rule: str
+    columns: tuple[str, ...]
+    n_rows: int
+    error: Estimate
+    rest: Estimate
+    noise: Estimate | None
+    bias: Estimate | None
+    variance: Estimate | None
+    excess: Literal["noise", "bias", "variance"] | None = None
+
+
+@dataclass(frozen=True)
+class ReliabilityPoint:
+    """How often the `outcome` came true on the rows where the model gave it about the probability `predicted`."""
+
+    predicted: float
+    observed: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reliability:
+    """How the held-out probabilities compare with what happened. `fault` is None unless recalibration surely helps."""
+
+    outcome: str
+    points: tuple[ReliabilityPoint, ...]
+    fault: Literal["overconfident", "underconfident", "shifted"] | None = None
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """What was measured at one training size. `trusted` is false past a break in the curve, such as a peak."""
+
+    n_rows: int
+    error: Estimate
+    train_error: Estimate
+    variance: Estimate | None
+    trusted: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment:
+    """The error on some of the rows. `stands_out` allows for the number of segments that were compared."""
+
+    name: str
+    n_rows: int
+    error: Estimate
+    noise: Estimate | None
+    bias: Estimate | None
+    variance: Estimate | None
+    stands_out: Literal["higher", "lower"] | None = None
+
+
+@dataclass(frozen=True)
+class Contradiction:
+    """A row's label, what the reference models expected instead, and how firmly, in words.
+
+    `row` is a position in X, from 0. The command line also gives `file_row`, the row's number in the file. Only these
+    two are saved.
+    """
+
+    row: int
+    label: str = field(default=WITHHELD, compare=False, metadata=OF_ONE_ROW)
+    expected: str = field(default=WITHHELD, compare=False, metadata=OF_ONE_ROW)
+    firmness: str = field(default=WITHHELD, compare=False, metadata=OF_ONE_ROW)
+    file_row: int | None = None
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """One of a few rows that dominate the error, with its `share` of it. It is numbered as a `Contradiction` is."""
+
+    row: int
+    share: float
+    file_row: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Diagnosis(Result, Forecasting):
+    """The error of a model trained on `n_rows` fresh rows, and its parts: noise + bias + variance = error.
+
+    The parts and `shares` are None under a scorer that has no such split. `suspects` holds positions of rows, from 0,
+    whose labels are probably wrong, the firmest first; `contradictions` says how. `plan_covered` is the
+    share of the planned fits that `max_seconds` allowed.
+
+    `reached` is the least error that a model achieved on these same rows: the blend of the reference models, or this
+    model if it did better. Unlike the noise it is a measurement. `baseline` is the error of the best constant.
+    Where the error is one less a score, such as AUC, `score.of(error)` gives that score. `seed_variance`
+    is the part of the variance that comes from the seed and not the sample; it needs `seeds=2`.
+
+    `patterns` are the effects that the model misses, `slices` the rows where it errs most, and `causes` both in words.
+    Under a score that is no mean over rows, they are measured in the loss `stand_in`. `miscalibration` is the error
+    that recalibration would remove, under a loss of probabilities. It overlaps the three parts.
+    """
+
+    kind: ClassVar[str] = "diagnosis"
+
+    loss: str
+    confidence: float
+    n_rows: int
+    n_fits: int
+    error: Estimate
+    noise: Estimate | None
+    bias: Estimate | None
+    variance: Estimate | None
+    train_error: Estimate
+    shares: Mapping[str, Estimate] | None
+    verdict: Literal["bias", "variance", "noise", "unclear"]
+    headline: str
+    advice: tuple[str, ...]
+    curve: tuple[CurvePoint, ...]
+    fitted_curve: tuple[ForecastPoint, ...]
+    target_error: float | None = None
+    target_status: Literal["met", "within_reach", "out_of_reach", "below_noise"] | None = None
+    drift: bool = False
+    segments: tuple[Segment, ...] = ()
+    suspects: tuple[int, ...] = ()
+    contradictions: tuple[Contradiction, ...] = ()
+    plan_covered: float = 1.0
+    reached: Estimate | None = None
+    baseline: Estimate | None = None
+    score: Score | None = None
+    causes: tuple[str, ...] = ()
+    patterns: tuple[Pattern, ...] = ()
+    slices: tuple[Slice, ...] = ()
+    left_out: tuple[Pattern, ...] = ()
+    """Patterns in the columns that the model leaves out."""
+    error_on_new_subjects: Estimate | None = None
+    stand_in: str | None = None
+    miscalibration: Estimate | None = None
+    reliability: Reliability | None = None
+    outliers: tuple[Outlier, ...] = ()
+    seed_variance: Estimate | None = None
+    _row_columns: Mapping[str, Any] | None = field(default=None, compare=False, metadata=UNSAVED)
+
+    def row_table(self) -> Any:
+        """A line for each row of the table. It is not saved in the JSON.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `row`'s position from 0, its `label`, the `prediction` of a fit that never saw it, its `loss`, its
+            `variance` between refits, and whether it is a `suspect`. A model of probabilities also gives the
+            `label_probability`. A row that was never tested has gaps.
+
+        Examples
+        --------
+        >>> import whyerr
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X, y = whyerr.lab.sine(noise=0.1).sample(100)
+        >>> list(whyerr.diagnose(LinearRegression(), X, y, noise=0.01, effort="quick").row_table().columns)
+        ['row', 'label', 'prediction', 'loss', 'variance', 'suspect']
+        """
+        import pandas as pd
+
+        if self._row_columns is None:
+            raise InputError("A saved diagnosis does not hold its rows. Diagnose again, or save them with --rows.")
+        return pd.DataFrame(dict(self._row_columns))
+
+    def _for_saving(self) -> Self:
+        """Withheld segments are ordered by their error, since the order of their names would tell who is who."""
+        if not any(isinstance(each.name, Private) for each in self.segments):
+            return self
+        ranked = sorted(self.segments, key=lambda each: -each.error.value)
+        names = numbered([each.name for each in ranked])
+        return replace(self, segments=tuple(replace(each, name=name) for each, name in zip(ranked, names, strict=True)))
+
+    def _figures(self) -> dict[str, Any]:
+        return super()._figures() | self._ahead() | {"score": self.score and self.score.of(self.error)}
+
+    def __post_init__(self) -> None:
+        self._check_curve()
+        if not self.curve or self.n_rows < 1 or min(point.n_rows for point in self.curve) < 1:
+            raise ValueError("the learning curve has no rows")
+        absent = {part is None for part in (self.noise, self.bias, self.variance, self.shares)}
+        if len(absent) > 1 or (self.shares is not None and set(self.shares) != {"noise", "bias", "variance"}):
+            raise ValueError("some parts of the error are missing")
+        estimates = [self.error, self.noise, self.bias, self.variance, self.train_error, *(self.shares or {}).values()]
+        if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates if each):
+            raise ValueError("an estimate is not a number inside its interval")
+
+
+@dataclass(frozen=True)
+class MeasuredSize:
+    """The mean of the `n_runs` runs at one size. The interval comes from how all the runs scatter."""
+
+    n_rows: int
+    n_runs: int
+    error: Estimate
+    train_error: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Extrapolation(Result, Forecasting):
+    """`n_rows` is the largest size that was run, and `error` the error there. Gains are measured from it."""
+
+    kind: ClassVar[str] = "extrapolation"
+
+    confidence: float
+    n_rows: int
+    error: Estimate
+    curve: tuple[MeasuredSize, ...]
+    fitted_curve: tuple[ForecastPoint, ...]
+
+    def _figures(self) -> dict[str, Any]:
+        return super()._figures() | self._ahead()
+
+    def __post_init__(self) -> None:
+        self._check_curve()
+        if len(self.curve) < 2 or min(self.n_rows, *(point.n_rows for point in self.curve)) < 1:
+            raise ValueError("the learning curve has too few sizes, or no rows")

@@ -1,0 +1,131 @@
+"""A diagnosis and an extrapolation, as blocks for the terminal and the page."""
+
+import math
+from collections.abc import Callable
+
+from whyerr._core.estimate import Estimate
+from whyerr._core.losses import described
+from whyerr._core.wording import WITHHELD, count, more_rows, number, percent_with_span, score_with_span, span, with_span
+from whyerr._diagnose.forecasting import Forecasting
+from whyerr._diagnose.results import Diagnosis, Extrapolation
+from whyerr._report.result import Score
+from whyerr._report.summary import Bar, Bars, Block, Sentences, Summary, TextTable, error_name, part_labels
+
+SUSPECTS_SHOWN = 5
+
+
+def forecast_table(
+    result: Forecasting,
+    error_name: str,
+    *beside: tuple[str, Estimate | None],
+    with_root: bool = False,
+    score: Score | None = None,
+) -> TextTable:
+    """`beside` names other errors to compare with. The root of a squared error is in the target's units."""
+    n = result.n_rows
+    lines = [(f"now, {n:,} rows", result.error, "")]
+    for word, times in (("twice the rows", 2), ("four times", 4)):
+        gain = percent_with_span(result.gain(times * n)) if result.error.value else ""
+        lines.append((f"{word}, {times * n:,}", result.forecast(times * n), gain))
+    lines += [(name, error, "") for name, error in beside if error is not None]
+    columns: dict[str, Callable[[Estimate], str]] = {error_name: with_span}
+    if with_root:
+        columns["its root"] = _root
+    if score is not None:
+        columns = {score.name: lambda error: score_with_span(score.of(error), score.of(result.error)), **columns}
+    rows = tuple((name, *(show(error) for show in columns.values()), gain) for name, error, gain in lines)
+    return TextTable("The error, and what more rows would buy", ("", *columns, "gain"), rows)
+
+
+def _root(error: Estimate) -> str:
+    return with_span(Estimate(*(math.sqrt(max(end, 0)) for end in (error.value, error.low, error.high))))
+
+
+def summarise_diagnosis(result: Diagnosis) -> Summary:
+    blocks: list[Block] = []
+    if result.shares is not None:
+        labels = part_labels(result.loss)
+        bars = (
+            Bar(labels[part], part, share, with_span(getattr(result, part))) for part, share in result.shares.items()
+        )
+        blocks.append(Bars(f"Where the error comes from, with {result.confidence * 100:g}% intervals", tuple(bars)))
+    if result.seed_variance is not None:
+        seed = (("from the seed", with_span(result.seed_variance)),)
+        blocks.append(TextTable("Within the variance", ("", error_name(result.loss)), seed))
+    blocks += [Sentences("The cause", result.causes, "cause"), _forecast(result)]
+    blocks += [Sentences("What to do", result.advice, "next_step"), *_causes(result), *_segments(result)]
+    blocks += _suspects(result)
+    target = f" of {result.run.target}" if result.run and result.run.target else ""
+    title = f"Diagnosis{target}: {count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}"
+    return Summary(title, result.headline, tuple(blocks))
+
+
+def _forecast(result: Diagnosis) -> TextTable:
+    return forecast_table(
+        result,
+        error_name(result.loss),
+        ("on its training rows", result.train_error),
+        ("best model tried", result.reached),
+        ("best constant", result.baseline),
+        with_root=described(result.loss).squared_units,
+        score=result.score,
+    )
+
+
+def _causes(result: Diagnosis) -> list[Block]:
+    name, labels = error_name(result.stand_in or result.loss), part_labels(result.loss)
+    patterns = tuple((each.description, percent_with_span(each.gain)) for each in result.patterns)
+    slices = tuple(
+        (
+            each.rule,
+            f"{each.n_rows:,}",
+            *(with_span(own) if (own := getattr(each, part)) else "" for part in ("error", "rest", *labels)),
+        )
+        for each in result.slices
+    )
+    removed = (("removes", with_span(result.miscalibration)),) if result.miscalibration else ()
+    return [
+        TextTable("Patterns that it misses", ("", f"share of the {name}"), patterns, detail=True),
+        TextTable("Slices where it errs most", ("", "rows", name, "elsewhere", *labels.values()), slices, detail=True),
+        TextTable("Recalibration", ("", name), removed, detail=True),
+    ]
+
+
+def _segments(result: Diagnosis) -> list[Block]:
+    if not result.segments:
+        return []
+    labels = part_labels(result.loss) if result.shares is not None else {}
+    rows = tuple(
+        (
+            each.name,
+            f"{each.n_rows:,}",
+            f"{number(each.error.value)} ({span(each.error)})",
+            *(number(getattr(each, part).value) if getattr(each, part) else "" for part in labels),
+            each.stands_out or "",
+        )
+        for each in result.segments
+    )
+    return [TextTable("Where the error lives", ("segment", "rows", "error", *labels.values(), "stands out"), rows)]
+
+
+def _suspects(result: Diagnosis) -> list[Block]:
+    if not result.contradictions:
+        return []
+    shown = result.contradictions[:SUSPECTS_SHOWN]
+    rows = tuple((str(each.file_row or each.row), each.label, each.expected, each.firmness) for each in shown)
+    header = ("row of the file" if shown[0].file_row else "row, from 0", "label", "expected", "")
+    title = f"Suspect labels: {len(shown)} of {len(result.contradictions):,}"
+    if shown[0].label == WITHHELD:
+        return [
+            TextTable(title, ("", ""), ((header[0], ", ".join(row[0] for row in rows)),), result.verdict != "noise")
+        ]
+    return [TextTable(title, header, rows, result.verdict != "noise")]
+
+
+def summarise_extrapolation(result: Extrapolation) -> Summary:
+    runs, n = count(sum(point.n_runs for point in result.curve), "run"), result.n_rows
+    title = f"Extrapolation from {runs} on {result.curve[0].n_rows:,} to {count(n, 'row')}"
+    name = (
+        f"{result.run.target if result.run and result.run.target else 'error'}, {result.confidence * 100:g}% interval"
+    )
+    return Summary(title, more_rows(result.gain(2 * n), result.gain(4 * n)), (forecast_table(result, name),))

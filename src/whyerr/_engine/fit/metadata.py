@@ -1,0 +1,159 @@
+"""Getting weights, groups and other arguments of `fit` to the part of a model that needs them."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from sklearn import get_config
+from sklearn.ensemble import VotingClassifier, VotingRegressor
+from sklearn.metrics import check_scoring, get_scorer
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from whyerr._core.arrays import Array
+from whyerr._core.errors import InputError
+from whyerr._data.rows import check_fit_params
+from whyerr._engine.fit.cloning import unfitted
+from whyerr._engine.fit.models import check_model, is_search, model_name, parts
+from whyerr._libraries import adapter_for
+from whyerr._libraries.adapter import attributes
+from whyerr._libraries.functions import FunctionModel
+
+
+def absorb_fit_params(model: Any, fit_params: Any) -> tuple[Any, dict[str, Any] | None]:
+    """A model that has as settings the arguments of `fit` which are such, as a network's epochs are; and the rest."""
+    rest = check_fit_params(fit_params)
+    if rest is None:
+        return model, None
+    last = example = check_model(model)
+    prefix = ""
+    while isinstance(last, Pipeline):
+        prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
+    names = (
+        {name: name for name in last.settings} if isinstance(last, FunctionModel) else adapter_for(last).fit_settings
+    )
+    settings = {prefix + names[name]: rest.pop(prefix + name) for name in names if prefix + name in rest}
+    return unfitted(example).set_params(**settings) if settings else model, rest or None
+
+
+def weight_params(model: Any, weights: Array) -> dict[str, Any]:
+    """The keyword that carries weights to the model's last step, under the caller's routing setting."""
+    keyword = _weight_keyword(model)
+    if keyword is None:
+        raise InputError(
+            f"{model_name(model)} takes no sample_weight in its fit method. Use a model that does, or leave the "
+            "weights out."
+        )
+    if not get_config()["enable_metadata_routing"]:
+        return {keyword: weights}
+    for part in parts(model):
+        _request_weights(part)
+        if attributes(part).get("scoring") is not None:
+            part.scoring = _weighted_scoring(part.scoring)
+        if is_search(part) and isinstance(part.estimator, Pipeline) and hasattr(part.estimator, "score"):
+            _request_scoring_weights(part.estimator)
+    return {"sample_weight": weights}
+
+
+def _weight_keyword(model: Any) -> str | None:
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        inner = _weight_keyword(last)
+        return inner and f"{name}__{inner}"
+    names, takes_any = _fit_keywords(model)
+    if "sample_weight" in names:
+        return "sample_weight"
+    if not takes_any:
+        return None
+    wrapped = attributes(model).get("estimator", attributes(model).get("regressor"))
+    return _weight_keyword(wrapped) if hasattr(wrapped, "fit") else "sample_weight"
+
+
+def _request_weights(part: Any) -> None:
+    """Where the caller has not said, predictors take the weights and transformers decline them."""
+    for method in ("fit", "score"):
+        if hasattr(part, f"set_{method}_request") and _is_undecided(part, method):
+            getattr(part, f"set_{method}_request")(sample_weight=hasattr(part, "predict"))
+
+
+def _is_undecided(consumer: Any, method: str) -> bool:
+    routing = consumer.get_metadata_routing()
+    # One that both uses weights and hands them on, as RidgeCV does, keeps its own request inside its router.
+    request = getattr(routing, "_self_request", routing)
+    return (
+        isinstance(request, MetadataRequest) and getattr(request, method).requests.get("sample_weight", False) is None
+    )
+
+
+def _weighted_scoring(scoring: Any) -> Any:
+    """The same scorers, each asking for the weights where the caller has not said."""
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, Mapping):
+        return {name: _weighted_scoring(each) for name, each in scoring.items()}
+    scorer = get_scorer(scoring)
+    undecided = hasattr(scorer, "set_score_request") and _is_undecided(scorer, "score")
+    return scorer.set_score_request(sample_weight=True) if undecided else scorer
+
+
+def _request_scoring_weights(pipeline: Pipeline) -> None:
+    """In scikit-learn 1.6, a search's default scorer reads the pipeline's own request and not its last step's."""
+    if hasattr(pipeline, "set_score_request") and _is_undecided(check_scoring(pipeline), "score"):
+        pipeline.set_score_request(sample_weight=True)
+
+
+def group_params(model: Any, X: Any, y: Array, groups: Array) -> dict[str, Any]:
+    """Hand groups to a copy that splits by group itself, and return any keyword that its `fit` needs.
+
+    A splitter is replaced by its folds. That reaches every estimator with a `cv`, with or without metadata routing.
+    """
+    keywords = {}
+    for prefix, step in _steps(model):
+        if _splits_by_group(attributes(step).get("cv")):
+            step.cv = list(step.cv.split(X, y, groups))
+        elif "groups" in _fit_keywords(step)[0]:
+            if prefix and get_config()["enable_metadata_routing"]:
+                step.set_fit_request(groups=True)
+                prefix = ""
+            keywords[f"{prefix}groups"] = groups
+    return keywords
+
+
+def ignores_groups(model: Any) -> bool:
+    """Whether the model cross-validates inside itself by rows."""
+    return any("cv" in attributes(step) and not _splits_by_group(step.cv) for _, step in _steps(model))
+
+
+def _steps(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The estimators that see all of the training rows, with their prefixes in a pipeline."""
+    if isinstance(model, Pipeline):
+        for name, step in model.steps:
+            yield from _steps(step, f"{prefix}{name}__")
+    elif hasattr(model, "fit"):
+        yield prefix, model
+        if hasattr(attributes(model).get("regressor"), "fit"):
+            yield from _steps(model.regressor, prefix)
+        for _, member in model.estimators if isinstance(model, VotingClassifier | VotingRegressor) else ():
+            # They see the same rows, but no keyword reaches just one of them.
+            yield from ((prefix, step) for _, step in _steps(member) if "cv" in attributes(step))
+
+
+def _splits_by_group(cv: Any) -> bool:
+    if not hasattr(cv, "get_n_splits"):
+        return False
+    return "Group" in type(cv).__name__ or not type(cv).__module__.startswith("sklearn.")
+
+
+def _fit_keywords(model: Any) -> tuple[frozenset[str], bool]:
+    return _keywords(getattr(model.fit, "__func__", model.fit))
+
+
+@lru_cache(maxsize=64)
+def _keywords(function: Any) -> tuple[frozenset[str], bool]:
+    """The function's named parameters, and whether it takes any others."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return frozenset(), True
+    return frozenset(parameters), any(each.kind is each.VAR_KEYWORD for each in parameters.values())

@@ -1,0 +1,165 @@
+"""What kind of thing a model is, what it is made of, and what it can give."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
+
+from whyerr._core.errors import InputError
+from whyerr._engine.isolation import silenced
+from whyerr._engine.tasks import Output
+from whyerr._libraries import adapter_for, all_adapters
+from whyerr._libraries.adapter import Bridge, attributes, is_search
+
+_PLAIN_VALUES = (str, int, float, bool, type(None))
+
+
+def is_factory(model: Any) -> bool:
+    """Whether this is a function that builds a new model at each call."""
+    return callable(model) and not isinstance(model, type) and not hasattr(model, "fit")
+
+
+def as_estimator(model: Any, factory: Any = None) -> Any:
+    """The model, with a bridge in the place of a predictor that cannot be refitted as it is."""
+    if not (isinstance(model, Pipeline) and model.steps):
+        return adapter_for(model).as_estimator(model, factory)
+    name, last = model.steps[-1]
+    if (bridge := as_estimator(last)) is not last:
+        model = copy.copy(model)
+        model.steps = [*model.steps[:-1], (name, bridge)]
+    return model
+
+
+def check_model(model: Any) -> Any:
+    """Refuse what is not a model. Returns one to inspect: the model, its bridge, or one that its factory built."""
+    if isinstance(model, type):
+        raise InputError(f"The model is the class {model.__name__}, not an instance of it. Pass {model.__name__}().")
+    model = as_estimator(model)
+    if is_factory(model):
+        factory, name = model, getattr(model, "__name__", type(model).__name__)
+        try:
+            with silenced():
+                model = factory()
+        except Exception as error:
+            raise InputError(
+                f"The model {name} has no fit method, and calling it without arguments to build a model failed: "
+                f"{type(error).__name__}: {error}"
+            ) from error
+        if isinstance(model, type):
+            return check_model(model)
+        model = as_estimator(model, factory)
+    missing = [method for method in ("fit", "predict") if not _offers(model, method)]
+    if missing:
+        shown = repr(model[:40]) if isinstance(model, str) else f"of type {type(model).__name__}"
+        raise InputError(
+            f"The model ({shown}) has no {' or '.join(missing)} method. Pass an object with fit(X, y) and "
+            "predict(X), such as a scikit-learn estimator, or a function that builds one. For a training loop, "
+            "use whyerr.from_functions."
+        )
+    return model
+
+
+def model_role(model: Any) -> Literal["classifier", "regressor"] | None:
+    """What the model says it is; `None` for a plain object, which does not say."""
+    model = check_model(model)
+    for part in (model, final_model(model)):
+        tags = _tags(part)
+        role = (tags and tags.estimator_type) or getattr(part, "_estimator_type", None)
+        if role in ("classifier", "regressor"):
+            return role
+    return None
+
+
+def check_output(model: Any, output: Output) -> None:
+    """Refuse a model that cannot give what the loss needs."""
+    model = check_model(model)
+    role, name = model_role(model), model_name(model)
+    if output == "value" and role == "classifier":
+        raise InputError(
+            f"{name} is a classifier, but the loss is for numbers. Use a loss for classes, such as 'zero_one', "
+            "'log' or 'brier', or use a regressor."
+        )
+    if output in ("label", "proba") and role == "regressor":
+        raise InputError(
+            f"{name} is a regressor, but the loss is for classes (zero-one, log or Brier loss). "
+            "Use a loss for numbers, such as 'squared', or use a classifier."
+        )
+    if output == "proba" and not _offers(model, "predict_proba"):
+        raise InputError(
+            f"The loss needs probabilities, but {name} has no predict_proba method. Use 'zero_one' loss, or wrap "
+            "the model in sklearn.calibration.CalibratedClassifierCV."
+        )
+
+
+def is_pairwise(model: Any) -> bool:
+    tags = _tags(check_model(model))
+    return tags is not None and tags.input_tags.pairwise
+
+
+def final_model(model: Any) -> Any:
+    """The estimator that makes the predictions, inside any pipelines and searches."""
+    while True:
+        if isinstance(model, Pipeline) and model.steps:
+            model = model.steps[-1][1]
+        elif is_search(model):
+            model = model.estimator
+        else:
+            return model
+
+
+def model_name(model: Any) -> str:
+    if is_factory(model):
+        return str(getattr(model, "__name__", "the model"))
+    last = final_model(model)
+    return repr(last).partition("(")[0] if isinstance(last, Bridge) else type(last).__name__
+
+
+def fitted_columns(model: Any) -> Any:
+    """The names of the columns that the model was fitted on; `None` if it was not fitted on named columns."""
+    names = getattr(check_model(model), "feature_names_in_", None)
+    made_up = {adapter.made_up_column_name for adapter in all_adapters()}
+    return None if names is None or str(names[0]) in made_up else names
+
+
+def parts(model: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """The model, then every estimator and splitter inside it, in a fixed order.
+
+    This reads attributes, since `get_params` is slow, hides splitters and can draw from a generator. What a frozen
+    estimator holds belongs to the caller, so it is left out.
+    """
+    seen = set() if seen is None else seen
+    if id(model) in seen or isinstance(model, type):
+        return
+    seen.add(id(model))
+    if isinstance(model, dict):
+        inside = model.values()
+    elif isinstance(model, list | tuple):
+        inside = model  # type: ignore[assignment]
+    elif hasattr(type(model), "fit") or hasattr(type(model), "get_n_splits") or "fit" in attributes(model):
+        yield model
+        if isinstance(model, FrozenEstimator):
+            return
+        inside = attributes(model).values()
+    else:
+        return
+    for each in list(inside):
+        if type(each) not in _PLAIN_VALUES:
+            yield from parts(each, seen)
+
+
+def _offers(model: Any, method: str) -> bool:
+    last = final_model(model)
+    # A stack's default last estimator, and a step that a search fills in, exist only after fitting.
+    if attributes(last).get("final_estimator", False) is None or (is_search(model) and isinstance(last, str | None)):
+        return hasattr(type(model), method)
+    return callable(getattr(model, method, None)) or callable(getattr(last, method, None))
+
+
+def _tags(model: Any) -> Tags | None:
+    try:
+        return get_tags(model) if hasattr(model, "__sklearn_tags__") else None
+    except AttributeError:
+        return None

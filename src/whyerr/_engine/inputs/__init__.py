@@ -1,1 +1,0 @@
-"""Tables and columns as users give them, checked and cut into rows."""

@@ -1,0 +1,1 @@
+"""What would help: a change, another value of a setting, or a better solver?"""

@@ -1,0 +1,266 @@
+"""Every change that `remedies` tries for one model on one table."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from whyerr._changes import changes as decisions
+from whyerr._changes import subject as calls
+from whyerr._changes.changes import Change, setting_changes, wrapping_changes
+from whyerr._changes.equivalents import Preparation, equivalents, preparation_for
+from whyerr._changes.feature_changes import (
+    Term,
+    can_square,
+    dropping_changes,
+    pattern_change,
+    quadratic_change,
+    stacking_change,
+)
+from whyerr._changes.subject import Original, Reset, build
+from whyerr._core.errors import InputError
+from whyerr._diagnose.causes.held_out import Feature, read_held_out
+from whyerr._diagnose.causes.patterns import missed_patterns
+from whyerr._diagnose.results import Pattern
+from whyerr._engine import Engine, Schedule, check_model, check_output
+from whyerr._engine.fit.cautions import validates_itself
+from whyerr._engine.fit.cloning import unfitted
+from whyerr._engine.fit.models import is_factory, model_name
+from whyerr._improve.sweep_plan import sample_shape
+from whyerr._learners.builtin import LOG_LINEAR
+from whyerr._learners.families import full_name, predictor, with_settings
+from whyerr._libraries.family import Shape
+from whyerr._stats.means import best_constant
+from whyerr._study.evidence import Trial
+from whyerr._study.provenance import harmless
+from whyerr._study.study import Study
+
+MOST_ALONE = 3
+MOST_ROWS_FOR_A_PAIR = 200_000  # Its products are dense, and a few hundred wide.
+
+MOST_CANDIDATES = 200
+OWN, FAMILY = "your own", "another family"
+
+
+def pattern_changes(
+    subject: Original, preparation: Preparation, study: Study, trial: Trial, notes: list[str]
+) -> list[Change]:
+    """Each of the largest patterns by itself, and then all of them together. Trees are also stacked."""
+    if preparation.is_sparse or study.table is None:
+        return []
+    usable: list[tuple[Pattern, list[Term]]] = []
+    for pattern in missed_patterns(study, read_held_out(study, trial)):
+        terms = [term for i in range(len(pattern.features)) if (term := _term(pattern, i, preparation, study))]
+        if len(terms) == len(pattern.features) and (len(terms) == 1 or study.data.n_rows <= MOST_ROWS_FOR_A_PAIR):
+            usable.append((pattern, terms))
+        else:
+            notes.append(f"The model misses {pattern.description}, but no feature could be written for it. Add one.")
+    groups = [(pattern.description, [terms]) for pattern, terms in usable[:MOST_ALONE]]
+    if len(usable) > 1:
+        groups.append((f"all {len(usable)} together", [terms for _, terms in usable]))
+    width = int(study.read.sum())
+
+    def found_among(chosen: list[list[Term]]) -> int:
+        return max(math.comb(width, len(terms)) for terms in chosen)
+
+    changes = [pattern_change(subject, preparation, name, chosen, found_among(chosen)) for name, chosen in groups]
+    # A stack fits one target, and its mean or its class. A log-linear mean must also stay positive.
+    stackable = study.data.y.ndim == 1 and study.measure.quantile is None and study.measure.objective not in LOG_LINEAR
+    if groups and trial.traits.of_trees and stackable:
+        if study.data.weights is None:
+            changes.append(stacking_change(subject, preparation, groups[-1][1], found_among(groups[-1][1])))
+        else:
+            notes.append("No stack was tried: scikit-learn's stacking cannot hand sample_weight to a pipeline.")
+    return changes
+
+
+def _term(pattern: Pattern, i: int, preparation: Preparation, study: Study) -> Term | None:
+    """None for what scikit-learn's transformers cannot read from X, such as a date that is held as text."""
+    assert study.table is not None
+    feature = Feature.of(study, study.table.names.index(pattern.features[i]))
+    values, X, cycle = study.table.values[:, feature.position], study.data.X, None
+    label = None if feature.name in preparation.left_out else preparation.labels.get(feature.name)
+    is_date = isinstance(X, pd.DataFrame) and feature.column in X.select_dtypes(["datetime", "datetimetz"])
+    if label is None and feature.cycle and is_date:
+        label, cycle = feature.column, feature.cycle
+    if label is None:
+        return None
+    return Term(label, values, pattern.n_knots[i], feature.kind == "category", cycle, pattern.shape == "gap")
+
+
+def subject_of(model: Any, study: Study, *, as_given: bool) -> Original:
+    factory, classify = model if is_factory(model) else None, study.data.classes is not None
+    return Original.of(unfitted(check_model(model)), factory=factory, classify=classify, as_given=as_given)
+
+
+def own_changes(subject: Original, candidates: Any, study: Study) -> list[Change]:
+    """The user's candidates and references. Bad ones are refused."""
+    return [
+        *_given(candidates, "candidates", subject, study),
+        *_given(study.options.references, "references", subject, None),
+    ]
+
+
+def built_in_changes(subject: Original, study: Study, trial: Trial, *, noisy: bool) -> tuple[list[Change], list[str]]:
+    """With notes on what could not be tried. `trial` holds the model's own fits, in which patterns are sought."""
+    data, shape, notes = study.data, sample_shape(study), []
+    changes = list(setting_changes(subject, shape))
+    if predictor(subject.model) is None:
+        notes.append(
+            f"The settings of {model_name(subject.model)} are not known, so none of its own was changed. Give any that "
+            "you want tried as candidates=."
+        )
+    preparation = preparation_for(data.X, study.features)
+    if data.classes is not None:
+        changes += _decision_changes(subject, study, shape, notes)
+    if not data.pairwise:
+        changes += wrapping_changes(subject, preparation, leaks_repeats=validates_itself(subject.model))
+        width, has_gaps = _dense_features(subject, preparation, study)
+        if width:
+            reaching = Shape(shape.rows, width)
+            if can_square(subject):
+                changes.append(quadratic_change(subject, preparation, reaching, has_gaps=has_gaps))
+            changes += dropping_changes(subject, preparation, reaching)
+    if preparation is None:
+        notes.append("No other family of model was tried, because only your own model can read this table.")
+    else:
+        changes += pattern_changes(subject, preparation, study, trial, notes)
+        others = equivalents(
+            preparation,
+            classify=subject.classify,
+            metric=study.measure,
+            shape=shape,
+            several=data.y.ndim > 1,
+            noisy=noisy,
+        )
+        changes += [Change.of(f"{FAMILY}: {name}", FAMILY, call) for name, call in others.items()]
+        if preparation.left_out:
+            notes.append(f"The other families do without {', '.join(map(repr, preparation.left_out[:5]))}.")
+    return changes, notes
+
+
+def constant_model(study: Study) -> Any:
+    """The best that can be done without the features."""
+    measure, classes = study.measure, study.data.classes
+    if classes is not None:
+        if measure.output != "label" or measure.counts_mistakes:
+            return DummyClassifier()
+        return DummyClassifier(
+            strategy="constant", constant=[classes[best_constant(measure, study.rows, len(classes))[0]]]
+        )
+    if measure.objective is None and measure.splits:
+        return DummyRegressor(strategy="constant", constant=best_constant(measure, study.rows, 0)[0].tolist())
+    return DummyRegressor(strategy=measure.best_constant)
+
+
+def threshold_change(subject: Original, study: Study) -> Change | None:
+    """None where there is no threshold to tune, or where rows have weights, which the wrapper does not take."""
+    if not decisions.has_threshold(subject, study.measure, study.n_classes) or study.data.weights is not None:
+        return None
+    scorer = getattr(study.measure, "_scorer", None)
+    return decisions.tuned_threshold(subject, study.measure, np.asarray(study.data.classes), scorer)
+
+
+def _decision_changes(subject: Original, study: Study, shape: Shape, notes: list[str]) -> list[Change]:
+    measure = study.measure
+    changes = [
+        *decisions.class_weight_changes(subject, measure),
+        *decisions.recalibrations(subject, measure, study.n_classes, shape.rows),
+    ]
+    if tuned := threshold_change(subject, study):
+        changes.append(tuned)
+    elif decisions.has_threshold(subject, measure, study.n_classes):
+        notes.append("No decision threshold was tuned: scikit-learn's wrapper for that takes no plain sample_weight.")
+    return changes
+
+
+def _given(given: Any, argument: str, subject: Original, study: Study | None) -> list[Change]:
+    """The user's models or settings: one, a list, or a mapping from names. With `study`, they must suit its loss."""
+    if given is None:
+        return []
+    if isinstance(given, Mapping):
+        entries = [(str(name), f"{argument}[{name!r}]", each) for name, each in given.items()]
+    elif isinstance(given, list | tuple):
+        entries = [("", f"{argument}[{i}]", each) for i, each in enumerate(given)]
+    else:
+        entries = [("", argument, given)]
+    if len(entries) > MOST_CANDIDATES:
+        raise InputError(f"{argument} holds {len(entries):,} entries, and the limit is {MOST_CANDIDATES}.")
+    changes = []
+    for name, source, each in entries:
+        try:
+            change = _own_change(name, source, each, subject)
+            if study is not None:
+                check_output(change.model, "label" if study.measure.output == "score" else study.measure.output)
+        except InputError as error:
+            raise InputError(
+                f"{source} cannot be tried. {error} Settings go in a dict: [{{'max_depth': 4}}]."
+            ) from error
+        changes.append(change)
+    return changes
+
+
+def _own_change(name: str, source: str, given: Any, subject: Original) -> Change:
+    if isinstance(given, Mapping):
+        settings = {full_name(subject.model, str(key)): value for key, value in given.items()}
+        shown = ", ".join(f"{key}={harmless(value, str(key), is_option=True)}" for key, value in given.items())
+        literal = all(isinstance(value, str | int | None) or np.isfinite(value).all() for value in _plain(settings))
+        code = calls.code(Reset(subject.whole, settings)) if literal else None
+        changed = with_settings(subject.model, settings)
+        return Change(name or f"{OWN}: {shown}", OWN, changed, code, settings, takes_fit_params=True)
+    model = check_model(given)
+    code = f"model = {source}{'()' * is_factory(given)}"
+    alike = _build_of(model) == _build_of(subject.model)
+    return Change(name or f"{OWN}: {model_name(model)}", OWN, unfitted(model), code, takes_fit_params=alike)
+
+
+def _build_of(model: Any) -> Any:
+    """Two models that agree in this take the same arguments in `fit`."""
+    return (model.steps[-1][0], _build_of(model[-1])) if isinstance(model, Pipeline) else type(model)
+
+
+def _plain(settings: Mapping[str, Any]) -> list[Any]:
+    """The values, with NaN for any whose `repr` might not be code."""
+    items = [item for value in settings.values() for item in (value if type(value) is tuple else [value])]
+    return [item if type(item) in (str, int, float, bool, type(None)) else np.nan for item in items]
+
+
+def with_distinct_names(changes: list[Change]) -> list[Change]:
+    named: dict[str, Change] = {}
+    for change in changes:
+        name, copies = change.name, 1
+        while name in named:
+            copies += 1
+            name = f"{change.name} ({copies})"
+        named[name] = replace(change, name=name)
+    return list(named.values())
+
+
+def _dense_features(subject: Original, preparation: Preparation | None, study: Study) -> tuple[int, bool]:
+    """How many features reach the last step, or 0 if they are sparse or cannot be had, and whether any is missing."""
+    from_table = subject.head is None
+    if from_table and (preparation is None or preparation.is_sparse):
+        return 0, False
+    if from_table and not preparation.steps:  # type: ignore[union-attr]
+        return study.data.n_columns, _has_gaps(study.data.X)
+    head = build(subject.head or preparation.then("passthrough"))  # type: ignore[union-attr]
+    probe = make_pipeline(head, DummyClassifier() if subject.classify else DummyRegressor())
+    jobs = study.jobs("width", probe, optional=True, takes_fit_params=False, extract=_width_and_gaps)
+    with Engine(jobs, seed=study.options.random_state, schedule=Schedule(n_jobs=1, progress=False)) as engine:
+        fits = engine.run(study.tasks("width", 0, top_only=True))
+    return next(((int(fit.predictions[0]), bool(fit.predictions[1])) for fit in fits.values()), (0, False))
+
+
+def _width_and_gaps(fitted: Any, X: Any) -> list[int]:
+    features = fitted[0].transform(X)
+    return [0, 0] if sparse.issparse(features) else [np.shape(features)[1], _has_gaps(features)]
+
+
+def _has_gaps(features: Any) -> bool:
+    return bool(pd.isna(np.asarray(features)).any())

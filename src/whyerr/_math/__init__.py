@@ -1,1 +1,0 @@
-"""Pure functions of arrays. Nothing here fits a user's model."""

@@ -1,1 +1,0 @@
-"""Generalisation bounds and the capacities that they need."""

@@ -1,1 +1,0 @@
-"""Resampling designs: which rows each fit trains on and is tested on."""

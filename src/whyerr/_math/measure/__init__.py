@@ -1,1 +1,0 @@
-"""What the fits show: losses, distances between refits, the reference blend, breaks and drift."""

@@ -1,1 +1,0 @@
-"""Penalties on derivatives, Σ aₘ ∫|∇ᵐf|²: their Green's functions, and the regressions that they define."""

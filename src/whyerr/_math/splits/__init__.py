@@ -1,1 +1,0 @@
-"""Exact decompositions of a loss, where the truth or the refits are given."""

@@ -1,1 +1,0 @@
-"""Means over clusters of rows, their intervals, and comparisons between models."""

@@ -1,1 +1,0 @@
-"""Built-in and reference models, and the encoding of tables for them."""

@@ -1,1 +1,0 @@
-"""What a fitted model gives away about its structure and its training rows."""

@@ -1,1 +1,0 @@
-"""Model families, their hyperparameters, and the changes worth trying."""

@@ -1,1 +1,0 @@
-"""A result as text, a plot or a page."""

@@ -1,1 +1,0 @@
-"""How each kind of result is drawn. The module named for the kind has `plot(result, ax)`."""

@@ -1,1 +1,0 @@
-"""What each kind of result says. The module named for the kind has `summarise(result)`."""

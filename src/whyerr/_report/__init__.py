@@ -1,0 +1,1 @@
+"""What every result shares: its JSON, its terminal text, its plots' look and its page."""

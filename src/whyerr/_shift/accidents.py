@@ -1,0 +1,162 @@
+"""The everyday accidents: changes that have a name, and usually a mend outside the model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+
+import numpy as np
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.wording import count, either, number, percent
+from whyerr._shift.columns import StackedColumn
+from whyerr._shift.parts import Overlap, Scored, minus
+from whyerr._shift.results import Accident
+from whyerr._stats.differences import Difference
+from whyerr._stats.means import Rows
+
+STANDARD_ERRORS = 3.5
+LEAST_FACTOR, LEAST_UNIT_MOVE = 1.5, 0.3
+UNIT_MISFIT = 0.15  # of the spread of the quantiles
+LEAST_EMPTIED, LEAST_UNSEEN = 0.1, 0.01  # of the rows
+LEAST_LEVEL_SHARE = 0.3  # of the change in the mean squared residual
+LEAST_BALANCE = 0.15  # of the rarer side's share
+MOST_NAMED = 3
+
+
+def column_accidents(columns: Sequence[StackedColumn]) -> list[Accident]:
+    found = []
+    for column in columns:
+        if column.kind not in ("date", "cycle") and (own := list(_of_column(column))):
+            pairs = zip(own, _of_column(column.as_saved), strict=True)
+            found += [replace(each, description=either(each.description, saved.description)) for each, saved in pairs]
+    return found
+
+
+def _of_column(column: StackedColumn) -> Iterator[Accident]:
+    name, (old, new) = column.name, column.known
+    was, now = column.shares(np.isnan(column.values))
+    if column.moved and now - was >= LEAST_EMPTIED:
+        text = f"{name!r} is empty in {percent(now)} of new rows, against {percent(was)} of old ones."
+        yield Accident(kind="empty", column=name, description=text)
+    if not len(old) or not len(new):
+        return
+    if column.cells is not None:
+        yield from _of_categories(column)
+    elif column.moved and np.ptp(new) == 0 and len(np.unique(old)) > 10 and np.mean(old == new[0]) < 0.5:
+        text = f"{name!r} is {column.shown(new[0])} in every new row, though it used to vary."
+        yield Accident(kind="stuck", column=name, description=text)
+    elif column.moved and column.distance >= LEAST_UNIT_MOVE * np.mean(old != 0) and (how := _new_unit(old, new)):
+        yield Accident(kind="unit", column=name, description=f"{name!r} seems to have changed its unit: {how}.")
+
+
+def _new_unit(old: Floats, new: Floats) -> str | None:
+    """How the quantiles were rescaled, if one factor or a change of temperature scale accounts for them all."""
+    old, new = old[old != 0], new[new != 0]
+    if min(len(old), len(new)) < 10:
+        return None
+    before, after = (np.quantile(each, np.linspace(0.1, 0.9, 9)) for each in (old, new))
+
+    def fits(mapped: Floats) -> bool:
+        return bool(np.sqrt(np.mean((mapped - after) ** 2)) < UNIT_MISFIT * np.std(after))
+
+    if fits(1.8 * before + 32) or fits((before - 32) / 1.8):
+        return "the values fit a change between Celsius and Fahrenheit"
+    factor = float(before @ after / (before @ before or 1))
+    if factor > 0 and max(factor, 1 / factor) >= LEAST_FACTOR and fits(factor * before):
+        return f"new values are about {number(factor, 2)} times the old ones"
+    return None
+
+
+def _of_categories(column: StackedColumn) -> Iterator[Accident]:
+    assert column.cells is not None
+    was, now = column.shares(column.coarse.codes == column.coarse.size - 2)
+    if now < 2 * was + LEAST_UNSEEN:
+        return
+    old, new = column.known
+    levels, first = np.unique(column.values, return_index=True)
+    spelling = dict(zip(levels.tolist(), map(str, column.cells[first]), strict=True))
+    unseen, counts = np.unique(new[~np.isin(new, old)], return_counts=True)
+    unseen = unseen[np.argsort(-counts, kind="stable")]
+    former = {_plain(spelling[level]): level for level in np.unique(old).tolist()}
+    gone = [key for key, level in former.items() if level not in set(new.tolist())] if len(former) < 200 else []
+    twins = {}
+    for level in unseen[:200].tolist():
+        key = _plain(spelling[level])
+        # Codes such as 'store 12' and 'store 13' are close, but are not one name.
+        alike = [] if any(map(str.isdigit, key)) else get_close_matches(key, gone, 1, 0.75)
+        if key in former or alike:
+            twins[level] = former[key if key in former else alike[0]]
+    if twins:
+        pairs = ", ".join(f"{column.shown(a)} for {column.shown(b)}" for a, b in list(twins.items())[:MOST_NAMED])
+        share = percent(column.shares(np.isin(column.values, list(twins)))[1])
+        text = f"{column.name!r} seems to be respelled in {share} of new rows: {pairs}."
+        yield Accident(kind="respelled", column=column.name, description=text)
+    if fresh := [level for level in unseen.tolist() if level not in twins]:
+        share = percent(column.shares(np.isin(column.values, fresh))[1])
+        named = ", ".join(map(column.shown, fresh[:MOST_NAMED])) + ", …" * (len(fresh) > MOST_NAMED)
+        text = f"{column.name!r} has {count(len(fresh), 'new category', 'new categories')} ({named}), in {share}"
+        yield Accident(kind="new_categories", column=column.name, description=f"{text} of new rows.")
+
+
+def _plain(label: str) -> str:
+    return "".join(filter(str.isalnum, label.casefold())) or label
+
+
+def level_accident(predictions: Floats, rows: Rows, overlap: Overlap) -> list[Accident]:
+    """Whether a constant or a factor accounts for much of the change in the target, among like rows."""
+    y, is_new = rows.y, overlap.is_new
+    new, old = (replace(rows, weights=overlap.shared * side) for side in (is_new, ~is_new))
+
+    def gap(values: Floats) -> Difference:
+        return minus(Difference.of(values, new), Difference.of(values, old))
+
+    # Predictions serve as the instrument, so that their own scatter does not shrink the factor.
+    slopes = [side.mean(y * predictions)[0] / (side.mean(predictions**2)[0] or 1) for side in (new, old)]
+    constant, factor = gap(y - predictions), slopes[0] / (slopes[1] or 1)
+    before, added, scaled = (
+        new.mean((y - each) ** 2)[0] for each in (predictions, predictions + constant.mean, predictions * factor)
+    )
+    evidence = constant if added <= scaled else gap((y - predictions) * predictions)
+    is_large = before - min(added, scaled) >= LEAST_LEVEL_SHARE * abs(gap((y - predictions) ** 2).mean)
+    if not is_large or abs(evidence.mean) <= STANDARD_ERRORS * evidence.standard_error:
+        return []
+    if added <= scaled:
+        how = f"{number(abs(constant.mean))} {'higher' if constant.mean > 0 else 'lower'} than"
+        return [Accident(kind="constant", column=None, description=f"The target is about {how} it was for like rows.")]
+    if factor < 0.5:
+        # A target that no longer follows the predictions has a small slope too, but keeps its spread.
+        spreads = [np.sqrt(side.mean(y**2)[0]) for side in (new, old)]
+        if spreads[0] > 1.5 * abs(factor) * spreads[1]:
+            return []
+    how = f"{percent(abs(factor - 1))} {'higher' if factor > 1 else 'lower'} than"
+    how = how if 0.5 < factor < 2 else f"{number(factor, 2)} times what"
+    return [Accident(kind="factor", column=None, description=f"The target is about {how} it was for like rows.")]
+
+
+def clock_accident(
+    clocks: Sequence[StackedColumn], strayed: Floats, scored: Scored, overlap: Overlap
+) -> list[Accident]:
+    """Whether predictions that follow these clocks have `strayed`, among like rows, from ones that do not."""
+    gap = minus(*(scored.mean(strayed, overlap.shared * side) for side in (overlap.is_new, ~overlap.is_new)))
+    usual = scored.mean(np.abs(scored.residuals[:, 0]), overlap.old).mean
+    if abs(gap.mean) <= max(STANDARD_ERRORS * gap.standard_error, LEAST_LEVEL_SHARE * usual):
+        return []
+    text = (
+        f"The model leans on {', '.join(repr(each.name) for each in clocks)}, whose new values it has never seen. For "
+        f"like rows it now predicts about {number(abs(gap.mean), 2)} {'more' if gap.mean > 0 else 'less'} than it did."
+    )
+    return [Accident(kind="clock", column=clocks[0].name, description=text)]
+
+
+def balance_accident(classes: Array, rows: Rows, is_new: Array) -> list[Accident]:
+    """The class whose share rose most surely, if it rose beyond chance and by enough to matter."""
+    old, new = (replace(rows, weights=rows.weights * side) for side in (~is_new, is_new))
+    found = []
+    for position, label in enumerate(classes.tolist()):
+        was, now = (Difference.of((rows.y == position).astype(float), side) for side in (old, new))
+        rise = minus(now, was)
+        if rise.mean > max(STANDARD_ERRORS * rise.standard_error, LEAST_BALANCE * min(was.mean, 1 - was.mean)):
+            decimals = int(rise.mean < 0.03)
+            text = f"{label!r} went from {percent(was.mean, decimals)} of the rows to {percent(now.mean, decimals)}."
+            found.append((rise.mean, Accident(kind="balance", column=None, description=f"The class {text}")))
+    return [max(found, key=lambda each: each[0])[1]] if found else []

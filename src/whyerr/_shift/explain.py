@@ -1,0 +1,241 @@
+"""From held-out predictions on both tables to the parts of the change and the columns behind them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import count, percent
+from whyerr._shift import accidents
+from whyerr._shift.blame import blame_columns, unfamiliar_rule
+from whyerr._shift.columns import StackedColumn, bin_means
+from whyerr._shift.learners import find_overlap, forecast_losses, forecast_target, unexplained_signal
+from whyerr._shift.parts import PARTS, Overlap, Scored, expect_change, split_change, with_doubt, with_refits
+from whyerr._shift.results import Shift, Verdict
+from whyerr._stats.differences import Difference
+from whyerr._stats.intervals import clamped
+from whyerr._stats.means import MeanLoss
+
+APART = 0.5  # total variation
+BEYOND = 0.9  # of the new rows
+RELIED_ON = 0.05  # of the old mean squared residual
+LEANED_ON = 0.3  # of the variance of the predictions
+_CLOCK_NAME = re.compile(
+    r"(?i:(^|[\W_])(date|time|timestamp|year|quarter|month|week|day|period|id|index|row.?names?)($|[\W_]))|[a-z]I[dD]$"
+)
+
+MANY_UNFAMILIAR = 0.1
+FEW_ROWS = 5
+UNSEEN_ROWS = 3
+NO_OVERLAP = (
+    "Hardly any new row is like an old one, so the whole change is put down to unfamiliar rows. A changed relation "
+    "could be hidden in it: mend or drop the columns that tell the tables apart, and run this again."
+)
+
+
+# Columns that tell the tables apart without saying anything of the error: dates, running ids, unused columns.
+#
+# Left in, one of them would make every new row look unfamiliar.
+
+
+class Aside(NamedTuple):
+    """The clocks; those of them that the predictions follow; and columns that moved far, but that nothing follows."""
+
+    clocks: list[StackedColumn]
+    followed: list[StackedColumn]
+    unused: list[StackedColumn]
+
+    @property
+    def notes(self) -> list[str]:
+        clocks, followed = (", ".join(repr(each.name) for each in group) for group in (self.clocks, self.followed))
+        note = (
+            f"Set aside, as dates or running numbers that tell the tables apart: {clocks}. What changed with them "
+            "counts as a changed relation."
+        )
+        return [note + f" The predictions follow {followed}." * bool(followed)] if clocks else []
+
+
+def set_aside(columns: Sequence[StackedColumn], scored: Scored, seed: int) -> Aside:
+    apart = [column for column in columns if column.moved and column.distance > APART]
+    if not apart:
+        return Aside([], [], [])
+    left = unexplained_signal([column for column in columns if column not in apart], scored, seed)
+    old, new = (replace(scored.rows, weights=scored.rows.weights * side) for side in (~scored.is_new, scored.is_new))
+    least = RELIED_ON * old.mean(np.sum(scored.residuals**2, axis=1))[0]
+    reliance = {column: max(bin_means(column.coarse, left, side).explained for side in (old, new)) for column in apart}
+    most = LEANED_ON * np.var(scored.signal[~scored.is_new])
+    clocks = [column for column in apart if _is_clock(column, leaned_on=reliance[column] > most)]
+    others = [column for column in apart if column not in clocks]
+    unused = [
+        column
+        for column in others
+        if reliance[column] <= least
+        and all(bin_means(column.coarse, scored.losses, side).p_value > 1e-3 for side in (old, new))
+    ]
+    # A column with a slight slope can still move every prediction, if it moves far enough.
+    offset = (new.mean(left)[0] - old.mean(left)[0]) ** 2 > 2 * least
+    if offset and not clocks and len(unused) == len(others):
+        unused = []
+    followed = [column for column in clocks if reliance[column] > least or (offset and unused == others)]
+    return Aside(clocks, followed, unused)
+
+
+def _is_clock(column: StackedColumn, *, leaned_on: bool) -> bool:
+    old, new = column.known
+    if column.kind == "date":
+        return True
+    if not len(old) or not len(new):
+        return False
+    if column.kind in ("cycle", "category"):
+        named = column.kind == "cycle" or bool(_CLOCK_NAME.search(column.name))
+        return named and bool(np.mean(~np.isin(new, old)) >= BEYOND)
+    # A clock goes on from about where it stopped, and at about its old pace. A changed unit does neither.
+    beyond = max(np.mean(new >= old.max()), np.mean(new <= old.min())) >= BEYOND
+    pace = np.ptp(old) / len(old)
+    if not beyond or (pace and np.ptp(new) / len(new) > 5 * pace + 1 / len(new)):
+        return False
+    both = np.r_[old, new]
+    counts = bool(np.all(both % 1 == 0)) and len(np.unique(both)) > 0.99 * len(both) and pace < 10
+    in_order = all(np.mean(np.diff(each) >= 0) > 0.99 for each in (old, new) if len(each) > 1)
+    return bool(_CLOCK_NAME.search(column.name) or counts or (in_order and not leaned_on))
+
+
+def explain(
+    columns: Sequence[StackedColumn],
+    scored: Scored,
+    *,
+    classes: Array | None,
+    refits: Sequence[Array] = (),
+    confidence: float,
+    seed: int,
+) -> tuple[Shift, Overlap]:
+    """`refits` holds the predictions again, with those for the new rows all from one fit."""
+    clocks, followed, unused = aside = set_aside(columns, scored, seed)
+    scored = replace(scored, dated=bool(followed))
+    kept = [column for column in columns if column not in clocks and column not in unused]
+    overlap, forecast = find_overlap(kept, scored, seed), forecast_losses(kept, scored, seed)
+    found = _measured(scored, overlap, forecast, refits)
+    estimates = _estimates(found, scored, overlap, confidence)
+    verdict = _verdict(estimates, overlap)
+    is_number = classes is None and scored.rows.y.ndim == 1 and bool(overlap.familiar.any())
+    # What the target did is judged against predictions that do not themselves move with the date.
+    steady = replace(scored, predictions=forecast_target(kept, scored, seed)) if followed and is_number else scored
+    behind, harmless = blame_columns(kept, unused, scored, steady.residuals, overlap, estimates, verdict)
+    named = accidents.column_accidents([column for column in columns if column not in clocks])
+    rank = {column.name: place for place, column in enumerate(behind)}
+    named.sort(key=lambda accident: rank.get(str(accident.column), len(rank)))
+    if scored.labelled and classes is not None:
+        named += accidents.balance_accident(classes, scored.rows, scored.is_new)
+    elif scored.labelled and is_number:
+        named += accidents.level_accident(steady.predictions, scored.rows, overlap)
+    if followed and is_number:
+        strayed = accidents.clock_accident(followed, scored.predictions - steady.predictions, scored, overlap)
+        # How far a model strays with a clock differs much from fit to fit, which can hide the change but not excuse it.
+        named, verdict = named + strayed, "unclear" if strayed and verdict == "chance" else verdict
+    result = Shift(
+        loss=scored.measure.name,
+        confidence=float(confidence),
+        n_rows=int(np.sum(~scored.is_new)),
+        n_new_rows=int(np.sum(scored.is_new)),
+        n_fits=0,
+        **estimates,
+        verdict=verdict,
+        unfamiliar_share=overlap.unfamiliar_share,
+        unfamiliar_rule=unfamiliar_rule(kept, overlap),
+        columns=behind,
+        harmless=harmless,
+        accidents=tuple(named),
+        notes=(*aside.notes, *_cautions(scored, overlap, estimates)),
+    )
+    return result, overlap
+
+
+def _measured(scored: Scored, overlap: Overlap, forecast: Floats, refits: Sequence[Array]) -> dict[str, Difference]:
+    """The parts, with the doubt from the rows, from the estimated odds, and from refitting."""
+    split = split_change if scored.labelled else expect_change
+    found, gauge = split(scored.gauge(forecast), overlap), scored.gauge(forecast, spread=False)
+    # The odds are known only to within a factor of about two, so the edge could as well lie elsewhere.
+    edges = [replace(overlap, most_odds=overlap.most_odds * factor) for factor in (0.5, 2)]
+    found = with_doubt(found, [split(gauge, each) for each in edges])
+    for name, variance in _hidden_variances(scored, overlap, forecast).items():
+        if name in found:
+            found[name] = replace(found[name], extra=found[name].extra + variance)
+    if not scored.labelled:
+        return found
+    again = [replace(scored, predictions=each).gauge(forecast, spread=False) for each in refits]
+    return with_refits(found, [split(each, overlap) for each in again])
+
+
+def _hidden_variances(scored: Scored, overlap: Overlap, forecast: Floats) -> dict[str, float]:
+    """What the scatter of the rows, under fixed weights, does not show."""
+    n_old, n_new = np.sum(~scored.is_new), np.sum(scored.is_new)
+    variance = scored.error(overlap.old).row_variance
+    # Even where no row is unfamiliar, another sample could hold a few.
+    hidden = {"unfamiliar": variance * n_old * UNSEEN_ROWS / n_new**2}
+    if not scored.measure.per_row:
+        # The weights pick up the luck in the mix, which is the share of the scatter that the features foretell.
+        foretold, whole = (scored.mean(each, overlap.old).row_variance for each in (forecast, scored.losses))
+        return hidden | {"mix": foretold / (whole or 1) * variance * (1 + n_old / n_new)}
+    if not overlap.familiar.any():
+        return hidden
+    # The weights' correction of the forecast is an estimate too, so half its square counts as doubt.
+    weights = overlap.shared * ~scored.is_new if scored.labelled else overlap.old_as_new
+    correction = scored.mean(scored.losses - forecast, weights).mean
+    return hidden | dict.fromkeys(("mix", "relation", "new_error"), correction**2 / 2)
+
+
+def _estimates(found: dict[str, Difference], scored: Scored, overlap: Overlap, confidence: float) -> dict[str, Any]:
+    def error(weights: Floats, extra: float = 0.0) -> Estimate:
+        if not scored.measure.per_row:
+            return replace(scored.error(weights), extra=extra).estimate(confidence)
+        mean = MeanLoss.of(scored.losses, replace(scored.rows, weights=weights), rate=scored.measure.rate)
+        return mean.estimate(confidence, extra / mean.unit**2)
+
+    estimates: dict[str, Any] = {name: each.estimate(confidence) for name, each in found.items()}
+    estimates["old_error"] = old = error(overlap.old)
+    if scored.labelled:
+        estimates["new_error"], change = error(overlap.new, found["change"].extra), estimates["change"]
+        if not overlap.familiar.any():
+            low, high = min(change.low, 0), max(change.high, 0)
+            estimates |= dict.fromkeys(("mix", "relation"), Estimate(0, low, high))
+        elif estimates["unfamiliar"].value > 0.9 * change.value > 0:
+            # A few wild rows give a difference a low end far below zero. A loss is not negative, which bounds it.
+            least = estimates["new_error"].low - old.high
+            estimates["change"] = clamped(change, least)
+            rest = estimates["mix"].high + estimates["relation"].high
+            estimates["unfamiliar"] = clamped(estimates["unfamiliar"], min(least - rest, estimates["unfamiliar"].value))
+        return estimates
+    if not overlap.familiar.any():
+        estimates |= {"new_error": Estimate(old.value, 0, np.inf), "mix": Estimate(0, -old.value, np.inf)}
+    new = estimates["new_error"]
+    new = clamped(new, min(new.value, 0))
+    unknown = Estimate(0, -overlap.unfamiliar_share * abs(new.value), np.inf if overlap.unfamiliar_share else 0)
+    return estimates | {"new_error": new, "change": estimates["mix"], "unfamiliar": unknown, "relation": None}
+
+
+def _verdict(estimates: dict[str, Any], overlap: Overlap) -> Verdict:
+    """The part that does most in the direction of the change, if it is beyond chance itself."""
+    change = estimates["change"]
+    if estimates["relation"] is None and overlap.unfamiliar_share >= MANY_UNFAMILIAR:
+        return "unfamiliar"
+    if change.low <= 0 <= change.high:
+        return "chance"
+    parts: dict[Any, Estimate] = {name: estimates[name] for name in PARTS if estimates[name] is not None}
+    largest = max(parts, key=lambda name: parts[name].value * np.sign(change.value))
+    return "unclear" if parts[largest].low <= 0 <= parts[largest].high else largest
+
+
+def _cautions(scored: Scored, overlap: Overlap, estimates: dict[str, Any]) -> list[str]:
+    notes = [] if overlap.familiar.any() or not scored.labelled else [NO_OVERLAP]
+    if not scored.measure.per_row:
+        return [*notes, "A score has no loss for each row, so the columns were ranked by the squared residuals."]
+    amounts = np.sort(overlap.new * scored.losses)
+    if scored.labelled and not scored.measure.rate and amounts[-FEW_ROWS:].sum() > amounts.sum() / 2:
+        share = percent(amounts[-FEW_ROWS:].sum() / amounts.sum())
+        if estimates["change"].value > 0 and np.sum(scored.is_new) >= 20 * FEW_ROWS:
+            notes.append(f"Just {count(FEW_ROWS, 'new row')} hold {share} of the new error. Look at them first.")
+    return notes

@@ -1,0 +1,197 @@
+"""The old table and the new one, checked against each other and stacked."""
+
+from dataclasses import replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from whyerr._core.arrays import Array, Indices, renumber
+from whyerr._core.errors import InputError
+from whyerr._core.wording import count
+from whyerr._data.columns import as_column, encode_groups, encode_time, refuse_target_scale
+from whyerr._data.rows import as_table, library_of
+from whyerr._engine import Dataset, count_rows, prepare
+
+FEWEST_NEW_ROWS = 20
+TIME_BLOCKS = 20
+_KINDS = {
+    "numbers": ("floating", "integer", "mixed-integer-float", "decimal", "boolean"),
+    "dates": ("datetime64", "datetime", "date"),
+    "text": ("string",),
+}
+
+
+def stack_data(old: Dataset, X_new: Any, y_new: Any, weights_new: Any, known_classes: Any, notes: list[str]) -> Dataset:
+    """Both tables as one, without groups or time. Where the new rows have no labels, `y` holds zeros."""
+    if old.pairwise:
+        raise InputError("shift needs features, not a precomputed kernel or distances. Give the model the features.")
+    X_new = as_table(X_new, "X_new")
+    n_new = count_rows(X_new)
+    X = stack_tables(old.X, X_new, notes)
+    try:
+        labels = np.zeros(n_new) if y_new is None else y_new
+        classify = old.classes is not None
+        new = prepare(X_new, labels, classify=classify, sample_weight=weights_new, min_rows=0, allow_constant=True)
+        refuse_target_scale(new.y, power=1)
+    except InputError as error:
+        raise InputError(f"In the new table: {error}") from error
+    notes += [f"In the new table: {note}" for note in new.notes]
+    if (n_used := n_new if new.weights is None else np.count_nonzero(new.weights)) < FEWEST_NEW_ROWS:
+        raise InputError(
+            f"Too few new rows: there are {n_used}, and at least {FEWEST_NEW_ROWS} are needed. Wait for more of them."
+        )
+    classes, y_old, y = old.classes, old.y, new.y
+    if classes is not None and new.classes is not None:
+        place = {label: at for at, label in enumerate(classes.tolist())}
+        if unseen := [label for label in np.asarray(known_classes).tolist() if label not in place]:
+            classes = np.r_[classes, np.array(unseen, classes.dtype if classes.dtype.kind != "U" else None)]
+            place = {label: at for at, label in enumerate(classes.tolist())}
+        if y_new is not None:
+            y = _positions(new.classes, y, place)
+    elif y_new is None:
+        y = np.zeros((n_new, *y_old.shape[1:]))
+    elif y.shape[1:] != y_old.shape[1:]:
+        raise InputError(f"y has shape {y_old.shape}, but y_new has {y.shape}. Give both the same outputs.")
+    weights = None
+    if old.weights is not None or new.weights is not None:
+        weights = np.concatenate(
+            [np.ones(each.n_rows) if each.weights is None else each.weights for each in (old, new)]
+        )
+        if old.weights is None or new.weights is None:
+            notes.append(
+                "Only one table has weights, so that is part of the change (sample_weight_new= gives the new)."
+            )
+    return replace(old, X=X, y=np.concatenate([y_old, y]), classes=classes, weights=weights, groups=None, time=None)
+
+
+def _positions(labels: Array, y: Array, place: dict[Any, int]) -> Indices:
+    for at, label in enumerate(labels.tolist()):
+        if label not in place:
+            raise InputError(
+                f"The new table has a new class, {label!r}, in {count(int(np.sum(y == at)), 'row')}; the old classes "
+                f"are {list(place)[:12]}. If it is an old class respelled, spell it as before. If not, the model can "
+                "never predict it: retrain with it, and leave those rows out here to explain the rest."
+            )
+    return np.array([place[label] for label in labels.tolist()])[y]
+
+
+def stack_groups(groups: Any, groups_new: Any, n_old: int, n_new: int, notes: list[str]) -> Indices:
+    """A label that is in both tables is one group. A table without labels has a group for each row."""
+    if groups is not None and groups_new is not None:
+        both = [as_column(groups, "groups", n_old), as_column(groups_new, "groups_new", n_new)]
+        codes = encode_groups(np.concatenate([each.astype(object) for each in both]), n_old + n_new)
+        if len(np.intersect1d(codes[:n_old], codes[n_old:])):
+            notes.append(
+                "Some groups are in both tables. Every row was predicted by a fit that had not seen its group."
+            )
+        return codes
+    notes.append("Only one table has groups, so the other's rows count as independent (groups_new= gives the new).")
+    old, new = (np.arange(n) if g is None else encode_groups(g, n) for g, n in ((groups, n_old), (groups_new, n_new)))
+    return np.r_[old, n_old + new]
+
+
+def stack_blocks(time: Any, time_new: Any, n_old: int, n_new: int) -> Indices:
+    blocks = time_blocks(time, n_old)
+    return np.r_[blocks, blocks.max() + 1 + time_blocks(time_new, n_new)]
+
+
+def time_blocks(time: Any, n_rows: int) -> Indices:
+    """Stretches of time with about as many rows each. Without `time`, the rows are taken to be in order."""
+    moments = np.arange(n_rows) if time is None else encode_time(time, n_rows)[0]
+    return renumber(np.searchsorted(np.sort(moments), moments) * TIME_BLOCKS // n_rows)
+
+
+def stack_tables(X: Any, X_new: Any, notes: list[str]) -> Any:
+    """In the type of `X`, with its columns in its order."""
+    if _family(X) != _family(X_new):
+        raise InputError(
+            f"X is a {type(X).__name__}, but X_new is a {type(X_new).__name__}, so their columns cannot be matched. "
+            "Give both in one type."
+        )
+    if isinstance(X, pd.Series):
+        return pd.concat([X, X_new], ignore_index=True)
+    if isinstance(X, pd.DataFrame):
+        return _stack_pandas(X, X_new[_matched(list(X.columns), list(X_new.columns), notes)])
+    if _family(X) in ("polars", "pyarrow"):
+        old, new = (nw.from_native(each, eager_only=True) for each in (X, X_new))
+        new = new.select(_matched(old.columns, new.columns, notes))
+        _check_types(as_frame(X), as_frame(new.to_native()))
+        if library_of(X) == "polars":
+            return nw.get_native_namespace(old).concat([X, new.to_native()], how="vertical_relaxed")
+        return nw.get_native_namespace(old).concat_tables([X, new.to_native()], promote_options="permissive")
+    shapes = [each.shape[1:] if hasattr(each, "shape") else np.shape(each[:1])[1:] for each in (X, X_new)]
+    if shapes[0] != shapes[1] and count_rows(X_new):
+        widths = [" × ".join(map(str, shape)) or "1" for shape in shapes]
+        raise InputError(f"X has {widths[0]} columns, but X_new has {widths[1]}. Give the same columns, in one order.")
+    if sparse.issparse(X):
+        return sparse.vstack([X, X_new], format="csr")
+    if isinstance(X, list | tuple):
+        return [*X, *X_new]
+    if X.ndim == 2 and {X.dtype.kind, X_new.dtype.kind} - set("biuf"):
+        _check_types(as_frame(X), as_frame(X_new))
+    return np.concatenate([X, X_new])
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """A dense table's cells as they were given, under the names that `encode_table` uses."""
+    if isinstance(X, pd.DataFrame | pd.Series) or (isinstance(X, list | tuple) and isinstance(X[0], dict)):
+        return pd.DataFrame(X).rename(columns=str)
+    if library_of(X) in ("polars", "pyarrow"):
+        return pd.DataFrame(nw.from_native(X, eager_only=True).to_dict(as_series=False))
+    return pd.DataFrame(X).rename(columns=lambda name: name if isinstance(name, str) else f"x{name}")
+
+
+def _family(X: Any) -> str:
+    if isinstance(X, list | tuple | pd.Series):
+        return "series" if isinstance(X, pd.Series) else "list"
+    return "pandas" if isinstance(X, pd.DataFrame) else library_of(X)
+
+
+def _matched(old: list[Any], new: list[Any], notes: list[str]) -> list[Any]:
+    for names, which in ((old, "old"), (new, "new")):
+        if len(set(names)) < len(names):
+            raise InputError(f"The {which} table repeats a column's name, so columns cannot be matched. Rename one.")
+    extra = ", ".join([repr(name) for name in new if name not in set(old)][:8])
+    if missing := [repr(name) for name in old if name not in set(new)]:
+        raise InputError(
+            f"The new table lacks the {'column' if len(missing) == 1 else 'columns'} {', '.join(missing[:8])}. "
+            + (f"Only it has {extra}: if a name changed, change it back. Or else add" if extra else "Add")
+            + " what is missing, or drop it from the old table too (--drop)."
+        )
+    if extra:
+        notes.append(f"Left out columns that only the new table has: {extra}.")
+    return old
+
+
+def _kind(column: pd.Series) -> str | None:
+    cells = column.dropna()
+    content = pd.api.types.infer_dtype(getattr(cells.dtype, "categories", cells))
+    return next((kind for kind, contents in _KINDS.items() if content in contents and len(cells)), None)
+
+
+def _check_types(old: pd.DataFrame, new: pd.DataFrame) -> None:
+    for name in old.columns:
+        was, now = _kind(old[name]), _kind(new[name])
+        if was and was != now and new[name].notna().any():
+            cells = new[name].dropna()
+            odd = cells[pd.to_numeric(cells, errors="coerce").isna()] if was == "numbers" else cells
+            raise InputError(
+                f"The column {name!r} holds {was} in the old table, but {now or 'other values'} in the new one, such "
+                f"as {str((odd if len(odd) else cells).iloc[0])[:40]!r}. Convert it, so that both have one type."
+            )
+
+
+def _stack_pandas(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    _check_types(old, new)
+    old, new = old.copy(deep=False), new.copy(deep=False)
+    for name in old.columns:
+        was, now = old[name], new[name]
+        if isinstance(was.dtype, pd.CategoricalDtype):
+            old[name] = was.cat.add_categories(pd.Index(now.dropna().astype(object)).difference(was.cat.categories))
+            new[name] = now.astype(object).astype(old[name].dtype)
+        elif now.isna().all():
+            new[name] = was.iloc[:0].reset_index(drop=True).reindex(range(len(now))).set_axis(now.index)
+    return pd.concat([old, new], ignore_index=True)

@@ -1,0 +1,1 @@
+"""Intervals, bounds and resampling designs, in NumPy and SciPy alone."""

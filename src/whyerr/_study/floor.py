@@ -1,0 +1,144 @@
+"""The evidence on noise: the loss of a blend of reference models, and how far that blend still is from the best."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whyerr._core.arrays import Array, Floats, Indices, renumber
+from whyerr._core.losses import RowLoss, SplitMetric, get_loss
+from whyerr._stats.blend import Blend, Link, fit_blend
+from whyerr._stats.means import Rows
+from whyerr._stats.subsamples import FitKey
+from whyerr._study.readings import Geometry, HeldOutPredictions, distance, mean_losses, row_means
+
+CROSS_FITS = 4
+SPARED = 0.005  # of the blend's loss, which leaving references out may add
+
+
+@dataclass(frozen=True, eq=False)
+class Floor:
+    """Per-row arrays are NaN where no reference was tested.
+
+    `belief` is the blend's value or class probabilities, and `crossed` the same with weights that were fitted to
+    other rows. `rough_weight` is the share of those weights that slow learners get.
+
+    Whether it is still learning is read under a smooth loss, which for classes is Brier's, and which has this
+    `geometry`. `smooth` holds that loss, `smooth_on_half` the same for the blend on half of its rows, and `moves` the
+    distance between the two blends.
+    """
+
+    losses: Floats
+    belief: Floats
+    crossed: Floats
+    smooth: Floats
+    smooth_on_half: Floats
+    moves: Floats
+    geometry: Geometry
+    rough_weight: float
+
+    def only(self, chosen: Array) -> "Floor":
+        """Restricted to a mask of the scored rows."""
+        return replace(self, **{name: each[chosen] for name, each in vars(self).items() if np.ndim(each)})
+
+
+def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows: Rows, geometry: Geometry) -> Floor:
+    """`members` holds, for each fit on the two top rungs, the predictions of every reference along the first axis.
+
+    `rough` marks the references that can follow a rough function, and so learn slowly.
+    """
+    loss, train_folds = geometry.loss, [key for key in sorted(members) if key.rung == 0]
+    at = np.concatenate([members[key].at for key in train_folds])
+    stacked = np.concatenate([members[key].predictions for key in train_folds], axis=1)
+
+    def blend_on(chosen: Array) -> Blend:
+        return _blend_for(loss, stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]])
+
+    part = renumber(rows.clusters[at]) % CROSS_FITS
+    blend = blend_on(part >= 0)
+    beliefs = np.stack([blend(stacked)] * 2)
+    for own in (part == i for i in range(part.max() + 1) if part.max() > 0):
+        beliefs[1, own] = blend_on(~own)(stacked[:, own])
+    belief, crossed = (_by_row(at, each, len(rows.y)) for each in beliefs)
+    smooth = Geometry(_smooth_loss(loss, rows.y))
+    held = {key: HeldOutPredictions(own.at, blend(own.predictions)) for key, own in members.items()}
+    halves = [key for key in held if key.rung == 1]
+    moves = distance([[(held[key._replace(rung=0)], held[key]) for key in halves]], rows, smooth)
+    weights = blend.weights / (blend.weights.sum() or 1)
+    return Floor(
+        blend_losses(belief, crossed, rows, loss),
+        belief,
+        crossed,
+        mean_losses([held[key] for key in train_folds], rows, smooth)[0],
+        mean_losses([held[key] for key in halves], rows, smooth)[0],
+        np.full(len(belief), np.nan) if moves is None else moves.by_row,
+        smooth,
+        float(weights[rough].sum()),
+    )
+
+
+def needed_members(members: HeldOutPredictions, rows: Rows, loss: SplitMetric) -> Indices:
+    """The fewest references, in the order of their weights, whose blend is surely all but as good as that of all."""
+    rows = Rows(rows.y[members.at], rows.weights[members.at], rows.clusters[members.at])
+    judge = get_loss("log") if loss.output != "value" else loss if loss.per_row else get_loss("squared", rows.y)
+
+    def blended(chosen: Indices) -> tuple[Floats, Blend]:
+        blend = _blend_for(loss, members.predictions[chosen], rows.y, rows.weights)
+        return judge.values(rows.y, judge.decide(blend(members.predictions[chosen]), rows.weights), rows.weights), blend
+
+    least, whole = blended(np.arange(len(members.predictions)))
+    order = np.argsort(-whole.weights, kind="stable")
+    for size in range(1, len(order)):
+        rise, influence = rows.mean(blended(order[:size])[0] - least)
+        if rise + 2 * np.linalg.norm(influence) <= SPARED * rows.mean(least)[0]:
+            return order[:size]
+    return order
+
+
+def _blend_for(loss: SplitMetric, members: Floats, y: Array, weights: Floats) -> Blend:
+    by_loss = loss if isinstance(loss, RowLoss) and loss.objective != "squared" else None
+    return fit_blend(members, y, weights, _link(loss), by_loss)
+
+
+def _smooth_loss(loss: SplitMetric, y: Array) -> SplitMetric:
+    if loss.output != "value":
+        return get_loss("brier")
+    return loss if loss.average in ("mean", "median") else get_loss("squared", y)
+
+
+def blend_losses(belief: Floats, crossed: Floats, rows: Rows, metric: SplitMetric) -> Floats:
+    """Weights fitted on the same rows flatter the blend by as much as weights from other rows handicap it."""
+    losses, at = np.full(len(belief), np.nan), tested_rows(belief)
+    if len(at):
+        y, weights = rows.y[at], rows.weights[at]
+        losses[at] = sum(metric.values(y, metric.decide(each[at], weights), weights) for each in (belief, crossed)) / 2
+    return losses
+
+
+def tested_rows(belief: Floats) -> Indices:
+    return np.flatnonzero(~np.isnan(belief.reshape(len(belief), -1)[:, 0]))
+
+
+def believed_excess(floor: Floor, models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> Floats | None:
+    """Each row's loss above the blend's if the blend were the truth. It uses no labels, so it scatters far less."""
+    known = ~np.isnan(floor.losses)
+    models = [HeldOutPredictions(own.at[known[own.at]], own.predictions[known[own.at]]) for own in models]
+    at = np.concatenate([own.at for own in models])
+    if not len(at):
+        return None
+    predictions = np.concatenate([loss.comparable(own.predictions) for own in models if len(own.at)])
+    regret = loss.regret(floor.belief[at], predictions, rows.weights[at])
+    return None if regret is None else row_means([at], [regret], len(known))
+
+
+def _link(loss: SplitMetric) -> Link:
+    if loss.output != "value":
+        return "classes"
+    return "log" if loss.log_link else "identity"
+
+
+def _by_row(at: Indices, values: Floats, n_rows: int) -> Floats:
+    totals = np.zeros((n_rows, *values.shape[1:]))
+    np.add.at(totals, at, values)
+    counts = np.bincount(at, minlength=n_rows).reshape(-1, *[1] * (values.ndim - 1))
+    return totals / np.where(counts > 0, counts, np.nan)

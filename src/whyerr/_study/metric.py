@@ -1,0 +1,292 @@
+"""Which loss or scorer applies, and the checked table that goes with it."""
+
+import copy
+import inspect
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.losses import LOSS_NAMES, Metric, SplitMetric, find_metric
+from whyerr._core.losses.costs import HammingLoss, has_several_labels
+from whyerr._core.losses.known import KNOWN_NAMES, NamedScore, is_scorer, responses_of, score_name
+from whyerr._data.columns import as_column, index_notes, looks_like_classes, refuse_feature_scale, refuse_target_scale
+from whyerr._data.rows import as_table
+from whyerr._engine import Dataset, check_model, check_output, count_rows, model_role, prepare
+from whyerr._study.options import Options
+from whyerr._study.plan import FEWEST_ROWS
+
+MOST_BLOCKS = 30
+MOST_PREDICTIONS = 100_000
+TILTS = np.linspace(-0.25, 1.25, 13)
+MOST_ROWS_TO_DECIDE = 5_000
+
+
+def undefined(metric: Metric) -> InputError:
+    return InputError(f"The score {metric.name!r} is undefined on the tested rows. Give more rows of each class.")
+
+
+class Scorer(NamedScore):
+    """From a scorer's name or a `make_scorer` object. The error is a perfect model's score less this one's."""
+
+    def __init__(self, scorer: Any) -> None:
+        super().__init__(scorer if isinstance(scorer, str) else score_name(scorer))
+        if self.perfect is None:
+            raise InputError(f"The scorer {scorer!r} has no best value to measure an error from. Choose another.")
+        self._named, self._scorer = isinstance(scorer, str), copy.copy(get_scorer(scorer))
+        self._labels: Array | None = None
+        self.several_labels = False
+        settings, self.responses = self._scorer._kwargs, responses_of(self._scorer)
+        self.pos_label = settings.get("pos_label")
+        if not self._named:
+            takes_label = "pos_label" in inspect.signature(self._scorer._score_func).parameters
+            self.of_one_class = takes_label and settings.get("average", "binary") == "binary"
+            self.rests_on = "positive" if self.of_one_class else "classes"
+        if "predict" not in self.responses:
+            self.output = "proba"
+
+    @property
+    def title(self) -> str:
+        return f"1 − {self.name}" if self.score_title and self.perfect == 1 else super().title
+
+    @property
+    def says_task(self) -> bool:
+        """Whether its name or its response shows if it is for numbers or for classes."""
+        return self._named or self.output == "proba"
+
+    def adapt_to(self, data: Dataset) -> None:
+        """Check it against the targets, and find the score of a perfect model."""
+        self._labels, scorer = data.classes, self._scorer
+        two_classes = data.classes is not None and len(data.classes) == 2
+        if two_classes and "pos_label" in inspect.signature(scorer._score_func).parameters:
+            scorer._kwargs = {**scorer._kwargs, "pos_label": np.asarray(data.classes)[self.positive]}
+        rows = np.arange(data.n_rows)
+        try:
+            perfect, shuffled, doubled = (
+                self._score(data.y[at], self._right(data.y[told]), None if data.weights is None else data.weights[at])
+                for at, told in (
+                    (rows, rows),
+                    (rows, _scrambled(rows)),
+                    (np.r_[rows, rows], np.tile(_scrambled(rows), 2)),
+                )
+            )
+        except Exception as error:  # A user's function may raise anything.
+            raise InputError(f"The scorer {self.name!r} does not suit this target: {error}") from error
+        if not self._named:
+            self._check_own(perfect, shuffled, doubled)
+            self.perfect = round(perfect, 9) if round(perfect, 9) in (0, 1) else perfect
+        self.score_title = self.name if self.perfect else None
+
+    def _check_own(self, perfect: float, shuffled: float, doubled: float) -> None:
+        if not np.isfinite(perfect):
+            raise InputError(f"The scorer {self.name!r} has no best value to measure an error from. Choose another.")
+        if shuffled > perfect:
+            raise InputError(
+                f"The scorer {self.name!r} rates wrong predictions above right ones. If its function is a loss, give "
+                "make_scorer greater_is_better=False."
+            )
+        if shuffled != 0 and np.isclose(doubled, 2 * shuffled):
+            raise InputError(
+                f"The scorer {self.name!r} is a total, so it grows with the number of rows. Divide it by that number."
+            )
+
+    def limits(self, n_classes: int | None) -> tuple[float, float] | None:
+        return (0.0, 1 - self.least) if self.perfect == 1 and np.isfinite(self.least) else None
+
+    def explain(self, classes: Array | None) -> list[str]:
+        return [f"The error is how far {self.name} falls short of a perfect model's."]
+
+    def error(self, y: Array, predictions: Array, weights: Floats | None) -> float:
+        """NaN where the score is undefined."""
+        try:
+            # A score such as a profit has a best value that depends on the rows.
+            perfect = self.perfect if self.perfect in (0, 1) else self._score(y, self._right(y), weights)
+            return float(perfect or 0) - self._score(y, predictions, weights)
+        except ValueError:
+            return np.nan
+
+    def decide(self, belief: Floats, weights: Floats) -> Array:
+        """Predictions from a blend's. Rare classes are favoured as far as pays on labels drawn from the blend."""
+        if self._labels is None:
+            return (belief > 0.5).astype(float) if self.several_labels else belief
+        if self.output != "label":
+            return belief[:, 1] - belief[:, 0] if self.output == "score" and len(self._labels) == 2 else belief
+        rng, shares = np.random.default_rng(0), np.average(belief, axis=0, weights=weights)
+        at = rng.integers(len(belief), size=MOST_ROWS_TO_DECIDE)
+        drawn = np.argmax(np.log(belief[at] + 1e-300) + rng.gumbel(size=belief[at].shape), axis=1)
+        errors = [self.error(drawn, np.argmax(belief[at] / shares**tilt, axis=1), weights[at]) for tilt in TILTS]
+        return np.argmax(belief / shares ** TILTS[np.argmin(np.nan_to_num(errors, nan=np.inf))], axis=1)
+
+    def _right(self, y: Array) -> Array:
+        if self._labels is None or self.output == "label":
+            return y
+        corners = np.eye(len(self._labels))[y]
+        return 2 * corners[:, 1] - 1 if self.output == "score" and len(self._labels) == 2 else corners
+
+    def _score(self, y: Array, predictions: Array, weights: Floats | None) -> float:
+        if self._labels is None:
+            replay: BaseEstimator = _ReplayedRegressor()
+        else:
+            replay = (_ReplayedScores if self.output == "score" else _ReplayedClassifier)(self._labels)
+            y, predictions = self._labels[y], self._labels[predictions] if self.output == "label" else predictions
+        keywords = {} if weights is None or np.ptp(weights) == 0 else {"sample_weight": weights}
+        with warnings.catch_warnings(action="ignore"):
+            return float(self._scorer(replay, predictions, y, **keywords))
+
+    def pseudo_values(self, y: Array, predictions: Array, weights: Floats, blocks: Array, n_blocks: int) -> Floats:
+        """The delete-a-block jackknife: values that average to the error, and scatter as its sampling error does."""
+        step = len(y) // MOST_PREDICTIONS + 1
+        y, predictions, weights, blocks = y[::step], predictions[::step], weights[::step], blocks[::step]
+        whole, without = self.error(y, predictions, weights), np.full(n_blocks, np.nan)
+        if np.isnan(whole):
+            raise undefined(self)
+        for block in range(n_blocks):
+            kept = blocks != block
+            without[block] = self.error(y[kept], predictions[kept], weights[kept])
+        without = np.where(np.isnan(without), whole, without)
+        return whole + (n_blocks - 1) * (without.mean() - without)
+
+
+def _scrambled(rows: Array) -> Array:
+    return np.random.default_rng(0).permutation(rows)
+
+
+class _ReplayedRegressor(RegressorMixin, BaseEstimator):
+    """Hands back what it is given, so that a scorer can read predictions that are already made."""
+
+    def predict(self, predictions: Array) -> Array:
+        return predictions
+
+
+class _Replayed(ClassifierMixin, BaseEstimator):
+    def __init__(self, classes_: Array) -> None:
+        self.classes_ = classes_
+
+
+class _ReplayedClassifier(_Replayed):
+    def predict(self, predictions: Array) -> Array:
+        return predictions
+
+    def predict_proba(self, predictions: Array) -> Array:
+        return predictions
+
+
+class _ReplayedScores(_Replayed):
+    def decision_function(self, predictions: Array) -> Array:
+        return predictions
+
+
+def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metric, list[str]]:
+    """The table, the measure of error, and notes on anything that had to be inferred."""
+    metric, notes = _metric_for(model, X, y, options.loss)
+    data = prepare(
+        X,
+        y,
+        classify=metric.output != "value",
+        groups=options.groups,
+        time=options.time,
+        sample_weight=options.sample_weight,
+        min_rows=FEWEST_ROWS,
+        model=model,
+        fit_params=options.fit_params,
+    )
+    if data.classes is not None and len(data.classes) > data.n_rows / 2:
+        raise InputError(
+            f"The target has {len(data.classes):,} classes in {data.n_rows:,} rows, so most cannot be both learned and "
+            "tested. If it is a quantity, use a regressor (--task regression); otherwise merge rare classes."
+        )
+    squares = not isinstance(metric, SplitMetric) or metric.basis.squared_units
+    refuse_target_scale(data.y, power=2 if squares else 1)
+    refuse_feature_scale(data.X)
+    notes = [*data.notes, *index_notes({"X": X, "reference_features": options.reference_features}), *notes]
+    metric.positive = _positive(metric, options.pos_label, data.classes)
+    if isinstance(metric, Scorer):
+        metric.adapt_to(data)
+    elif isinstance(metric, SplitMetric):
+        metric.check_classes(0 if data.classes is None else len(data.classes))
+        metric.check(data.y)
+        metric = metric.for_targets(data.y)
+    return data, metric, notes
+
+
+def metric_of(loss: Any) -> Metric:
+    """The loss or the scorer that `loss=` stands for."""
+    if (found := find_metric(loss)) is not None:
+        return copy.copy(found)
+    if isinstance(loss, str) and loss not in get_scorer_names():
+        raise unknown_name("loss", loss, list(dict.fromkeys([*LOSS_NAMES, *KNOWN_NAMES, *get_scorer_names()])))
+    return Scorer(loss)
+
+
+def _metric_for(model: Any, X: Any, y: Any, loss: Any) -> tuple[Metric, list[str]]:
+    """Set to ask of the model what it can give."""
+    role, target, notes = model_role(model), as_column(y, "the target y", count_rows(as_table(X)), several=True), []
+    classify = role == "classifier" if role else looks_like_classes(target)
+    if isinstance(loss, str) and loss == "auto":
+        loss = "zero_one" if classify else "squared"
+        if role is None:
+            notes.append(f"The model does not say what it predicts, so the loss was inferred from y: {loss}.")
+    metric, scorer = metric_of(loss), _scorer_behind(loss)
+    if metric.output == "score":
+        raise InputError(
+            f"The {metric.name} loss is a margin loss, which only decompose and the lab take. Use 'log' or 'zero_one'."
+        )
+    if target.ndim > 1 and scorer is not None and not metric.squared_units:
+        metric = Scorer(loss)  # It has its own way to average over outputs.
+    if isinstance(metric, Scorer) and not metric.says_task:
+        metric.output = "label" if classify else "value"
+    if target.ndim > 1 and (metric.output != "value" or isinstance(metric, HammingLoss)):
+        return _for_several_labels(metric, target), notes
+    if scorer is not None and "decision_function" in responses_of(scorer) and not metric.per_row:
+        metric.output = _by_rank(model, responses_of(scorer))
+    check_output(model, "label" if metric.output == "score" else metric.output)
+    return metric, notes
+
+
+def _scorer_behind(loss: Any) -> Any:
+    return get_scorer(loss) if is_scorer(loss) or (isinstance(loss, str) and loss in get_scorer_names()) else None
+
+
+def _by_rank(model: Any, responses: tuple[str, ...]) -> Any:
+    """The first that the model offers, as in scikit-learn: probabilities can tie rows that scores tell apart."""
+    offered = [method for method in responses if hasattr(check_model(model), method)]
+    return "proba" if offered[:1] == ["predict_proba"] else "score"
+
+
+def _for_several_labels(metric: Metric, target: Array) -> Metric:
+    if not has_several_labels(target):
+        raise InputError(
+            f"The target y has {target.shape[1]} columns. Give one column of class labels, or columns of 0 and 1."
+        )
+    if (metric.counts_mistakes and metric.per_row) or isinstance(metric, HammingLoss):
+        return HammingLoss()
+    if not isinstance(metric, Scorer) or metric.output != "label":
+        raise InputError(
+            f"{metric.name!r} does not take several labels for a row. Use 'hamming', or a score of labels such as "
+            "'f1_macro', or take one column at a time."
+        )
+    metric.output, metric.several_labels = "value", True
+    return metric
+
+
+def _positive(metric: Metric, given: Any, classes: Array | None) -> int:
+    """The position of the positive class. By default it is the label 1, or else the last in sorted order."""
+    if given is not None and metric.pos_label is not None and given != metric.pos_label:
+        raise InputError(f"pos_label is {given!r}, but the scorer's own is {metric.pos_label!r}. Give one of them.")
+    label, labels = metric.pos_label if given is None else given, [] if classes is None else classes.tolist()
+    if given is not None and len(labels) != 2:
+        what = f"{len(labels)} classes" if labels else "no classes"
+        raise InputError(
+            f"pos_label (--positive) is for a target of two classes, and this one has {what}. Leave it out."
+        )
+    if label is None or len(labels) != 2:
+        return labels.index(1) if 1 in labels else 1
+    if np.ndim(label) == 0:
+        for same in (lambda each: each == label, lambda each: str(each) == str(label)):
+            if found := [position for position, each in enumerate(labels) if same(each)]:
+                return found[0]
+    raise InputError(f"The positive class {label!r} is not in the target. Choose {labels[0]!r} or {labels[1]!r}.")

@@ -1,0 +1,144 @@
+"""The reference models' jobs, and the noise floor from their fits."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyerr._core.errors import InputError
+from whyerr._core.losses import Metric
+from whyerr._data.encoding import EncodedTable, encode_table
+from whyerr._data.rows import as_table, count_rows
+from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_output, one_thread
+from whyerr._engine.fit.models import model_name
+from whyerr._learners.references import ROUGH, quantile_panel, reference_panel, text_panel
+from whyerr._libraries.adapter import as_array
+from whyerr._stats.means import Rows
+from whyerr._stats.subsamples import FitKey, NestedSubsamples
+from whyerr._study.floor import Floor, needed_members, read_floor
+from whyerr._study.plan import SubsampleSource
+from whyerr._study.readings import Geometry, HeldOutPredictions
+
+BUILT_IN, ON_FEATURES, GIVEN = "reference: ", "reference on your features: ", "your reference: "
+FIRST = FitKey(0, 0, 0)
+FEWEST_UNITS_FOR_A_RACE = 600  # in the first fold's test rows
+NO_FLOOR = (
+    "The reference models could not learn from this table, so the noise floor comes from your model alone: noise and "
+    "bias cannot be told apart. Give noise=, or references= that can read it."
+)
+
+
+class Panel:
+    """Built-in references read the encoded table, and again the `features` given for them alone, such as embeddings.
+
+    The user's own references get the table as it came.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        table: EncodedTable | None,
+        subsamples: NestedSubsamples,
+        metric: Metric,
+        given: Any,
+        features: Any = None,
+    ) -> None:
+        self.subsamples, self._classes = subsamples, data.classes
+        self.jobs: dict[str, Job] = {}
+        self._dropped: set[str] = set()
+        output: Output = "value" if data.classes is None else "proba"
+        data = replace(data, fit_params=None)
+        for prefix, encoded in ((BUILT_IN, table), (ON_FEATURES, _encoded_features(features, data.n_rows))):
+            if encoded is not None:
+                self._add_built_in(prefix, encoded, data, metric, output)
+        source = SubsampleSource(data, subsamples, probed=False)
+        for name, model in _named(given).items():
+            own_output = "label" if output == "proba" and not hasattr(check_model(model), "predict_proba") else output
+            check_output(model, own_output)
+            self.jobs[GIVEN + name] = Job(model, source, own_output, data.classes, optional=True)
+
+    def _add_built_in(self, prefix: str, table: EncodedTable, data: Dataset, metric: Metric, output: Output) -> None:
+        classify = data.classes is not None
+        positions = None if data.classes is None else np.arange(len(data.classes))
+        panels = [(table.values, reference_panel(table, data.y, classify=classify, objective=metric.objective))]
+        if metric.quantile is not None:
+            panels.append((table.values, quantile_panel(table, metric.quantile)))
+        if table.texts:
+            panels.append((table.to_frame(), text_panel(table, classify=classify)))
+        for X, models in panels:
+            source = SubsampleSource(replace(data, X=X, groups=None, pairwise=False), self.subsamples, probed=False)
+            for name, model in models.items():
+                self.jobs[prefix + name] = Job(
+                    model, source, output, positions, optional=True, quiet=True, remembered=True
+                )
+
+    def tasks(self, fold: int) -> list[Task]:
+        # The floor compares a blend with the blend on half its rows, so one half a fold is enough.
+        keys = [key for key in self.subsamples.keys(fold) if key.side == 0] if fold < self.subsamples.n_folds else []
+        return [Task(name, key) for name in self.jobs if name not in self._dropped for key in keys]
+
+    def heat(self) -> list[Task]:
+        """The fits for `race`. There are none unless the first fold has enough test rows to rank the references."""
+        units = len(np.unique(self.subsamples.clusters[self.subsamples.test(FIRST)]))
+        # The slower references come later in the panel, and should start first.
+        return [Task(name, FIRST) for name in reversed(self.jobs)] if units >= FEWEST_UNITS_FOR_A_RACE else []
+
+    @one_thread()
+    def race(self, fits: Mapping[Task, Fit], rows: Rows, geometry: Geometry) -> None:
+        """Drop the built-in references that add next to nothing to the first fold's blend."""
+        if names := [task.job for task in self.heat() if task in fits]:
+            needed = needed_members(self._held_out(fits, names, FIRST), rows, geometry.loss)
+            self._dropped = {name for i, name in enumerate(names) if i not in needed and not name.startswith(GIVEN)}
+
+    @one_thread()
+    def floor(
+        self, fits: Mapping[Task, Fit], failures: Mapping[Task, str], rows: Rows, geometry: Geometry
+    ) -> tuple[Floor | None, list[str]]:
+        """From the references that never failed, with notes on the user's own that did."""
+        failed = {task.job: reason for task, reason in sorted(failures.items(), reverse=True) if task.job in self.jobs}
+        notes = [
+            f"Your reference model {name.removeprefix(GIVEN)!r} is left out, because it failed. {reason.rstrip('.')}."
+            for name, reason in sorted(failed.items())
+            if name.startswith(GIVEN)
+        ]
+        names = [name for name in self.jobs if name not in failed and name not in self._dropped]
+        if not names:
+            return None, [*notes, NO_FLOOR]
+        keys = sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
+        members = {key: self._held_out(fits, names, key) for key in keys}
+        families = [name.removeprefix(BUILT_IN).removeprefix(ON_FEATURES) for name in names]
+        return read_floor(members, np.isin(families, ROUGH), rows, geometry), notes
+
+    def _held_out(self, fits: Mapping[Task, Fit], names: list[str], key: FitKey) -> HeldOutPredictions:
+        predictions = np.stack([self._numbers(fits[Task(name, key)]) for name in names])
+        return HeldOutPredictions(self.subsamples.test(key), predictions)
+
+    def _numbers(self, fit: Fit) -> np.ndarray:
+        if self._classes is not None and fit.predictions.ndim == 1:
+            return np.eye(len(self._classes))[fit.predictions]
+        return fit.predictions
+
+
+def _encoded_features(features: Any, n_rows: int) -> EncodedTable | None:
+    if features is None:
+        return None
+    features = as_table(as_array(features) if hasattr(features, "detach") else features, "reference_features")
+    if count_rows(features) != n_rows:
+        raise InputError(
+            f"X has {n_rows:,} rows but reference_features has {count_rows(features):,}. Give one row for each of X's."
+        )
+    if (table := encode_table(features)) is None:
+        raise InputError("reference_features has no column that can be read. Give numbers, such as embeddings.")
+    return table
+
+
+def _named(references: Any) -> dict[str, Any]:
+    if references is None:
+        return {}
+    if isinstance(references, Mapping):
+        return {str(name): model for name, model in references.items()}
+    if isinstance(references, str):
+        raise InputError(f"references takes models, such as [RandomForestRegressor()], not the text {references!r}.")
+    models = references if isinstance(references, list | tuple) else [references]
+    return {f"{model_name(check_model(model))} ({i + 1})": model for i, model in enumerate(models)}

@@ -1,0 +1,115 @@
+"""How many fits a table gets, and on which rows. The plan depends on the table and the effort, never on the clock."""
+
+import datetime
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whyerr._checks.gate import FEWEST_GROUPS
+from whyerr._core.arrays import Indices
+from whyerr._core.errors import InputError
+from whyerr._engine import Dataset, Key, Split
+from whyerr._stats.subsamples import Budget, FitKey, NestedSubsamples, ShuffledSubsamples, TimeSubsamples
+from whyerr._study.options import Effort
+
+FEWEST_ROWS = 20
+FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
+AMPLE, AMPLE_UNCOMMON = 2_000, 400  # independent units, and rows outside the commonest class
+
+# For tables of up to 5,000 rows, up to 20,000, and more. A large table's few folds already test enough rows.
+_SIZES = (5_000, 20_000)
+_BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
+    "quick": (Budget(4, 3), Budget(4, 2), Budget(4, 1)),
+    "standard": (Budget(8, 8), Budget(4, 4), Budget(4, 2)),
+    "thorough": (Budget(8, 24, repeats=3), Budget(8, 16, repeats=2), Budget(8, 6, most_scored_low=30_000)),
+}
+# At standard effort, for a table with more than AMPLE independent units.
+_AMPLE_BUDGETS = (Budget(8, 4, laddered_if_steady=2), *[Budget(4, 2, laddered_if_steady=1)] * 2)
+_REFERENCE_BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
+    "quick": (Budget(4, 1, most_rungs=2),) * 3,
+    "standard": (Budget(4, 2, most_rungs=2), Budget(4, 1, most_rungs=2), Budget(4, 1, most_rungs=2)),
+    "thorough": (Budget(8, 8, most_rungs=2), Budget(8, 4, most_rungs=2), Budget(4, 2, most_rungs=2)),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class SubsampleSource:
+    """The rows of each fit. It predicts its test rows, then (if `probed`) some of its own training rows.
+
+    A sample is a `FitKey`. One more number after that gives the same rows with another seed.
+    """
+
+    data: Dataset
+    subsamples: NestedSubsamples
+    probed: bool = True
+
+    def split(self, sample: Key) -> Split:
+        key = FitKey(*sample[:3])
+        train, test = self.subsamples.train(key), self.subsamples.scored[self.subsamples.test(key)]
+        return self.data.split(train, np.r_[test, self.subsamples.probe(key, train)] if self.probed else test)
+
+    def size(self, sample: Key) -> int:
+        return max(round(self.subsamples.train_fraction(FitKey(*sample[:3]).rung) * self.data.n_rows), 1)
+
+
+def plan_subsamples(
+    data: Dataset, *, effort: Effort, seed: int, gap: Any, copies: Indices | None, by_averaging: bool
+) -> tuple[NestedSubsamples, NestedSubsamples]:
+    """The model's subsamples and the reference models'. They test the same rows, in nested folds.
+
+    Where the variance is read `by_averaging` models, it takes the lower rungs of two folds.
+    """
+    usable = np.ones(data.n_rows, bool) if data.weights is None else data.weights > 0
+    if usable.sum() < FEWEST_ROWS:
+        raise InputError(f"Too few rows have a positive weight: {usable.sum()}, where {FEWEST_ROWS} are needed.")
+    groups = copies if data.groups is None else data.groups
+    if groups is not None and (n_groups := len(np.unique(groups[usable]))) < FEWEST_GROUPS:
+        what = "distinct rows" if data.groups is None else "groups"
+        raise InputError(
+            f"Too few {what}: there are {n_groups}, and at least {FEWEST_GROUPS} are needed, because they are the "
+            "independent units. Give more of them."
+        )
+    size = int(np.searchsorted(_SIZES, usable.sum()))
+    budget = _BUDGETS[effort][size]
+    if effort == "standard" and data.time is None:
+        n_units = usable.sum() if groups is None else n_groups
+        if usable.sum() <= AMPLE and groups is not None and n_groups <= FEW_GROUPS:
+            budget = _BUDGETS["thorough"][size]
+        elif n_units > AMPLE and (data.classes is None or _n_uncommon(data.y[usable]) > AMPLE_UNCOMMON):
+            budget = _AMPLE_BUDGETS[size]
+    if by_averaging:
+        fewer = budget.laddered_if_steady
+        budget = replace(budget, laddered=max(budget.laddered, 2), laddered_if_steady=fewer and max(fewer, 2))
+    labels = None if data.classes is None else data.y
+
+    def build(budget: Budget) -> NestedSubsamples:
+        if data.time is None:
+            return ShuffledSubsamples(usable, budget, seed, labels=labels, groups=groups)
+        return TimeSubsamples(usable, budget, seed, time=data.time, gap=_gap(gap, data), labels=labels, groups=groups)
+
+    return build(budget), build(_REFERENCE_BUDGETS[effort][size])
+
+
+def _n_uncommon(labels: Indices) -> int:
+    return len(labels) - int(np.bincount(labels).max())
+
+
+def _gap(gap: Any, data: Dataset) -> float:
+    """In the units of `data.time`, which are days for dates."""
+    if gap is None:
+        return 0.0
+    length = gap
+    if isinstance(gap, str | datetime.timedelta | np.timedelta64):
+        if not data.time_is_dates:
+            raise InputError(f"time holds numbers, so gap must be a number in the same units; got {gap!r}.")
+        try:
+            length = float(gap) if isinstance(gap, str) and gap.replace(".", "", 1).isdigit() else None
+            length = pd.Timedelta(gap) / pd.Timedelta(days=1) if length is None else length
+        except ValueError as error:
+            raise InputError(f"gap {gap!r} is not a length of time. Give days as a number, or such as '6h'.") from error
+    if not isinstance(length, Real) or not 0 <= float(length) < np.inf:
+        raise InputError(f"gap must be zero or more, in the units of time (days, for dates); got {gap!r}.")
+    return float(length)

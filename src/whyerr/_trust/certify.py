@@ -1,0 +1,293 @@
+"""What a fitted model's score can honestly claim about new rows."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import get_scorer_names
+
+from whyerr._checks import gate
+from whyerr._core.arrays import Floats, Indices, finite_numbers, renumber, whole_number
+from whyerr._core.errors import InputError
+from whyerr._core.estimate import Estimate, check_confidence
+from whyerr._core.losses import Loss, RowLoss, SplitMetric, find_metric, get_loss
+from whyerr._core.losses.known import is_scorer, score_name
+from whyerr._core.wording import count, number
+from whyerr._data import columns
+from whyerr._data.columns import as_groups, index_notes
+from whyerr._data.encoding import encode_table
+from whyerr._data.rows import as_table
+from whyerr._engine import Dataset
+from whyerr._stats.intervals import clamped, mean_estimate, unseen_share, with_missed, with_width
+from whyerr._stats.means import Rows, best_constant
+from whyerr._study.provenance import describe_run
+from whyerr._trust.capacity import check_fitted
+from whyerr._trust.certificates import GROWTHS, Claim, approximate_claim, held_out_claim, training_claim
+from whyerr._trust.copies import comparable, describe_copies, find_originals
+from whyerr._trust.fitted_losses import FittedLosses, fitted_losses
+from whyerr._trust.held_out import check_held_out
+from whyerr._trust.results import Certificate, Outlook
+
+Range = tuple[float, float]
+
+
+class ScoreReading(NamedTuple):
+    """The claim that follows from one view of which rows are independent, with those units' losses."""
+
+    claim: Claim
+    losses: Floats
+    baseline: float
+
+
+def certify(
+    fitted_model: Any,
+    X: Any,
+    y: Any,
+    *,
+    loss: str | Loss = "auto",
+    confidence: float = 0.95,
+    trained_on: bool = False,
+    X_train: Any = None,
+    held_out: bool = False,
+    loss_range: Range | None = None,
+    groups: Any = None,
+    n_tried: int = 1,
+    random_state: int = 0,
+    time: Any = None,
+    sample_weight: Any = None,
+) -> Certificate:
+    """An upper bound on the model's mean loss on new rows, which holds with probability `confidence`.
+
+    The rows must be independent draws from the source of the new ones; with `groups`, the groups must be, and the bound
+    is on the mean loss of a new group. They are held out unless `trained_on` says that the model was fitted on them.
+    `n_tried` is how many models, all fixed beforehand, were compared on them. `time` and `sample_weight` are refused.
+    Rows that share a subject are grouped, unless `groups=False`. Rows that depend on each other in time are refused,
+    unless `time=False`.
+
+    `loss` may be a scorer that stands for a mean loss, such as "accuracy", or for its root; the bound is on that error.
+    Zero-one, Brier and Hamming loss and a `CostLoss` are bounded. Any other needs a `loss_range` that no row can leave,
+    or the answer is only approximate, and is refused where the losses have too heavy a tail.
+
+    Copied rows are not counted as fresh evidence. Rows that look like the model's own training rows are refused.
+    `X_train`, the rows that it was fitted on, settles that exactly; `held_out=True` vouches that they are new. No bound
+    depends on the order of held-out rows, or on `random_state`.
+
+    Returns
+    -------
+    Certificate
+        The `bound`, such that P(risk ≤ bound) ≥ confidence, with the `observed` loss, the `method` and its
+        `assumptions`.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> X, y = whyerr.lab.xor().sample(1000)
+    >>> model = KNeighborsClassifier().fit(X[:500], y[:500])
+    >>> result = whyerr.certify(model, X[500:], y[500:])
+    >>> result.observed < result.bound < result.baseline
+    True
+    """
+    _refuse_dependence(time, sample_weight)
+    confidence, seed = check_confidence(confidence), whole_number(random_state, "random_state", 0)
+    n_tried, declared = whole_number(n_tried, "n_tried", 1, 1e300), _declared(loss_range)
+    if not isinstance(trained_on, bool | np.bool_):
+        raise InputError("trained_on must be True or False: whether X and y are the rows that the model was fitted on.")
+    if not isinstance(held_out, bool | np.bool_):
+        raise InputError("held_out must be True or False: whether you vouch that the model never saw these rows.")
+    if trained_on and (held_out or X_train is not None):
+        raise InputError(
+            "trained_on (--trained-on) says that these are the training rows, but held_out and X_train (--held-out, "
+            "--train) are for new ones. Give one or the other."
+        )
+    check_fitted(fitted_model)
+    misaligned, root = index_notes({"X": X, "y": y, "groups": groups}), _root(loss)
+    scored = fitted_losses(fitted_model, X, y, certified_loss(loss) if root else loss)
+    power = root.exponent if root else 1.0
+    n_rows, given_groups, groups = len(scored.y), groups, as_groups(groups, len(scored.y))
+    limits, log_inverse_delta = _limits(scored, declared, power), math.log(n_tried) - math.log1p(-confidence)
+    if limits is None and trained_on:
+        raise InputError(
+            f"On training rows, the {scored.loss.name} loss needs limits. Give loss_range=(low, high) (--loss-range)."
+        )
+    table, classes = as_table(X), scored.n_classes is not None
+    groups, precautions = _cleared(fitted_model, table, scored, groups, given_groups, time)
+    checked = () if trained_on else check_held_out(fitted_model, table, y, scored, X_train, held_out)
+
+    def read(originals: Indices | None) -> ScoreReading:
+        weights, losses = _units(scored.losses, groups, originals)
+        baseline = best_constant(scored.loss, Rows(scored.y, weights, np.arange(n_rows)), scored.n_classes or 0)[1]
+        if limits is None:
+            return ScoreReading(
+                approximate_claim(losses, log_inverse_delta, _scale(losses, baseline), classes), losses, baseline
+            )
+        low, high = limits
+        scaled = np.clip((losses - low) / (high - low), 0, 1)
+        if trained_on:
+            claim = training_claim(fitted_model, X, scored, scaled, groups is not None, log_inverse_delta, originals)
+        else:
+            claim = held_out_claim(scaled, scored.loss.rate and groups is None, log_inverse_delta)
+        return ScoreReading(
+            claim._replace(bounds=[low + (high - low) * each for each in claim.bounds]), losses, baseline
+        )
+
+    reading, notes = read(None), []
+    if (originals := find_originals(comparable(table), scored.y, groups, however_few=True)) is not None:
+        # Whether they are copies or rows that truly recur, the larger bound holds, so δ need not be shared.
+        reading = max(read(originals), reading, key=lambda each: each.claim.bounds[0])
+        notes.append(
+            f"{describe_copies(originals)}. Copies are no fresh evidence, so the bound is the larger of two: with each "
+            "counted once, and with the rows as given."
+        )
+    claim, losses, baseline = reading
+    uppers = np.minimum.accumulate(claim.bounds).tolist()
+    level = 1 - max((1 - confidence) / n_tried, 1e-15)
+    interval = None if limits else _interval(losses, level, _scale(losses, baseline), classes)
+    observed, over_rows = float(losses.mean()), float(scored.losses.mean())
+    if root:
+        uppers = [each**power for each in uppers]
+        observed, over_rows, baseline = observed**power, over_rows**power, baseline**power
+        interval = interval and Estimate(observed, interval.low**power, interval.high**power)
+    if groups is not None and over_rows > uppers[0]:
+        notes.append(
+            f"The large groups do worse: over all rows the loss is {number(over_rows)}, which is above the bound. The "
+            "bound counts each group once, and does not speak for a row picked at random."
+        )
+    return Certificate(
+        bound=uppers[0],
+        observed=observed,
+        method=claim.method,
+        vacuous=uppers[0] >= baseline,
+        baseline=baseline,
+        assumptions=_assumptions(groups is not None, bool(trained_on), n_tried, declared),
+        loss=str((root or scored.loss).name),
+        confidence=confidence,
+        n_rows=n_rows,
+        n_groups=None if groups is None else len(losses),
+        n_tried=n_tried,
+        trained_on=bool(trained_on),
+        interval=interval,
+        outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
+        precautions=precautions,
+        notes=(*precautions, *misaligned, *checked, *notes, *claim.notes, *scored.notes),
+        run=replace(describe_run(fitted_model, None, seed, loss_range=declared), n_rows=n_rows),
+    )
+
+
+def _cleared(
+    model: Any, X: Any, scored: FittedLosses, groups: Indices | None, given_groups: Any, time: Any
+) -> tuple[Indices | None, tuple[str, ...]]:
+    """The independent units, with the gate's precautions. What matters here is whether the losses depend."""
+    classes = None if scored.n_classes is None or scored.y.ndim > 1 else np.arange(scored.n_classes)
+    data, table = Dataset(X=X, y=scored.y, classes=classes, groups=groups), encode_table(X, read_text=False)
+    found = gate.examine([model], data, table, groups=given_groups, time=time, fitted=True, losses=scored.losses)
+    if found.clock is not None:
+        raise InputError(
+            f"{gate.depend_in_time(found.clock)}, and a bound needs independent rows. Give stretches of time that are "
+            f"long enough to be independent as groups= (--group), or use diagnose for an estimate. {gate.SHUFFLED_ROWS}"
+        )
+    return groups if found.groups is None else found.groups, tuple(gate.precautions(replace(found, copies=None)))
+
+
+def _root(loss: Any) -> SplitMetric | None:
+    """The metric, if it is the root of a mean loss: the root of a bound on that mean is a bound on it.
+
+    Raises `InputError` for a score that is no function of one mean over rows.
+    """
+    metric = find_metric(loss)
+    if isinstance(metric, RowLoss) or (metric is None and not is_scorer(loss) and loss not in get_scorer_names()):
+        return None
+    if metric is not None and metric.exponent != 1:
+        return metric
+    name = metric.name if metric else loss if isinstance(loss, str) else score_name(loss)
+    raise InputError(
+        f"A certificate needs a mean over rows, and {name!r} is not known to be one. For classes use 'accuracy', "
+        "'neg_brier_score' or a CostLoss, and for numbers 'rmse' or 'absolute'. diagnose gives this score an "
+        "approximate interval."
+    )
+
+
+def certified_loss(loss: Any) -> RowLoss:
+    """The loss whose mean is bounded, for any `loss=` but "auto"."""
+    root = _root(loss)
+    return get_loss(root.basis if root else loss)
+
+
+def _units(losses: Floats, groups: Indices | None, originals: Indices | None) -> tuple[Floats, Floats]:
+    """Each row's weight, and each independent unit's loss. A copy counts only within its original's group."""
+    units = np.arange(len(losses)) if groups is None else groups
+    kept = np.ones(len(losses), bool) if originals is None else units == units[originals]
+    units, weights = renumber(units[kept]), np.zeros(len(losses))
+    weights[kept] = 1 / np.bincount(units)[units]
+    return weights, np.bincount(units, (weights * losses)[kept]).astype(float)
+
+
+def _scale(losses: Floats, baseline: float) -> float:
+    """What a row that goes wrong is taken to lose, where no row shows it."""
+    return abs(baseline) or float(np.abs(losses).mean()) or 1.0
+
+
+def _interval(losses: Floats, confidence: float, scale: float, classes: bool) -> Estimate:
+    share = unseen_share(len(losses), confidence)
+    interval = with_width(
+        with_missed(mean_estimate(losses, confidence), losses, confidence, tame=classes), share, scale
+    )
+    interval = replace(interval, high=max(interval.high, share * scale)) if classes else interval
+    return clamped(interval, 0) if losses.min() >= 0 else interval
+
+
+def _refuse_dependence(time: Any, sample_weight: Any) -> None:
+    if columns.declared(time) is not None:
+        raise InputError(
+            "certify takes no time order: its bounds need independent rows, and cannot speak for a later period. "
+            "Use diagnose(time=...) for an estimate."
+        )
+    if sample_weight is not None:
+        raise InputError(
+            "certify takes no weights: its bounds need rows drawn as the new ones will be. "
+            "Use mean_interval(losses, sample_weight=...) for an approximate interval."
+        )
+
+
+def _declared(loss_range: Any) -> Range | None:
+    if loss_range is None:
+        return None
+    ends = finite_numbers(loss_range, "loss_range")
+    if ends.shape != (2,) or not 0 < float(ends[1]) - float(ends[0]) < math.inf:
+        raise InputError(f"loss_range must be (low, high) with low below high, such as (0, 25); got {loss_range!r}.")
+    return float(ends[0]), float(ends[1])
+
+
+def _limits(scored: FittedLosses, declared: Range | None, power: float) -> Range | None:
+    """`declared` is in the metric's units, which are those of the loss to this `power`."""
+    own = scored.loss.limits(scored.n_classes)
+    if declared is None:
+        return own
+    losses = scored.losses**power
+    outside = np.flatnonzero((losses < declared[0]) | (losses > declared[1]))
+    if outside.size:
+        raise InputError(
+            f"The loss leaves loss_range {declared} in {count(outside.size, 'row')} (first, row {outside[0]}: "
+            f"{losses[outside[0]]:g}). Declare a range that no row can leave, or leave it out."
+        )
+    if power != 1:
+        with np.errstate(over="ignore"):
+            return _declared(np.maximum(declared, 0) ** (1 / power))
+    return own if scored.loss.rate else declared
+
+
+def _assumptions(grouped: bool, trained_on: bool, n_tried: int, declared: Range | None) -> str:
+    units = "groups" if grouped else "rows"
+    clauses = [f"The {units} are independent draws from the same source as the new ones"]
+    if trained_on:
+        clauses.append("the features and the kind of model were chosen without looking at them")
+    else:
+        clauses.append("the model was not trained on them")
+    if n_tried > 1:
+        clauses.append(f"it is one of at most {n_tried:,} tried on them, all settled beforehand")
+    else:
+        clauses.append("it was not picked from several for its result on them")
+    if declared is not None:
+        clauses.append(f"no row's loss can fall outside {declared[0]:g} to {declared[1]:g}")
+    return ", ".join(clauses[:-1]) + f", and {clauses[-1]}."
