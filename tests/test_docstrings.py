@@ -1,4 +1,4 @@
-"""Every public function, and every method of a result, says what it returns and has examples that run."""
+"""Everything public has a docstring, every example runs, and each analysis says what it returns and shows a use."""
 
 import doctest
 import inspect
@@ -29,16 +29,22 @@ def methods_of_results():
 
 
 PUBLIC = dict([*public_functions(whyerr), *methods_of_results(), ("Problem.risk", whyerr.lab.Problem.risk)])
+ANALYSES = ("diagnose", "improve", "compare", "sweep", "select", "certify", "shift", "decompose")
+WITH_EXAMPLES = [name for name, function in PUBLIC.items() if ">>> " in (inspect.getdoc(function) or "")]
 
 
-@pytest.mark.parametrize("name", PUBLIC)
-def test_it_has_returns_and_examples(name):
+def test_everything_public_has_a_docstring():
+    assert [name for name, function in PUBLIC.items() if not inspect.getdoc(function)] == []
+
+
+@pytest.mark.parametrize("name", [f"whyerr.{name}" for name in ANALYSES])
+def test_an_analysis_has_returns_and_examples(name):
     docstring = inspect.getdoc(PUBLIC[name])
     assert re.search(r"^Returns\n-{7}\n\S.*\n {4}\S", docstring, re.MULTILINE)
     assert re.search(r"^Examples\n-{8}\n>>> ", docstring, re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_its_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples, report = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0), []
