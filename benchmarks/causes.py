@@ -212,15 +212,15 @@ def suspects(each):
 
 
 def share_added(model, X, y, **options):
-    module, spent = import_module("whyerr._diagnose.diagnose"), []
-    search = module.with_causes
+    module, spent = import_module("whyerr._diagnose.reduce"), []
+    search = module.find_causes
 
     def timed(*arguments):
         start, found = time.process_time(), search(*arguments)
         spent.append(time.process_time() - start)
         return found
 
-    with mock.patch.object(module, "with_causes", timed):
+    with mock.patch.object(module, "find_causes", timed):
         start = time.process_time()
         whyerr.diagnose(model, X, y, **SERIAL, **options)
     rest = time.process_time() - start - spent[0]

@@ -26,6 +26,7 @@ from calibration.tables import CLASS_LOSSES, Taught, tables  # noqa: E402
 from calibration.truth import least_error, least_scores, true_parts, true_scores  # noqa: E402
 from joblib import Parallel, delayed  # noqa: E402
 
+from whyerr._diagnose.inference.assessment import assess  # noqa: E402
 from whyerr._study.options import Options  # noqa: E402
 from whyerr._study.study import Study  # noqa: E402
 
@@ -75,7 +76,7 @@ def records_of(population, draw, cache):
         except ValueError:  # Some fresh sample held one class only.
             continue
         trial = kept(cache, f"fits {stem} {name}", trial_of, study, model)
-        lines.append(line_of(population, population.loss, name, n, truth | least, study.assess(trial, floor).record))
+        lines.append(line_of(population, population.loss, name, n, truth | least, record_from(study, trial, floor)))
     return lines
 
 
@@ -100,8 +101,8 @@ def score_records_of(population, draw, cache):
         truth = kept(cache, f"truth {stem} {learner}", true_scores, population, model, n, names, seeded(stem, learner))
         trial = kept(cache, f"fits {stem} {learner}", trial_of, studies["brier"], model)
         for name in names:
-            own = decided(trial) if studies[name].measure.output == "label" else trial
-            record = studies[name].assess(own, floors[name]).record
+            own = decided(trial) if studies[name].design.metric.output == "label" else trial
+            record = record_from(studies[name], own, floors[name])
             lines.append(line_of(population, name.partition("=")[0], learner, n, truth[name] | least[name], record))
     return lines
 
@@ -110,7 +111,7 @@ def decided(trial):
     def labels(fits):
         return {key: replace(own, predictions=own.predictions.argmax(1)) for key, own in fits.items()}
 
-    return replace(trial, held=labels(trial.held), trained=labels(trial.trained))
+    return trial | {"held": labels(trial["held"]), "trained": labels(trial["trained"])}
 
 
 def line_of(population, loss, learner, n, truth, record):
@@ -125,22 +126,30 @@ def line_of(population, loss, learner, n, truth, record):
 
 
 def trial_of(study, model):
-    with study.engine(study.jobs("model", model)) as engine:
-        fits = engine.run(task for fold in range(study.subsamples.n_folds) for task in study.tasks("model", fold))
-    return study.trial(fits, engine, "model")
+    """The held-out and the training predictions, and the model's traits."""
+    name = f"model {len(study.fits)}"
+    with study:
+        study.add(name, model)
+        study.fit(task for fold in range(study.design.subsamples.n_folds) for task in study.tasks(name, fold))
+    evidence = study.evidence(name)
+    return {"held": evidence.held, "trained": evidence.trained, "traits": evidence.traits}
 
 
 def panel_of(study, stem, cache):
     def fit_panel():
-        with study.engine({}) as engine:
+        with study:
             tasks = [task for fold in range(study.panel.subsamples.n_folds) for task in study.panel.tasks(fold)]
-            return engine.run(tasks), engine.failures
+            return study.fit(tasks), study.engine.failures
 
     return kept(cache, f"panel {stem}", fit_panel)
 
 
 def floor_from(study, panel):
-    return study.panel.floor(*panel, study.rows, study.geometry)[0]
+    return study.panel.floor(*panel)[0]
+
+
+def record_from(study, trial, floor):
+    return assess(study.design.with_predictions(**trial, floor=floor)).record
 
 
 def jobs(folder, n_mixed):

@@ -65,18 +65,18 @@ def unit(shrink: int, folder: Path | None) -> float:
 
 def diagnoses(models: list[Any], table: Table, warm: bool = True, effort: str = "standard") -> list[float]:
     """The seconds of each model's diagnosis in turn. Last is the share that the causes added to the first."""
-    options, module = {"n_jobs": CORES, "progress": False}, import_module("whyerr._diagnose.diagnose")
+    options, module = {"n_jobs": CORES, "progress": False}, import_module("whyerr._diagnose.reduce")
     if warm:
         X, y = table[0][:200, :5], table[1][:200]
         whyerr.diagnose(models[0], X, y, effort="quick", **options)
-    search, searches = module.with_causes, []
+    search, searches = module.find_causes, []
 
     def timed_search(*arguments: Any) -> Any:
         seconds, found = timed(search, *arguments)
         searches.append(seconds)
         return found
 
-    with mock.patch.object(module, "with_causes", timed_search):
+    with mock.patch.object(module, "find_causes", timed_search):
         seconds = [timed(whyerr.diagnose, model, *table, effort=effort, **options)[0] for model in models]
     return [*seconds, searches[0] / (seconds[0] - searches[0])]
 

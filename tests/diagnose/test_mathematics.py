@@ -14,7 +14,8 @@ from whyerr._core.losses import get_loss
 from whyerr._diagnose.inference.forecast import read_trend
 from whyerr._learners import kernel_machines
 from whyerr._stats.blend import fit_blend
-from whyerr._stats.subsamples import Budget, FitKey, ShuffledSubsamples, TimeSubsamples
+from whyerr._stats.folds import ForwardFolds, ShuffledFolds, Units
+from whyerr._stats.subsamples import Budget, FitKey, RandomHalves, RecentHalves
 from whyerr._study.readings import Geometry
 
 
@@ -23,11 +24,12 @@ def test_sides_are_disjoint_nested_and_never_tested(n, seed, classes, grouped, t
     rng = np.random.default_rng(seed)
     labels = rng.choice(3, n, p=[0.7, 0.25, 0.05]) if classes else None
     groups, usable = rng.integers(0, n // 2, n) if grouped else None, rng.random(n) < 0.97
-    plan = (usable, Budget(4, 4), seed)
     if timed and n > 80:
-        subsamples = TimeSubsamples(*plan, time=rng.integers(0, n, n), labels=labels, groups=groups)
+        folds = ForwardFolds(usable, 4, seed, time=rng.integers(0, n, n), groups=groups)
+        subsamples = RecentHalves(folds, Budget(4, 4), seed, labels, groups)
     else:
-        subsamples = ShuffledSubsamples(*plan, labels=labels, groups=groups)
+        units = Units(usable, seed, labels, groups)
+        subsamples = RandomHalves(ShuffledFolds(units, 4), Budget(4, 4), units)
         tested = np.concatenate([subsamples.test(FitKey(fold, 0, 0)) for fold in range(4)])
         assert sorted(subsamples.scored[tested]) == np.flatnonzero(usable).tolist()
     unit = np.arange(n) if groups is None else groups
@@ -42,7 +44,8 @@ def test_sides_are_disjoint_nested_and_never_tested(n, seed, classes, grouped, t
 
 
 def test_a_large_table_is_tested_on_a_bounded_sample():
-    subsamples = ShuffledSubsamples(np.ones(5000, bool), Budget(4, 2, most_scored=1000, most_scored_low=200), 0)
+    units = Units(np.ones(5000, bool), 0)
+    subsamples = RandomHalves(ShuffledFolds(units, 4, most_scored=1000), Budget(4, 2, most_scored_low=200), units)
     assert len(subsamples.scored) == 1000 and len(subsamples.test(FitKey(0, 1, 0))) <= 200
     assert len(subsamples.train(FitKey(0, 0, 0))) == 3750 and subsamples.keys(2) == [(2, 0, 0)]
 

@@ -31,10 +31,11 @@ CHEAP = {"effort": "quick", "n_jobs": 1}
 
 def changes_for(model, X, y, **options):
     """By name, without the race or the reference models."""
-    study = Study(model, X, y, Options(**CHEAP, **options), with_floor=False)
-    with study.engine(study.jobs("model", model)) as engine:
-        trial = study.trial(study.run(engine, ["model"]), engine, "model")
-    changes, _ = built_in_changes(subject_of(model, study, as_given=True), study, trial, noisy=True)
+    with Study(model, X, y, Options(**CHEAP, **options), with_floor=False) as study:
+        study.add("model", model)
+        study.run(["model"])
+        subject = subject_of(model, study.design, as_given=True)
+        changes, _ = built_in_changes(subject, study, study.evidence("model"), noisy=True)
     return {change.name: change for change in changes}
 
 

@@ -228,4 +228,4 @@ def test_other_bad_input_names_its_cause():
 def test_the_columns_behind_drift_are_named_whenever_it_began(start):
     (X, y), time = rows(14), np.arange(1000)
     study = Study(Ridge(), X, y + 6 * X[:, 2] * (time > start), Options(time=time, **QUICK), with_floor=False)
-    assert "(new): 'x2': " in drift_notes(study)[0]
+    assert "(new): 'x2': " in drift_notes(study.design)[0]

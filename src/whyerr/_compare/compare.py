@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import combinations
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from whyerr._checks.gate import without_ids
 from whyerr._compare.pairs import Entrant, average_of, averaging_of, on_one_floor, pair_of, simultaneous
@@ -13,14 +13,14 @@ from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
 from whyerr._core.losses.costs import has_several_labels
 from whyerr._core.wording import joined
-from whyerr._diagnose.diagnose import diagnosis_of
-from whyerr._engine import Job, absorb_fit_params, check_model, check_output, model_role
+from whyerr._diagnose.inference.assessment import assess
+from whyerr._diagnose.reduce import diagnosis_of
+from whyerr._engine import absorb_fit_params, check_model, check_output, model_role, one_thread
 from whyerr._engine.fit.models import is_pairwise, model_name
 from whyerr._report.codec import FrozenMapping
 from whyerr._study.options import Effort, Options, check_error_level
-from whyerr._study.plan import SubsampleSource
 from whyerr._study.provenance import describe
-from whyerr._study.study import SMALL, Study, refuse_unused_references
+from whyerr._study.study import Study
 
 
 def named_models(models: Any) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def named_models(models: Any) -> dict[str, Any]:
     elif isinstance(models, list | tuple):
         given = [each if _is_named(each) else (model_name(check_model(each)), each) for each in models]
         counts = Counter(name for name, _ in given)
-        given = [(name + f" ({i + 1})" * (counts[name] > 1), model) for i, (name, model) in enumerate(given)]
+        given = [(f"{name} ({i + 1})" if counts[name] > 1 else name, model) for i, (name, model) in enumerate(given)]
     else:
         raise InputError(
             f"models must map names to models, as {{'ridge': Ridge(), 'tree': DecisionTreeRegressor()}} does; got a "
@@ -69,18 +69,15 @@ def leading_model(models: Mapping[str, Any]) -> Any:
     )
 
 
-def jobs_of(study: Study, job: str, name: str, model: Any, table: Any = None) -> dict[str, Job]:
+def _add(study: Study, job: str, name: str, model: Any, table: Any = None) -> None:
     """A `table` holds the study's rows in the form that this model reads."""
-    model, fit_params = absorb_fit_params(model, study.options.fit_params)
+    (model, fit_params), design = absorb_fit_params(model, study.options.fit_params), study.design
     try:
-        if not has_several_labels(study.data.y):
-            check_output(model, "label" if study.measure.output == "score" else study.measure.output)
+        if not has_several_labels(design.data.y):
+            check_output(model, "label" if design.metric.output == "score" else design.metric.output)
     except InputError as error:
         raise InputError(f"The model {name!r}: {error}") from error
-    data = replace(study.data, fit_params=fit_params, X=study.data.X if table is None else table)
-    jobs = study.jobs(job, model)
-    source = replace(cast(SubsampleSource, jobs[job].source), data=data)
-    return {key: replace(each, source=source) for key, each in jobs.items()}
+    study.add(job, model, data=replace(design.data, fit_params=fit_params, X=design.data.X if table is None else table))
 
 
 def _is_named(item: Any) -> bool:
@@ -140,8 +137,7 @@ def compare(
     >>> result.best, result.pairs[0].cause
     ('knn', 'bias')
     """
-    given = locals()
-    options = Options(**{field.name: given[field.name] for field in fields(Options)})
+    options = Options.of(locals())
     return run_comparison(named_models(models), X, y, options, noise=noise)
 
 
@@ -156,66 +152,46 @@ def run_comparison(
 ) -> Comparison:
     """`tables` holds, by name, the rows of X in another form that a model reads."""
     noise, confidence = check_error_level("noise", noise), float(options.confidence)
-    leader = leading_model(models)
-    study = Study(leader, X, y, options, with_floor=noise is None, with_blend=True, others=list(models.values()))
-    tables = {name: without_ids([models[name]], own, study.findings) for name, own in (tables or {}).items()}
-    if not study.measure.splits and noise is not None:
-        raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
-    refuse_unused_references(study)
-    job_of = {name: f"model {i + 1}" for i, name in enumerate(models)}
-    jobs: dict[str, Job] = {}
-    for name, model in models.items():
-        jobs |= jobs_of(study, job_of[name], name, model, tables.get(name))
-    with study.engine(jobs) as engine:
-        fits = study.run(engine, list(job_of.values()))
-
-    floor, trials = study.floor(fits, engine), {name: study.trial(fits, engine, job_of[name]) for name in models}
-    assessments = {name: study.assess(trial, floor, known_noise=noise) for name, trial in trials.items()}
+    leader, job_of = leading_model(models), {name: f"model {i + 1}" for i, name in enumerate(models)}
+    with Study(leader, X, y, options, with_floor=noise is None, with_blend=True, others=list(models.values())) as study:
+        tables = {name: without_ids([models[name]], table, study.findings) for name, table in (tables or {}).items()}
+        study.refuse_unused(noise)
+        for name, model in models.items():
+            _add(study, job_of[name], name, model, tables.get(name))
+        study.run(list(job_of.values()))
+        on_new_subjects = {name: study.on_new_subjects(model, tables.get(name)) for name, model in models.items()}
+    design, evidence = study.design, {name: study.evidence(job) for name, job in job_of.items()}
+    assessments = {name: assess(each, known_noise=noise) for name, each in evidence.items()}
     ranked = sorted(models, key=lambda name: assessments[name].error(confidence).value)
     best, entrants = assessments[ranked[0]], {}
-    shared_noise = best.parts(confidence)["noise"] if study.measure.splits else None
-    for name, own in assessments.items():
-        shares_floor = shared_noise is not None and noise is None
-        assessment = replace(own, posterior=on_one_floor(own, best)) if shares_floor and own is not best else own
-        n_fits = sum(task.job in (job_of[name], job_of[name] + SMALL) for task in fits)
-        run = study.record(models[name], noise=noise)
-        found = diagnosis_of(
-            study,
-            trials[name],
-            floor,
-            assessment,
-            run=run,
-            n_fits=n_fits,
-            on_new_subjects=study.on_new_subjects(models[name], tables.get(name)),
-            rival=best.error(confidence),
-        )
-        entrants[name] = Entrant(
-            name, trials[name], assessment, replace(found, noise=shared_noise) if shares_floor else found
-        )
+    for name, assessment in assessments.items():
+        if design.metric.splits and noise is None and assessment is not best:
+            assessment = replace(assessment, posterior=on_one_floor(assessment, best))
+        run, n_fits = study.record(models[name], noise=noise), evidence[name].n_fits
+        with one_thread():
+            diagnosis = diagnosis_of(
+                evidence[name], assessment, run=run, n_fits=n_fits, on_new_subjects=on_new_subjects[name], rival=best
+            )
+        entrants[name] = Entrant(name, evidence[name], assessment, diagnosis)
     level = simultaneous(confidence, len(models) * (len(models) - 1) // 2)
-    average, diversity, gain = average_of(study, [entrants[name] for name in ranked])
+    average, diversity, gain = average_of(design, [entrants[name] for name in ranked])
     diagnoses = {name: each.diagnosis for name, each in entrants.items()}
     described = "; ".join(f"{name}: {describe(model)}" for name, model in models.items())
-    versions = {each for found in diagnoses.values() for each in (found.run.versions if found.run else ())}
+    versions = {version for each in diagnoses.values() for version in (each.run.versions if each.run else ())}
     run = study.record(None, noise=noise)
     return Comparison(
-        loss=study.measure.name,
-        confidence=confidence,
-        n_rows=study.data.n_rows,
-        n_fits=engine.n_fits,
+        **study.header(),
         best=ranked[0],
-        errors=FrozenMapping({name: found.error for name, found in diagnoses.items()}),
+        errors=FrozenMapping({name: each.error for name, each in diagnoses.items()}),
         diagnoses=FrozenMapping(diagnoses),
-        pairs=tuple(pair_of(study, entrants[a], entrants[b], level) for a, b in combinations(ranked, 2)),
-        noise=shared_noise,
+        pairs=tuple(pair_of(design, entrants[a], entrants[b], level) for a, b in combinations(ranked, 2)),
+        noise=best.parts(confidence)["noise"] if design.metric.splits else None,
         average=average,
         diversity=diversity,
         average_gain=gain,
-        averaging=averaging_of(study.measure),
-        score=study.score,
-        plan_covered=study.plan_covered,
-        precautions=tuple(_merged({name: found.precautions for name, found in diagnoses.items()})),
-        notes=(*_merged({name: found.notes for name, found in diagnoses.items()}), *engine.notes),
+        averaging=averaging_of(design.metric),
+        precautions=tuple(_merged({name: each.precautions for name, each in diagnoses.items()})),
+        notes=(*_merged({name: each.notes for name, each in diagnoses.items()}), *study.engine.notes),
         run=replace(run, model=described, versions=(*run.versions, *sorted(versions - set(run.versions)))),
     )
 
@@ -223,8 +199,8 @@ def run_comparison(
 def _merged(notes: Mapping[str, tuple[str, ...]]) -> list[str]:
     """What holds for every model is said once, and the rest after the names of the models that it concerns."""
     owners: dict[str, list[str]] = {}
-    for name, own in notes.items():
-        for note in dict.fromkeys(own):
+    for name, said in notes.items():
+        for note in dict.fromkeys(said):
             owners.setdefault(note, []).append(name)
     common = [note for note, names in owners.items() if len(names) == len(notes)]
     return common + [

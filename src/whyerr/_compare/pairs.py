@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -21,9 +22,8 @@ from whyerr._stats.differences import Difference, added_variance
 from whyerr._stats.intervals import clamped
 from whyerr._stats.means import MeanLoss, Rows
 from whyerr._stats.subsamples import FitKey
-from whyerr._study.evidence import Trial
+from whyerr._study.evidence import Design, Evidence
 from whyerr._study.readings import HeldOutPredictions, model_values, on_shared_rows, row_means
-from whyerr._study.study import Study
 
 ROUNDING = 1e-9  # of the errors; a smaller difference is none
 SHARED_RISK = 0.25  # of the variance of the difference in risk between models on half a training fold
@@ -168,39 +168,42 @@ def _first_crossings(curves: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class Entrant:
     name: str
-    trial: Trial
+    evidence: Evidence
     assessment: Assessment
     diagnosis: Diagnosis
 
     @property
     def fits(self) -> Fits:
-        return {key: [own] for key, own in self.trial.held.items()}
+        return {key: [own] for key, own in self.evidence.held.items()}
 
 
-def pair_of(study: Study, leader: Entrant, trailer: Entrant, level: float) -> Pair:
+def pair_of(design: Design, leader: Entrant, trailer: Entrant, level: float) -> Pair:
     """`level` is the confidence of the one difference, at which those of all pairs hold at once."""
     ahead, behind = leader.diagnosis, trailer.diagnosis
-    tops = zip(leader.trial.on_rung(0), trailer.trial.on_rung(0), strict=True)
-    measured = paired_difference(study, [trailer.fits], [leader.fits], [leader.assessment, trailer.assessment])
+    tops = zip(leader.evidence.on_rung(0), trailer.evidence.on_rung(0), strict=True)
+    measured = paired_difference(design, [trailer.fits], [leader.fits], [leader.assessment, trailer.assessment])
     difference = on_whole_table(measured, behind.error.value - ahead.error.value, level)
-    pair = Pair(leader=leader.name, trailer=trailer.name, difference=difference)
+    pair = partial(Pair, leader=leader.name, trailer=trailer.name, difference=difference)
     if all(np.array_equal(one.predictions, other.predictions) for one, other in tops):
-        return replace(pair, identical=True)
+        return pair(identical=True)
     if ahead.drift or behind.drift:
-        return pair  # The parts and the forecasts assume no drift.
-    if ahead.variance is not None and behind.variance is not None:
-        variance = less(behind.variance, ahead.variance)
-        bias = less(difference, variance)
-        pair = replace(pair, bias=bias, variance=variance, cause=_cause(bias, variance) if pair.clear else None)
-    if not pair.clear:
-        pair = replace(pair, rows_to_settle=rows_to_settle(difference, study.data.n_rows, level))
-    rng = np.random.default_rng([study.options.random_state, 13])
+        return pair()  # The parts and the forecasts assume no drift.
+    variance = less(behind.variance, ahead.variance) if behind.variance and ahead.variance else None
+    bias, clear = variance and less(difference, variance), difference.low > 0
+    rng = np.random.default_rng([design.seed, 13])
     forecast = forecast_difference(leader.assessment, trailer.assessment, difference, level, rng)
-    return replace(pair, later=forecast.fourfold(level), crossing=forecast.crossing(study.data.n_rows, level))
+    return pair(
+        bias=bias,
+        variance=variance,
+        cause=_cause(bias, variance) if bias and variance and clear else None,
+        rows_to_settle=None if clear else rows_to_settle(difference, design.data.n_rows, level),
+        later=forecast.fourfold(level),
+        crossing=forecast.crossing(design.data.n_rows, level),
+    )
 
 
 def paired_difference(
-    study: Study, these: Sequence[Fits], those: Sequence[Fits], assessments: Sequence[Assessment]
+    design: Design, these: Sequence[Fits], those: Sequence[Fits], assessments: Sequence[Assessment]
 ) -> Difference:
     """The mean error of `these` models less that of `those`, on the training folds, with all of its doubt.
 
@@ -208,29 +211,31 @@ def paired_difference(
     """
     signed = [(1 / len(these), each) for each in these] + [(-1 / len(those), each) for each in those]
     keys = sorted(set.intersection(*(set(each) for _, each in signed)))
-    clusterings = dict.fromkeys(each.rows for each in assessments) if study.measure.splits else [study.rows]
-    found = []
+    clusterings = dict.fromkeys(each.rows for each in assessments) if design.metric.splits else [design.rows]
+    differences = []
     for rows in clusterings:
-        values, units = _values(study, signed, [key for key in keys if key.rung == 0], rows)
+        values, units = _values(design, signed, [key for key in keys if key.rung == 0], rows)
         halves = [key for key in keys if key.rung == 1 and key.side < 2]
         errors = max(each.rungs[0].error for each in assessments)
-        found.append(
+        differences.append(
             with_hidden_variance(
                 Difference.of(values, units),
-                unstable=_unstable_share(study, signed, halves, rows),
-                risk_variance=_risk_variance(study, signed, halves, rows),
+                unstable=_unstable_share(design, signed, halves, rows),
+                risk_variance=_risk_variance(design, signed, halves, rows),
                 least_sd=ROUNDING * errors + (0.0 if rows.continuous else rows.unseen),
             )
         )
-    return max(found, key=lambda each: each.standard_error)
+    return max(differences, key=lambda each: each.standard_error)
 
 
-def _values(study: Study, signed: Sequence[tuple[float, Fits]], keys: list[FitKey], rows: Rows) -> tuple[Floats, Rows]:
-    errors = [(sign, *study.errors([own for key in keys for own in fits[key]], rows)) for sign, fits in signed]
+def _values(
+    design: Design, signed: Sequence[tuple[float, Fits]], keys: list[FitKey], rows: Rows
+) -> tuple[Floats, Rows]:
+    errors = [(sign, *design.errors([own for key in keys for own in fits[key]], rows)) for sign, fits in signed]
     return np.sum([sign * values for sign, values, _ in errors], axis=0), errors[0][2]
 
 
-def _unstable_share(study: Study, signed: Sequence[tuple[float, Fits]], halves: list[FitKey], rows: Rows) -> float:
+def _unstable_share(design: Design, signed: Sequence[tuple[float, Fits]], halves: list[FitKey], rows: Rows) -> float:
     """From each fold's two disjoint halves, on the rows that neither saw. Where they cannot show it, it is all."""
 
     def on_shared(fits: Fits) -> Fits:
@@ -241,15 +246,15 @@ def _unstable_share(study: Study, signed: Sequence[tuple[float, Fits]], halves: 
         return 1.0
     shared = [(sign, on_shared(fits)) for sign, fits in signed]
     try:
-        one, other = (_values(study, shared, [key for key in halves if key.side == side], rows) for side in (0, 1))
+        one, other = (_values(design, shared, [key for key in halves if key.side == side], rows) for side in (0, 1))
     except InputError:  # The score is undefined on so few rows.
         return 1.0
     return unstable_share(one[0], other[0], one[1])
 
 
-def _risk_variance(study: Study, signed: Sequence[tuple[float, Fits]], halves: list[FitKey], rows: Rows) -> float:
+def _risk_variance(design: Design, signed: Sequence[tuple[float, Fits]], halves: list[FitKey], rows: Rows) -> float:
     """Of the difference in risk, from one half of a training fold to another. NaN if rows have no values."""
-    if not halves or not isinstance(metric := study.measure, SplitMetric):
+    if not halves or not isinstance(metric := design.metric, SplitMetric):
         return np.nan
     ats = [signed[0][1][key][0].at for key in halves]
     at, total = np.concatenate(ats), np.zeros(())
@@ -299,30 +304,30 @@ def averages(members: Sequence[Array], metric: Metric) -> list[Array]:
     return [np.mean([rankdata(own, axis=0) / len(own) if kind == "mean rank" else own for own in members], axis=0)]
 
 
-def average_of(study: Study, ranked: Sequence[Entrant]) -> tuple[Estimate, Estimate, Estimate]:
+def average_of(design: Design, ranked: Sequence[Entrant]) -> tuple[Estimate, Estimate, Estimate]:
     """The average's error, the diversity, and the gain over the best model, which is the first.
 
     The diversity is measured on the training folds, and is taken to be the same share of the error on the whole table.
     """
-    confidence, measure, best = study.options.confidence, study.measure, ranked[0]
+    confidence, metric, best = design.confidence, design.metric, ranked[0]
     assessments, averaged = [each.assessment for each in ranked], {}
-    for key, first in best.trial.held.items():
-        if key.rung < 2 and key.side < 2 and all(key in each.trial.held for each in ranked):
-            members = [each.trial.held[key].predictions for each in ranked]
-            averaged[key] = [HeldOutPredictions(first.at, own) for own in averages(members, measure)]
+    for key, first in best.evidence.held.items():
+        if key.rung < 2 and key.side < 2 and all(key in each.evidence.held for each in ranked):
+            members = [each.evidence.held[key].predictions for each in ranked]
+            averaged[key] = [HeldOutPredictions(first.at, own) for own in averages(members, metric)]
     on_folds = float(np.mean([each.rungs[0].error for each in assessments]))
     on_table = float(np.mean([each.diagnosis.error.value for each in ranked]))
-    measured = paired_difference(study, [each.fits for each in ranked], [averaged], assessments)
+    measured = paired_difference(design, [each.fits for each in ranked], [averaged], assessments)
     diversity = on_whole_table(measured, measured.mean * on_table / on_folds if on_folds else 0.0, confidence)
-    if measure.splits and study.loss.bregman:
+    if metric.splits and design.loss.bregman:
         diversity = clamped(diversity, 0)
 
     tops = [own for key in sorted(averaged) if key.rung == 0 for own in averaged[key]]
-    loss = MeanLoss.of(*study.errors(tops, best.assessment.rows if measure.splits else None), rate=measure.rate)
+    loss = MeanLoss.of(*design.errors(tops, best.assessment.rows if metric.splits else None), rate=metric.rate)
     spread = loss.estimate(confidence, added_variance(loss.sampling.variance, best.assessment.variance_share))
     value = max(on_table - diversity.value, 0.0)
     move = value - spread.value
-    average = clamped(Estimate(value, spread.low + min(move, 0), spread.high + max(move, 0)), 0, study.rows.most)
-    lead = paired_difference(study, [best.fits], [averaged], assessments)
+    average = clamped(Estimate(value, spread.low + min(move, 0), spread.high + max(move, 0)), 0, design.rows.most)
+    lead = paired_difference(design, [best.fits], [averaged], assessments)
     level = simultaneous(confidence, len(ranked))  # Any of the models could have been the best.
     return average, diversity, on_whole_table(lead, best.diagnosis.error.value - value, level)

@@ -1,17 +1,15 @@
 """What limits an assessment: drift, breaks in the curve, uneven classes, and rows that dominate."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from whyerr._core.wording import count, percent
 from whyerr._diagnose.inference.assessment import Assessment
-from whyerr._stats.means import MeanLoss, Rows
+from whyerr._stats.means import MeanLoss
 from whyerr._stats.subsamples import OLDER, RECENT, FitKey
-from whyerr._study.evidence import Trial
-from whyerr._study.readings import Geometry, HeldOutPredictions, distance, mean_losses
-from whyerr._study.study import Study
+from whyerr._study.evidence import Evidence
+from whyerr._study.readings import distance, mean_losses
 
 MATERIAL = 0.15  # of the error
 STANDARD_ERRORS = 2.0
@@ -43,8 +41,11 @@ class Drift:
     further_apart: float
 
 
-def find_drift(held: Mapping[FitKey, HeldOutPredictions], rows: Rows, geometry: Geometry) -> Drift | None:
+def find_drift(evidence: Evidence) -> Drift | None:
     """Drift, if old rows teach measurably less than recent ones, or teach something else."""
+    if evidence.data.time is None:
+        return None
+    held, rows, geometry = evidence.held, evidence.rows, evidence.geometry
     folds = sorted(fold for fold, _, side in held if side == OLDER)
     consecutive, alternate = (
         distance([[(held[FitKey(fold, 1, one)], held[FitKey(fold, 1, other)])] for fold in folds], rows, geometry)
@@ -68,37 +69,42 @@ def find_drift(held: Mapping[FitKey, HeldOutPredictions], rows: Rows, geometry: 
     return Drift(older_error, recent_error, consecutive.value / (alternate.value or np.nan)) if stale or moved else None
 
 
-def caveats(study: Study, trial: Trial, assessment: Assessment) -> list[str]:
+def caveats(evidence: Evidence, assessment: Assessment) -> list[str]:
     """Sentences on the curve, the loss and the sample."""
-    return [*trial.notes, *_on_curve(trial, assessment), *_on_loss(study, trial), *_on_sample(study, assessment)]
+    return [
+        *evidence.lost_rungs,
+        *_on_curve(evidence, assessment),
+        *_on_loss(evidence),
+        *_on_sample(evidence, assessment),
+    ]
 
 
-def _on_curve(trial: Trial, assessment: Assessment) -> list[str]:
+def _on_curve(evidence: Evidence, assessment: Assessment) -> list[str]:
     fault = assessment.fault
     # A kink among the very smallest samples is common, and costs little.
     if fault is None or assessment.flawless or (fault.cause == "peak" and fault.rung > 2):
         return []
-    what = _BREAKS[fault.cause].format(rows=f"about {count(round(trial.sizes[fault.rung]), 'row')}")
+    what = _BREAKS[fault.cause].format(rows=f"about {count(evidence.train_size(fault.rung), 'row')}")
     return [f"{what}. That size and smaller ones are left out of the forecast, and the intervals are wider for it."]
 
 
-def _on_loss(study: Study, trial: Trial) -> list[str]:
-    measure, classes = study.measure, study.data.classes
-    notes = measure.explain(classes)
-    if clipped := sum(measure.count_clipped(own.predictions) for own in trial.held.values()):
-        notes.append(measure.clipping_note(clipped, sum(len(own.at) for own in trial.held.values())))
-    if measure.rests_on == "positive" and study.n_classes == 2 and study.options.pos_label is measure.pos_label is None:
-        other, positive = (str(np.asarray(classes)[each]) for each in (1 - measure.positive, measure.positive))
-        share = np.average(study.data.y == measure.positive, weights=study.data.weights)
+def _on_loss(evidence: Evidence) -> list[str]:
+    metric, classes = evidence.metric, evidence.data.classes
+    notes = metric.explain(classes)
+    if clipped := sum(metric.count_clipped(model.predictions) for model in evidence.held.values()):
+        notes.append(metric.clipping_note(clipped, sum(len(model.at) for model in evidence.held.values())))
+    if metric.rests_on == "positive" and evidence.n_classes == 2 and evidence.positive_is_assumed:
+        other, positive = (str(np.asarray(classes)[each]) for each in (1 - metric.positive, metric.positive))
+        share = np.average(evidence.data.y == metric.positive, weights=evidence.data.weights)
         notes.append(
             f"The positive class is {positive!r}, which is {percent(share)} of the rows. To score {other!r} instead, "
             "give it as pos_label= (--positive)."
         )
     if classes is not None:
-        counts = np.bincount(study.data.y)
-        shares = np.bincount(study.data.y, study.data.weights)
+        counts = np.bincount(evidence.data.y)
+        shares = np.bincount(evidence.data.y, evidence.data.weights)
         shares = shares / shares.sum()
-        if measure.counts_mistakes and 1 - shares.max() < UNEVEN_BELOW * (1 + (len(classes) > 2)):
+        if metric.counts_mistakes and 1 - shares.max() < UNEVEN_BELOW * (1 + (len(classes) > 2)):
             notes.append(
                 f"The classes are very uneven: always answering {classes.tolist()[shares.argmax()]!r} errs on only "
                 f"{percent(1 - shares.max(), 1)} of rows, so the error rate hides much. Use loss 'log' or 'brier'."
@@ -111,23 +117,23 @@ def _on_loss(study: Study, trial: Trial) -> list[str]:
     return notes
 
 
-def _on_sample(study: Study, assessment: Assessment) -> list[str]:
-    if not study.measure.per_row:
+def _on_sample(evidence: Evidence, assessment: Assessment) -> list[str]:
+    if not evidence.metric.per_row:
         return []
     rows, losses, notes = assessment.rows, assessment.rungs[0].losses, []
     level = MeanLoss.of(losses, rows, rate=False)
-    if level.clusters < FEW_UNITS and study.data.time is None:
-        units = "rows" if study.data.groups is None else "groups"
+    if level.clusters < FEW_UNITS and evidence.data.time is None:
         notes.append(
-            f"The figures rest on only about {round(level.clusters)} independent {units}, so intervals are wide."
+            f"The figures rest on only about {round(level.clusters)} independent {evidence.unit_name}, so intervals "
+            "are wide."
         )
-    if assessment.floor is not None and study.features_per_row > CROWDED:
+    if assessment.floor is not None and evidence.features_per_row > CROWDED:
         notes.append(
             "With so many features for so few rows, much signal can hide from every reference model, so the noise may "
             "be far lower than its best value."
         )
-    if dominant := dominant_rows(study, assessment):
-        mend = " Check them, or use loss 'absolute'." if study.measure.squared_units else ""
+    if dominant := dominant_rows(evidence, assessment):
+        mend = " Check them, or use loss 'absolute'." if evidence.metric.squared_units else ""
         notes.append(
             f"Outliers: {percent(sum(dominant.values()))} of the error comes from {count(len(dominant), 'row')}. With "
             f"such heavy tails, even these intervals can be too narrow.{mend}"
@@ -135,9 +141,9 @@ def _on_sample(study: Study, assessment: Assessment) -> list[str]:
     return notes
 
 
-def dominant_rows(study: Study, assessment: Assessment) -> dict[int, float]:
+def dominant_rows(evidence: Evidence, assessment: Assessment) -> dict[int, float]:
     """The few rows of the table that make much of the error, if there are such, each with its share of it."""
-    if not study.measure.per_row or study.measure.output != "value" or assessment.flawless:
+    if not evidence.metric.per_row or evidence.metric.output != "value" or assessment.flawless:
         return {}
     weighted = np.nan_to_num(assessment.rungs[0].losses) * assessment.rows.weights
     shares = weighted / (weighted.sum() or 1)
@@ -145,4 +151,4 @@ def dominant_rows(study: Study, assessment: Assessment) -> dict[int, float]:
     worst = worst[shares[worst] >= WORTH_NAMING * min(shares.max(), FEW_ROWS_DOMINATE)]
     if shares[worst].sum() <= FEW_ROWS_DOMINATE or len(shares) < FEW_UNITS:
         return {}
-    return {int(study.subsamples.scored[i]): float(shares[i]) for i in worst}
+    return {int(evidence.subsamples.scored[i]): float(shares[i]) for i in worst}

@@ -7,21 +7,20 @@ from whyerr._diagnose.forecasting import ForecastPoint
 from whyerr._diagnose.inference.assessment import Assessment, around
 from whyerr._diagnose.inference.forecast import AHEAD
 from whyerr._diagnose.results import CurvePoint
-from whyerr._study.evidence import Trial
-from whyerr._study.study import Study
+from whyerr._study.evidence import Evidence
 
 
-def measured_curve(study: Study, trial: Trial, assessment: Assessment) -> tuple[CurvePoint, ...]:
+def measured_curve(evidence: Evidence, assessment: Assessment) -> tuple[CurvePoint, ...]:
     """Smallest size first. Only the training fold's variance is not measured directly, since two training folds share
     rows.
     """
-    confidence, points = study.options.confidence, []
+    confidence, points = evidence.confidence, []
     for i, rung in enumerate(assessment.rungs):
-        error = study.estimate(rung.losses, assessment.rows)
-        shares = None if not study.measure.splits else assessment.variance_shares(i)
+        error = evidence.estimate(rung.losses, assessment.rows)
+        shares = None if not evidence.metric.splits else assessment.variance_shares(i)
         variance = None if shares is None else _product(around(np.median(shares), shares, confidence), error)
-        size = round(study.subsamples.train_fraction(i) * study.data.n_rows)
-        points.append(CurvePoint(size, error, study.train_error(trial, i), variance, i < assessment.record.n_sound))
+        size = round(evidence.subsamples.train_fraction(i) * evidence.data.n_rows)
+        points.append(CurvePoint(size, error, evidence.train_error(i), variance, i < assessment.record.n_sound))
     return tuple(reversed(points))
 
 
@@ -36,15 +35,17 @@ def _product(share: Estimate, error: Estimate) -> Estimate:
     return Estimate(value, max(value - below, min(value, *corners)), value + above)
 
 
-def fitted_curve(study: Study, assessment: Assessment, measured: tuple[CurvePoint, ...]) -> tuple[ForecastPoint, ...]:
+def fitted_curve(
+    evidence: Evidence, assessment: Assessment, measured: tuple[CurvePoint, ...]
+) -> tuple[ForecastPoint, ...]:
     """The measured points below the training fold, then the posterior from the whole table onwards."""
-    unsplit, n_rows = not study.measure.splits, study.data.n_rows
+    unsplit, n_rows = not evidence.metric.splits, evidence.data.n_rows
     below = measured[:-1] if len(measured) > 1 else measured
     behind = [
         ForecastPoint(float(point.n_rows), point.error, point.variance.value if point.variance else None)
         for point in below
     ]
-    confidence, posterior = study.options.confidence, assessment.posterior
+    confidence, posterior = evidence.confidence, assessment.posterior
     shares, errors = assessment.shares(confidence), assessment.ahead(confidence)
     noise, ahead = shares["noise"].value * errors[0].value, []
     for octave, error, gain in zip(AHEAD, errors, assessment.gains(confidence), strict=True):

@@ -1,39 +1,17 @@
 """Where does the error come from?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
-import numpy as np
-
-from whyerr._checks.gate import Findings
-from whyerr._core.errors import InputError
-from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
-from whyerr._core.wording import number
-from whyerr._diagnose import advice
-from whyerr._diagnose.causes.causes import with_causes
-from whyerr._diagnose.causes.held_out import read_held_out
-from whyerr._diagnose.causes.rows import find_contradictions
-from whyerr._diagnose.caveats import Drift, caveats, find_drift
-from whyerr._diagnose.curve import fitted_curve, measured_curve, train_error_on_all
-from whyerr._diagnose.inference.assessment import PARTS, Assessment
-from whyerr._diagnose.inference.posterior import Verdict, both_matter, verdict_of
+from whyerr._diagnose.inference.assessment import assess
+from whyerr._diagnose.reduce import diagnosis_of
 from whyerr._diagnose.results import Diagnosis
-from whyerr._diagnose.seeds import Reseeding
-from whyerr._diagnose.segments import Segmentation, assess_segments, segment_rows, worst_segments
-from whyerr._report.codec import FrozenMapping
-from whyerr._report.result import Run
-from whyerr._shift.shift import drift_notes
-from whyerr._stats.differences import Difference
-from whyerr._study.evidence import Trial
-from whyerr._study.floor import Floor
-from whyerr._study.options import Effort, check_error_level
-from whyerr._study.study import Study, model_and_options, refuse_unused_references
-
-FEWEST_ROWS_FOR_NOISE, FEWEST_RARE_ROWS_FOR_NOISE = 60, 45
-ONLY_AN_UPPER_BOUND = (
-    "Only the upper end of the noise rests on evidence. Signal that no reference model can learn looks like noise too."
-)
+from whyerr._diagnose.seeds import check_seeds
+from whyerr._diagnose.segments import segment_rows
+from whyerr._engine import one_thread
+from whyerr._study.options import Effort, check_error_level, model_and_options
+from whyerr._study.study import MODEL, Study
 
 
 def diagnose(
@@ -114,175 +92,22 @@ def diagnose(
     """
     model, options = model_and_options(locals())
     target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)
-    study = Study(model, X, y, options, with_floor=noise is None or by is not None, with_blend=True)
-    if not study.measure.splits and noise is not None:
-        raise InputError(f"{study.measure.name!r} has no noise term, so noise= does not apply to it.")
-    refuse_unused_references(study)
-    segmentation = None if by is None else segment_rows(by, study)
-    jobs = study.jobs("model", model)
-    reseeding = Reseeding(study, jobs["model"], seeds)
-
-    with study.engine(jobs | reseeding.jobs) as engine:
-        fits = study.run(engine, ["model"], more=reseeding.tasks, sparing=not reseeding.tasks)
-
-    trial, floor = study.trial(fits, engine, "model"), study.floor(fits, engine)
-    assessment = study.assess(trial, floor if noise is None else None, known_noise=noise)
-    assessment, seed_variance = reseeding.assess(fits, trial, assessment)
-    return diagnosis_of(
-        study,
-        trial,
-        floor,
-        assessment,
-        run=study.record(model, target_error=target_error, noise=noise, seeds=seeds if seeds > 1 else None),
-        n_fits=engine.n_fits,
-        fit_notes=engine.notes,
-        target_error=target_error,
-        segmentation=segmentation,
-        seed_variance=seed_variance,
-        on_new_subjects=study.on_new_subjects(model),
-    )
-
-
-def diagnosis_of(
-    study: Study,
-    trial: Trial,
-    floor: Floor | None,
-    assessment: Assessment,
-    *,
-    run: Run,
-    n_fits: int,
-    on_new_subjects: tuple[Estimate | None, tuple[str, ...]],
-    fit_notes: Sequence[str] = (),
-    target_error: float | None = None,
-    segmentation: Segmentation | None = None,
-    seed_variance: Estimate | None = None,
-    rival: Estimate | None = None,
-) -> Diagnosis:
-    """One model's fits, reduced and put into words. `rival` is the error that another model reached on these rows."""
-    confidence, unsplit = study.options.confidence, not study.measure.splits
-    drift = None if unsplit or study.data.time is None else find_drift(trial.held, study.rows, study.geometry)
-    verdict, obstacle = _verdict(study, assessment, drift)
-    parts = dict.fromkeys(PARTS) if unsplit else assessment.parts(confidence)
-    curve, contradictions = measured_curve(study, trial, assessment), find_contradictions(study, floor)
-    notes = [*_on_parts(assessment, verdict, drift, confidence), *caveats(study, trial, assessment)]
-    notes += drift_notes(study) if drift else []
-    held = read_held_out(study, trial)
-    segmentation = segmentation and worst_segments(segmentation, study, held)
-    constant = study.constant_errors(trial)
-    found = Diagnosis(
-        loss=study.measure.name,
-        confidence=float(confidence),
-        n_rows=study.data.n_rows,
-        n_fits=n_fits,
-        error=assessment.error(confidence),
-        noise=parts["noise"],
-        bias=parts["bias"],
-        variance=parts["variance"],
-        train_error=train_error_on_all(curve, study.data.n_rows),
-        shares=None if unsplit else FrozenMapping(assessment.shares(confidence)),
-        verdict=verdict,
-        headline="",
-        advice=(),
-        curve=curve,
-        fitted_curve=fitted_curve(study, assessment, curve),
-        target_error=target_error,
-        drift=drift is not None,
-        segments=() if segmentation is None else assess_segments(segmentation, study, trial, floor, assessment),
-        suspects=tuple(each.row for each in contradictions),
-        contradictions=contradictions,
-        reached=_reached(study, assessment, floor, rival),
-        baseline=study.estimate(*constant),
-        score=study.score,
-        seed_variance=seed_variance,
-        plan_covered=study.plan_covered,
-        error_on_new_subjects=on_new_subjects[0],
-        precautions=on_new_subjects[1],
-        notes=(*on_new_subjects[1], *study.notes, *notes, *(segmentation.notes if segmentation else ()), *fit_notes),
-        run=run,
-    )
-    unit = "rows" if study.data.groups is None else "groups"
-    lead = Difference.of(constant[0] - assessment.rungs[0].losses, constant[1]).estimate(confidence)
-    context = advice.Context(
-        unit,
-        obstacle,
-        known_noise=assessment.known_noise is not None,
-        both_matter=both_matter(assessment.posterior),
-        lead=lead,
-        left_out=tuple(study.table.skipped) if study.table else (),
-        scope=_scope(study.findings),
-        traits=trial.traits,
-    )
-    return advice.advised(with_causes(found, study, trial, held, assessment), context)
-
-
-def _scope(found: Findings) -> str:
-    """Which rows the figures are for, where whyerr chose that."""
-    rows = ["later rows"] if found.clock else []
-    if found.subject and not found.recurring:
-        rows.append(f"new values of {' and '.join(repr(each.name) for each in found.subject.columns)}")
-    return f" The figures are for {' with '.join(rows)}." if rows else ""
-
-
-def _reached(study: Study, assessment: Assessment, floor: Floor | None, rival: Estimate | None) -> Estimate | None:
-    if floor is None:
-        return None
-    blend, own = (
-        study.estimate(*study.blend_errors(floor, assessment.rows if study.measure.splits else study.rows)),
-        assessment.error(study.options.confidence),
-    )
-    return min(own, blend, rival or own, key=float)
-
-
-def _verdict(study: Study, assessment: Assessment, drift: Drift | None) -> tuple[Verdict, advice.Obstacle | None]:
-    """The verdict, and what stands in the way of one, if anything besides plain doubt does."""
-    verdict = verdict_of(assessment.posterior)
-    measured_noise = assessment.known_noise is None
-    if not study.measure.splits:
-        obstacle = advice.NO_SPLIT
-    elif drift is not None:
-        obstacle = advice.DRIFT
-    elif assessment.flawless:
-        obstacle = advice.FLAWLESS
-    elif (assessment.known_noise or 0) > assessment.error(study.options.confidence).high:
-        obstacle = advice.BELOW_GIVEN_NOISE
-    elif not assessment.posterior.variance_measured and verdict != "noise":
-        obstacle = advice.CUT_SHORT if study.plan_covered < 1 and assessment.fault is None else advice.ERRATIC
-    elif measured_noise and assessment.floor is None and verdict != "variance":
-        obstacle = advice.NO_REFERENCES
-    elif measured_noise and verdict == "noise" and (few := _too_few_to_find_patterns(study)):
-        obstacle = advice.too_few(few)
-    else:
-        return verdict, None
-    return "unclear", obstacle
-
-
-def _too_few_to_find_patterns(study: Study) -> str | None:
-    data = study.data
-    if data.n_rows < FEWEST_ROWS_FOR_NOISE:
-        return "rows"
-    if study.features_per_row > 0.5:
-        return "rows for this many features"
-    if data.classes is not None and data.n_rows - np.bincount(data.y).max() < FEWEST_RARE_ROWS_FOR_NOISE:
-        return "rows outside the commonest class"
-    return None
-
-
-def _on_parts(assessment: Assessment, verdict: Verdict, drift: Drift | None, confidence: float) -> list[str]:
-    notes = []
-    if drift is not None:
-        apart = f", and they differ {drift.further_apart:.1f} times as much as chance explains"
-        notes.append(
-            f"Drift: models trained on the older half of each window err {number(drift.older_error)}, against "
-            f"{number(drift.recent_error)} for the recent half{apart if drift.further_apart > 1.5 else ''}. The parts "
-            "and the forecast assume no drift."
+    with Study(model, X, y, options, with_floor=noise is None or by is not None, with_blend=True) as study:
+        study.refuse_unused(noise)
+        segmentation = None if by is None else segment_rows(by, study.design)
+        seeds = check_seeds(seeds, study.design.metric)
+        study.add(MODEL, model, reseeded=seeds > 1)
+        study.run([MODEL], seeds=seeds, economise=seeds == 1)
+        on_new_subjects = study.on_new_subjects(model)
+    evidence = study.evidence(MODEL)
+    with one_thread():
+        return diagnosis_of(
+            evidence,
+            assess(evidence, known_noise=noise),
+            run=study.record(model, target_error=target_error, noise=noise, seeds=seeds if seeds > 1 else None),
+            n_fits=study.engine.n_fits,
+            fit_notes=study.engine.notes,
+            target_error=target_error,
+            segmentation=segmentation,
+            on_new_subjects=on_new_subjects,
         )
-    if np.median(assessment.posterior.variance_share) < 0:
-        notes.append(
-            "The variance term is negative, as it can be under this loss: the average model is wrong on some rows "
-            "where single fits stray onto the right answer. It is a deduction from noise plus bias."
-        )
-    if assessment.known_noise is not None and assessment.known_noise > assessment.error(confidence).value:
-        notes.append(f"The noise you gave, {number(assessment.known_noise)}, exceeds the error, so it was cut to that.")
-    if verdict == "noise" and assessment.floor is not None:
-        notes.append(ONLY_AN_UPPER_BOUND)
-    return notes

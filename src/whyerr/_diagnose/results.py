@@ -162,7 +162,7 @@ class Outlier:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Diagnosis(Result, Forecasting):
+class Measurements(Result, Forecasting):
     """The error of a model trained on `n_rows` fresh rows, and its parts: noise + bias + variance = error.
 
     The parts and `shares` are None under a scorer that has no such split. `suspects` holds positions of rows, from 0,
@@ -174,7 +174,7 @@ class Diagnosis(Result, Forecasting):
     Where the error is one less a score, such as AUC, `score.of(error)` gives that score. `seed_variance`
     is the part of the variance that comes from the seed and not the sample; it needs `seeds=2`.
 
-    `patterns` are the effects that the model misses, `slices` the rows where it errs most, and `causes` both in words.
+    `patterns` are the effects that the model misses, and `slices` the rows where it errs most.
     Under a score that is no mean over rows, they are measured in the loss `stand_in`. `miscalibration` is the error
     that recalibration would remove, under a loss of probabilities. It overlaps the three parts.
     """
@@ -192,12 +192,9 @@ class Diagnosis(Result, Forecasting):
     train_error: Estimate
     shares: Mapping[str, Estimate] | None
     verdict: Literal["bias", "variance", "noise", "unclear"]
-    headline: str
-    advice: tuple[str, ...]
     curve: tuple[CurvePoint, ...]
     fitted_curve: tuple[ForecastPoint, ...]
     target_error: float | None = None
-    target_status: Literal["met", "within_reach", "out_of_reach", "below_noise"] | None = None
     drift: bool = False
     segments: tuple[Segment, ...] = ()
     suspects: tuple[int, ...] = ()
@@ -206,7 +203,6 @@ class Diagnosis(Result, Forecasting):
     reached: Estimate | None = None
     baseline: Estimate | None = None
     score: Score | None = None
-    causes: tuple[str, ...] = ()
     patterns: tuple[Pattern, ...] = ()
     slices: tuple[Slice, ...] = ()
     left_out: tuple[Pattern, ...] = ()
@@ -264,6 +260,16 @@ class Diagnosis(Result, Forecasting):
         estimates = [self.error, self.noise, self.bias, self.variance, self.train_error, *(self.shares or {}).values()]
         if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates if each):
             raise ValueError("an estimate is not a number inside its interval")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Diagnosis(Measurements):
+    """Where a model's error comes from: the `Measurements`, and what they mean."""
+
+    headline: str
+    advice: tuple[str, ...]
+    causes: tuple[str, ...] = ()
+    target_status: Literal["met", "within_reach", "out_of_reach", "below_noise"] | None = None
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,10 @@ from whyerr._core.wording import Private, count, joined, number
 from whyerr._data.privacy import identifies, private_levels, range_label
 from whyerr._data.rows import to_numpy
 from whyerr._diagnose.causes.held_out import HeldOut
-from whyerr._diagnose.inference.assessment import PARTS, Assessment
+from whyerr._diagnose.inference.assessment import PARTS, Assessment, assess
 from whyerr._diagnose.results import Segment
 from whyerr._stats.means import MeanLoss
-from whyerr._study.evidence import Trial
-from whyerr._study.floor import Floor
-from whyerr._study.study import Study
+from whyerr._study.evidence import Design, Evidence
 
 FEWEST_ROWS = 30
 FEWEST_IN_THE_REST = 10
@@ -40,17 +38,17 @@ class Segmentation:
     n_compared: int
 
 
-def segment_rows(by: Any, study: Study) -> Segmentation:
+def segment_rows(by: Any, design: Design) -> Segmentation:
     """Several columns are crossed. Small segments are merged."""
     if isinstance(frame := nw.from_native(by, eager_only=True, pass_through=True), nw.DataFrame):
-        columns = {str(column.name): _column(column.to_native(), study) for column in frame.iter_columns()}
+        columns = {str(column.name): _column(column.to_native(), design) for column in frame.iter_columns()}
     elif isinstance(by, list | tuple) and 0 < len(by) <= MOST_COLUMNS and all(isinstance(name, str) for name in by):
-        columns = {name: _column(name, study) for name in by}
+        columns = {name: _column(name, design) for name in by}
     else:
-        columns = {"": _column(by, study)}
+        columns = {"": _column(by, design)}
     if not columns:
         raise InputError("by has no columns. Give a column's name, or one value for each row.")
-    each_codes, each_names = zip(*(_levels(each, study.data.groups) for each in columns.values()), strict=True)
+    each_codes, each_names = zip(*(_levels(each, design.data.groups) for each in columns.values()), strict=True)
     codes, names = each_codes[0], each_names[0]
     if len(columns) > 1:
         crossed, codes = np.unique(np.column_stack(each_codes), axis=0, return_inverse=True)
@@ -61,7 +59,7 @@ def segment_rows(by: Any, study: Study) -> Segmentation:
             )
             for cell in crossed
         ]
-    tested = np.bincount(codes[study.subsamples.scored], minlength=len(names))
+    tested = np.bincount(codes[design.subsamples.scored], minlength=len(names))
     large = np.flatnonzero(tested >= FEWEST_ROWS)
     positions = np.full(len(names), len(large))
     positions[large] = np.arange(len(large))
@@ -94,12 +92,12 @@ def _levels(column: pd.Series, groups: Indices | None) -> tuple[Indices, list[st
     return np.where(codes < 0, len(names), codes), [*names, MISSING]
 
 
-def worst_segments(segmentation: Segmentation, study: Study, held: HeldOut) -> Segmentation:
+def worst_segments(segmentation: Segmentation, evidence: Evidence, held: HeldOut) -> Segmentation:
     """Of too many segments, those with the highest error, the worst first. The others join the rest."""
     names = segmentation.names[:-1] if segmentation.names[-1:] == [REST] else segmentation.names
     if len(names) <= MOST_SEGMENTS:
         return segmentation
-    codes = segmentation.codes[study.subsamples.scored[held.at]] + 1
+    codes = segmentation.codes[evidence.subsamples.scored[held.at]] + 1
     totals, sizes = (np.bincount(codes, held.rows.weights * each, len(names) + 1) for each in (held.losses, 1))
     worst = np.argsort(-(totals / np.maximum(sizes, 1e-300))[1 : len(names) + 1], kind="stable")[:MOST_SEGMENTS]
     positions = np.full(len(names) + 1, MOST_SEGMENTS)
@@ -112,14 +110,14 @@ def worst_segments(segmentation: Segmentation, study: Study, held: HeldOut) -> S
     return Segmentation(kept, positions[segmentation.codes], [*segmentation.notes, note], len(names))
 
 
-def _column(by: Any, study: Study) -> pd.Series:
+def _column(by: Any, design: Design) -> pd.Series:
     if isinstance(by, str | int):
-        frame = nw.from_native(study.data.X, eager_only=True, pass_through=True)
+        frame = nw.from_native(design.data.X, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
             if (
                 isinstance(by, int)
                 and np.ndim(frame) == 2
-                and 0 <= by < study.data.n_columns
+                and 0 <= by < design.data.n_columns
                 and isinstance(frame, np.ndarray)
             ):
                 return pd.Series(frame[:, by])
@@ -128,8 +126,8 @@ def _column(by: Any, study: Study) -> pd.Series:
             raise unknown_name("column", by, frame.columns)
         by = frame.get_column(by).to_native()
     values = by if isinstance(by, pd.Series) else to_numpy(by, "by")
-    if values.shape not in ((study.data.n_rows,), (study.data.n_rows, 1)):
-        raise InputError(f"by must be a column's name, or one value for each of the {study.data.n_rows:,} rows.")
+    if values.shape not in ((design.data.n_rows,), (design.data.n_rows, 1)):
+        raise InputError(f"by must be a column's name, or one value for each of the {design.data.n_rows:,} rows.")
     column = pd.Series(values if values.ndim == 1 else values[:, 0], name=getattr(by, "name", None))
     return column.reset_index(drop=True).infer_objects()
 
@@ -140,22 +138,20 @@ def _show(value: Any) -> str:
     return str(int(value)) if value == round(value) and abs(value) < 1e15 else number(value, 4)
 
 
-def assess_segments(
-    segmentation: Segmentation, study: Study, trial: Trial, floor: Floor | None, whole: Assessment
-) -> tuple[Segment, ...]:
+def assess_segments(segmentation: Segmentation, evidence: Evidence, whole: Assessment) -> tuple[Segment, ...]:
     """Each segment gets the whole analysis, on its own test rows. A known overall noise says nothing of a segment's."""
-    confidence, codes, segments = study.options.confidence, segmentation.codes[study.subsamples.scored], []
+    confidence, codes, segments = evidence.confidence, segmentation.codes[evidence.subsamples.scored], []
     tested = np.zeros(len(codes), bool)
-    tested[np.concatenate([model.at for model in trial.on_rung(0)])] = True
+    tested[evidence.tested] = True
     for code, name in enumerate(segmentation.names):
         inside = codes == code
-        if len(np.unique(study.rows.clusters[inside & tested])) < 2:
+        if len(np.unique(evidence.rows.clusters[inside & tested])) < 2:
             continue
         try:
-            own = study.assess(trial, floor, only=inside)
+            own = assess(evidence, only=inside)
         except InputError:  # A scorer such as roc_auc is undefined on a segment of one class.
             continue
-        parts = dict.fromkeys(PARTS) if not study.measure.splits else own.parts(confidence)
+        parts = dict.fromkeys(PARTS) if not evidence.metric.splits else own.parts(confidence)
         error = own.error(confidence)
         apart = not error.low <= whole.error(confidence).value <= error.high
         level = (1 - confidence) / segmentation.n_compared
@@ -167,15 +163,13 @@ def assess_segments(
                 noise=parts["noise"],
                 bias=parts["bias"],
                 variance=parts["variance"],
-                stands_out=_standing(inside, study, trial, whole, level) if apart else None,
+                stands_out=_standing(inside, evidence, whole, level) if apart else None,
             )
         )
     return tuple(segments)
 
 
-def _standing(
-    inside: Array, study: Study, trial: Trial, whole: Assessment, level: float
-) -> Literal["higher", "lower"] | None:
+def _standing(inside: Array, evidence: Evidence, whole: Assessment, level: float) -> Literal["higher", "lower"] | None:
     """Whether the segment's error differs from the other rows', materially and at this two-sided level.
 
     A small sample of a skewed loss that happens to lack its large values looks both low and precise. So each side's
@@ -184,11 +178,11 @@ def _standing(
     overall = MeanLoss.of(whole.rungs[0].losses, whole.rows, rate=False)
     sides = []
     for chosen in (inside, ~inside):
-        models = [model for model in trial.only(chosen).on_rung(0) if len(model.at)]
+        models = [model for model in evidence.only(chosen).on_rung(0) if len(model.at)]
         if not models:
             return None
         try:
-            side = MeanLoss.of(*study.errors(models, study.rows.only(chosen)), rate=False)
+            side = MeanLoss.of(*evidence.errors(models, evidence.rows.only(chosen)), rate=False)
         except InputError:
             return None
         by_size = overall.influence @ overall.influence / chosen.mean()

@@ -46,22 +46,23 @@ class Engine:
         if not isinstance(schedule.progress, bool) and schedule.progress != "auto":
             raise InputError(f"progress must be True, False or 'auto', not {schedule.progress!r}.")
         self.failures: dict[Task, str] = {}
-        self._jobs = dict(jobs)
+        self._jobs: dict[str, Job] = {}
         self._model_notes: list[str] = []
         self._models: dict[str, Any] = {}
         self._refused: dict[str, str] = {}
-        for name, job in jobs.items():
-            self._inspect(name, job)
-        runner = Runner({name: job for name, job in self._jobs.items() if name not in self._refused}, int(seed))
+        self._runner = Runner({}, int(seed))
         self._costs = Costs(self._jobs)
         self._progress = Progress(schedule.progress, self._costs.seconds)
-        self._dispatcher = Dispatcher(runner, schedule, self._costs, self._arrived)
-        self._store = Memory(runner) if schedule.checkpoint is None else Checkpoint(schedule.checkpoint, runner)
+        self._dispatcher = Dispatcher(self._runner, schedule, self._costs, self._arrived)
+        self._store = (
+            Memory(self._runner) if schedule.checkpoint is None else Checkpoint(schedule.checkpoint, self._runner)
+        )
         self._kept: dict[Task, Fit] = {}
         self._is_verifying = False
         self._counted: set[Task] = set()
         self._remarks: Counter[str] = Counter()
         self._wordings: dict[str, str] = {}
+        self.add(jobs)
 
     def __enter__(self) -> Self:
         return self
@@ -86,6 +87,16 @@ class Engine:
         if len(ranked) > MOST_REMARKS:
             notes.append(f"The fits gave {count(len(ranked) - MOST_REMARKS, 'other warning')} too.")
         return (*notes, *self._store.notes, *self._dispatcher.notes)
+
+    def add(self, jobs: Mapping[str, Job]) -> None:
+        """More jobs, under new names. Workers are sent the data again."""
+        self._jobs |= jobs
+        for name, job in jobs.items():
+            self._inspect(name, job)
+        accepted = {name: self._jobs[name] for name in jobs if name not in self._refused}
+        self._runner.jobs |= accepted
+        self._store.add(accepted)
+        self._dispatcher.close(interrupted=False)
 
     def model(self, job: str) -> Any:
         """The job's model as an estimator, also where it was given as a function that builds one."""

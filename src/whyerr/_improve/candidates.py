@@ -28,7 +28,7 @@ from whyerr._core.errors import InputError
 from whyerr._diagnose.causes.held_out import Feature, read_held_out
 from whyerr._diagnose.causes.patterns import missed_patterns
 from whyerr._diagnose.results import Pattern
-from whyerr._engine import Engine, Schedule, check_model, check_output
+from whyerr._engine import check_model, check_output
 from whyerr._engine.fit.cautions import validates_itself
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import is_factory, model_name
@@ -37,7 +37,7 @@ from whyerr._learners.builtin import LOG_LINEAR
 from whyerr._learners.families import full_name, predictor, with_settings
 from whyerr._libraries.family import Shape
 from whyerr._stats.means import best_constant
-from whyerr._study.evidence import Trial
+from whyerr._study.evidence import Design, Evidence
 from whyerr._study.provenance import harmless
 from whyerr._study.study import Study
 
@@ -48,43 +48,41 @@ MOST_CANDIDATES = 200
 OWN, FAMILY = "your own", "another family"
 
 
-def pattern_changes(
-    subject: Original, preparation: Preparation, study: Study, trial: Trial, notes: list[str]
-) -> list[Change]:
+def pattern_changes(subject: Original, preparation: Preparation, design: Evidence, notes: list[str]) -> list[Change]:
     """Each of the largest patterns by itself, and then all of them together. Trees are also stacked."""
-    if preparation.is_sparse or study.table is None:
+    if preparation.is_sparse or design.table is None:
         return []
     usable: list[tuple[Pattern, list[Term]]] = []
-    for pattern in missed_patterns(study, read_held_out(study, trial)):
-        terms = [term for i in range(len(pattern.features)) if (term := _term(pattern, i, preparation, study))]
-        if len(terms) == len(pattern.features) and (len(terms) == 1 or study.data.n_rows <= MOST_ROWS_FOR_A_PAIR):
+    for pattern in missed_patterns(design, read_held_out(design)):
+        terms = [term for i in range(len(pattern.features)) if (term := _term(pattern, i, preparation, design))]
+        if len(terms) == len(pattern.features) and (len(terms) == 1 or design.data.n_rows <= MOST_ROWS_FOR_A_PAIR):
             usable.append((pattern, terms))
         else:
             notes.append(f"The model misses {pattern.description}, but no feature could be written for it. Add one.")
     groups = [(pattern.description, [terms]) for pattern, terms in usable[:MOST_ALONE]]
     if len(usable) > 1:
         groups.append((f"all {len(usable)} together", [terms for _, terms in usable]))
-    width = int(study.read.sum())
+    width = int(design.read.sum())
 
     def found_among(chosen: list[list[Term]]) -> int:
         return max(math.comb(width, len(terms)) for terms in chosen)
 
     changes = [pattern_change(subject, preparation, name, chosen, found_among(chosen)) for name, chosen in groups]
     # A stack fits one target, and its mean or its class. A log-linear mean must also stay positive.
-    stackable = study.data.y.ndim == 1 and study.measure.quantile is None and study.measure.objective not in LOG_LINEAR
-    if groups and trial.traits.of_trees and stackable:
-        if study.data.weights is None:
+    stackable = design.data.y.ndim == 1 and design.metric.quantile is None and design.metric.objective not in LOG_LINEAR
+    if groups and design.traits.of_trees and stackable:
+        if design.data.weights is None:
             changes.append(stacking_change(subject, preparation, groups[-1][1], found_among(groups[-1][1])))
         else:
             notes.append("No stack was tried: scikit-learn's stacking cannot hand sample_weight to a pipeline.")
     return changes
 
 
-def _term(pattern: Pattern, i: int, preparation: Preparation, study: Study) -> Term | None:
+def _term(pattern: Pattern, i: int, preparation: Preparation, design: Design) -> Term | None:
     """None for what scikit-learn's transformers cannot read from X, such as a date that is held as text."""
-    assert study.table is not None
-    feature = Feature.of(study, study.table.names.index(pattern.features[i]))
-    values, X, cycle = study.table.values[:, feature.position], study.data.X, None
+    assert design.table is not None
+    feature = Feature.of(design, design.table.names.index(pattern.features[i]))
+    values, X, cycle = design.table.values[:, feature.position], design.data.X, None
     label = None if feature.name in preparation.left_out else preparation.labels.get(feature.name)
     is_date = isinstance(X, pd.DataFrame) and feature.column in X.select_dtypes(["datetime", "datetimetz"])
     if label is None and feature.cycle and is_date:
@@ -94,31 +92,33 @@ def _term(pattern: Pattern, i: int, preparation: Preparation, study: Study) -> T
     return Term(label, values, pattern.n_knots[i], feature.kind == "category", cycle, pattern.shape == "gap")
 
 
-def subject_of(model: Any, study: Study, *, as_given: bool) -> Original:
-    factory, classify = model if is_factory(model) else None, study.data.classes is not None
+def subject_of(model: Any, design: Design, *, as_given: bool) -> Original:
+    factory, classify = model if is_factory(model) else None, design.data.classes is not None
     return Original.of(unfitted(check_model(model)), factory=factory, classify=classify, as_given=as_given)
 
 
-def own_changes(subject: Original, candidates: Any, study: Study) -> list[Change]:
+def own_changes(subject: Original, candidates: Any, references: Any, design: Design) -> list[Change]:
     """The user's candidates and references. Bad ones are refused."""
     return [
-        *_given(candidates, "candidates", subject, study),
-        *_given(study.options.references, "references", subject, None),
+        *_given(candidates, "candidates", subject, design),
+        *_given(references, "references", subject, None),
     ]
 
 
-def built_in_changes(subject: Original, study: Study, trial: Trial, *, noisy: bool) -> tuple[list[Change], list[str]]:
-    """With notes on what could not be tried. `trial` holds the model's own fits, in which patterns are sought."""
-    data, shape, notes = study.data, sample_shape(study), []
+def built_in_changes(
+    subject: Original, study: Study, design: Evidence, *, noisy: bool
+) -> tuple[list[Change], list[str]]:
+    """With notes on what could not be tried. Patterns are sought in the model's evidence."""
+    data, shape, notes = design.data, sample_shape(design), []
     changes = list(setting_changes(subject, shape))
     if predictor(subject.model) is None:
         notes.append(
             f"The settings of {model_name(subject.model)} are not known, so none of its own was changed. Give any that "
             "you want tried as candidates=."
         )
-    preparation = preparation_for(data.X, study.features)
+    preparation = preparation_for(data.X, design.features)
     if data.classes is not None:
-        changes += _decision_changes(subject, study, shape, notes)
+        changes += _decision_changes(subject, design, shape, notes)
     if not data.pairwise:
         changes += wrapping_changes(subject, preparation, leaks_repeats=validates_itself(subject.model))
         width, has_gaps = _dense_features(subject, preparation, study)
@@ -130,11 +130,11 @@ def built_in_changes(subject: Original, study: Study, trial: Trial, *, noisy: bo
     if preparation is None:
         notes.append("No other family of model was tried, because only your own model can read this table.")
     else:
-        changes += pattern_changes(subject, preparation, study, trial, notes)
+        changes += pattern_changes(subject, preparation, design, notes)
         others = equivalents(
             preparation,
             classify=subject.classify,
-            metric=study.measure,
+            metric=design.metric,
             shape=shape,
             several=data.y.ndim > 1,
             noisy=noisy,
@@ -145,43 +145,43 @@ def built_in_changes(subject: Original, study: Study, trial: Trial, *, noisy: bo
     return changes, notes
 
 
-def constant_model(study: Study) -> Any:
+def constant_model(design: Design) -> Any:
     """The best that can be done without the features."""
-    measure, classes = study.measure, study.data.classes
+    metric, classes = design.metric, design.data.classes
     if classes is not None:
-        if measure.output != "label" or measure.counts_mistakes:
+        if metric.output != "label" or metric.counts_mistakes:
             return DummyClassifier()
         return DummyClassifier(
-            strategy="constant", constant=[classes[best_constant(measure, study.rows, len(classes))[0]]]
+            strategy="constant", constant=[classes[best_constant(metric, design.rows, len(classes))[0]]]
         )
-    if measure.objective is None and measure.splits:
-        return DummyRegressor(strategy="constant", constant=best_constant(measure, study.rows, 0)[0].tolist())
-    return DummyRegressor(strategy=measure.best_constant)
+    if metric.objective is None and metric.splits:
+        return DummyRegressor(strategy="constant", constant=best_constant(metric, design.rows, 0)[0].tolist())
+    return DummyRegressor(strategy=metric.best_constant)
 
 
-def threshold_change(subject: Original, study: Study) -> Change | None:
+def threshold_change(subject: Original, design: Design) -> Change | None:
     """None where there is no threshold to tune, or where rows have weights, which the wrapper does not take."""
-    if not decisions.has_threshold(subject, study.measure, study.n_classes) or study.data.weights is not None:
+    if not decisions.has_threshold(subject, design.metric, design.n_classes) or design.data.weights is not None:
         return None
-    scorer = getattr(study.measure, "_scorer", None)
-    return decisions.tuned_threshold(subject, study.measure, np.asarray(study.data.classes), scorer)
+    scorer = getattr(design.metric, "_scorer", None)
+    return decisions.tuned_threshold(subject, design.metric, np.asarray(design.data.classes), scorer)
 
 
-def _decision_changes(subject: Original, study: Study, shape: Shape, notes: list[str]) -> list[Change]:
-    measure = study.measure
+def _decision_changes(subject: Original, design: Design, shape: Shape, notes: list[str]) -> list[Change]:
+    metric = design.metric
     changes = [
-        *decisions.class_weight_changes(subject, measure),
-        *decisions.recalibrations(subject, measure, study.n_classes, shape.rows),
+        *decisions.class_weight_changes(subject, metric),
+        *decisions.recalibrations(subject, metric, design.n_classes, shape.rows),
     ]
-    if tuned := threshold_change(subject, study):
+    if tuned := threshold_change(subject, design):
         changes.append(tuned)
-    elif decisions.has_threshold(subject, measure, study.n_classes):
+    elif decisions.has_threshold(subject, metric, design.n_classes):
         notes.append("No decision threshold was tuned: scikit-learn's wrapper for that takes no plain sample_weight.")
     return changes
 
 
-def _given(given: Any, argument: str, subject: Original, study: Study | None) -> list[Change]:
-    """The user's models or settings: one, a list, or a mapping from names. With `study`, they must suit its loss."""
+def _given(given: Any, argument: str, subject: Original, design: Design | None) -> list[Change]:
+    """The user's models or settings: one, a list, or a mapping from names. With `design`, they must suit its loss."""
     if given is None:
         return []
     if isinstance(given, Mapping):
@@ -196,8 +196,8 @@ def _given(given: Any, argument: str, subject: Original, study: Study | None) ->
     for name, source, each in entries:
         try:
             change = _own_change(name, source, each, subject)
-            if study is not None:
-                check_output(change.model, "label" if study.measure.output == "score" else study.measure.output)
+            if design is not None:
+                check_output(change.model, "label" if design.metric.output == "score" else design.metric.output)
         except InputError as error:
             raise InputError(
                 f"{source} cannot be tried. {error} Settings go in a dict: [{{'max_depth': 4}}]."
@@ -248,12 +248,11 @@ def _dense_features(subject: Original, preparation: Preparation | None, study: S
     if from_table and (preparation is None or preparation.is_sparse):
         return 0, False
     if from_table and not preparation.steps:  # type: ignore[union-attr]
-        return study.data.n_columns, _has_gaps(study.data.X)
+        return study.design.data.n_columns, _has_gaps(study.design.data.X)
     head = build(subject.head or preparation.then("passthrough"))  # type: ignore[union-attr]
     probe = make_pipeline(head, DummyClassifier() if subject.classify else DummyRegressor())
-    jobs = study.jobs("width", probe, optional=True, takes_fit_params=False, extract=_width_and_gaps)
-    with Engine(jobs, seed=study.options.random_state, schedule=Schedule(n_jobs=1, progress=False)) as engine:
-        fits = engine.run(study.tasks("width", 0, top_only=True))
+    study.add_rival("width", probe, takes_fit_params=False, extract=_width_and_gaps)
+    fits = study.fit(study.tasks("width", 0, top_only=True))
     return next(((int(fit.predictions[0]), bool(fit.predictions[1])) for fit in fits.values()), (0, False))
 
 

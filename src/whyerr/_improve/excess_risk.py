@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -11,8 +12,8 @@ from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
 from whyerr._diagnose.caveats import caveats, find_drift
-from whyerr._diagnose.inference.assessment import around
-from whyerr._engine import Engine, Fit, Task, check_model
+from whyerr._diagnose.inference.assessment import around, assess
+from whyerr._engine import check_model
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import model_name
 from whyerr._improve import restraints
@@ -21,11 +22,11 @@ from whyerr._improve.limits import Limit, attribute, draw_gap, read_limit
 from whyerr._improve.restraints import Convergence, Lifted, Restraint, lift_restraints
 from whyerr._improve.results import PARTS, ExcessRisk
 from whyerr._learners.families import predictor, with_settings
-from whyerr._study.evidence import Trial
-from whyerr._study.options import Effort
-from whyerr._study.study import Study, model_and_options, refuse_unused_references
+from whyerr._study.evidence import Design, Evidence
+from whyerr._study.options import Effort, model_and_options
+from whyerr._study.study import MODEL, Study
 
-MODEL, CONVERGED = "model", "converged"
+CONVERGED = "converged"
 SURE = 0.8  # the share of the draws that a verdict needs
 LITTLE_TO_GAIN = 0.15  # of the error
 WORTH_EXPLAINING = 0.04  # of the error
@@ -47,6 +48,7 @@ _ON_SOLVERS = {
         "whatever there is lies in the other parts. To measure it, give the model run to convergence as converged=."
     ),
 }
+FITS_WORSE = "The converged model fits the training rows worse under this loss, so it may not be the best they allow."
 GROWING = (
     "The class of functions grows with the sample, so it has no fixed best member and this split means little. "
     "Approximation here is only where the learning curve seems to level off."
@@ -115,55 +117,55 @@ def excess_risk(
     'approximation'
     """
     model, options = model_and_options(locals())
-    study = Study(model, X, y, options)
-    refuse_unused_references(study)
-    template = unfitted(check_model(model))
-    last, ending = predictor(template), _convergence(template, converged)
-    growing = last is not None and last.family.grows(last.settings)
-    jobs, first, lifted = study.jobs(MODEL, model), [MODEL], Lifted()
-    if study.measure.splits and ending.model is not None:
-        jobs |= study.jobs(CONVERGED, ending.model, takes_fit_params=not ending.substitute)
-        first.append(CONVERGED)
-    if study.measure.splits and not growing:
-        lifted = _lifted(study, template if converged is None else unfitted(ending.model), converge=converged is None)
-    for name, freer in lifted.models.items():
-        jobs |= study.jobs(name, freer, optional=True, quiet=True, takes_fit_params=name in BY_SETTINGS)
-
-    rng, regular = np.random.default_rng([random_state, 13]), last is not None and last.family.linear
-    with study.engine(jobs) as engine:
-        fits = study.run(engine, first, share_of_time=0.9 * len(first) / (len(first) + len(lifted.models) / 2))
-        floor, own = study.floor(fits, engine), study.trial(fits, engine, MODEL)
-        read = partial(read_limit, study, floor=floor, regular=regular, growing=growing, rng=rng)
-        solved = read(study.trial(fits, engine, CONVERGED) if CONVERGED in first else own)
+    with Study(model, X, y, options) as study:
+        study.refuse_unused()
+        design, template = study.design, unfitted(check_model(model))
+        last, ending = predictor(template), _convergence(template, converged)
+        growing, regular = (
+            last is not None and last.family.grows(last.settings),
+            last is not None and last.family.linear,
+        )
+        stopped, lifted = design.metric.splits and ending.model is not None, Lifted()
+        study.add(MODEL, model)
+        if stopped:
+            study.add(
+                CONVERGED, ending.model, data=replace(design.data, fit_params=None) if ending.substitute else None
+            )
+        if design.metric.splits and not growing:
+            lifted = _lifted(
+                design, template if converged is None else unfitted(ending.model), converge=converged is None
+            )
+        for name, freer in lifted.models.items():
+            study.add_rival(name, freer, takes_fit_params=name in BY_SETTINGS)
+        first = [MODEL, CONVERGED] if stopped else [MODEL]
+        study.run(first, share_of_time=0.9 * len(first) / (len(first) + len(lifted.models) / 2))
+        rng, evidence = np.random.default_rng([random_state, 13]), study.evidence(MODEL)
+        read = partial(read_limit, regular=regular, growing=growing, rng=rng)
+        solved = read(study.evidence(first[-1]))
         # The freer models are fitted only where there is approximation error for them to explain.
         in_question = solved.split is not None and solved.approximation_share > WORTH_EXPLAINING
-        freed = {name: read(trial) for name, trial in _trials(study, engine, fits, lifted if in_question else Lifted())}
+        freed = {name: read(study.evidence(name)) for name in (_fit_freer(study, lifted) if in_question else ())}
 
     assessment = solved.assessment
-    found = ExcessRisk(
-        loss=study.measure.name,
-        confidence=float(confidence),
-        n_rows=study.data.n_rows,
-        n_fits=engine.n_fits,
-        error=assessment.error(confidence),
-        **dict.fromkeys(PARTS),
-        verdict="unclear",
+    result = partial(
+        ExcessRisk,
+        **study.header(),
         solver=ending.solver,
         growing_class=growing,
-        train_error=solved.train_error,
-        test_error=solved.test_error,
-        plan_covered=study.plan_covered,
-        score=study.score,
-        precautions=study.precautions,
-        notes=(*study.precautions, *study.notes, *caveats(study, solved.trial, assessment), *engine.notes),
+        precautions=design.precautions,
         run=study.record(model, converged=converged),
     )
+    common_notes = (*design.precautions, *study.notes, *caveats(solved.evidence, assessment), *study.engine.notes)
     if solved.split is None:
-        return found
+        errors_seen: dict[str, Any] = {
+            "train_error": solved.train_error,
+            "test_error": solved.test_error,
+            **dict.fromkeys(PARTS),
+        }
+        return result(error=assessment.error(confidence), verdict="unclear", notes=common_notes, **errors_seen)
 
-    stopped = own is not solved.trial
-    draws, costs, best = attribute(study, solved, freed, rng)
-    lag = draw_gap(study, own, assessment, rng) if stopped else np.zeros(len(draws["noise"]))
+    draws, costs, best = attribute(solved, freed, rng)
+    lag = draw_gap(evidence, assessment, rng) if stopped else np.zeros(len(draws["noise"]))
     draws["optimization"] = draws["optimization"] + lag
     parts: dict[str, Any] = {part: _summed_up(each, confidence) for part, each in draws.items()}
     total = sum(part.value for part in parts.values())
@@ -171,30 +173,29 @@ def excess_risk(
         parts["optimization"] = around(parts["optimization"].value - total, draws["optimization"], confidence)
         total = 0.0
     # The parts of a stopped or restrained model can cancel, and then its own error is better known than their sum.
-    errors = np.clip(sum(draws.values()), 0, max(study.rows.most, total))
+    errors = np.clip(sum(draws.values()), 0, max(design.rows.most, total))
     if stopped or best is not solved:
-        direct = (study.assess(own, floor) if stopped else assessment).posterior.error
+        direct = (assess(evidence) if stopped else assessment).posterior.error
         errors = min(errors, direct, key=lambda each: float(np.ptp(np.quantile(each, [0.05, 0.95]))))
     cause, cost = _largest(costs, total, confidence)
-    doubt = _not_ruled_out(study, ending, lifted, freed, best) if in_question and not growing else None
+    doubt = _not_ruled_out(ending, lifted, freed, best) if in_question and not growing else None
     if doubt:
         parts["approximation"] = replace(parts["approximation"], low=0.0)
 
-    drift = study.data.time is not None and study.measure.per_row
-    drift = drift and find_drift(solved.trial.held, study.rows, study.geometry) is not None
+    drift = design.metric.per_row and find_drift(solved.evidence) is not None
     flawless, wild = assessment.flawless and not stopped, best.test_error.value > 2 * best.train_error.value > 0
     solver = "searched" if "greedy search" in costs else ending.solver
-    notes = [
-        *([GROWING] if growing else [INTERPOLATES] if best.bracketed and not best.assessment.flawless else []),
-        *[WILD] * (regular and wild and not study.n_classes),
-        *["The model makes no measurable error, so there is nothing to split."] * flawless,
-        _ON_SOLVERS[solver].format(name=model_name(template), how=ending.how),
-        *(_on_stopping(study, own, solved.trial, _summed_up(lag, confidence)) if stopped else ()),
-        *["The data drift over time. That error is counted as estimation, which more rows will not cure."] * drift,
-    ]
-    verdict: Any = "unclear" if growing or drift or floor is None or flawless else _verdict(draws)
-    return replace(
-        found,
+    said = {
+        GROWING: growing,
+        INTERPOLATES: not growing and best.bracketed and not best.assessment.flawless,
+        WILD: regular and wild and not design.n_classes,
+        "The model makes no measurable error, so there is nothing to split.": flawless,
+        _ON_SOLVERS[solver].format(name=model_name(template), how=ending.how): True,
+        **(_on_stopping(evidence, solved.evidence, _summed_up(lag, confidence)) if stopped else {}),
+        "The data drift over time. That error is counted as estimation, which more rows will not cure.": drift,
+    }
+    verdict: Any = "unclear" if growing or drift or evidence.floor is None or flawless else _verdict(draws)
+    return result(
         error=around(total, errors, confidence),
         **parts,
         verdict="unclear" if doubt and verdict == "approximation" else verdict,
@@ -203,7 +204,7 @@ def excess_risk(
         held_back_by=cause,
         held_back=cost,
         not_ruled_out=doubt,
-        notes=(*notes, *found.notes),
+        notes=(*compress(said, said.values()), *common_notes),
     )
 
 
@@ -211,36 +212,34 @@ def _summed_up(draws: Floats, confidence: float) -> Estimate:
     return around(float(np.median(draws)), draws, confidence)
 
 
-def _lifted(study: Study, model: Any, *, converge: bool) -> Lifted:
+def _lifted(design: Design, model: Any, *, converge: bool) -> Lifted:
     """Under a metric of decisions, the same scores with another threshold are a member of the class too."""
-    lifted = lift_restraints(model, study.measure, study.data.n_rows, converge=converge)
-    if getattr(study.measure, "average", None) == "decision":
+    lifted = lift_restraints(model, design.metric, design.data.n_rows, converge=converge)
+    if getattr(design.metric, "average", None) == "decision":
         freest = [model, *lifted.models.values()][-1]
-        if tuned := threshold_change(subject_of(freest, study, as_given=False), study):
+        if tuned := threshold_change(subject_of(freest, design, as_given=False), design):
             lifted.models["threshold"] = tuned.model
         else:
             lifted.remaining = "threshold"
     return lifted
 
 
-def _trials(study: Study, engine: Engine, fits: Mapping[Task, Fit], lifted: Lifted) -> list[tuple[Restraint, Trial]]:
+def _fit_freer(study: Study, lifted: Lifted) -> list[Restraint]:
     """On the samples that the model itself was given. A freer model that fails on a training fold is left out."""
-    folds = sorted({task.sample[0] for task in fits if task.job == MODEL})
-    own = engine.run(task for name in lifted.models for fold in folds for task in study.tasks(name, fold))
-    failed = {task.job for task in engine.failures}
-    return [(name, study.trial(own, engine, name)) for name in lifted.models if name not in failed]
+    folds = sorted({task.sample[0] for task in study.fits if task.job == MODEL})
+    study.fit(task for name in lifted.models for fold in folds for task in study.tasks(name, fold))
+    failed = {task.job for task in study.engine.failures}
+    return [name for name in lifted.models if name not in failed]
 
 
 def _largest(costs: Mapping[Restraint, Floats], error: float, confidence: float) -> tuple[Any, Estimate | None]:
     """The restraint that costs most, if its cost is measurable and matters."""
-    found = {name: _summed_up(draws, confidence) for name, draws in costs.items()}
-    sure = [(name, cost) for name, cost in found.items() if cost.low > 0 and cost.value > WORTH_EXPLAINING * error]
+    summed = {name: _summed_up(draws, confidence) for name, draws in costs.items()}
+    sure = [(name, cost) for name, cost in summed.items() if cost.low > 0 and cost.value > WORTH_EXPLAINING * error]
     return max(sure, key=lambda each: each[1].value, default=(None, None))
 
 
-def _not_ruled_out(
-    study: Study, ending: Convergence, lifted: Lifted, freed: Mapping[Restraint, Any], best: Limit
-) -> Any:
+def _not_ruled_out(ending: Convergence, lifted: Lifted, freed: Mapping[Restraint, Any], best: Limit) -> Any:
     """What may yet be behind the approximation error, because no fit without it could be had."""
     if ending.solver == "unknown":
         return "solver"
@@ -248,26 +247,25 @@ def _not_ruled_out(
         return failed[0]
     if not lifted.exhaustive:
         # A search that looks two levels ahead and finds nothing may be facing an interaction of three.
-        values, rows = study.constant_errors(best.trial)
+        values, rows = best.evidence.constant_errors()
         return "greedy search" if best.test_error.high > rows.mean(values)[0] else lifted.remaining
     return lifted.remaining
 
 
 def _convergence(template: Any, given: Any) -> Convergence:
     if given is None:
-        found = restraints.converged(unfitted(template))
-        return replace(found, how=f"this one with {found.how}") if "=" in found.how else found
+        return restraints.converged(unfitted(template))
     model = with_settings(template, given) if isinstance(given, Mapping) else given
     check_model(model)
     return Convergence("iterative", model, "the one that you gave")
 
 
-def _on_stopping(study: Study, own: Trial, solved: Trial, lag: Any) -> list[str]:
-    if study.train_error(solved, 0).value > 1.02 * study.train_error(own, 0).value:
-        return [
-            "The converged model fits the training rows worse under this loss, so it may not be the best they allow."
-        ]
-    return ["The optimisation error is negative: stopping early regularises this model."] if lag.high < 0 else []
+def _on_stopping(stopped: Evidence, solved: Evidence, lag: Estimate) -> dict[str, bool]:
+    worse = solved.train_error().value > 1.02 * stopped.train_error().value
+    return {
+        FITS_WORSE: worse,
+        "The optimisation error is negative: stopping early regularises this model.": not worse and lag.high < 0,
+    }
 
 
 def _verdict(draws: Mapping[str, Floats]) -> Any:

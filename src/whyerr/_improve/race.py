@@ -10,7 +10,7 @@ import numpy as np
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._diagnose.inference.assessment import Assessment
-from whyerr._engine import Engine, Fit, Task
+from whyerr._engine import Fit, Task
 from whyerr._stats.differences import (
     UNKNOWN_VARIANCE_SHARE,
     Difference,
@@ -28,7 +28,7 @@ from whyerr._study.study import Study
 FEWEST_ROWS_TO_JUDGE, FEWEST_OF_A_CLASS = 200, 20
 CLEARLY_BEHIND = 2.5  # standard errors
 FEWEST_FINALISTS = 3
-FEW_GUESTS = 5  # More than these are a search, and are thinned and corrected as one.
+FEW_GIVEN = 5  # More than these are a search, and are thinned and corrected as one.
 
 CONSTANT = "constant"
 SIZE_SD = 0.3  # of a model's excess error, for each e-fold of rows between the training fold and the table
@@ -53,35 +53,34 @@ class Race:
 
     def record(self, fits: Mapping[Task, Fit]) -> None:
         for task in sorted(task for task in fits if FitKey(*task.sample).rung == 0):
-            tested = self.study.subsamples.test(FitKey(*task.sample))
+            tested = self.study.design.subsamples.test(FitKey(*task.sample))
             self.held.setdefault(task.job, []).append(HeldOutPredictions(tested, fits[task].predictions[: len(tested)]))
             self.seconds.setdefault(task.job, []).append(fits[task].seconds)
 
     def run(
         self,
-        engine: Engine,
         names: Sequence[str],
         *,
-        guests: Sequence[str],
+        given: Sequence[str],
         costly: Collection[str],
         kept: Collection[str],
     ) -> None:
         """The folds double in each round. Entrants in `kept` are never dropped, and `costly` ones soonest.
 
-        `guests` are measured against the leader of `names`, and have no effect on how far any of those goes.
+        `given` are measured against the leader of `names`, and have no effect on how far any of those goes.
         """
-        running, done = list(dict.fromkeys([*names, *guests, *kept])), 0
+        running, done = list(dict.fromkeys([*names, *given, *kept])), 0
         while done < self.n_folds:
-            stop = self._advance(engine, running, done, min(2 * done or self._first_round(), self.n_folds))
+            stop = self._advance(running, done, min(2 * done or self._first_round(), self.n_folds))
             if stop == done:
                 return
             done, running = stop, [name for name in running if name in self.held]
             if done < self.n_folds:
                 rivals = self._survivors([name for name in running if name in names], costly)
-                staying = self._keeping_up([name for name in running if name in guests], [*rivals, self.base][0], done)
+                staying = self._keeping_up([name for name in running if name in given], [*rivals, self.base][0], done)
                 running = [name for name in running if name in (*rivals, *staying, *kept)]
-        self._recall(engine, names, names)
-        self._recall(engine, guests, names)
+        self._recall(names, names)
+        self._recall(given, names)
 
     @property
     def n_folds(self) -> int:
@@ -100,7 +99,7 @@ class Race:
         n_folds = min(len(self.held[name]), len(self.held[over]))
         (own, rows), (other, _) = self._values(name, n_folds), self._values(over, n_folds)
         lead = Difference.of(other - own, rows)
-        if self.study.measure.rate:
+        if self.study.design.metric.rate:
             # A handful of disagreements, or none, show too little spread.
             return replace(lead, extra=0.5 / (lead.freedom + 1) ** 2)
         return lead
@@ -111,10 +110,10 @@ class Race:
 
     def _values(self, name: str, n_folds: int) -> tuple:
         if (name, n_folds) not in self._errors:
-            self._errors[name, n_folds] = self.study.errors(self.held[name][:n_folds])
+            self._errors[name, n_folds] = self.study.design.errors(self.held[name][:n_folds])
         return self._errors[name, n_folds]
 
-    def _advance(self, engine: Engine, names: Sequence[str], start: int, stop: int) -> int:
+    def _advance(self, names: Sequence[str], start: int, stop: int) -> int:
         """Fit these folds, or as many as the time allows, and say where that ended."""
         left, started = self.study.seconds_left, time.monotonic()
         if left is not None and start:
@@ -126,39 +125,39 @@ class Race:
             self.out_of_time = True
             return stop
         folds = range(start, stop)
-        fits = engine.run(
+        fits = self.study.fit(
             task for name in names for fold in folds for task in self.study.tasks(name, fold, top_only=True)
         )
         self.record(fits)
         self._slowness = (time.monotonic() - started) / (sum(fit.seconds for fit in fits.values()) + 1e-9)
         for name in names:
-            self._check(name, engine)
+            self._check(name)
         return stop
 
-    def _recall(self, engine: Engine, names: Sequence[str], pacers: Sequence[str]) -> None:
+    def _recall(self, names: Sequence[str], rivals: Sequence[str]) -> None:
         """A dropped entrant that its few folds put ahead of all finishers runs on, until it finishes or falls back."""
 
         def gain(name: str) -> float:
             return self.lead(name, self.base).mean * self.share_of_error(name)
 
         while not self.out_of_time:
-            best = max([0.0, *(gain(name) for name in pacers if len(self.held.get(name, ())) == self.n_folds)])
+            best = max([0.0, *(gain(name) for name in rivals if len(self.held.get(name, ())) == self.n_folds)])
             ahead = [name for name in names if 0 < len(self.held.get(name, ())) < self.n_folds and gain(name) > best]
             if not ahead:
                 return
             name = max(ahead, key=gain)
             done = len(self.held[name])
-            self._advance(engine, [name], done, min(2 * done, self.n_folds))
+            self._advance([name], done, min(2 * done, self.n_folds))
 
     def _first_round(self) -> int:
         """As many folds as test enough rows to judge by, or half of them all. A rare class may need more rows."""
-        measure, rows, folds = self.study.measure, self.study.rows, self.held[self.base]
+        metric, rows, folds = self.study.design.metric, self.study.design.rows, self.held[self.base]
         most = max(len(folds) // 2, 1)
         for n_folds in range(1, most):
             at = np.concatenate([model.at for model in folds[:n_folds]])
             if len(at) >= FEWEST_ROWS_TO_JUDGE and (
-                measure.rests_on == "rows"
-                or count_units(measure, rows.y[at], np.arange(len(at)), measure.positive) >= FEWEST_OF_A_CLASS
+                metric.rests_on == "rows"
+                or count_units(metric, rows.y[at], np.arange(len(at)), metric.positive) >= FEWEST_OF_A_CLASS
             ):
                 return self._first_defined(n_folds)
         return self._first_defined(most)
@@ -171,9 +170,9 @@ class Race:
                 return n_folds
         return self.n_folds
 
-    def _check(self, name: str, engine: Engine) -> None:
+    def _check(self, name: str) -> None:
         """An entrant that fails in any fold is out, since failures are not random."""
-        reasons = [reason for task, reason in sorted(engine.failures.items()) if task.job == name]
+        reasons = [reason for task, reason in sorted(self.study.engine.failures.items()) if task.job == name]
         if not reasons:
             try:
                 self.error(name)
@@ -183,13 +182,11 @@ class Race:
             self.failures[name] = reasons[0]
             self.held.pop(name, None)
 
-    def _keeping_up(self, guests: list[str], leader: str, n_folds: int) -> list[str]:
-        if len(guests) > FEW_GUESTS:
-            guests = sorted(guests, key=lambda name: self.error(name, n_folds).mean)[
-                : max(len(guests) // 2, FEW_GUESTS)
-            ]
-        behind = {name: self.lead(leader, name) for name in guests}
-        return [name for name in guests if behind[name].mean <= CLEARLY_BEHIND * behind[name].standard_error]
+    def _keeping_up(self, given: list[str], leader: str, n_folds: int) -> list[str]:
+        if len(given) > FEW_GIVEN:
+            given = sorted(given, key=lambda name: self.error(name, n_folds).mean)[: max(len(given) // 2, FEW_GIVEN)]
+        behind = {name: self.lead(leader, name) for name in given}
+        return [name for name in given if behind[name].mean <= CLEARLY_BEHIND * behind[name].standard_error]
 
     def _survivors(self, names: list[str], costly: Collection[str]) -> list[str]:
         """The better half, best first, without those that are clearly behind the leader or only repeat another."""
@@ -217,14 +214,14 @@ class Judge:
         self._own_risk_variance = (
             SHARED_RISK_VARIANCE * assessment.rungs[1].risk_variance if len(assessment.rungs) > 1 else 0.0
         )
-        if race.study.measure.splits and race.study.geometry.loss is not race.study.measure:
+        if race.study.design.metric.splits and race.study.design.geometry.loss is not race.study.design.metric:
             # The rungs' risks are under the loss that the score is a function of.
-            on_basis = race.study.rows.mean(mean_losses(race.held[race.base], race.study.rows, race.study.geometry)[0])[
-                0
-            ]
-            slope = race.study.measure.exponent * race.error(race.base).mean / (on_basis or np.inf)
+            on_basis = race.study.design.rows.mean(
+                mean_losses(race.held[race.base], race.study.design.rows, race.study.design.geometry)[0]
+            )[0]
+            slope = race.study.design.metric.exponent * race.error(race.base).mean / (on_basis or np.inf)
             self._own_risk_variance *= slope**2
-        self._growth = -float(np.log(race.study.subsamples.train_fraction(0)))
+        self._growth = -float(np.log(race.study.design.subsamples.train_fraction(0)))
 
     def lead(self, name: str, over: str) -> Difference:
         plain = self.race.lead(name, over)
@@ -239,19 +236,19 @@ class Judge:
         )
         return replace(dependent, extra=dependent.extra + shift**2 + swing)
 
-    def gains(self, found_among: Mapping[str, int], guests: Collection[str]) -> tuple[dict[str, Estimate], float]:
+    def gains(self, found_among: Mapping[str, int], given: Collection[str]) -> tuple[dict[str, Estimate], float]:
         """The corrected gain of each entrant in `found_among`, and the luck of the pick that the best one came from.
 
-        The luck is measured among the built-in changes, so that adding a guest moves no other figure. Only guests that
-        are many enough to be a search get a correction of their own.
+        The luck is measured among the built-in changes, so that adding one of the user's own moves no other figure. The
+        `given` ones get a correction of their own only if they are many enough to be a search.
         """
         raw = {name: self._gain(name) for name in found_among}
-        hosts = {name: gain for name, gain in raw.items() if name not in guests}
-        among_hosts = self._pick(hosts)
-        among_all = self._pick(raw) if len(guests) > FEW_GUESTS else among_hosts
+        built_in = {name: gain for name, gain in raw.items() if name not in given}
+        among_built_in = self._pick(built_in)
+        among_all = self._pick(raw) if len(given) > FEW_GIVEN else among_built_in
         gains, lucks = {}, {}
         for name, gain in raw.items():
-            pick, top = among_all if name in guests else among_hosts
+            pick, top = among_all if name in given else among_built_in
             if found_among[name] > 1:
                 # A term that fits by chance gains about half of its own score, so the root of their number counts.
                 n_tests = float(np.sqrt(2 * found_among[name]))
@@ -273,7 +270,7 @@ class Judge:
 
     def _possible(self, gain: Estimate) -> Estimate:
         """The changed model's error is not below zero, nor above the most that the metric allows."""
-        error, most = self._error, self.race.study.rows.most
+        error, most = self._error, self.race.study.design.rows.most
         value = float(np.clip(gain.value, error.value - most, error.value))
         return Estimate(value, min(max(gain.low, error.low - most), value), max(min(gain.high, error.high), value))
 

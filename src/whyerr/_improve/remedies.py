@@ -12,21 +12,19 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
 from whyerr._core.wording import count, either, percent, shared, with_span
 from whyerr._diagnose.caveats import caveats, find_drift
-from whyerr._diagnose.inference.assessment import Assessment, around
+from whyerr._diagnose.inference.assessment import Assessment, around, assess
 from whyerr._diagnose.inference.forecast import AHEAD
-from whyerr._engine import Engine, Job
+from whyerr._engine import one_thread
 from whyerr._improve.candidates import built_in_changes, constant_model, own_changes, subject_of, with_distinct_names
 from whyerr._improve.race import CONSTANT, Judge, Race
 from whyerr._improve.results import MORE_ROWS, SLIGHT, Remedies, Remedy
 from whyerr._stats.differences import chance_above_zero
 from whyerr._stats.intervals import clamped
-from whyerr._stats.subsamples import FitKey
-from whyerr._study.evidence import Trial
-from whyerr._study.options import Effort
+from whyerr._study.evidence import Evidence
+from whyerr._study.options import Effort, model_and_options
 from whyerr._study.provenance import setting_text
-from whyerr._study.study import Study, model_and_options
+from whyerr._study.study import MODEL, Study
 
-MODEL = "model"
 SHARE_OF_TIME_FOR_THE_MODEL = 0.35
 NOISY = 0.3  # the noise over the error of a constant
 WORTH_KNOWING = 0.05  # of the error
@@ -89,94 +87,74 @@ def remedies(
     """
     given = model
     model, options = model_and_options(locals())
-    study = Study(model, X, y, options)
-    subject = subject_of(model, study, as_given=model is given)
-    own = own_changes(subject, candidates, study)
-    # Closed forms are off, so that every fit time is the estimator's own.
-    jobs = study.jobs(MODEL, model, shortcuts=False)
-    with study.engine(jobs) as engine:
-        fits = study.run(engine, [MODEL], share_of_time=SHARE_OF_TIME_FOR_THE_MODEL)
-    trial, floor = study.trial(fits, engine, MODEL), study.floor(fits, engine)
-    assessment = study.assess(trial, floor)
-    error = assessment.error(confidence)
-    noise = None if floor is None else assessment.parts(confidence)["noise"]
-
-    built_in, notes = built_in_changes(subject, study, trial, noisy=_is_noisy(study, trial, noise or error))
-    changes = {f"change {i}": change for i, change in enumerate(with_distinct_names([*own, *built_in]))}
-    race = Race(study, MODEL)
-    race.record({task: fit for task, fit in fits.items() if task.job == MODEL})
-    guests, racing = list(changes)[: len(own)], _race(race, changes, len(own), jobs)
+    with Study(model, X, y, options) as study:
+        design = study.design
+        subject = subject_of(model, design, as_given=model is given)
+        yours = own_changes(subject, candidates, references, design)
+        study.add(MODEL, model, shortcuts=False)  # Without closed forms, every fit time is the estimator's own.
+        study.run([MODEL], share_of_time=SHARE_OF_TIME_FOR_THE_MODEL)
+        evidence = study.evidence(MODEL)
+        assessment = assess(evidence)
+        error = assessment.error(confidence)
+        noise = None if evidence.floor is None else assessment.parts(confidence)["noise"]
+        with one_thread():
+            built_in, notes = built_in_changes(subject, study, evidence, noisy=_is_noisy(evidence, noise or error))
+        changes = {f"change {i}": change for i, change in enumerate(with_distinct_names([*yours, *built_in]))}
+        race, precautions = _race(study, changes, len(yours)), study.on_new_subjects(model)[1]
 
     judge = Judge(race, assessment, noise)
     found_among = {name: change.found_among for name, change in changes.items() if name in race.held}
-    gains, luck = judge.gains(found_among, guests)
+    gains, luck = judge.gains(found_among, list(changes)[: len(yours)])
     tried = [_remedy(changes[name], gain, race, name) for name, gain in gains.items()]
     ranked = [
         replace(remedy, chance=chance_above_zero(remedy.gain, confidence))
-        for remedy in sorted([*tried, *_more_rows(study, assessment, trial, fits)], key=_rank)
+        for remedy in sorted([*tried, *_more_rows(evidence, assessment)], key=_rank)
     ]
-    if study.measure.per_row and study.data.time is not None and find_drift(trial.held, study.rows, study.geometry):
+    if design.metric.per_row and find_drift(evidence):
         notes.append("The data drift over time. The gains from more rows assume no drift, so distrust them.")
     finding, doubts = ("nothing", []) if assessment.flawless else _finding(ranked, judge, list(gains), confidence)
-    bets, precautions = _bets(ranked), study.on_new_subjects(model)[1]
+    bets = _bets(ranked)
     return Remedies(
-        loss=study.measure.name,
-        confidence=float(confidence),
-        n_rows=study.data.n_rows,
-        n_fits=engine.n_fits + racing.n_fits,
+        **study.header(),
         error=error,
         noise=noise and _below_the_best(noise, error, bets),
         finding=finding,
         ranked=tuple(_with_code(remedy, place) for place, remedy in enumerate(ranked)),
         constant_gain=judge.plain_gain(CONSTANT) if CONSTANT in race.held else None,
         luck=luck,
-        plan_covered=study.plan_covered,
         too_few_rows=bool(doubts) if finding == "no_signal" else not assessment.flawless and _cannot_tell(bets, error),
         best_bet=bets[0].name if bets else None,
-        score=study.score,
         precautions=precautions,
         notes=(
             *precautions,
             *doubts,
             *notes,
-            *_on_race(race, changes, trial),
+            *_on_race(race, changes, evidence),
             *study.notes,
-            *caveats(study, trial, assessment),
-            *_engine_notes(engine, racing),
+            *caveats(evidence, assessment),
+            *study.engine.notes,
         ),
         run=study.record(model, candidates=candidates),
     )
 
 
-def _is_noisy(study: Study, trial: Trial, least: Estimate) -> bool:
-    values, rows = study.constant_errors(trial)
+def _is_noisy(evidence: Evidence, least: Estimate) -> bool:
+    values, rows = evidence.constant_errors()
     return bool(least.value > NOISY * rows.mean(values)[0])
 
 
-def _race(race: Race, changes: Mapping[str, Change], n_own: int, done: Mapping[str, Job]) -> Engine:
-    """The first `n_own` changes are the user's. The engine is closed, but still has its counts and notes.
-
-    It is told of the jobs that are `done`, so that a checkpoint does not take their fits for another model's.
-    """
-    study, names = race.study, list(changes)
-    entrants = {CONSTANT: (constant_model(study), False)}
-    entrants |= {name: (change.model, change.takes_fit_params) for name, change in changes.items()}
-    jobs = {
-        name: study.jobs(name, other, optional=True, takes_fit_params=takes, quiet=True, shortcuts=False)[name]
-        for name, (other, takes) in entrants.items()
-    }
+def _race(study: Study, changes: Mapping[str, Change], n_given: int) -> Race:
+    """The first `n_given` changes are the user's."""
+    race, names = Race(study, MODEL), list(changes)
+    race.record({task: fit for task, fit in study.fits.items() if task.job == MODEL})
+    study.add_rival(CONSTANT, constant_model(study.design), takes_fit_params=False, shortcuts=False)
+    for name, change in changes.items():
+        study.add_rival(name, change.model, takes_fit_params=change.takes_fit_params, shortcuts=False)
     costly = [name for name in names if changes[name].costly]
     # The largest pattern is what a diagnosis names as the cause, so its remedy is always measured in full.
     kept = [CONSTANT, *[name for name in names if changes[name].kind == PATTERN][:1]]
-    with study.engine({**done, **jobs}) as engine:
-        race.run(engine, names[n_own:], guests=names[:n_own], costly=costly, kept=kept)
-    return engine
-
-
-def _engine_notes(first: Engine, racing: Engine) -> list[str]:
-    """Only the race's engine knows every job, so only it can say which saved fits belong to none."""
-    own = [note for note in first.notes if "checkpoint could not be used: made" not in note]
-    return list(dict.fromkeys((*own, *racing.notes)))
+    race.run(names[n_given:], given=names[:n_given], costly=costly, kept=kept)
+    return race
 
 
 def _bets(ranked: list[Remedy]) -> list[Remedy]:
@@ -231,21 +209,19 @@ def _with_code(remedy: Remedy, place: int) -> Remedy:
     return replace(remedy, code=f"model = result.ranked[{place}].model") if missing else remedy
 
 
-def _more_rows(study: Study, assessment: Assessment, trial: Trial, fits: Mapping[Any, Any]) -> Iterator[Remedy]:
+def _more_rows(evidence: Evidence, assessment: Assessment) -> Iterator[Remedy]:
     """From the forecast. Fit time is taken to grow as it did from the halves to the folds, or in proportion."""
-    confidence, posterior = study.options.confidence, assessment.posterior
-    halves = [
-        fit.seconds for task, fit in fits.items() if task.job.startswith(MODEL) and FitKey(*task.sample).rung == 1
-    ]
-    doubling = float(np.clip(trial.fit_seconds / max(np.mean(halves), 1e-9), 2, 8)) if halves else 2.0
+    confidence, posterior, seconds = evidence.confidence, assessment.posterior, evidence.seconds
+    doubling = float(np.clip(seconds[0] / max(seconds[1], 1e-9), 2, 8)) if len(seconds) > 1 else 2.0
     now, ahead = assessment.error(confidence).value, assessment.ahead(confidence)
-    unit = "rows" if study.data.groups is None else "groups"
     spread = np.exp(TABLE_SD * np.random.default_rng(0).standard_normal(len(posterior.error)))
     for octaves, words in ((1, "twice"), (2, "four times")):
         at = int(np.flatnonzero(octaves == AHEAD)[0])
         gain = around(now - ahead[at].value, posterior.error * (1 - posterior.ahead[:, at]) * spread, confidence)
         gain = clamped(gain, -np.inf, assessment.error(confidence).high)
-        yield Remedy(name=f"{words} the {unit}", kind=MORE_ROWS, gain=gain, tested=0.0, fit_time=doubling**octaves)
+        yield Remedy(
+            name=f"{words} the {evidence.unit_name}", kind=MORE_ROWS, gain=gain, tested=0.0, fit_time=doubling**octaves
+        )
 
 
 def _finding(
@@ -264,12 +240,12 @@ def _finding(
                 f"There are too few independent rows to rule out a signal: the best model's lead over a constant is "
                 f"{with_span(best)}."
             )
-            return "no_signal", [doubt] * (best.high > large)
+            return "no_signal", [doubt] if best.high > large else []
     helping = {remedy.kind for remedy in ranked if remedy.gain.low > 0}
     return "change" if helping - {MORE_ROWS} else "rows" if helping else "nothing", []
 
 
-def _on_race(race: Race, changes: Mapping[str, Change], trial: Trial) -> list[str]:
+def _on_race(race: Race, changes: Mapping[str, Change], evidence: Evidence) -> list[str]:
     notes, by_reason = [], dict[str, list[str]]()
     for name, reason in race.failures.items():
         if name != CONSTANT:
@@ -285,7 +261,7 @@ def _on_race(race: Race, changes: Mapping[str, Change], trial: Trial) -> list[st
     if race.out_of_time and share < 1:
         notes.append(f"max_seconds stopped the trials after {percent(share)} of the folds, so the intervals are wider.")
     notes.append(
-        f"Changes were tried one at a time, on samples of {count(round(trial.sizes[0]), 'row')}, so their gains do not "
+        f"Changes were tried one at a time, on samples of {count(evidence.train_size(), 'row')}, so their gains do not "
         "add up. Apply one, then ask again."
     )
     return notes

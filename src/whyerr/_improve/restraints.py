@@ -169,7 +169,7 @@ def converged(model: Any) -> Convergence:
         how = "the exact minimum of the same objective"
         return Convergence("iterative", with_member(model, last, exact), how, substitute=True)
     changes = {name: _further(name, settings[name], value) for name, value in family.converge.items()}
-    how = ", ".join(f"{name}={value!r}" for name, value in changes.items())
+    how = "this one with " + ", ".join(f"{name}={value!r}" for name, value in changes.items())
     return Convergence("iterative", model.set_params(**{last.prefix + k: v for k, v in changes.items()}), how)
 
 

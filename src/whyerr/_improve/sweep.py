@@ -13,7 +13,7 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
 from whyerr._core.wording import Private, count, joined, number, numbered, shared
 from whyerr._diagnose.caveats import caveats
-from whyerr._diagnose.inference.assessment import Assessment, around
+from whyerr._diagnose.inference.assessment import Assessment, around, assess
 from whyerr._diagnose.inference.regression import N_DRAWS
 from whyerr._engine import Engine
 from whyerr._improve.results import Sweep
@@ -21,10 +21,10 @@ from whyerr._improve.sweep_plan import SweepPlan, plan_sweep
 from whyerr._learners.families import size_of
 from whyerr._stats.differences import Difference, added_to_difference, added_variance, measure_pick
 from whyerr._stats.means import MeanLoss, Rows
-from whyerr._study.evidence import Trial
-from whyerr._study.options import Effort
+from whyerr._study.evidence import Design, Evidence
+from whyerr._study.options import Effort, model_and_options
 from whyerr._study.provenance import setting_text
-from whyerr._study.study import Study, model_and_options, refuse_unused_references
+from whyerr._study.study import Study
 
 Shape = Literal["u", "falling", "rising", "flat", "double_descent"]
 
@@ -176,21 +176,18 @@ def sweep(
     (4, 2)
     """
     model, options = model_and_options(locals())
-    study = Study(model, X, y, options)
-    refuse_unused_references(study)
-    plan = plan_sweep(model, param, values, study)
-    names = list(dict.fromkeys(name for name, _ in plan.places))
-    with study.engine(plan.jobs) as engine:
+    with Study(model, X, y, options) as study:
+        study.refuse_unused()
+        design, plan = study.design, plan_sweep(model, param, values, study)
         # One fit of each value first, so that a value which cannot be fitted is refused at once.
-        engine.run(task for name in names for task in study.tasks(name, 0, top_only=True))
-        kept = _fitted(plan, engine, strict=values is not None)
-        fits = study.run(engine, list(dict.fromkeys(plan.places[i][0] for i in kept)))
-    kept = _fitted(plan, engine, strict=values is not None)
-    floor, swept = study.floor(fits, engine), [plan.values[i] for i in kept]
-    trials = [study.trial(fits, engine, *plan.places[i]) for i in kept]
-    assessments = [study.assess(trial, floor) for trial in trials]
+        study.fit(task for name, _ in plan.places for task in study.tasks(name, 0, top_only=True))
+        kept = _fitted(plan, study.engine, strict=values is not None)
+        study.run(list(dict.fromkeys(plan.places[i][0] for i in kept)))
+    kept = _fitted(plan, study.engine, strict=values is not None)
+    swept, trials = [plan.values[i] for i in kept], [study.evidence(*plan.places[i]) for i in kept]
+    assessments = [assess(evidence) for evidence in trials]
 
-    unsplit, rows = not study.measure.splits, assessments[0].rows
+    rows = assessments[0].rows
     losses = np.array([assessment.rungs[0].losses for assessment in assessments])
     if all(assessment.flawless for assessment in assessments):
         losses *= 0  # Rounding errors differ measurably, and mean nothing.
@@ -198,8 +195,8 @@ def sweep(
         added_variance(Difference.of(own, rows).row_variance, each.variance_share)
         for own, each in zip(losses, assessments, strict=True)
     ]
-    errors = [_error(study, *each, rows) for each in zip(trials, losses, instability, strict=True)]
-    train_errors = [study.train_error(trial, 0) for trial in trials]
+    errors = [_error(*each, rows) for each in zip(trials, losses, instability, strict=True)]
+    train_errors = [evidence.train_error() for evidence in trials]
     sizes = np.array([size_of(plan.key, value) for value in swept])
     order, ordered = _order(sizes, train_errors)
     stiffest_first = _stiffest_first(plan, sizes, train_errors, order, ordered)
@@ -212,7 +209,7 @@ def sweep(
     ]
     tail = (1 - confidence) / 2
     worse, likely = (
-        measurably_worse(losses, rows, np.array(instability), tail / n, of_rows=study.measure.per_row)
+        measurably_worse(losses, rows, np.array(instability), tail / n, of_rows=design.metric.per_row)
         for n in (len(swept) - 1, 1)
     )
     paired = [each.estimate(confidence) for each in differences]
@@ -221,7 +218,7 @@ def sweep(
     threshold = next((i for i in stiffest_first if exact[i] and not exact[stiffest_first[0]]), None)
 
     noise = bias = variance = None
-    if not unsplit:
+    if design.metric.splits:
         noise = shared_noise(assessments[best], least, confidence)
         bias, variance = zip(
             *(split_error(*each, noise, confidence) for each in zip(assessments, errors, strict=True)),
@@ -229,12 +226,13 @@ def sweep(
         )
     name = plan.key.rpartition("__")[2]
     notes = [
-        *_on_size(study, trials[best]),
+        f"The figures are for training samples of {count(trials[best].train_size(), 'row')}, the largest that were "
+        f"fitted. They are not extended to all {design.data.n_rows:,}, because a peak moves with the number of rows.",
         *_on_values(name, swept, trials, assessments, ordered),
-        *_on_best(differences, errors[best], sizes, order, best, ordered and bool(worse.any()), study),
+        *_on_best(differences, errors[best], sizes, order, best, ordered and bool(worse.any()), design),
         *([f"Every value of {name} fits the training rows exactly."] if all(exact) else []),
-        *(f"{name}={plan.values[i]!r} is left out. {why}." for i, why in _failures(plan, engine).items()),
-        *caveats(study, trials[best], replace(assessments[best], fault=None)),
+        *(f"{name}={plan.values[i]!r} is left out. {why}." for i, why in _failures(plan, study.engine).items()),
+        *caveats(trials[best], replace(assessments[best], fault=None)),
     ]
     texts = [setting_text(name, value) for value in plan.values]
     labels = numbered([setting_text(name, value) for value in swept])
@@ -242,10 +240,7 @@ def sweep(
     return Sweep(
         param=param or name,
         values=tuple(swept),
-        loss=study.measure.name,
-        confidence=float(confidence),
-        n_rows=round(trials[best].sizes[0]),
-        n_fits=engine.n_fits,
+        **{**study.header(), "n_rows": trials[best].train_size()},
         error=tuple(errors),
         noise=noise,
         bias=bias,
@@ -259,11 +254,9 @@ def sweep(
         threshold_index=threshold,
         threshold=None if threshold is None else swept[threshold],
         shape=shape_of(worse[np.ix_(order, order)], likely[np.ix_(order, order)], ordered=ordered),
-        plan_covered=study.plan_covered,
         order=tuple(np.argsort(sizes, kind="stable").tolist()) if ordered else None,
-        score=study.score,
-        precautions=study.precautions,
-        notes=tuple(dict.fromkeys((*study.precautions, *notes, *study.notes, *engine.notes))),
+        precautions=design.precautions,
+        notes=tuple(dict.fromkeys((*design.precautions, *notes, *study.notes, *study.engine.notes))),
         run=replace(run, _private=(*run._private, *texts, *(joined(name, "=", text) for text in texts))),
         _shared_values=tuple(map(_shared_value, swept, labels)),
     )
@@ -294,17 +287,17 @@ def _fitted(plan: SweepPlan, engine: Engine, *, strict: bool) -> list[int]:
     return kept
 
 
-def _error(study: Study, trial: Trial, losses: Floats, instability: float, rows: Rows) -> Estimate:
+def _error(evidence: Evidence, losses: Floats, instability: float, rows: Rows) -> Estimate:
     """The training fold's error. Near a peak one training fold can be far worse than another, which the rows alone do
     not show.
     """
-    level, train_folds = MeanLoss.of(losses, rows, rate=study.measure.rate), trial.on_rung(0)
-    if len(train_folds) > 2 and study.measure.per_row:
+    level, train_folds = MeanLoss.of(losses, rows, rate=evidence.metric.rate), evidence.on_rung(0)
+    if len(train_folds) > 2 and evidence.metric.per_row:
         scatter = np.var(
-            [study.rows.mean(study.errors([train_fold])[0])[0] for train_fold in train_folds], ddof=1
+            [evidence.rows.mean(evidence.errors([train_fold])[0])[0] for train_fold in train_folds], ddof=1
         ) / len(train_folds)
         instability = max(instability, float(scatter - 2 * level.influence @ level.influence))
-    return level.estimate(study.options.confidence, instability / level.unit**2)
+    return level.estimate(evidence.confidence, instability / level.unit**2)
 
 
 def _order(sizes: Floats, train_errors: list[Estimate]) -> tuple[Array, bool]:
@@ -333,15 +326,8 @@ def _listed(values: list[Any]) -> str:
     return ", ".join(map(repr, values[:MOST_VALUES_NAMED])) + more
 
 
-def _on_size(study: Study, trial: Trial) -> list[str]:
-    return [
-        f"The figures are for training samples of {count(round(trial.sizes[0]), 'row')}, the largest that were fitted. "
-        f"They are not extended to all {study.data.n_rows:,}, because a peak moves with the number of rows."
-    ]
-
-
 def _on_values(
-    name: str, values: list[Any], trials: list[Trial], assessments: list[Assessment], ordered: bool
+    name: str, values: list[Any], trials: list[Evidence], assessments: list[Assessment], ordered: bool
 ) -> list[str]:
     notes, first = [], trials[0].on_rung(0)
     if all(
@@ -370,10 +356,10 @@ def _on_best(
     order: Array,
     best: int,
     sloped: bool,
-    study: Study,
+    design: Design,
 ) -> list[str]:
     gains = [Difference(-difference.mean, -difference.influence, difference.freedom) for difference in differences]
-    optimism, notes = measure_pick(gains, study.options.confidence, study.options.random_state).optimism, []
+    optimism, notes = measure_pick(gains, design.confidence, design.seed).optimism, []
     if optimism > 0.01 * error.value > 0:
         notes.append(
             f"The best value was picked on these rows, which flatters its error by about {number(optimism, 2)}."

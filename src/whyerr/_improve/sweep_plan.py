@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from whyerr._core.errors import InputError
-from whyerr._engine import Job, can_stage, check_model
+from whyerr._engine import can_stage, check_model
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import model_name
 from whyerr._learners.families import BoundParam, bound_params, full_name, size_of, with_settings
 from whyerr._libraries.family import Scale, Shape, magnitude
-from whyerr._stats.subsamples import FitKey
+from whyerr._study.evidence import Design
 from whyerr._study.study import Study
 
 MOST_VALUES = 500
@@ -26,32 +26,31 @@ class SweepPlan:
     key: str
     values: list[Any]
     bound: BoundParam | None
-    jobs: dict[str, Job]
     places: list[tuple[str, int | None]]
 
 
-def sample_shape(study: Study) -> Shape:
-    columns = study.data.n_columns if study.features is None else study.features.values.shape[1]
-    return Shape(len(study.subsamples.train(FitKey(0, 0, 0))), columns)
+def sample_shape(design: Design) -> Shape:
+    columns = design.data.n_columns if design.features is None else design.features.values.shape[1]
+    return Shape(len(design.subsamples.folds.train(0)), columns)
 
 
 def plan_sweep(model: Any, param: Any, values: Any, study: Study) -> SweepPlan:
+    """Adds the jobs to the study."""
     template = unfitted(check_model(model))
     key, bound = _setting(template, param)
-    values = _default_values(template, key, bound, sample_shape(study)) if values is None else _checked(values)
+    values = _default_values(template, key, bound, sample_shape(study.design)) if values is None else _checked(values)
     models = [with_settings(template, {key: value}) for value in values]
-    jobs: dict[str, Job] = {}
     places: list[tuple[str, int | None]] = [(f"value {i}", None) for i in range(len(values))]
     if can_stage(template, key):
-        for batch in _batches(key, values, study):
+        for batch in _batches(key, values, study.design):
             name = f"values from {batch[0]}"
-            jobs |= study.jobs(name, template, optional=True, stages=(key, [values[i] for i in batch]))
+            study.add(name, template, optional=True, stages=(key, [values[i] for i in batch]))
             for stage, i in enumerate(batch):
                 places[i] = name, stage
     else:
         for (name, _), changed in zip(places, models, strict=True):
-            jobs |= study.jobs(name, changed, optional=True)
-    return SweepPlan(key, values, bound, jobs, places)
+            study.add(name, changed, optional=True)
+    return SweepPlan(key, values, bound, places)
 
 
 def _setting(model: Any, param: Any) -> tuple[str, BoundParam | None]:
@@ -103,20 +102,20 @@ def _checked(given: Any) -> list[Any]:
         for value, _ in zip(given, range(MOST_VALUES + 1), strict=False)
     ]
     if not 2 <= len(values) <= MOST_VALUES:
-        found = len(values) if len(values) < 2 else "more"
-        raise InputError(f"A sweep takes from 2 to {MOST_VALUES} values; got {found}. For one model, use diagnose.")
+        got = len(values) if len(values) < 2 else "more"
+        raise InputError(f"A sweep takes from 2 to {MOST_VALUES} values; got {got}. For one model, use diagnose.")
     plain = [repr(value) for value in values if isinstance(value, str | int | float | tuple | None)]
     if repeated := [each for each in plain if plain.count(each) > 1]:
         raise InputError(f"values holds {repeated[0]} more than once. Give each value once.")
     return values
 
 
-def _batches(key: str, values: list[Any], study: Study) -> list[list[int]]:
+def _batches(key: str, values: list[Any], design: Design) -> list[list[int]]:
     """Values that can share a fit. A k too large for a small sample must not take the smaller values down with it."""
     if not key.endswith("n_neighbors"):
         return [list(range(len(values)))]
-    subsamples, fewest = study.subsamples, dict[int, int]()
+    subsamples, fewest = design.subsamples, dict[int, int]()
     for sample in (sample for fold in range(subsamples.n_folds) for sample in subsamples.keys(fold)):
-        fewest[sample.rung] = min(len(subsamples.train(sample)), fewest.get(sample.rung, subsamples.n_rows))
+        fewest[sample.rung] = min(len(subsamples.train(sample)), fewest.get(sample.rung, design.data.n_rows))
     rungs = [sum(isinstance(k, Integral) and int(k) <= rows for rows in fewest.values()) for k in values]
-    return [[i for i, own in enumerate(rungs) if own == each] for each in dict.fromkeys(rungs)]
+    return [[i for i, rung in enumerate(rungs) if rung == each] for each in dict.fromkeys(rungs)]

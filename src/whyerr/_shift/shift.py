@@ -30,10 +30,10 @@ from whyerr._shift.parts import Overlap, Scored
 from whyerr._shift.results import Shift
 from whyerr._shift.tables import stack_blocks, stack_data, stack_groups
 from whyerr._stats.means import Rows
+from whyerr._study.evidence import Design
 from whyerr._study.metric import resolve
 from whyerr._study.options import Effort, Options
 from whyerr._study.provenance import describe_run
-from whyerr._study.study import Study
 from whyerr._trust.capacity import check_fitted
 from whyerr._trust.training_rows import CERTAIN, strongest_sign
 
@@ -335,13 +335,13 @@ class TwoTables:
         return source.held_out(engine, "proba")
 
 
-def drift_notes(study: Study) -> list[str]:
+def drift_notes(design: Design) -> list[str]:
     """A note on what differs between the earlier and the later half of a study that has `time`, if anything does.
 
     A small booster, fitted on the earlier half, stands in for the user's model. That model's own held-out losses would
     hide every change that its fits had caught up with, or that came before the first tested row.
     """
-    data, table, seed = study.data, study.features, study.options.random_state
+    data, table, seed = design.data, design.features, design.seed
     if data.time is None or table is None or data.y.ndim > 1:
         return []
     order = np.argsort(data.time, kind="stable")[:: data.n_rows // MOST_ROWS + 1]

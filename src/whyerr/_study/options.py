@@ -1,7 +1,8 @@
 """The options that every analysis of a model on a table shares."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.estimate import check_confidence
 from whyerr._core.files import StrPath
 from whyerr._data.columns import declared
-from whyerr._engine import Schedule
+from whyerr._engine import Schedule, absorb_fit_params
 
 Effort = Literal["quick", "standard", "thorough"]
 EFFORTS = ("quick", "standard", "thorough")
@@ -48,9 +49,20 @@ class Options:
         if self.gap is not None and declared(self.time) is None:
             raise InputError("gap is a stretch of time, so it needs time= (--time) as well.")
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Options":
+        """From `locals()`. A function that lacks an option fails here, so that signatures cannot drift apart."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+
     @property
     def schedule(self) -> Schedule:
         return Schedule(n_jobs=self.n_jobs, progress=self.progress, client=self.client, checkpoint=self.checkpoint)
+
+
+def model_and_options(arguments: Mapping[str, Any]) -> tuple[Any, Options]:
+    """Those `fit_params` that are settings in all but name, such as a network's epochs, become the model's."""
+    model, fit_params = absorb_fit_params(arguments["model"], arguments["fit_params"])
+    return model, replace(Options.of(arguments), fit_params=fit_params)
 
 
 def check_error_level(name: str, value: Any) -> float | None:

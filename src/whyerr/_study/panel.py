@@ -14,11 +14,11 @@ from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_o
 from whyerr._engine.fit.models import model_name
 from whyerr._learners.references import ROUGH, quantile_panel, reference_panel, text_panel
 from whyerr._libraries.adapter import as_array
-from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
+from whyerr._study.evidence import Design
 from whyerr._study.floor import Floor, needed_members, read_floor
 from whyerr._study.plan import SubsampleSource
-from whyerr._study.readings import Geometry, HeldOutPredictions
+from whyerr._study.readings import HeldOutPredictions
 
 BUILT_IN, ON_FEATURES, GIVEN = "reference: ", "reference on your features: ", "your reference: "
 FIRST = FitKey(0, 0, 0)
@@ -35,16 +35,9 @@ class Panel:
     The user's own references get the table as it came.
     """
 
-    def __init__(
-        self,
-        data: Dataset,
-        table: EncodedTable | None,
-        subsamples: NestedSubsamples,
-        metric: Metric,
-        given: Any,
-        features: Any = None,
-    ) -> None:
-        self.subsamples, self._classes = subsamples, data.classes
+    def __init__(self, design: Design, subsamples: NestedSubsamples, given: Any, features: Any = None) -> None:
+        data, table, metric = design.data, design.features, design.metric
+        self.subsamples, self._classes, self._design = subsamples, data.classes, design
         self.jobs: dict[str, Job] = {}
         self._dropped: set[str] = set()
         output: Output = "value" if data.classes is None else "proba"
@@ -54,9 +47,9 @@ class Panel:
                 self._add_built_in(prefix, encoded, data, metric, output)
         source = SubsampleSource(data, subsamples, probed=False)
         for name, model in _named(given).items():
-            own_output = "label" if output == "proba" and not hasattr(check_model(model), "predict_proba") else output
-            check_output(model, own_output)
-            self.jobs[GIVEN + name] = Job(model, source, own_output, data.classes, optional=True)
+            asked = "label" if output == "proba" and not hasattr(check_model(model), "predict_proba") else output
+            check_output(model, asked)
+            self.jobs[GIVEN + name] = Job(model, source, asked, data.classes, optional=True)
 
     def _add_built_in(self, prefix: str, table: EncodedTable, data: Dataset, metric: Metric, output: Output) -> None:
         classify = data.classes is not None
@@ -78,23 +71,21 @@ class Panel:
         keys = [key for key in self.subsamples.keys(fold) if key.side == 0] if fold < self.subsamples.n_folds else []
         return [Task(name, key) for name in self.jobs if name not in self._dropped for key in keys]
 
-    def heat(self) -> list[Task]:
+    def first_round(self) -> list[Task]:
         """The fits for `race`. There are none unless the first fold has enough test rows to rank the references."""
         units = len(np.unique(self.subsamples.clusters[self.subsamples.test(FIRST)]))
         # The slower references come later in the panel, and should start first.
         return [Task(name, FIRST) for name in reversed(self.jobs)] if units >= FEWEST_UNITS_FOR_A_RACE else []
 
     @one_thread()
-    def race(self, fits: Mapping[Task, Fit], rows: Rows, geometry: Geometry) -> None:
+    def race(self, fits: Mapping[Task, Fit]) -> None:
         """Drop the built-in references that add next to nothing to the first fold's blend."""
-        if names := [task.job for task in self.heat() if task in fits]:
-            needed = needed_members(self._held_out(fits, names, FIRST), rows, geometry.loss)
+        if names := [task.job for task in self.first_round() if task in fits]:
+            needed = needed_members(self._held_out(fits, names, FIRST), self._design.rows, self._design.loss)
             self._dropped = {name for i, name in enumerate(names) if i not in needed and not name.startswith(GIVEN)}
 
     @one_thread()
-    def floor(
-        self, fits: Mapping[Task, Fit], failures: Mapping[Task, str], rows: Rows, geometry: Geometry
-    ) -> tuple[Floor | None, list[str]]:
+    def floor(self, fits: Mapping[Task, Fit], failures: Mapping[Task, str]) -> tuple[Floor | None, list[str]]:
         """From the references that never failed, with notes on the user's own that did."""
         failed = {task.job: reason for task, reason in sorted(failures.items(), reverse=True) if task.job in self.jobs}
         notes = [
@@ -108,7 +99,7 @@ class Panel:
         keys = sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
         members = {key: self._held_out(fits, names, key) for key in keys}
         families = [name.removeprefix(BUILT_IN).removeprefix(ON_FEATURES) for name in names]
-        return read_floor(members, np.isin(families, ROUGH), rows, geometry), notes
+        return read_floor(members, np.isin(families, ROUGH), self._design.rows, self._design.geometry), notes
 
     def _held_out(self, fits: Mapping[Task, Fit], names: list[str], key: FitKey) -> HeldOutPredictions:
         predictions = np.stack([self._numbers(fits[Task(name, key)]) for name in names])

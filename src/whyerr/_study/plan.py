@@ -11,9 +11,11 @@ import pandas as pd
 from whyerr._checks.gate import FEWEST_GROUPS
 from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError
+from whyerr._core.losses import Metric, SplitMetric
 from whyerr._engine import Dataset, Key, Split
-from whyerr._stats.subsamples import Budget, FitKey, NestedSubsamples, ShuffledSubsamples, TimeSubsamples
-from whyerr._study.options import Effort
+from whyerr._stats.folds import ForwardFolds, ShuffledFolds, Units
+from whyerr._stats.subsamples import Budget, FitKey, NestedSubsamples, RandomHalves, RecentHalves
+from whyerr._study.options import Effort, Options
 
 FEWEST_ROWS = 20
 FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
@@ -56,12 +58,10 @@ class SubsampleSource:
 
 
 def plan_subsamples(
-    data: Dataset, *, effort: Effort, seed: int, gap: Any, copies: Indices | None, by_averaging: bool
+    data: Dataset, metric: Metric, options: Options, copies: Indices | None
 ) -> tuple[NestedSubsamples, NestedSubsamples]:
-    """The model's subsamples and the reference models'. They test the same rows, in nested folds.
-
-    Where the variance is read `by_averaging` models, it takes the lower rungs of two folds.
-    """
+    """The model's subsamples and the reference models'. They test the same rows, in nested folds."""
+    effort, seed = options.effort, options.random_state
     usable = np.ones(data.n_rows, bool) if data.weights is None else data.weights > 0
     if usable.sum() < FEWEST_ROWS:
         raise InputError(f"Too few rows have a positive weight: {usable.sum()}, where {FEWEST_ROWS} are needed.")
@@ -80,15 +80,19 @@ def plan_subsamples(
             budget = _BUDGETS["thorough"][size]
         elif n_units > AMPLE and (data.classes is None or _n_uncommon(data.y[usable]) > AMPLE_UNCOMMON):
             budget = _AMPLE_BUDGETS[size]
-    if by_averaging:
+    if isinstance(metric, SplitMetric) and metric.basis.average not in ("mean", "median"):
+        # Its variance is read by averaging models, which takes the lower rungs of two folds.
         fewer = budget.laddered_if_steady
         budget = replace(budget, laddered=max(budget.laddered, 2), laddered_if_steady=fewer and max(fewer, 2))
     labels = None if data.classes is None else data.y
 
     def build(budget: Budget) -> NestedSubsamples:
         if data.time is None:
-            return ShuffledSubsamples(usable, budget, seed, labels=labels, groups=groups)
-        return TimeSubsamples(usable, budget, seed, time=data.time, gap=_gap(gap, data), labels=labels, groups=groups)
+            units = Units(usable, seed, labels, groups)
+            return RandomHalves(ShuffledFolds(units, budget.folds, budget.repeats), budget, units)
+        n_splits, gap = budget.folds * budget.repeats, _gap(options.gap, data)
+        folds = ForwardFolds(usable, n_splits, seed, time=data.time, gap=gap, groups=groups)
+        return RecentHalves(folds, budget, seed, labels, groups)
 
     return build(budget), build(_REFERENCE_BUDGETS[effort][size])
 

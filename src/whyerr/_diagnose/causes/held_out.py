@@ -23,9 +23,8 @@ from whyerr._data.rows import take_rows
 from whyerr._diagnose.causes.columns import SearchedTable
 from whyerr._stats.calibration import chances_at, fit_scores
 from whyerr._stats.means import Rows
-from whyerr._study.evidence import Trial
+from whyerr._study.evidence import Design, Evidence
 from whyerr._study.readings import HeldOutPredictions, row_means
-from whyerr._study.study import Study
 
 FOLDS = 6  # so that they also make three thirds, for the slices
 FEWEST_ROWS = 60
@@ -37,7 +36,7 @@ _CYCLE = re.compile(r"(.*) \((month|weekday|hour)\)", re.DOTALL)
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """`at` holds positions among the study's scored rows. `loss` is the study's own, or else a stand-in for its score.
+    """`at` holds positions among the scored rows. `loss` is the metric itself, or else a stand-in for its score.
 
     `predictions` are those of one fit on the top rung, and `losses` the mean over all such fits. `folds` keep clusters
     whole, and are unbroken stretches of any time order. `halves` are the fits of the next rung, on every scored row.
@@ -79,57 +78,59 @@ class HeldOut:
                 yield here, model.predictions[there]
 
 
-def read_held_out(study: Study, trial: Trial) -> HeldOut:
-    loss, models, halves = row_loss(study), trial.on_rung(0), trial.on_rung(1)
-    if study.measure.output == "score":
-        models, halves = _as_chances(models, study), _as_chances(halves, study)
+def read_held_out(evidence: Evidence) -> HeldOut:
+    loss, models, halves = row_loss(evidence), evidence.on_rung(0), evidence.on_rung(1)
+    if evidence.metric.output == "score":
+        models, halves = _as_chances(models, evidence), _as_chances(halves, evidence)
     ats = [model.at for model in models]
     at, first = np.unique(np.concatenate(ats), return_index=True)
-    losses = row_means(ats, [loss(study.rows.y[model.at], model.predictions) for model in models], len(study.rows.y))
-    rows = study.rows.only(at)
+    losses = row_means(
+        ats, [loss(evidence.rows.y[model.at], model.predictions) for model in models], len(evidence.rows.y)
+    )
+    rows = evidence.rows.only(at)
     n_clusters = int(rows.clusters.max()) + 1
-    if study.data.time is None:
-        dealt = np.random.default_rng([study.options.random_state, 12]).permutation(n_clusters) % FOLDS
+    if evidence.data.time is None:
+        dealt = np.random.default_rng([evidence.seed, 12]).permutation(n_clusters) % FOLDS
     else:
         dealt = np.arange(n_clusters) * FOLDS // n_clusters
     predictions = np.concatenate([model.predictions for model in models])[first]
     return HeldOut(at, loss, rows, predictions, losses[at], renumber(dealt[rows.clusters]), halves)
 
 
-def row_loss(study: Study) -> RowLoss:
-    """The study's loss, or what stands in for a score that is no mean over rows."""
-    measure = study.measure
-    if measure.per_row and (study.data.y.ndim == 1 or study.loss.quadratic):
-        return study.loss
-    if measure.output == "value":
-        robust = measure.best_constant == "median" and study.data.y.ndim == 1
-        return get_loss("absolute" if robust else "squared", study.data.y)
-    return get_loss("zero_one" if measure.output == "label" else "brier")
+def row_loss(evidence: Evidence) -> RowLoss:
+    """The evidence's loss, or what stands in for a score that is no mean over rows."""
+    metric = evidence.metric
+    if metric.per_row and (evidence.data.y.ndim == 1 or evidence.loss.quadratic):
+        return evidence.loss
+    if metric.output == "value":
+        robust = metric.best_constant == "median" and evidence.data.y.ndim == 1
+        return get_loss("absolute" if robust else "squared", evidence.data.y)
+    return get_loss("zero_one" if metric.output == "label" else "brier")
 
 
-def nameable_columns(study: Study) -> Array:
+def nameable_columns(evidence: Evidence) -> Array:
     """A mask of the encoded columns. What sums up a text or an image is nothing that a user could look up."""
-    if study.table is None or as_images(study.data.X) is not None:
+    if evidence.table is None or as_images(evidence.data.X) is not None:
         return np.zeros(0, bool)
-    return (np.array(study.table.kinds) != "topic") & study.shown
+    return (np.array(evidence.table.kinds) != "topic") & evidence.shown
 
 
-def searched_table(study: Study, held: HeldOut, among: Array) -> SearchedTable | None:
+def searched_table(evidence: Evidence, held: HeldOut, among: Array) -> SearchedTable | None:
     """The columns of the mask `among`, but for those that only tell the time: no fix could use them on later rows."""
-    usable = nameable_columns(study)
-    if study.table is None or not held.searchable or not usable.any() or not (usable := usable & among).any():
+    usable = nameable_columns(evidence)
+    if evidence.table is None or not held.searchable or not usable.any() or not (usable := usable & among).any():
         return None
-    values, table_rows = study.table.values, study.subsamples.scored[held.at]
-    if study.data.time is not None and not sparse.issparse(values):
+    values, table_rows = evidence.table.values, evidence.subsamples.scored[held.at]
+    if evidence.data.time is not None and not sparse.issparse(values):
         some = table_rows[:: len(table_rows) // 500 + 1]
-        ranks = rankdata(np.column_stack([study.data.time[some], np.nan_to_num(values[some])]), axis=0)
+        ranks = rankdata(np.column_stack([evidence.data.time[some], np.nan_to_num(values[some])]), axis=0)
         ranks -= ranks.mean(axis=0)
         sizes = np.linalg.norm(ranks, axis=0)
         usable &= np.abs(ranks[:, 0] @ ranks[:, 1:]) <= FOLLOWS_TIME * sizes[0] * sizes[1:]
-    return SearchedTable(values, study.table.categorical, usable, table_rows)
+    return SearchedTable(values, evidence.table.categorical, usable, table_rows)
 
 
-def _as_chances(models: list[HeldOutPredictions], study: Study) -> list[HeldOutPredictions]:
+def _as_chances(models: list[HeldOutPredictions], evidence: Evidence) -> list[HeldOutPredictions]:
     """Platt's scaling of decision scores."""
     if not models:
         return []
@@ -137,7 +138,7 @@ def _as_chances(models: list[HeldOutPredictions], study: Study) -> list[HeldOutP
     scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     known = scores[np.isfinite(scores)]
     scores = np.clip(scores, known.min(), known.max())[None] / (known.std() or 1)
-    chances = chances_at(fit_scores(scores, study.rows.y[at], study.rows.weights[at]), scores)
+    chances = chances_at(fit_scores(scores, evidence.rows.y[at], evidence.rows.weights[at]), scores)
     parts = np.split(chances, np.cumsum([len(model.at) for model in models])[:-1])
     return [HeldOutPredictions(model.at, own) for model, own in zip(models, parts, strict=True)]
 
@@ -152,9 +153,9 @@ class Feature:
     groups: Indices | None
 
     @classmethod
-    def of(cls, study: Study, position: int) -> "Feature":
-        assert study.table is not None
-        return cls(study.table, position, study.data.X, study.data.groups)
+    def of(cls, design: Design, position: int) -> "Feature":
+        assert design.table is not None
+        return cls(design.table, position, design.data.X, design.data.groups)
 
     @property
     def name(self) -> str:

@@ -17,10 +17,9 @@ from whyerr._diagnose.causes.columns import Column, Screen, SearchedTable, Splin
 from whyerr._diagnose.causes.corrections import Corrected, CorrectedChances, CorrectedLabels, CorrectedValues
 from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table
 from whyerr._diagnose.results import Pattern, ProfilePoint
-from whyerr._engine import one_thread
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
-from whyerr._study.study import Study
+from whyerr._study.evidence import Evidence
 
 Shape = Literal["curve", "slope", "levels", "gap", "interaction"]
 
@@ -211,29 +210,26 @@ def _shape(columns: tuple[Column, ...], correction: Floats) -> Shape:
     return "slope" if by_slope > 0.85 else "curve"
 
 
-@one_thread()
-def missed_patterns(study: Study, held: HeldOut, *, left_out: bool = False) -> tuple[Pattern, ...]:
+def missed_patterns(evidence: Evidence, held: HeldOut, *, left_out: bool = False) -> tuple[Pattern, ...]:
     """The largest first, in the columns that the model reads, or else in those `left_out`. It makes no fit of it."""
-    classes = study.data.classes
-    held = held.thinned(held.rows.y[0].size if classes is None else len(classes), study.options.random_state)
-    if (table := searched_table(study, held, ~study.read if left_out else study.read)) is None:
+    classes = evidence.data.classes
+    held = held.thinned(held.rows.y[0].size if classes is None else len(classes), evidence.seed)
+    if (table := searched_table(evidence, held, ~evidence.read if left_out else evidence.read)) is None:
         return ()
     votes = held.votes(len(classes)) if classes is not None and held.loss.output == "label" else None
     # A correction that is tried may leave the loss's domain. It then loses to the others.
     with np.errstate(all="ignore"):
-        found = find_patterns(
-            table, held.loss, held.rows, held.predictions, held.folds, study.options.confidence, votes
-        )
-    return tuple(_named(each, study, held) for each in found)
+        found = find_patterns(table, held.loss, held.rows, held.predictions, held.folds, evidence.confidence, votes)
+    return tuple(_named(each, evidence, held) for each in found)
 
 
-def _named(missed: Missed, study: Study, held: HeldOut) -> Pattern:
-    features = [Feature.of(study, column.position) for column in missed.columns]
+def _named(missed: Missed, evidence: Evidence, held: HeldOut) -> Pattern:
+    features = [Feature.of(evidence, column.position) for column in missed.columns]
     # The column with more values goes along the plot, and the other makes its lines.
     order = sorted(
         range(len(features)), key=lambda i: (missed.columns[i].categorical, -len(missed.columns[i].distinct))
     )
-    outcome, observed, predicted = _outcome(missed.output, study, held)
+    outcome, observed, predicted = _outcome(missed.output, evidence, held)
     lines = [("", np.ones(len(observed), bool))]
     if len(order) > 1:
         lines = [(name, own) for name, _, own in _groups(missed.columns[order[1]], features[order[1]], MOST_LINES)]
@@ -263,16 +259,16 @@ def _mean(values: Floats, chosen: Array, held: HeldOut) -> float:
     return float(np.average(values[chosen], weights=held.rows.weights[chosen]))
 
 
-def _outcome(output: int, study: Study, held: HeldOut) -> tuple[str, Floats, Floats]:
+def _outcome(output: int, evidence: Evidence, held: HeldOut) -> tuple[str, Floats, Floats]:
     """What is plotted, and its observed and predicted value on each row."""
-    y, predictions, classes = held.rows.y, held.predictions, study.data.classes
+    y, predictions, classes = held.rows.y, held.predictions, evidence.data.classes
     if classes is not None:
         output = 1 if len(classes) == 2 else output
         predicted = predictions == output if predictions.ndim == 1 else predictions[:, output]
         return f"share of class {classes.tolist()[output]!r}", 1.0 * (y == output), 1.0 * predicted
     if y.ndim > 1:
         return f"mean of output {output}", y[:, output], predictions[:, output]
-    return f"mean {study.data.target_name or 'target'}", y, predictions
+    return f"mean {evidence.data.target_name or 'target'}", y, predictions
 
 
 def _groups(column: Column, feature: Feature, most: int) -> list[tuple[str, float | None, Array]]:

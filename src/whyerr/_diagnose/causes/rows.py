@@ -1,16 +1,18 @@
 """What the run showed of each row, and the rows whose labels are probably wrong."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
 from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.estimate import Estimate
 from whyerr._core.wording import number, percent
 from whyerr._diagnose.causes.held_out import HeldOut
-from whyerr._diagnose.results import Contradiction, Diagnosis
-from whyerr._study.floor import Floor
+from whyerr._diagnose.results import Contradiction
+from whyerr._study.evidence import Evidence
 from whyerr._study.readings import Geometry, row_means
-from whyerr._study.study import Study
 
 LEAST_CHANCE = 0.25  # of a slip; most of the list is far above it
 ABSURD = 0.003  # odds against the likeliest class, were all classes equally common
@@ -78,16 +80,16 @@ def wrong_values(y: Floats, belief: Floats) -> tuple[Indices, Floats]:
     return np.argsort(-distance, kind="stable")[: np.sum(distance > FAR)], distance
 
 
-def find_contradictions(study: Study, floor: Floor | None) -> tuple[Contradiction, ...]:
+def find_contradictions(evidence: Evidence) -> tuple[Contradiction, ...]:
     """Each row is judged by a blend of models that never saw it. A suspect is a row to check, not a proven mistake."""
-    if floor is None or study.rows.y.ndim > 1:
+    if (floor := evidence.floor) is None or evidence.rows.y.ndim > 1:
         return ()
     judged = np.flatnonzero(~np.isnan(floor.losses))
     y, belief, rows, classes = (
-        study.rows.y[judged],
+        evidence.rows.y[judged],
         floor.belief[judged],
-        study.subsamples.scored[judged],
-        study.data.classes,
+        evidence.subsamples.scored[judged],
+        evidence.data.classes,
     )
     most = min(max(len(judged) // 5, 20), MOST_SUSPECTS)
     if classes is None:
@@ -108,9 +110,11 @@ def find_contradictions(study: Study, floor: Floor | None) -> tuple[Contradictio
     )
 
 
-def row_columns(study: Study, held: HeldOut, found: Diagnosis) -> dict[str, Array]:
+def row_columns(
+    evidence: Evidence, held: HeldOut, variance: Estimate | None, suspects: Sequence[int]
+) -> dict[str, Array]:
     """The columns of `Diagnosis.row_table`."""
-    data, tested = study.data, study.subsamples.scored[held.at]
+    data, tested = evidence.data, evidence.subsamples.scored[held.at]
 
     def on_every_row(values: Array) -> Array:
         column = np.full((data.n_rows, *values.shape[1:]), np.nan, float if values.dtype.kind == "f" else object)
@@ -129,8 +133,8 @@ def row_columns(study: Study, held: HeldOut, found: Diagnosis) -> dict[str, Arra
         **_by_output("prediction", on_every_row(prediction)),
         **more,
         "loss": on_every_row(held.losses),
-        "variance": on_every_row(_variance(study, held, found)),
-        "suspect": np.isin(np.arange(data.n_rows), found.suspects),
+        "variance": on_every_row(_variance(evidence, held, variance)),
+        "suspect": np.isin(np.arange(data.n_rows), suspects),
     }
 
 
@@ -138,7 +142,7 @@ def _by_output(name: str, values: Array) -> dict[str, Array]:
     return {name: values} if values.ndim == 1 else {f"{name}_{k}": column for k, column in enumerate(values.T)}
 
 
-def _variance(study: Study, held: HeldOut, found: Diagnosis) -> Floats:
+def _variance(evidence: Evidence, held: HeldOut, variance: Estimate | None) -> Floats:
     """The mean distance from a row's prediction to those of the fits on half the rows.
 
     Under a Bregman loss the variance term is a mean of such distances, and they are scaled to add up to it.
@@ -147,6 +151,6 @@ def _variance(study: Study, held: HeldOut, found: Diagnosis) -> Floats:
         return np.full(len(held.at), np.nan)
     distances = [Geometry(held.loss).distance(held.predictions[here], theirs) for here, theirs in others]
     by_row = row_means([here for here, _ in others], distances, len(held.at))
-    if found.variance is None or not (study.measure.per_row and held.loss.bregman):
+    if variance is None or not (evidence.metric.per_row and held.loss.bregman):
         return by_row
-    return by_row * found.variance.value / (held.rows.mean(by_row)[0] or np.inf)
+    return by_row * variance.value / (held.rows.mean(by_row)[0] or np.inf)

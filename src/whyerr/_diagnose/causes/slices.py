@@ -1,7 +1,7 @@
 """The slices where the model errs most, each with its own split."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -13,11 +13,10 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.wording import Private, joined
 from whyerr._diagnose.causes.columns import Column, SearchedTable
 from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table
-from whyerr._diagnose.inference.assessment import PARTS, Assessment
+from whyerr._diagnose.inference.assessment import PARTS, Assessment, assess
 from whyerr._diagnose.results import Slice
 from whyerr._stats.means import MeanLoss, Rows
-from whyerr._study.evidence import Trial
-from whyerr._study.study import Study
+from whyerr._study.evidence import Evidence
 
 Relation = Literal["<=", ">", "==", "!=", "missing"]
 
@@ -209,35 +208,35 @@ def _p_value(inside: Array, losses: Floats, rows: Rows) -> float:
     return float(stdtr(n_clusters - 1, -normal))
 
 
-def weak_slices(study: Study, trial: Trial, held: HeldOut, whole: Assessment) -> tuple[Slice, ...]:
+def weak_slices(evidence: Evidence, held: HeldOut, whole: Assessment) -> tuple[Slice, ...]:
     """The largest excess first: the rows of a slice, times its error less the rest's."""
-    held = held.thinned(1, study.options.random_state)
-    if (table := searched_table(study, held, study.shown)) is None:
+    held = held.thinned(1, evidence.seed)
+    if (table := searched_table(evidence, held, evidence.shown)) is None:
         return ()
     found = find_slices(table, held.losses, held.rows, held.folds)
-    slices = [_measured(each, table, study, trial, held, whole) for each in found]
+    slices = [_measured(each, table, evidence, held, whole) for each in found]
     return tuple(sorted(slices, key=lambda each: each.n_rows * (each.rest.value - each.error.value)))
 
 
-def _measured(weak: Weak, table: SearchedTable, study: Study, trial: Trial, held: HeldOut, whole: Assessment) -> Slice:
-    confidence = study.options.confidence
+def _measured(weak: Weak, table: SearchedTable, evidence: Evidence, held: HeldOut, whole: Assessment) -> Slice:
+    confidence = evidence.confidence
     error, rest = (
         MeanLoss.of(held.losses[own], held.rows.only(own), rate=held.loss.rate).estimate(confidence)
         for own in (weak.fresh & weak.inside, weak.fresh & ~weak.inside)
     )
     parts: dict[str, Any] = dict.fromkeys(PARTS)
     excess = None
-    only = np.isin(np.arange(len(study.rows.y)), held.at[weak.fresh & weak.inside])
+    only = np.isin(np.arange(len(evidence.rows.y)), held.at[weak.fresh & weak.inside])
     # The smaller fits of a large table are tested on only some of its rows.
-    splits = study.measure.splits and study.measure.per_row
+    splits = evidence.metric.splits and evidence.metric.per_row
     if splits and all(np.isfinite(rung.losses[only]).sum() >= FEWEST_ROWS_TO_SPLIT for rung in whole.rungs):
-        own = study.assess(trial, whole.floor, only=only)
+        own = assess(evidence if whole.floor else replace(evidence, floor=None), only=only)
         error, parts = own.error(confidence), own.parts(confidence)
         excess = _excess(parts, whole.parts(confidence), told_apart=whole.floor is not None)
-    every_row = SearchedTable(table.values, table.categorical, table.usable, np.arange(study.data.n_rows))
+    every_row = SearchedTable(table.values, table.categorical, table.usable, np.arange(evidence.data.n_rows))
     return Slice(
-        rule=_in_words(weak.rule, study),
-        columns=tuple(dict.fromkeys(Feature.of(study, each.column).column for each in weak.rule)),
+        rule=_in_words(weak.rule, evidence),
+        columns=tuple(dict.fromkeys(Feature.of(evidence, each.column).column for each in weak.rule)),
         n_rows=int(meets(weak.rule, every_row).sum()),
         error=error,
         rest=rest,
@@ -254,10 +253,10 @@ def _excess(here: dict[str, Estimate], overall: dict[str, Estimate], *, told_apa
     return part if sure and (told_apart or part == "variance") else None
 
 
-def _in_words(rule: Rule, study: Study) -> str:
+def _in_words(rule: Rule, evidence: Evidence) -> str:
     phrases = []
     for position, group in groupby(rule, key=lambda each: each.column):
-        feature, own = Feature.of(study, position), list(group)
+        feature, own = Feature.of(evidence, position), list(group)
         if [each.relation for each in own] == [">", "<="]:
             phrases.append(joined(feature.show(own[0].value), f" < {feature.name} ≤ ", feature.show(own[1].value)))
         else:

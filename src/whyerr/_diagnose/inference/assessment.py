@@ -1,12 +1,11 @@
 """From one model's held-out predictions to its error, parts and forecast. Pure: the fits are already made."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
-from whyerr._core.arrays import Floats
+from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import SplitMetric
 from whyerr._diagnose.inference.forecast import AHEAD
@@ -14,10 +13,10 @@ from whyerr._diagnose.inference.parts import MOST_SHARE
 from whyerr._diagnose.inference.posterior import Posterior, draw_posterior
 from whyerr._diagnose.inference.record import Break, Record, find_break, floor_record, record_of
 from whyerr._diagnose.inference.regression import LEVELS, within
-from whyerr._stats.means import MeanLoss, Rows
-from whyerr._stats.subsamples import FitKey
+from whyerr._stats.means import MeanLoss, Rows, best_constant
+from whyerr._study.evidence import Evidence
 from whyerr._study.floor import Floor, believed_excess, blend_losses
-from whyerr._study.readings import Geometry, HeldOutPredictions, Rung, power_of, read_rungs
+from whyerr._study.readings import Rung, power_of, read_rungs
 
 NEGLIGIBLE = 1e-6
 ROUNDING = 1e-13
@@ -134,52 +133,52 @@ def around(value: float, draws: Floats, confidence: float) -> Estimate:
     return Estimate(value, min(low, value), max(high, value))
 
 
-def assess(
-    held: Mapping[FitKey, HeldOutPredictions],
-    train_fractions: list[float],
-    train_errors: list[float],
-    rows: Rows,
-    geometry: Geometry,
-    *,
-    baseline: float,
-    floor: Floor | None,
-    stated: SplitMetric,
-    known_noise: float | None = None,
-    features_per_row: float = 0.0,
-    by_epochs: bool = False,
-    seed: int = 0,
-) -> Assessment:
-    """`train_fractions` and `train_errors` have one entry for each rung in `held`, the largest first.
+def assess(evidence: Evidence, *, known_noise: float | None = None, only: Array | None = None) -> Assessment:
+    """The posterior for one model, on all the scored rows or on the mask `only`. `known_noise` replaces the floor.
 
-    These, the `baseline` and the `floor` are under the geometry's loss, which is the basis of the `stated` metric.
-    `known_noise` and the answer are under that metric.
+    The rungs and the floor are read under the metric's basis, and then restated. Under a metric with no split, this
+    gives the curve alone, from each rung's jackknife pseudo-values, and the posterior says nothing of the parts.
     """
-    stated_rows, rows = rows, replace(rows, unseen=rows.unseen ** (1 / stated.exponent))
-    loss, rungs = geometry.loss, read_rungs(held, train_fractions, rows, geometry, floor.belief if floor else None)
+    metric, rng = evidence.metric, np.random.default_rng([evidence.seed, 7])
+    evidence = replace(evidence, rows=evidence.most_doubtful_rows())
+    evidence = evidence if only is None else evidence.only(only)
+    fractions = [evidence.subsamples.train_fraction(rung) for rung in range(evidence.n_rungs)]
+    basis = metric.basis if isinstance(metric, SplitMetric) else metric
+    trained = (evidence.train_errors(rung, basis) for rung in range(len(fractions)))
+    train_errors = [rows.mean(values)[0] for values, rows in trained]
+    # This also refuses rows on which the metric is undefined.
+    checked = len(fractions) if basis is metric and not metric.per_row else 1
+    errors = [evidence.errors(evidence.on_rung(rung)) for rung in range(checked)]
+    if not isinstance(metric, SplitMetric):
+        rungs = [
+            Rung(share, values, float(values.mean())) for share, (values, _) in zip(fractions, errors, strict=True)
+        ]
+        fault = find_break(rungs, train_errors, errors[0][1], values=False)
+        record = record_of(rungs, train_errors, fault, errors[0][1], None)
+        return Assessment(record, draw_posterior(record, rng), None, rungs, errors[0][1], fault)
+
+    rows = replace(evidence.rows, unseen=evidence.rows.unseen ** (1 / metric.exponent))
+    loss, geometry, floor = metric.basis, evidence.geometry, evidence.floor if known_noise is None else None
+    rungs = read_rungs(evidence.held, fractions, rows, geometry, floor.belief if floor else None)
     fault, summary = find_break(rungs, train_errors, rows, values=loss.output == "value"), None
     if floor is not None:
         floor = replace(floor, losses=blend_losses(floor.belief, floor.crossed, rows, loss))
-        believed = believed_excess(floor, [model for key, model in sorted(held.items()) if key.rung == 0], rows, loss)
+        believed = believed_excess(floor, evidence.on_rung(0), rows, loss)
         summary = floor_record(floor, rungs[0].losses, believed, rows, rate=loss.rate)
-    record = record_of(
-        rungs, train_errors, fault, rows, geometry, baseline=baseline, features_per_row=features_per_row, floor=summary
+    baseline, crowding = (
+        best_constant(loss, rows.only(evidence.tested), evidence.n_classes)[1],
+        evidence.features_per_row,
     )
-    record = replace(record, by_epochs=by_epochs)
-    if stated is not loss:
-        restated = [stated.restate(rung.losses, rows.y, rows.weights) for rung in rungs]
-        rungs = [replace(rung, losses=own, error=rows.mean(own)[0]) for rung, own in zip(rungs, restated, strict=True)]
-        floor = floor and replace(floor, losses=stated.restate(floor.losses, rows.y, rows.weights))
-        error = MeanLoss.of(restated[0], rows, rate=False).sampling if stated.exponent == 1 else record.error
-        record = replace(record, error=error, exponent=stated.exponent)
-    posterior = draw_posterior(record, np.random.default_rng([seed, 7]), known_noise)
-    return Assessment(record, posterior, known_noise, rungs, stated_rows, fault, floor)
-
-
-def assess_scores(
-    errors: list[Floats], rows: Rows, train_fractions: list[float], train_errors: list[float], *, seed: int = 0
-) -> Assessment:
-    """The curve alone, from each rung's jackknife pseudo-values. Its `posterior` says nothing of the parts."""
-    rungs = [Rung(fraction, own, float(own.mean())) for fraction, own in zip(train_fractions, errors, strict=True)]
-    fault = find_break(rungs, train_errors, rows, values=False)
-    record = record_of(rungs, train_errors, fault, rows, None)
-    return Assessment(record, draw_posterior(record, np.random.default_rng([seed, 7])), None, rungs, rows, fault)
+    record = record_of(
+        rungs, train_errors, fault, rows, geometry, baseline=baseline, features_per_row=crowding, floor=summary
+    )
+    record = replace(record, by_epochs=evidence.traits.by_epochs)
+    if metric is not loss:
+        restated = [metric.restate(rung.losses, rows.y, rows.weights) for rung in rungs]
+        rungs = [
+            replace(rung, losses=each, error=rows.mean(each)[0]) for rung, each in zip(rungs, restated, strict=True)
+        ]
+        floor = floor and replace(floor, losses=metric.restate(floor.losses, rows.y, rows.weights))
+        error = MeanLoss.of(restated[0], rows, rate=False).sampling if metric.exponent == 1 else record.error
+        record = replace(record, error=error, exponent=metric.exponent)
+    return Assessment(record, draw_posterior(record, rng, known_noise), known_noise, rungs, evidence.rows, fault, floor)

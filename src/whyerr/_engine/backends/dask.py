@@ -53,7 +53,7 @@ class DaskBackend:
         if client.status != "running":
             raise InputError(f"The Dask client is {client.status}. Connect a new one.")
         self._client, self._runner = client, runner
-        self._token = f"whyerr-{uuid.uuid4().hex}"
+        self._token = ""
         self._payload: Any = None
         self._pending: set[Any] = set()
         self._width, self._counted_at, self._staffed_at = 1, -float("inf"), time.monotonic()
@@ -92,6 +92,7 @@ class DaskBackend:
                 self._client.run(_forget, self._token, on_error="ignore", callback_timeout=1)
 
     def _send_runner(self) -> Any:
+        self._token = f"whyerr-{uuid.uuid4().hex}"  # The runner may have gained jobs since it was last sent.
         try:
             body, _ = pack(self._runner)
         except Unsendable as error:

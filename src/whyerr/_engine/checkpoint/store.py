@@ -145,8 +145,11 @@ class Memory:
 
     def __init__(self, runner: Runner) -> None:
         self._keys: dict[str, tuple[str, keys.RowKeys]] = {}
-        tables, rows = Fingerprinter(), {}
-        for name, job in runner.jobs.items():
+        self._runner, self._tables = runner, Fingerprinter()
+
+    def add(self, jobs: Mapping[str, Job]) -> None:
+        runner, tables, rows = self._runner, self._tables, {}
+        for name, job in jobs.items():
             if job.remembered:
                 with suppress(Unfingerprintable):
                     if id(job.source) not in rows:
@@ -208,8 +211,11 @@ class Checkpoint:
         self._jobs = runner.jobs
         self._verified: set[Path] = set()
         self._outdated: set[Path] = set()
-        tables, rows = Fingerprinter(), {}
-        for name, job in runner.jobs.items():
+        self._runner, self._tables = runner, Fingerprinter()
+
+    def add(self, jobs: Mapping[str, Job]) -> None:
+        runner, tables, rows = self._runner, self._tables, {}
+        for name, job in jobs.items():
             try:
                 if id(job.source) not in rows:
                     rows[id(job.source)] = keys.RowKeys(job.source, runner.seed, tables)

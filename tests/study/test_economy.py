@@ -26,9 +26,10 @@ def steps(n_rows):
 
 def ladders(model, X, y, **options):
     """On how many folds the lower rungs were fitted."""
-    own = study.Study(model, X, y, Options(n_jobs=1, progress=False, **options), with_floor=False)
-    with own.engine(own.jobs("model", model)) as engine:
-        return len({task.sample[0] for task in own.run(engine, ["model"], sparing=True) if task.sample[1]})
+    with study.Study(model, X, y, Options(n_jobs=1, progress=False, **options), with_floor=False) as run:
+        run.add("model", model)
+        run.run(["model"], economise=True)
+    return len({key.fold for key in run.evidence("model").held if key.rung})
 
 
 def test_a_race_keeps_the_members_that_the_blend_needs():
@@ -83,10 +84,11 @@ def test_one_fold_that_cannot_show_the_variance_says_so():
 
 def test_your_own_reference_is_never_dropped():
     X, y = steps(2400)
-    own = study.Study(LinearRegression(), X, y, Options(n_jobs=1, references={"mine": DummyRegressor()}))
-    with own.engine({}) as engine:
-        later = {task.job for task in own.run(engine, []) if task.sample[0] == 3}
-    assert panel.GIVEN + "mine" in later and len(later) < len(own.panel.jobs)
+    with study.Study(LinearRegression(), X, y, Options(n_jobs=1, references={"mine": DummyRegressor()})) as run:
+        run.run([])
+    later = {task.job for task in run.fits if task.sample[0] == 3}
+    assert panel.GIVEN + "mine" in later
+    assert len(later) < len(run.panel.jobs)
 
 
 def test_the_same_fits_are_spared_on_workers_on_dask_and_after_a_resume(tmp_path, forgetful):

@@ -1,39 +1,29 @@
-"""The causes of a diagnosis: found from its held-out predictions, with no more fits."""
-
-from dataclasses import replace
+"""How much of the error is owed to probabilities that do not mean what they say."""
 
 import numpy as np
 
 from whyerr._core.arrays import Array
 from whyerr._core.estimate import Estimate
-from whyerr._diagnose import advice
-from whyerr._diagnose.causes.held_out import HeldOut, nameable_columns
-from whyerr._diagnose.causes.patterns import missed_patterns
-from whyerr._diagnose.causes.rows import row_columns
-from whyerr._diagnose.causes.slices import weak_slices
-from whyerr._diagnose.caveats import dominant_rows
-from whyerr._diagnose.inference.assessment import Assessment
-from whyerr._diagnose.results import Diagnosis, Outlier, Reliability, ReliabilityPoint
-from whyerr._engine import one_thread
+from whyerr._diagnose.causes.held_out import HeldOut
+from whyerr._diagnose.results import Reliability, ReliabilityPoint
 from whyerr._stats.calibration import recalibrate
 from whyerr._stats.differences import Difference
 from whyerr._stats.intervals import rate_estimate
-from whyerr._study.evidence import Trial
-from whyerr._study.study import Study
+from whyerr._study.evidence import Evidence
 
 MOST_POINTS, ROWS_FOR_A_POINT = 10, 50
 
 
-def miscalibration(study: Study, held: HeldOut, error: Estimate) -> tuple[Estimate | None, Reliability | None]:
+def miscalibration(evidence: Evidence, held: HeldOut, error: Estimate) -> tuple[Estimate | None, Reliability | None]:
     """The error that recalibration removes, under a loss of probabilities. It overlaps the three parts.
 
     It is measured as a share of the top rung's error, which is taken to hold on the whole table.
     """
-    classes = study.data.classes
-    if classes is None or not study.measure.per_row or held.loss.output != "proba" or not held.searchable:
+    classes = evidence.data.classes
+    if classes is None or not evidence.metric.per_row or held.loss.output != "proba" or not held.searchable:
         return None, None
-    held = held.thinned(len(classes), study.options.random_state)
-    rows, confidence = held.rows, study.options.confidence
+    held = held.thinned(len(classes), evidence.seed)
+    rows, confidence = held.rows, evidence.confidence
     found = recalibrate(rows.y, held.predictions, rows.weights, held.folds, held.loss)
     losses = held.loss(rows.y, held.predictions)
     gain = Difference.of(losses - held.loss(rows.y, found.chances), rows).estimate(confidence)
@@ -66,26 +56,3 @@ def _reliability(held: HeldOut, classes: Array, confidence: float) -> tuple[str,
         for rows in [held.rows.only(own)]
     ]
     return outcome, tuple(points)
-
-
-@one_thread()
-def with_causes(found: Diagnosis, study: Study, trial: Trial, held: HeldOut, assessment: Assessment) -> Diagnosis:
-    found = replace(found, _row_columns=row_columns(study, held, found))
-    if assessment.flawless:
-        return found
-    removed, reliability = miscalibration(study, held, found.error)
-    found = replace(
-        found,
-        patterns=missed_patterns(study, held),
-        left_out=missed_patterns(study, held, left_out=True),
-        slices=weak_slices(study, trial, held, assessment),
-        miscalibration=removed,
-        reliability=reliability,
-        outliers=tuple(Outlier(row, share) for row, share in dominant_rows(study, assessment).items()),
-        stand_in=None if study.measure.per_row and held.loss is study.loss else held.loss.name,
-    )
-    if not nameable_columns(study).any():
-        return replace(found, causes=(advice.NO_COLUMNS,))
-    if not held.searchable:
-        return replace(found, causes=(advice.TOO_FEW_ROWS,))
-    return replace(found, causes=advice.causes(found))

@@ -1,0 +1,183 @@
+"""From one model's evidence to its diagnosis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import number
+from whyerr._diagnose import advice
+from whyerr._diagnose.causes.calibration import miscalibration
+from whyerr._diagnose.causes.held_out import HeldOut, nameable_columns, read_held_out
+from whyerr._diagnose.causes.patterns import missed_patterns
+from whyerr._diagnose.causes.rows import find_contradictions, row_columns
+from whyerr._diagnose.causes.slices import weak_slices
+from whyerr._diagnose.caveats import Drift, caveats, dominant_rows, find_drift
+from whyerr._diagnose.curve import fitted_curve, measured_curve, train_error_on_all
+from whyerr._diagnose.inference.assessment import PARTS, Assessment
+from whyerr._diagnose.inference.posterior import Verdict, both_matter, verdict_of
+from whyerr._diagnose.results import Diagnosis, Measurements, Outlier
+from whyerr._diagnose.seeds import with_seed_variance
+from whyerr._diagnose.segments import Segmentation, assess_segments, worst_segments
+from whyerr._report.codec import FrozenMapping
+from whyerr._report.result import Run
+from whyerr._shift.shift import drift_notes
+from whyerr._stats.differences import Difference
+from whyerr._study.evidence import Evidence
+
+FEWEST_ROWS_FOR_NOISE, FEWEST_RARE_ROWS_FOR_NOISE = 60, 45
+ONLY_AN_UPPER_BOUND = (
+    "Only the upper end of the noise rests on evidence. Signal that no reference model can learn looks like noise too."
+)
+
+
+def diagnosis_of(
+    evidence: Evidence,
+    assessment: Assessment,
+    *,
+    run: Run,
+    n_fits: int,
+    on_new_subjects: tuple[Estimate | None, tuple[str, ...]],
+    fit_notes: Sequence[str] = (),
+    target_error: float | None = None,
+    segmentation: Segmentation | None = None,
+    rival: Assessment | None = None,
+) -> Diagnosis:
+    """`rival` is the best of several models that were fitted on these rows. They all share its noise."""
+    assessment, seed_variance = with_seed_variance(evidence, assessment)
+    confidence, splits, held = evidence.confidence, evidence.metric.splits, read_held_out(evidence)
+    drift = find_drift(evidence) if splits else None
+    verdict, obstacle = _verdict(evidence, assessment, drift)
+    parts: dict[str, Any] = assessment.parts(confidence) if splits else dict.fromkeys(PARTS)
+    if rival and splits and assessment.known_noise is None:
+        parts["noise"] = rival.parts(confidence)["noise"]
+    curve, contradictions = measured_curve(evidence, assessment), find_contradictions(evidence)
+    suspects, constant = tuple(each.row for each in contradictions), evidence.constant_errors()
+    notes = [*evidence.notes, *_on_parts(assessment, verdict, drift, confidence), *caveats(evidence, assessment)]
+    notes += drift_notes(evidence) if drift else []
+    segmentation = segmentation and worst_segments(segmentation, evidence, held)
+    measured = Measurements(
+        loss=evidence.metric.name,
+        confidence=confidence,
+        n_rows=evidence.data.n_rows,
+        n_fits=n_fits,
+        error=assessment.error(confidence),
+        **parts,
+        train_error=train_error_on_all(curve, evidence.data.n_rows),
+        shares=FrozenMapping(assessment.shares(confidence)) if splits else None,
+        verdict=verdict,
+        curve=curve,
+        fitted_curve=fitted_curve(evidence, assessment, curve),
+        target_error=target_error,
+        drift=drift is not None,
+        segments=() if segmentation is None else assess_segments(segmentation, evidence, assessment),
+        suspects=suspects,
+        contradictions=contradictions,
+        reached=_reached(evidence, assessment, rival),
+        baseline=evidence.estimate(*constant),
+        score=evidence.score,
+        seed_variance=seed_variance,
+        plan_covered=evidence.plan_covered,
+        **({} if assessment.flawless else find_causes(evidence, held, assessment)),
+        error_on_new_subjects=on_new_subjects[0],
+        precautions=on_new_subjects[1],
+        notes=(*on_new_subjects[1], *notes, *(segmentation.notes if segmentation else ()), *fit_notes),
+        run=run,
+        _row_columns=row_columns(evidence, held, parts["variance"], suspects),
+    )
+    context = advice.Context(
+        evidence.unit_name,
+        obstacle,
+        known_noise=assessment.known_noise is not None,
+        both_matter=both_matter(assessment.posterior),
+        lead=Difference.of(constant[0] - assessment.rungs[0].losses, constant[1]).estimate(confidence),
+        left_out=tuple(evidence.table.skipped) if evidence.table else (),
+        later_rows=evidence.found_time,
+        new_subjects=evidence.found_subjects,
+        traits=evidence.traits,
+    )
+    if assessment.flawless:
+        causes: tuple[str, ...] = ()
+    elif not nameable_columns(evidence).any():
+        causes = (advice.NO_COLUMNS,)
+    else:
+        causes = advice.causes(measured) if held.searchable else (advice.TOO_FEW_ROWS,)
+    return Diagnosis(**vars(measured), **advice.in_words(measured, context), causes=causes)
+
+
+def find_causes(evidence: Evidence, held: HeldOut, assessment: Assessment) -> dict[str, Any]:
+    removed, reliability = miscalibration(evidence, held, assessment.error(evidence.confidence))
+    return {
+        "patterns": missed_patterns(evidence, held),
+        "left_out": missed_patterns(evidence, held, left_out=True),
+        "slices": weak_slices(evidence, held, assessment),
+        "miscalibration": removed,
+        "reliability": reliability,
+        "outliers": tuple(Outlier(row, share) for row, share in dominant_rows(evidence, assessment).items()),
+        "stand_in": None if evidence.metric.per_row and held.loss is evidence.loss else held.loss.name,
+    }
+
+
+def _reached(evidence: Evidence, assessment: Assessment, rival: Assessment | None) -> Estimate | None:
+    if evidence.floor is None:
+        return None
+    blend = evidence.estimate(*evidence.blend_errors(evidence.floor))
+    return min(
+        assessment.error(evidence.confidence), blend, (rival or assessment).error(evidence.confidence), key=float
+    )
+
+
+def _verdict(evidence: Evidence, assessment: Assessment, drift: Drift | None) -> tuple[Verdict, advice.Obstacle | None]:
+    """The verdict, and what stands in the way of one, if anything besides plain doubt does."""
+    verdict = verdict_of(assessment.posterior)
+    measured_noise = assessment.known_noise is None
+    if not evidence.metric.splits:
+        obstacle = advice.NO_SPLIT
+    elif drift is not None:
+        obstacle = advice.DRIFT
+    elif assessment.flawless:
+        obstacle = advice.FLAWLESS
+    elif (assessment.known_noise or 0) > assessment.error(evidence.confidence).high:
+        obstacle = advice.BELOW_GIVEN_NOISE
+    elif not assessment.posterior.variance_measured and verdict != "noise":
+        obstacle = advice.CUT_SHORT if evidence.plan_covered < 1 and assessment.fault is None else advice.ERRATIC
+    elif measured_noise and assessment.floor is None and verdict != "variance":
+        obstacle = advice.NO_REFERENCES
+    elif measured_noise and verdict == "noise" and (few := _too_few_to_find_patterns(evidence)):
+        obstacle = advice.too_few(few)
+    else:
+        return verdict, None
+    return "unclear", obstacle
+
+
+def _too_few_to_find_patterns(evidence: Evidence) -> str | None:
+    data = evidence.data
+    if data.n_rows < FEWEST_ROWS_FOR_NOISE:
+        return "rows"
+    if evidence.features_per_row > 0.5:
+        return "rows for this many features"
+    if data.classes is not None and data.n_rows - np.bincount(data.y).max() < FEWEST_RARE_ROWS_FOR_NOISE:
+        return "rows outside the commonest class"
+    return None
+
+
+def _on_parts(assessment: Assessment, verdict: Verdict, drift: Drift | None, confidence: float) -> list[str]:
+    notes = []
+    if drift is not None:
+        apart = f", and they differ {drift.further_apart:.1f} times as much as chance explains"
+        notes.append(
+            f"Drift: models trained on the older half of each window err {number(drift.older_error)}, against "
+            f"{number(drift.recent_error)} for the recent half{apart if drift.further_apart > 1.5 else ''}. The parts "
+            "and the forecast assume no drift."
+        )
+    if np.median(assessment.posterior.variance_share) < 0:
+        notes.append(
+            "The variance term is negative, as it can be under this loss: the average model is wrong on some rows "
+            "where single fits stray onto the right answer. It is a deduction from noise plus bias."
+        )
+    if assessment.known_noise is not None and assessment.known_noise > assessment.error(confidence).value:
+        notes.append(f"The noise you gave, {number(assessment.known_noise)}, exceeds the error, so it was cut to that.")
+    if verdict == "noise" and assessment.floor is not None:
+        notes.append(ONLY_AN_UPPER_BOUND)
+    return notes
