@@ -32,8 +32,8 @@ def run(*arguments):
 
 def test_the_command_gives_the_librarys_answer(held_out):
     model, table = held_out
-    done = run("--json", "-", "--tried", "7", "--group", "shop", "--loss", "log", "--loss-range", "0,20", "--seed", "3")
-    options = {"n_tried": 7, "groups": table["shop"], "loss": "log", "loss_range": (0, 20), "random_state": 3}
+    done = run("--json", "-", "--tried", "7", "--group", "shop", "--loss", "log", "--loss-range", "0,20")
+    options = {"n_tried": 7, "groups": table["shop"], "loss": "log", "loss_range": (0, 20)}
     expected = whyerr.certify(model, table[["a", "b"]], table["churn"], **options)
     assert json.loads(done.stdout)["bound"] == pytest.approx(expected.bound)
     assert "Clopper-Pearson" in run().stdout
@@ -46,6 +46,7 @@ def test_the_command_gives_the_librarys_answer(held_out):
         (["--time", "shop"], "cannot honour --time"),
         (["--weight", "shop"], "cannot honour --weight"),
         (["--jobs", "2"], "fits nothing"),
+        (["--seed", "3"], "no bound is random"),
         (["--set", "C=2"], "as it was fitted"),
         (["--model", "forest"], "needs a fitted model"),
         (["--model", "sklearn.svm:SVC"], "not fitted"),

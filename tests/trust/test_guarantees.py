@@ -23,18 +23,15 @@ CONFIDENCES = st.sampled_from([0.5, 0.95, 0.999])
 VALUES = st.sampled_from([(0,), (1,), (0, 1), (2.3,), (-4,), (0, 0.5), (0, 1e-200), (1e90, 3e90), (-1, 1)])
 
 
-def test_every_certificate_holds_at_the_default_seed():
+def test_every_certificate_holds_at_every_size():
     rows = list(BENCHMARK["every_size"]((8, 20, 54, 2826), runs=150, fits=2))
     assert [row for row in rows if not row[-1]] == []
 
 
 @pytest.mark.parametrize("n", [54, 2826])
-def test_the_brier_certificate_is_the_betting_bound_at_any_seed_and_in_any_order(n):
+def test_the_brier_certificate_is_the_betting_bound_in_any_order(n):
     X, model = np.random.default_rng(0).random((n, 1)), BENCHMARK["Given"]()
-    found = [
-        whyerr.certify(model, rows, np.zeros(n, int), loss="brier", random_state=seed).bound
-        for seed, rows in enumerate([X, np.sort(X, axis=0), X[::-1]])
-    ]
+    found = [whyerr.certify(model, rows, np.zeros(n, int), loss="brier").bound for rows in (X, np.sort(X, 0), X[::-1])]
     assert found == pytest.approx([bounds.betting_upper(X[:, 0] ** 2)] * 3, rel=1e-10)
 
 

@@ -17,6 +17,7 @@ _REFUSED = {
     "gap": "its bounds need independent rows, with no order in time",
     "weight": "its bounds need rows drawn as the new ones will be",
     "set": "the model is certified as it was fitted",
+    "seed": "no bound is random",
     **dict.fromkeys(("jobs", "checkpoint", "scheduler", "effort", "max-seconds"), _NO_FITS),
 }
 
@@ -74,7 +75,7 @@ def _read_with_training_rows(options: shared.Options) -> Any:
     "--held-out", is_flag=True, help="Vouch that the model never saw these rows, even if they look like its own."
 )
 @shared.outputs
-@shared.seed_and_confidence
+@shared.confidence
 @shared.reader
 @shared.group(*(_refusal(flag, reason) for flag, reason in _REFUSED.items()))
 def certify_command(**options: Any) -> None:

@@ -1,1 +1,1 @@
-"""Errors, estimates, losses and protocols: the vocabulary of every other layer."""
+"""Errors, estimates, losses and wording: the vocabulary of every other layer."""

@@ -20,6 +20,11 @@ def renumber(codes: Array) -> Indices:
     return np.unique(codes, return_inverse=True)[1]
 
 
+def without_lone_column(array: Array, ndim: int = 2) -> Array:
+    """An array of `ndim` axes loses the last, if that has only one entry."""
+    return array[..., 0] if array.ndim == ndim and array.shape[-1] == 1 else array
+
+
 def real_number(
     value: Any, name: str, low: float = -math.inf, high: float = math.inf, *, strict: bool = False
 ) -> float:

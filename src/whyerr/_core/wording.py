@@ -10,6 +10,10 @@ from whyerr._core.estimate import Estimate
 WORTH_MORE_ROWS = 0.05  # of the error, for four times the rows
 
 WITHHELD = "(withheld)"
+_SECRET = re.compile(
+    r"\w*(key|token|secret|password|passwd|passphrase|credential)|secrets|credentials|creds|pass|pwd?|pin|auth|"
+    r"authorization|bearer|cookie|session|signature|salt|dsn|login|user|username|account"
+)
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -131,9 +135,3 @@ def words_of(name: str) -> list[str]:
 
 def names_a_secret(name: str) -> bool:
     return any(_SECRET.fullmatch(word) for word in words_of(name))
-
-
-_SECRET = re.compile(
-    r"\w*(key|token|secret|password|passwd|passphrase|credential)|secrets|credentials|creds|pass|pwd?|pin|auth|"
-    r"authorization|bearer|cookie|session|signature|salt|dsn|login|user|username|account"
-)

@@ -10,8 +10,7 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.losses import Loss, RowLoss, SplitMetric, find_metric, for_several_labels, get_loss
-from whyerr._core.losses.costs import HammingLoss, has_several_labels
-from whyerr._core.losses.metric import OwnLoss
+from whyerr._core.losses.costs import has_several_labels
 from whyerr._data.columns import as_groups, as_labels, as_weights, index_notes
 from whyerr._decompose.refits import Refits, read_refits
 from whyerr._decompose.results import Decomposition, ResidualParts, RowParts
@@ -27,64 +26,6 @@ FEW_REFITS = 10
 FEW_UNITS = 30
 BEYOND_CHANCE = 0.9999
 JACKKNIFE_ROUNDING = 1e-11
-
-
-def choose(loss: Any, y: Array) -> tuple[SplitMetric, RowLoss]:
-    """The metric that was asked for, and the loss of a row from which it follows."""
-    metric = find_metric(loss)
-    if metric is None and loss in get_scorer_names():
-        loss = get_scorer(loss)  # It is then refused as a score, not as a misspelling.
-    if metric is not None and (weighs_classes(metric) or metric.basis is not metric):
-        if y.ndim > 1 and y.shape[1:] != (1,):
-            raise InputError(f"{metric.name!r} takes one target a row here. Take one column at a time.")
-        return metric, get_loss("zero_one" if weighs_classes(metric) else metric.basis)
-    found = (for_several_labels(loss) if has_several_labels(y) else None) or get_loss(loss)
-    return found, found
-
-
-def weighs_classes(metric: SplitMetric) -> bool:
-    return metric.rests_on == "classes" and metric.output == "label"
-
-
-def balancing(y: Array, weights: Floats) -> Floats:
-    """Each row's factor, such that every class gets the same weight and the total stays."""
-    totals = np.bincount(y, weights)
-    return weights.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)[y]
-
-
-def scaled(rows: RowParts, factors: Floats) -> RowParts:
-    return RowParts(**{name: None if terms is None else terms * factors for name, terms in vars(rows).items()})  # type: ignore[arg-type]
-
-
-def restated(
-    metric: SplitMetric, rows: RowParts, margins: dict[str, Margins], y: Array, weights: Floats
-) -> tuple[RowParts, dict[str, Margins]]:
-    """The parts as effects on the score. The refits' margins follow by the delta method."""
-    assert rows.variance is not None
-
-    def restate(values: Floats) -> tuple[Floats, float]:
-        with np.errstate(all="ignore"):
-            found = metric.restate(values, y, weights)
-        if not np.isfinite(found).all():
-            raise InputError(f"{metric.name!r} is undefined where the target is constant. Use 'squared' or 'absolute'.")
-        before, after = np.average([values, found], axis=1, weights=weights)
-        return found, metric.exponent * after / before if before > 0 else 1.0
-
-    (error, slope), (systematic, steeper) = restate(rows.error), restate(rows.error - rows.variance)
-    noise = None if rows.noise is None else restate(rows.noise)[0]
-    bias, variance = np.array(margins["bias"]), np.array(margins["variance"])
-    if np.isfinite(bias).all():
-        variance = slope * variance + max(steeper - slope, 0) * bias[::-1]
-    return (
-        RowParts(
-            error=error, noise=noise, bias=systematic - (0 if noise is None else noise), variance=error - systematic
-        ),
-        {
-            "error": Margins(*slope * np.array(margins["error"])),
-            "bias": Margins(*max(steeper, slope) * bias),
-            "variance": Margins(*variance),
-        },
-    )
 
 
 def decompose(
@@ -131,7 +72,7 @@ def decompose(
     """
     is_default = isinstance(loss, str) and loss == "auto"
     confidence = check_confidence(confidence)
-    metric, loss = choose("squared" if is_default else loss, as_labels(y, "y"))
+    metric, loss = _choose("squared" if is_default else loss, as_labels(y, "y"))
     is_plain = metric is loss
     refits = read_refits(predictions, y, truth, classes, loss)
     loss = get_loss(loss, refits.y)
@@ -152,7 +93,7 @@ def decompose(
             "loss='zero_one' for classes, or loss='squared' for quantities."
         )
     given = np.ones(n_rows) if weights is None else weights
-    factors = balancing(refits.y, given) if weighs_classes(metric) else None
+    factors = _balancing(refits.y, given) if _weighs_classes(metric) else None
     if factors is None:
         best = _best(loss, refits.truth)
     else:
@@ -163,7 +104,7 @@ def decompose(
     _refuse_beaten_truth(rows, weights, groups)
     margins = _refit_margins(loss, refits, confidence, weights) if n_refits > 1 else {}
     if metric.basis is not metric:
-        rows, margins = restated(metric, rows, margins, refits.y, given)
+        rows, margins = _restated(metric, rows, margins, refits.y, given)
     scale = _scale(loss if is_plain else metric, refits, given)
     parts, shares = _estimates(loss, rows, margins, confidence, weights, groups, loss.limits(refits.n_classes), scale)
     residuals = None
@@ -183,9 +124,67 @@ def decompose(
         confidence=confidence,
         n_refits=n_refits,
         n_rows=n_rows,
-        rows=rows if factors is None else scaled(rows, factors),
+        rows=rows if factors is None else _scaled(rows, factors),
         notes=(*misaligned, *_notes(metric, loss, refits, parts, n_rows if groups is None else int(groups.max()) + 1)),
         run=Run(n_rows=n_rows, settings=(("loss", str(metric.name)), ("refits", str(n_refits)))),
+    )
+
+
+def _choose(loss: Any, y: Array) -> tuple[SplitMetric, RowLoss]:
+    """The metric that was asked for, and the loss of a row from which it follows."""
+    metric = find_metric(loss)
+    if metric is None and loss in get_scorer_names():
+        loss = get_scorer(loss)  # It is then refused as a score, not as a misspelling.
+    if metric is not None and (_weighs_classes(metric) or metric.basis is not metric):
+        if y.ndim > 1 and y.shape[1:] != (1,):
+            raise InputError(f"{metric.name!r} takes one target a row here. Take one column at a time.")
+        return metric, get_loss("zero_one" if _weighs_classes(metric) else metric.basis)
+    row_loss = (for_several_labels(loss) if has_several_labels(y) else None) or get_loss(loss)
+    return row_loss, row_loss
+
+
+def _weighs_classes(metric: SplitMetric) -> bool:
+    return metric.rests_on == "classes" and metric.output == "label"
+
+
+def _balancing(y: Array, weights: Floats) -> Floats:
+    """Each row's factor, such that every class gets the same weight and the total stays."""
+    totals = np.bincount(y, weights)
+    return weights.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)[y]
+
+
+def _scaled(rows: RowParts, factors: Floats) -> RowParts:
+    return RowParts(**{name: None if terms is None else terms * factors for name, terms in vars(rows).items()})  # type: ignore[arg-type]
+
+
+def _restated(
+    metric: SplitMetric, rows: RowParts, margins: dict[str, Margins], y: Array, weights: Floats
+) -> tuple[RowParts, dict[str, Margins]]:
+    """The parts as effects on the score. The refits' margins follow by the delta method."""
+    assert rows.variance is not None
+
+    def restate(values: Floats) -> tuple[Floats, float]:
+        with np.errstate(all="ignore"):
+            scores = metric.restate(values, y, weights)
+        if not np.isfinite(scores).all():
+            raise InputError(f"{metric.name!r} is undefined where the target is constant. Use 'squared' or 'absolute'.")
+        before, after = np.average([values, scores], axis=1, weights=weights)
+        return scores, metric.exponent * after / before if before > 0 else 1.0
+
+    (error, slope), (systematic, steeper) = restate(rows.error), restate(rows.error - rows.variance)
+    noise = None if rows.noise is None else restate(rows.noise)[0]
+    bias, variance = np.array(margins["bias"]), np.array(margins["variance"])
+    if np.isfinite(bias).all():
+        variance = slope * variance + max(steeper - slope, 0) * bias[::-1]
+    return (
+        RowParts(
+            error=error, noise=noise, bias=systematic - (0 if noise is None else noise), variance=error - systematic
+        ),
+        {
+            "error": Margins(*slope * np.array(margins["error"])),
+            "bias": Margins(*max(steeper, slope) * bias),
+            "variance": Margins(*variance),
+        },
     )
 
 
@@ -227,11 +226,11 @@ def _refuse_beaten_truth(rows: RowParts, weights: Floats | None, groups: Array |
 def _best(loss: RowLoss, truth: Floats | None) -> Array | None:
     if truth is None:
         return None
-    if isinstance(loss, HammingLoss) and not loss.has_best:
+    if loss.several_labels and not loss.has_best:
         raise InputError("Each label's probability does not give the likeliest set. Use 'hamming', or drop truth.")
     if not loss.has_best:
         raise InputError(f"The {loss.name} loss has no best(truth) method, which truth= needs. Add one, or drop truth.")
-    if loss.output == "value" and not isinstance(loss, HammingLoss):
+    if loss.output == "value" and not loss.several_labels:
         try:
             loss.check(truth)
         except InputError as error:
@@ -283,8 +282,7 @@ def _estimates(
     shares: dict[str, Estimate] = {}
     least, most = limits or (0.0, np.inf)
     unseen = _unseen(rows.error, confidence, weights, groups)
-    # Nothing is known of a user's own loss, not even that it is positive.
-    known, convex = type(loss) is not OwnLoss, loss.average == "mean"
+    convex = loss.average == "mean"
     for name, values in terms.items():
         is_loss = name in ("error", "noise") or (name == "bias" and rows.noise is None)
         part = mean_estimate(values, confidence, weights=weights, groups=groups)
@@ -294,9 +292,9 @@ def _estimates(
             part = Estimate(part.value, min(low, part.value), max(high, part.value))
         refits = margins.get(name, Margins(0, 0))
         part = _with_room(widened(part, refits), unseen, scale)
-        if known and is_loss:
+        if loss.never_negative and is_loss:
             part = clamped(part, least, most)
-        elif known:
+        elif loss.never_negative:
             part = clamped(part, least - most if name == "variance" else 0, most - least)
         if name == "error":
             parts[name] = part

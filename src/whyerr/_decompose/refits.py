@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from whyerr._core.arrays import Array, Floats, finite_numbers
+from whyerr._core.arrays import Array, Floats, finite_numbers, without_lone_column
 from whyerr._core.errors import InputError
-from whyerr._core.losses import RowLoss, check_label_chances
-from whyerr._core.losses.costs import HammingLoss, sorted_classes
+from whyerr._core.losses import RowLoss
+from whyerr._core.losses.costs import check_label_chances, sorted_classes
 from whyerr._core.wording import count
 from whyerr._data.columns import (
     DOUBLES_HELD,
@@ -38,7 +38,7 @@ def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: RowLos
             raise InputError(f"classes means nothing to the {loss.name} loss. Drop it, or choose a loss for classes.")
         refits = _read_values(predictions, y, truth)
         refuse_target_scale(refits.y, power=2 if loss.squared_units else 1, held=DOUBLES_HELD)
-        if isinstance(loss, HammingLoss):
+        if loss.several_labels:
             loss.check(refits.y)
             check_label_chances(refits.predictions, "predictions")
             check_label_chances(np.zeros(0) if refits.truth is None else refits.truth, "truth")
@@ -49,7 +49,7 @@ def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: RowLos
     raw = (
         as_labels(predictions, "predictions") if loss.output == "label" else finite_numbers(predictions, "predictions")
     )
-    raw = _with_refit_axis(raw[..., 0] if raw.ndim == 3 and raw.shape[2] == 1 else raw, len(labels))
+    raw = _with_refit_axis(without_lone_column(raw, 3), len(labels))
     voted = loss.output == "label" and raw.ndim == 2
     known = _classes(classes, [labels, raw] if voted else [labels], loss)
     loss.check_classes(len(known))
@@ -82,24 +82,20 @@ def read_refits(predictions: Any, y: Any, truth: Any, classes: Any, loss: RowLos
 def _read_values(predictions: Any, y: Any, truth: Any) -> Refits:
     if any(isinstance(cell, str | bytes) for cell in as_labels(y, "y").flat[:1]):
         raise InputError("y holds text, but this loss needs numbers. For classes, use 'zero_one', 'log' or 'brier'.")
-    targets = _without_lone_column(np.atleast_1d(finite_numbers(y, "y")), 2)
-    values = _with_refit_axis(_without_lone_column(finite_numbers(predictions, "predictions"), 3), len(targets))
+    targets = without_lone_column(np.atleast_1d(finite_numbers(y, "y")), 2)
+    values = _with_refit_axis(without_lone_column(finite_numbers(predictions, "predictions"), 3), len(targets))
     if values.shape[1:] != targets.shape:
         raise InputError(
             f"Each refit has shape {values.shape[1:]}, but y has {targets.shape}. Give y a column for each output, "
             "or choose 'log' or 'brier' if these are class probabilities."
         )
     if truth is not None:
-        truth = _without_lone_column(finite_numbers(truth, "truth"), 2)
+        truth = without_lone_column(finite_numbers(truth, "truth"), 2)
         if truth.shape != targets.shape:
             raise InputError(
                 f"truth has shape {truth.shape}, but y has {targets.shape}. Give one value for each target."
             )
     return Refits(values, targets, truth)
-
-
-def _without_lone_column(array: Array, ndim: int) -> Array:
-    return array[..., 0] if array.ndim == ndim and array.shape[-1] == 1 else array
 
 
 def _with_refit_axis(predictions: Array, n_rows: int) -> Array:
@@ -121,8 +117,8 @@ def _classes(classes: Any, sources: list[Array], loss: RowLoss) -> Array:
         if len(set(given.tolist())) != len(given):
             raise InputError("classes names a class twice. List each once, in the order of the last axis.")
         return given
-    found = [set(pd.unique(source.ravel()).tolist()) for source in sources]
-    for name, labels in zip(("y", "predictions"), found, strict=False):
+    seen = [set(pd.unique(source.ravel()).tolist()) for source in sources]
+    for name, labels in zip(("y", "predictions"), seen, strict=False):
         fractions = [label for label in labels if isinstance(label, float) and not label.is_integer()]
         if fractions:
             raise InputError(
@@ -130,7 +126,7 @@ def _classes(classes: Any, sources: list[Array], loss: RowLoss) -> Array:
                 "target and 'brier' or 'log' for probabilities, or list the labels in classes."
             )
     try:
-        return np.array(sorted(set().union(*found)), dtype=object)
+        return np.array(sorted(set().union(*seen)), dtype=object)
     except TypeError as error:
         raise InputError("The labels mix text and numbers. Spell them one way, in y and in predictions.") from error
 
@@ -142,7 +138,7 @@ def _probabilities(values: Floats, ndim: int, n_classes: int, name: str) -> Floa
             f"{name} must hold probabilities, but runs from {values.min():g} to {values.max():g}. "
             "Apply a softmax or a sigmoid to scores first."
         )
-    values = _without_lone_column(values, ndim)
+    values = without_lone_column(values, ndim)
     if values.ndim == ndim - 1:
         values = np.stack([1 - values, values], axis=-1)
     if values.ndim != ndim or values.shape[-1] != n_classes:

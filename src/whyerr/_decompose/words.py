@@ -1,28 +1,60 @@
 """A decomposition and the lab's excess risk, in words."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from whyerr._core.losses import described
-from whyerr._core.wording import count, number, percent, span, with_span
+from whyerr._core.wording import count, number, percent, with_span
 from whyerr._decompose.results import Decomposition, LabExcessRisk
 from whyerr._report.summary import Bar, Bars, Block, Summary, TextTable
 
 ROWS_SHOWN = 5
+
+
+class PartLabel(NamedTuple):
+    name: str
+    gloss: str = ""
+
+    def text(self, gap: str = " ") -> str:
+        return f"{self.name}{gap}({self.gloss})" if self.gloss else self.name
+
+
 RESIDUAL_LABELS = {
-    "bias": "bias (a constant offset)",
-    "proportionality": "proportionality (a trend with y)",
-    "unsystematic": "unsystematic (scatter)",
+    "bias": PartLabel("bias", "a constant offset"),
+    "proportionality": PartLabel("proportionality", "a trend with y"),
+    "unsystematic": PartLabel("unsystematic", "scatter"),
+}
+_BRIDGE_LABELS = {
+    "estimation_bias": PartLabel("estimation bias", "bias − approximation"),
+    "estimation_variance": PartLabel("estimation variance", "the rest of estimation"),
 }
 
 
-def part_labels(result: Decomposition) -> dict[str, str]:
+def part_labels(result: Decomposition) -> dict[str, PartLabel]:
     """What to call each part that the result has."""
     if result.bias is None:
         return {}
-    bias = described(result.loss).bias_title
     if result.noise is None:
-        return {"bias": f"{bias} (including noise)", "variance": "variance"}
-    return {"noise": "noise", "bias": bias, "variance": "variance"}
+        return effect_labels(result, "including noise")
+    return {"noise": PartLabel("noise")} | effect_labels(result)
+
+
+def effect_labels(result: Decomposition | LabExcessRisk, of_bias: str = "") -> dict[str, PartLabel]:
+    return {"bias": PartLabel(described(result.loss).bias_title, of_bias), "variance": PartLabel("variance")}
+
+
+def cause_labels(result: LabExcessRisk) -> dict[str, PartLabel]:
+    labels = {"approximation": PartLabel("approximation", "the class")}
+    if result.optimization is None:
+        return labels | {"estimation": PartLabel("estimation", "sample and solver")}
+    solver = PartLabel("optimisation", "the solver")
+    return labels | {"estimation": PartLabel("estimation", "the sample"), "optimization": solver}
+
+
+def _table(title: str, parts: object, labels: dict[str, PartLabel]) -> TextTable:
+    rows = tuple((label.text(), with_span(getattr(parts, part))) for part, label in labels.items())
+    return TextTable(title, ("", ""), rows)
 
 
 def summarise_decomposition(result: Decomposition) -> Summary:
@@ -31,17 +63,16 @@ def summarise_decomposition(result: Decomposition) -> Summary:
     intervals = f"with {result.confidence * 100:g}% intervals"
     if result.shares:
         bars = (
-            Bar(labels[part], part, share, with_span(getattr(result, part))) for part, share in result.shares.items()
+            Bar(labels[part].text(), part, share, with_span(getattr(result, part)))
+            for part, share in result.shares.items()
         )
         blocks.append(Bars(f"Parts of the error, {intervals}", tuple(bars)))
     elif labels:
-        rows = tuple((label, with_span(getattr(result, part))) for part, label in labels.items())
-        blocks.append(TextTable(f"Parts of the error, {intervals}", ("", ""), rows))
+        blocks.append(_table(f"Parts of the error, {intervals}", result, labels))
     if result.residuals is not None:
-        rows = tuple((label, with_span(getattr(result.residuals, part))) for part, label in RESIDUAL_LABELS.items())
-        blocks.append(TextTable(f"One model's residuals, {intervals}", ("", ""), rows))
+        blocks.append(_table(f"One model's residuals, {intervals}", result.residuals, RESIDUAL_LABELS))
     blocks += _most_variable_rows(result)
-    headline = f"The error is {number(result.error.value)} ({span(result.error)})"
+    headline = f"The error is {with_span(result.error)}"
     if "variance" in result.shares:
         headline += f", of which {percent(result.shares['variance'].value)} is variance"
     title = f"{result.loss} loss, {count(result.n_refits, 'refit')}, {count(result.n_rows, 'row')}"
@@ -49,44 +80,21 @@ def summarise_decomposition(result: Decomposition) -> Summary:
 
 
 def _most_variable_rows(result: Decomposition) -> list[Block]:
-    if result.rows is None:
-        return []
-    variance = result.rows.variance
-    if variance is None or variance.max() <= 0:
+    if result.rows is None or (variance := result.rows.variance) is None or variance.max() <= 0:
         return []
     top = np.argsort(-variance, kind="stable")[:ROWS_SHOWN]
     rows = tuple((str(row), number(variance[row]), number(result.rows.error[row])) for row in top if variance[row] > 0)
     return [TextTable("Rows with the most variance, counted from 0", ("row", "variance", "error"), rows)]
 
 
-def cause_labels(result: LabExcessRisk) -> dict[str, str]:
-    labels = {"approximation": "approximation (the class)"}
-    if result.optimization is None:
-        return labels | {"estimation": "estimation (sample and solver)"}
-    return labels | {"estimation": "estimation (the sample)", "optimization": "optimisation (the solver)"}
-
-
-def effect_labels(result: LabExcessRisk) -> dict[str, str]:
-    return {"bias": described(result.loss).bias_title, "variance": "variance"}
-
-
 def summarise_lab_excess_risk(result: LabExcessRisk) -> Summary:
-    def table(title: str, labels: dict[str, str]) -> TextTable:
-        return TextTable(
-            title, ("", ""), tuple((label, with_span(getattr(result, part))) for part, label in labels.items())
-        )
-
-    bridge = {
-        "estimation_bias": "estimation bias (bias − approximation)",
-        "estimation_variance": "estimation variance (the rest of estimation)",
-    }
     return Summary(
         f"Excess risk: {result.loss} loss, {count(result.n_refits, 'refit')}, {count(result.n_rows, 'row')}",
         f"The risk is {with_span(result.error)}, which is {number(result.error.value - result.noise.value)} above the "
         f"noise of {number(result.noise.value)}.",
         (
-            table(f"The excess by cause, with {result.confidence * 100:g}% intervals", cause_labels(result)),
-            table("The same excess as bias and variance", effect_labels(result)),
-            table("What ties the two", bridge),
+            _table(f"The excess by cause, with {result.confidence * 100:g}% intervals", result, cause_labels(result)),
+            _table("The same excess as bias and variance", result, effect_labels(result)),
+            _table("What ties the two", result, _BRIDGE_LABELS),
         ),
     )

@@ -14,7 +14,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric, RowLoss
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
-from whyerr._study.metric import Scorer
+from whyerr._study.metric import jackknife
 
 PARTS = ("mix", "unfamiliar", "relation")
 MOST_ODDS = 19.0
@@ -220,17 +220,17 @@ class Scored:
         if self.measure.per_row:
             return self.mean(self.losses, weights)
         at = np.flatnonzero(weights)
-        whole, blocks = self._score(at, weights), self.rows.clusters[at] % JACKKNIFE_BLOCKS
+        blocks = self.rows.clusters[at] % JACKKNIFE_BLOCKS
+        present, influence = np.unique(blocks), np.zeros(JACKKNIFE_BLOCKS)
+        whole, falls = jackknife(lambda kept: self._score(at[kept], weights), blocks, present if spread else ())
         if np.isnan(whole):
             side = "new" if self.is_new[at[0]] else "old"
             raise InputError(
                 f"The score {self.measure.name!r} is undefined on the {side} rows, or on those of them that are like "
                 "the other table's. Give more rows of each class, or use log loss."
             )
-        present, influence = np.unique(blocks), np.zeros(JACKKNIFE_BLOCKS)
         if spread:
-            without = np.nan_to_num([self._score(at[blocks != block], weights) for block in present], nan=whole)
-            influence[present] = (without.mean() - without) * np.sqrt(1 - 1 / len(present))
+            influence[present] = (falls - falls.mean()) * np.sqrt(1 - 1 / len(present))
         return Difference(whole, influence, max(len(present) - 1, 2))
 
     def gauge(self, forecast: Floats, *, spread: bool = True) -> Gauge:
@@ -246,6 +246,6 @@ class Scored:
 
     def _score(self, at: Indices, weights: Floats) -> float:
         try:
-            return cast(Scorer, self.measure).error(self.rows.y[at], self.predictions[at], weights[at])
+            return self.measure.error(self.rows.y[at], self.predictions[at], weights[at])
         except ValueError:
             return np.nan

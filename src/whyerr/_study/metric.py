@@ -3,17 +3,20 @@
 import copy
 import inspect
 import warnings
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils import Tags
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._core.losses import LOSS_NAMES, Metric, SplitMetric, find_metric
+from whyerr._core.losses import LOSS_NAMES, Metric, find_metric
 from whyerr._core.losses.costs import HammingLoss, has_several_labels
 from whyerr._core.losses.known import KNOWN_NAMES, NamedScore, is_scorer, responses_of, score_name
+from whyerr._core.losses.metric import METHODS
 from whyerr._data.columns import as_column, index_notes, looks_like_classes, refuse_feature_scale, refuse_target_scale
 from whyerr._data.rows import as_table
 from whyerr._engine import Dataset, check_model, check_output, count_rows, model_role, prepare
@@ -39,49 +42,40 @@ class Scorer(NamedScore):
             raise InputError(f"The scorer {scorer!r} has no best value to measure an error from. Choose another.")
         self._named, self._scorer = isinstance(scorer, str), copy.copy(get_scorer(scorer))
         self._labels: Array | None = None
-        self.several_labels = False
         settings, self.responses = self._scorer._kwargs, responses_of(self._scorer)
         self.pos_label = settings.get("pos_label")
+        self._takes_label = "pos_label" in inspect.signature(self._scorer._score_func).parameters
         if not self._named:
-            takes_label = "pos_label" in inspect.signature(self._scorer._score_func).parameters
-            self.of_one_class = takes_label and settings.get("average", "binary") == "binary"
+            self.of_one_class = self._takes_label and settings.get("average", "binary") == "binary"
             self.rests_on = "positive" if self.of_one_class else "classes"
         if "predict" not in self.responses:
             self.output = "proba"
+        self.says_task = self._named or self.output == "proba"
 
     @property
     def title(self) -> str:
         return f"1 − {self.name}" if self.score_title and self.perfect == 1 else super().title
 
-    @property
-    def says_task(self) -> bool:
-        """Whether its name or its response shows if it is for numbers or for classes."""
-        return self._named or self.output == "proba"
-
-    def adapt_to(self, data: Dataset) -> None:
-        """Check it against the targets, and find the score of a perfect model."""
-        self._labels, scorer = data.classes, self._scorer
-        two_classes = data.classes is not None and len(data.classes) == 2
-        if two_classes and "pos_label" in inspect.signature(scorer._score_func).parameters:
-            scorer._kwargs = {**scorer._kwargs, "pos_label": np.asarray(data.classes)[self.positive]}
-        rows = np.arange(data.n_rows)
+    def adapted_to(self, y: Array, classes: Array | None, weights: Floats | None) -> Self:
+        """It also finds the score of a perfect model."""
+        self._labels, scorer = classes, self._scorer
+        if classes is not None and len(classes) == 2 and self._takes_label:
+            scorer._kwargs = {**scorer._kwargs, "pos_label": classes[self.positive]}
+        rows, scrambled = np.arange(len(y)), np.random.default_rng(0).permutation(len(y))
         try:
             perfect, shuffled, doubled = (
-                self._score(data.y[at], self._right(data.y[told]), None if data.weights is None else data.weights[at])
-                for at, told in (
-                    (rows, rows),
-                    (rows, _scrambled(rows)),
-                    (np.r_[rows, rows], np.tile(_scrambled(rows), 2)),
-                )
+                self._score(y[at], self._right(y[told]), None if weights is None else weights[at])
+                for at, told in ((rows, rows), (rows, scrambled), (np.tile(rows, 2), np.tile(scrambled, 2)))
             )
         except Exception as error:  # A user's function may raise anything.
             raise InputError(f"The scorer {self.name!r} does not suit this target: {error}") from error
         if not self._named:
-            self._check_own(perfect, shuffled, doubled)
+            self._check_scores(perfect, shuffled, doubled)
             self.perfect = round(perfect, 9) if round(perfect, 9) in (0, 1) else perfect
         self.score_title = self.name if self.perfect else None
+        return self
 
-    def _check_own(self, perfect: float, shuffled: float, doubled: float) -> None:
+    def _check_scores(self, perfect: float, shuffled: float, doubled: float) -> None:
         if not np.isfinite(perfect):
             raise InputError(f"The scorer {self.name!r} has no best value to measure an error from. Choose another.")
         if shuffled > perfect:
@@ -128,56 +122,69 @@ class Scorer(NamedScore):
         return 2 * corners[:, 1] - 1 if self.output == "score" and len(self._labels) == 2 else corners
 
     def _score(self, y: Array, predictions: Array, weights: Floats | None) -> float:
-        if self._labels is None:
-            replay: BaseEstimator = _ReplayedRegressor()
-        else:
-            replay = (_ReplayedScores if self.output == "score" else _ReplayedClassifier)(self._labels)
+        if self._labels is not None:
             y, predictions = self._labels[y], self._labels[predictions] if self.output == "label" else predictions
+        replay = Replay({METHODS[self.output]: predictions}, self._labels)
         keywords = {} if weights is None or np.ptp(weights) == 0 else {"sample_weight": weights}
         with warnings.catch_warnings(action="ignore"):
-            return float(self._scorer(replay, predictions, y, **keywords))
+            return float(self._scorer(replay, slice(None), y, **keywords))
 
     def pseudo_values(self, y: Array, predictions: Array, weights: Floats, blocks: Array, n_blocks: int) -> Floats:
         """The delete-a-block jackknife: values that average to the error, and scatter as its sampling error does."""
         step = len(y) // MOST_PREDICTIONS + 1
         y, predictions, weights, blocks = y[::step], predictions[::step], weights[::step], blocks[::step]
-        whole, without = self.error(y, predictions, weights), np.full(n_blocks, np.nan)
+        whole, falls = jackknife(lambda at: self.error(y[at], predictions[at], weights[at]), blocks, range(n_blocks))
         if np.isnan(whole):
             raise undefined(self)
-        for block in range(n_blocks):
-            kept = blocks != block
-            without[block] = self.error(y[kept], predictions[kept], weights[kept])
-        without = np.where(np.isnan(without), whole, without)
-        return whole + (n_blocks - 1) * (without.mean() - without)
+        return whole + (n_blocks - 1) * (falls - falls.mean())
 
 
-def _scrambled(rows: Array) -> Array:
-    return np.random.default_rng(0).permutation(rows)
+def jackknife(score: Callable[[Array], float], blocks: Array, left_out: Iterable[int]) -> tuple[float, Floats]:
+    """The `score` of a mask of all the rows, and how far it falls without each of the blocks `left_out`.
+
+    A block shows no influence if the score is undefined without it, as when the other rows lack a class.
+    """
+
+    def without(block: int) -> float:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return score(blocks != block)
+        except ValueError:
+            return np.nan
+
+    whole = score(np.ones(len(blocks), bool))
+    return whole, np.nan_to_num([whole - without(block) for block in left_out])
 
 
-class _ReplayedRegressor(RegressorMixin, BaseEstimator):
-    """Hands back what it is given, so that a scorer can read predictions that are already made."""
+class Replay(BaseEstimator):
+    """Lets a scorer read predictions that are already made. Its X holds the numbers of their rows.
 
-    def predict(self, predictions: Array) -> Array:
-        return predictions
+    `outputs` are what each method gives, by its name. `default_score` names the scorer that `score` stands for.
+    """
 
+    def __init__(self, outputs: Mapping[str, Array], classes: Array | None, default_score: str | None = None) -> None:
+        self.outputs, self.classes, self.default_score = outputs, classes, default_score
+        if classes is not None:
+            self.classes_ = classes
 
-class _Replayed(ClassifierMixin, BaseEstimator):
-    def __init__(self, classes_: Array) -> None:
-        self.classes_ = classes_
+    def __getattr__(self, name: str) -> Callable[[Any], Array]:
+        """A scorer chooses among the methods that exist, and reads their names."""
+        if name not in vars(self).get("outputs", ()):
+            raise AttributeError(f"The model has no {name}.")
 
+        def method(rows: Any) -> Array:
+            return self.outputs[name][rows]
 
-class _ReplayedClassifier(_Replayed):
-    def predict(self, predictions: Array) -> Array:
-        return predictions
+        method.__name__ = name
+        return method
 
-    def predict_proba(self, predictions: Array) -> Array:
-        return predictions
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "regressor" if self.classes is None else "classifier"
+        return tags
 
-
-class _ReplayedScores(_Replayed):
-    def decision_function(self, predictions: Array) -> Array:
-        return predictions
+    def score(self, rows: Array, y: Array) -> float:
+        return float(get_scorer(self.default_score)(self, rows, y))
 
 
 def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metric, list[str]]:
@@ -199,24 +206,18 @@ def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metr
             f"The target has {len(data.classes):,} classes in {data.n_rows:,} rows, so most cannot be both learned and "
             "tested. If it is a quantity, use a regressor (--task regression); otherwise merge rare classes."
         )
-    squares = not isinstance(metric, SplitMetric) or metric.basis.squared_units
+    squares = not metric.splits or metric.basis.squared_units
     refuse_target_scale(data.y, power=2 if squares else 1)
     refuse_feature_scale(data.X)
     notes = [*data.notes, *index_notes({"X": X, "reference_features": options.reference_features}), *notes]
     metric.positive = _positive(metric, options.pos_label, data.classes)
-    if isinstance(metric, Scorer):
-        metric.adapt_to(data)
-    elif isinstance(metric, SplitMetric):
-        metric.check_classes(0 if data.classes is None else len(data.classes))
-        metric.check(data.y)
-        metric = metric.for_targets(data.y)
-    return data, metric, notes
+    return data, metric.adapted_to(data.y, data.classes, data.weights), notes
 
 
 def metric_of(loss: Any) -> Metric:
     """The loss or the scorer that `loss=` stands for."""
-    if (found := find_metric(loss)) is not None:
-        return copy.copy(found)
+    if (metric := find_metric(loss)) is not None:
+        return copy.copy(metric)
     if isinstance(loss, str) and loss not in get_scorer_names():
         raise unknown_name("loss", loss, list(dict.fromkeys([*LOSS_NAMES, *KNOWN_NAMES, *get_scorer_names()])))
     return Scorer(loss)
@@ -237,9 +238,9 @@ def _metric_for(model: Any, X: Any, y: Any, loss: Any) -> tuple[Metric, list[str
         )
     if target.ndim > 1 and scorer is not None and not metric.squared_units:
         metric = Scorer(loss)  # It has its own way to average over outputs.
-    if isinstance(metric, Scorer) and not metric.says_task:
+    if not metric.says_task:
         metric.output = "label" if classify else "value"
-    if target.ndim > 1 and (metric.output != "value" or isinstance(metric, HammingLoss)):
+    if target.ndim > 1 and (metric.output != "value" or metric.several_labels):
         return _for_several_labels(metric, target), notes
     if scorer is not None and "decision_function" in responses_of(scorer) and not metric.per_row:
         metric.output = _by_rank(model, responses_of(scorer))
@@ -262,9 +263,9 @@ def _for_several_labels(metric: Metric, target: Array) -> Metric:
         raise InputError(
             f"The target y has {target.shape[1]} columns. Give one column of class labels, or columns of 0 and 1."
         )
-    if (metric.counts_mistakes and metric.per_row) or isinstance(metric, HammingLoss):
+    if (metric.counts_mistakes and metric.per_row) or metric.several_labels:
         return HammingLoss()
-    if not isinstance(metric, Scorer) or metric.output != "label":
+    if metric.splits or metric.output != "label":
         raise InputError(
             f"{metric.name!r} does not take several labels for a row. Use 'hamming', or a score of labels such as "
             "'f1_macro', or take one column at a time."
@@ -287,6 +288,6 @@ def _positive(metric: Metric, given: Any, classes: Array | None) -> int:
         return labels.index(1) if 1 in labels else 1
     if np.ndim(label) == 0:
         for same in (lambda each: each == label, lambda each: str(each) == str(label)):
-            if found := [position for position, each in enumerate(labels) if same(each)]:
-                return found[0]
+            if matches := [position for position, each in enumerate(labels) if same(each)]:
+                return matches[0]
     raise InputError(f"The positive class {label!r} is not in the target. Choose {labels[0]!r} or {labels[1]!r}.")

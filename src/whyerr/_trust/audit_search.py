@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -28,26 +29,26 @@ from whyerr._stats.means import count_units
 from whyerr._stats.selection import Winner, correct_winner
 from whyerr._study.provenance import describe_run, harmless
 from whyerr._trust.results import Selection
-from whyerr._trust.search_folds import Folds, cleared, examine, plan_folds, runs_forward, splitter_of
+from whyerr._trust.search_folds import SearchFolds, cleared, examine, plan_folds, runs_forward, splitter_of
 from whyerr._trust.search_score import (
     FoldRows,
     Outputs,
-    Replay,
     SearchScore,
     landmarks,
     read_metric,
+    replayed,
     shared_score,
     within_range,
 )
 from whyerr._trust.winners_curse import check_units, notes_on_units
 
-SOUND = "sound "
+SOUND, NESTED = "sound ", "nested"
 
 
 class Tested(NamedTuple):
     """The losses of the tested rows of some folds, for each candidate that never failed and for the nested search."""
 
-    folds: Folds
+    folds: SearchFolds
     weights: Floats
     candidates: dict[int, Floats]
     nested: Floats | None
@@ -78,11 +79,8 @@ def audit_search(
     the candidates are also fitted on sound folds, and the corrected score comes from those. So they are if they split a
     subject's rows, unless `groups=False`. Folds that shuffle a time series are refused, unless `time=False`.
 
-    Returns
-    -------
-    Selection
-        The search's own best score as `naive`, the `corrected` one with its interval, and their difference,
-        `optimism`. With unsound folds, `fold_optimism` is the part of it that is theirs, and the rest is luck.
+    In the result, `optimism` is the search's `naive` score less the `corrected` one. With unsound folds,
+    `fold_optimism` is the part of it that is theirs, and the rest is luck.
 
     Examples
     --------
@@ -116,36 +114,36 @@ def audit_search(
     labelled = data if data.classes is None else replace(data, y=data.classes[data.y], classes=None)
     models = _models(search, settings)
     scored = [*models.values()] or [search.estimator]
-    metric, own_score = read_metric(search, scored, several_outputs=data.y.ndim > 1), shared_score(scored)
+    metric, default_score = read_metric(search, scored, several_outputs=data.y.ndim > 1), shared_score(scored)
     folds = plan_folds(search, labelled, metric, seed)
-    marks = landmarks(metric, data.y, data.classes, own_score)
+    marks = landmarks(metric, data.y, data.classes, default_score)
     subjects, precautions = cleared(search, data, folds.splits, groups, time)
-    found = examine(folds, splitter_of(search, labelled), data, metric, marks is not None, seed, subjects)
-    n_units = len(np.unique((found.sound or folds).tested_units))
+    examined = examine(folds, splitter_of(search, labelled), data, metric, marks is not None, seed, subjects)
+    n_units = len(np.unique((examined.sound or folds).tested_units))
     check_units(n_units)
 
     whole = _whole(search) if nested else None
     # The nested search is run on unsound folds only where nothing else can show what they do to the score.
-    needs_own = found.sound is None or found.undecided or settings is None
-    jobs = _jobs("", models, whole if needs_own else None, folds, metric)
-    if found.sound:
-        jobs |= _jobs(SOUND, models, whole, found.sound, Outputs(data.classes) if found.pooled else metric)
+    nest_as_given = examined.sound is None or examined.undecided or settings is None
+    jobs = _jobs("", models, whole if nest_as_given else None, folds, metric)
+    if examined.sound:
+        jobs |= _jobs(SOUND, models, whole, examined.sound, Outputs(data.classes) if examined.pooled else metric)
     if whole is not None:
         jobs["whole"] = Job(whole, folds, "value", reseed=False, extract=_outcome)
     schedule = Schedule(n_jobs=n_jobs, progress=progress, client=client, checkpoint=checkpoint)
     with Engine(jobs, seed=seed, schedule=schedule) as engine:
-        own = sound = _run(engine, jobs, "", folds)
-        notes = [*_failures(engine, own, len(models), found.too_small, metric)]
-        if found.sound:
-            sound = _run(engine, jobs, SOUND, found.sound)
-            sound = _pooled(sound, metric, data.classes, own_score) if found.pooled else sound
+        as_given = sound = _run(engine, jobs, "", models, folds)
+        notes = [*_failures(engine, as_given, len(models), examined.too_small, metric)]
+        if examined.sound:
+            sound = _run(engine, jobs, SOUND, models, examined.sound)
+            sound = _pooled(sound, metric, data.classes, default_score) if examined.pooled else sound
         outcome = _outcome(search) if hasattr(search, "best_index_") else None
         if outcome is None and settings is None:
             (fit,) = engine.run([Task("whole", (len(folds.splits),))]).values()
             outcome = fit.predictions
         notes += engine.notes
 
-    scores = _scores(own, metric)
+    scores = _scores(as_given, metric)
     leader = _first_best(scores, metric) if scores else None
     if outcome is None:
         assert leader is not None
@@ -158,7 +156,7 @@ def audit_search(
     elif int(outcome[1]) in scores and math.isclose(scores[int(outcome[1])], outcome[0], rel_tol=1e-6, abs_tol=1e-15):
         leader = int(outcome[1])
     if leader is not None and leader not in sound.candidates:
-        raise FitError(f"The winner cannot be scored on sound folds. {' '.join(found.notes)}")
+        raise FitError(f"The winner cannot be scored on sound folds. {' '.join(examined.notes)}")
 
     positive = metric.positive(data.classes)
 
@@ -170,13 +168,13 @@ def audit_search(
             loss = _nested_estimate(tested, metric, confidence)
         rows, best = np.unique(tested.folds.tested), metric.best or 0.0
         y = np.zeros(len(rows)) if data.classes is None else data.y[rows]
-        units = count_units(metric.known, y, found.units[rows], -1 if positive is None else positive)
+        units = count_units(metric.known, y, examined.units[rows], -1 if positive is None else positive)
         score = Estimate(best - loss.value, best - loss.high, best - loss.low)
         return within_range(score, metric, marks, data, units, confidence), chosen
 
     corrected, chosen = expect(sound)
-    if found.undecided:
-        other = expect(own)[0]
+    if examined.undecided:
+        other = expect(as_given)[0]
         corrected = Estimate(corrected.value, min(corrected.low, other.low), max(corrected.high, other.high))
     naive, winner = float(outcome[0]), int(outcome[1])
     if leader is not None and abs(scores[leader] - naive) > max(corrected.high - corrected.low, 1e-6 * abs(naive)):
@@ -186,12 +184,12 @@ def audit_search(
             "parameters, they cannot be repeated: pass sklearn.base.clone(search) to audit it without them."
         )
     fold_optimism = None
-    if found.sound and leader is None:
-        fold_optimism = expect(own)[0].value - corrected.value
-    elif found.sound and leader is not None:
+    if examined.sound and leader is None:
+        fold_optimism = expect(as_given)[0].value - corrected.value
+    elif examined.sound and leader is not None:
         sound_scores = _scores(sound, metric)
         fold_optimism = naive - sound_scores[leader]
-        found.notes.extend(_better_choice(sound_scores, leader, settings or [], metric))
+        examined.notes.extend(_better_choice(sound_scores, leader, settings or [], metric))
     tied = [list(sound.candidates)[each] for each in chosen.tied] if chosen else []
     return Selection(
         naive=naive,
@@ -214,7 +212,7 @@ def audit_search(
         notes=(
             *precautions,
             *data.notes,
-            *found.notes,
+            *examined.notes,
             *_limits(folds, metric, nested),
             *notes_on_units(n_units),
             *notes,
@@ -257,9 +255,9 @@ def _whole(search: Any) -> Any:
     return whole
 
 
-def _jobs(prefix: str, models: dict[int, Any], whole: Any, folds: Folds, extract: Any) -> dict[str, Job]:
+def _jobs(prefix: str, models: dict[int, Any], whole: Any, folds: SearchFolds, extract: Any) -> dict[str, Job]:
     """No model is reseeded, since a seed may be the very thing searched for."""
-    jobs = {} if whole is None else {f"{prefix}nested": Job(whole, folds, "value", reseed=False, extract=extract)}
+    jobs = {} if whole is None else {prefix + NESTED: Job(whole, folds, "value", reseed=False, extract=extract)}
     for position, model in models.items():
         jobs[f"{prefix}{position}"] = Job(model, folds, "value", reseed=False, optional=True, extract=extract)
     return jobs
@@ -277,30 +275,29 @@ def _outcome(fitted_search: Any, _: Any = None) -> Floats:
     return np.array([score, winner, len(fitted_search.cv_results_["params"])], dtype=float)
 
 
-def _run(engine: Engine, jobs: dict[str, Job], prefix: str, folds: Folds) -> Tested:
-    names = [name.removeprefix(prefix) for name, job in jobs.items() if job.source is folds and name != "whole"]
+def _run(engine: Engine, jobs: dict[str, Job], prefix: str, models: dict[int, Any], folds: SearchFolds) -> Tested:
+    def tasks(name: object, *key: int) -> list[Task]:
+        return [Task(f"{prefix}{name}", (fold, *key)) for fold in range(len(folds.splits))]
+
+    def losses(planned: list[Task]) -> Floats:
+        return np.concatenate([fits[task].predictions for task in planned])
+
     # A key of its own keeps unseeded candidates as independent as they are in the search.
-    tasks = {
-        name: [
-            Task(prefix + name, (fold, int(name)) if name.isdigit() else (fold,)) for fold in range(len(folds.splits))
-        ]
-        for name in names
-    }
-    fits = engine.run(task for each in tasks.values() for task in each)
-    complete = {name: each for name, each in tasks.items() if all(task in fits for task in each)}
-    kept = {name: np.concatenate([fits[task].predictions for task in each]) for name, each in complete.items()}
-    nested = kept.pop("nested", None)
-    return Tested(folds, folds.weights, {int(name): losses for name, losses in kept.items()}, nested)
+    candidates = {position: tasks(position, position) for position in models}
+    nested = tasks(NESTED) if prefix + NESTED in jobs else []
+    fits = engine.run(chain(nested, *candidates.values()))
+    complete = {position: losses(each) for position, each in candidates.items() if all(task in fits for task in each)}
+    return Tested(folds, folds.weights, complete, losses(nested) if nested else None)
 
 
-def _pooled(outputs: Tested, metric: SearchScore, classes: Any, own_score: str | None) -> Tested:
+def _pooled(outputs: Tested, metric: SearchScore, classes: Any, default_score: str | None) -> Tested:
     """From each row's outputs to its share of the score of all rows together."""
     folds = outputs.folds
     rows = FoldRows(np.arange(len(folds.tested)), folds.data.y[folds.tested], folds.tested_units)
 
     def losses(stored: Floats) -> Floats:
         with warnings.catch_warnings(action="ignore"):
-            return metric(Replay(stored, classes, own_score), rows)
+            return metric(replayed(stored, classes, default_score), rows)
 
     candidates, nested = {}, None
     for position, stored in outputs.candidates.items():
@@ -313,18 +310,20 @@ def _pooled(outputs: Tested, metric: SearchScore, classes: Any, own_score: str |
     return Tested(folds, np.ones(len(rows.y)), candidates, nested)
 
 
-def _failures(engine: Engine, own: Tested, n_models: int, too_small: str | None, metric: SearchScore) -> Iterator[str]:
-    if len(own.candidates) == n_models:
+def _failures(
+    engine: Engine, tested: Tested, n_models: int, too_small: str | None, metric: SearchScore
+) -> Iterator[str]:
+    if len(tested.candidates) == n_models:
         return
     reason = engine.failures[min(engine.failures)]
-    if not own.candidates and too_small:
+    if not tested.candidates and too_small:
         raise InputError(
             f"No candidate has a score, so the search has no winner. Its folds are too small to define {metric.name}: "
             f"{too_small}. Give it fewer folds, stratified for classes. The first failure: {reason}"
         )
-    if not own.candidates:
+    if not tested.candidates:
         raise FitError(f"Every candidate failed in some fold. The first: {reason}")
-    n_failed = n_models - len(own.candidates)
+    n_failed = n_models - len(tested.candidates)
     yield f"Left out {count(n_failed, 'candidate')} that failed in some fold. The first: {reason}"
 
 
@@ -396,7 +395,7 @@ def _shown(name: str, value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else harmless(value, name, is_option=True)
 
 
-def _limits(folds: Folds, metric: SearchScore, nested: bool) -> Iterator[str]:
+def _limits(folds: SearchFolds, metric: SearchScore, nested: bool) -> Iterator[str]:
     if nested:
         yield "The corrected score is that of the whole search, run on one fold's training rows: a little pessimistic."
     else:

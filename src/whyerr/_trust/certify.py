@@ -25,11 +25,14 @@ from whyerr._study.provenance import describe_run
 from whyerr._trust.capacity import check_fitted
 from whyerr._trust.certificates import GROWTHS, Claim, approximate_claim, held_out_claim, training_claim
 from whyerr._trust.copies import comparable, describe_copies, find_originals
-from whyerr._trust.fitted_losses import FittedLosses, fitted_losses
+from whyerr._trust.fitted_losses import FittedLosses, GivenPredictions, fitted_losses
 from whyerr._trust.held_out import check_held_out
 from whyerr._trust.results import Certificate, Outlook
 
 Range = tuple[float, float]
+UNCHECKED = (
+    "From predictions alone, whyerr cannot check that the model never saw these rows, or that they hold no copies."
+)
 
 
 class ScoreReading(NamedTuple):
@@ -53,7 +56,6 @@ def certify(
     loss_range: Range | None = None,
     groups: Any = None,
     n_tried: int = 1,
-    random_state: int = 0,
     time: Any = None,
     sample_weight: Any = None,
 ) -> Certificate:
@@ -71,7 +73,7 @@ def certify(
 
     Copied rows are not counted as fresh evidence. Rows that look like the model's own training rows are refused.
     `X_train`, the rows that it was fitted on, settles that exactly; `held_out=True` vouches that they are new. No bound
-    depends on the order of held-out rows, or on `random_state`.
+    depends on the order of held-out rows.
 
     Returns
     -------
@@ -90,7 +92,7 @@ def certify(
     True
     """
     _refuse_dependence(time, sample_weight)
-    confidence, seed = check_confidence(confidence), whole_number(random_state, "random_state", 0)
+    confidence = check_confidence(confidence)
     n_tried, declared = whole_number(n_tried, "n_tried", 1, 1e300), _declared(loss_range)
     if not isinstance(trained_on, bool | np.bool_):
         raise InputError("trained_on must be True or False: whether X and y are the rows that the model was fitted on.")
@@ -102,7 +104,8 @@ def certify(
             "--train) are for new ones. Give one or the other."
         )
     check_fitted(fitted_model)
-    misaligned, root = index_notes({"X": X, "y": y, "groups": groups}), _root(loss)
+    given = fitted_model if isinstance(fitted_model, GivenPredictions) else None
+    misaligned, root = given.misaligned if given else index_notes({"X": X, "y": y, "groups": groups}), _root(loss)
     scored = fitted_losses(fitted_model, X, y, certified_loss(loss) if root else loss)
     power = root.exponent if root else 1.0
     n_rows, given_groups, groups = len(scored.y), groups, as_groups(groups, len(scored.y))
@@ -119,18 +122,16 @@ def certify(
         weights, losses = _units(scored.losses, groups, originals)
         baseline = best_constant(scored.loss, Rows(scored.y, weights, np.arange(n_rows)), scored.n_classes or 0)[1]
         if limits is None:
-            return ScoreReading(
-                approximate_claim(losses, log_inverse_delta, _scale(losses, baseline), classes), losses, baseline
-            )
+            claim = approximate_claim(losses, log_inverse_delta, _scale(losses, baseline), classes)
+            return ScoreReading(claim, losses, baseline)
         low, high = limits
         scaled = np.clip((losses - low) / (high - low), 0, 1)
         if trained_on:
             claim = training_claim(fitted_model, X, scored, scaled, groups is not None, log_inverse_delta, originals)
         else:
             claim = held_out_claim(scaled, scored.loss.rate and groups is None, log_inverse_delta)
-        return ScoreReading(
-            claim._replace(bounds=[low + (high - low) * each for each in claim.bounds]), losses, baseline
-        )
+        bounds = [low + (high - low) * each for each in claim.bounds]
+        return ScoreReading(claim._replace(bounds=bounds), losses, baseline)
 
     reading, notes = read(None), []
     if (originals := find_originals(comparable(table), scored.y, groups, however_few=True)) is not None:
@@ -154,6 +155,7 @@ def certify(
             f"The large groups do worse: over all rows the loss is {number(over_rows)}, which is above the bound. The "
             "bound counts each group once, and does not speak for a row picked at random."
         )
+    run = describe_run(fitted_model, None, None, loss_range=declared)
     return Certificate(
         bound=uppers[0],
         observed=observed,
@@ -170,8 +172,16 @@ def certify(
         interval=interval,
         outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
         precautions=precautions,
-        notes=(*precautions, *misaligned, *checked, *notes, *claim.notes, *scored.notes),
-        run=replace(describe_run(fitted_model, None, seed, loss_range=declared), n_rows=n_rows),
+        notes=(
+            *precautions,
+            *misaligned,
+            *checked,
+            *notes,
+            *claim.notes,
+            *scored.notes,
+            *([UNCHECKED] if given else []),
+        ),
+        run=replace(run, n_rows=n_rows, model="given predictions" if given else run.model),
     )
 
 
@@ -181,13 +191,15 @@ def _cleared(
     """The independent units, with the gate's precautions. What matters here is whether the losses depend."""
     classes = None if scored.n_classes is None or scored.y.ndim > 1 else np.arange(scored.n_classes)
     data, table = Dataset(X=X, y=scored.y, classes=classes, groups=groups), encode_table(X, read_text=False)
-    found = gate.examine([model], data, table, groups=given_groups, time=time, fitted=True, losses=scored.losses)
-    if found.clock is not None:
+    findings = gate.examine([model], data, table, groups=given_groups, time=time, fitted=True, losses=scored.losses)
+    if findings.clock is not None:
         raise InputError(
-            f"{gate.depend_in_time(found.clock)}, and a bound needs independent rows. Give stretches of time that are "
+            f"{gate.depend_in_time(findings.clock)}, and a bound needs independent rows. Give stretches of time that are "
             f"long enough to be independent as groups= (--group), or use diagnose for an estimate. {gate.SHUFFLED_ROWS}"
         )
-    return groups if found.groups is None else found.groups, tuple(gate.precautions(replace(found, copies=None)))
+    return groups if findings.groups is None else findings.groups, tuple(
+        gate.precautions(replace(findings, copies=None))
+    )
 
 
 def _root(loss: Any) -> SplitMetric | None:
@@ -196,7 +208,7 @@ def _root(loss: Any) -> SplitMetric | None:
     Raises `InputError` for a score that is no function of one mean over rows.
     """
     metric = find_metric(loss)
-    if isinstance(metric, RowLoss) or (metric is None and not is_scorer(loss) and loss not in get_scorer_names()):
+    if metric.per_row if metric else not is_scorer(loss) and loss not in get_scorer_names():
         return None
     if metric is not None and metric.exponent != 1:
         return metric
@@ -261,9 +273,9 @@ def _declared(loss_range: Any) -> Range | None:
 
 def _limits(scored: FittedLosses, declared: Range | None, power: float) -> Range | None:
     """`declared` is in the metric's units, which are those of the loss to this `power`."""
-    own = scored.loss.limits(scored.n_classes)
+    natural = scored.loss.limits(scored.n_classes)
     if declared is None:
-        return own
+        return natural
     losses = scored.losses**power
     outside = np.flatnonzero((losses < declared[0]) | (losses > declared[1]))
     if outside.size:
@@ -274,7 +286,7 @@ def _limits(scored: FittedLosses, declared: Range | None, power: float) -> Range
     if power != 1:
         with np.errstate(over="ignore"):
             return _declared(np.maximum(declared, 0) ** (1 / power))
-    return own if scored.loss.rate else declared
+    return natural if scored.loss.rate else declared
 
 
 def _assumptions(grouped: bool, trained_on: bool, n_tried: int, declared: Range | None) -> str:

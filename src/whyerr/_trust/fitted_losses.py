@@ -1,14 +1,16 @@
 """Each row's loss under a model that is already fitted."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from whyerr._core.arrays import Array, Floats, finite_numbers
+from whyerr._core.arrays import Array, Floats, finite_numbers, without_lone_column
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Loss, RowLoss, for_several_labels, get_loss
 from whyerr._core.losses.costs import HammingLoss, has_several_labels, sorted_classes
+from whyerr._core.losses.metric import METHODS
 from whyerr._core.wording import Private, count, joined
 from whyerr._data.columns import (
     DOUBLES_HELD,
@@ -20,8 +22,6 @@ from whyerr._data.columns import (
     refuse_target_scale,
 )
 from whyerr._data.rows import as_table, copy_rows
-
-METHODS = {"value": "predict", "label": "predict", "proba": "predict_proba", "score": "decision_function"}
 
 
 class FittedLosses(NamedTuple):
@@ -37,6 +37,24 @@ class FittedLosses(NamedTuple):
     notes: tuple[str, ...]
 
 
+class GivenPredictions:
+    """Stands in for the model that made them. Its X holds the numbers of their rows."""
+
+    classes_: Array
+
+    def __init__(self, given: Array, misaligned: Sequence[str]) -> None:
+        self.given, self.misaligned = given, misaligned
+
+    def predict(self, rows: Array) -> Array:
+        has_columns = hasattr(self, "classes_") and self.given.ndim == 2
+        return self.classes_[self.given[rows].argmax(axis=1)] if has_columns else self.given[rows]
+
+    def predict_proba(self, rows: Array) -> Array:
+        return self.given[rows]
+
+    decision_function = predict_proba
+
+
 def fitted_losses(model: Any, X: Any, y: Any, loss: str | Loss) -> FittedLosses:
     targets = as_labels(y, "y")
     if not targets.ndim or not len(targets):
@@ -46,7 +64,7 @@ def fitted_losses(model: Any, X: Any, y: Any, loss: str | Loss) -> FittedLosses:
     notes: list[str] = []
     n_classes = None
     if chosen.output == "value":
-        targets = finite_numbers(targets[:, 0] if targets.shape[1:] == (1,) else targets, "y")
+        targets = finite_numbers(without_lone_column(targets), "y")
         predictions = finite_numbers(predictions, "The model's output")
     else:
         labels = as_vector(targets, "y")
@@ -87,7 +105,7 @@ def _choose_loss(model: Any, X: Any, y: Array, loss: str | Loss) -> RowLoss:
     if auto:
         return get_loss("zero_one" if classifier or (kind != "regressor" and _gives_labels(model, X, y)) else "squared")
     chosen = get_loss(loss)
-    if isinstance(chosen, HammingLoss):
+    if chosen.several_labels:
         chosen.check(y)
     if classifier and chosen.output == "value":
         raise InputError(
@@ -106,7 +124,7 @@ def _gives_labels(model: Any, X: Any, y: Array) -> bool:
     """For a model that does not say: whether y looks like classes, and its predictions too."""
     if isinstance(y.flat[0], str):
         return True
-    if not looks_like_classes(y[:, 0] if y.shape[1:] == (1,) else y):
+    if not looks_like_classes(without_lone_column(y)):
         return False
     predictions = _predict(model, X, "predict", get_loss("zero_one"), len(y))
     return predictions.ndim == 1 and not is_fractional(predictions)
@@ -129,7 +147,7 @@ def _predict(model: Any, X: Any, method: str, loss: RowLoss, n_rows: int) -> Arr
         raise InputError(
             f"X gave predictions of shape {predictions.shape}, but y has {count(n_rows, 'row')}. Match them."
         )
-    return predictions[:, 0] if predictions.shape[1:] == (1,) and method != "predict_proba" else predictions
+    return predictions if method == "predict_proba" else without_lone_column(predictions)
 
 
 def _classes(model: Any, y: Array, predictions: Array, loss: RowLoss, notes: list[str]) -> Array:

@@ -12,7 +12,7 @@ from scipy import sparse, stats
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.arrays import Array, Floats, Indices, without_lone_column
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._data.columns import as_labels
@@ -30,7 +30,6 @@ LEAST_LEAD, LEAST_ERRORS = 0.02, 2.5
 # Texts cannot be rebuilt. There the model must be nearly perfect, and far ahead.
 NEARLY_PERFECT, LEAST_LEAD_ON_TEXTS = 0.05, 0.25
 
-Outputs = Callable[[Any], Floats]
 # Cell (i, j) names the row from which row i takes column j.
 Sources = Indices
 
@@ -39,43 +38,79 @@ TOLD_APART, FEWEST_LEVELS = 0.9, 50
 MENDS = "Give only rows that it never saw, or give its training rows with trained_on=True (--trained-on)."
 
 
-# Whether a model knows more about some rows than it could without having seen them. Only its outputs are used.
-#
-# Fitting noise leaves a spike at each training row, which needs all of that row's cells. So each row's output is
-# rebuilt from outputs at other points, in ways that keep trends, steps, and effects of one or two columns, and lose the
-# spikes. On new rows the spikes are errors, and the rebuilt outputs do as well as the model. On its own rows they do
-# worse.
+def check_held_out(model: Any, X: Any, y: Any, scored: FittedLosses, X_train: Any, vouched: bool) -> tuple[str, ...]:
+    """Notes on the check. Raises `InputError` for rows that are in `X_train`, or that look like the model's own."""
+    notes = () if X_train is None else _compare(X, as_table(X_train, "X_train"), vouched)
+    # Where rows recur by chance, X_train cannot settle it.
+    if vouched or (X_train is not None and not notes):
+        return notes
+    labels = without_lone_column(as_labels(y, "y"))
+    sign = strongest_sign(model, copy_rows(X), labels, scored.n_classes or 0)
+    if sign.surprise >= SUSPECT or _remembers(model, X, labels, scored):
+        reason = sign.reason if sign.surprise >= SUSPECT else "it does far better on them than on rows much like them"
+        proof = "show it with X_train= (--train FILE), or " if X_train is None else ""
+        raise InputError(
+            f"The model seems to have been fitted on these very rows, or on some of them: {reason}. A held-out "
+            f"bound would be false. {MENDS} If they are new, {proof}vouch for them with held_out=True (--held-out)."
+        )
+    return notes
 
 
-def remembers(outputs: Outputs, X: Any, targets: Floats) -> bool:
-    """`outputs` gives a table like `targets`: numbers, or a share for each class. Raises for an `X` it cannot mix."""
+def _remembers(model: Any, X: Any, labels: Array, scored: FittedLosses) -> bool:
+    classes = np.asarray(getattr(model, "classes_", ()))
+    shares = scored.n_classes is not None and classes.size > 0 and hasattr(model, "predict_proba")
+
+    def as_numbers(values: Any) -> Floats:
+        values = as_labels(values, "The model's output").reshape(len(values), -1)
+        return (values if scored.n_classes is None else values == classes).astype(float)
+
+    def outputs(rows: Any) -> Floats:
+        return np.asarray(model.predict_proba(rows), float) if shares else as_numbers(model.predict(rows))
+
+    # A model may refuse rows that were made up, and some inputs cannot be mixed. Then it shows nothing.
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        classes = classes if classes.size or scored.n_classes is None else pd.unique(labels)
+        return remembers(outputs, copy_rows(X), as_numbers(labels))
+    return False
+
+
+def remembers(outputs: Callable[[Any], Floats], X: Any, targets: Floats) -> bool:
+    """Whether a model knows more about these rows than it could without having seen them. Only its outputs are used.
+
+    Fitting noise leaves a spike at each training row, which needs all of that row's cells. So each row's output is
+    rebuilt from outputs at other points, in ways that keep trends, steps, and effects of one or two columns, and lose
+    the spikes. On new rows the spikes are errors, and the rebuilt outputs do as well as the model. On its own rows they
+    do worse.
+
+    `outputs` gives a table like `targets`: numbers, or a share for each class. Raises for an `X` it cannot mix.
+    """
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(targets))[:MOST_ROWS]
     if len(rows) < FEWEST_ROWS or not targets.var(axis=0).any():
         return False
     if (texts := _texts(X)) is not None:
-        own, targets = outputs(X)[rows], targets[rows]
-        if np.mean((own - targets) ** 2) > NEARLY_PERFECT * targets.var(axis=0).mean():
+        predicted, targets = outputs(X)[rows], targets[rows]
+        if np.mean((predicted - targets) ** 2) > NEARLY_PERFECT * targets.var(axis=0).mean():
             return False
         words = HashingVectorizer(n_features=2**12).transform(texts[rows])
-        return _leads(own, _learnt(words, targets), targets, LEAST_LEAD_ON_TEXTS)
+        return _leads(predicted, _learnt(words, targets), targets, LEAST_LEAD_ON_TEXTS)
     rows = rows[: max(MOST_CELLS // math.prod(np.shape(X)[1:]), FEWEST_ROWS)]
     # Most models are cleared by a few rows.
-    for chosen in (rows[:FIRST_ROWS], rows)[len(rows) <= FIRST_ROWS :]:
+    for chosen in [rows[:FIRST_ROWS], rows] if len(rows) > FIRST_ROWS else [rows]:
         ranks, ordered, mix = _mixer(X, chosen)
-        own, rebuilt = _rebuilt(outputs, mix, ranks, ordered, rng)
-        if not _leads(own, rebuilt, targets[chosen], LEAST_LEAD / 4, 0):
+        predicted, rebuilt = _rebuilt(outputs, mix, ranks, ordered, rng)
+        if not _leads(predicted, rebuilt, targets[chosen], LEAST_LEAD / 4, 0):
             return False
-    if not _leads(own, rebuilt, targets[rows], LEAST_LEAD):
+    if not _leads(predicted, rebuilt, targets[rows], LEAST_LEAD):
         return False
     # A true pattern in many columns is lost in rebuilding too, but the rows themselves may teach it.
     missed = targets[rows] - rebuilt
     mended = rebuilt + _learnt(np.column_stack([ranks, rebuilt]), missed)
-    return _leads(own, mended, targets[rows], LEAST_LEAD / 2, LEAST_ERRORS - 1)
+    return _leads(predicted, mended, targets[rows], LEAST_LEAD / 2, LEAST_ERRORS - 1)
 
 
-def _leads(own: Floats, other: Floats, targets: Floats, share: float, errors: float = LEAST_ERRORS) -> bool:
-    lead = np.sum((other - targets) ** 2 - (own - targets) ** 2, axis=1)
+def _leads(predicted: Floats, other: Floats, targets: Floats, share: float, errors: float = LEAST_ERRORS) -> bool:
+    lead = np.sum((other - targets) ** 2 - (predicted - targets) ** 2, axis=1)
     return bool(lead.mean() > max(share * targets.var(axis=0).sum(), errors * lead.std() / math.sqrt(len(lead))))
 
 
@@ -88,7 +123,11 @@ def _learnt(X: Any, targets: Floats) -> Floats:
 
 
 def _rebuilt(
-    outputs: Outputs, mix: Callable[[Sources], Any], ranks: Floats, ordered: Array, rng: np.random.Generator
+    outputs: Callable[[Any], Floats],
+    mix: Callable[[Sources], Any],
+    ranks: Floats,
+    ordered: Array,
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """The model's outputs, and the median of three ways to rebuild them."""
     n_rows, n_columns = ranks.shape
@@ -97,14 +136,14 @@ def _rebuilt(
     def at(sources: Sources) -> Floats:
         return outputs(mix(sources))
 
-    own = at(itself)
+    predicted = at(itself)
 
     def smoothed() -> Floats:
         """The median of a row's output and those a step to each side. With few columns, spikes are narrow."""
         step = rng.choice([-1, 1], ranks.shape) * max(n_rows * min(0.01 * n_columns**2, 0.1), 1)
         places = (np.clip(np.rint(ranks + side), 0, n_rows - 1).astype(np.intp) for side in (step, -step))
         sides = [at(np.where(ordered, np.take_along_axis(by_rank, each, axis=0), itself)) for each in places]
-        return np.median([own, *sides], axis=0)
+        return np.median([predicted, *sides], axis=0)
 
     def from_parts(n_parts: int) -> Floats:
         """Parts of the row are swapped for another row's. The alternating sum is exact for terms in fewer parts."""
@@ -116,7 +155,7 @@ def _rebuilt(
     ways = [np.mean([smoothed() for _ in range(REPEATS)], axis=0)]
     if n_columns >= 3:
         ways += [np.median([from_parts(n_parts) for _ in range(REPEATS)], axis=0) for n_parts in (2, 3)]
-    return own, np.clip(np.median(ways, axis=0), own.min(axis=0), own.max(axis=0))
+    return predicted, np.clip(np.median(ways, axis=0), predicted.min(axis=0), predicted.max(axis=0))
 
 
 def _mixer(X: Any, rows: Indices) -> tuple[Floats, Array, Callable[[Sources], Any]]:
@@ -159,43 +198,6 @@ def _texts(X: Any) -> Array | None:
     return None
 
 
-def check_held_out(model: Any, X: Any, y: Any, scored: FittedLosses, X_train: Any, vouched: bool) -> tuple[str, ...]:
-    """Notes on the check. Raises `InputError` for rows that are in `X_train`, or that look like the model's own."""
-    notes = () if X_train is None else _compare(X, as_table(X_train, "X_train"), vouched)
-    # Where rows recur by chance, X_train cannot settle it.
-    if vouched or (X_train is not None and not notes):
-        return notes
-    labels = as_labels(y, "y")
-    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
-    sign = strongest_sign(model, copy_rows(X), labels, scored.n_classes or 0)
-    if sign.surprise >= SUSPECT or _remembers(model, X, labels, scored):
-        reason = sign.reason if sign.surprise >= SUSPECT else "it does far better on them than on rows much like them"
-        proof = "show it with X_train= (--train FILE), or " if X_train is None else ""
-        raise InputError(
-            f"The model seems to have been fitted on these very rows, or on some of them: {reason}. A held-out "
-            f"bound would be false. {MENDS} If they are new, {proof}vouch for them with held_out=True (--held-out)."
-        )
-    return notes
-
-
-def _remembers(model: Any, X: Any, labels: Array, scored: FittedLosses) -> bool:
-    classes = np.asarray(getattr(model, "classes_", ()))
-    shares = scored.n_classes is not None and classes.size > 0 and hasattr(model, "predict_proba")
-
-    def as_numbers(values: Any) -> Floats:
-        values = as_labels(values, "The model's output").reshape(len(values), -1)
-        return (values if scored.n_classes is None else values == classes).astype(float)
-
-    def outputs(rows: Any) -> Floats:
-        return np.asarray(model.predict_proba(rows), float) if shares else as_numbers(model.predict(rows))
-
-    # A model may refuse rows that were made up, and some inputs cannot be mixed. Then it shows nothing.
-    with suppress(Exception), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        classes = classes if classes.size or scored.n_classes is None else pd.unique(labels)
-        return remembers(outputs, copy_rows(X), as_numbers(labels))
-    return False
-
-
 def _compare(X: Any, X_train: Any, vouched: bool) -> tuple[str, ...]:
     """A note if some rows are in both tables by chance."""
     cells = _stacked(X, X_train)
@@ -204,18 +206,18 @@ def _compare(X: Any, X_train: Any, vouched: bool) -> tuple[str, ...]:
     shared = np.flatnonzero(np.isin(given, trained))
     if not shared.size:
         return ()
-    found = f"X_train holds {shared.size:,} of these {count(len(given), 'row')} (first, row {shared[0]})"
+    overlap = f"X_train holds {shared.size:,} of these {count(len(given), 'row')} (first, row {shared[0]})"
     # A single column is too fine only if nothing else in it repeats.
     alone = cells.shape[1] == 1 and len(pd.unique(digests)) + shared.size == len(digests) > FEWEST_LEVELS
     if alone or _too_fine_to_recur(cells[~pd.Index(digests).duplicated()]):
-        raise InputError(f"{found}, so a held-out bound would be false. {MENDS}")
+        raise InputError(f"{overlap}, so a held-out bound would be false. {MENDS}")
     same = np.array_equal(np.sort(given), np.sort(trained))
     if not vouched and (same or training_rows.of_shared_rows(given, trained) >= BEYOND_CHANCE):
         raise InputError(
-            f"{found}, which is more than chance explains. A held-out bound would be false. {MENDS} If such rows "
+            f"{overlap}, which is more than chance explains. A held-out bound would be false. {MENDS} If such rows "
             "truly recur, vouch for them with held_out=True (--held-out)."
         )
-    return (f"{found}. Rows this coarse can recur by chance, so they count as new.",)
+    return (f"{overlap}. Rows this coarse can recur by chance, so they count as new.",)
 
 
 def _too_fine_to_recur(distinct: pd.DataFrame) -> bool:

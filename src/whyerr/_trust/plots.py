@@ -9,7 +9,7 @@ from whyerr._core.wording import printable
 from whyerr._report.show import Picture, one_picture
 from whyerr._report.summary import COLOURS
 from whyerr._trust.results import Capacity, Certificate, Selection
-from whyerr._trust.words import DELTA, USEFUL_GAP, measure, occam_gap, rounded_up, rows_for_useful_gap
+from whyerr._trust.words import DELTA, USEFUL_GAP, metric_title, occam_gap, rounded_up, rows_for_useful_gap
 
 DOUBLINGS_SHOWN = 8
 # A guess this many times further off than the bound would flatten the curve.
@@ -27,8 +27,9 @@ def plot_certificate(result: Certificate, ax: Any) -> Any:
     if abs(result.baseline - result.observed) <= FARTHEST_GUESS * (result.bound - result.observed):
         ax.axhline(result.baseline, color=COLOURS["target"], linestyle=":", label="best constant guess")
     ax.set(xscale="log", xlabel="training rows" if result.trained_on else "held-out rows")
-    ax.set_ylabel(printable(measure(result)), parse_math=False)
-    ax.set_title(f"{word.capitalize()} at {result.confidence * 100:g}% confidence{' (vacuous)' * result.vacuous}")
+    ax.set_ylabel(printable(metric_title(result)), parse_math=False)
+    vacuous = " (vacuous)" if result.vacuous else ""
+    ax.set_title(f"{word.capitalize()} at {result.confidence * 100:g}% confidence{vacuous}")
     ax.legend()
     return ax
 

@@ -1,16 +1,15 @@
 """A certificate for predictions that were made anywhere, and an interval for any mean."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from whyerr._core.arrays import Array, Floats, Indices, finite_numbers, finite_vector
+from whyerr._core.arrays import Array, Floats, Indices, finite_numbers, finite_vector, without_lone_column
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
-from whyerr._core.losses import Loss, check_label_chances, for_several_labels
-from whyerr._core.losses.costs import has_several_labels
+from whyerr._core.losses import Loss, for_several_labels
+from whyerr._core.losses.costs import check_label_chances, has_several_labels
 from whyerr._core.wording import count
 from whyerr._data.columns import (
     as_groups,
@@ -24,11 +23,8 @@ from whyerr._data.columns import (
 )
 from whyerr._stats.intervals import envelope, rate_estimate, summarise_mean, unseen_share, with_missed, with_width
 from whyerr._trust.certify import Range, certified_loss, certify
+from whyerr._trust.fitted_losses import GivenPredictions
 from whyerr._trust.results import Certificate
-
-UNCHECKED = (
-    "From predictions alone, whyerr cannot check that the model never saw these rows, or that they hold no copies."
-)
 
 
 def certify_predictions(
@@ -41,7 +37,6 @@ def certify_predictions(
     loss_range: Range | None = None,
     groups: Any = None,
     n_tried: int = 1,
-    random_state: int = 0,
     time: Any = None,
     sample_weight: Any = None,
 ) -> Certificate:
@@ -52,11 +47,6 @@ def certify_predictions(
     by default a frame's column names if they are labels, or else the sorted labels of `y`. Under a margin loss, give
     the scores, and for several 0/1 labels a row, a column for each label. A `CostLoss` needs `classes` if some class
     is in neither `y` nor the predictions. The other parameters, and the assumptions, are those of `whyerr.certify`.
-
-    Returns
-    -------
-    Certificate
-        The `bound`, such that P(risk ≤ bound) ≥ confidence, with the `observed` loss.
 
     Examples
     --------
@@ -72,9 +62,9 @@ def certify_predictions(
         sizes = [count(len(np.atleast_1d(each)), "row") for each in (given, targets)]
         raise InputError(f"predictions has {sizes[0]} and y has {sizes[1]}. Give one prediction for each target.")
     misaligned = index_notes({"predictions": predictions, "y": y, "groups": groups})
-    given, targets = (each[:, 0] if each.shape[1:] == (1,) else each for each in (given, targets))
+    given, targets = without_lone_column(given), without_lone_column(targets)
     chosen = None if isinstance(loss, str) and loss == "auto" else certified_loss(loss)
-    output, model = chosen and chosen.output, _Predictions(given)
+    output, model = chosen and chosen.output, GivenPredictions(given, misaligned)
     if has_several_labels(targets):
         if chosen and for_several_labels(chosen):
             check_label_chances(finite_numbers(given, "predictions"), "predictions")
@@ -85,7 +75,7 @@ def certify_predictions(
         raise InputError("This loss needs labels, and predictions holds fractions. Cut them at your threshold first.")
     elif output == "label" and classes is not None:
         model.classes_ = as_vector(classes, "classes")
-    result = certify(
+    return certify(
         model,
         np.arange(len(given)),
         targets,
@@ -95,30 +85,9 @@ def certify_predictions(
         loss_range=loss_range,
         groups=groups,
         n_tried=n_tried,
-        random_state=random_state,
         time=time,
         sample_weight=sample_weight,
     )
-    run = result.run and replace(result.run, model="given predictions")
-    return replace(result, run=run, notes=(*misaligned, *result.notes, UNCHECKED))
-
-
-class _Predictions:
-    """A model whose rows are their own numbers."""
-
-    classes_: Array
-
-    def __init__(self, given: Array) -> None:
-        self.given = given
-
-    def predict(self, rows: Array) -> Array:
-        has_columns = hasattr(self, "classes_") and self.given.ndim == 2
-        return self.classes_[self.given[rows].argmax(axis=1)] if has_columns else self.given[rows]
-
-    def predict_proba(self, rows: Array) -> Array:
-        return self.given[rows]
-
-    decision_function = predict_proba
 
 
 def _classes(given: Any, predictions: Any, y: Array, width: int) -> Array:
@@ -158,11 +127,6 @@ def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, 
     Student's is mean ± t·se. Hall's solves T + aT²/3 + a²T³/27 + a/6 = ±t for μ, where T = (mean − μ)/se and a is the
     sample's skewness over √n.
 
-    Returns
-    -------
-    Estimate
-        The mean, with its interval.
-
     Examples
     --------
     >>> import whyerr
@@ -183,9 +147,9 @@ def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, 
         return rate_estimate(values, confidence, weights=weights, groups=groups)
     summary = summarise_mean(values, weights=weights, groups=groups)
     share = unseen_share(summary.degrees_of_freedom + 1, confidence)
-    found = with_missed(envelope(*summary, confidence), _by_unit(values, summary.mean, weights, groups), confidence)
+    interval = with_missed(envelope(*summary, confidence), _by_unit(values, summary.mean, weights, groups), confidence)
     # Values that differ show no spread either, if every group has the same mean.
-    return with_width(found, share, float(np.ptp(counted)) or abs(float(counted[0])))
+    return with_width(interval, share, float(np.ptp(counted)) or abs(float(counted[0])))
 
 
 def _by_unit(values: Floats, mean: float, weights: Floats | None, groups: Indices | None) -> Floats:

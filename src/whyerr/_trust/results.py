@@ -14,6 +14,7 @@ from whyerr._report.result import Result
 Method = Literal[
     "clopper_pearson", "betting", "approximate", "occam", "vc", "pac_bayes_first_order", "pac_bayes_tandem"
 ]
+OUT_OF_BAG = ("pac_bayes_first_order", "pac_bayes_tandem")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,20 +63,7 @@ class Certificate(Result):
     def rows_needed(self, bound: float) -> float:
         """About how many rows in all would certify `bound`, if the losses stayed as they are. It may be infinite.
 
-        Returns
-        -------
-        float
-            The number of rows, which is `n_rows` if the bound is met already.
-
-        Examples
-        --------
-        >>> import whyerr
-        >>> from sklearn.neighbors import KNeighborsClassifier
-        >>> X, y = whyerr.lab.xor().sample(1000)
-        >>> model = KNeighborsClassifier().fit(X[:500], y[:500])
-        >>> result = whyerr.certify(model, X[500:], y[500:])
-        >>> result.rows_needed(result.observed + 0.01) > result.n_rows
-        True
+        It is `n_rows` if the bound is met already.
         """
         target = real_number(bound, "bound")
         if target >= self.bound:

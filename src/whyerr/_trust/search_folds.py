@@ -53,7 +53,7 @@ SHUFFLE = "Give the search cv=KFold(shuffle=True), or StratifiedKFold(shuffle=Tr
 
 
 @dataclass(frozen=True, eq=False)
-class Folds:
+class SearchFolds:
     """The engine's source. A sample's key starts with its fold; a fold past the last is the whole table.
 
     `units` gives each row's independent unit: the row, its group, or a block of those.
@@ -92,7 +92,7 @@ def splitter_of(search: Any, data: Dataset) -> Any:
     return check_cv(copy.deepcopy(search.cv), data.y, classifier=is_classifier(search.estimator))
 
 
-def plan_folds(search: Any, data: Dataset, metric: SearchScore, seed: int) -> Folds:
+def plan_folds(search: Any, data: Dataset, metric: SearchScore, seed: int) -> SearchFolds:
     """`data.y` holds the user's own labels."""
     try:
         splitter = splitter_of(search, data)
@@ -117,10 +117,10 @@ def plan_folds(search: Any, data: Dataset, metric: SearchScore, seed: int) -> Fo
     return folds_for(metric, data, splits, units, seed)
 
 
-def folds_for(metric: SearchScore, data: Dataset, splits: Splits, units: Indices, seed: int) -> Folds:
+def folds_for(metric: SearchScore, data: Dataset, splits: Splits, units: Indices, seed: int) -> SearchFolds:
     if data.groups is None and runs_forward(splits):
-        return Folds(data, splits, _stretches(splits, data.n_rows))
-    return Folds(data, splits, units if metric.by_row else _blocks(units, splits, seed))
+        return SearchFolds(data, splits, _stretches(splits, data.n_rows))
+    return SearchFolds(data, splits, units if metric.by_row else _blocks(units, splits, seed))
 
 
 def runs_forward(splits: Splits) -> bool:
@@ -147,6 +147,88 @@ def _blocks(units: Indices, splits: Splits, seed: int) -> Indices:
         members = np.flatnonzero(first_fold == fold)
         blocks[members] = fold * per_fold + rng.permutation(len(members)) % per_fold
     return blocks[units]
+
+
+class Examination(NamedTuple):
+    """`sound` is `None` if the search's own folds will do, and `pooled` if its predictions are to be scored together.
+
+    `too_small` says how the folds are too small for the score. With `undecided`, either set of folds may be the right
+    one. `units` gives each row's independent unit.
+    """
+
+    sound: SearchFolds | None
+    pooled: bool
+    undecided: bool
+    too_small: str | None
+    units: Indices
+    notes: list[str]
+
+
+def cleared(
+    search: Any, data: Dataset, splits: Splits, groups: Any, time: Any
+) -> tuple[Indices | None, tuple[str, ...]]:
+    """The subjects that the gate finds, if the folds split them, and its precautions."""
+    if time is not None and time is not False:
+        raise InputError("audit_search takes only time=False. For rows in time, give the search cv=TimeSeriesSplit().")
+    table, forward = None if data.pairwise else encode_table(data.X, read_text=False), runs_forward(splits)
+    findings = gate.examine([search], data, table, groups=False if forward else groups, time=time, fitted=True)
+    if findings.clock is not None:
+        order = np.argsort(findings.clock.time, kind="stable")
+        if any(np.count_nonzero(np.diff(np.isin(order, test))) > max(len(test) / 4, 2) for _, test in splits):
+            raise InputError(
+                f"{gate.depend_in_time(findings.clock)}, and the search's folds shuffle them, which flatters every "
+                f"score. Sort the rows by time, and give the search cv=TimeSeriesSplit(). {gate.SHUFFLED_ROWS}"
+            )
+    return findings.groups, tuple(gate.precautions(replace(findings, clock=None, copies=None)))
+
+
+def examine(
+    given: SearchFolds,
+    splitter: Any,
+    data: Dataset,
+    metric: SearchScore,
+    can_pool: bool,
+    seed: int,
+    subjects: Indices | None,
+) -> Examination:
+    """`data.y` holds positions in the classes, if any. `subjects` are groups that the search was not given."""
+    data = data if subjects is None else replace(data, groups=subjects)
+    table, rows, notes = comparable(data.X), np.arange(data.n_rows), []
+    originals = find_originals(table, data.y, data.groups)
+    firsts = rows if originals is None else originals
+    units = renumber(firsts if data.groups is None else data.groups[firsts])
+    if originals is not None:
+        notes.append(
+            f"{describe_copies(originals)}. A fold that tests a copy of a row it trained on flatters models that "
+            "memorise, so the sound folds keep copies together. Remove the copies, or oversample inside each fold."
+        )
+    free = type(splitter) in INTERCHANGEABLE and data.groups is None
+    order = None
+    if free and type(splitter) in CONSECUTIVE and not splitter.shuffle:
+        fold_of = np.zeros(data.n_rows, np.intp)
+        for fold, (_, test) in enumerate(given.splits):
+            fold_of[test] = fold
+        # Stratified folds hold the classes alike in whatever order they come.
+        y = data.y if type(splitter) is model_selection.KFold else np.zeros(data.n_rows)
+        order = find_order(table, y, data.classes is not None, np.unique(firsts), fold_of)
+        notes += [_order_note(order)] if order else []
+    timed = order is not None and order.kind == "clock"
+    shuffle = order is not None and not timed
+
+    too_small = _too_small(given.splits, data, metric)
+    splits = given.splits
+    leaks = subjects is not None and any(np.isin(subjects[b], subjects[a]).mean() > 0.1 for a, b in splits)
+    if leaks or (free and not timed and (shuffle or originals is not None or (too_small and can_pool))):
+        splits = _dealt(given.splits, data, units, seed)
+    elif originals is not None:
+        splits = _with_originals(given.splits, originals)
+    pooled = can_pool and bool(too_small or _too_small(splits, data, metric))
+    if too_small:
+        remedy = "The sound score pools the predictions of all folds."
+        remedy = remedy if pooled else "This scorer needs more than predictions, so they could not be pooled."
+        notes.append(f"The search's folds do not suit a mean of {metric.name} over folds: {too_small}. {remedy}")
+    sound = folds_for(metric, given.data, splits, units, seed) if pooled or splits is not given.splits else None
+    return Examination(sound, pooled, order is not None and order.kind == "unknown", too_small, units, notes)
 
 
 class Order(NamedTuple):
@@ -218,88 +300,6 @@ def _is_sorted(column: _Column) -> bool:
     return bool(np.all(values[1:] >= values[:-1]) or np.all(values[1:] <= values[:-1]))
 
 
-class Examination(NamedTuple):
-    """`sound` is `None` if the search's own folds will do, and `pooled` if its predictions are to be scored together.
-
-    `too_small` says how the folds are too small for the score. With `undecided`, either set of folds may be the right
-    one. `units` gives each row's independent unit.
-    """
-
-    sound: Folds | None
-    pooled: bool
-    undecided: bool
-    too_small: str | None
-    units: Indices
-    notes: list[str]
-
-
-def cleared(
-    search: Any, data: Dataset, splits: Splits, groups: Any, time: Any
-) -> tuple[Indices | None, tuple[str, ...]]:
-    """The subjects that the gate finds, if the folds split them, and its precautions."""
-    if time is not None and time is not False:
-        raise InputError("audit_search takes only time=False. For rows in time, give the search cv=TimeSeriesSplit().")
-    table, forward = None if data.pairwise else encode_table(data.X, read_text=False), runs_forward(splits)
-    found = gate.examine([search], data, table, groups=False if forward else groups, time=time, fitted=True)
-    if found.clock is not None:
-        order = np.argsort(found.clock.time, kind="stable")
-        if any(np.count_nonzero(np.diff(np.isin(order, test))) > max(len(test) / 4, 2) for _, test in splits):
-            raise InputError(
-                f"{gate.depend_in_time(found.clock)}, and the search's folds shuffle them, which flatters every score. "
-                f"Sort the rows by time, and give the search cv=TimeSeriesSplit(). {gate.SHUFFLED_ROWS}"
-            )
-    return found.groups, tuple(gate.precautions(replace(found, clock=None, copies=None)))
-
-
-def examine(
-    own: Folds, splitter: Any, data: Dataset, metric: SearchScore, can_pool: bool, seed: int, subjects: Indices | None
-) -> Examination:
-    """`data.y` holds positions in the classes, if any. `subjects` are groups that the search was not given."""
-    data = data if subjects is None else replace(data, groups=subjects)
-    table, rows, notes = comparable(data.X), np.arange(data.n_rows), []
-    originals = find_originals(table, data.y, data.groups)
-    firsts = rows if originals is None else originals
-    units = renumber(firsts if data.groups is None else data.groups[firsts])
-    if originals is not None:
-        notes.append(
-            f"{describe_copies(originals)}. A fold that tests a copy of a row it trained on flatters models that "
-            "memorise, so the sound folds keep copies together. Remove the copies, or oversample inside each fold."
-        )
-    free = type(splitter) in INTERCHANGEABLE and data.groups is None
-    order = None
-    if free and type(splitter) in CONSECUTIVE and not splitter.shuffle:
-        fold_of = np.zeros(data.n_rows, np.intp)
-        for fold, (_, test) in enumerate(own.splits):
-            fold_of[test] = fold
-        order = _order(table, data, np.unique(firsts), fold_of, stratified=type(splitter) is not model_selection.KFold)
-        notes += [_order_note(order)] if order else []
-    timed = order is not None and order.kind == "clock"
-    shuffle = order is not None and not timed
-
-    too_small = _too_small(own.splits, data, metric)
-    splits = own.splits
-    leaks = subjects is not None and any(np.isin(subjects[b], subjects[a]).mean() > 0.1 for a, b in splits)
-    if leaks or (free and not timed and (shuffle or originals is not None or (too_small and can_pool))):
-        splits = _dealt(own.splits, data, units, seed)
-    elif originals is not None:
-        splits = _with_originals(own.splits, originals)
-    pooled = can_pool and bool(too_small or _too_small(splits, data, metric))
-    if too_small:
-        remedy = "The sound score pools the predictions of all folds."
-        remedy = remedy if pooled else "This scorer needs more than predictions, so they could not be pooled."
-        notes.append(f"The search's folds do not suit a mean of {metric.name} over folds: {too_small}. {remedy}")
-    sound = folds_for(metric, own.data, splits, units, seed) if pooled or splits is not own.splits else None
-    return Examination(sound, pooled, order is not None and order.kind == "unknown", too_small, units, notes)
-
-
-def _order(
-    table: EncodedTable | None, data: Dataset, rows: Indices, fold_of: Indices, stratified: bool
-) -> Order | None:
-    # Stratified folds hold the classes alike in whatever order they come.
-    y = np.zeros(data.n_rows) if stratified else data.y
-    return find_order(table, y, data.classes is not None, rows, fold_of)
-
-
 def _order_note(order: Order) -> str:
     if order.kind == "clock":
         return (
@@ -342,9 +342,9 @@ def _too_small(splits: Splits, data: Dataset, metric: SearchScore) -> str | None
     return "the target is nearly constant in one of them" if varied < FEWEST_OF_A_CLASS else None
 
 
-def _dealt(own: Splits, data: Dataset, units: Indices, seed: int) -> Splits:
+def _dealt(given: Splits, data: Dataset, units: Indices, seed: int) -> Splits:
     """Units dealt at random, class by class, into folds that train on about as many rows as the search's."""
-    left_out = 1 - np.mean([len(train) for train, _ in own]) / data.n_rows
+    left_out = 1 - np.mean([len(train) for train, _ in given]) / data.n_rows
     n_units = int(units.max()) + 1
     n_folds = min(max(round(1 / left_out), 2), MOST_FOLDS, n_units)
     order = np.random.default_rng([seed, 1]).permutation(n_units)
@@ -354,9 +354,9 @@ def _dealt(own: Splits, data: Dataset, units: Indices, seed: int) -> Splits:
     return tuple((np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(n_folds))
 
 
-def _with_originals(own: Splits, originals: Indices) -> Splits:
+def _with_originals(given: Splits, originals: Indices) -> Splits:
     """The same folds, with each copy on the side of its first occurrence."""
-    moved = [tuple(np.flatnonzero(np.isin(originals, side)) for side in split) for split in own]
+    moved = [tuple(np.flatnonzero(np.isin(originals, side)) for side in split) for split in given]
     splits = tuple((train, test) for train, test in moved if len(train) and len(test))
     if not splits:
         raise InputError(

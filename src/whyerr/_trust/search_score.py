@@ -8,21 +8,23 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import check_scoring, get_scorer_names
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier, RadiusNeighborsClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.estimate import Estimate
+from whyerr._core.losses.bregman import SquaredLoss
 from whyerr._core.losses.known import NamedScore, is_scorer, known_by_function
+from whyerr._core.losses.set_scores import Relative
 from whyerr._data.columns import positions_in
 from whyerr._data.rows import copy_rows
 from whyerr._engine import Dataset, take_rows
 from whyerr._stats.intervals import ROUNDING, clamped, unseen_share, with_width
+from whyerr._study.metric import Replay, jackknife
 from whyerr._trust.fitted_losses import fitted_losses
 
 # whyerr's own forms of these losses are defined on predictions or folds that scikit-learn's scorers refuse.
@@ -106,26 +108,20 @@ class SearchScore:
     def _row_losses(self, model: Any, fold: FoldRows) -> Floats:
         if not self.known.relative:
             return fitted_losses(model, fold.X, fold.y, str(self.known.loss_name)).losses
-        errors, spreads = (np.ravel(model.predict(fold.X)) - fold.y) ** 2, (fold.y - fold.y.mean()) ** 2
-        if not spreads.any():
-            return np.zeros(len(errors))
-        ratio = errors.mean() / spreads.mean()
-        return ratio + (errors - ratio * spreads) / spreads.mean()
+        shares = Relative(SquaredLoss()).values(fold.y, np.ravel(model.predict(fold.X)), np.ones(len(fold.y)))
+        return np.nan_to_num(shares)  # They are undefined for a constant target, where the scorer's value stands.
 
     def of(self, model: Any, X: Any, y: Array) -> float:
         score = self.scorer(model, X, y)
         return float(score[self.name] if isinstance(score, dict) else score)
 
     def _pseudo_values(self, model: Any, fold: FoldRows) -> Floats:
-        whole, influence = self.of(model, copy_rows(fold.X), fold.y), np.zeros(len(fold.y))
-        for unit in np.unique(fold.units):
-            inside = fold.units == unit
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    without = self.of(model, take_rows(fold.X, ~inside), fold.y[~inside])
-            except ValueError:
-                continue  # The rest of the fold is empty, or lacks a class: this block shows no influence.
-            influence[inside] = np.nan_to_num(whole - without) * (~inside).sum() / inside.sum()
+        """For blocks of unequal size, each block's fall is scaled by the rows left over the rows left out."""
+        _, blocks, sizes = np.unique(fold.units, return_inverse=True, return_counts=True)
+        whole, falls = jackknife(
+            lambda kept: self.of(model, take_rows(fold.X, kept), fold.y[kept]), blocks, range(len(sizes))
+        )
+        influence = (falls * (len(blocks) - sizes) / sizes)[blocks]
         return whole + influence - influence.mean()
 
 
@@ -146,17 +142,17 @@ def read_metric(search: Any, candidates: Sequence[Any], several_outputs: bool) -
 
 def shared_score(models: Sequence[Any]) -> str | None:
     """The name of what the `score` method of every one of these models gives, if they agree and it has one."""
-    names = set(map(_own_score, models))
+    names = set(map(_default_score, models))
     return names.pop() if len(names) == 1 else None
 
 
-def _own_score(model: Any) -> str | None:
+def _default_score(model: Any) -> str | None:
     if isinstance(model, Pipeline):
-        return _own_score(model.steps[-1][1])
+        return _default_score(model.steps[-1][1])
     method = getattr(type(model), "score", None)
     if method is GridSearchCV.score:
         scoring = _deciding_score(model)[0]
-        return _own_score(model.estimator) if scoring is None else scoring if isinstance(scoring, str) else None
+        return _default_score(model.estimator) if scoring is None else scoring if isinstance(scoring, str) else None
     return SCORE_METHODS.get(method)
 
 
@@ -196,37 +192,15 @@ class Outputs:
         return outputs
 
 
-class Replay(BaseEstimator):
-    """A model that looks up `Outputs` by row number. `own_score` names what its `score` method gives."""
-
-    def __init__(self, outputs: Floats, classes: Array | None, own_score: str | None) -> None:
-        self.outputs, self.classes, self.own_score = outputs, classes, own_score
-        if classes is None:
-            return
-        self.classes_, k = classes, len(classes)
-        probabilities, values = outputs[:, 1 : 1 + k], outputs[:, -1] if k == 2 else outputs[:, 1 + k :]
-
-        # A scorer chooses among the methods that exist, and reads their names.
-        def predict_proba(rows: Array) -> Floats:
-            return probabilities[rows]
-
-        def decision_function(rows: Array) -> Floats:
-            return values[rows]
-
-        for method, stored in ((predict_proba, probabilities), (decision_function, values)):
-            if not np.isnan(stored).any():
-                setattr(self, method.__name__, method)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = "regressor" if self.classes is None else "classifier"
-        return tags
-
-    def predict(self, rows: Array) -> Array:
-        return self.outputs[rows] if self.classes is None else self.classes[self.outputs[rows, 0].astype(np.intp)]
-
-    def score(self, rows: Array, y: Array) -> float:
-        return float(get_scorer(self.own_score)(self, rows, y))
+def replayed(outputs: Floats, classes: Array | None, default_score: str | None) -> Replay:
+    """The model that gave these `Outputs`."""
+    if classes is None:
+        return Replay({"predict": outputs}, None, default_score)
+    k = len(classes)
+    chances, scores = outputs[:, 1 : 1 + k], outputs[:, -1] if k == 2 else outputs[:, 1 + k :]
+    numbers = {"predict_proba": chances, "decision_function": scores}
+    offered = {method: values for method, values in numbers.items() if not np.isnan(values).any()}
+    return Replay({"predict": classes[outputs[:, 0].astype(np.intp)], **offered}, classes, default_score)
 
 
 class Landmarks(NamedTuple):
@@ -237,7 +211,7 @@ class Landmarks(NamedTuple):
     wrong: float | None
 
 
-def landmarks(metric: SearchScore, y: Array, classes: Array | None, own_score: str | None) -> Landmarks | None:
+def landmarks(metric: SearchScore, y: Array, classes: Array | None, default_score: str | None) -> Landmarks | None:
     """`None` if the scorer needs more than predictions. With `classes`, `y` holds positions in them."""
     rows = np.arange(0, len(y), len(y) // MOST_LANDMARK_ROWS + 1)
     y = y[rows if classes is None else np.union1d(rows, np.unique(y, return_index=True)[1])]
@@ -249,7 +223,7 @@ def landmarks(metric: SearchScore, y: Array, classes: Array | None, own_score: s
         models = [np.column_stack([each.argmax(axis=1), each, each]).astype(float) for each in chances]
     try:
         with warnings.catch_warnings(action="ignore"):
-            scores = [metric.of(Replay(each, classes, own_score), np.arange(len(y)), labels) for each in models]
+            scores = [metric.of(replayed(each, classes, default_score), np.arange(len(y)), labels) for each in models]
     except Exception:  # A user's scorer may ask anything of the model or of X.
         return None
     return Landmarks(scores[0], scores[1], scores[2] if scores[2:] else None) if np.isfinite(scores).all() else None

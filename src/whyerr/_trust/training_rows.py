@@ -1,4 +1,8 @@
-"""Whether a fitted model gives away that it was trained on some rows."""
+"""Whether a fitted model gives away that it was trained on some rows.
+
+Each function `of_` a trace of the training rows gives a surprise: −ln of the chance that new rows would match it as
+well as the given rows do. The chances are approximate and meant to err high, so the surprise errs low.
+"""
 
 import math
 import warnings
@@ -30,9 +34,77 @@ MOST_MEMBERS = 5
 MOST_PARTS = 40
 
 
-# How unlikely it is that new rows would match a trace of the training rows as well as the given rows do.
-#
-# Each function gives a surprise, −ln p. The chances are approximate and meant to err high, so the surprise errs low.
+class Sign(NamedTuple):
+    """`surprise` is −ln of the chance of such a match on new rows, and `reason` a clause that says what matched."""
+
+    surprise: float
+    reason: str
+
+
+def strongest_sign(model: Any, X: Any, y: Array, n_classes: int) -> Sign:
+    """Over every part of the model that can be read. `y` holds the user's own labels, and `X` may be overwritten."""
+    signs = [Sign(0.0, "")]
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        for part, rows in _parts(model, X, set()):
+            # A wrapper may hand its parts other columns than it was given. Such a part shows nothing.
+            with suppress(Exception):
+                for trace in adapter_for(part).traces(part, rows):
+                    signs.append(_weigh(trace, type(part).__name__, rows, y, n_classes))
+                if fills_leaves_exactly(part, rows, y):
+                    signs.append(Sign(math.inf, f"they fill the leaves of its {type(part).__name__} exactly"))
+    return max(sign for sign in signs if not math.isnan(sign.surprise))
+
+
+def _weigh(trace: Trace, name: str, rows: Any, y: Array, n_classes: int) -> Sign:
+    if isinstance(trace, LeafCounts):
+        # A grid or a balanced design fills the leaves alike in every sample.
+        surprise = 0.0 if _may_be_design(rows) else of_leaf_counts(trace, n_classes)
+        return Sign(surprise, f"they fill the leaves of its {name} as the training rows did")
+    if isinstance(trace, Midpoints):
+        return Sign(of_midpoints(trace), f"the splits of its {name} lie exactly halfway between them")
+    if isinstance(trace, StoredRows):
+        return Sign(of_stored_rows(trace), f"its {name} stores some of them")
+    if isinstance(trace, ColumnMeans):
+        return Sign(of_column_means(trace), f"its {name} holds their means")
+    return Sign(of_linear_fit(trace, y), f"its {name} is the best fit to exactly these rows")
+
+
+def _may_be_design(rows: Any) -> bool:
+    try:
+        digests = row_digests(rows)
+    except (TypeError, ValueError):
+        return False
+    return np.shape(rows)[1] == 1 or len(np.unique(digests)) < len(digests) / 2
+
+
+def _parts(model: Any, X: Any, seen: set[int]) -> Iterator[tuple[Any, Any]]:
+    """The model and those inside it, each with the rows as it would receive them."""
+    if id(model) in seen or len(seen) >= MOST_PARTS:
+        return
+    seen.add(id(model))
+    if isinstance(model, Pipeline):
+        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
+        with suppress(Exception):
+            for step in steps:
+                yield from _parts(step, X, seen)
+                # A step that resamples acts only in training.
+                X = step.transform(X) if step is not steps[-1] and hasattr(step, "transform") else X
+        return
+    yield model, X
+    if hasattr(model, "estimators_features_"):
+        with suppress(Exception):
+            for member, columns in zip(model.estimators_[:MOST_MEMBERS], model.estimators_features_, strict=False):
+                yield from _parts(member, (X if hasattr(X, "tocsr") else np.asarray(X))[:, columns], seen)
+        return
+    # A forest's trees are read together, with the forest.
+    if hasattr(model, "apply") and hasattr(model, "estimators_"):
+        return
+    for value in list(attributes(model).values()):
+        for member in value[:MOST_MEMBERS] if isinstance(value, list | tuple) else [value]:
+            if not isinstance(member, type) and any(
+                hasattr(type(member), name) for name in ("predict", "predict_proba")
+            ):
+                yield from _parts(member, X, seen)
 
 
 def of_leaf_counts(trace: LeafCounts, n_classes: int) -> float:
@@ -69,9 +141,9 @@ def _disjoint_leaves(trees: list[tuple[Array, Array]]) -> Array:
     """A mask of all the trees' nodes: leaves that share no given row, with those of the fewest training rows first."""
     taken, chosen = np.zeros(len(trees[0][1]), bool), [np.zeros(len(trained), bool) for trained, _ in trees]
     for most in (1, 2, 4, 8, math.inf):
-        for (trained, leaves), own in zip(trees, chosen, strict=True):
+        for (trained, leaves), mask in zip(trees, chosen, strict=True):
             free = (trained[leaves] <= most) & (np.bincount(leaves, taken, len(trained)) == 0)[leaves]
-            own[leaves[free]] = True
+            mask[leaves[free]] = True
             taken |= free
     return np.concatenate(chosen)
 
@@ -192,76 +264,3 @@ def of_linear_fit(trace: LinearFit, y: Array) -> float:
 
 def _is_fine(column: Floats) -> bool:
     return len(pd.unique(column)) > max(len(column) / 2, 10)
-
-
-class Sign(NamedTuple):
-    """`surprise` is −ln of the chance of such a match on new rows, and `reason` a clause that says what matched."""
-
-    surprise: float
-    reason: str
-
-
-def strongest_sign(model: Any, X: Any, y: Array, n_classes: int) -> Sign:
-    """Over every part of the model that can be read. `y` holds the user's own labels, and `X` may be overwritten."""
-    signs = [Sign(0.0, "")]
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        for part, rows in _parts(model, X, set()):
-            # A wrapper may hand its parts other columns than it was given. Such a part shows nothing.
-            with suppress(Exception):
-                for trace in adapter_for(part).traces(part, rows):
-                    signs.append(_weigh(trace, type(part).__name__, rows, y, n_classes))
-                if fills_leaves_exactly(part, rows, y):
-                    signs.append(Sign(math.inf, f"they fill the leaves of its {type(part).__name__} exactly"))
-    return max(sign for sign in signs if not math.isnan(sign.surprise))
-
-
-def _weigh(trace: Trace, name: str, rows: Any, y: Array, n_classes: int) -> Sign:
-    if isinstance(trace, LeafCounts):
-        # A grid or a balanced design fills the leaves alike in every sample.
-        surprise = 0.0 if _may_be_design(rows) else of_leaf_counts(trace, n_classes)
-        return Sign(surprise, f"they fill the leaves of its {name} as the training rows did")
-    if isinstance(trace, Midpoints):
-        return Sign(of_midpoints(trace), f"the splits of its {name} lie exactly halfway between them")
-    if isinstance(trace, StoredRows):
-        return Sign(of_stored_rows(trace), f"its {name} stores some of them")
-    if isinstance(trace, ColumnMeans):
-        return Sign(of_column_means(trace), f"its {name} holds their means")
-    return Sign(of_linear_fit(trace, y), f"its {name} is the best fit to exactly these rows")
-
-
-def _may_be_design(rows: Any) -> bool:
-    try:
-        digests = row_digests(rows)
-    except (TypeError, ValueError):
-        return False
-    return np.shape(rows)[1] == 1 or len(np.unique(digests)) < len(digests) / 2
-
-
-def _parts(model: Any, X: Any, seen: set[int]) -> Iterator[tuple[Any, Any]]:
-    """The model and those inside it, each with the rows as it would receive them."""
-    if id(model) in seen or len(seen) >= MOST_PARTS:
-        return
-    seen.add(id(model))
-    if isinstance(model, Pipeline):
-        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
-        with suppress(Exception):
-            for step in steps:
-                yield from _parts(step, X, seen)
-                # A step that resamples acts only in training.
-                X = step.transform(X) if step is not steps[-1] and hasattr(step, "transform") else X
-        return
-    yield model, X
-    if hasattr(model, "estimators_features_"):
-        with suppress(Exception):
-            for member, columns in zip(model.estimators_[:MOST_MEMBERS], model.estimators_features_, strict=False):
-                yield from _parts(member, (X if hasattr(X, "tocsr") else np.asarray(X))[:, columns], seen)
-        return
-    # A forest's trees are read together, with the forest.
-    if hasattr(model, "apply") and hasattr(model, "estimators_"):
-        return
-    for value in list(attributes(model).values()):
-        for member in value[:MOST_MEMBERS] if isinstance(value, list | tuple) else [value]:
-            if not isinstance(member, type) and any(
-                hasattr(type(member), name) for name in ("predict", "predict_proba")
-            ):
-                yield from _parts(member, X, seen)

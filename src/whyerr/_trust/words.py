@@ -5,7 +5,7 @@ import math
 from whyerr._core.losses import described
 from whyerr._core.wording import count, number, span, with_span
 from whyerr._report.summary import Block, Sentences, Summary, TextTable
-from whyerr._trust.results import Capacity, Certificate, Selection
+from whyerr._trust.results import OUT_OF_BAG, Capacity, Certificate, Selection
 
 METHODS = {
     "clopper_pearson": "Clopper-Pearson (exact binomial)",
@@ -23,11 +23,11 @@ DELTA = 0.05
 CANDIDATES_SHOWN = 5
 
 
-def measure(result: Certificate) -> str:
+def metric_title(result: Certificate) -> str:
     metric = described(result.loss)
     if not metric.splits or metric.output == "score":
         return f"mean {result.loss} loss"
-    return f"mean {metric.title}" if metric.title.split(" of ")[0].endswith(("loss", "deviance")) else metric.title
+    return f"mean {metric.title}" if metric.titles_one_row else metric.title
 
 
 def rounded_up(bound: float) -> str:
@@ -45,8 +45,9 @@ def summarise_certificate(result: Certificate) -> Summary:
     rows += [("best constant guess", number(result.baseline)), ("method", METHODS[result.method])]
     if result.n_tried > 1:
         rows.append(("models tried", f"{result.n_tried:,}" if result.n_tried < 10**15 else "over 10^15"))
+    title = metric_title(result)
     blocks: list[Block] = [
-        TextTable(measure(result)[0].upper() + measure(result)[1:], ("", ""), tuple(rows)),
+        TextTable(title[0].upper() + title[1:], ("", ""), tuple(rows)),
         Sentences("Assumptions", (result.assumptions,), "limit"),
     ]
     if result.vacuous:
@@ -61,7 +62,7 @@ def summarise_certificate(result: Certificate) -> Summary:
 
 def _headline(result: Certificate) -> str:
     where = "a new group" if result.n_groups else "new rows"
-    claim = f"{result.confidence * 100:g}% confidence, the {measure(result)} on {where} is at most"
+    claim = f"{result.confidence * 100:g}% confidence, the {metric_title(result)} on {where} is at most"
     if result.method == "approximate":
         headline = f"Approximate, not a guarantee: with about {claim} {rounded_up(result.bound)}."
     else:
@@ -77,7 +78,7 @@ def _headline(result: Certificate) -> str:
 def _instead(result: Certificate) -> str:
     if result.observed >= result.baseline:
         return "The model does no better than a constant guess on these rows. Improve it first: diagnose says how."
-    if result.method.startswith("pac_bayes"):
+    if result.method in OUT_OF_BAG:
         return "Certify on held-out rows, which measure the vote itself and not its single trees."
     if result.trained_on:
         return "Certify on held-out rows, where the size of the model costs nothing, or fit a much smaller model."
@@ -88,7 +89,7 @@ def _instead(result: Certificate) -> str:
 
 def _tighter(result: Certificate) -> tuple[tuple[str, str], ...]:
     # A forest's bound falls towards a multiple of its trees' error, not towards the observed one.
-    limit = result.outlook[-1].bound if result.method.startswith("pac_bayes") else result.observed
+    limit = result.outlook[-1].bound if result.method in OUT_OF_BAG else result.observed
     margin = (min(result.bound, result.baseline) if result.baseline > limit else result.bound) - limit
     targets = (limit + margin / parts for parts in (2, 4, 10) if margin > 0)
     rows = []

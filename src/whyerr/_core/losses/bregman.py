@@ -101,10 +101,6 @@ class BregmanLoss(RowLoss):
     def centroid(self, predictions: Array) -> Array:
         return self.from_dual(self.to_dual(predictions).mean(axis=0))
 
-    def best(self, truth: Array) -> Array:
-        """The true mean is the best prediction under every Bregman loss."""
-        return truth
-
     def clip(self, predictions: Array) -> Floats:
         """Predictions moved to where the loss is finite. The other methods do this for themselves."""
         predictions = np.asarray(predictions, dtype=float)
@@ -171,6 +167,7 @@ class SquaredLoss(_NamedBregman):
 class _Deviance(_NamedBregman):
     """Defined for positive predictions only. Others are replaced by a small share of the mean target."""
 
+    titles_one_row = True
     _stand_in = STAND_IN_SHARE_OF_MEAN
 
     def for_targets(self, y: Array) -> Self:
@@ -286,6 +283,7 @@ class TweedieLoss(_Deviance):
 
 class _OnProbabilities(_NamedBregman):
     output: Output = "proba"
+    titles_one_row = True
 
     def check(self, y: Array) -> None:
         check_positions(np.asarray(y), self.name)

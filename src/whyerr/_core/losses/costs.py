@@ -70,6 +70,7 @@ class HammingLoss(RowLoss):
     objective = "squared"
     best_constant = "median"
     average = "vote"
+    several_labels = True
 
     def check(self, y: Array) -> None:
         if not has_several_labels(y):
@@ -96,6 +97,19 @@ class HammingLoss(RowLoss):
         return 0.0, 1.0
 
 
+class AnyWrongLoss(HammingLoss):
+    """One if any of a row's labels is wrong, which is how scikit-learn's accuracy counts such rows."""
+
+    name = score_title = "accuracy"
+    title = "error rate"
+    rate = True
+    # The likeliest set of labels does not follow from each label's own probability.
+    has_best = False
+
+    def distance(self, a: Array, b: Array) -> Floats:
+        return np.any((a > 0.5) != (b > 0.5), axis=-1).astype(float)
+
+
 def has_several_labels(y: Array) -> bool:
     return np.ndim(y) == 2 and np.shape(y)[1] > 1 and bool(np.isin(y, (0, 1)).all())
 
@@ -105,3 +119,12 @@ def sorted_classes(classes: Array) -> Array:
         return np.sort(classes)
     except TypeError as error:
         raise InputError("The labels mix text and numbers, so costs have no order. Spell them one way.") from error
+
+
+def check_label_chances(values: Floats, name: str) -> None:
+    """These are cut at a half, which would misread logits."""
+    if values.size and (values.min() < -1e-6 or values.max() > 1 + 1e-6):
+        raise InputError(
+            f"For several labels a row, {name} must hold 0 and 1, or probabilities, but runs from {values.min():g} to "
+            f"{values.max():g}. Apply a sigmoid to logits first."
+        )

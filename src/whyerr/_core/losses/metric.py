@@ -10,8 +10,7 @@ from whyerr._core.wording import count
 
 Output = Literal["value", "label", "proba", "score"]
 OUTPUTS = get_args(Output)
-
-
+METHODS = {"value": "predict", "label": "predict", "proba": "predict_proba", "score": "decision_function"}
 Objective = Literal["squared", "absolute", "poisson", "gamma"]
 Average = Literal["mean", "median", "vote", "decision", "rank", "other"]
 Support = Literal["rows", "classes", "positive"]
@@ -78,6 +77,12 @@ class Metric:
     """Only the order of the predictions counts."""
     pos_label: Any = None
     """The label of the positive class, if the metric came with one."""
+    several_labels = False
+    """Each row has several labels of 0 or 1, which models are handed as numbers."""
+    says_task = True
+    """Its `output` shows whether it is for numbers or for classes. A user's scorer of `predict` does not."""
+    titles_one_row = False
+    """The `title` names one row's loss, as "log loss" does and "error rate" does not."""
 
     @property
     def title(self) -> str:
@@ -92,6 +97,15 @@ class Metric:
     def log_link(self) -> bool:
         """Predictions must be positive, so models of them work in logarithms."""
         return self.objective in ("poisson", "gamma")
+
+    @property
+    def basis(self) -> "Metric":
+        """The metric under which a split is measured. `restate` leads from its values to this metric's."""
+        return self
+
+    def adapted_to(self, y: Array, classes: Array | None, weights: Floats | None) -> Self:
+        """This metric, checked against a table's targets and told what it needs to know of them."""
+        raise NotImplementedError
 
     def error(self, y: Array, predictions: Array, weights: Floats | None) -> float:
         """Of one model's predictions. Classes are positions."""
@@ -130,8 +144,12 @@ class SplitMetric(Metric):
 
     @property
     def basis(self) -> "SplitMetric":
-        """The metric under which the split is measured. `restate` leads from its values to this metric's."""
         return self
+
+    def adapted_to(self, y: Array, classes: Array | None, weights: Floats | None) -> Self:
+        self.check_classes(0 if classes is None else len(classes))
+        self.check(y)
+        return self.for_targets(y)
 
     def restate(self, values: Floats, y: Array, weights: Floats) -> Floats:
         return values
@@ -192,6 +210,7 @@ class RowLoss(SplitMetric):
     label_free_variance = False
     has_best = True
     """It knows its `best` prediction."""
+    never_negative = True
 
     def __call__(self, y: Array, predictions: Array) -> Floats:
         raise NotImplementedError
@@ -214,8 +233,11 @@ class RowLoss(SplitMetric):
         return expected[np.arange(len(belief)), predictions] - expected.min(axis=1)
 
     def best(self, truth: Array) -> Array:
-        """The prediction with the least expected loss, from the true values or class probabilities."""
-        raise NotImplementedError
+        """The prediction with the least expected loss, from the true values or class probabilities.
+
+        The true value is the mean under a Bregman loss, and the quantile that is asked for under a loss of quantiles.
+        """
+        return truth
 
     def divergence(self, a: Array, b: Array) -> Floats:
         raise NotImplementedError
@@ -229,6 +251,8 @@ class RowLoss(SplitMetric):
 
 class OwnLoss(RowLoss):
     """A user's `Loss`, of which nothing is known beyond that protocol."""
+
+    never_negative = False
 
     def __init__(self, loss: Loss) -> None:
         self._loss, self.name, self.output, self.has_best = loss, loss.name, loss.output, hasattr(loss, "best")

@@ -10,14 +10,14 @@ from whyerr._core.errors import InputError
 from whyerr._core.losses.metric import Average, Output, RowLoss, SplitMetric, Support, check_positions
 from whyerr._core.losses.signed import ZeroOneLoss
 
-# Scores that belong to a set of rows, and that are split by effects as zero-one loss is.
-#
-# The noise is the error of the true probabilities, used as well as they can be. The bias is what the average model adds
-# to that, and the variance what one fitted model adds. Each row's value is the error plus that row's influence on it.
-
 
 class SetScore(SplitMetric):
-    """The error is one less the score. Its `values` are NaN on rows that lack a class which it needs."""
+    """A score that is split by effects, as zero-one loss is. The error is one less the score.
+
+    The noise is the error of the true probabilities, used as well as they can be. The bias is what the average model
+    adds to that, and the variance what one fitted model adds. Each row's value is the error plus that row's influence
+    on it, or NaN if the rows lack a class which the score needs.
+    """
 
     output: Output = "label"
     rests_on: Support = "classes"
@@ -46,11 +46,11 @@ class SetScore(SplitMetric):
         """Each row stands in once for every class, with that class's probability as its weight."""
         n_rows, n_classes = belief.shape
         y, shared = np.tile(np.arange(n_classes), n_rows), (belief * weights[:, None]).ravel()
-        own, best = (
+        given, best = (
             self.values(y, np.repeat(each, n_classes, axis=0), shared)
             for each in (predictions, self.decide(belief, weights))
         )
-        return np.sum((own - best).reshape(belief.shape) * belief, axis=1)
+        return np.sum((given - best).reshape(belief.shape) * belief, axis=1)
 
 
 class BalancedError(SetScore):
@@ -89,8 +89,8 @@ class FScore(SetScore):
         """The best threshold is the best score times the weight of precision (Lipton, Elkan and Naryanaswamy 2014)."""
         chances = belief[:, self.positive]
         order = np.argsort(-chances)
-        found, called = np.cumsum((weights * chances)[order]), np.cumsum(weights[order])
-        best = np.max(found / (self._recall * found[-1] + (1 - self._recall) * called))
+        hits, called = np.cumsum((weights * chances)[order]), np.cumsum(weights[order])
+        best = np.max(hits / (self._recall * hits[-1] + (1 - self._recall) * called))
         return np.where(chances >= best * (1 - self._recall), self.positive, 1 - self.positive)
 
 
@@ -124,9 +124,9 @@ class AUC(Ranking):
         wrong = _misplaced(actual, scores, weights)
         if np.isnan(wrong).any():
             return wrong
-        for own in () if made_by is None else (made_by == model for model in np.unique(made_by)):
-            placed = _misplaced(actual[own], scores[own], weights[own])
-            wrong[own] = np.where(np.isnan(placed), wrong[own], placed)
+        for of_model in () if made_by is None else (made_by == model for model in np.unique(made_by)):
+            placed = _misplaced(actual[of_model], scores[of_model], weights[of_model])
+            wrong[of_model] = np.where(np.isnan(placed), wrong[of_model], placed)
         shares = np.bincount(actual, weights)[actual.astype(np.intp)] / weights.sum()
         error = np.average(wrong / shares, weights=weights) / 2
         return error + (wrong - error) / shares

@@ -1,4 +1,7 @@
-"""Losses that are no Bregman divergence: of labels, of quantiles and of margins."""
+"""Losses that are no Bregman divergence: of labels, of quantiles and of margins.
+
+Their variance depends on the label, but for logistic loss, so their parts are signed effects (James 2003).
+"""
 
 import copy
 from abc import ABC, abstractmethod
@@ -10,8 +13,6 @@ import numpy as np
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses.metric import Output, RowLoss, check_numbers, check_positions, refuse_rows
-
-# Losses with no label-free variance. Their parts are signed effects (James 2003).
 
 
 class LabelLoss(RowLoss):
@@ -62,33 +63,6 @@ class ZeroOneLoss(LabelLoss):
         return 0.0, 1.0
 
 
-class AbsoluteLoss(RowLoss):
-    """|y − f|. The average model is the median."""
-
-    name = "absolute"
-    output: Output = "value"
-    title = "mean absolute error"
-    objective = "absolute"
-    best_constant = "median"
-    average = "median"
-
-    def check(self, y: Array) -> None:
-        check_numbers(np.asarray(y), self.name)
-
-    def __call__(self, y: Array, predictions: Array) -> Floats:
-        return np.abs(np.subtract(predictions, y, dtype=float))
-
-    def distance(self, a: Array, b: Array) -> Floats:
-        return np.abs(a - b)
-
-    def centroid(self, predictions: Array) -> Array:
-        return np.median(predictions, axis=0)
-
-    def best(self, truth: Array) -> Array:
-        """`truth` is the true median."""
-        return truth
-
-
 class _QuantileLoss(RowLoss):
     best_constant = "median"
 
@@ -98,9 +72,20 @@ class _QuantileLoss(RowLoss):
     def centroid(self, predictions: Array) -> Array:
         return np.median(predictions, axis=0)
 
-    def best(self, truth: Array) -> Array:
-        """`truth` is that quantile."""
-        return truth
+
+class AbsoluteLoss(_QuantileLoss):
+    """|y − f|. The average model is the median."""
+
+    name = "absolute"
+    title = "mean absolute error"
+    objective = "absolute"
+    average = "median"
+
+    def __call__(self, y: Array, predictions: Array) -> Floats:
+        return np.abs(np.subtract(predictions, y, dtype=float))
+
+    def distance(self, a: Array, b: Array) -> Floats:
+        return np.abs(a - b)
 
 
 class PinballLoss(_QuantileLoss):
