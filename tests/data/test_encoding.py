@@ -1,4 +1,5 @@
 import datetime as dt
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -12,7 +13,8 @@ from scipy import sparse
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from whyerr._data.encoding import encode_table
+from whyerr import InputError
+from whyerr._data.encoding import encode_table, fit_encoder
 from whyerr._learners.features import TableFeatures
 
 MIXED = {
@@ -43,13 +45,41 @@ ENCODED = [
         lambda data: pl.DataFrame(data).cast({"town": pl.Categorical}),
         lambda data: [list(row) for row in zip(*data.values(), strict=True)],
         lambda data: pd.DataFrame(data).to_dict("records"),
-        lambda data: encode_table(pd.DataFrame(data)).to_frame().iloc[[0, 1, 2, 3]],
     ],
 )
 def test_every_container_gives_the_same_numbers(build):
     encoded = encode_table(build(MIXED))
     np.testing.assert_array_equal(encoded.values, ENCODED)
     assert np.flatnonzero(encoded.categorical).tolist() == [1]
+
+
+def test_the_table_says_where_each_feature_comes_from():
+    table = encode_table(pd.DataFrame(MIXED | {"day (month)": [1, 2, 3, 4]}))
+    assert table.sources[3:6] == ("day", "day", "day")
+    assert table.cycles == {"day (month)": "month", "day (weekday)": "weekday"}
+    assert table.names[-1] == "day (month)'"
+    assert table.labels == {"town": ("a", "b"), "sold": ("False", "True")}
+    assert table.cells(1).tolist() == ["b", "a", None, "b"]
+
+
+@pytest.mark.parametrize("build", [pd.DataFrame, pl.DataFrame])
+def test_new_rows_are_coded_as_the_old_ones_were(build):
+    encoder = pickle.loads(pickle.dumps(fit_encoder(pd.DataFrame(MIXED))))
+    for row, expected in enumerate(ENCODED):
+        alone = build({name: cells[row : row + 1] for name, cells in reversed(MIXED.items())})
+        np.testing.assert_array_equal(encoder.transform(alone).values, [expected])
+
+
+def test_new_rows_may_hold_unknown_levels_and_odd_cells_but_lack_no_column():
+    encoder = fit_encoder(pd.DataFrame(MIXED))
+    new = pd.DataFrame(MIXED).assign(town=["A", "b", "z", None], size=["2", "many", None, "3"], day="1970-03-02 06:00")
+    values = encoder.transform(new.assign(more=1)).values
+    np.testing.assert_array_equal(values[:, :2], [[2, 2], [N, 1], [N, 2], [3, N]])
+    np.testing.assert_array_equal(values[0, 3:6], [60.25, 3, 0])
+    with pytest.raises(InputError, match="'town'"):
+        encoder.transform(new.drop(columns="town"))
+    with pytest.raises(InputError, match="3 cells"):
+        fit_encoder(np.ones((4, 3))).transform(np.ones((4, 2)))
 
 
 def test_a_clean_array_is_not_copied_and_an_infinite_one_is_not_changed():

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import whyerr
 from whyerr._cli.main import main
-from whyerr._data.encoding import encode_table
+from whyerr._data.encoding import encode_table, fit_encoder
 from whyerr._data.media import TextWeights, as_documents
 from whyerr._learners.features import TableFeatures
 
@@ -63,7 +65,9 @@ def test_text_is_told_from_ids_and_survives_its_frame(corpus):
     frame = pd.DataFrame({"review": corpus[0], "id": [f"row-{i}" for i in range(n)], "tags": [[1]] * n, "zh": chinese})
     table = encode_table(frame.assign(town=["a", "b"] * (n // 2)))
     assert (list(table.texts), table.skipped, table.names[0]) == (["review", "zh"], ("id", "tags"), "town")
-    np.testing.assert_array_equal(encode_table(table.to_frame()).values, table.values)
+    old = frame.assign(town=["a", "b"] * (n // 2))
+    encoder = pickle.loads(pickle.dumps(fit_encoder(old)))
+    np.testing.assert_allclose(encoder.transform(old[5:7]).values, table.values[5:7])
     assert list(encode_table(frame["id"].tolist()).texts) == ["x0"]
 
 
@@ -81,6 +85,7 @@ def test_small_images_are_flattened_and_large_ones_keep_their_signal():
     large, bright = rng.integers(200, size=(200, 50, 45, 3), dtype=np.uint8), np.arange(200) % 2
     large[bright == 1, 10:30, 10:30] += 40
     table = encode_table(large)
+    np.testing.assert_allclose(fit_encoder(large).transform(large[3:5]).values, table.values[3:5], atol=1e-9)
     assert table.values.shape == (200, 21) and "reference_features" in table.reductions[0]
     assert abs(np.corrcoef(table.values[:, 0], bright)[0, 1]) > 0.9
     assert encode_table([np.zeros((2, 2)), np.zeros((3, 2))]) is None

@@ -1,7 +1,7 @@
 """The columns that the gate examines, what their names suggest, and rows that repeat in them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from whyerr._checks.use import Use
 from whyerr._core.arrays import Array, Floats, Indices
-from whyerr._core.wording import count, percent
+from whyerr._core.wording import count, percent, words_of
 from whyerr._data.encoding import EncodedTable, Kind, encode_table
 
 MOST_COLUMNS = 1000
@@ -42,8 +42,7 @@ class CheckedColumn:
     values: Floats
     use: Use
     position: int | None = None
-    label: str = ""
-    """One of a category's cells, as text."""
+    labels: tuple[str, ...] = ()
 
     @cached_property
     def codes(self) -> Indices:
@@ -70,10 +69,15 @@ class CheckedColumn:
             return False
         return bool(np.nanmax(self.values) - np.nanmin(self.values) < 1.5 * self.n_levels)
 
+    @property
+    def has_numbered_labels(self) -> bool:
+        """Whether it is a category whose first cell holds a digit, as P017 does."""
+        is_labelled = self.kind == "category" and not np.isnan(self.values[0])
+        return is_labelled and any(map(str.isdigit, self.labels[int(self.values[0])]))
+
     def is_named(self, meaning: str) -> bool:
         """Whether a word of its name, as in patient_id, PatientID or patientid, has this meaning."""
-        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.name)
-        words = [part for word in words for part in re.split(r"(?<=\w{4})(id)$", word.lower()) if part]
+        words = [part for word in words_of(self.name) for part in re.split(r"(?<=\w{4})(id)$", word) if part]
         known = _WORDS[meaning].split()
         if meaning == "subject":  # Not patient_age.
             words = [word for word in words if word not in [*_WORDS["id"].split(), "name"]][-1:]
@@ -82,10 +86,10 @@ class CheckedColumn:
 
 def columns_of(X: Any, table: EncodedTable, uses: Mapping[str, Use], spare: pd.DataFrame | None) -> list[CheckedColumn]:
     """Those of the table, of an index that has a name or dates, and `spare` ones that are no part of X."""
-    columns = [] if sparse.issparse(table.values) else _read(X, table, uses, in_table=True)
+    columns = [] if sparse.issparse(table.values) else list(_read(table, uses, in_table=True))
     spare = spare_columns(X, spare)
     if spare.shape[1] and (others := encode_table(spare, read_text=False)):
-        columns += _read(spare, others, dict.fromkeys(others.sources, Use.LEFT_OUT), in_table=False)
+        columns += _read(others, dict.fromkeys(others.sources, Use.LEFT_OUT), in_table=False)
     return columns
 
 
@@ -97,15 +101,11 @@ def spare_columns(X: Any, spare: pd.DataFrame | None) -> pd.DataFrame:
     return pd.DataFrame(told | ({} if spare is None else {name: each.array for name, each in spare.items()}))
 
 
-def _read(X: Any, table: EncodedTable, uses: Mapping[str, Use], *, in_table: bool) -> list[CheckedColumn]:
-    first = {str(name): str(cell) for name, cell in X.iloc[0].items()} if isinstance(X, pd.DataFrame) else {}
-    return [
-        CheckedColumn(
-            name, kind, table.values[:, j], uses.get(source, Use.READ), j if in_table else None, first.get(name, "")
-        )
-        for j, (name, kind, source) in enumerate(zip(table.names, table.kinds, table.sources, strict=True))
-        if j < MOST_COLUMNS and kind != "topic" and not (kind == "date" and name.endswith(("month)", "day)", "hour)")))
-    ]
+def _read(table: EncodedTable, uses: Mapping[str, Use], *, in_table: bool) -> Iterator[CheckedColumn]:
+    for j, (name, kind, source) in enumerate(zip(table.names[:MOST_COLUMNS], table.kinds, table.sources, strict=False)):
+        if kind != "topic" and name not in table.cycles:
+            use, labels = uses.get(source, Use.READ), table.labels.get(name, ())
+            yield CheckedColumn(name, kind, table.values[:, j], use, j if in_table else None, labels)
 
 
 def describe_duplicates(labels: Indices) -> str:

@@ -62,10 +62,10 @@ def ridge_residuals(columns: Sequence[CheckedColumn], targets: Floats) -> Residu
         penalties = np.array([0.3, 3, 30, 300, 30_000])[:, None, None]
         left = np.zeros((len(penalties), *y.shape))
         for held in (folds == fold for fold in np.unique(folds)):
-            own = terms[held]
-            values, vectors = np.linalg.eigh(gram - own.T @ own)
-            weights = vectors.T @ (moments - own.T @ y[held]) / (values[:, None] + penalties)
-            left[:, held] = y[held] - own @ vectors @ weights
+            tested = terms[held]
+            values, vectors = np.linalg.eigh(gram - tested.T @ tested)
+            weights = vectors.T @ (moments - tested.T @ y[held]) / (values[:, None] + penalties)
+            left[:, held] = y[held] - tested @ vectors @ weights
         return left[np.argmin((left**2).sum(axis=(1, 2)))]
 
     return residuals
@@ -90,21 +90,23 @@ def _terms(columns: Sequence[CheckedColumn], rows: Indices) -> Floats:
 
 def find_subject(columns: Sequence[CheckedColumn], residuals: Residuals, rows: Indices) -> Subject | None:
     """Of the columns that look like a subject's id, the one whose subjects differ most, if that matters."""
-    found = []
-    for _, own, groups in sorted(_candidates(columns, rows), key=lambda each: -each[0])[:MOST_CANDIDATES]:
+    merits: dict[Subject, float] = {}
+    for _, ids, groups in sorted(_candidates(columns, rows), key=lambda each: -each[0])[:MOST_CANDIDATES]:
         dealt = np.random.default_rng(0).permutation(groups.max() + 1)[groups[rows]]
         some = rows[dealt < max((groups.max() + 1) * MOST_ROWS / len(rows), FEWEST_SUBJECTS)]
         codes = renumber(groups[some])
-        left = _tamed(residuals(own, some, codes % FOLDS))
-        named = len(own) == 1 and _names_subjects(own[0])
-        least, chance = NAMED if named or own[0].is_named("id") else UNNAMED
+        left = _tamed(residuals(ids, some, codes % FOLDS))
+        named = len(ids) == 1 and _names_subjects(ids[0])
+        least, chance = NAMED if named or ids[0].is_named("id") else UNNAMED
         # Subjects may differ in how noisy they are, too. That counts only where the name is plain.
         tests = [_intraclass(each, codes) for each in ((left, np.abs(left)) if named else (left,))]
         share = max((share for share, p_value in tests if p_value < chance), default=0)
-        is_quantity = len(own) == 1 and own[0].kind == "number" and not named and _is_smooth(left, codes)
-        if share >= least / (1 + named * len(some) / (codes.max() + 1) / 10) and not is_quantity:
-            found.append((named, Subject(own, groups, share)))
-    return max(found, key=lambda each: each[1].share + 0.1 * (each[0] - len(each[1].columns)))[1] if found else None
+        is_quantity = len(ids) == 1 and ids[0].kind == "number" and not named and _is_smooth(left, codes)
+        if named:
+            least /= 1 + len(some) / (codes.max() + 1) / 10
+        if share >= least and not is_quantity:
+            merits[Subject(ids, groups, share)] = share + 0.1 * (named - len(ids))
+    return max(merits, key=merits.__getitem__, default=None)
 
 
 def _candidates(
@@ -123,7 +125,7 @@ def _candidates(
             continue
         groups = groups_of([column])
         signs = _signs(groups[rows]) + 4 * named + column.is_named("id") + (column.use is Use.LEFT_OUT)
-        signs += column.is_serial or any(char.isdigit() for char in column.label if column.kind == "category")
+        signs += column.is_serial or column.has_numbered_labels
         needed = 2 if column.n_levels >= MANY_SUBJECTS else 3
         if signs >= needed - 1:
             witnesses = (each for each in repeating[:MOST_WITNESSES] if each is not column)
@@ -227,14 +229,14 @@ def find_clock(
     otherwise.
     """
     clocks = [each for each in columns if _is_clock(each, alone=len(columns) == 1)][:MOST_CANDIDATES]
-    found = []
+    telling = []
     for column in clocks:
         known = rows[column.codes[rows] >= 0]
         if len(known) == len(rows):
             likeness = _likeness(column.values, clocks, residuals, known, groups, recurring)
-            found += [Clock(column, column.values, likeness)] if likeness >= BY_A_CLOCK else []
-    if found:
-        return max(found, key=lambda clock: clock.likeness + 0.1 * (clock.column.kind == "date"))  # type: ignore[union-attr]
+            telling += [Clock(column, column.values, likeness)] if likeness >= BY_A_CLOCK else []
+    if telling:
+        return max(telling, key=lambda clock: clock.likeness + 0.1 * (clock.column.kind == "date"))  # type: ignore[union-attr]
     if groups is not None or _lag_one(targets[rows]) < BY_ORDER_ALONE / 4 or is_by_target(targets[rows]):
         return None
     # Neighbours in a table that is sorted by a feature are alike for that reason alone.
@@ -293,8 +295,8 @@ def _likeness(
         share, p_value = _intraclass(left, np.arange(len(order)) * 10 // len(order))
         if p_value < UNNAMED[1] and share > _lag_one(left):
             return share
-    found = [(_correlation(one, other), len(one)) for one, other in pairs if len(one)]
-    return max((value for value, n_pairs in found if value > STANDARD_ERRORS / np.sqrt(n_pairs)), default=0.0)
+    correlations = [(_correlation(one, other), len(one)) for one, other in pairs if len(one)]
+    return max((value for value, n_pairs in correlations if value > STANDARD_ERRORS / np.sqrt(n_pairs)), default=0.0)
 
 
 def _correlation(one: Floats, other: Floats) -> float:

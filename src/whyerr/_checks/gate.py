@@ -67,19 +67,19 @@ def gap_codes(values: Floats) -> list[float]:
     others = levels[~np.isin(levels, list(codes))]
     if len(others) < 2:
         return []
-    low, high, found = others[0], others[-1], []
+    low, high, far_codes = others[0], others[-1], []
     for code in sorted(codes):
         # A long tail may end anywhere, but a negative number among positive ones is no part of a tail.
         far = FAR if counts.max() < len(values) / 2 or counts[levels == code][0] == counts.max() else FAR_IF_SPARSE
         far = FAR_IF_RARE if counts[levels == code][0] < 3 else far / 4 if code < 0 else far
         if max(low - code, code - high) > far * (high - low):
-            found.append(code)
-    return found
+            far_codes.append(code)
+    return far_codes
 
 
 def doubtful_codes(values: Floats) -> list[float]:
     """An end of the range that repeats, and lies apart from the rest or is the only negative number. Zero is real."""
-    values, found = values[:SAMPLED_ROWS][~np.isnan(values[:SAMPLED_ROWS])], []
+    values, codes = values[:SAMPLED_ROWS][~np.isnan(values[:SAMPLED_ROWS])], []
     for value in sorted({values.min(), values.max()} - {0.0}) if len(values) else ():
         others = np.unique(values[values != value])
         if np.count_nonzero(values == value) < max(3, 0.005 * len(values)) or len(others) < 4:
@@ -87,8 +87,8 @@ def doubtful_codes(values: Floats) -> list[float]:
         is_code, low, high = bool(_CODE.fullmatch(f"{value:.15g}")), others[0], others[-1]
         far = max(low - value, value - high) > (0.9 if is_code else FAR_IF_PLAIN) * (high - low)
         if far or (value < 0 <= low and (is_code or value == -1) and len(others) >= FEWEST_ROWS_TO_GIVE_AWAY):
-            found.append(float(value))
-    return found
+            codes.append(float(value))
+    return codes
 
 
 def predicts_alone(column: Floats, target: Floats, *, coded: bool, classify: bool) -> bool:
@@ -211,31 +211,31 @@ def examine(
     )
 
 
-def mended(models: Sequence[Any], data: Dataset, found: Findings) -> Dataset:
+def mended(models: Sequence[Any], data: Dataset, findings: Findings) -> Dataset:
     """With the groups and times that were found, and without the ids."""
-    groups = data.groups if found.groups is None else found.groups
-    data = replace(data, X=without_ids(models, data.X, found), groups=groups)
-    if found.clock is None:
+    groups = data.groups if findings.groups is None else findings.groups
+    data = replace(data, X=without_ids(models, data.X, findings), groups=groups)
+    if findings.clock is None:
         return data
-    is_dates = found.clock.column is not None and found.clock.column.kind == "date"
-    return replace(data, time=found.clock.time, time_is_dates=is_dates)
+    is_dates = findings.clock.column is not None and findings.clock.column.kind == "date"
+    return replace(data, time=findings.clock.time, time_is_dates=is_dates)
 
 
-def without_ids(models: Sequence[Any], X: Any, found: Findings) -> Any:
+def without_ids(models: Sequence[Any], X: Any, findings: Findings) -> Any:
     """The user's own model keeps a subject's id, and is judged as it is. A built-in one loses it, as with --group."""
-    for column in found.meaningless if all(map(_is_built_in, models)) else found.leaks:
+    for column in findings.meaningless if all(map(_is_built_in, models)) else findings.leaks:
         X = _held_constant(X, column) if column.use else X
     return X
 
 
-def visible(table: EncodedTable, found: Findings) -> tuple[EncodedTable, Array, Array]:
+def visible(table: EncodedTable, findings: Findings) -> tuple[EncodedTable, Array, Array]:
     """The table with its gaps as NaN; a mask of the columns that slices may use; and one of those that models may."""
-    if found.gaps:
+    if findings.gaps:
         table = replace(table, values=table.values.copy())
-        for column, codes in found.gaps.items():
+        for column, codes in findings.gaps.items():
             table.values[:, column.position] = _without(column.values, codes)
-    shown = ~np.isin(table.names, [each.name for each in found.meaningless if each.position is not None])
-    return table, shown, shown & np.array([found.uses.get(name) is not Use.LEFT_OUT for name in table.sources])
+    shown = ~np.isin(table.names, [each.name for each in findings.meaningless if each.position is not None])
+    return table, shown, shown & np.array([findings.uses.get(name) is not Use.LEFT_OUT for name in table.sources])
 
 
 def _held_constant(X: Any, column: CheckedColumn) -> Any:
@@ -254,25 +254,25 @@ def _held_constant(X: Any, column: CheckedColumn) -> Any:
     return X
 
 
-def precautions(found: Findings) -> list[str]:
+def precautions(findings: Findings) -> list[str]:
     """What was done, in the words that head a result."""
     said = [
         f"The column {each.name!r} numbers the rows and gives the target away, so it was left out."
-        for each in found.leaks
+        for each in findings.leaks
         if each.use
     ]
-    if found.subject is not None and found.recurring:
-        said.append(f"{share_subjects(found.subject)}. The figures are for these same subjects.")
-    elif found.subject is not None:
-        said.append(f"{share_subjects(found.subject)}. So the figures are for new subjects. {SAME_SUBJECTS}")
-    if found.clock is not None:
-        said.append(f"{depend_in_time(found.clock)}. So the model was tested on later rows. {SHUFFLED_ROWS}")
-    if found.copies is not None:
+    if findings.subject is not None and findings.recurring:
+        said.append(f"{share_subjects(findings.subject)}. The figures are for these same subjects.")
+    elif findings.subject is not None:
+        said.append(f"{share_subjects(findings.subject)}. So the figures are for new subjects. {SAME_SUBJECTS}")
+    if findings.clock is not None:
+        said.append(f"{depend_in_time(findings.clock)}. So the model was tested on later rows. {SHUFFLED_ROWS}")
+    if findings.copies is not None:
         said.append(
-            f"{describe_duplicates(found.copies)}. Copies were kept on one side of every split, so the error is that "
-            "on new rows, and more rows means new ones."
+            f"{describe_duplicates(findings.copies)}. Copies were kept on one side of every split, so the error is "
+            "that on new rows, and more rows means new ones."
         )
-    for column, codes in list(found.gaps.items())[:MOST_NAMED]:
+    for column, codes in list(findings.gaps.items())[:MOST_NAMED]:
         said.append(f"The number {codes[0]:.15g} in {column.name!r} was taken for a gap. Your model gets it as it is.")
     return said
 
@@ -293,14 +293,14 @@ def depend_in_time(clock: Clock) -> str:
 def _gaps(models: Sequence[Any], columns: Sequence[CheckedColumn]) -> dict[CheckedColumn, list[float]]:
     """The codes that the models cope with: by their settings, or as trees do, by a split. Any other is refused."""
     read = (each for each in columns if each.kind == "number" and each.use is Use.READ)
-    found = {each: codes for each in read if (codes := gap_codes(each.values))}
-    for model in models if found else ():
+    gaps = {each: codes for each in read if (codes := gap_codes(each.values))}
+    for model in models if gaps else ():
         settings = [attributes(part).get(name) for part in parts(model) for name in ("missing", "missing_values")]
         known = [each for each in settings if isinstance(each, int | float)]
         if _is_built_in(model) or not traits_of(model).of_trees:
-            for column, code in ((each, code) for each, codes in found.items() for code in codes if code not in known):
+            for column, code in ((each, code) for each, codes in gaps.items() for code in codes if code not in known):
                 raise _gap_error(f"the column {column.name!r}", code, "let the model fill them in")
-    return found
+    return gaps
 
 
 def _gap_error(where: str, code: float, then: str) -> InputError:

@@ -2,7 +2,7 @@
 
 import csv
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,20 +27,63 @@ MOST_NUMBERED_CLASSES = 10
 _FORMULA_MARKS = tuple("=+-@＝＋－＠")
 
 
-def read_file(options: Options) -> Table:
-    with reading_of(options) as reading:
-        return read(options["file"], reading)
+def read_file(options: Options) -> tuple[Table, list[str]]:
+    """The table, and the notes on reading it."""
+    with _reading(options) as reading:
+        return read(options["file"], reading), reading.notes
+
+
+def read_with_training_rows(options: Options) -> tuple[Table, list[str], pd.DataFrame]:
+    """Both files by one convention, so that equal rows are read as equal."""
+    check_outputs(options, options["file"], options["train"])
+    with _reading(options) as reading:
+        table, train = read_pair(options["file"], options["train"], reading)
+    return table, reading.notes, train.frame
+
+
+def read_old_and_new(options: Options) -> tuple[Table, list[str], int, bool]:
+    """Both tables as one, the notes, the number of old rows, and whether the new ones have labels or placeholders."""
+    check_outputs(options, options["file"], options["new"])
+    with _reading(options) as reading:
+        old, new = read_pair(options["file"], options["new"], reading)
+        target = find_column(options["target"], old.frame.columns)
+        old = labelled_rows(old, target, reading.notes, " of the old table")
+        if labelled := target in new.frame and bool(new.frame[target].notna().any()):
+            new = labelled_rows(new, target, reading.notes, " of the new table")
+        else:
+            reading.note(f"The new table has no values of the target {target!r}.")
+            new.frame[target] = old.frame[target].iloc[np.zeros(len(new.rows), int)].to_numpy()
+        frame = stack_tables(old.frame, new.frame, reading.notes)
+    return Table(frame, np.r_[old.rows, new.rows]), reading.notes, len(old.rows), labelled
 
 
 @contextmanager
-def reading_of(options: Options) -> Iterator[Reading]:
-    """The reader's options. Its notes are told when the block ends."""
+def _reading(options: Options) -> Iterator[Reading]:
     reading = Reading(**{each.name: options[each.name] for each in dataclasses.fields(Reading) if each.name in options})
-    try:
+    with telling() as reading.notes:
         yield reading
+
+
+@contextmanager
+def telling(told: Sequence[str] = ()) -> Iterator[list[str]]:
+    """A list of notes, which starts with those already `told`. The others are printed when the block ends."""
+    notes = list(told)
+    try:
+        yield notes
     finally:
         # On a refusal too: an earlier guess may be its cause.
-        tell(*reading.notes)
+        tell(*dict.fromkeys(notes[len(told) :]))
+
+
+def labelled_rows(table: Table, target: str, notes: list[str], of_which: str = "") -> Table:
+    known = table.frame[target].notna().to_numpy()
+    if not known.any():
+        raise InputError(f"The target {target!r} is empty in every row{of_which}. Check --target.")
+    if known.all():
+        return table
+    left_out = rows_named(table.rows[~known].tolist()) + (f"{of_which}," if of_which else "")
+    notes.append(f"Left out {left_out} where the target {target!r} is missing.")
+    return Table(table.frame[known].reset_index(drop=True), table.rows[known])
 
 
 def chosen_metric(loss: str) -> Metric | None:
@@ -108,35 +151,6 @@ def spelt_like_the_model(y: Any, model: Any) -> Any:
     return y.astype(object).map(
         lambda label: label if label in classes else spellings.get(str(label).casefold(), label)
     )
-
-
-def read_both(options: Options) -> tuple[Table, int, bool]:
-    """The table, its number of old rows, and whether the new ones have labels. If not, they get a placeholder."""
-    check_outputs(options, options["file"], options["new"])
-    reading = Reading(**{each.name: options[each.name] for each in dataclasses.fields(Reading) if each.name in options})
-    try:
-        tables = list(read_pair(options["file"], options["new"], reading))
-        target = find_column(options["target"], tables[0].frame.columns)
-        labelled = target in tables[1].frame and bool(tables[1].frame[target].notna().any())
-        for at, name in enumerate(["old", "new"][: 1 + labelled]):
-            frame, rows = tables[at].frame, tables[at].rows
-            known = frame[target].notna().to_numpy()
-            if not known.any():
-                raise InputError(f"The target {target!r} is empty in every row of the old table. Check --target.")
-            if not known.all():
-                left_out = rows_named(rows[~known].tolist())
-                reading.notes.append(
-                    f"Left out {left_out} of the {name} table, where the target {target!r} is missing."
-                )
-                tables[at] = Table(frame[known], rows[known], ())
-        old, new = (table.frame for table in tables)
-        if not labelled:
-            reading.notes.append(f"The new table has no values of the target {target!r}.")
-            new = new.assign(**{target: old[target].iloc[np.zeros(len(new), int)].to_numpy()})
-        frame = stack_tables(old, new, reading.notes)
-    finally:
-        tell(*reading.notes)
-    return Table(frame, np.concatenate([table.rows for table in tables]), tuple(reading.notes)), len(old), labelled
 
 
 def save_csv(frame: pd.DataFrame, path: StrPath) -> None:

@@ -1,6 +1,5 @@
-"""The commands that judge a fitted model, a second table, or runs already made."""
+"""The commands that judge a fitted model, a second table or runs already made, and those that only draw."""
 
-import dataclasses
 import os
 from typing import Any
 
@@ -8,8 +7,11 @@ import click
 
 import whyerr
 from whyerr._cli import options as shared
-from whyerr._cli.output import check_outputs, emit
+from whyerr._cli.output import check_outputs, emit, save_page
 from whyerr._core.errors import InputError
+from whyerr._core.wording import printable
+
+MOST_RESULTS = 25  # Compared models are lettered.
 
 _NO_FITS = "certify fits nothing"
 _REFUSED = {
@@ -20,8 +22,6 @@ _REFUSED = {
     "seed": "no bound is random",
     **dict.fromkeys(("jobs", "checkpoint", "scheduler", "effort", "max-seconds"), _NO_FITS),
 }
-
-_BY_ROW = ("groups", "time", "sample_weight")
 
 
 def _refusal(flag: str, reason: str) -> shared.Decorator:
@@ -40,18 +40,6 @@ def _range(context: click.Context, parameter: click.Parameter, text: str | None)
     except ValueError:
         raise click.BadParameter(f"write LOW,HIGH, as in 0,25; got {text!r}.") from None
     return low, high
-
-
-def _read_with_training_rows(options: shared.Options) -> Any:
-    """Both files by one convention, so that equal rows are read as equal."""
-    from whyerr._cli.files import reading_of
-    from whyerr._cli.output import check_outputs
-    from whyerr._tables.read import read_pair
-
-    check_outputs(options, options["file"], options["train"])
-    with reading_of(options) as reading:
-        table, train = read_pair(options["file"], options["train"], reading)
-    return dataclasses.replace(table, notes=tuple(reading.notes)), train.frame
 
 
 @click.command("certify")
@@ -84,23 +72,21 @@ def certify_command(**options: Any) -> None:
     The loss must be a mean over rows, or rmse. Any but zero_one, accuracy, brier and a table of costs needs
     --loss-range, or the answer is only approximate.
     """
-    from whyerr._cli.files import spelt_like_the_model
+    from whyerr._cli.files import read_with_training_rows, spelt_like_the_model
     from whyerr._cli.problem import load_problem
-    from whyerr._learners.builtin import RECIPES
     from whyerr._tables.reading import folded
-    from whyerr._trust.certify import certify
 
-    if options["model"] in RECIPES:
+    if options["model"] in shared.SHORT_NAMES:
         raise InputError(
             f"certify needs a fitted model, and {options['model']!r} is only a recipe. "
             "Fit one on other rows, save it with joblib.dump, and give that file to --model."
         )
-    table, X_train = _read_with_training_rows(options) if options["train"] else (None, None)
-    with load_problem(options, table=table) as problem:
+    table, notes, X_train = read_with_training_rows(options) if options["train"] else (None, [], None)
+    with load_problem(options, table=table, notes=notes) as problem:
         if X_train is not None:
             spelt = {folded(str(name)): name for name in problem.X.columns}
             X_train = X_train.rename(columns=lambda name: spelt.get(folded(name), name))
-        result = certify(
+        result = whyerr.certify(
             problem.model,
             problem.X,
             spelt_like_the_model(problem.y, problem.model),
@@ -111,7 +97,7 @@ def certify_command(**options: Any) -> None:
             held_out=options["held_out"],
             **problem.keywords,
         )
-    emit(problem.annotated(result), options)
+    emit(result, options)
 
 
 @click.command("shift", short_help="Explain why the error is different on new rows.")
@@ -132,29 +118,24 @@ def shift_command(held_out: bool, **options: Any) -> None:
 
     Both files are read by one convention. If NEW has no target, it gives the error to expect.
     """
-    from whyerr._cli.files import read_both, spelt_like_the_model
+    from whyerr._cli.files import read_old_and_new, spelt_like_the_model
     from whyerr._cli.problem import load_problem
-    from whyerr._learners.builtin import RECIPES
-    from whyerr._shift.shift import NewRows, TwoTables
-    from whyerr._study.options import Options
+    from whyerr._data.rows import split_origin
 
-    if held_out and (options["model"] in RECIPES or options["settings"]):
+    if held_out and (options["model"] in shared.SHORT_NAMES or options["settings"]):
         raise InputError(
             "--held-out needs a model as it was fitted: save it with joblib.dump, and give that file to --model, "
             "without --set."
         )
-    table, n_old, labelled = read_both(options)
-    with load_problem(options, table=table) as problem:
+    table, notes, n_old, labelled = read_old_and_new(options)
+    with load_problem(options, table=table, notes=notes) as problem:
         X, y = problem.X, spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
-        by_row = {name: problem.keywords[name] for name in _BY_ROW if problem.keywords.get(name, False) is not False}
-        new = NewRows(
-            X[n_old:], y[n_old:] if labelled else None, **{name: each[n_old:] for name, each in by_row.items()}
-        )
-        shared_options = Options(**problem.keywords | {name: each[:n_old] for name, each in by_row.items()})
-        result = TwoTables(
-            problem.model, X[:n_old], y[:n_old], new, shared_options, held_out=held_out, as_read=problem.features
-        ).run()
-    emit(problem.annotated(result), options)
+        keywords = problem.keywords | {"y_new": y[n_old:] if labelled else None, "held_out": held_out}
+        for name in ("groups", "time", "sample_weight"):
+            if (by_row := keywords.get(name, False)) is not False:
+                keywords[name], keywords[f"{name}_new"] = by_row[:n_old], by_row[n_old:]
+        result = whyerr.shift(problem.model, X[:n_old], y[:n_old], split_origin(X)[0][n_old:], **keywords)
+    emit(result, options)
 
 
 @click.command("extrapolate", short_help="Forecast what more rows would buy, from runs that you made.")
@@ -169,11 +150,11 @@ def extrapolate_command(size: str, error: str, train_error: str | None, **option
     FILE has a row for each run. It is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
     """
     from whyerr._cli.files import read_file
-    from whyerr._report.result import Run
+    from whyerr._data.rows import Origin, with_origin
     from whyerr._tables.reading import find_column, rows_named
 
     check_outputs(options, options["file"])
-    table, columns = read_file(options), {}
+    (table, notes), columns = read_file(options), {}
     for flag, name in (("size", size), ("error", error), ("train-error", train_error)):
         if name is None:
             continue
@@ -186,11 +167,69 @@ def extrapolate_command(size: str, error: str, train_error: str | None, **option
             raise InputError(f"{where} is empty in {empty}. Mend the file, or leave such rows out with --skip-rows.")
     if len({column.name for column in columns.values()}) < len(columns):
         raise InputError("--size, --error and --train-error must name different columns.")
-    result = whyerr.extrapolate(
-        columns["size"], columns["error"], train_errors=columns.get("train-error"), confidence=options["confidence"]
-    )
-    run = Run(target=str(columns["error"].name), source=os.path.basename(options["file"]))
-    emit(dataclasses.replace(result, run=run, notes=(*result.notes, *table.notes)), options)
+    errors = with_origin(columns["error"], Origin(source=os.path.basename(options["file"]), notes=tuple(notes)))
+    train_errors, confidence = columns.get("train-error"), options["confidence"]
+    emit(whyerr.extrapolate(columns["size"], errors, train_errors=train_errors, confidence=confidence), options)
 
 
-COMMANDS = (certify_command, shift_command, extrapolate_command)
+@click.command("report", short_help="Draw a page from saved results, without refitting.")
+@click.argument("files", metavar="RESULT.json...", nargs=-1, required=True)
+@click.option("--html", metavar="PATH", help="Where to save the page; by default a new file, whyerr-report.html.")
+def report_command(files: tuple[str, ...], html: str | None) -> None:
+    """Draw one self-contained page from results that --json or to_json saved. Nothing is refitted.
+
+    Diagnoses of several models on one table are compared side by side.
+    """
+    if len(files) > MOST_RESULTS:
+        raise InputError(f"A page holds at most {MOST_RESULTS} results; got {len(files):,}. Report fewer at a time.")
+    check_outputs({"html": html}, *files)
+    from whyerr._compare import plots
+    from whyerr._report.page import page
+    from whyerr._report.result import load
+
+    results = [(os.path.basename(file), load(file)._shareable()) for file in dict.fromkeys(files)]
+    try:
+        text = page(plots.stories(results))
+    except InputError:
+        raise
+    except (ValueError, ArithmeticError) as error:
+        # Loading checks each field's type and the main invariants, but not that every figure is one a run could give.
+        names = " or ".join(map(repr, files))
+        raise InputError(f"{names} seems damaged: its figures cannot be drawn ({error}). Save it again.") from error
+    save_page(text, html, "whyerr-report")
+
+
+@click.group("lab")
+def lab_command() -> None:
+    """Draw the theory of supervised learning, on problems whose truth is known."""
+
+
+@lab_command.command("figures")
+@click.option("--out", metavar="DIR", required=True, help="The folder for the figures. It is made if need be.")
+@click.option(
+    "--only", metavar="NAME", multiple=True, help="Draw only this figure. Repeat it, or use commas, for more."
+)
+@click.option("--format", "suffix", type=click.Choice(["png", "svg", "pdf"]), default="png", show_default=True)
+@click.option("--seed", type=click.IntRange(0), metavar="N", default=0, help="Another seed draws other samples.")
+def figures(out: str, only: tuple[str, ...], suffix: str, seed: int) -> None:
+    """Compute each figure, and save it with its numbers as CSV. Files of the same names are replaced."""
+    if not out:
+        raise click.BadParameter("give a folder, such as figures.", param_hint="--out")
+    from whyerr.lab._figures import save_figures
+
+    names = [name.strip() for given in only for name in given.split(",")]
+    for path in save_figures(out, names, seed=seed, suffix=suffix):
+        click.echo(printable(str(path)))
+
+
+@lab_command.command("list")
+def list_figures() -> None:
+    """Name the figures, and say what each shows."""
+    from whyerr.lab._figures import FIGURES
+
+    width = max(map(len, FIGURES))
+    for name, entry in FIGURES.items():
+        click.echo(f"{name:{width}}  {entry.shows}")
+
+
+COMMANDS = (certify_command, shift_command, extrapolate_command, report_command, lab_command)

@@ -14,15 +14,13 @@ from typing import Any
 import click
 
 from whyerr import __version__
-from whyerr._cli import drawing, judging, refitting
+from whyerr._cli import judging, refitting
 from whyerr._cli.output import tell
 from whyerr._core.errors import FitError, InputError, unknown_name
 
-INTERRUPTED = 130
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 GRACE_SECONDS = 1.0
 _CLEAR_LINE_AND_SHOW_CURSOR = b"\r\x1b[2K\x1b[?25h"
-
-FAILED, BAD_INPUT = 1, 2
 
 
 @contextmanager
@@ -60,7 +58,7 @@ def _leave() -> None:
             with suppress(OSError):
                 worker.terminate()
         # Not through sys.stderr, whose lock the main thread may hold.
-        os.write(2, _CLEAR_LINE_AND_SHOW_CURSOR * os.isatty(2) + b"Interrupted.\n")
+        os.write(2, (_CLEAR_LINE_AND_SHOW_CURSOR if os.isatty(2) else b"") + b"Interrupted.\n")
     finally:
         os._exit(INTERRUPTED)
 
@@ -120,7 +118,7 @@ def main() -> None:
 
 
 # `--help` imports these modules, so they import numerical libraries only inside functions.
-for _command in (*refitting.COMMANDS, *judging.COMMANDS, *drawing.COMMANDS):
+for _command in (*refitting.COMMANDS, *judging.COMMANDS):
     main.add_command(_debug(_command))
     for _inner in getattr(_command, "commands", {}).values():
         _debug(_inner)

@@ -99,13 +99,7 @@ time_and_weight = group(
     weight,
 )
 model = group(
-    click.option(
-        "--model",
-        metavar="MODEL",
-        default="boosting",
-        show_default=True,
-        help=MODEL_HELP,
-    ),
+    click.option("--model", metavar="MODEL", default="boosting", show_default=True, help=MODEL_HELP),
     click.option(
         "--set",
         "settings",
@@ -171,6 +165,6 @@ reader = group(
 refitting_run = group(time_and_weight, outputs, seed_and_confidence, refits, reader)
 
 
-def refitting(*own: Decorator) -> Decorator:
+def refitting(*particular: Decorator) -> Decorator:
     """Everything that a command which refits a model on a table takes, with its own options near the top."""
-    return group(table, positive, model, *own, refitting_run)
+    return group(table, positive, model, *particular, refitting_run)

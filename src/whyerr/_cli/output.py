@@ -124,7 +124,7 @@ def save_page(page: str, path: str | None, stem: str, *, to_stderr: bool = False
 def _claim(folder: Path, stem: str) -> Path:
     """Create the first of stem.html, stem-2.html and so on that is free."""
     for serial in itertools.count(1):
-        path = folder / f"{stem}{f'-{serial}' * (serial > 1)}.html"
+        path = folder / (f"{stem}-{serial}.html" if serial > 1 else f"{stem}.html")
         try:
             path.touch(exist_ok=False)
         except FileExistsError:

@@ -2,36 +2,37 @@
 
 import dataclasses
 import os
-import re
 import shlex
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from whyerr._cli.files import as_target, chosen_metric, infer_task, model_task, read_file
+from whyerr._cli.files import as_target, chosen_metric, infer_task, labelled_rows, model_task, read_file, telling
 from whyerr._cli.options import Options
-from whyerr._cli.output import check_outputs, stdout_reserved, tell
+from whyerr._cli.output import check_outputs, stdout_reserved
 from whyerr._core.errors import FitError, InputError, unknown_name
-from whyerr._core.wording import WITHHELD, either
 from whyerr._data.columns import Undeclared
-from whyerr._data.encoding import encode_table
+from whyerr._data.encoding import fit_encoder
+from whyerr._data.rows import Origin, with_origin
 from whyerr._engine.backends.dask import connect
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
-from whyerr._engine.fit.models import fitted_columns, model_name
+from whyerr._engine.fit.models import check_model, fitted_columns, model_name
 from whyerr._engine.fit.saved import load_model
 from whyerr._learners.builtin import RECIPES, builtin_model
 from whyerr._learners.families import with_settings
-from whyerr._report.result import Result
 from whyerr._study.provenance import harmless
-from whyerr._tables.cells import is_missing
 from whyerr._tables.read import Table
 from whyerr._tables.reading import find_column, folded, listed, rows_named
 
-_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?<=' was read as )-?\d[\d.e+-]*""")
+Spec = tuple[str, Mapping[str, Any]]
+"""What was given to --model, and its settings."""
+
 _ROLES = {"group": "groups", "time": "time", "weight": "sample_weight"}
 _KEYWORDS = {
     "seed": "random_state",
@@ -43,230 +44,138 @@ _KEYWORDS = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Inputs:
-    model: Any
+    """`frame` has the rows of `X`, with every column. `keywords` are for just those options that the command has."""
+
+    models: dict[str, Any]
     X: pd.DataFrame
     y: pd.Series
+    classify: bool
     keywords: dict[str, Any]
-    """The analysis's keyword arguments, for just those options that the command has."""
-    notes: tuple[str, ...]
-    provenance: dict[str, Any]
-    """Fields of `Run` that describe what the user gave, before any encoding."""
-    features: pd.DataFrame
-    """X before any encoding."""
     frame: pd.DataFrame
-    """The same rows as X, with every column as it was read."""
-    file_rows: Any
-    """The number in the file, as a spreadsheet shows it, of each row of X."""
 
-    def annotated(self, result: Result) -> Result:
-        """With the file's notes and provenance, and suspect rows numbered as the user will find them in the file."""
-        run = result.run and dataclasses.replace(result.run, **self.provenance)
-        changes: dict[str, Any] = {"run": run, "notes": tuple(dict.fromkeys((*result.notes, *self.notes)))}
-        if suspects := getattr(result, "contradictions", ()):
-            numbered = (dataclasses.replace(each, file_row=int(self.file_rows[each.row])) for each in suspects)
-            changes["contradictions"] = tuple(numbered)
-        return dataclasses.replace(result, **changes)
+    @property
+    def model(self) -> Any:
+        [model] = self.models.values()
+        return model
 
 
 @contextmanager
 def load_problem(
-    options: Options, *, keep: str | Sequence[str] | None = None, table: Table | None = None
+    options: Options, *, keep: Sequence[str] = (), table: Table | None = None, notes: Sequence[str] = ()
 ) -> Iterator[Inputs]:
-    """Check the output paths, read the table, build the model and connect. Run the analysis inside the block.
+    """Check the output paths, read the table, build the models and connect. Run the analysis inside the block.
 
     The columns named by `keep` stay in `frame` even if they are dropped from the features. A `table` that is
-    already read stands for the file.
+    already read, with the `notes` on that, stands for the file.
     """
-    check_outputs(options, options["file"], *_files_of(options["model"]))
+    specs: dict[str, Spec] = options.get("models") or {"model": (options["model"], options.get("settings", {}))}
+    check_outputs(options, options["file"], *(path for spec, _ in specs.values() for path in files_of(spec)))
     with stdout_reserved(), ExitStack() as stack:
-        problem = _build(options, [keep] if isinstance(keep, str) else keep or (), table)
+        models = {name: users_model(*spec) for name, spec in specs.items()}
+        spared = [name for name in options["drop"] if folded(name) in map(folded, keep)]
+        if table is None:
+            table, notes = _read(options, spared)
+        with telling(notes) as told:
+            problem = _inputs(options, specs, models, table, spared, told)
         if options.get("scheduler"):
             problem.keywords["client"] = stack.enter_context(connect(options["scheduler"]))
         try:
             yield problem
         except FitError as error:
-            raise _explained(error, problem, options) from error
+            raise _explained(error, problem, specs) from error
 
 
-@contextmanager
-def load_problems(
-    options: Options, models: Mapping[str, tuple[str, Mapping[str, Any]]]
-) -> Iterator[tuple[Inputs, dict[str, Inputs]]]:
-    """As `load_problem`, for models that share one file and task, each named and given as a spec with settings.
-
-    It gives the problem of the whole table, and then each model's own, whose `X` is in the form that the model reads.
-    """
-    check_outputs(options, options["file"], *(path for spec, _ in models.values() for path in _files_of(spec)))
-    with stdout_reserved(), ExitStack() as stack:
-        own_options = {name: options | {"model": spec, "settings": given} for name, (spec, given) in models.items()}
-        loaded = {name: _own_model_of(each) for name, each in own_options.items()}
-        # A model that says what it predicts decides the task for all.
-        deciding = next((model for model in loaded.values() if model is not None and model_task(model)), None)
-        table, built, notes = _read(options, []), {}, list[str]()
-        for name, each in own_options.items():
-            built[name] = _problem(each, loaded[name], table, deciding=deciding, told=notes)
-            notes += built[name].notes
-        widest = max(built.values(), key=lambda each: each.features.shape[1])
-        losses = [each.keywords["loss"] for each in built.values() if each.keywords["loss"] != "auto"]
-        keywords = widest.keywords | {"loss": losses[0] if losses else "auto"}
-        provenance = widest.provenance | {"model": "; ".join(models)}
-        whole = dataclasses.replace(widest, keywords=keywords, notes=tuple(notes), provenance=provenance)
-        if options.get("scheduler"):
-            keywords["client"] = stack.enter_context(connect(options["scheduler"]))
-        try:
-            yield whole, built
-        except FitError as error:
-            failed = [name for name, each in built.items() if str(error).startswith(f"{model_name(each.model)} failed")]
-            if len(failed) != 1:
-                raise
-            raise _explained(error, built[failed[0]], own_options[failed[0]], set_by_flag=False) from error
-
-
-def _files_of(spec: str) -> tuple[str, ...]:
+def files_of(spec: str) -> tuple[str, ...]:
     return () if spec in RECIPES else (spec, spec.rpartition(":")[0] or spec)
 
 
-def _own_model_of(options: Options) -> Any:
+def users_model(spec: str, settings: Mapping[str, Any]) -> Any:
     """None for a built-in model, which is made once the table is known."""
-    spec, settings = options["model"], options.get("settings", {})
     if seeds := {"random_state", "random_seed", "seed"}.intersection(settings):
         raise InputError(f"Every fit gets a seed of its own, so {seeds.pop()} cannot be set. Use --seed.")
-    return None if spec in RECIPES else with_settings(own_model(spec, keep_factory=not settings), settings)
-
-
-def _build(options: Options, keep: Sequence[str], table: Table | None) -> Inputs:
-    model = _own_model_of(options)
-    spared = [name for name in options.get("drop", ()) if folded(name) in map(folded, keep)]
-    return _problem(options, model, table or _read(options, spared), spared=spared)
-
-
-def _problem(
-    options: Options,
-    model: Any,
-    table: Table,
-    *,
-    spared: Sequence[str] = (),
-    deciding: Any = None,
-    told: Collection[str] = (),
-) -> Inputs:
-    """The task is that of the `deciding` model, if there is one. Notes that were `told` are not printed again."""
-    spec, settings, notes = (
-        options["model"],
-        options.get("settings", {}),
-        [_without_cells(each, table) for each in table.notes],
-    )
-
-    def note(*sentences: str) -> None:
-        tell(*(sentence for sentence in sentences if sentence not in told))
-        notes.extend(sentences)
-
-    named = _role_columns(table.frame, options)
-    target = named["target"]
-    known = table.frame[target].notna().to_numpy()
-    if not known.any():
-        raise InputError(f"The target {target!r} is empty in every row. Check --target.")
-    frame, rows = table.frame, table.rows
-    if not known.all():
-        note(f"Left out {rows_named(rows[~known].tolist())} where the target {target!r} is missing.")
-        frame, rows = frame[known].reset_index(drop=True), rows[known]
-    for role, name in named.items():
-        _check_role(role, frame[name], rows)
-    classify, reason = infer_task(
-        frame[target], options.get("task"), options["loss"], model if deciding is None else deciding
-    )
-    note(reason)
-    X = features = _features(
-        frame.drop(columns=[find_column(name, frame.columns) for name in spared]), named, model, note
-    )
-    described = " ".join([spec, *(f"{name}={harmless(each, name, is_option=True)}" for name, each in settings.items())])
-    provenance = {"model": described, "target": target, "n_rows": len(X), "n_columns": X.shape[1]}
-    provenance |= {"table_digest": _digest(X, frame[target]), "source": _source(options, named)}
-    keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
-    keywords |= {keyword: frame[named[role]] for role, keyword in _ROLES.items() if role in named}
-    for role in ("group", "time"):
-        if options.get(f"no_{role}"):
-            if role in named:
-                raise InputError(f"--{role} and --no-{role} contradict each other. Give one of them.")
-            keywords[_ROLES[role]] = False
-    spare = [name for name in frame if name not in (*named.values(), *map(str, X.columns))]
-    if spare and "groups" not in keywords:
-        keywords["groups"] = Undeclared(frame[spare])
-    if options.get("gap") is not None:
-        keywords["gap"] = _gap(options["gap"], keywords.get("time"), note)
-    if model is None:
-        encoded = encode_table(X)
-        if encoded is None:
-            raise InputError("The built-in models can use no column: all look like ids. Give your own --model.")
-        note(*encoded.notes, *encoded.reductions)
-        X = encoded.to_frame()
-        model = builtin_model(
-            spec,
-            classify=classify,
-            categorical=encoded.categorical,
-            loss=chosen_metric(options["loss"]),
-            settings=settings,
-        )
-    elif options["loss"] == "auto" and model_task(model) is None:
-        keywords["loss"] = "zero_one" if classify else "squared"
-    y = as_target(frame[target], classify)
-    return Inputs(
-        model=model,
-        X=X,
-        y=y,
-        keywords=keywords,
-        notes=tuple(notes),
-        provenance=provenance,
-        features=features,
-        frame=frame,
-        file_rows=rows,
-    )
-
-
-def _without_cells(note: str, table: Table) -> str:
-    """Whatever a note on reading the file quotes is taken for a cell, unless it names a column or marks a gap."""
-    names = set(map(repr, table.frame.columns))
-    return either(
-        note, _QUOTED.sub(lambda found: found[0] if found[0] in names or is_missing(found[0][1:-1]) else WITHHELD, note)
-    )
-
-
-def _digest(X: pd.DataFrame, y: pd.Series) -> str | None:
-    """Of the table as it was read, so that built-in models and the user's own can be compared on it."""
-    try:
-        return Fingerprinter().content_digest((X[sorted(X.columns)], y))[:16]
-    except Unfingerprintable:
+    if spec in RECIPES:
         return None
-
-
-def _source(options: Options, named: dict[str, str]) -> str:
-    """The file's name without its folder, which a reader of the report need not see."""
-    roles = [*named.items(), *(("drop", name) for name in options.get("drop", ()))]
-    words = [word for role, name in roles for word in (f"--{role}", name)]
-    return shlex.join([*(os.path.basename(options[each]) for each in ("file", "new") if each in options), *words])
-
-
-def own_model(spec: str, *, keep_factory: bool) -> Any:
     if not os.path.exists(spec) and not any(mark in spec for mark in ":./\\"):
         raise unknown_name("model", spec, RECIPES)
-    return load_model(spec, keep_factory=keep_factory)
+    return with_settings(load_model(spec, keep_factory=not settings), settings)
 
 
-def _read(options: Options, spared: list[str]) -> Table:
-    dropped = options.get("drop", ())
+def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, loss: str, notes: list[str]) -> Any:
+    """A built-in model that takes rows of `X` as they were read."""
+    if (encoder := fit_encoder(X, topics=False)) is None:
+        raise InputError("The built-in models can use no column: all look like ids. Give your own --model.")
+    table, (name, settings) = encoder.transform(X), spec
+    notes += [note for note in table.notes if note not in notes]
+    return builtin_model(
+        name,
+        classify=classify,
+        categorical=table.categorical,
+        encoder=encoder,
+        loss=chosen_metric(loss),
+        settings=settings,
+    )
+
+
+def _read(options: Options, spared: list[str]) -> tuple[Table, list[str]]:
     for role in ("target", *_ROLES):
-        if options.get(role) and options[role] in dropped:
+        if options.get(role) and options[role] in options["drop"]:
             raise InputError(f"{options[role]!r} is both --{role} and --drop. Remove the --drop.")
-    return read_file(options | {"drop": [name for name in dropped if name not in spared]})
+    return read_file(options | {"drop": [name for name in options["drop"] if name not in spared]})
+
+
+def _inputs(
+    options: Options, specs: dict[str, Spec], models: dict[str, Any], table: Table, spared: list[str], notes: list[str]
+) -> Inputs:
+    roles, loss = _role_columns(table.frame, options), options["loss"]
+    target = roles["target"]
+    table = labelled_rows(table, target, notes)
+    frame = table.frame
+    for role, name in roles.items():
+        _check_role(role, frame[name], table.rows)
+    # A model that says what it predicts decides the task for all.
+    users = [model for model in models.values() if model is not None]
+    deciding = next(filter(model_task, users), users[0] if users else None)
+    classify, reason = infer_task(frame[target], options["task"], loss, deciding)
+    notes.append(reason)
+
+    usable = frame.drop(columns=[find_column(name, frame.columns) for name in spared])
+    columns = {name: _feature_columns(usable, roles, model, notes) for name, model in models.items()}
+    first, *others = (list(each.items()) for each in columns.values())
+    alike = all(each == first for each in others)
+    X = _select(usable, dict(first) if alike else {name: name for each in columns.values() for name in each}).copy()
+    keywords = _keywords(options, frame, roles, X, notes)
+    if loss == "auto" and not all(map(model_task, users)):
+        keywords["loss"] = "zero_one" if classify else "squared"
+    built = {}
+    for name, model in models.items():
+        if model is None:
+            # Its encoder finds its columns by name.
+            built[name] = built_in_for(X[list(columns[name])], specs[name], classify=classify, loss=loss, notes=notes)
+        elif alike or list(columns[name].items()) == [(each, each) for each in X]:
+            built[name] = model
+        else:
+            built[name] = make_pipeline(
+                FunctionTransformer(_select, kw_args={"names": columns[name]}), check_model(model)
+            )
+    origin = Origin(
+        source=_source(options, roles),
+        model=described(*specs["model"]) if len(specs) == 1 else None,
+        digest=_digest(X, frame[target]),
+        rows=table.rows,
+        notes=tuple(dict.fromkeys(notes)),
+    )
+    y = as_target(frame[target], classify)
+    return Inputs(models=built, X=with_origin(X, origin), y=y, classify=classify, keywords=keywords, frame=frame)
 
 
 def _role_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
-    named = {
+    roles = {
         role: find_column(options[role], frame.columns) for role in ("target", *_ROLES) if options.get(role) is not None
     }
     for role in _ROLES:
-        if named.get(role) == named["target"]:
-            raise InputError(f"{named[role]!r} is both --target and --{role}. Choose another column for one of them.")
-    return named
+        if roles.get(role) == roles["target"]:
+            raise InputError(f"{roles[role]!r} is both --target and --{role}. Choose another column for one of them.")
+    return roles
 
 
 def _check_role(role: str, column: pd.Series, rows: Any) -> None:
@@ -278,34 +187,56 @@ def _check_role(role: str, column: pd.Series, rows: Any) -> None:
         raise InputError(f"{where} does not hold numbers. Check it, or give --numbers {column.name!r}.")
     faults = {"empty": column.isna(), "infinite": column.isin([np.inf, -np.inf]) if column.dtype.kind == "f" else None}
     faults["negative"] = column < 0 if role == "weight" else None
-    for fault, found in faults.items():
-        if found is not None and found.any():
-            bad = rows_named(rows[found.to_numpy(bool)].tolist())
+    for fault, is_bad in faults.items():
+        if is_bad is not None and is_bad.any():
+            bad = rows_named(rows[is_bad.to_numpy(bool)].tolist())
             raise InputError(f"{where} is {fault} in {bad}. Mend the file, or leave such rows out with --skip-rows.")
 
 
-def _features(frame: pd.DataFrame, named: dict[str, str], model: Any, note: Any) -> pd.DataFrame:
-    """Every column with no other role; or, for a model fitted on named columns, those columns in their order."""
-    free = [name for name in frame.columns if name not in named.values()]
+def _feature_columns(frame: pd.DataFrame, roles: dict[str, str], model: Any, notes: list[str]) -> dict[str, Any]:
+    """Every column with no other role; or, for a model fitted on named columns, those. Each with the model's name."""
+    free = [name for name in frame.columns if name not in roles.values()]
     fitted_on = None if model is None else fitted_columns(model)
     if fitted_on is None:
         if not free:
             raise InputError(
                 "No column is left to predict from. Check --drop, and that the file's cells are separated."
             )
-        return frame[free]
+        return {name: name for name in free}
     try:
-        wanted = [find_column(str(name), frame.columns) for name in fitted_on]
+        wanted = {find_column(str(name), frame.columns): name for name in fitted_on}
     except InputError as error:
         raise InputError(f"The model was fitted on a column that the table lacks. {error}") from error
-    if named["target"] in wanted:
-        raise InputError(f"The model takes the target {named['target']!r} as an input. Check --target.")
+    if roles["target"] in wanted:
+        raise InputError(f"The model takes the target {roles['target']!r} as an input. Check --target.")
     if unused := [repr(name) for name in free if name not in wanted]:
-        note(f"Left out columns that the model was not fitted on: {listed(unused)}.")
-    return frame[wanted].set_axis(list(fitted_on), axis=1)
+        notes.append(f"Left out columns that the model was not fitted on: {listed(unused)}.")
+    return wanted
 
 
-def _gap(text: str, time: Any, note: Any) -> Any:
+def _select(frame: pd.DataFrame, names: dict[str, Any]) -> pd.DataFrame:
+    return frame[list(names)].rename(columns=names)
+
+
+def _keywords(
+    options: Options, frame: pd.DataFrame, roles: dict[str, str], X: pd.DataFrame, notes: list[str]
+) -> dict[str, Any]:
+    keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
+    keywords |= {keyword: frame[roles[role]] for role, keyword in _ROLES.items() if role in roles}
+    for role in ("group", "time"):
+        if options.get(f"no_{role}"):
+            if role in roles:
+                raise InputError(f"--{role} and --no-{role} contradict each other. Give one of them.")
+            keywords[_ROLES[role]] = False
+    spare = [name for name in frame if name not in (*roles.values(), *map(str, X.columns))]
+    if spare and "groups" not in keywords:
+        keywords["groups"] = Undeclared(frame[spare])
+    if options.get("gap") is not None:
+        keywords["gap"] = _gap(options["gap"], keywords.get("time"), notes)
+    return keywords
+
+
+def _gap(text: str, time: Any, notes: list[str]) -> Any:
     if not isinstance(time, pd.Series):
         raise InputError("--gap needs --time. Name the column that orders the rows.")
     dated = time.dtype.kind in "mM"
@@ -317,7 +248,7 @@ def _gap(text: str, time: Any, note: Any) -> Any:
     else:
         if not dated:
             return number
-        note(f"--gap {text} was read as days. For other units write such as 12h or 2W.")
+        notes.append(f"--gap {text} was read as days. For other units write such as 12h or 2W.")
         text = f"{number:f}D"
     try:
         with warnings.catch_warnings(action="ignore"):  # pandas would rather have 7D than 7d.
@@ -326,15 +257,36 @@ def _gap(text: str, time: Any, note: Any) -> Any:
         raise InputError(f"--gap must be a span of time, such as 7D, 12h or 2W; got {text!r}.") from None
 
 
-def _explained(error: FitError, problem: Inputs, options: Options, *, set_by_flag: bool = True) -> Exception:
+def described(spec: str, settings: Mapping[str, Any]) -> str:
+    """Without any value that may be a secret."""
+    return " ".join([spec, *(f"{name}={harmless(each, name, is_option=True)}" for name, each in settings.items())])
+
+
+def _digest(X: pd.DataFrame, y: pd.Series) -> str | None:
+    """Of the table as it was read, so that built-in models and the user's own can be compared on it."""
+    try:
+        return Fingerprinter().content_digest((X[sorted(X.columns)], y))[:16]
+    except Unfingerprintable:
+        return None
+
+
+def _source(options: Options, roles: dict[str, str]) -> str:
+    """The file's name without its folder, which a reader of the report need not see."""
+    flags = [*roles.items(), *(("drop", name) for name in options["drop"])]
+    words = [word for role, name in flags for word in (f"--{role}", name)]
+    return shlex.join([*(os.path.basename(options[each]) for each in ("file", "new") if each in options), *words])
+
+
+def _explained(error: FitError, problem: Inputs, specs: dict[str, Spec]) -> Exception:
     """A failed fit in the command line's terms."""
-    settings = options.get("settings")
-    if "failed on a sample" not in str(error):
+    failed = [name for name, model in problem.models.items() if model_name(check_model(model)) == error.model]
+    if len(failed) != 1:
         return error
-    if settings and (options["model"] in RECIPES or any(name in str(error) for name in settings)):
-        return InputError(f"{error}\nCheck the value of {'--set ' * set_by_flag}{', '.join(settings)}.")
+    spec, settings = specs[failed[0]]
+    if settings and (spec in RECIPES or any(name in str(error) for name in settings)):
+        return InputError(f"{error}\nCheck the value of {'--set ' if len(specs) == 1 else ''}{', '.join(settings)}.")
     awkward = [repr(name) for name, each in problem.X.items() if each.dtype.kind not in "iufb" or each.hasnans]
-    if awkward and options["model"] not in RECIPES:
+    if awkward and spec not in RECIPES:
         return FitError(
             f"{error}\nYour own model gets the table as read, with text, dates or gaps in {listed(awkward)}. "
             "If it cannot take those, put it in a pipeline that encodes them, or use a built-in --model."

@@ -1,9 +1,7 @@
 """The commands that refit a model on one table."""
 
-import dataclasses
 import re
-import shlex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,16 +11,7 @@ from whyerr._cli.output import check_outputs, emit, save_page, tell
 from whyerr._core.errors import InputError
 from whyerr._core.wording import WITHHELD
 
-if TYPE_CHECKING:
-    from whyerr._cli.problem import Inputs
-    from whyerr._improve.results import Remedy
-
 _SETTING = re.compile(r"\s+(?=\w+=)")
-
-PYTHON_ON_THE_COMMAND_LINE = (
-    "To use a remedy's Python code here, save it as models.py and give --model models.py:model. Code that changes "
-    "`model` needs your own model defined above it."
-)
 
 
 @click.command("diagnose", short_help="Split a model's error into noise, bias and variance.")
@@ -48,25 +37,21 @@ def diagnose_command(
     """
     from whyerr._cli.files import save_csv
     from whyerr._cli.problem import load_problem
-    from whyerr._diagnose.file_terms import in_file_terms
     from whyerr._tables.reading import find_column
 
-    own: dict[str, Any] = {"target_error": target_error, "noise": noise, "by": by or None, "seeds": options["seeds"]}
-    if excess_risk and (
-        given := [name for name, value in (own | {"rows": options["rows"]}).items() if value is not None]
-    ):
-        raise InputError(f"--excess-risk cannot honour --{given[0].replace('_', '-')}. Run the two separately.")
+    asked = {"target_error": target_error, "noise": noise, "by": by or None, "seeds": options["seeds"]}
+    asked = {name: value for name, value in asked.items() if value is not None}
+    if excess_risk and (asked or options["rows"]):
+        raise InputError(
+            f"--excess-risk cannot honour --{next(iter(asked), 'rows').replace('_', '-')}. Run the two separately."
+        )
     with load_problem(options, keep=by) as problem:
         if names := list(dict.fromkeys(find_column(name, problem.frame.columns) for name in by)):
-            own["by"] = problem.frame[names if len(names) > 1 else names[0]]
-        if excess_risk:
-            result: Any = whyerr.excess_risk(problem.model, problem.X, problem.y, **problem.keywords)
-        else:
-            asked = {name: value for name, value in own.items() if value is not None}
-            result = whyerr.diagnose(problem.model, problem.X, problem.y, **asked, **problem.keywords)
-            result = in_file_terms(result, problem.X, problem.frame, problem.file_rows)
+            asked["by"] = problem.frame[names if len(names) > 1 else names[0]]
+        analyse: Any = whyerr.excess_risk if excess_risk else whyerr.diagnose
+        result = analyse(problem.model, problem.X, problem.y, **asked, **problem.keywords)
     try:
-        emit(problem.annotated(result), options)
+        emit(result, options)
     finally:
         if options["rows"]:
             save_csv(result.row_table(), options["rows"])
@@ -75,7 +60,7 @@ def diagnose_command(
 
 def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[str, Any]]:
     """By name, each model's spec and settings. The name is the text as typed, less any value that may be a secret."""
-    from whyerr._study.provenance import harmless
+    from whyerr._cli.problem import described
 
     models: dict[str, tuple[str, Any]] = {}
     for text in map(str.strip, texts):
@@ -83,9 +68,8 @@ def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str
         settings = shared.parse_settings(context, parameter, tuple(pairs))
         if (spec, settings) in models.values():
             raise click.BadParameter(f"{text!r} is given twice. Give each model once.")
-        shown = [f"{name}={harmless(value, name, is_option=True)}" for name, value in settings.items()]
-        if any(WITHHELD in each for each in shown):
-            text = " ".join([spec, *shown, f"#{len(models) + 1}"])
+        if WITHHELD in (shown := described(spec, settings)):
+            text = f"{shown} #{len(models) + 1}"
         models[text] = spec, settings
     if len(models) < 2:
         raise click.BadParameter("give two or more, as in --model linear --model forest.")
@@ -106,25 +90,16 @@ def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str
 )
 @click.option("--noise", type=float, help="A known floor on the error, such as that of human experts.")
 @shared.refitting_run
-def compare_command(models: dict[str, tuple[str, Any]], noise: float | None, **options: Any) -> None:
+def compare_command(noise: float | None, **options: Any) -> None:
     """Compare models on the same folds: which is better, whether by bias or variance, and if averaging pays.
 
     FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
     """
-    from whyerr._cli.problem import load_problems
-    from whyerr._compare.compare import run_comparison
-    from whyerr._study.options import Options
+    from whyerr._cli.problem import load_problem
 
-    with load_problems(options, models) as (whole, problems):
-        result = run_comparison(
-            {name: each.model for name, each in problems.items()},
-            whole.features,
-            whole.y,
-            Options(**whole.keywords),
-            noise=noise,
-            tables={name: each.X for name, each in problems.items()},
-        )
-    emit(whole.annotated(result), options)
+    with load_problem(options) as problem:
+        result = whyerr.compare(problem.models, problem.X, problem.y, noise=noise, **problem.keywords)
+    emit(result, options)
 
 
 def _values(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
@@ -153,7 +128,7 @@ def sweep_command(param: str | None, values: list[Any] | None, **options: Any) -
         raise InputError(f"{param} is both --param and --set. Remove the --set, and list its value in --values.")
     with load_problem(options) as problem:
         result = whyerr.sweep(problem.model, problem.X, problem.y, param=param, values=values, **problem.keywords)
-    emit(problem.annotated(result), options)
+    emit(result, options)
 
 
 @click.command("remedies", short_help="Try changes to a model, and rank them beside more rows.")
@@ -171,64 +146,23 @@ def remedies_command(specs: tuple[str, ...], **options: Any) -> None:
 
     FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
     """
-    from whyerr._cli.problem import load_problem
+    from whyerr._cli.problem import built_in_for, files_of, load_problem, users_model
 
-    check_outputs(options, *(path for spec in specs for path in (spec, spec.rpartition(":")[0] or spec)))
+    check_outputs(options, *(path for spec in specs for path in files_of(spec)))
     with load_problem(options) as problem:
-        candidates = {spec: _candidate(spec, problem, options) for spec in specs}
+        candidates = {}
+        for spec in specs:
+            name, _, value = (part.strip() for part in spec.partition("="))
+            if value and name.isidentifier():
+                candidates[spec] = {name: shared.parse_value(value)}
+            elif spec in shared.SHORT_NAMES:
+                candidates[spec] = built_in_for(
+                    problem.X, (spec, {}), classify=problem.classify, loss=options["loss"], notes=[]
+                )
+            else:
+                candidates[spec] = users_model(spec, {})
         result = whyerr.remedies(problem.model, problem.X, problem.y, candidates=candidates or None, **problem.keywords)
-    ranked = tuple(_as_options(remedy, specs, problem) for remedy in result.ranked)
-    in_python = any(str(each.code).startswith("from ") and each.gain.low > 0 for each in ranked)
-    notes = (*result.notes, *[PYTHON_ON_THE_COMMAND_LINE] * in_python)
-    emit(problem.annotated(dataclasses.replace(result, ranked=ranked, notes=notes)), options)
-
-
-def _candidate(spec: str, problem: "Inputs", options: shared.Options) -> Any:
-    from whyerr._cli.files import chosen_metric
-    from whyerr._cli.problem import own_model
-    from whyerr._data.encoding import encode_table
-    from whyerr._engine import model_role
-    from whyerr._learners.builtin import RECIPES, builtin_model
-
-    name, _, value = (part.strip() for part in spec.partition("="))
-    if value and name.isidentifier():
-        return {name: shared.parse_value(value)}
-    model = None if spec in RECIPES else own_model(spec, keep_factory=True)
-    # Built-in models read the encoded table, and the user's own read it as it is. For plain numbers the two agree.
-    table = encode_table(problem.X)
-    plain = table is not None and set(table.kinds) == {"number"} and not table.skipped
-    if table is None or ((spec in RECIPES) != (options["model"] in RECIPES) and not plain):
-        raise InputError(
-            f"--candidate {spec} and --model {options['model']} cannot share a table with text or dates, because only "
-            "one of them is built in. Use two built-in models, or two of your own."
-        )
-    if model is not None:
-        return model
-    classify = model_role(problem.model) == "classifier" or problem.y.dtype.kind != "f"
-    return builtin_model(spec, classify=classify, categorical=table.categorical, loss=chosen_metric(options["loss"]))
-
-
-def _as_options(remedy: "Remedy", specs: tuple[str, ...], problem: "Inputs") -> "Remedy":
-    """The change as options of the command line, where it has such a form."""
-    if remedy.settings:
-        words = [word for key, value in remedy.settings for word in ("--set", f"{_short(key, problem.model)}={value}")]
-    elif remedy.name in specs:
-        words = ["--model", remedy.name]
-    elif str(remedy.code).startswith("model = result."):
-        return dataclasses.replace(remedy, code=None)
-    else:
-        return remedy
-    return dataclasses.replace(remedy, code=shlex.join(words))
-
-
-def _short(key: str, model: Any) -> str:
-    from whyerr._learners.families import full_name
-
-    name = key.rpartition("__")[2]
-    try:
-        return name if full_name(model, name) == key else key
-    except InputError:
-        return key
+    emit(result, options)
 
 
 def deliveries(n_rows: int = 2000) -> tuple[Any, Any]:

@@ -15,6 +15,10 @@ class InputError(ValueError):
 class FitError(RuntimeError):
     """A fit or a worker failed. The message carries the model's own words."""
 
+    def __init__(self, *message: object, model: str | None = None) -> None:
+        super().__init__(*message)
+        self.model = model  # the name of the model, if its own fit failed
+
 
 def unknown_name(what: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one for a typo."""

@@ -60,9 +60,8 @@ def as_column(values: Any, name: str, n_rows: int, *, several: bool = False) -> 
             f"X has {count(n_rows, 'row')} but {name} has {len(column):,}. Their lengths must be equal: "
             "take both from the same table."
         )
-    refuse_rows(
-        is_missing(column), f"{name.replace('the', 'The')} is missing (NaN)", "Drop those rows or fill them in."
-    )
+    opening = name if name.isidentifier() else name[0].upper() + name[1:]  # An argument keeps its spelling.
+    refuse_rows(pd.isna(column), f"{opening} is missing (NaN)", "Drop those rows or fill them in.")
     return column
 
 
@@ -147,16 +146,6 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights
 
 
-def is_missing(column: Array) -> Array:
-    if column.dtype.kind in "fMm":
-        return np.isnan(column)
-    if column.dtype == object:
-        import pandas as pd
-
-        return pd.isna(column)
-    return np.zeros(column.shape, dtype=bool)
-
-
 def _is_number(cell: Any) -> bool:
     return isinstance(cell, numbers.Number | np.bool_) and not isinstance(cell, complex | np.timedelta64)
 
@@ -176,8 +165,6 @@ def _sorted_codes(column: Array) -> tuple[Array, Indices]:
 
 
 def _parse_dates(column: Array) -> Array:
-    import pandas as pd
-
     first = column[0]
     try:
         if isinstance(first, pd.Period):
@@ -203,16 +190,16 @@ def index_notes(columns: Mapping[str, Any]) -> list[str]:
     (lead, table), *others = indexed.items()
     notes = []
     for name, other in others:
-        own, its = table.index, other.index
-        if len(own) != len(its) or own.equals(its):
+        index, other_index = table.index, other.index
+        if len(index) != len(other_index) or index.equals(other_index):
             continue
-        if own.nlevels == its.nlevels and own.isin(its).all() and its.isin(own).all():
-            by_label = f"To pair them by label, pass {name}.loc[{lead}.index]" if own.is_unique else "Sort both alike"
+        if index.nlevels == other_index.nlevels and index.isin(other_index).all() and other_index.isin(index).all():
+            by_label = f"To pair them by label, pass {name}.loc[{lead}.index]" if index.is_unique else "Sort both alike"
             raise InputError(
                 f"The index of {name} has the labels of {lead}'s index in another order, and rows are paired by "
                 f"position. {by_label}; if the order is right, pass {name}.to_numpy()."
             )
-        if not (_counts_rows(own) or _counts_rows(its)):  # A fresh index says nothing of which row is which.
+        if not (_counts_rows(index) or _counts_rows(other_index)):  # A fresh index says nothing of which row is which.
             notes.append(
                 f"The index of {name} differs from {lead}'s index. Rows were paired by position; if that is wrong, so "
                 f"is every figure here. Check that they hold the same rows in the same order, and then pass "
@@ -287,7 +274,7 @@ def _sampled_floats(X: Any) -> Iterator[tuple[str, Floats]]:
 def as_labels(values: Any, name: str) -> Array:
     """An array of any shape and type, with nothing missing."""
     labels = to_numpy(values, name)
-    missing = np.argwhere(np.atleast_1d(is_missing(labels)))
+    missing = np.argwhere(np.atleast_1d(pd.isna(labels)))
     if len(missing):
         raise InputError(
             f"{name} has {count(len(missing), 'missing value')}; the first is in row {missing[0][-1]}. Drop those rows."

@@ -71,7 +71,7 @@ class TextWeights:
         counts = count_terms(texts)
         spread = np.bincount(counts.indices, minlength=2 * _WIDTH)
         self.blocks_ = []
-        for start in (0, _WIDTH)[: 1 + self.characters]:
+        for start in (0, _WIDTH) if self.characters else (0,):
             shared = start + np.flatnonzero(spread[start : start + _WIDTH] > 1)
             terms = np.sort(shared[np.argsort(-spread[shared], kind="stable")[:MOST_TERMS]]) if len(shared) else [start]
             self.blocks_.append((terms, TfidfTransformer(sublinear_tf=True).fit(counts[:, terms])))
@@ -83,16 +83,35 @@ class TextWeights:
         return sparse.hstack(blocks, format="csr", dtype=np.float64) / np.sqrt(len(blocks))
 
 
-def topics(documents: Array) -> Floats:
-    """Each document's place along the main directions of the TF-IDF, which are found without the target."""
-    sample = documents[np.sort(np.random.default_rng(0).permutation(len(documents))[:MOST_ROWS_FOR_TOPICS])]
-    weights = TextWeights().fit(sample)
-    matrix = weights.transform(sample)
-    axes = randomized_svd(
-        matrix, min(MOST_TOPICS, len(documents) // 20 + 1, matrix.shape[1]), n_iter=3, random_state=0
-    )[2]
-    chunks = (documents[start : start + _CHUNK] for start in range(0, len(documents), _CHUNK))
-    return np.vstack([weights.transform(chunk) @ axes.T for chunk in chunks])
+class TextReader:
+    """Reads one column of free text. Its `topics` are the main directions of the TF-IDF, found without the target."""
+
+    def __init__(self, texts: Any, *, topics: bool) -> None:
+        self._n_rows, self._known = len(texts), dict[str, Document]()
+        self._weights, self._axes = TextWeights(), np.empty((0, 0))
+        if topics:
+            sample = self.documents(texts)[_sampled(len(texts), MOST_ROWS_FOR_TOPICS)]
+            matrix = self._weights.fit(sample).transform(sample)
+            n_topics = min(MOST_TOPICS, len(texts) // 20 + 1, matrix.shape[1])
+            self._axes = randomized_svd(matrix, n_topics, n_iter=3, random_state=0)[2]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_known": {}}
+
+    def documents(self, texts: Any) -> Array:
+        """As many as it was fitted on are kept, so that their terms are counted once and not in every fit."""
+        documents = as_documents(
+            self._known.get(text, text) if isinstance(text, str) else "" for text in texts.tolist()
+        )
+        if len(self._known) < self._n_rows:
+            self._known.update(zip(documents, documents, strict=True))
+        return documents
+
+    def topics(self, documents: Array) -> Floats:
+        if not len(self._axes):
+            return np.empty((len(documents), 0))
+        chunks = (documents[start : start + _CHUNK] for start in range(0, len(documents), _CHUNK))
+        return np.vstack([self._weights.transform(chunk) @ self._axes.T for chunk in chunks])
 
 
 def as_images(X: Any) -> Array | None:
@@ -106,16 +125,21 @@ def as_images(X: Any) -> Array | None:
     return images if images.dtype.kind in "biuf" and images.size else None
 
 
-def image_columns(images: Array) -> Floats:
-    """The cells of small images. Of larger ones, the principal components of block means, found without the target."""
-    cells = math.prod(images.shape[1:])
-    if cells <= MOST_CELLS_KEPT:
-        return images.reshape(len(images), cells).astype(np.float64)
-    sample = _pooled(images, np.sort(np.random.default_rng(0).permutation(len(images))[:MOST_ROWS_FOR_COMPONENTS]))
-    centre = sample.mean(axis=0)
-    axes = randomized_svd(sample - centre, min(MOST_COMPONENTS, len(images) // 10 + 1), random_state=0)[2]
-    chunks = np.array_split(np.arange(len(images)), math.ceil(len(images) / MOST_ROWS_FOR_COMPONENTS))
-    return np.vstack([(_pooled(images, rows) - centre) @ axes.T for rows in chunks])
+class Components:
+    """The principal components of large images' block means, found without the target."""
+
+    def __init__(self, images: Array) -> None:
+        sample = _pooled(images, _sampled(len(images), MOST_ROWS_FOR_COMPONENTS))
+        self._centre, n_components = sample.mean(axis=0), min(MOST_COMPONENTS, len(images) // 10 + 1)
+        self._axes = randomized_svd(sample - self._centre, n_components, random_state=0)[2]
+
+    def transform(self, images: Array) -> Floats:
+        chunks = np.array_split(np.arange(len(images)), math.ceil(len(images) / MOST_ROWS_FOR_COMPONENTS))
+        return np.vstack([(_pooled(images, rows) - self._centre) @ self._axes.T for rows in chunks])
+
+
+def _sampled(n_rows: int, most: int) -> Array:
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:most])
 
 
 def _pooled(images: Array, rows: Array) -> Floats:

@@ -34,8 +34,8 @@ _PERSONAL_VALUE = re.compile(
 
 def private_levels(name: str, cells: Any, groups: Indices | None = None) -> set[str]:
     """The levels of a category, as text, that could point to a person: all of them, or those that few hold."""
-    codes, found = pd.factorize(np.asarray(cells, dtype=object))
-    levels, filled = np.array([str(level) for level in found], dtype=object), codes >= 0
+    codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
+    levels, filled = np.array([str(level) for level in distinct], dtype=object), codes >= 0
     if len(levels) > MOST_LEVELS or _is_named_for_people(name, len(levels), by_any_word=True):
         return set(levels)
     personal = np.array([bool(_PERSONAL_VALUE.fullmatch(level)) for level in levels], dtype=bool)

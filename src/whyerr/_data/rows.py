@@ -6,13 +6,52 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from whyerr._core.arrays import Array
+from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
 from whyerr._libraries.adapter import as_array
 
 _OTHER_DATA = ("eval", "_val", "validation", "feature", "callbacks")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Origin:
+    """What the command line knows of a table, and its results should say. For any other table it is empty.
+
+    `source` names the file and its columns' roles, and `model` is the model as it was typed. The `digest` is of the
+    table as it was read. `rows` holds each row's number in the file, as a spreadsheet shows it.
+    """
+
+    source: str | None = None
+    model: str | None = None
+    digest: str | None = None
+    rows: Indices | None = None
+    notes: tuple[str, ...] = ()
+
+    def file_row(self, row: int) -> int | None:
+        return None if self.rows is None else int(self.rows[row])
+
+    def noted(self, *notes: str) -> tuple[str, ...]:
+        """An analysis's notes, and then those on reading the file."""
+        return *notes, *(note for note in self.notes if note not in notes)
+
+
+def with_origin(table: Any, origin: Origin) -> Any:
+    """A pandas frame or series that carries its origin through the public functions."""
+    table = table.copy(deep=False)
+    table.attrs = {Origin: origin}
+    return table
+
+
+def split_origin(table: Any) -> tuple[Any, Origin]:
+    """The table as models should get it, and its origin."""
+    if library_of(table) != "pandas" or (origin := getattr(table, "attrs", {}).get(Origin)) is None:
+        return table, Origin()
+    table = table.copy(deep=False)
+    table.attrs = {}
+    return table, origin
 
 
 def library_of(thing: Any) -> str:
@@ -104,8 +143,6 @@ class TargetForm:
 
             return torch.from_numpy(y)
         if self.library == "pandas":
-            import pandas as pd
-
             index = X.index if library_of(X) == "pandas" else None
             return pd.Series(y, index, name=self.names[0]) if y.ndim == 1 else pd.DataFrame(y, index, list(self.names))
         if self.library == "polars":

@@ -1,4 +1,4 @@
-"""The models that have short names: ordinary pipelines on `EncodedTable.values`, whose last step is "model"."""
+"""The models that have short names: ordinary pipelines whose last step is "model"."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -24,8 +24,9 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError, require, unknown_name
 from whyerr._core.losses import Metric, Objective
+from whyerr._data.encoding import TableEncoder
 from whyerr._learners.families import with_settings
-from whyerr._learners.features import TableFeatures
+from whyerr._learners.features import Encoding, TableFeatures
 from whyerr._learners.penalties import PenaltyRegressor, dense, line, symbol
 from whyerr._learners.penalties.dense import Merged
 from whyerr._learners.penalties.green_function import polyharmonic_constant
@@ -204,10 +205,14 @@ def builtin_model(
     *,
     classify: bool,
     categorical: Any = None,
+    encoder: TableEncoder | None = None,
     loss: Metric | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Pipeline:
-    """The unfitted pipeline for a short name. `categorical` flags the columns that hold category codes."""
+    """The unfitted pipeline for a short name. `categorical` flags the features that hold category codes.
+
+    With an `encoder` it takes the table as it was read, and without one `EncodedTable.values`.
+    """
     if name not in RECIPES:
         raise unknown_name("model", name, RECIPES)
     recipe = RECIPES[name]
@@ -218,5 +223,6 @@ def builtin_model(
     if name == "smooth" and flags:
         require_few_features(len(flags))
     features = recipe.features(flags, scale=recipe.scale, classify=classify)
-    pipeline = Pipeline([("features", features), *recipe.middle_steps(), ("model", build(loss or Metric()))])
+    steps = [("features", features), *recipe.middle_steps(), ("model", build(loss or Metric()))]
+    pipeline = Pipeline(steps if encoder is None else [("encoding", Encoding(encoder)), *steps])
     return with_settings(pipeline, settings or {})

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.linear_model import Ridge
 
 from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._data.encoding import TableEncoder
 from whyerr._data.media import TextWeights
 
 LARGEST_VALUE = 1e30  # Trees work in float32.
@@ -18,6 +19,27 @@ MOST_CLASSES_ENCODED = 10
 MOST_CLASSES_FROM_TEXT = 50
 COMMON_SHARE = 0.05
 FOLDS = 5
+
+
+class Encoding(TransformerMixin, BaseEstimator):
+    """From a table as it was read to what `TableFeatures` takes.
+
+    The `encoder` is fitted beforehand, on all the rows and without their targets. On a small sample it would take a
+    category for ids, and the learning curve would mix different models.
+    """
+
+    def __init__(self, encoder: TableEncoder) -> None:
+        self.encoder = encoder
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self
+
+    def transform(self, X: Any) -> Any:
+        table = self.encoder.transform(X)
+        return table.to_frame() if table.texts else table.values
 
 
 class TableFeatures(TransformerMixin, BaseEstimator):

@@ -14,10 +14,6 @@ from whyerr._core.wording import WITHHELD, Private, names_a_secret
 
 # Field metadata for what is never saved, such as a model. Such a field needs a default.
 UNSAVED = {"saved": False}
-
-_NON_FINITE = {"inf": math.inf, "-inf": -math.inf}
-
-
 # Field metadata for what belongs to single rows. Its default is saved, but a file that holds more is read whole.
 OF_ONE_ROW = {"shared": False}
 
@@ -37,7 +33,7 @@ class FrozenMapping(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         return self._items[key]
 
-    def __iter__(self) -> typing.Iterator[str]:
+    def __iter__(self) -> Iterator[str]:
         return iter(self._items)
 
     def __len__(self) -> int:
@@ -81,7 +77,7 @@ def decode(data: Any, hint: Any, where: str) -> Any:
         return FrozenMapping({key: decode(item, arguments[1], f"{where}.{key}") for key, item in data.items()})
     if _is_array(hint) and isinstance(data, list):
         return _decode_array(data, where)
-    if hint is float and (data is None or type(data) in (int, float) or data in tuple(_NON_FINITE)):
+    if hint is float and (data is None or type(data) in (int, float) or data in ("inf", "-inf")):
         return math.nan if data is None else float(data)
     if hint in (int, str, bool) and type(data) is hint:
         return data
@@ -165,13 +161,13 @@ class _Redactor:
 
     def _text(self, text: str) -> str:
         text = text.shared if isinstance(text, Private) else text
-        text = self.quoted.sub(lambda found: self.stand_ins[found[0]], text)
+        text = self.quoted.sub(lambda match: self.stand_ins[match[0]], text)
         # What follows is a last net, for text that nothing marked, such as that of a file from an earlier release.
-        text = _SETTING.sub(lambda found: f"{found[1]}={WITHHELD}" if names_a_secret(found[1]) else found[0], text)
+        text = _SETTING.sub(lambda match: f"{match[1]}={WITHHELD}" if names_a_secret(match[1]) else match[0], text)
         return _ADDRESS.sub(self._numbered, text)
 
-    def _numbered(self, found: re.Match[str]) -> str:
-        return f"(address {self.serials.setdefault(found[0], len(self.serials) + 1)})"
+    def _numbered(self, match: re.Match[str]) -> str:
+        return f"(address {self.serials.setdefault(match[0], len(self.serials) + 1)})"
 
 
 def _private(value: Any) -> Iterator[Private]:

@@ -29,18 +29,12 @@ NAMES_SHARE = 0.42  # of the width, for the names beside bars
 LONGEST_TEXT = 300
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
-
 PHONE_WIDTH = 3.9  # inches
 USUAL_FOOT = 1.0  # inches, for the ticks, the label and the legend
 # Text stays text, so the reader's fonts supply any script. All are narrower than the one that was measured.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "whyerr", "font.family": "DejaVu Sans"}
 _FONTS = "'Segoe UI', 'Helvetica Neue', Roboto, Arial, 'Liberation Sans', sans-serif"
 _SETTINGS_IN_USE = threading.Lock()
-
-
-# The look that every plot shares, and the fitting of its text to the room there is.
-#
-# A plot draws its marks and names them; `finish` does the rest. It touches only those axes, never `rcParams`.
 
 
 class ShortNumbers(ticker.Formatter):
@@ -65,7 +59,10 @@ def _short(value: float, largest: float, step: float) -> str:
 
 
 def finish(ax: Any) -> Any:
-    """Restyle drawn axes, keep all their text literal, and wrap or thin it until none collides."""
+    """Restyle drawn axes, keep all their text literal, and wrap or thin it until none collides.
+
+    A plot draws its marks and names them, and this does the rest. It touches only those axes, never `rcParams`.
+    """
     width, height = _room(ax)
     for side in ("top", "right"):
         ax.spines[side].set_visible(False)
@@ -196,7 +193,12 @@ def _legend(ax: Any, width: float) -> None:
     handles = old.legend_handles
     labels = [wrap(text.get_text(), width - 4 * SMALL, SMALL, 2) for text in old.get_texts()]
     if ax.figure.get_layout_engine() is None:
-        place: dict[str, Any] = {"loc": "best", "ncols": 1 + (len(labels) > 5), "framealpha": 0.9, "edgecolor": "none"}
+        place: dict[str, Any] = {
+            "loc": "best",
+            "ncols": 2 if len(labels) > 5 else 1,
+            "framealpha": 0.9,
+            "edgecolor": "none",
+        }
     else:
         ticks = max((label.get_window_extent().height for label in ax.get_xticklabels()), default=0)
         drop = 72 * ticks / ax.figure.dpi + _height(ax.get_xlabel(), LABEL) + 17
@@ -232,7 +234,7 @@ def on_new_figure(pictures: Mapping[str, Picture]) -> dict[str, Any]:
     from matplotlib import pyplot
 
     long_names = "segments" in pictures or "slices" in pictures
-    heights = [picture.height + 0.4 * long_names for picture in pictures.values()]
+    heights = [picture.height + (0.4 if long_names else 0) for picture in pictures.values()]
     figure = pyplot.figure(figsize=(WIDTH, sum(heights)), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.12))
     try:
         grid = figure.add_gridspec(len(heights), height_ratios=heights, hspace=0.03)
@@ -253,7 +255,7 @@ def for_page(picture: Picture, width: float) -> Figure:
     ax = on_axes(picture.draw, figure.subplots())
     legend = ax.get_legend()
     below = (ax.bbox.y0 - legend.get_window_extent().y0) / figure.dpi if legend else 0
-    figure.set_figheight(picture.height + max(below - USUAL_FOOT, 0.2 * (width < WIDTH)))
+    figure.set_figheight(picture.height + max(below - USUAL_FOOT, 0.2 if width < WIDTH else 0))
     return figure
 
 

@@ -46,7 +46,9 @@ def part_keys(labels: Mapping[str, str], wholes: Iterable[Any]) -> list[Patch]:
     """The legend of stacked bars."""
     variances = [each.variance.value for each in wholes if each.variance is not None]
     keys = [Patch(label=label, **fill(part, 0)) for part, label in labels.items() if variances]
-    return keys + [Patch(label="negative variance", **fill("variance", -1))] * any(each < 0 for each in variances)
+    if any(each < 0 for each in variances):
+        keys.append(Patch(label="negative variance", **fill("variance", -1)))
+    return keys
 
 
 def name_rows(ax: Any, names: list[str]) -> None:
@@ -61,4 +63,4 @@ def limits(values: Iterable[float]) -> tuple[float, float]:
     finite = [0.0, *(value for value in values if math.isfinite(value))]
     low, high = min(finite), max(finite)
     air = 0.05 * (high - low) or 1.0
-    return low - air * (low < 0), high + air
+    return low - air if low < 0 else low, high + air

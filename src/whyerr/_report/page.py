@@ -8,7 +8,7 @@ from html import escape
 from importlib.resources import files
 
 from whyerr._core.errors import InputError
-from whyerr._core.wording import count, percent, printable
+from whyerr._core.wording import count, percent, percent_with_span, printable
 from whyerr._report.figures import PHONE_WIDTH, svg
 from whyerr._report.result import Result, Run
 from whyerr._report.show import WIDTH, Picture, pictures
@@ -103,7 +103,9 @@ def tell(result: Result, summary: Summary) -> Story:
 def _standing_limits(result: Result) -> tuple[str, ...]:
     run = result.run or Run()
     judged = getattr(result, "noise", None) and result.kind in _WITH_A_FLOOR
-    limits = (*_LIMITS.get(result.kind, ()), *[_FLOOR] * bool(judged and "noise" not in dict(run.settings)))
+    limits = _LIMITS.get(result.kind, ())
+    if judged and "noise" not in dict(run.settings):
+        limits += (_FLOOR,)
     if (covered := getattr(result, "plan_covered", 1)) < 1:
         limits = (f"Time ran out after {percent(covered)} of the planned fits.", *limits)
     return limits
@@ -218,11 +220,7 @@ def _block(block: Block, level: int) -> str:
         case Sentences():
             return _heading(block.title, level) + _list(block.sentences) if block.sentences else ""
         case Bars():
-            rows = tuple(
-                (bar.label, f"{percent(s.value)} ({percent(s.low)} to {percent(s.high)})", bar.amount)
-                for bar in block.bars
-                for s in [bar.share]
-            )
+            rows = tuple((bar.label, percent_with_span(bar.share), bar.amount) for bar in block.bars)
             return _table(TextTable(block.title, ("", "share", "amount"), rows), [bar.part for bar in block.bars])
         case TextTable():
             return _table(block)
@@ -248,7 +246,8 @@ def _table(table: TextTable, parts: Sequence[str] = ()) -> str:
         lines += f'<tr><th scope="row">{swatch}{_text(row[0], LONGEST_NAME)}</th>{cells}</tr>\n'
     head = f"<thead><tr>{head}</tr></thead>" if any(table.header) else ""
     size = "wide" if len(kept) > 3 else "slim"
-    size += " roomy" * (sum(any(_ESTIMATE.fullmatch(row[j][:60]) for row in rows) for j in kept) == 1)
+    if sum(any(_ESTIMATE.fullmatch(row[j][:60]) for row in rows) for j in kept) == 1:
+        size += " roomy"
     return f'<table class="{size}">{caption}{head}<tbody>\n{lines}</tbody></table>\n{_more(len(table.rows))}'
 
 
@@ -269,7 +268,9 @@ def _list(sentences: Sequence[str]) -> str:
 
 
 def _more(total: int) -> str:
-    return f'<p class="left-out">And {total - MOST_ITEMS:,} more, in the saved result.</p>\n' * (total > MOST_ITEMS)
+    return (
+        f'<p class="left-out">And {total - MOST_ITEMS:,} more, in the saved result.</p>\n' if total > MOST_ITEMS else ""
+    )
 
 
 def _heading(title: str, level: int) -> str:

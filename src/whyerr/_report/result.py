@@ -113,10 +113,7 @@ class Result:
     def metrics(self) -> dict[str, float]:
         """The main figures, for a tracker such as MLflow. What is absent or not finite is left out.
 
-        Returns
-        -------
-        dict
-            Finite floats. An estimate gives its name, and that name with `_low` and `_high`.
+        An estimate gives its name, and that name with `_low` and `_high`.
 
         Examples
         --------
@@ -134,71 +131,19 @@ class Result:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as plain data, exactly as `to_json` saves it.
-
-        Returns
-        -------
-        dict
-            The `format`, the `kind` and the fields.
-
-        Examples
-        --------
-        >>> import whyerr
-        >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
-        >>> result.to_dict()["kind"]
-        'selection'
-        """
+        """The `format`, the `kind` and the fields as plain data, exactly as `to_json` saves them."""
         return {"format": FORMAT, "kind": self.kind, **encode(self._shareable())}
 
     def to_json(self, path: StrPath | None = None) -> str:
-        """Strict JSON, also written to `path` if one is given. `whyerr.load` reads it back.
-
-        Returns
-        -------
-        str
-            The JSON.
-
-        Examples
-        --------
-        >>> import json
-        >>> import whyerr
-        >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
-        >>> json.loads(result.to_json())["winner"]
-        0
-        """
+        """Strict JSON, also written to `path` if one is given. `whyerr.load` reads it back."""
         return _saved(json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n", path)
 
     def to_html(self, path: StrPath | None = None) -> str:
-        """A self-contained page, also written to `path` if one is given.
-
-        Returns
-        -------
-        str
-            The page.
-
-        Examples
-        --------
-        >>> import whyerr
-        >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
-        >>> "</html>" in result.to_html()
-        True
-        """
+        """A self-contained page, also written to `path` if one is given."""
         return _saved(_show().page(self._shareable()), path)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw on matplotlib axes (new ones by default) and return them.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-            The axes drawn on.
-
-        Examples
-        --------
-        >>> import whyerr
-        >>> result = whyerr.winners_curse([[0, 1], [1, 1], [0, 0]] * 20)
-        >>> result.plot().figure.savefig("selection.png")
-        """
+        """Draw on matplotlib axes (new ones by default) and return them."""
         return _show().plot(self, ax, **options)
 
     def __repr__(self) -> str:
@@ -215,9 +160,7 @@ def _saved(text: str, path: StrPath | None) -> str:
 
 
 def _show() -> ModuleType:
-    import whyerr._report.show as show
-
-    return show
+    return import_module("whyerr._report.show")
 
 
 def result_class(kind: str) -> type[Result]:
@@ -227,11 +170,6 @@ def result_class(kind: str) -> type[Result]:
 
 def load(path: StrPath) -> Any:
     """Read a result that `to_json` or `--json` saved. No code in the file is run.
-
-    Returns
-    -------
-    Result
-        A result of the kind that was saved.
 
     Examples
     --------

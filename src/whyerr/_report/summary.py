@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table as Grid
+from rich.table import Table
 from rich.text import Text
 
 from whyerr._core.estimate import Estimate
@@ -31,7 +31,6 @@ COLOURS = {
     "bound": "#882255",
     "target": "#D55E00",
 }
-
 
 WIDTH = 100
 BAR_CELLS = 20
@@ -126,7 +125,7 @@ def _spelled(char: str) -> str:
 
 
 def _block(block: Block, ascii_only: bool) -> Iterator[RenderableType]:
-    grid = Grid.grid(padding=(0, 1 if isinstance(block, Sentences) else 2))
+    grid = Table.grid(padding=(0, 1 if isinstance(block, Sentences) else 2))
     match block:
         case TextTable():
             rows = [block.header, *block.rows] if any(block.header) else block.rows

@@ -12,6 +12,7 @@ import pandas as pd
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
+from whyerr._core.wording import Private, joined
 from whyerr._tables.reading import Reading, quoted
 
 _ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT!"
@@ -20,6 +21,8 @@ SPREADSHEET_ERRORS = frozenset(_ERRORS.split())
 MISSING_IN_TEXT = SPREADSHEET_ERRORS | {"NaN", "nan", "NULL", "null", "N/A", "n/a", "<NA>", "\\N"}
 # These mean a missing value among numbers and dates, in any letter case, but may be categories among words.
 _MISSING = {"", "na", "n.a.", "none", "nil", "nat", "missing", "(blank)", "(null)", "#na", "-nan", "?", ".", ".."}
+_MISSING |= {"-", "--", "---", "–", "—", *map(str.casefold, MISSING_IN_TEXT)}
+PLAIN_MISSING = ("", "NA", "NaN", "nan")  # too common to be worth a note
 
 PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE)
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[¢-¥₠-₿฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?)"
@@ -56,11 +59,6 @@ _SHAPES = [
 _YEAR_AND_MONTH = re.compile(r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])")
 _CLOCK = re.compile(r"(?:[01]?\d|2[0-4])([.-])[0-5]\d\1[0-5]\d")
 _CENTURY_PIVOT = 69  # As in POSIX.
-
-
-_MISSING |= {"-", "--", "---", "–", "—", *map(str.casefold, MISSING_IN_TEXT)}
-# Too common to be worth a note.
-PLAIN_MISSING = ("", "NA", "NaN", "nan")
 
 _INVISIBLE = re.compile("[\0\u200b\ufeff]")
 _ODD_SPACES = re.compile("[\u00a0\u2007\u2009\u202f]")
@@ -124,11 +122,11 @@ class TextColumn:
         return np.bincount(self.codes, minlength=len(self.levels))
 
 
-Column = TextColumn | Array
+GridColumn = TextColumn | Array
 """Text, or values that the parser has already typed."""
 
 
-def blanks(column: Column) -> Array:
+def blanks(column: GridColumn) -> Array:
     return column.equals("") if isinstance(column, TextColumn) else pd.isna(column)
 
 
@@ -137,7 +135,7 @@ class CellGrid:
     """The cells below the header. `rows` holds each row's number in the file."""
 
     names: list[str]
-    columns: list[Column]
+    columns: list[GridColumn]
     rows: Indices
     separator: str | None = None
     decimal_marks: set[str] = field(default_factory=set)
@@ -165,8 +163,8 @@ class Place:
 
     def cell(self, level: str) -> str:
         at = self.column.equals(level).argmax()
-        file = "" if self.files is None else f" of {self.files[at]!r}"
-        return f"{quoted(level)} in row {self.rows[at]}{file}, column {self.name!r}"
+        file = "" if self.files is None else joined(" of ", Private(repr(self.files[at])))
+        return joined(quoted(level), f" in row {self.rows[at]}", file, f", column {self.name!r}")
 
 
 def _convention(mark: str, grouping: str) -> re.Pattern[str]:
@@ -212,7 +210,7 @@ def number_parts(cell: str) -> Written | None:
     match = _WRITTEN.fullmatch(cell[1:-1] if bracketed else cell)
     if not match:
         return None
-    sign = match["sign"] + match["inner_sign"] + match["last_sign"] + "-" * bracketed
+    sign = match["sign"] + match["inner_sign"] + match["last_sign"] + ("-" if bracketed else "")
     after = match["after"] or match["word"]
     marks = "".join(mark for mark, pattern in _CONVENTIONS.items() if pattern.fullmatch(match["digits"]))
     if len(sign) > 1 or not marks or (match["before"] and after):
@@ -267,7 +265,7 @@ def date_parts(cell: str) -> WrittenDate | None:
         return None
     hour, half, zone = int(parts.get("hour") or 0), parts.get("half", "").lower(), parts.get("zone", "")
     if half and hour <= 12:
-        hour = hour % 12 + 12 * (half == "pm")
+        hour = hour % 12 + (12 if half == "pm" else 0)
     time = f"{hour:02}:{parts.get('minute') or '00'}{parts.get('second', '').replace(',', '.') or ':00'}"
     day = int(parts.get("day") or 1)
     return WrittenDate(parts["year"], month, day, time, "Z" if zone.isalpha() else zone, "either" in parts)
@@ -301,9 +299,9 @@ def read_dates(cells: list[str], written: list[WrittenDate], place: Place, readi
             f"or keep the column as text with --text {place.name!r}."
         )
     if any(len(each.year) == 2 for each in written):
-        reading.notes.append(f"Two-digit years in {place.name!r} were read as 1969 to 2068 (--text keeps the text).")
+        reading.note(f"Two-digit years in {place.name!r} were read as 1969 to 2068 (--text keeps the text).")
     if any(each.zone for each in written):
-        reading.notes.append(f"Times in {place.name!r} were converted to UTC (--text keeps the text).")
+        reading.note(f"Times in {place.name!r} were converted to UTC (--text keeps the text).")
     return values
 
 
@@ -326,7 +324,7 @@ def _is_month_first(cells: list[str], written: list[WrittenDate], place: Place, 
                 "by a spreadsheet. Check them, then give --date-order dmy or mdy."
             )
         first = "day" if day_first else "month"
-        reading.notes.append(f"Dates in {place.name!r} were read {first} first, as {proof!r} shows (--date-order).")
+        reading.note(f"Dates in {place.name!r} were read {first} first, as ", quoted(proof), " shows (--date-order).")
     elif unclear := next((cell for cell, each in open_cases if each.day != each.month), None):
         raise InputError(
             f"{place.cell(unclear)} could have the day or the month first. Give --date-order dmy or --date-order mdy."

@@ -11,9 +11,27 @@ import pandas as pd
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._tables import cells as dates
-from whyerr._tables import cells as numbers
-from whyerr._tables.cells import MISSING_IN_TEXT, PLAIN_MISSING, CellGrid, Place, TextColumn, is_missing
+from whyerr._core.wording import Private, joined
+from whyerr._tables.cells import (
+    ISO,
+    MISSING_IN_TEXT,
+    PLAIN,
+    PLAIN_MISSING,
+    CellGrid,
+    Place,
+    TextColumn,
+    Written,
+    are_months,
+    are_times,
+    commonest_mark,
+    date_parts,
+    from_iso,
+    from_numbers,
+    is_missing,
+    is_symbol,
+    number_parts,
+    read_dates,
+)
 from whyerr._tables.layout import is_quantity
 from whyerr._tables.reading import Reading, find_column, listed, quoted
 
@@ -47,11 +65,11 @@ def typed_columns(grid: CellGrid, reading: Reading) -> dict[str, Any]:
 
 
 def _numbers_or_dates(name: str, values: Array, wish: str | None, grid: CellGrid, reading: Reading) -> Array:
-    if markers := [float(each) for each in reading.missing if numbers.PLAIN.fullmatch(each)]:
+    if markers := [float(each) for each in reading.missing if PLAIN.fullmatch(each)]:
         marked = np.isin(values, markers)
         values = np.where(marked, np.nan, values) if marked.any() else values
     if wish == "dates":
-        moments = dates.from_numbers(values.astype(np.float64))
+        moments = from_numbers(values.astype(np.float64))
         if (bad := np.isnat(moments) & ~np.isnan(values)).any():
             cell = f"{values[bad][0]:g} in row {grid.rows[bad][0]}, column {name!r}"
             raise InputError(f"{cell} is no date. Mend it or omit --dates.")
@@ -59,7 +77,7 @@ def _numbers_or_dates(name: str, values: Array, wish: str | None, grid: CellGrid
     if wish is None and _DATE_NAME.search(name):
         known = values[~np.isnan(values)]
         if len(known) and (((known > 10_000) & (known < 80_000)).all() or ((known > 19e6) & (known < 21e6)).all()):
-            reading.notes.append(f"{name!r} was read as numbers. If they stand for dates, give --dates {name!r}.")
+            reading.note(f"{name!r} was read as numbers. If they stand for dates, give --dates {name!r}.")
     return values
 
 
@@ -68,6 +86,7 @@ class _Typer:
 
     def __init__(self, place: Place, reading: Reading, wish: str | None) -> None:
         self.place, self.column, self.reading, self.wish = place, place.column, reading, wish
+        self.name = place.name
         self.mark: str | None = None
         self.written: list[Any] = []
         self.filled: list[int] = []
@@ -77,7 +96,7 @@ class _Typer:
     def _decide(self) -> str:
         levels = self.column.levels
         probe = levels[:: max(len(levels) // PROBED_LEVELS, 1)]
-        quantities = (is_quantity(cell) or dates.are_months([cell]) for cell in probe)
+        quantities = (is_quantity(cell) or are_months([cell]) for cell in probe)
         if len(levels) > PROBED_LEVELS and not self.wish and sum(quantities) < len(probe) / 10:
             return "text"
         missing = set(self.reading.missing)
@@ -87,23 +106,22 @@ class _Typer:
             return "text" if len({cell.casefold() for cell in levels} - {""} - missing) > 1 else "empty"
         if not self.wish and all(cell.lower() in ("true", "false") for cell in cells):
             return "boolean"
-        if self.wish != "numbers" and (all(map(dates.ISO.fullmatch, cells)) or dates.are_months(cells)):
-            self.moments = dates.from_iso(cells)
+        if self.wish != "numbers" and (all(map(ISO.fullmatch, cells)) or are_months(cells)):
+            self.moments = from_iso(cells)
             if not np.isnat(self.moments).any():
                 return "iso"
         if not self.wish and (code := self._code_like()):
-            name = self.place.name
-            self.reading.notes.append(f"{name!r} was kept as text, as {quoted(code)} looks like a code (--numbers).")
+            self.reading.note(f"{self.name!r} was kept as text, as ", quoted(code), " looks like a code (--numbers).")
             return "text"
         self.written = self._as_numbers()
         if self.wish == "numbers" or all(self.written):
             self._require_all("number")
             pairs = zip(cells, self.written, strict=True)
-            self.mark = numbers.commonest_mark([each for cell, each in pairs if cell not in self.column.exact])
+            self.mark = commonest_mark([each for cell, each in pairs if cell not in self.column.exact])
             return "number"
-        if not self.wish and dates.are_times(cells):
+        if not self.wish and are_times(cells):
             return "text"
-        as_numbers, self.written = self.written, [dates.date_parts(cell) for cell in cells]
+        as_numbers, self.written = self.written, [date_parts(cell) for cell in cells]
         if self.wish == "dates" or self._mostly("date"):
             self._require_all("date")
             return "date"
@@ -127,11 +145,11 @@ class _Typer:
         values = list(map(int, self.cells))
         return np.array(values, dtype=np.int64) if max(map(abs, values)) < 2**63 else None
 
-    def _as_numbers(self) -> list[numbers.Written | None]:
+    def _as_numbers(self) -> list[Written | None]:
         """Each cell's parts. A word after a number is a unit only if many different numbers carry it."""
-        written = [numbers.number_parts(cell) for cell in self.cells]
+        written = [number_parts(cell) for cell in self.cells]
         units = Counter(each.unit for each in written if each and each.unit)
-        words = {unit for unit in units if not numbers.is_symbol(unit)}
+        words = {unit for unit in units if not is_symbol(unit)}
         if len(units) == 1 and (self.wish or units.total() > max(0.9 * len(written), 5)):
             words = set()
         return [None if each and each.unit in words else each for each in written]
@@ -145,7 +163,7 @@ class _Typer:
             return True
         if fraction >= 0.3:
             odd = self.place.cell(self.cells[fits.argmin()])
-            self.reading.notes.append(f"{odd} is no {noun}, so that column was read as text (--{noun}s, --missing).")
+            self.reading.note(odd, f" is no {noun}, so that column was read as text (--{noun}s, --missing).")
         return False
 
     def _require_all(self, noun: str) -> None:
@@ -154,7 +172,7 @@ class _Typer:
             raise InputError(
                 f"{self.place.cell(cell)} is not a {noun}, though the column holds {noun}s. Mend it, or give "
                 f"--missing {quoted(cell)} to read it as a gap, {self.reading.skipping(rows)} to leave such rows out, "
-                f"or --text {self.place.name!r} if the column holds labels."
+                f"or --text {self.name!r} if the column holds labels."
             )
 
     def values(self, file_marks: set[str], separator: str | None) -> Any:
@@ -165,7 +183,7 @@ class _Typer:
             flags = self._spread(np.array([cell.lower() == "true" for cell in self.cells], dtype=float), np.nan)
             return pd.array(flags, dtype="boolean") if np.isnan(flags).any() else flags.astype(bool)
         if self.kind == "date":
-            self.moments = dates.read_dates(self.cells, self.written, self.place, self.reading)
+            self.moments = read_dates(self.cells, self.written, self.place, self.reading)
         if self.kind in ("date", "iso"):
             return self._spread(self.moments, np.datetime64("NaT"))
         if self.kind == "empty":
@@ -184,8 +202,8 @@ class _Typer:
         return by_level[self.column.codes]
 
     def _note_missing(self, markers: set[str]) -> None:
-        if shown := [quoted(cell) for cell in sorted(markers) if cell not in self.reading.missing]:
-            self.reading.notes.append(f"In {self.place.name!r}, {listed(shown)} was read as a gap (--text keeps it).")
+        if shown := [repr(cell) for cell in sorted(markers) if cell not in self.reading.missing]:
+            self.reading.note(f"In {self.name!r}, {listed(shown)} was read as a gap (--text keeps it).")
 
     def _check_units(self) -> None:
         # Zero is zero in any unit.
@@ -195,11 +213,11 @@ class _Typer:
         if len(units) > 1 and ("%" in units or units[1]):
             raise InputError(
                 f"{self.place.cell(examples[units[0]])} and {self.place.cell(examples[units[1]])} are in different "
-                f"units. Write the column in one unit, or keep it as text with --text {self.place.name!r}."
+                f"units. Write the column in one unit, or keep it as text with --text {self.name!r}."
             )
         if units and units[0]:
-            how = "as fractions, so 50% is 0.5" if units[0] == "%" else f"as numbers, without {units[0]!r}"
-            self.reading.notes.append(f"{self.place.name!r} was read {how} (--text keeps the text).")
+            how = "as fractions, so 50% is 0.5" if units[0] == "%" else joined("as numbers, without ", quoted(units[0]))
+            self.reading.note(f"{self.name!r} was read ", how, " (--text keeps the text).")
 
     def _settle_mark(self, file_marks: set[str], separator: str | None) -> str:
         typed = [pair for pair in zip(self.cells, self.written, strict=True) if pair[0] not in self.column.exact]
@@ -222,27 +240,26 @@ class _Typer:
         if odd := next((cell for cell, each in typed if mark not in each.marks), None):
             raise InputError(
                 f"{self.place.cell(odd)} does not fit the decimal mark {mark!r} of that column. "
-                f"Mend it, check --decimal, or keep the column as text with --text {self.place.name!r}."
+                f"Mend it, check --decimal, or keep the column as text with --text {self.name!r}."
             )
         dressed = (cell for cell, each in typed if "," in each.digits or (mark == "," and "." in each.digits))
         if (example := next(dressed, None if self.mark else unclear)) and not self.reading.decimal:
-            value = f"{dict(typed)[example].value(mark):.15g}"
-            self.reading.notes.append(f"In {self.place.name!r}, {quoted(example)} was read as {value} (--decimal).")
+            value = Private(f"{dict(typed)[example].value(mark):.15g}")
+            self.reading.note(f"In {self.name!r}, ", quoted(example), " was read as ", value, " (--decimal).")
         return mark
 
     def _labels(self) -> Any:
-        name, levels, notes = self.place.name, self.column.levels, self.reading.notes
+        name, levels, note = self.name, self.column.levels, self.reading.note
         missing = {"", *self.reading.missing, *(() if self.wish else MISSING_IN_TEXT)}
         present = missing.intersection(levels)
         self._note_missing(present - {""})
         labels = np.array(levels, dtype=object)
         if twin := self.column.respaced:
-            notes.append(f"In {name!r}, labels that differ only by spaces, such as {quoted(twin)}, were merged.")
+            note(f"In {name!r}, labels that differ only by spaces, such as ", quoted(twin), ", were merged.")
         if len(levels) <= MOST_LABELS_COMPARED:
-            kept = [quoted(cell) for cell in levels if cell not in missing and is_missing(cell)]
+            kept = [repr(cell) for cell in levels if cell not in missing and is_missing(cell)]
             if kept and not self.wish:
-                mend = f"If it marks a gap, give --missing {kept[0]}."
-                notes.append(f"In {name!r}, {listed(kept)} was kept as a label. {mend}")
+                note(f"In {name!r}, {listed(kept)} was kept as a label. If it marks a gap, give --missing {kept[0]}.")
             labels[:] = reconcile_labels(name, levels, self.column.counts, self.reading)
         for marker in present:
             labels[levels.index(marker)] = np.nan
@@ -258,10 +275,10 @@ def reconcile_labels(name: str, levels: list[str], counts: Callable[[], Array], 
         return levels
     commonest = {key: cell for _, cell, key in sorted(zip(counts(), levels, keys, strict=True))}
     merged = [commonest[key] if key else cell for key, cell in zip(keys, levels, strict=True)]
-    twins = [f"{quoted(old)} and {quoted(new)}" for old, new in zip(levels, merged, strict=True) if old != new]
+    twins = [joined(quoted(old), " and ", quoted(new)) for old, new in zip(levels, merged, strict=True) if old != new]
     if twins:
         outcome = "were merged" if reading.merge_labels else "were kept apart (--merge-labels joins them)"
-        reading.notes.append(
-            f"In {name!r}, labels that differ only by case, spaces or a full stop {outcome}: {listed(twins)}."
+        reading.note(
+            f"In {name!r}, labels that differ only by case, spaces or a full stop {outcome}: ", listed(twins), "."
         )
     return merged if reading.merge_labels else levels

@@ -18,10 +18,22 @@ import pandas as pd
 
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
-from whyerr._tables import cells as dates
-from whyerr._tables import cells as numbers
 from whyerr._tables.body import LAST_ROWS, is_summary_label, read_grid
-from whyerr._tables.cells import MISSING_IN_TEXT, PLAIN_MISSING, CellGrid, Column, TextColumn, holds_text
+from whyerr._tables.cells import (
+    ISO,
+    MISSING_IN_TEXT,
+    PLAIN,
+    PLAIN_MISSING,
+    CellGrid,
+    GridColumn,
+    TextColumn,
+    commonest_mark,
+    date_parts,
+    from_iso,
+    holds_text,
+    is_symbol,
+    number_parts,
+)
 from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED
 from whyerr._tables.layout import HEAD_ROWS, is_quantity
 from whyerr._tables.reading import CHUNK, LIMITS, Reading, folded, quoted
@@ -45,14 +57,94 @@ _QUOTED = r'"(?:[^"]|"")*+"'
 _STAND_IN = "\x1f"
 
 
-# Where the rows of a CSV file lie, and how wide each is.
-#
-# pandas' parser pads short rows, drops stray quotes and loses leading zeros without a word. So this pass over the bytes
-# finds those first, and the parser is given only rows of one width, with quotes only around whole cells.
+def read_delimited(text: bytes, path: Path | None, reading: Reading) -> CellGrid:
+    """`path` names a file that holds this same text, if there is one."""
+    stream = io.BytesIO(text)
+    lines = [*stream.readlines(SNIFFED_BYTES), *islice(stream, 5)]
+    reading.check("characters in a line", max(map(len, lines), default=0))
+    sample = list(islice(filter(str.strip, map(bytes.decode, lines)), 200))
+    declared = _SEP_LINE.fullmatch(sample[0]) if sample else None
+    separator = reading.separator or (declared[1] if declared else "")
+    spaces = _SPACES if separator == " " else None
+    if not separator:
+        separator, width = _sniff(sample)
+        if spaces := _sniff_spaces(sample, separator, width):
+            separator = " "
+            reading.note("The columns were taken to be separated by spaces (--separator).")
+    between = spaces or (None if separator.isascii() else separator)
+    if between:
+        text, path = _with_stand_in(text.decode(), between, trim=bool(spaces)).encode(), None
+    rows = CsvRows(text, _STAND_IN if between else separator, path, reading)
+    return replace(
+        read_grid(rows, partial(_parse_columns, rows, reading), reading, 1 if declared else 0), separator=separator
+    )
+
+
+def _sniff(sample: list[str]) -> tuple[str, int]:
+    """The separator that gives the most rows of one width, the first free of numbers like a header; and that width."""
+    scores = {}
+    for separator in SEPARATORS:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):  # At a very long cell, the rows above it must do.
+            rows.extend(csv.reader(sample, delimiter=separator, skipinitialspace=True))
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        if not widths:
+            continue
+        width, n_rows = widths.most_common(1)[0]
+        first = next(row for row in rows if len(row) == width)
+        wordy = not any(number_parts(word.strip(' "')) for word in re.split(r"[\t;|,]", ",".join(first[:50])))
+        # Splitting inside quotes leaves a stray quote behind.
+        whole = sum(len(row) == width and not any(cell.count('"') % 2 for cell in row[:50]) for row in rows)
+        if n_rows > len(rows) / 2 or len(rows[0]) > 1:
+            scores[separator] = (wordy and n_rows >= len(rows) / 2, n_rows + whole, -SEPARATORS.index(separator), width)
+    best = max(scores, key=scores.__getitem__, default=None)
+    if best is None or (best not in sample[0] and all(number_parts(line.strip()) for line in sample[1:])):
+        return next((each for each in ",;\t|" if not any(each in line for line in sample)), ","), 1
+    return best, scores[best][-1]
+
+
+def _sniff_spaces(sample: list[str], rival: str, rival_width: int) -> str | None:
+    """The pattern of the spaces between columns, if they make a table and the `rival` separator does not."""
+    lines, fitting = [line.strip() for line in sample[:60]], []
+    if (rival_width > 1 and rival != "\t" and rival in lines[0]) or all(map(_is_one_value, lines[1:])):
+        return None
+    lined_up = sum("  " in line for line in lines) > len(lines) / 2
+    for spaces in (_SPACES, _WIDE_SPACES):
+        rows = [_with_stand_in(line, spaces, trim=True).split(_STAND_IN) for line in lines]
+        width = Counter(map(len, rows[1:])).most_common(1)[0][0]
+        full = [row for row in rows if len(row) == width]
+        n_numeric = sum(sum(map(is_quantity, cells)) > len(cells) / 2 for cells in zip(*full, strict=True))
+        if rival_width > 1:
+            outdone = n_numeric + (lined_up and width > rival_width) > rival_width
+            fits = len(rows[0]) == width and (outdone or (n_numeric > 0 and rival not in lines[0]))
+        else:
+            # Under a one-word name, "12 High Street" is one cell.
+            headed = len(rows[0]) > 1 or not any(map(is_quantity, full[0])) or n_numeric == width
+            fits = headed and (lined_up or (n_numeric > 0 and len(full) >= 0.9 * len(rows) - 2))
+        if fits and width > 1 and len(full) >= 0.6 * len(rows):
+            fitting.append((len(full), width, spaces))
+    return max(fitting)[-1] if fitting else None
+
+
+def _is_one_value(line: str) -> bool:
+    """Like "31 Jan 2024" or "12 kg", and unlike "5.1 setosa"."""
+    number = number_parts(line)
+    return bool(date_parts(line) or (number and (not number.unit or is_symbol(number.unit))))
+
+
+def _with_stand_in(text: str, between: str, *, trim: bool) -> str:
+    """The text with one byte for each match of `between` outside quotes, as pandas' parser needs."""
+    parts = re.split(rf"((?<![^\s{' ' if trim else between}]){_QUOTED})", text)
+    parts[::2] = [re.sub(between, _STAND_IN, part) for part in parts[::2]]
+    return re.sub(rf"(?m)^{_STAND_IN}|{_STAND_IN}(?=\r?$)", "", "".join(parts)) if trim else "".join(parts)
 
 
 class CsvRows:
-    """Row i, counted from 0, is `text[starts[i] : starts[i + 1]]` and has `widths[i]` cells."""
+    """Row i, counted from 0, is `text[starts[i] : starts[i + 1]]` and has `widths[i]` cells.
+
+    pandas' parser pads short rows, drops stray quotes and loses leading zeros without a word. So this pass over the
+    bytes finds those first, and the parser is given only rows of one width, with quotes only around whole cells.
+    """
 
     def __init__(self, text: bytes, separator: str, path: Path | None, reading: Reading) -> None:
         self.separator, self.path, self._escaped = separator, path, re.escape(separator)
@@ -114,8 +206,8 @@ class CsvRows:
     def _bits(self, test: Callable[[Array], Array], only_if: bytes = b"") -> Bits:
         packed = np.zeros(len(self._data) // 64 * 8 + 8, np.uint8)
         for at in range(0, len(self._data), CHUNK) if only_if in self.text else ():
-            own = np.packbits(test(self._data[at : at + CHUNK]), bitorder="little")
-            packed[at // 8 :][: len(own)] = own
+            run = np.packbits(test(self._data[at : at + CHUNK]), bitorder="little")
+            packed[at // 8 :][: len(run)] = run
         return packed.view("<u8")
 
     def _cells_before(self, places: Indices) -> Indices:
@@ -133,12 +225,12 @@ class CsvRows:
             end, stray = match.end(), after.decode().strip()
             if bare.startswith(b'"') or (stray and b"\n" in whole):
                 self._scan(b"".join(pieces) + b"\n")
-                raise open_quote(len(self.widths), self.widths[-1], closed=not bare)
+                raise _open_quote(len(self.widths), self.widths[-1], closed=not bare)
             if stray:
                 example = example or (whole + after).decode()
             pieces.append(_in_quotes(whole + after + bare) if stray or bare else whole)
         if example:
-            reading.notes.append(f"Cells with text after a closing quote, like {quoted(example)}, were kept as typed.")
+            reading.note("Cells with text after a closing quote, like ", quoted(example), ", were kept as typed.")
         return b"".join([*pieces, text[end:]])
 
 
@@ -165,7 +257,7 @@ def _in_quotes(cell: bytes) -> bytes:
     return b'"' + cell.replace(b'"', b'""') + b'"'
 
 
-def open_quote(row: int, column: int, *, closed: bool) -> InputError:
+def _open_quote(row: int, column: int, *, closed: bool) -> InputError:
     fault = "seems to swallow the rows below it" if closed else "is never closed"
     return InputError(
         f'Row {row}, column {column} opens a quote (") that {fault}. '
@@ -173,12 +265,8 @@ def open_quote(row: int, column: int, *, closed: bool) -> InputError:
     )
 
 
-# The columns of a CSV file, by pandas' parser.
-#
-# Cells come back as text, for the typing rules. In a large file, a column that needs no rule comes back typed.
-
-
-def parse_columns(rows: CsvRows, reading: Reading, kept: Indices, names: list[str]) -> CellGrid:
+def _parse_columns(rows: CsvRows, reading: Reading, kept: Indices, names: list[str]) -> CellGrid:
+    """Cells come back as text, for the typing rules. In a large file, a column that needs no rule comes back typed."""
     width, large = len(names), len(rows.text) >= TYPED_FROM_BYTES
     above, n_rows = int(kept[0]), len(kept)
     untouched = above + n_rows == len(rows.widths) and (rows.widths[above:] == width).all()
@@ -211,7 +299,7 @@ def parse_columns(rows: CsvRows, reading: Reading, kept: Indices, names: list[st
     free = {j for j, name in enumerate(names) if large and folded(name) not in wished}
     heads = list(zip(*([*map(str.strip, rows.cells(i)), *[""] * width] for i in kept[:HEAD_ROWS]), strict=False))
     plain = {j for j in free if reading.decimal != "," and _is_plain(heads[j])}
-    pointed = {j for j in plain if numbers.commonest_mark(list(map(numbers.number_parts, heads[j][:20]))) == "."}
+    pointed = {j for j in plain if commonest_mark(list(map(number_parts, heads[j][:20]))) == "."}
     if plain != pointed:
         plain -= rows.zero_padded(above) - pointed
     # Text is left to pandas to infer, which is far quicker than asking for text.
@@ -238,12 +326,12 @@ def _refuse_swallowed_rows(columns: dict[int, pd.Series], kept: Indices, separat
             if "\n" in cell and separator + " " not in cell:
                 counts = [line.count(separator) for line in cell.split("\n")]
                 if counts == [last - j, *[last] * (len(counts) - 2), j]:
-                    raise open_quote(kept[(cells == cell).argmax()] + 1, j + 1, closed=True)
+                    raise _open_quote(kept[(cells == cell).argmax()] + 1, j + 1, closed=True)
 
 
 def _is_plain(cells: tuple[str, ...]) -> bool:
     filled = [cell for cell in cells if cell not in PLAIN_MISSING]
-    return bool(filled) and all(map(numbers.PLAIN.fullmatch, filled))
+    return bool(filled) and all(map(PLAIN.fullmatch, filled))
 
 
 def _is_trusted(cells: pd.Series, pointed: bool, separator: str) -> bool:
@@ -253,7 +341,7 @@ def _is_trusted(cells: pd.Series, pointed: bool, separator: str) -> bool:
     return pointed or (separator == "," and not cells.abs().max() >= EXACT_INTEGERS)
 
 
-def _column(cells: pd.Series, free: bool, reading: Reading) -> Column:
+def _column(cells: pd.Series, free: bool, reading: Reading) -> GridColumn:
     if cells.dtype.kind in "if":
         values = cells.to_numpy()
         values.flags.writeable = True  # Nothing else holds the column, so it need not be copied.
@@ -267,91 +355,11 @@ def _finished(cells: pd.Series, reading: Reading) -> Any:
     first = cells.iloc[: MOST_LABELS_COMPARED * 11 // 10]
     if first.nunique() <= MOST_LABELS_COMPARED or any(map(is_summary_label, cells.iloc[-LAST_ROWS:].dropna())):
         return None
-    if dates.ISO.fullmatch(first.iloc[0]) and not reading.missing and cells.str.fullmatch(dates.ISO.pattern).all():
-        moments = dates.from_iso(cells.to_numpy(object))
+    if ISO.fullmatch(first.iloc[0]) and not reading.missing and cells.str.fullmatch(ISO.pattern).all():
+        moments = from_iso(cells.to_numpy(object))
         return None if np.isnat(moments).any() else moments
     if any(map(is_quantity, cells.iloc[:: len(cells) // 100].dropna())):
         return None
     # Printable ASCII with no space at either end needs no tidying.
     is_tidy = cells.str.fullmatch("[!-~](?:[ -~]*[!-~])?", na=False).all()
     return cells.array if is_tidy and not cells.isin([*MISSING_IN_TEXT, *reading.missing]).any() else None
-
-
-def read_delimited(text: bytes, path: Path | None, reading: Reading) -> CellGrid:
-    """`path` names a file that holds this same text, if there is one."""
-    stream = io.BytesIO(text)
-    lines = [*stream.readlines(SNIFFED_BYTES), *islice(stream, 5)]
-    reading.check("characters in a line", max(map(len, lines), default=0))
-    sample = list(islice(filter(str.strip, map(bytes.decode, lines)), 200))
-    declared = _SEP_LINE.fullmatch(sample[0]) if sample else None
-    separator = reading.separator or (declared[1] if declared else "")
-    spaces = _SPACES if separator == " " else None
-    if not separator:
-        separator, width = _sniff(sample)
-        if spaces := _sniff_spaces(sample, separator, width):
-            separator = " "
-            reading.notes.append("The columns were taken to be separated by spaces (--separator).")
-    between = spaces or (None if separator.isascii() else separator)
-    if between:
-        text, path = _with_stand_in(text.decode(), between, trim=bool(spaces)).encode(), None
-    rows = CsvRows(text, _STAND_IN if between else separator, path, reading)
-    return replace(read_grid(rows, partial(parse_columns, rows, reading), reading, bool(declared)), separator=separator)
-
-
-def _sniff(sample: list[str]) -> tuple[str, int]:
-    """The separator that gives the most rows of one width, the first free of numbers like a header; and that width."""
-    scores = {}
-    for separator in SEPARATORS:
-        rows: list[list[str]] = []
-        with suppress(csv.Error):  # At a very long cell, the rows above it must do.
-            rows.extend(csv.reader(sample, delimiter=separator, skipinitialspace=True))
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        if not widths:
-            continue
-        width, n_rows = widths.most_common(1)[0]
-        first = next(row for row in rows if len(row) == width)
-        wordy = not any(numbers.number_parts(word.strip(' "')) for word in re.split(r"[\t;|,]", ",".join(first[:50])))
-        # Splitting inside quotes leaves a stray quote behind.
-        whole = sum(len(row) == width and not any(cell.count('"') % 2 for cell in row[:50]) for row in rows)
-        if n_rows > len(rows) / 2 or len(rows[0]) > 1:
-            scores[separator] = (wordy and n_rows >= len(rows) / 2, n_rows + whole, -SEPARATORS.index(separator), width)
-    best = max(scores, key=scores.__getitem__, default=None)
-    if best is None or (best not in sample[0] and all(numbers.number_parts(line.strip()) for line in sample[1:])):
-        return next((each for each in ",;\t|" if not any(each in line for line in sample)), ","), 1
-    return best, scores[best][-1]
-
-
-def _sniff_spaces(sample: list[str], rival: str, rival_width: int) -> str | None:
-    """The pattern of the spaces between columns, if they make a table and the `rival` separator does not."""
-    lines, found = [line.strip() for line in sample[:60]], []
-    if (rival_width > 1 and rival != "\t" and rival in lines[0]) or all(map(_is_one_value, lines[1:])):
-        return None
-    lined_up = sum("  " in line for line in lines) > len(lines) / 2
-    for spaces in (_SPACES, _WIDE_SPACES):
-        rows = [_with_stand_in(line, spaces, trim=True).split(_STAND_IN) for line in lines]
-        width = Counter(map(len, rows[1:])).most_common(1)[0][0]
-        full = [row for row in rows if len(row) == width]
-        n_numeric = sum(sum(map(is_quantity, cells)) > len(cells) / 2 for cells in zip(*full, strict=True))
-        if rival_width > 1:
-            outdone = n_numeric + (lined_up and width > rival_width) > rival_width
-            fits = len(rows[0]) == width and (outdone or (n_numeric > 0 and rival not in lines[0]))
-        else:
-            # Under a one-word name, "12 High Street" is one cell.
-            headed = len(rows[0]) > 1 or not any(map(is_quantity, full[0])) or n_numeric == width
-            fits = headed and (lined_up or (n_numeric > 0 and len(full) >= 0.9 * len(rows) - 2))
-        if fits and width > 1 and len(full) >= 0.6 * len(rows):
-            found.append((len(full), width, spaces))
-    return max(found)[-1] if found else None
-
-
-def _is_one_value(line: str) -> bool:
-    """Like "31 Jan 2024" or "12 kg", and unlike "5.1 setosa"."""
-    number = numbers.number_parts(line)
-    return bool(dates.date_parts(line) or (number and (not number.unit or numbers.is_symbol(number.unit))))
-
-
-def _with_stand_in(text: str, between: str, *, trim: bool) -> str:
-    """The text with one byte for each match of `between` outside quotes, as pandas' parser needs."""
-    parts = re.split(rf"((?<![^\s{' ' if trim else between}]){_QUOTED})", text)
-    parts[::2] = [re.sub(between, _STAND_IN, part) for part in parts[::2]]
-    return re.sub(rf"(?m)^{_STAND_IN}|{_STAND_IN}(?=\r?$)", "", "".join(parts)) if trim else "".join(parts)

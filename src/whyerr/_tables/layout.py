@@ -9,9 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from whyerr._core.errors import InputError
-from whyerr._tables import cells as dates
-from whyerr._tables import cells as numbers
-from whyerr._tables.cells import is_missing, tidy
+from whyerr._tables.cells import PLAIN, UNITS, date_parts, is_missing, number_parts, tidy
 from whyerr._tables.reading import Reading, rows_named
 
 Row = tuple[int, list[str]]
@@ -21,7 +19,7 @@ HEAD_ROWS = 100
 HEAD_CELLS = 200_000
 MOST_COLUMNS_PROBED = 50
 
-_UNIT = re.compile(rf"[(\[].*[)\]]|[%$€£¥]|[A-Z]{{3}}|units?|count|years?|days?|[hs]|{numbers.UNITS}")
+_UNIT = re.compile(rf"[(\[].*[)\]]|[%$€£¥]|[A-Z]{{3}}|units?|count|years?|days?|[hs]|{UNITS}")
 
 
 @dataclass(frozen=True)
@@ -69,19 +67,19 @@ def find_layout(head: list[Row], reading: Reading) -> Layout:
     body = [cells for _, cells in head[at + 1 :]]
     if at:
         above = rows_named([each for each, _ in head[:at]])
-        reading.notes.append(f"Row {number} was taken as the header, and {above} above it left out (--header-row).")
+        reading.note(f"Row {number} was taken as the header, and {above} above it left out (--header-row).")
     # R writes no name above its row numbers.
     numbered = len(body) > 1 and all(len(cells) == width and cells[0] == str(i) for i, cells in enumerate(body, 1))
     if numbered and len(names) == width - 1 > 1 and any(cells[-1] for cells in body):
         names = ["", *names]
     if len(body) > 1 and not reading.keep_all and _is_units_row(body[0], quantities):
         number = head[at + 1][0]
-        reading.notes.append(f"Row {number} was left out as a row of units (--keep-all).")
+        reading.note(f"Row {number} was left out as a row of units (--keep-all).")
     return Layout(names, number + 1, quantities, head[at][0])
 
 
 def is_quantity(cell: str) -> bool:
-    return bool(numbers.PLAIN.fullmatch(cell) or numbers.number_parts(cell) or dates.date_parts(cell))
+    return bool(PLAIN.fullmatch(cell) or number_parts(cell) or date_parts(cell))
 
 
 def filled_at(cells: list[str], columns: list[int]) -> list[str]:

@@ -1,7 +1,6 @@
 """Reading a table from a file, with a note on every guess."""
 
 import codecs
-import io
 import os
 import re
 import zlib
@@ -17,13 +16,13 @@ import pandas as pd
 from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
+from whyerr._core.wording import Private
 from whyerr._tables import body
-from whyerr._tables import reading as source
-from whyerr._tables.cells import CellGrid, Column, TextColumn, holds_text, is_missing
+from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, holds_text, is_missing
 from whyerr._tables.columns import EXACT_INTEGERS, PROBED_LEVELS, typed_columns
 from whyerr._tables.delimited import read_delimited
 from whyerr._tables.layout import is_quantity
-from whyerr._tables.reading import Reading, folded, quoted, rows_named
+from whyerr._tables.reading import Reading, as_utf8, folded, load, quoted, rows_named
 from whyerr._tables.records import read_arff, read_json_lines, read_parquet, read_workbook
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -42,7 +41,6 @@ class Table:
     frame: pd.DataFrame
     rows: Indices
     """Each row's number in the file, for messages."""
-    notes: tuple[str, ...]
 
 
 def read_table(
@@ -106,35 +104,41 @@ def read_table(
     [1.5, 2.25]
     """
     options = dict(locals())
-    table = read(options.pop("path"), Reading(**options))
-    table.frame.attrs["notes"] = list(table.notes)
-    return table.frame
+    del options["path"]
+    reading = Reading(**options)
+    frame = read(path, reading).frame
+    frame.attrs["notes"] = list(map(str, reading.notes))
+    return frame
 
 
 def read(path: StrPath, reading: Reading) -> Table:
-    content = read_content(path, reading)
-    if not isinstance(content, CellGrid):
-        return Table(content, np.arange(len(content)) + 1, tuple(reading.notes))
-    tidy_grid(content, reading)
-    table = as_table(typed_columns(content, reading), content.rows, reading)
-    if table.frame.shape[1] == 1 and not reading.drop and holds_text(table.frame.iloc[:, 0]):
-        reading.notes.append("The table is a single column of text. If it should have more, give --separator.")
-    return replace(table, notes=tuple(reading.notes))
+    content = _read_content(path, reading)
+    table = _typed(content, reading)
+    is_one_column = isinstance(content, CellGrid) and table.frame.shape[1] == 1
+    if is_one_column and not reading.drop and holds_text(table.frame.iloc[:, 0]):
+        reading.note("The table is a single column of text. If it should have more, give --separator.")
+    return table
 
 
-def read_content(path: StrPath, reading: Reading) -> CellGrid | pd.DataFrame:
+def _read_content(path: StrPath, reading: Reading) -> CellGrid | pd.DataFrame:
     """Cells that have yet to be typed, or the frame of a format that stores its types."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a file, or '-' for standard input; got {type(path).__name__}.")
     try:
-        content = _by_format(*source.load(path, reading), reading)
+        content = _by_format(*load(path, reading), reading)
     except (BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"Cannot unpack {str(path)!r}: {error}. Copy or export it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror or error}. Check the path.") from error
     if reading.skip_rows:
-        reading.notes.append(f"Left out {rows_named(sorted(set(reading.skip_rows)))}, as asked.")
-    if not isinstance(content, CellGrid) and content.empty:
+        reading.note(f"Left out {rows_named(sorted(set(reading.skip_rows)))}, as asked.")
+    if isinstance(content, CellGrid):
+        if not reading.keep_all:
+            body.remove_labelled_totals(content, reading)
+        if not len(content.rows):
+            raise InputError("The table has only totals or headers, and no rows of data. Check it, or give --keep-all.")
+        body.settle_names(content, reading)
+    elif content.empty:
         raise InputError(_EMPTY)
     return content
 
@@ -146,10 +150,10 @@ def _by_format(content: bytes, file: Path | None, reading: Reading) -> CellGrid 
         return read_workbook(content, reading)
     if content.startswith(b"PAR1") and not content[4:5].decode("latin-1").isprintable():
         reading.refuse_options("Parquet", "sheet", "encoding", "skip_rows", *_LAYOUT_OPTIONS, *_TYPING_OPTIONS)
-        return read_parquet(io.BytesIO(content), len(content), reading)
+        return read_parquet(content, reading)
     if _OTHER_FORMATS.match(content):
         raise InputError("The file is not CSV, Excel, Parquet, JSON Lines or ARFF. Save it as one of those.")
-    text = source.as_utf8(content, reading)
+    text = as_utf8(content, reading)
     if _JSON_START.match(text):
         reading.refuse_options("JSON Lines", "sheet", *_LAYOUT_OPTIONS)
         grid = read_json_lines(text, reading)
@@ -163,22 +167,20 @@ def _by_format(content: bytes, file: Path | None, reading: Reading) -> CellGrid 
     return read_delimited(text, file if text == content.removeprefix(codecs.BOM_UTF8) else None, reading)
 
 
-def tidy_grid(grid: CellGrid, reading: Reading) -> None:
-    if not reading.keep_all:
-        body.remove_labelled_totals(grid, reading)
-    if not len(grid.rows):
-        raise InputError("The table has only totals or headers, and no rows of data. Check it, or give --keep-all.")
-    body.settle_names(grid, reading)
+def _typed(content: CellGrid | pd.DataFrame, reading: Reading) -> Table:
+    if isinstance(content, CellGrid):
+        return _as_table(typed_columns(content, reading), content.rows, reading)
+    return Table(content, np.arange(len(content)) + 1)
 
 
-def as_table(columns: dict[str, Any], rows: Indices, reading: Reading) -> Table:
+def _as_table(columns: dict[str, Any], rows: Indices, reading: Reading) -> Table:
     if not reading.keep_all and body.ends_in_bare_total(columns):
-        reading.notes.append(f"Left out row {rows[-1]} as totals: it holds the sums of the rows above (--keep-all).")
+        reading.note(f"Left out row {rows[-1]} as totals: it holds the sums of the rows above (--keep-all).")
         columns, rows = {name: values[:-1] for name, values in columns.items()}, rows[:-1]
     frame = pd.DataFrame({name: _narrowed(values) for name, values in columns.items()}, copy=False)
     if frame.empty:
         raise InputError(_EMPTY)
-    return Table(frame, rows, tuple(reading.notes))
+    return Table(frame, rows)
 
 
 def _narrowed(values: Any) -> Any:
@@ -212,41 +214,34 @@ def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Tabl
     else:
         second = second[list(renamed)].rename(columns=renamed)
     if not isinstance(first, CellGrid) or not isinstance(second, CellGrid):
-        return _alone(first, reading), _alone(second, reading)
+        # Beside a format that stores its types, there is no convention to share.
+        return _typed(first, reading), _typed(second, reading)
     typed, n_old = typed_columns(_stacked(first, second, names, reading), reading), len(first.rows)
     return (
-        as_table({name: typed[name][:n_old] for name in first.names}, first.rows, reading),
-        as_table({name: typed[name][n_old:] for name in second.names if name in typed}, second.rows, reading),
+        _as_table({name: typed[name][:n_old] for name in first.names}, first.rows, reading),
+        _as_table({name: typed[name][n_old:] for name in second.names if name in typed}, second.rows, reading),
     )
 
 
-def _content(path: StrPath, name: str, own: Reading, shared: Reading) -> CellGrid | pd.DataFrame:
+def _content(path: StrPath, name: str, reading: Reading, pair: Reading) -> CellGrid | pd.DataFrame:
+    """The notes and errors of one file of a `pair` begin with its name."""
     try:
-        content = read_content(path, own)
-        if isinstance(content, CellGrid):
-            tidy_grid(content, own)
-        return content
+        return _read_content(path, reading)
     except InputError as error:
         raise InputError(f"In {name!r}: {error}") from error
     finally:
-        shared.notes += [f"In {name!r}: {note}" for note in own.notes]
+        for note in reading.notes:
+            pair.note("In ", Private(repr(name)), ": ", note)
 
 
 def _names(content: CellGrid | pd.DataFrame) -> list[str]:
     return content.names if isinstance(content, CellGrid) else list(content.columns)
 
 
-def _alone(content: CellGrid | pd.DataFrame, reading: Reading) -> Table:
-    """Beside a format that stores its types, there is no convention to share."""
-    if isinstance(content, CellGrid):
-        return as_table(typed_columns(content, reading), content.rows, reading)
-    return Table(content, np.arange(len(content)) + 1, tuple(reading.notes))
-
-
 def _stacked(first: CellGrid, second: CellGrid, files: list[str], reading: Reading) -> CellGrid:
     """The first grid's columns, with the second's rows below; blank where the second lacks the column."""
     below = dict(zip(second.names, second.columns, strict=True))
-    columns: list[Column] = []
+    columns: list[GridColumn] = []
     blank = TextColumn([""], np.zeros(len(second.rows), np.intp))
     for name, top in zip(first.names, first.columns, strict=True):
         bottom = below.get(name, blank)
@@ -264,7 +259,7 @@ def _stacked(first: CellGrid, second: CellGrid, files: list[str], reading: Readi
     return CellGrid(first.names, columns, rows, first.separator, marks, origins)
 
 
-def _as_text(column: Column) -> TextColumn:
+def _as_text(column: GridColumn) -> TextColumn:
     if isinstance(column, TextColumn):
         return column
     codes, values = pd.factorize(column, use_na_sentinel=False)

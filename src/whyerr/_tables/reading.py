@@ -1,6 +1,5 @@
 """The state of one reading: its text, what the user settled, the limits, and the notes on every guess."""
 
-import codecs
 import gzip
 import io
 import math
@@ -17,7 +16,7 @@ import charset_normalizer
 
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.files import StrPath
-from whyerr._core.wording import count
+from whyerr._core.wording import Private, count, joined
 
 MEGABYTE = 1_000_000
 LIMITS = {
@@ -36,9 +35,8 @@ ALWAYS_UNPACKED = 100 * MEGABYTE
 _MOST_LISTED = 8
 _LONGEST_QUOTED = 40
 
-
 CHUNK = 1 << 17  # Small enough for a pass over it to stay in the processor's cache.
-# In order of preference. UTF-16 and UTF-32 need a byte-order mark, and Latin-1 fits any bytes.
+# UTF-16 and UTF-32 need a byte-order mark, and Latin-1 fits any bytes.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 # Only whether the bytes are valid counts: a table is not prose, so how much it looks like a language says nothing.
 _NO_SCORING: dict[str, Any] = {"threshold": math.inf, "steps": 1, "chunk_size": 1, "preemptive_behaviour": False}
@@ -88,6 +86,10 @@ class Reading:
         if not 0 < self.limit_factor < 1e9:
             raise InputError(f"The limit factor must be above 0 and below a billion; got {self.limit_factor}.")
 
+    def note(self, *parts: str) -> None:
+        """Give what is `quoted` from the file as a part by itself, so that a saved result can leave it out."""
+        self.notes.append(joined(*parts))
+
     def check(self, what: str, amount: float, where: str = "The file", *, most: int | None = None) -> None:
         if amount > (limit := int((most or LIMITS[what]) * self.limit_factor)):
             mend = "If that is right, raise it with --limit-factor."
@@ -100,7 +102,7 @@ class Reading:
     def skipping(self, numbers: Sequence[int]) -> str:
         """The option that leaves out these rows too, spelled out if they are few."""
         every = sorted({*self.skip_rows, *numbers})
-        return "--skip-rows" + (" " + ",".join(map(str, every)) if len(every) <= _MOST_LISTED else "")
+        return f"--skip-rows {','.join(map(str, every))}" if len(every) <= _MOST_LISTED else "--skip-rows"
 
     def refuse_options(self, kind: str, *options: str) -> None:
         for option in options:
@@ -126,12 +128,14 @@ def folded(name: str) -> str:
 
 
 def quoted(cell: str) -> str:
-    return repr(cell if len(cell) <= _LONGEST_QUOTED else cell[:_LONGEST_QUOTED] + "...")
+    return Private(repr(cell if len(cell) <= _LONGEST_QUOTED else cell[:_LONGEST_QUOTED] + "..."))
 
 
 def listed(items: Sequence[object]) -> str:
     more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(map(str, items[:_MOST_LISTED])) + more
+    return joined(
+        joined(*(each if isinstance(each, str) else str(each) for each in items[:_MOST_LISTED]), by=", "), more
+    )
 
 
 def rows_named(numbers: Sequence[int]) -> str:
@@ -166,24 +170,18 @@ def chunks(stream: IO[bytes]) -> Iterator[bytes]:
 
 def as_utf8(content: bytes, reading: Reading) -> bytes:
     """The text in UTF-8, with no byte-order mark or NUL, and a line feed at each line break."""
-    encoding = reading.encoding or min(
-        (each.encoding for each in charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, **_NO_SCORING)),
-        key=_ENCODINGS.index,
-    )
-    if reading.encoding or encoding != "utf_8":
+    if reading.encoding:
         try:
-            content = content.decode(encoding).encode()
+            content = content.decode(reading.encoding).removeprefix("\ufeff").encode()
         except (LookupError, ValueError) as error:
-            raise InputError(
-                f"The file cannot be read as {encoding} ({error}). Check --encoding: try utf-8, cp1252 or utf-16."
-            ) from error
+            mend = "Check --encoding: try utf-8, cp1252 or utf-16."
+            raise InputError(f"The file cannot be read as {reading.encoding} ({error}). {mend}") from error
+    elif match := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, **_NO_SCORING).best():
+        content = match.output()
+        if guess := _GUESSES.get(match.encoding):
+            reading.note(f"The file is not UTF-8, so it was read as {guess}. If letters look wrong, give --encoding.")
     if content.count(0, 0, 4096) > len(content[:4096]) / 4:
         raise InputError("The file is not plain text. If it is UTF-16, give --encoding utf-16-le; or save it as CSV.")
-    if not reading.encoding and encoding in _GUESSES:
-        reading.notes.append(
-            f"The file is not UTF-8, so it was read as {_GUESSES[encoding]}. If letters look wrong, give --encoding."
-        )
-    content = content.removeprefix(codecs.BOM_UTF8)
     if b"\r" in content and re.search(rb"\r(?!\n)", content):
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content.replace(b"\0", b"") if b"\0" in content else content
+    return content.replace(b"\0", b"")  # pandas' parser would end a cell there.

@@ -18,9 +18,8 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError, require, unknown_name
-from whyerr._tables import cells as numbers
 from whyerr._tables.body import read_grid
-from whyerr._tables.cells import SPREADSHEET_ERRORS, CellGrid, TextColumn, holds_text, tidy
+from whyerr._tables.cells import PLAIN, SPREADSHEET_ERRORS, CellGrid, TextColumn, holds_text, tidy
 from whyerr._tables.columns import MOST_LABELS_COMPARED, reconcile_labels
 from whyerr._tables.reading import Reading, chunks, find_column, listed, quoted
 
@@ -31,7 +30,6 @@ _STYLE = re.compile(rb'\ss="(\d+)"')
 _ERROR = b't="e"'
 _PADDING = re.compile(r"00[-0 ]*")
 _LONGEST_CELL = 20_000
-
 
 _ARFF_TYPE = re.compile(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|\S+)\s+(date|integer)\b(.*)""")
 _DATE_CODES = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
@@ -67,8 +65,8 @@ def _check_archive(archive: zipfile.ZipFile, packed: int, reading: Reading) -> N
         n_rows = n_columns = 0
         # Reading to the end also proves the declared size.
         for block in _blocks(archive, member, overlap=250):
-            if "sheets/" in member.filename and (found := _FILLED_CELL.findall(block)):
-                letters, digits = map(set, zip(*found, strict=True))
+            if "sheets/" in member.filename and (places := _FILLED_CELL.findall(block)):
+                letters, digits = map(set, zip(*places, strict=True))
                 n_rows, n_columns = max(n_rows, *map(int, digits)), max(n_columns, *map(_column_number, letters))
                 where = f"A sheet with cells as far as row {n_rows:,} and column {n_columns:,}"
                 reading.check("cells in a sheet", n_rows * n_columns, where)
@@ -94,7 +92,8 @@ def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> Any:
     shown = [each.name for each in worksheets if each.visible == SheetVisibleEnum.Visible]
     sheet = max(map(workbook.get_sheet_by_name, shown or names), key=lambda each: each.height * each.width)
     if len(names) > 1:
-        reading.notes.append(f"Read {sheet.name!r}, the largest of the sheets {listed([*map(repr, names)])} (--sheet).")
+        every = listed([*map(quoted, names)])
+        reading.note("Read ", quoted(sheet.name), ", the largest of the sheets ", every, " (--sheet).")
     return sheet
 
 
@@ -260,11 +259,11 @@ def read_arff(text: bytes, reading: Reading) -> pd.DataFrame:
     return _with_options(frame, reading)
 
 
-def read_parquet(stream: IO[bytes], packed: int, reading: Reading) -> pd.DataFrame:
+def read_parquet(content: bytes, reading: Reading) -> pd.DataFrame:
     """Parquet knows its own types, so nothing is guessed."""
     require("pyarrow", "Reading Parquet")
     try:
-        frame = _parquet_frame(stream, packed, reading)
+        frame = _parquet_frame(io.BytesIO(content), len(content), reading)
     except InputError:
         raise
     except Exception as error:
@@ -300,7 +299,7 @@ def _without(cells: pd.Series, missing: Sequence[str]) -> pd.Series:
         return cells.cat.remove_categories(levels[_without(pd.Series(levels), missing).isna().to_numpy()])
     if cells.dtype.kind not in "iuf":
         return cells.mask(cells.astype("str").isin(missing)) if holds_text(cells) or cells.dtype.kind == "M" else cells
-    for marker in filter(numbers.PLAIN.fullmatch, missing):
+    for marker in filter(PLAIN.fullmatch, missing):
         cells = cells.mask((cells == float(marker)).fillna(False))
     return cells
 
