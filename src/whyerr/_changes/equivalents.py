@@ -73,10 +73,6 @@ def preparation_for(X: Any, table: EncodedTable | None) -> Preparation | None:
     else:
         return None
     kinds = {name: kind for name, kind in zip(table.names, table.kinds, strict=True) if name in labels}
-    if isinstance(frame, nw.DataFrame):
-        # Dates that were already turned into numbers serve as they are.
-        numeric = {str(name) for name, dtype in frame.schema.items() if dtype.is_numeric()}
-        kinds = {name: "number" if kind == "date" and name in numeric else kind for name, kind in kinds.items()}
     numbers, categories = ([labels[name] for name in kinds if kinds[name] == kind] for kind in ("number", "category"))
     if len(numbers) == len(labels):
         return Preparation((fill,) if gaps else (), is_sparse, labels=labels)

@@ -69,15 +69,14 @@ def leading_model(models: Mapping[str, Any]) -> Any:
     )
 
 
-def _add(study: Study, job: str, name: str, model: Any, table: Any = None) -> None:
-    """A `table` holds the study's rows in the form that this model reads."""
+def _add(study: Study, job: str, name: str, model: Any, X: Any) -> None:
     (model, fit_params), design = absorb_fit_params(model, study.options.fit_params), study.design
     try:
         if not has_several_labels(design.data.y):
             check_output(model, "label" if design.metric.output == "score" else design.metric.output)
     except InputError as error:
         raise InputError(f"The model {name!r}: {error}") from error
-    study.add(job, model, data=replace(design.data, fit_params=fit_params, X=design.data.X if table is None else table))
+    study.add(job, model, data=replace(design.data, fit_params=fit_params, X=X))
 
 
 def _is_named(item: Any) -> bool:
@@ -137,29 +136,17 @@ def compare(
     >>> result.best, result.pairs[0].cause
     ('knn', 'bias')
     """
-    options = Options.of(locals())
-    return run_comparison(named_models(models), X, y, options, noise=noise)
-
-
-def run_comparison(
-    models: Mapping[str, Any],
-    X: Any,
-    y: Any,
-    options: Options,
-    *,
-    noise: float | None = None,
-    tables: Mapping[str, Any] | None = None,
-) -> Comparison:
-    """`tables` holds, by name, the rows of X in another form that a model reads."""
+    options, models = Options.of(locals()), named_models(models)
     noise, confidence = check_error_level("noise", noise), float(options.confidence)
     leader, job_of = leading_model(models), {name: f"model {i + 1}" for i, name in enumerate(models)}
     with Study(leader, X, y, options, with_floor=noise is None, with_blend=True, others=list(models.values())) as study:
-        tables = {name: without_ids([models[name]], table, study.findings) for name, table in (tables or {}).items()}
+        # A built-in model loses a subject's id, even beside one of the user's own that keeps it.
+        tables = {name: without_ids([model], study.design.data.X, study.findings) for name, model in models.items()}
         study.refuse_unused(noise)
         for name, model in models.items():
-            _add(study, job_of[name], name, model, tables.get(name))
+            _add(study, job_of[name], name, model, tables[name])
         study.run(list(job_of.values()))
-        on_new_subjects = {name: study.on_new_subjects(model, tables.get(name)) for name, model in models.items()}
+        on_new_subjects = {name: study.on_new_subjects(model, tables[name]) for name, model in models.items()}
     design, evidence = study.design, {name: study.evidence(job) for name, job in job_of.items()}
     assessments = {name: assess(each, known_noise=noise) for name, each in evidence.items()}
     ranked = sorted(models, key=lambda name: assessments[name].error(confidence).value)
@@ -176,7 +163,9 @@ def run_comparison(
     level = simultaneous(confidence, len(models) * (len(models) - 1) // 2)
     average, diversity, gain = average_of(design, [entrants[name] for name in ranked])
     diagnoses = {name: each.diagnosis for name, each in entrants.items()}
-    described = "; ".join(f"{name}: {describe(model)}" for name, model in models.items())
+    described = "; ".join(
+        name if design.data.origin.source else f"{name}: {describe(model)}" for name, model in models.items()
+    )
     versions = {version for each in diagnoses.values() for version in (each.run.versions if each.run else ())}
     run = study.record(None, noise=noise)
     return Comparison(

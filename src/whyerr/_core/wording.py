@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Self
 
 from whyerr._core.estimate import Estimate
@@ -121,11 +122,34 @@ def numbered(labels: list[str]) -> list[str]:
     ]
 
 
+def edited(text: str, edit: Callable[[str], str]) -> str:
+    return either(edit(text), edit(shared(text)))
+
+
 def failure_text(error: object) -> str:
-    """In the form by which saving knows another program's message, which may quote a cell or a key."""
     name = type(error).__name__
     kind = name if name.endswith(("Error", "Exception", "Warning")) else f"{name} Exception"
-    return f"{kind}: {str(error).strip()}"
+    return foreign_message(kind, str(error).strip())
+
+
+def foreign_message(kind: str, message: str) -> str:
+    """Another program's message may quote a cell or a key, so only its kind is saved."""
+    return Private(f"{kind}: {message}", f"{kind}, whose message is not saved")
+
+
+def message_of(error: BaseException) -> str:
+    """Like `str`, which would lose what is `Private` in one of whyerr's own errors."""
+    return error.args[0] if error.args and isinstance(error.args[0], Private) else str(error)
+
+
+def shortened(reason: str, longest: int) -> str:
+    """Its first line."""
+    line = edited(reason, lambda text: " ".join(text.partition("\n")[0].split()).rstrip("."))
+    return edited(line, lambda text: text if len(text) <= longest else text[:longest] + "…")
+
+
+def with_reason(sentence: str, reason: str) -> str:
+    return joined(sentence, " ", edited(reason, lambda text: text.strip().rstrip(".")), ".")
 
 
 def words_of(name: str) -> list[str]:

@@ -9,6 +9,7 @@ from whyerr._core.arrays import Floats, finite_numbers, finite_vector
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.wording import count, number
+from whyerr._data.rows import split_origin
 from whyerr._diagnose.forecasting import ForecastPoint
 from whyerr._diagnose.inference.forecast import (
     AHEAD,
@@ -21,6 +22,7 @@ from whyerr._diagnose.inference.forecast import (
 )
 from whyerr._diagnose.inference.regression import FREEDOM, Constants
 from whyerr._diagnose.results import Extrapolation, MeasuredSize
+from whyerr._report.result import Run
 from whyerr._stats.constants import CONSTANTS
 
 MOST_SIZE = 1e15
@@ -89,7 +91,7 @@ def extrapolate(sizes: Any, errors: Any, *, train_errors: Any = None, confidence
     True
     """
     confidence, given = check_confidence(confidence), _sizes(sizes)
-    distinct = np.unique(given)
+    (errors, origin), distinct = split_origin(errors), np.unique(given)
     runs = _by_size(errors, "errors", given)
     means, train = np.array([each.mean() for each in runs]), np.full(len(runs), np.nan)
     if train_errors is not None:
@@ -114,7 +116,8 @@ def extrapolate(sizes: Any, errors: Any, *, train_errors: Any = None, confidence
         error=fitted[len(curve) - 1].error,
         curve=curve,
         fitted_curve=fitted,
-        notes=tuple(_notes(distinct, means, found.trend)),
+        notes=origin.noted(*_notes(distinct, means, found.trend)),
+        run=Run(target=str(errors.name), source=origin.source) if origin.source else None,
     )
 
 

@@ -47,7 +47,7 @@ def diagnosis_of(
     """`rival` is the best of several models that were fitted on these rows. They all share its noise."""
     assessment, seed_variance = with_seed_variance(evidence, assessment)
     confidence, splits, held = evidence.confidence, evidence.metric.splits, read_held_out(evidence)
-    drift = find_drift(evidence) if splits else None
+    drift, origin = find_drift(evidence) if splits else None, evidence.data.origin
     verdict, obstacle = _verdict(evidence, assessment, drift)
     parts: dict[str, Any] = assessment.parts(confidence) if splits else dict.fromkeys(PARTS)
     if rival and splits and assessment.known_noise is None:
@@ -82,7 +82,7 @@ def diagnosis_of(
         **({} if assessment.flawless else find_causes(evidence, held, assessment)),
         error_on_new_subjects=on_new_subjects[0],
         precautions=on_new_subjects[1],
-        notes=(*on_new_subjects[1], *notes, *(segmentation.notes if segmentation else ()), *fit_notes),
+        notes=origin.noted(*on_new_subjects[1], *notes, *(segmentation.notes if segmentation else ()), *fit_notes),
         run=run,
         _row_columns=row_columns(evidence, held, parts["variance"], suspects),
     )
@@ -114,7 +114,10 @@ def find_causes(evidence: Evidence, held: HeldOut, assessment: Assessment) -> di
         "slices": weak_slices(evidence, held, assessment),
         "miscalibration": removed,
         "reliability": reliability,
-        "outliers": tuple(Outlier(row, share) for row, share in dominant_rows(evidence, assessment).items()),
+        "outliers": tuple(
+            Outlier(row, share, evidence.data.origin.file_row(row))
+            for row, share in dominant_rows(evidence, assessment).items()
+        ),
         "stand_in": None if evidence.metric.per_row and held.loss is evidence.loss else held.loss.name,
     }
 

@@ -1,7 +1,7 @@
 """A user's table, checked once, from which every fit takes its rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,13 @@ from whyerr._data.columns import (
     refuse_many_classes,
 )
 from whyerr._data.rows import (
+    Origin,
     TargetForm,
     as_table,
     check_fit_params,
     count_columns,
     count_rows,
+    split_origin,
     take_columns,
     take_fit_params,
     take_rows,
@@ -56,6 +58,7 @@ class Dataset:
     y_form: TargetForm | None = None
     fit_params: Mapping[str, Any] | None = None
     notes: tuple[str, ...] = ()
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def n_rows(self) -> int:
@@ -99,7 +102,7 @@ def prepare(
     `allow_constant` accepts a constant target or a single class. Give the `model` so that a precomputed kernel or
     distance matrix is recognised, and sliced on both axes. `fit_params` go to every fit on this table.
     """
-    groups, time = declared(groups), declared(time)
+    (X, origin), groups, time = split_origin(X), declared(groups), declared(time)
     X, given = as_table(X), {"X": X, "y": y, "groups": groups, "time": time, "sample_weight": sample_weight}
     n_rows = count_rows(X)
     y = labels_if_one_hot(y, model) if classify and model is not None else y
@@ -140,6 +143,7 @@ def prepare(
         y_form=TargetForm.of(y, classify=classify),
         fit_params=check_fit_params(fit_params),
         notes=tuple(index_notes(given)),
+        origin=origin,
     )
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from whyerr._core.arrays import Array
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.losses.costs import has_several_labels
-from whyerr._core.wording import count
+from whyerr._core.wording import count, joined, message_of
 from whyerr._engine.backends.dispatch import Costs, Dispatcher, OutOfTime
 from whyerr._engine.checkpoint.keys import dataset_of
 from whyerr._engine.checkpoint.store import Checkpoint, Memory
@@ -83,7 +83,10 @@ class Engine:
         """Sentences on the models, and each of their warnings once, with the number of fits that gave it."""
         ranked = sorted(self._remarks, key=lambda kind: (-self._remarks[kind], kind))
         notes = [*dict.fromkeys(self._model_notes)]
-        notes += [f"{self._wordings[kind]} (in {count(self._remarks[kind], 'fit')})." for kind in ranked[:MOST_REMARKS]]
+        notes += [
+            joined(self._wordings[kind], f" (in {count(self._remarks[kind], 'fit')}).")
+            for kind in ranked[:MOST_REMARKS]
+        ]
         if len(ranked) > MOST_REMARKS:
             notes.append(f"The fits gave {count(len(ranked) - MOST_REMARKS, 'other warning')} too.")
         return (*notes, *self._store.notes, *self._dispatcher.notes)
@@ -166,7 +169,7 @@ class Engine:
         except InputError as error:
             if not job.optional:
                 raise
-            self._refused[name] = str(error)
+            self._refused[name] = message_of(error)
             return
         if isinstance(model, Bridge) or not is_factory(job.model):
             self._jobs[name] = replace(job, model=model)
@@ -229,7 +232,7 @@ class Engine:
             return InputError(outcome.failure)
         sample = count(self._costs.rows(outcome.task), "row")
         name = model_name(self.model(outcome.task.job))
-        error = FitError(f"{name} failed on a sample of {sample}. {outcome.failure}")
+        error = FitError(f"{name} failed on a sample of {sample}. {outcome.failure}", model=name)
         error.__cause__ = RuntimeError(f"in the fit:\n\n{outcome.traceback}")
         return error
 
@@ -238,7 +241,8 @@ class Engine:
         if outcome.remarks and task not in self._counted and not self._jobs[task.job].quiet:
             # Warnings that differ only in their figures are one warning.
             worded = [
-                f"{model_name(self.model(task.job))}: {remark}" for remark in sorted(outcome.remarks, reverse=True)
+                joined(model_name(self.model(task.job)), ": ", remark)
+                for remark in sorted(outcome.remarks, reverse=True)
             ]
             for kind, wording in {re.sub(r"[-+]?\d[-+\d.e]*", "#", each): each for each in worded}.items():
                 self._remarks[kind] += 1

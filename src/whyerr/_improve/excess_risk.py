@@ -155,7 +155,9 @@ def excess_risk(
         precautions=design.precautions,
         run=study.record(model, converged=converged),
     )
-    common_notes = (*design.precautions, *study.notes, *caveats(solved.evidence, assessment), *study.engine.notes)
+    common_notes = design.data.origin.noted(
+        *design.precautions, *study.notes, *caveats(solved.evidence, assessment), *study.engine.notes
+    )
     if solved.split is None:
         errors_seen: dict[str, Any] = {
             "train_error": solved.train_error,

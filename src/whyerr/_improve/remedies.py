@@ -1,6 +1,7 @@
 """Which change pays most?"""
 
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -8,9 +9,10 @@ import numpy as np
 
 from whyerr._changes.changes import Change
 from whyerr._changes.feature_changes import PATTERN
+from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
-from whyerr._core.wording import count, either, percent, shared, with_span
+from whyerr._core.wording import count, edited, either, joined, percent, shared, shortened, with_reason, with_span
 from whyerr._diagnose.caveats import caveats, find_drift
 from whyerr._diagnose.inference.assessment import Assessment, around, assess
 from whyerr._diagnose.inference.forecast import AHEAD
@@ -18,6 +20,7 @@ from whyerr._engine import one_thread
 from whyerr._improve.candidates import built_in_changes, constant_model, own_changes, subject_of, with_distinct_names
 from whyerr._improve.race import CONSTANT, Judge, Race
 from whyerr._improve.results import MORE_ROWS, SLIGHT, Remedies, Remedy
+from whyerr._learners.families import full_name
 from whyerr._stats.differences import chance_above_zero
 from whyerr._stats.intervals import clamped
 from whyerr._study.evidence import Evidence
@@ -31,6 +34,10 @@ WORTH_KNOWING = 0.05  # of the error
 TABLE_SD = 0.3  # how far, in logs, the gain from more rows depends on the rows already at hand
 LARGE_LEAD = 0.25  # of the constant's error
 LONGEST_REASON = 160
+PYTHON_ON_THE_COMMAND_LINE = (
+    "To use a remedy's Python code here, save it as models.py and give --model models.py:model. Code that changes "
+    "`model` needs your own model defined above it."
+)
 
 
 def remedies(
@@ -113,19 +120,26 @@ def remedies(
     if design.metric.per_row and find_drift(evidence):
         notes.append("The data drift over time. The gains from more rows assume no drift, so distrust them.")
     finding, doubts = ("nothing", []) if assessment.flawless else _finding(ranked, judge, list(gains), confidence)
-    bets = _bets(ranked)
+    bets, on_code = _bets(ranked), []
+    if design.data.origin.source is None:
+        ranked = [_with_code(remedy, place) for place, remedy in enumerate(ranked)]
+    else:
+        options_of = {remedy.name: _as_options(remedy, candidates or {}, model) for remedy in tried}
+        if any(remedy.code and not options_of[remedy.name] and remedy.gain.low > 0 for remedy in tried):
+            on_code.append(PYTHON_ON_THE_COMMAND_LINE)
+        ranked = [replace(remedy, code=options_of.get(remedy.name) or remedy.code) for remedy in ranked]
     return Remedies(
         **study.header(),
         error=error,
         noise=noise and _below_the_best(noise, error, bets),
         finding=finding,
-        ranked=tuple(_with_code(remedy, place) for place, remedy in enumerate(ranked)),
+        ranked=tuple(ranked),
         constant_gain=judge.plain_gain(CONSTANT) if CONSTANT in race.held else None,
         luck=luck,
         too_few_rows=bool(doubts) if finding == "no_signal" else not assessment.flawless and _cannot_tell(bets, error),
         best_bet=bets[0].name if bets else None,
         precautions=precautions,
-        notes=(
+        notes=design.data.origin.noted(
             *precautions,
             *doubts,
             *notes,
@@ -133,6 +147,7 @@ def remedies(
             *study.notes,
             *caveats(evidence, assessment),
             *study.engine.notes,
+            *on_code,
         ),
         run=study.record(model, candidates=candidates),
     )
@@ -209,6 +224,22 @@ def _with_code(remedy: Remedy, place: int) -> Remedy:
     return replace(remedy, code=f"model = result.ranked[{place}].model") if missing else remedy
 
 
+def _as_options(remedy: Remedy, typed: Collection[str], model: Any) -> str | None:
+    """The change as options of the command line, where it has such a form. The user `typed` some models there."""
+    if not remedy.settings:
+        return shlex.join(["--model", remedy.name]) if remedy.name in typed else None
+    settings = (joined(_short_name(key, model), "=", text) for key, text in remedy.settings)
+    return joined(*(joined("--set ", edited(each, shlex.quote)) for each in settings), by=" ")
+
+
+def _short_name(key: str, model: Any) -> str:
+    name = key.rpartition("__")[2]
+    try:
+        return name if full_name(model, name) == key else key
+    except InputError:
+        return key
+
+
 def _more_rows(evidence: Evidence, assessment: Assessment) -> Iterator[Remedy]:
     """From the forecast. Fit time is taken to grow as it did from the halves to the folds, or in proportion."""
     confidence, posterior, seconds = evidence.confidence, assessment.posterior, evidence.seconds
@@ -249,10 +280,9 @@ def _on_race(race: Race, changes: Mapping[str, Change], evidence: Evidence) -> l
     notes, by_reason = [], dict[str, list[str]]()
     for name, reason in race.failures.items():
         if name != CONSTANT:
-            short = " ".join(reason.split("\n")[0].split()).rstrip(".")
-            by_reason.setdefault(short[:LONGEST_REASON] + "…" * (len(short) > LONGEST_REASON), []).append(name)
+            by_reason.setdefault(shortened(reason, LONGEST_REASON), []).append(name)
     for reason, names in by_reason.items():
-        notes.append(f"Could not be tried: {'; '.join(changes[name].name for name in names)}. {reason}.")
+        notes.append(with_reason(f"Could not be tried: {'; '.join(changes[name].name for name in names)}.", reason))
     if race.study.options.fit_params and not all(change.takes_fit_params for change in changes.values()):
         notes.append(
             "fit_params went to your model and to changes of its settings. The other changes did without them."

@@ -11,11 +11,12 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
-from whyerr._core.wording import Private, count, joined, number, numbered, shared
+from whyerr._core.wording import Private, count, joined, number, numbered, shared, with_reason
 from whyerr._diagnose.caveats import caveats
 from whyerr._diagnose.inference.assessment import Assessment, around, assess
 from whyerr._diagnose.inference.regression import N_DRAWS
 from whyerr._engine import Engine
+from whyerr._engine.fit.models import model_name
 from whyerr._improve.results import Sweep
 from whyerr._improve.sweep_plan import SweepPlan, plan_sweep
 from whyerr._learners.families import size_of
@@ -231,7 +232,10 @@ def sweep(
         *_on_values(name, swept, trials, assessments, ordered),
         *_on_best(differences, errors[best], sizes, order, best, ordered and bool(worse.any()), design),
         *([f"Every value of {name} fits the training rows exactly."] if all(exact) else []),
-        *(f"{name}={plan.values[i]!r} is left out. {why}." for i, why in _failures(plan, study.engine).items()),
+        *(
+            with_reason(f"{name}={plan.values[i]!r} is left out.", why)
+            for i, why in _failures(plan, study.engine).items()
+        ),
         *caveats(trials[best], replace(assessments[best], fault=None)),
     ]
     texts = [setting_text(name, value) for value in plan.values]
@@ -256,7 +260,9 @@ def sweep(
         shape=shape_of(worse[np.ix_(order, order)], likely[np.ix_(order, order)], ordered=ordered),
         order=tuple(np.argsort(sizes, kind="stable").tolist()) if ordered else None,
         precautions=design.precautions,
-        notes=tuple(dict.fromkeys((*design.precautions, *notes, *study.notes, *study.engine.notes))),
+        notes=design.data.origin.noted(
+            *dict.fromkeys((*design.precautions, *notes, *study.notes, *study.engine.notes))
+        ),
         run=replace(run, _private=(*run._private, *texts, *(joined(name, "=", text) for text in texts))),
         _shared_values=tuple(map(_shared_value, swept, labels)),
     )
@@ -268,7 +274,7 @@ def _shared_value(value: Any, text: str) -> Any:
 
 
 def _failures(plan: SweepPlan, engine: Engine) -> dict[int, str]:
-    reasons = {task.job: reason.strip().rstrip(".") for task, reason in sorted(engine.failures.items(), reverse=True)}
+    reasons = {task.job: reason for task, reason in sorted(engine.failures.items(), reverse=True)}
     return {i: reasons[name] for i, (name, _) in enumerate(plan.places) if name in reasons}
 
 
@@ -281,9 +287,13 @@ def _fitted(plan: SweepPlan, engine: Engine, *, strict: bool) -> list[int]:
     if failures and (strict or len(kept) < 2):
         reason = next(iter(failures.values()))
         if not kept:
-            raise FitError(f"The model failed on a sample at every value of {plan.key}. {reason}.")
+            name = model_name(engine.model(plan.places[0][0]))
+            raise FitError(
+                with_reason(f"The model failed on a sample at every value of {plan.key}.", reason), model=name
+            )
         failed = _listed([plan.values[i] for i in failures])
-        raise InputError(f"The model cannot be fitted with {plan.key} = {failed}. {reason}. Choose other values.")
+        fault = with_reason(f"The model cannot be fitted with {plan.key} = {failed}.", reason)
+        raise InputError(f"{fault} Choose other values.")
     return kept
 
 

@@ -17,8 +17,6 @@ UNSAVED = {"saved": False}
 # Field metadata for what belongs to single rows. Its default is saved, but a file that holds more is read whole.
 OF_ONE_ROW = {"shared": False}
 
-_MESSAGE = re.compile(r"(\w*(?:Error|Exception|Warning)): .*?( \(in [\d,]+ fits?\))?\.?\Z", re.DOTALL)
-_UNSAID = r"\1, whose message is not saved\2."
 _ADDRESS = re.compile(r"\b[a-zA-Z][\w+]{0,30}://[^\s'\"]+|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[a-zA-Z]{2,}")
 _NOTHING_LEFT = re.compile(r"\(withheld \d+\)|\(withheld\)")
 _SETTING = re.compile(r"""\b(\w+)=('[^']*'|"[^"]*")""")
@@ -125,7 +123,7 @@ def _decode_array(data: list[Any], where: str) -> Any:
 
 
 def shareable(result: Any) -> Any:
-    """Without the fields of single rows, `Private` text, other programs' messages, and addresses.
+    """Without the fields of single rows, `Private` text and addresses.
 
     A part that must be rearranged first has a method `_for_saving`.
     """
@@ -155,8 +153,6 @@ class _Redactor:
         for field in fields(value):
             kept = field.metadata.get("saved", True) and field.metadata.get("shared", True)
             changes[field.name] = self.copy(getattr(value, field.name)) if kept else field.default
-        if "notes" in changes:
-            changes["notes"] = tuple(_MESSAGE.sub(_UNSAID, note) for note in changes["notes"])
         return replace(value, **changes)
 
     def _text(self, text: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
+from whyerr._core.wording import with_reason
 from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._data.rows import as_table, count_rows
 from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_output, one_thread
@@ -89,7 +90,7 @@ class Panel:
         """From the references that never failed, with notes on the user's own that did."""
         failed = {task.job: reason for task, reason in sorted(failures.items(), reverse=True) if task.job in self.jobs}
         notes = [
-            f"Your reference model {name.removeprefix(GIVEN)!r} is left out, because it failed. {reason.rstrip('.')}."
+            with_reason(f"Your reference model {name.removeprefix(GIVEN)!r} is left out, because it failed.", reason)
             for name, reason in sorted(failed.items())
             if name.startswith(GIVEN)
         ]

@@ -15,6 +15,7 @@ import numpy as np
 import whyerr
 from whyerr._core.wording import WITHHELD, Private, either, names_a_secret, words_of
 from whyerr._data.privacy import private_levels
+from whyerr._data.rows import Origin
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, version_of
 from whyerr._engine.data import Dataset
 from whyerr._engine.fit.cloning import unfitted
@@ -109,12 +110,14 @@ def _is_default(value: Any, default: Any) -> bool:
 
 def describe_run(model: Any, data: Dataset | None, seed: int | None, **settings: Any) -> Run:
     """The model, table, seed, settings and versions. Settings that are `None` are left out."""
+    origin = data.origin if data else Origin()
     return Run(
-        model=None if model is None else describe(model),
+        model=origin.model or (None if model is None else describe(model)),
         target=data.target_name if data else None,
         n_rows=data.n_rows if data else None,
         n_columns=data.n_columns if data else None,
-        table_digest=table_digest(data) if data else None,
+        table_digest=origin.digest or (table_digest(data) if data else None),
+        source=origin.source,
         seed=None if seed is None else int(seed),
         settings=tuple(
             (name, value if isinstance(value, str) else describe(value, name))

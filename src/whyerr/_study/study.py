@@ -17,7 +17,7 @@ import numpy as np
 from whyerr._checks import gate
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import count, percent, with_span
+from whyerr._core.wording import count, percent, with_reason, with_span
 from whyerr._data.columns import declared
 from whyerr._data.encoding import encode_table
 from whyerr._engine import Dataset, Engine, Fit, Job, Task, pin_size_dependent_settings
@@ -184,8 +184,9 @@ class Study:
         n_rungs, lost = max(key.rung for key in fits) + 1, []
         if failed:
             n_rungs, task = min(n_rungs, failed[0][0]), failed[0][1]
-            rows, reason = count(len(subsamples.train(FitKey(*task.sample))), "row"), failures[task].strip().rstrip(".")
-            lost.append(f"Samples of {rows} or fewer are left out, because the model failed on one. {reason}.")
+            rows = count(len(subsamples.train(FitKey(*task.sample))), "row")
+            loss = f"Samples of {rows} or fewer are left out, because the model failed on one."
+            lost.append(with_reason(loss, failures[task]))
         held, trained, reseeded = {}, {}, dict[FitKey, list[HeldOutPredictions]]()
         for key in sorted(key for key in fits if key.rung < n_rungs):
             predictions, test = (

@@ -16,7 +16,7 @@ from whyerr._core.arrays import Floats, whole_number
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.files import StrPath
-from whyerr._core.wording import count, number
+from whyerr._core.wording import count, number, with_reason
 from whyerr._data.columns import DOUBLES_HELD, refuse_target_scale
 from whyerr._data.rows import to_numpy
 from whyerr._engine import Engine, Job, Schedule, Task, model_role, prepare
@@ -324,7 +324,7 @@ def _failures(
     if not tested.candidates:
         raise FitError(f"Every candidate failed in some fold. The first: {reason}")
     n_failed = n_models - len(tested.candidates)
-    yield f"Left out {count(n_failed, 'candidate')} that failed in some fold. The first: {reason}"
+    yield with_reason(f"Left out {count(n_failed, 'candidate')} that failed in some fold. The first:", reason)
 
 
 def _scores(tested: Tested, metric: SearchScore) -> dict[int, float]:

@@ -1,13 +1,10 @@
 """One held-out prediction for each tested row, under a loss that is a mean over rows."""
 
 import calendar
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -19,7 +16,6 @@ from whyerr._core.wording import Private
 from whyerr._data.encoding import EncodedTable, Kind
 from whyerr._data.media import as_images
 from whyerr._data.privacy import MOST_LEVELS, identifies, private_levels
-from whyerr._data.rows import take_rows
 from whyerr._diagnose.causes.columns import SearchedTable
 from whyerr._stats.calibration import chances_at, fit_scores
 from whyerr._stats.means import Rows
@@ -30,8 +26,6 @@ FOLDS = 6  # so that they also make three thirds, for the slices
 FEWEST_ROWS = 60
 MOST_ROWS, MOST_CELLS = 20_000, 40_000  # Cells are rows × outputs.
 FOLLOWS_TIME = 0.9  # a rank correlation
-
-_CYCLE = re.compile(r"(.*) \((month|weekday|hour)\)", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,13 +143,12 @@ class Feature:
 
     table: EncodedTable
     position: int
-    X: Any
     groups: Indices | None
 
     @classmethod
     def of(cls, design: Design, position: int) -> "Feature":
         assert design.table is not None
-        return cls(design.table, position, design.data.X, design.data.groups)
+        return cls(design.table, position, design.data.groups)
 
     @property
     def name(self) -> str:
@@ -168,11 +161,11 @@ class Feature:
     @property
     def column(self) -> str:
         """The column of X that it comes from."""
-        return self._parts[0]
+        return self.table.sources[self.position]
 
     @property
     def cycle(self) -> str | None:
-        return self._parts[1]
+        return self.table.cycles.get(self.name)
 
     @cached_property
     def values(self) -> Floats:
@@ -194,38 +187,14 @@ class Feature:
     def _private_levels(self) -> set[str]:
         if self.kind != "category":
             return set()
-        codes, places = np.unique(self.values, return_inverse=True)
-        levels = np.array([None if np.isnan(code) else self._level(code) for code in codes])
-        return private_levels(self.name, levels[places], self.groups)
+        return private_levels(self.name, self.table.cells(self.position), self.groups)
 
     def _text(self, value: float) -> str:
-        if self.kind == "category":
-            return self._level(value)
+        if (labels := self.table.labels.get(self.name)) and value % 1 == 0:
+            return labels[int(value)]
         if self.cycle in ("month", "weekday"):
             return (calendar.month_name if self.cycle == "month" else calendar.day_name)[int(value)]
         if self.kind == "date" and self.cycle is None:
             moment = np.datetime64(round(value * 86_400), "s")
             return str(moment).replace("T", " ").removesuffix(":00").removesuffix(" 00:00")
-        if value in (0, 1) and isinstance(self.table.values, np.ndarray) and self._level(value) == str(bool(value)):
-            return str(bool(value))
         return f"{value:z.12g}"
-
-    @property
-    def _parts(self) -> tuple[str, str | None]:
-        found = _CYCLE.fullmatch(self.name) if self.kind == "date" else None
-        return (found[1], found[2]) if found else (self.name, None)
-
-    def _level(self, code: float) -> str:
-        """The cell of the first row that has this code."""
-        row = take_rows(self.X, np.argmax(self.table.values[:, self.position] == code, keepdims=True))
-        if isinstance(row, pd.DataFrame | pd.Series):
-            cells = {str(name): own.iloc[0] for name, own in pd.DataFrame(row).items()}
-        elif isinstance(frame := nw.from_native(row, eager_only=True, pass_through=True), nw.DataFrame):
-            cells = frame.rows(named=True)[0]
-        elif isinstance(row[0], dict):
-            cells = {str(name): cell for name, cell in row[0].items()}
-        elif isinstance(row[0], np.void):
-            cells = dict(zip(row.dtype.names, row[0].tolist(), strict=True))
-        else:
-            cells = {f"x{j}": cell for j, cell in enumerate(np.ravel(np.asarray(row, dtype=object)))}
-        return str(cells.get(self.name, code))

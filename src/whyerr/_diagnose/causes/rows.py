@@ -94,20 +94,17 @@ def find_contradictions(evidence: Evidence) -> tuple[Contradiction, ...]:
     most = min(max(len(judged) // 5, 20), MOST_SUSPECTS)
     if classes is None:
         far, distance = wrong_values(y, belief)
-        return tuple(
-            Contradiction(int(rows[i]), number(y[i], 4), number(belief[i], 4), f"{distance[i]:.1f} typical misses away")
-            for i in far[:most]
-        )
-    chance, labels = belief[np.arange(len(y)), y], classes.tolist()
-    return tuple(
-        Contradiction(
-            int(rows[i]),
-            str(labels[y[i]]),
-            str(labels[belief[i].argmax()]),
-            f"the label had a {percent(chance[i], 1)} chance",
-        )
-        for i in wrong_classes(y, belief)[:most]
-    )
+        said = {
+            i: (number(y[i], 4), number(belief[i], 4), f"{distance[i]:.1f} typical misses away") for i in far[:most]
+        }
+    else:
+        chance, labels = belief[np.arange(len(y)), y], list(map(str, classes.tolist()))
+        said = {
+            i: (labels[y[i]], labels[belief[i].argmax()], f"the label had a {percent(chance[i], 1)} chance")
+            for i in wrong_classes(y, belief)[:most]
+        }
+    file_row = evidence.data.origin.file_row
+    return tuple(Contradiction(int(rows[i]), *words, file_row(rows[i])) for i, words in said.items())
 
 
 def row_columns(
@@ -129,6 +126,7 @@ def row_columns(
         label, prediction = data.classes[label], data.classes[prediction]
     return {
         "row": np.arange(data.n_rows),
+        **({} if data.origin.rows is None else {"file_row": data.origin.rows}),
         **_by_output("label", label),
         **_by_output("prediction", on_every_row(prediction)),
         **more,

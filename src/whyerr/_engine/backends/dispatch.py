@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import joblib
 
 from whyerr._core.errors import FitError, InputError
+from whyerr._core.wording import joined, message_of
 from whyerr._engine.backends import local
 from whyerr._engine.backends.dask import DaskBackend
 from whyerr._engine.backends.serialization import Unsendable
@@ -154,7 +155,8 @@ class Dispatcher:
             try:
                 self._backend = local.LocalBackend(self._workers, self._runner)
             except Unsendable as error:
-                self.notes.append(f"The fits ran on one core, because they could not be sent to workers ({error}).")
+                fallback = "The fits ran on one core, because they could not be sent to workers"
+                self.notes.append(joined(fallback, " (", message_of(error), ")."))
                 self._workers = 1
         return self._backend is not None
 

@@ -19,6 +19,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from whyerr._core.wording import failure_text
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Outcome, Task
 from whyerr._engine.user_code import Origins, globals_read, is_compiled, modules_imported, namespace
@@ -73,7 +74,7 @@ def pack(runner: Runner, *, share_above: float = float("inf")) -> tuple[bytes, l
             pickler.dump(modules)
         pickler.dump(None)
     except Exception as error:
-        raise Unsendable(f"{type(error).__name__}: {error}") from error
+        raise Unsendable(failure_text(error)) from error
     finally:
         for module in pickler.registered:
             cloudpickle.unregister_pickle_by_value(module)

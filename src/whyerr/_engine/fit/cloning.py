@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from whyerr._core.errors import InputError
+from whyerr._core.wording import failure_text, joined
 from whyerr._engine.fit.models import as_estimator, final_model, is_factory, model_name, parts
 from whyerr._engine.tasks import Key
 from whyerr._libraries import adapter_for, imported_adapters
@@ -48,10 +49,8 @@ def unfitted(model: Any) -> Any:
             model = copy.deepcopy(model)
         return _rebuilt(model)
     except Exception as error:
-        raise InputError(
-            f"The model cannot be copied ({type(error).__name__}: {error}). "
-            "Pass a function that builds a new model instead."
-        ) from error
+        mend = "Pass a function that builds a new model instead."
+        raise InputError(joined("The model cannot be copied (", failure_text(error), f"). {mend}")) from error
 
 
 def _is_changed_by_reading(part: Any) -> bool:

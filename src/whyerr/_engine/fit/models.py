@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
 from whyerr._core.errors import InputError
+from whyerr._core.wording import failure_text, joined
 from whyerr._engine.isolation import silenced
 from whyerr._engine.tasks import Output
 from whyerr._libraries import adapter_for, all_adapters
@@ -44,10 +45,8 @@ def check_model(model: Any) -> Any:
             with silenced():
                 model = factory()
         except Exception as error:
-            raise InputError(
-                f"The model {name} has no fit method, and calling it without arguments to build a model failed: "
-                f"{type(error).__name__}: {error}"
-            ) from error
+            fault = f"The model {name} has no fit method, and calling it without arguments to build a model failed: "
+            raise InputError(joined(fault, failure_text(error))) from error
         if isinstance(model, type):
             return check_model(model)
         model = as_estimator(model, factory)

@@ -18,7 +18,7 @@ import sklearn
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._core.wording import failure_text
+from whyerr._core.wording import edited, failure_text, message_of, shortened
 from whyerr._data.columns import is_fractional
 from whyerr._data.rows import count_rows
 from whyerr._engine.fit import shortcuts
@@ -230,7 +230,7 @@ class Runner:
             return Outcome(task, None, failure=failure, traceback=traceback.format_exc())
         except Exception as error:
             bad_input = isinstance(error, InputError)
-            failure = str(error) if bad_input else failure_text(error)
+            failure = message_of(error) if bad_input else failure_text(error)
             return Outcome(task, None, failure=failure, bad_input=bad_input, traceback=traceback.format_exc())
         fit = Fit(predictions, time.perf_counter() - start)
         remarks += map(_worded, caught)
@@ -264,9 +264,8 @@ def _module_at(filename: str) -> str:
 
 
 def _worded(warning: warnings.WarningMessage) -> str:
-    text = " ".join(failure_text(warning.message).split("\n\n")[0].split())
-    text = text if len(text) <= LONGEST_WARNING else text[:LONGEST_WARNING] + "…"
-    return text.rstrip(".:")
+    paragraph = edited(failure_text(warning.message), lambda text: " ".join(text.split("\n\n")[0].split()).rstrip(".:"))
+    return shortened(paragraph, LONGEST_WARNING)
 
 
 @contextmanager
