@@ -13,7 +13,6 @@ from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.wording import WITHHELD, either, number, percent
 from whyerr._data.encoding import EncodedTable
 from whyerr._data.privacy import identifies, is_extreme, private_levels, range_label
-from whyerr._shift.tables import as_frame
 from whyerr._stats.means import Rows
 
 FAR = 0.25  # of the old range, beyond either end of it
@@ -164,7 +163,7 @@ def _has_clusters(rows: Rows) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class StackedColumn:
-    """`cells` holds a category's cells as they were given, and `values` their codes.
+    """`cells` holds a category's labels, and `values` their codes.
 
     A `veiled` column words no private value. `groups` are subjects, or stretches of time.
     """
@@ -287,7 +286,6 @@ class StackedColumn:
 
 
 def read_columns(
-    X: Any,
     table: EncodedTable | None,
     is_new: Array,
     rows: Rows,
@@ -309,12 +307,11 @@ def read_columns(
             "most were compared. A harder mix in the others can pass for a changed relation."
         )
     values = values[:, chosen].toarray() if sparse.issparse(values) else values[:, chosen]
-    frame = as_frame(X) if table.categorical[chosen].any() else {}
     columns = []
     for j, column in zip(chosen, np.ascontiguousarray(values.T), strict=True):
         name, kind = table.names[j], table.kinds[j]
-        cells = (frame[name].to_numpy() if name in frame else column) if kind == "category" else None
-        is_cycle = kind == "date" and name.endswith(("(month)", "(weekday)", "(hour)"))
+        cells = table.cells(j) if kind == "category" else None
+        is_cycle = name in table.cycles
         columns.append(
             StackedColumn(name, "cycle" if is_cycle else kind, column, cells, is_new, rows, len(chosen), groups)
         )

@@ -13,7 +13,7 @@ from whyerr._checks.dependence import groups_of
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.files import StrPath
-from whyerr._core.wording import joined
+from whyerr._core.wording import joined, shortened, with_reason
 from whyerr._data.columns import declared, spare_of
 from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._data.rows import copy_rows
@@ -41,6 +41,7 @@ FOLDS = {"quick": 3, "standard": 5, "thorough": 10}
 
 MOST_ROWS = 10_000
 MOST_NAMED = 3
+LONGEST_REASON = 240
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,10 +126,18 @@ def shift(
 
 
 class TwoTables:
-    """Checks all input when it is made. `as_read` holds the stacked rows before any encoding, to describe them by."""
+    """Checks all input when it is made. `table` holds the stacked rows, if they are encoded already."""
 
     def __init__(
-        self, model: Any, X: Any, y: Any, new: NewRows, options: Options, *, held_out: bool, as_read: Any = None
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        new: NewRows,
+        options: Options,
+        *,
+        held_out: bool,
+        table: EncodedTable | None = None,
     ) -> None:
         self.started, self.model, self.options, self.held_out = clock.monotonic(), model, options, held_out
         if held_out and is_factory(model):
@@ -142,13 +151,12 @@ class TwoTables:
         if self.labelled and self.measure.per_row:
             self.measure.check(data.y[is_new])  # type: ignore[attr-defined]
         data = replace(data, groups=self._groups(new, data.n_rows - self.old.n_rows))
-        self.as_read = data.X if as_read is None else as_read
-        data, self.table, self.precautions = self._cleared(data, encode_table(self.as_read), new)
+        data, self.table, self.precautions = self._cleared(data, table or encode_table(data.X), new)
         if data.weights is not None and not data.weights.all():
             at = np.flatnonzero(data.weights)
             groups = None if data.groups is None else renumber(data.groups[at])
             data = replace(data, X=take_rows(data.X, at), y=data.y[at], weights=data.weights[at], groups=groups)
-            is_new, self.as_read = is_new[at], take_rows(self.as_read, at)
+            is_new = is_new[at]
             self.table = self.table and replace(self.table, values=self.table.values[at])
         self.data, self.is_new = data, is_new
         weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
@@ -167,10 +175,11 @@ class TwoTables:
                 job, predictions, refits = self._refit()
                 n_fits = len(refits)
         except FitError as error:
-            found = column_accidents(read_columns(self.as_read, self.table, self.is_new, self.rows, None, []))
+            found = column_accidents(read_columns(self.table, self.is_new, self.rows, None, []))
             if not found:
                 raise
-            raise FitError("\n".join([str(error), "This may be why:", *(a.description for a in found[:5])])) from error
+            lines = [str(error), "This may be why:", *(each.description for each in found[:5])]
+            raise FitError("\n".join(lines), model=error.model) from error
         scored = Scored(
             measure=self.measure,
             predictions=predictions,
@@ -180,7 +189,7 @@ class TwoTables:
             n_classes=0 if data.classes is None else len(data.classes),
             labelled=self.labelled,
         )
-        columns = read_columns(self.as_read, self.table, self.is_new, self.rows, scored.signal, self.notes, data.groups)
+        columns = read_columns(self.table, self.is_new, self.rows, scored.signal, self.notes, data.groups)
         result, overlap = explain(
             columns,
             scored,
@@ -200,7 +209,7 @@ class TwoTables:
         settings = {"loss": self.measure.name, "effort": options.effort, "confidence": options.confidence, **given}
         run = describe_run(self.model, data, options.random_state, **settings, held_out=self.held_out or None)
         explained = [] if self.measure.per_row else self.measure.explain(data.classes)
-        notes = tuple(dict.fromkeys((*self.precautions, *result.notes, *explained, *self.notes)))
+        notes = data.origin.noted(*dict.fromkeys((*self.precautions, *result.notes, *explained, *self.notes)))
         return replace(result, run=run, precautions=self.precautions, notes=notes)
 
     def _groups(self, new: NewRows, n_new: int) -> Indices | None:
@@ -321,7 +330,7 @@ class TwoTables:
                     found.append(cure)
                 else:
                     reason = next(reason for task, reason in engine.failures.items() if task.job == kind)
-                    self.notes.append(f"Not tested: {name}. {reason.splitlines()[0]}")
+                    self.notes.append(with_reason(f"Not tested: {name}.", shortened(reason, LONGEST_REASON)))
         ranked = sorted(filter(None, found), key=lambda cure: -cure.gain.value)
         return replace(result, cures=tuple(ranked), n_fits=result.n_fits + engine.n_fits)
 
@@ -361,8 +370,9 @@ def drift_notes(design: Design) -> list[str]:
         n_jobs=1,
         progress=False,
     )
+    stacked = replace(table, values=table.values[order])
     try:
-        comparison = TwoTables(model, old.X, old.y, new, options, held_out=False, as_read=take_rows(data.X, order))
+        comparison = TwoTables(model, old.X, old.y, new, options, held_out=False, table=stacked)
         found = comparison.run(with_cures=False)
     except (InputError, FitError):  # Such as a class that only the later half has. The drift is reported regardless.
         return []

@@ -18,7 +18,7 @@ import numpy as np
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath, check_writable, write_atomically
-from whyerr._core.wording import count
+from whyerr._core.wording import count, foreign_message
 from whyerr._engine.checkpoint import keys
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.checkpoint.legacy.folders import LegacyFolders, was_refused
@@ -70,9 +70,15 @@ def read_fit(path: Path, task: Task) -> Outcome | None:
             header, predictions = json.loads(archive["header"].tobytes()), archive["predictions"]
         if header["identity"] != _identity(path, task.sample) or header["sha256"] != _checksum(predictions):
             return None
-        return Outcome(task, Fit(predictions, float(header["seconds"])), tuple(map(str, header["remarks"])))
+        return Outcome(task, Fit(predictions, float(header["seconds"])), tuple(map(_remark, header["remarks"])))
     except Exception:  # Damage can surface as nearly any error of the zip, JSON or array readers.
         return None
+
+
+def _remark(stored: str) -> str:
+    """A warning is stored as its kind, a colon and its message. whyerr's own remarks have no colon."""
+    kind, colon, message = stored.partition(": ")
+    return foreign_message(kind, message) if colon else stored
 
 
 def read_header(path: Path) -> dict[str, Any]:
