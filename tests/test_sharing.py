@@ -21,8 +21,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import whyerr
+from whyerr._core.wording import shared
 from whyerr._data.privacy import identifies, private_levels
 from whyerr._study.provenance import describe
+from whyerr._tables.read import read
+from whyerr._tables.reading import Reading
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 SALARY = 9_870_000
@@ -148,6 +151,24 @@ def test_no_analysis_saves_a_planted_value(name):
     X, y = payroll(n=200)
     y[7] = SALARY
     assert leaks(saved(ANALYSES[name](X, y))) == []
+
+
+def test_no_warning_or_failure_is_saved_from_a_checkpoint_or_a_reference(tmp_path):
+    X, y = payroll(n=100)
+    options = {"references": [Remote("canary", "canary-0ff1ine")], "checkpoint": tmp_path, **QUICK}
+    for _ in ("fitted", "resumed"):
+        result = whyerr.diagnose(remote(), X[["x"]], y, **options)
+        assert sum(bool(leaks(note)) for note in result.notes) >= 2
+        assert leaks(result.to_json()) == []
+
+
+def test_the_notes_on_a_file_are_saved_without_its_cells(tmp_path):
+    rows = [f'0987{i}00;987{i}00,5 canary;{"canary " * (i % 2)}canary;"canary" x;1{i + 3}/01/2024' for i in range(7)]
+    (tmp_path / "t.csv").write_text("\n".join(["code;pay;town;part;day", *rows, "1;?;Canary;a;"]))
+    reading = Reading()
+    read(tmp_path / "t.csv", reading)
+    assert sum(bool(leaks(note)) for note in reading.notes) == 5
+    assert leaks(" ".join(map(shared, reading.notes))) == []
 
 
 def test_a_remedy_keeps_its_code_in_memory():

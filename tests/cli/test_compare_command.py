@@ -2,10 +2,12 @@ import json
 import subprocess
 import sys
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from sklearn.linear_model import LinearRegression
 
 from whyerr._cli.main import main
 
@@ -43,6 +45,15 @@ def test_built_in_and_own_models_share_a_table_with_text_and_the_gate_tests_the_
     assert errors == pytest.approx({"own.py:ByTown": 17, "linear": 1, "linear alpha=1e9": 117}, rel=0.25)
     assert done.exit_code == 3 and f"{errors['linear']:.6g}, is above" in done.stderr
     assert done.stderr.count("Task:") == 1
+
+
+def test_each_saved_model_gets_the_columns_that_it_was_fitted_on(run):
+    table = pd.read_csv("t.csv").rename(columns={"size": "SIZE"})
+    joblib.dump(LinearRegression().fit(table[["SIZE"]], table["price"]), "size.joblib")
+    saved = json.loads(run("size.joblib", "linear").stdout)
+    errors = {name: each["value"] for name, each in saved["errors"].items()}
+    assert errors == pytest.approx({"size.joblib": 101, "linear": 1}, rel=0.25)
+    assert (saved["run"]["model"], saved["run"]["source"]) == ("size.joblib; linear", "t.csv --target price")
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,13 @@ def test_remedies_are_given_as_options_that_make_the_change(handed):
         assert repr(handed(f"diagnose --model tree {remedy['code']}")[0].get_params()[key]) == value
 
 
+def test_a_built_in_candidate_may_stand_beside_the_users_model(handed):
+    _, X, keywords = handed("remedies --model sklearn.dummy:DummyRegressor --candidate linear")
+    assert set(X["town"]) == {"Köln", "Oslo"}
+    predictions = keywords["candidates"]["linear"].fit(X, X["size"]).predict(X.assign(town="Rye"))
+    np.testing.assert_allclose(predictions, X["size"], atol=0.2)
+
+
 def test_excess_risk():
     assert run("diagnose --excess-risk --model linear --json -")["optimization"] == {"value": 0, "low": 0, "high": 0}
 
@@ -81,7 +88,6 @@ def test_segments_keep_their_readable_names_even_from_a_dropped_column(handed, d
         ("sweep --model xgboost --param max_dept", "Did you mean 'max_depth'"),
         ("sweep --model tree --param max_depth --set max_depth=2", "both --param and --set"),
         ("remedies --candidate forrest", "Did you mean 'forest'"),
-        ("remedies --candidate sklearn.svm:SVR", "only one of them is built in"),
     ],
 )
 def test_refusals(words, said):

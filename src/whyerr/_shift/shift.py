@@ -370,7 +370,8 @@ def drift_notes(design: Design) -> list[str]:
         n_jobs=1,
         progress=False,
     )
-    stacked = replace(table, values=table.values[order])
+    shown = (design.table and design.table.only(design.shown)) or table
+    stacked = replace(shown, values=shown.values[order])
     try:
         comparison = TwoTables(model, old.X, old.y, new, options, held_out=False, table=stacked)
         found = comparison.run(with_cures=False)
