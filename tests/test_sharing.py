@@ -167,8 +167,9 @@ def test_the_notes_on_a_file_are_saved_without_its_cells(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join(["code;pay;town;part;day", *rows, "1;?;Canary;a;"]))
     reading = Reading()
     read(tmp_path / "t.csv", reading)
-    assert sum(bool(leaks(note)) for note in reading.notes) == 5
-    assert leaks(" ".join(map(shared, reading.notes))) == []
+    quoting = re.compile("canary|987|/2024", re.IGNORECASE).search
+    assert len(list(filter(quoting, reading.notes))) == 6
+    assert list(filter(quoting, map(shared, reading.notes))) == []
 
 
 def test_a_remedy_keeps_its_code_in_memory():

@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 
-import click
 import pytest
 from click.testing import CliRunner
 
@@ -73,11 +72,10 @@ def test_a_misspelt_command_gets_the_nearest():
     ],
 )
 def test_each_failure_has_its_status_and_a_traceback_only_on_request(monkeypatch, error, status):
-    @click.command()
-    def failing():
+    def failing(**options):
         raise error
 
-    monkeypatch.setattr(refitting, "command", failing)
+    monkeypatch.setattr(refitting.demo_command, "callback", failing)
     for words in (["demo"], ["demo", "--debug"], ["--debug", "demo"]):
         result = CliRunner().invoke(main, words)
         assert (result.exit_code, result.stdout) == (status, "")

@@ -17,7 +17,7 @@ from whyerr._core.wording import count, number
 from whyerr._data import columns
 from whyerr._data.columns import as_groups, index_notes
 from whyerr._data.encoding import encode_table
-from whyerr._data.rows import as_table
+from whyerr._data.rows import as_table, split_origin
 from whyerr._engine import Dataset
 from whyerr._stats.intervals import clamped, mean_estimate, unseen_share, with_missed, with_width
 from whyerr._stats.means import Rows, best_constant
@@ -104,6 +104,7 @@ def certify(
             "--train) are for new ones. Give one or the other."
         )
     check_fitted(fitted_model)
+    X, origin = split_origin(X)
     given = fitted_model if isinstance(fitted_model, GivenPredictions) else None
     misaligned, root = given.misaligned if given else index_notes({"X": X, "y": y, "groups": groups}), _root(loss)
     scored = fitted_losses(fitted_model, X, y, certified_loss(loss) if root else loss)
@@ -155,7 +156,8 @@ def certify(
             f"The large groups do worse: over all rows the loss is {number(over_rows)}, which is above the bound. The "
             "bound counts each group once, and does not speak for a row picked at random."
         )
-    run = describe_run(fitted_model, None, None, loss_range=declared)
+    data = Dataset(X=X, y=scored.y, target_name=str(y.name), origin=origin) if origin.source else None
+    run = describe_run(fitted_model, data, None, loss_range=declared)
     return Certificate(
         bound=uppers[0],
         observed=observed,
@@ -172,7 +174,7 @@ def certify(
         interval=interval,
         outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
         precautions=precautions,
-        notes=(
+        notes=origin.noted(
             *precautions,
             *misaligned,
             *checked,
