@@ -149,7 +149,7 @@ class MatrixEncoder(TableEncoder):
         return EncodedTable(
             values=values,
             names=names,
-            kinds=("number",) * len(names),
+            kinds=tuple("number" for _ in names),
             sources=names,
             labels=dict.fromkeys(names, _FLAG_LABELS) if self.holds_flags else {},
             notes=notes,

@@ -310,7 +310,7 @@ def read_columns(
     columns = []
     for j, column in zip(chosen, np.ascontiguousarray(values.T), strict=True):
         name, kind = table.names[j], table.kinds[j]
-        cells = table.cells(j) if kind == "category" else None
+        cells = table.cells(int(j)) if kind == "category" else None
         is_cycle = name in table.cycles
         columns.append(
             StackedColumn(name, "cycle" if is_cycle else kind, column, cells, is_new, rows, len(chosen), groups)
