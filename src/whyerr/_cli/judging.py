@@ -130,11 +130,12 @@ def shift_command(held_out: bool, **options: Any) -> None:
     table, notes, n_old, labelled = read_old_and_new(options)
     with load_problem(options, table=table, notes=notes) as problem:
         X, y = problem.X, spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
-        keywords = dict(problem.keywords, y_new=y[n_old:] if labelled else None, held_out=held_out)
+        keywords = dict(problem.keywords)
         for name in ("groups", "time", "sample_weight"):
             if (by_row := keywords.get(name, False)) is not False:
                 keywords[name], keywords[f"{name}_new"] = by_row[:n_old], by_row[n_old:]
-        result = whyerr.shift(problem.model, X[:n_old], y[:n_old], split_origin(X)[0][n_old:], **keywords)
+        X_new, y_new = split_origin(X)[0][n_old:], y[n_old:] if labelled else None
+        result = whyerr.shift(problem.model, X[:n_old], y[:n_old], X_new, y_new, held_out=held_out, **keywords)
     emit(result, options)
 
 
