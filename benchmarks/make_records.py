@@ -121,7 +121,7 @@ def line_of(population, loss, learner, n, truth, record):
         "learner": learner,
         "n_rows": n,
         "truth": rounded(truth),
-        "record": rounded(asdict(record)),
+        "record": rounded(asdict(record, dict_factory=lambda pairs: {k: v for k, v in pairs if k != "influence"})),
     }
 
 

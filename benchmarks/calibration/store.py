@@ -11,7 +11,7 @@ import pandas as pd
 
 from whyerr._diagnose.inference.forecast import Trend, read_trend
 from whyerr._diagnose.inference.record import FloorRecord, Record, RungRecord
-from whyerr._stats.means import Sampling
+from whyerr._stats.means import MeanLoss
 
 STORE = Path(__file__).with_name("records.jsonl.gz")
 FOLDS = 5
@@ -60,7 +60,7 @@ def case_of(line):
     record = Record(
         **record
         | {
-            "error": Sampling(**record["error"]),
+            "error": MeanLoss(**record["error"]),
             "rungs": tuple(RungRecord(**rung) for rung in record["rungs"]),
             "floor": record["floor"] and FloorRecord(**record["floor"]),
         }

@@ -11,6 +11,7 @@ from whyerr._core.losses import get_loss
 from whyerr._diagnose.inference.forecast import AHEAD
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
+from whyerr._study.readings import risk_variance
 
 
 def rows_of(n):
@@ -35,7 +36,7 @@ def test_the_variance_of_the_risk_is_recovered():
     rng = np.random.default_rng(0)
     hardness, risks = rng.normal(0, 3, 400), rng.normal(0, 0.5, 40)
     values = [hardness + risk + rng.normal(0, 4, 400) for risk in risks]
-    found = pairs.risk_variance([np.arange(400)] * 40, values, rows_of(400))
+    found = risk_variance([np.arange(400)] * 40, values, rows_of(400))
     assert found == pytest.approx(risks.var(ddof=1), rel=0.2)
 
 

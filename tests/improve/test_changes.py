@@ -13,7 +13,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import make_scorer, recall_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
@@ -109,10 +109,16 @@ def test_bagging_and_feature_changes_run_on_a_frame_with_categories(model):
         assert repr(made) == repr(change.model) and np.isfinite(made.fit(X, y).predict(X)).all()
 
 
+def day(dates):
+    return dates.apply(lambda date: date.dt.day_of_year / 365)
+
+
 def test_the_hour_of_a_date_becomes_a_feature():
     X, y = shop(300)
     X["sent"] = pd.date_range("2024", periods=300) + pd.to_timedelta(X.pop("hour"), "h")
-    model = make_pipeline(make_column_transformer(("passthrough", ["size"])), Ridge())
+    model = make_pipeline(
+        make_column_transformer(("passthrough", ["size"]), (FunctionTransformer(day), ["sent"])), Ridge()
+    )
     change = changes_for(model, X, y)["missed pattern: a curve in 'sent (hour)'"]
     made, saved = from_code(change, model).fit(X, y), pickle.loads(pickle.dumps(change.model)).fit(X, y)
     assert made.score(X, y) == saved.score(X, y) > model.fit(X, y).score(X, y) + 0.3

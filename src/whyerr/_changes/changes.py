@@ -83,7 +83,7 @@ def wrapping_changes(subject: Original, preparation: Preparation | None, *, leak
         bagged = Call(bagging, subject.last, n_estimators=bags, **sampling, random_state=0)
         # scikit-learn's bagging hands on plain arrays, so categories must be numbers by then.
         encoding = preparation.steps if subject.head is None and preparation and preparation.encodes else ()
-        name = f"bagging: {bags} copies" + ", on encoded columns" * bool(encoding)
+        name = f"bagging: {bags} copies{', on encoded columns' if encoding else ''}"
         yield Change.of(name, "bagging", subject.ending_in(*encoding, bagged), costly=True)
     if last is None or preparation is None:
         return
@@ -98,9 +98,8 @@ def recalibrations(subject: Original, metric: Metric, n_classes: int, n_rows: in
     """None under a score of ranks, which an increasing function of the probabilities leaves as it is."""
     if metric.output != "proba" or metric.by_rank:
         return
-    second = (
-        ["temperature"] if n_classes > 2 and _HAS_TEMPERATURE else ["isotonic"] * (n_rows >= FEWEST_ROWS_FOR_ISOTONIC)
-    )
+    isotonic = ["isotonic"] if n_rows >= FEWEST_ROWS_FOR_ISOTONIC else []
+    second = ["temperature"] if n_classes > 2 and _HAS_TEMPERATURE else isotonic
     for method in ("sigmoid", *second):
         wrapped = Call(calibration.CalibratedClassifierCV, subject.last, method=method, cv=FOLDS, ensemble=False)
         yield Change.of(f"{RECALIBRATION}: {method}", RECALIBRATION, subject.ending_in(wrapped), costly=True)

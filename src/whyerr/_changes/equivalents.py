@@ -120,14 +120,15 @@ def equivalents(
     kernel = Call(kernel_approximation.Nystroem, n_components=min(n_rows // 2, 200 if n_rows < 2500 else 500), **seeded)
     # The reference kernel learns a length scale for each column. Dropping the idle columns does much of the same.
     scout = of(ensemble, "ExtraTrees", n_estimators=8, max_leaf_nodes=min(max(n_rows // 12, 4), 100))
-    relevant = [Call(feature_selection.SelectFromModel, scout, threshold="0.15*mean")] * (shape.columns > FEW_COLUMNS)
+    selection = Call(feature_selection.SelectFromModel, scout, threshold="0.15*mean")
+    relevant = [selection] if shape.columns > FEW_COLUMNS else []
     boosting: dict[str, Any] = {"max_leaf_nodes": round(min(6 * growth**0.6, 40)), "min_samples_leaf": 2 * leaf}
     boosting["max_iter"] = 100 if n_rows < 2500 else 200
     if metric.quantile is not None:
         boosting |= {"loss": "quantile", "quantile": metric.quantile}
     elif objective in BOOSTING_LOSSES:
         boosting["loss"] = BOOSTING_LOSSES[objective]
-    found = {
+    families = {
         "a linear model": preparation.then(linear(1, LINEAR_CS), scaled=True),
         "a kernel model": preparation.then(*relevant, kernel, linear(0.1, KERNEL_CS), scaled=True),
         "extra trees": preparation.then(of(ensemble, "ExtraTrees", n_estimators=40, min_samples_leaf=min(leaf, 3))),
@@ -137,15 +138,23 @@ def equivalents(
         ),
     }
     if preparation.is_sparse:
-        return {name: found[name] for name in ("a linear model", "a pruned tree")}
+        return {name: families[name] for name in ("a linear model", "a pruned tree")}
     if noisy:
         wide_leaves = max(round(n_rows**0.5 / 3), 4)
         gentle = boosting | {"max_leaf_nodes": 4, "min_samples_leaf": 4 * leaf, "learning_rate": 0.04}
         trees = of(ensemble, "ExtraTrees", n_estimators=40, min_samples_leaf=wide_leaves, max_features=0.5)
-        found["extra trees with large leaves"] = preparation.then(trees)
-        found["boosted trees, small and slow"] = preparation.then(of(ensemble, "HistGradientBoosting", **gentle))
+        families["extra trees with large leaves"] = preparation.then(trees)
+        families["boosted trees, small and slow"] = preparation.then(of(ensemble, "HistGradientBoosting", **gentle))
     else:
         deep = boosting | {"max_leaf_nodes": 3 * boosting["max_leaf_nodes"]}
-        found["extra trees, fully grown"] = preparation.then(of(ensemble, "ExtraTrees", n_estimators=40))
-        found["boosted trees, larger"] = preparation.then(of(ensemble, "HistGradientBoosting", **deep))
-    return {name: call for name, call in found.items() if not (several and name.startswith("boosted trees"))}
+        families["extra trees, fully grown"] = preparation.then(of(ensemble, "ExtraTrees", n_estimators=40))
+        families["boosted trees, larger"] = preparation.then(of(ensemble, "HistGradientBoosting", **deep))
+    return {
+        name: call
+        for name, call in families.items()
+        if not (several and _last(call) is ensemble.HistGradientBoostingRegressor)
+    }
+
+
+def _last(call: Call) -> Any:
+    return (call.arguments[-1] if call.function is pipeline.make_pipeline else call).function

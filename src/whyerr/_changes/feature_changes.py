@@ -57,7 +57,7 @@ def quadratic_change(
         strongest = Call(pipeline.make_pipeline, Call(feature_selection.SelectKBest, score, k=MOST_SQUARED), terms)
         terms = Call(pipeline.make_union, "passthrough", strongest)
         name += f" of the {MOST_SQUARED} strongest columns"
-    filling = [Call(impute.SimpleImputer, strategy="median", add_indicator=True)] * has_gaps
+    filling = [Call(impute.SimpleImputer, strategy="median", add_indicator=True)] if has_gaps else []
     steps = (*_to_numbers(subject, preparation), *filling, Call(preprocessing.StandardScaler), terms, subject.last)
     return Change.of(name, "features", subject.made_of(*steps), costly=not linear)
 
@@ -99,8 +99,8 @@ def stacking_change(
         else Call(linear_model.RidgeCV, PENALTIES)
     )
     union = Call(pipeline.make_union, preparation.then(scaled=True), *map(_block, patterns))
-    own = subject.whole if subject.adapted is None else subject.last
-    both = [("yours", own), ("linear", Call(pipeline.make_pipeline, union, linear))]
+    yours = subject.whole if subject.adapted is None else subject.last
+    both = [("yours", yours), ("linear", Call(pipeline.make_pipeline, union, linear))]
     stack = Call(ensemble.StackingClassifier if subject.classify else ensemble.StackingRegressor, both, cv=3)
     name = f"{PATTERN}: stacked with a linear model that has {'its' if len(patterns) == 1 else 'their'} terms"
     return Change.of(name, PATTERN, stack, costly=True, found_among=found_among)
@@ -142,7 +142,7 @@ def _basis(term: Term, *, paired: bool) -> Call:
         # Quantiles follow a skewed column, but fall together where its values are tied.
         untied = n_distinct > 2 * n_knots and np.diff(np.quantile(known, np.linspace(0, 1, 2 * n_knots))).all()
         smooth = not paired and n_knots <= SMOOTH_UP_TO and n_knots < n_distinct
-        steps += [Call(impute.SimpleImputer, strategy="median")] * (len(known) < len(term.values))
+        steps += [Call(impute.SimpleImputer, strategy="median")] if len(known) < len(term.values) else []
         placing = {"knots": "quantile"} if untied else {}
         steps.append(Call(preprocessing.SplineTransformer, n_knots, degree=2 if smooth else 1, **placing))
     return Call(pipeline.make_pipeline, *steps) if len(steps) > 1 else steps[0]

@@ -85,7 +85,7 @@ def _source(part: Any) -> str:
     if isinstance(part, Given):
         return str(part.source)
     if isinstance(part, tuple):
-        return f"({', '.join(map(_source, part))}{',' * (len(part) == 1)})"
+        return f"({', '.join(map(_source, part))}{',' if len(part) == 1 else ''})"
     if isinstance(part, list):
         return f"[{', '.join(map(_source, part))}]"
     return f"{_module(part)}.{part.__name__}" if callable(part) else repr(part)

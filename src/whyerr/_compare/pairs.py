@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from whyerr._compare.results import Cause, Pair
-from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Metric, SplitMetric
@@ -23,7 +23,7 @@ from whyerr._stats.intervals import clamped
 from whyerr._stats.means import MeanLoss, Rows
 from whyerr._stats.subsamples import FitKey
 from whyerr._study.evidence import Design, Evidence
-from whyerr._study.readings import HeldOutPredictions, model_values, on_shared_rows, row_means
+from whyerr._study.readings import HeldOutPredictions, model_values, on_shared_rows, risk_variance
 
 ROUNDING = 1e-9  # of the errors; a smaller difference is none
 SHARED_RISK = 0.25  # of the variance of the difference in risk between models on half a training fold
@@ -49,16 +49,6 @@ def unstable_share(one_half: Floats, other_half: Floats, rows: Rows) -> float:
     one, other = rows.mean(one_half)[1], rows.mean(other_half)[1]
     whole = one @ one + other @ other
     return float(np.clip((one - other) @ (one - other) / whole, 0, 1)) if whole > 0 else 1.0
-
-
-def risk_variance(ats: Sequence[Indices], values: Sequence[Floats], rows: Rows) -> float:
-    """How much the mean of the values differs from one training sample to another, beyond its test rows' luck."""
-    means, excess = row_means(ats, values, len(rows.y)), 0.0
-    for at, own in zip(ats, values, strict=True):
-        if len(at):
-            offset, influence = Rows(own, rows.weights[at], rows.clusters[at]).mean(own - means[at])
-            excess += offset**2 - float(influence @ influence)
-    return max(excess / (len(ats) - 1), 0.0)
 
 
 def with_hidden_variance(measured: Difference, *, unstable: float, risk_variance: float, least_sd: float) -> Difference:
@@ -94,15 +84,15 @@ def less(one: Estimate, other: Estimate) -> Estimate:
     return Estimate(value, value - below, value + np.hypot(one.high - one.value, other.value - other.low))
 
 
-def on_one_floor(own: Answer, best: Answer) -> Posterior:
+def on_one_floor(answer: Answer, best: Answer) -> Posterior:
     """A model's posterior with the noise that was judged beside the `best` model, which bounds it most tightly."""
-    error, floor = own.error(0.5).value, best.posterior
+    error, floor = answer.error(0.5).value, best.posterior
     ratio = best.error(0.5).value / error if error > 0 else 1.0
-    noise, room = best.shares(0.5)["noise"].value * ratio, 1 - own.posterior.variance_share
+    noise, room = best.shares(0.5)["noise"].value * ratio, 1 - answer.posterior.variance_share
     return replace(
-        own.posterior,
+        answer.posterior,
         best_noise_share=noise,
-        best_variance_share=min(own.posterior.best_variance_share, 1 - noise),
+        best_variance_share=min(answer.posterior.best_variance_share, 1 - noise),
         noise_share=np.minimum(floor.noise_share * ratio, room),
         measured_noise_share=np.minimum(floor.measured_noise_share * ratio, room),
     )
@@ -174,7 +164,7 @@ class Entrant:
 
     @property
     def fits(self) -> Fits:
-        return {key: [own] for key, own in self.evidence.held.items()}
+        return {key: [model] for key, model in self.evidence.held.items()}
 
 
 def pair_of(design: Design, leader: Entrant, trailer: Entrant, level: float) -> Pair:
@@ -231,7 +221,7 @@ def paired_difference(
 def _values(
     design: Design, signed: Sequence[tuple[float, Fits]], keys: list[FitKey], rows: Rows
 ) -> tuple[Floats, Rows]:
-    errors = [(sign, *design.errors([own for key in keys for own in fits[key]], rows)) for sign, fits in signed]
+    errors = [(sign, *design.errors([model for key in keys for model in fits[key]], rows)) for sign, fits in signed]
     return np.sum([sign * values for sign, values, _ in errors], axis=0), errors[0][2]
 
 
@@ -240,7 +230,9 @@ def _unstable_share(design: Design, signed: Sequence[tuple[float, Fits]], halves
 
     def on_shared(fits: Fits) -> Fits:
         other = {key: fits[key._replace(side=1 - key.side)][0] for key in halves}
-        return {key: [HeldOutPredictions(*on_shared_rows(own, other[key])[:2]) for own in fits[key]] for key in halves}
+        return {
+            key: [HeldOutPredictions(*on_shared_rows(model, other[key])[:2]) for model in fits[key]] for key in halves
+        }
 
     if not halves:
         return 1.0
@@ -262,7 +254,7 @@ def _risk_variance(design: Design, signed: Sequence[tuple[float, Fits]], halves:
         for models in zip(*(fits[key] for key in halves), strict=True):
             values = np.concatenate(model_values(models, rows, metric.basis))
             total = total + sign / len(fits[halves[0]]) * metric.restate(values, rows.y[at], rows.weights[at])
-    each = np.split(total, np.cumsum([len(own) for own in ats])[:-1])
+    each = np.split(total, np.cumsum([len(tested) for tested in ats])[:-1])
     return risk_variance(ats, each, rows)
 
 
@@ -294,14 +286,18 @@ def averages(members: Sequence[Array], metric: Metric) -> list[Array]:
     kind = averaging_of(metric)
     if kind == "vote":
         stack = np.stack(members) if metric.output == "label" else (np.stack(members) > 0.5).astype(float)
-        support = np.stack([np.sum(stack == own, axis=0) for own in stack])
+        support = np.stack([np.sum(stack == member, axis=0) for member in stack])
         winners = [
             (np.roll(support, -first, axis=0).argmax(axis=0) + first) % len(stack) for first in range(len(stack))
         ]
         return [np.take_along_axis(stack, winner[None], axis=0)[0] for winner in winners]
     if isinstance(metric, SplitMetric):
-        return [metric.basis.centroid(np.stack([metric.basis.comparable(own) for own in members]))]
-    return [np.mean([rankdata(own, axis=0) / len(own) if kind == "mean rank" else own for own in members], axis=0)]
+        return [metric.basis.centroid(np.stack([metric.basis.comparable(member) for member in members]))]
+    return [
+        np.mean(
+            [rankdata(member, axis=0) / len(member) if kind == "mean rank" else member for member in members], axis=0
+        )
+    ]
 
 
 def average_of(design: Design, ranked: Sequence[Entrant]) -> tuple[Estimate, Estimate, Estimate]:
@@ -324,7 +320,7 @@ def average_of(design: Design, ranked: Sequence[Entrant]) -> tuple[Estimate, Est
 
     tops = [own for key in sorted(averaged) if key.rung == 0 for own in averaged[key]]
     loss = MeanLoss.of(*design.errors(tops, best.assessment.rows if metric.splits else None), rate=metric.rate)
-    spread = loss.estimate(confidence, added_variance(loss.sampling.variance, best.assessment.variance_share))
+    spread = loss.estimate(confidence, added_variance(loss.variance, best.assessment.variance_share))
     value = max(on_table - diversity.value, 0.0)
     move = value - spread.value
     average = clamped(Estimate(value, spread.low + min(move, 0), spread.high + max(move, 0)), 0, design.rows.most)

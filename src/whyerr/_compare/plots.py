@@ -68,7 +68,7 @@ def side_by_side(named: Mapping[str, Diagnosis]) -> dict[str, Picture]:
             partial(_curves, curves),
             3.7 + 0.15 * len(curves),
             "Solid lines were measured, and dashed ones are forecast. The order can change with more rows."
-            + f" Only the {MOST_CURVES} best are drawn." * (len(named) > MOST_CURVES),
+            + (f" Only the {MOST_CURVES} best are drawn." if len(named) > MOST_CURVES else ""),
             f"Learning curves. The forecasts at four times the rows are: {later}.",
         ),
     }
@@ -123,12 +123,14 @@ def stories(results: Sequence[tuple[str, Result]]) -> list[Story]:
     for group in alike.values():
         if len(group) == 1:
             position = group[0][0]
-            told[position] = replace(told[position], limits=(*[_APART] * (len(alike) > 1), *told[position].limits))
+            told[position] = replace(
+                told[position], limits=(*([_APART] if len(alike) > 1 else []), *told[position].limits)
+            )
             continue
         named = {}
         for position, result in group:
             letter = next(letters)
-            named[f"{letter}. {value_label(told[position].model or results[position][0], 70)}"] = result
+            named[letter, value_label(told[position].model or results[position][0], 70)] = result
             told[position] = replace(told[position], title=f"Model {letter} · {told[position].title}")
         comparisons.append(compare(named))
     return [*comparisons, *told]
@@ -142,21 +144,20 @@ def _footing(result: Diagnosis) -> tuple[object, ...] | None:
     return result.run.table_digest, result.n_rows, result.loss, result.confidence, splitting
 
 
-def compare(named: Mapping[str, Diagnosis]) -> Story:
-    """Each name is a letter and a description, as in "A. tree".
+def compare(named: Mapping[tuple[str, str], Diagnosis]) -> Story:
+    """Each name is a letter and a description.
 
     Saved results hold no paired losses, so a model is called best only if its interval clears every other.
     """
-    ranked = dict(sorted(named.items(), key=lambda item: item[1].error.value))
-    (leader, best), *others = ranked.items()
-    close = [name for name, each in others if each.error.low <= best.error.high]
-    measure, (letter, _, description) = error_name(best.loss), leader.partition(". ")
-    called = f"{letter} ({description})"
+    in_order = sorted(named.items(), key=lambda item: item[1].error.value)
+    ((letter, description), best), *others = in_order
+    close = [other for (other, _), each in others if each.error.low <= best.error.high]
+    ranked = {". ".join(name): each for name, each in in_order}
+    measure, called = error_name(best.loss), f"{letter} ({description})"
     if close:
-        rivals = ", ".join(name.partition(". ")[0] for name in close)
         headline = (
             f"No clear winner: model {called} has the lowest {measure}, {number(best.error.value)}, but its interval "
-            f"overlaps {'that of model' if len(close) == 1 else 'those of models'} {rivals}."
+            f"overlaps {'that of model' if len(close) == 1 else 'those of models'} {', '.join(close)}."
         )
         step = "To settle it, test them on the same rows, with whyerr compare."
     else:
@@ -172,7 +173,7 @@ def compare(named: Mapping[str, Diagnosis]) -> Story:
         limits=(
             "Each model was diagnosed alone. Intervals can overlap even when one model is better on the same rows.",
             "The lowest of several errors is a little flattered by the choice.",
-            *["Each diagnosis judges the noise for itself, so it can differ between models."] * bool(best.shares),
+            *(["Each diagnosis judges the noise for itself, so it can differ between models."] if best.shares else []),
         ),
     )
 

@@ -1,6 +1,5 @@
 """The answer to "which of these models is better, and why?"."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from whyerr._core.errors import unknown_name
 from whyerr._core.estimate import Estimate
 from whyerr._diagnose.results import Diagnosis
-from whyerr._report.result import Result, Score
+from whyerr._report.result import Refitted, check_estimates
 
 Cause = Literal["bias", "variance", "both", "unclear"]
 
@@ -45,7 +44,7 @@ class Pair:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison(Result):
+class Comparison(Refitted):
     """Models trained on `n_rows` fresh rows. `errors` and `diagnoses` are by name, and `best` has the lowest error.
 
     `pairs` holds every two models, those with the best first. The intervals of their differences hold all at once.
@@ -55,10 +54,6 @@ class Comparison(Result):
 
     kind: ClassVar[str] = "comparison"
 
-    loss: str
-    confidence: float
-    n_rows: int
-    n_fits: int
     best: str
     errors: Mapping[str, Estimate]
     diagnoses: Mapping[str, Diagnosis]
@@ -68,8 +63,6 @@ class Comparison(Result):
     diversity: Estimate
     average_gain: Estimate
     averaging: str
-    score: Score | None = None
-    plan_covered: float = 1.0
 
     @property
     def error(self) -> Estimate:
@@ -84,31 +77,18 @@ class Comparison(Result):
     def difference(self, a: str, b: str) -> Estimate:
         """The expected error of model `a` less that of model `b`, measured on the same rows.
 
-        Returns
-        -------
-        Estimate
-            Negative where `a` is better. The intervals of all pairs hold at once, at the result's confidence.
-
-        Examples
-        --------
-        >>> import whyerr
-        >>> from sklearn.dummy import DummyRegressor
-        >>> from sklearn.linear_model import LinearRegression
-        >>> X, y = whyerr.lab.sine(noise=0.1).sample(100)
-        >>> models = {"line": LinearRegression(), "constant": DummyRegressor()}
-        >>> whyerr.compare(models, X, y, noise=0.01, effort="quick").difference("line", "constant").high < 0
-        True
+        It is negative where `a` is better. The intervals of all pairs hold at once, at the result's confidence.
         """
         a, b = str(a), str(b)
         for name in (a, b):
             if name not in self.errors:
                 raise unknown_name("model", name, self.errors)
         for pair in self.pairs:
-            found = pair.difference
+            gap = pair.difference
             if (pair.trailer, pair.leader) == (a, b):
-                return found
+                return gap
             if (pair.leader, pair.trailer) == (a, b):
-                return negated(found)
+                return negated(gap)
         return Estimate(0, 0, 0)
 
     def _figures(self) -> dict[str, Any]:
@@ -121,6 +101,4 @@ class Comparison(Result):
             raise ValueError("some models or pairs are missing")
         if not self.pairs or self.pairs[0].leader != self.best:
             raise ValueError("the best model does not lead")
-        estimates = [*self.errors.values(), self.average, self.diversity, *(pair.difference for pair in self.pairs)]
-        if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates):
-            raise ValueError("an estimate is not a number inside its interval")
+        check_estimates(*self.errors.values(), self.average, self.diversity, *(pair.difference for pair in self.pairs))

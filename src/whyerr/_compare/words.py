@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from whyerr._compare.results import Comparison, Pair, negated
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import count, number, percent, score_figure, score_with_span, with_span
+from whyerr._core.wording import number, percent, score_figure, score_with_span, with_span
 from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_name, part_labels, value_label
 
 MOST_TOLD = 3  # of the pairs with the best model
@@ -14,19 +14,17 @@ SLIGHT = 0.01  # of the error
 
 
 def summarise_comparison(result: Comparison) -> Summary:
-    own = [pair for pair in result.pairs if pair.leader == result.best]
+    with_best = [pair for pair in result.pairs if pair.leader == result.best]
     others = [pair for pair in result.pairs if pair.leader != result.best]
-    level = f"{result.confidence * 100:g}% intervals" + " for all pairs at once" * bool(others)
+    level = f"{result.confidence * 100:g}% intervals{' for all pairs at once' if others else ''}"
     blocks: list[Block] = [
         _models(result),
-        _pairs(result, own, f"Extra {error_name(result.loss)} over {quoted(result.best)}, with {level}"),
+        _pairs(result, with_best, f"Extra {error_name(result.loss)} over {quoted(result.best)}, with {level}"),
         _pairs(result, others, "The other pairs", detail=True),
-        Sentences("Why", tuple(filter(None, (_why(pair) for pair in own[:MOST_TOLD]))), "cause"),
-        Sentences("What to do", tuple(_advice(result, own)), "next_step"),
+        Sentences("Why", tuple(filter(None, (_why(pair) for pair in with_best[:MOST_TOLD]))), "cause"),
+        Sentences("What to do", tuple(_advice(result, with_best)), "next_step"),
     ]
-    target = f" for {result.run.target}" if result.run and result.run.target else ""
-    sizes = f"{count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}"
-    return Summary(f"Comparison of {len(result.errors)} models{target}: {sizes}", _headline(result), tuple(blocks))
+    return Summary(result.title(f"Comparison of {len(result.errors)} models"), _headline(result), tuple(blocks))
 
 
 def ranked(result: Comparison) -> list[str]:
@@ -50,7 +48,7 @@ def _headline(result: Comparison) -> str:
     lead = f"Its lead is {with_span(nearest.difference)}."
     if len(result.tied) == 1:
         return f"{best} is {'best' if len(result.pairs) > 1 else 'better'}: {against}. {lead}"
-    rivals = list(map(quoted, result.tied[1 : 1 + MOST_TOLD])) + ["others"] * (len(result.tied) > 1 + MOST_TOLD)
+    rivals = [quoted(name) if i < MOST_TOLD else "others" for i, name in enumerate(result.tied[1 : 2 + MOST_TOLD])]
     return f"No clear winner: these rows cannot tell {best} from {' or '.join(rivals)}. {best} has {against}. {lead}"
 
 
@@ -62,13 +60,14 @@ def _models(result: Comparison) -> TextTable:
 
     rows = []
     for name in ranked(result):
-        found = result.diagnoses[name]
-        parts = (number(getattr(found, part).value) for part in labels)
-        later = "" if found.drift else shown(found.forecast(4 * found.n_rows)).partition(" ")[0]
-        rows.append((name, shown(found.error), *parts, later))
+        diagnosis = result.diagnoses[name]
+        parts = (number(getattr(diagnosis, part).value) for part in labels)
+        later = diagnosis.forecast(4 * diagnosis.n_rows)
+        ahead = score_figure(score.of(later).value, score.of(result.error)) if score else number(later.value)
+        rows.append((name, shown(diagnosis.error), *parts, "" if diagnosis.drift else ahead))
     rows.append((f"their {average_name(result)}", shown(result.average), *[""] * (len(labels) + 1)))
     header = ("model", score.name if score else error_name(result.loss), *labels.values(), "at 4× the rows")
-    parts_of = f". The parts add up to {error_name(result.loss)}" * bool(score and labels)
+    parts_of = f". The parts add up to {error_name(result.loss)}" if score and labels else ""
     return TextTable(f"Each model, with {result.confidence * 100:g}% intervals{parts_of}", header, tuple(rows))
 
 
@@ -78,7 +77,7 @@ def _pairs(result: Comparison, pairs: list[Pair], title: str, *, detail: bool = 
         (
             pair.trailer if pair.leader == result.best else f"{pair.trailer} over {pair.leader}",
             "the same predictions" if pair.identical else with_span(pair.difference),
-            *(_briefly(own) if (own := getattr(pair, part)) else "" for part in parts),
+            *(_briefly(amount) if (amount := getattr(pair, part)) else "" for part in parts),
         )
         for pair in pairs
     )
@@ -102,8 +101,8 @@ def _why(pair: Pair) -> str:
         sure, other = ("bias", "variance") if pair.bias.low > 0 else ("variance", "bias")
         return f"{trailer} loses to {leader} partly by {sure}, and perhaps by {other} too."
     trade = {"bias": pair.variance, "variance": pair.bias}.get(str(pair.cause))
-    though = f", though it has less {'bias' if pair.cause == 'variance' else 'variance'}"
-    though *= trade is not None and trade.high < 0
+    other = "bias" if pair.cause == "variance" else "variance"
+    though = f", though it has less {other}" if trade is not None and trade.high < 0 else ""
     return {
         "bias": f"{trailer} loses to {leader} by bias: it misses more of the pattern{though}.",
         "variance": f"{trailer} loses to {leader} by variance: it depends more on its sample{though}.",
@@ -111,8 +110,8 @@ def _why(pair: Pair) -> str:
     }.get(str(pair.cause), f"{trailer} loses to {leader}, but these rows cannot tell whether by bias or by variance.")
 
 
-def _advice(result: Comparison, own: list[Pair]) -> Iterator[str]:
-    best, ties = quoted(result.best), [pair for pair in own if not pair.clear and not pair.identical]
+def _advice(result: Comparison, with_best: list[Pair]) -> Iterator[str]:
+    best, ties = quoted(result.best), [pair for pair in with_best if not pair.clear and not pair.identical]
     if result.average_gain.low > 0:
         yield _on_averaging(result)
     if ties:
@@ -120,9 +119,9 @@ def _advice(result: Comparison, own: list[Pair]) -> Iterator[str]:
         yield f"Among the tied models, choose by cost or simplicity. Choosing {best} should lose at most {regret}."
     elif len(result.tied) == 1:
         yield f"Of these models, use {best}."
-    for pair in own[:MOST_TOLD]:
+    for pair in with_best[:MOST_TOLD]:
         yield from _with_more_rows(result, pair)
-    if result.average_gain.low <= 0 and not all(pair.identical for pair in own):
+    if result.average_gain.low <= 0 and not all(pair.identical for pair in with_best):
         yield _on_averaging(result)
     yield f"On {best} itself: {result.diagnoses[result.best].headline}"
 

@@ -62,7 +62,9 @@ def causes(figures: Measurements) -> tuple[str, ...]:
             for i, each in enumerate(figures.patterns[:MOST_TOLD])
         ]
         more = len(figures.patterns) - MOST_TOLD
-        sentences.append(f"It misses {'; '.join(worth)}{f'; and {more} more' * (more > 0)}.{_unexplained(figures)}")
+        sentences.append(
+            f"It misses {'; '.join(worth)}{f'; and {more} more' if more > 0 else ''}.{_unexplained(figures)}"
+        )
     sentences += [_slice(each) for each in figures.slices]
     if figures.stand_in and sentences:
         sentences.append(f"This score is no mean over rows, so {error} stands in for it here.")
@@ -177,7 +179,7 @@ def _fault(figures: Measurements, fault: str) -> str:
     if fault != "shifted":
         return f"The model is {fault}"
     assert figures.reliability is not None
-    if not figures.reliability.outcome.startswith("class "):
+    if not figures.reliability.of_one_class:
         return "The model's probabilities favour some classes over others"
     high = sum(point.predicted - point.observed.value for point in figures.reliability.points) > 0
     return f"The model's probabilities of {figures.reliability.outcome} are too {'high' if high else 'low'}"
@@ -189,7 +191,7 @@ def outlier_headline(outliers: Sequence[Outlier]) -> str:
     rows = listing([str(each.file_row or each.row) for each in sorted(outliers, key=lambda each: each.row)])
     place = "of the file" if outliers[0].file_row else "(counting from 0)"
     share = percent(sum(each.share for each in outliers))
-    return f" {share} of the error comes from row{'s' * (len(outliers) > 1)} {rows} {place}."
+    return f" {share} of the error comes from row{'s' if len(outliers) > 1 else ''} {rows} {place}."
 
 
 @dataclass(frozen=True)
@@ -270,7 +272,7 @@ def in_words(figures: Measurements, context: Context) -> dict[str, Any]:
     status = None
     if figures.target_error is not None:
         status, sentence = _target(figures, figures.target_error)
-        advice.insert(0, sentence + _new_features(context) * (status == "below_noise"))
+        advice.insert(0, sentence + _new_features(context) if status == "below_noise" else sentence)
     headline += _scope(context) + outlier_headline(figures.outliers)
     return {"headline": headline, "advice": tuple(advice), "target_status": status}
 
@@ -334,7 +336,7 @@ def _as_a_score(figures: Measurements, context: Context) -> str:
     name = score.name + (f" for {score.positive_class!r}" if score.positive_class else "")
     ahead = f", and {score_figure(later.value, now)} with four times the {context.unit}"
     holds = context.obstacle is None or context.obstacle.forecast_holds
-    return f"{name[0].upper()}{name[1:]} {score_with_span(now)}{ahead * holds}. "
+    return f"{name[0].upper()}{name[1:]} {score_with_span(now)}{ahead if holds else ''}. "
 
 
 def _beside(figures: Measurements, one: Estimate, other: Estimate) -> str:
@@ -357,7 +359,7 @@ def _without_a_split(figures: Measurements, context: Context, rows: str) -> tupl
         advice.insert(0, "Try another family of model or, for labels, another threshold: whyerr remedies tests both.")
     else:
         finding = "No other model tried does clearly better on these same rows."
-    return opening * (figures.score is None) + finding, advice
+    return opening + finding if figures.score is None else finding, advice
 
 
 def _new_features(context: Context) -> str:
@@ -371,10 +373,10 @@ def _finding(figures: Measurements, context: Context) -> tuple[str, list[str]]:
     if figures.shares is None:
         return _without_a_split(figures, context, rows)
     if (obstacle := context.obstacle) is not None:
-        return f"Unclear: {obstacle.reason}.", [obstacle.remedy, *[rows] * obstacle.forecast_holds]
+        return f"Unclear: {obstacle.reason}.", [obstacle.remedy, rows] if obstacle.forecast_holds else [obstacle.remedy]
     noise, bias, variance = (percent(figures.shares[part].value) for part in ("noise", "bias", "variance"))
     beaten = is_beaten(figures)
-    better = f" A blend of other models errs {percent(beaten_by(figures))} less on these same rows." * beaten
+    better = f" A blend of other models errs {percent(beaten_by(figures))} less on these same rows." if beaten else ""
     if figures.verdict == "noise":
         curable = main_pattern(figures) or calibration_fault(figures)
         unlikely = "" if curable or beaten else " Another model is unlikely to help much."

@@ -55,8 +55,8 @@ def extend(
         sds = np.maximum(sds, np.sqrt(scatter / np.array([len(each) for each in runs])))
         trend = read_trend(sizes, means, train_errors, sds)
     student = stdtrit(FREEDOM, (1 + confidence) / 2) * np.array([-1, 0, 1])
-    found = curve_terms(trend, constants).predict(constants)
-    ratios = log_errors(found.quantiles(student), decay(trend, constants), AHEAD, constants)
+    prediction = curve_terms(trend, constants).predict(constants)
+    ratios = log_errors(prediction.quantiles(student), decay(trend, constants), AHEAD, constants)
     levels = np.outer(student, sds)
     return Extended(
         trend, levels, ratios, ratios[1] + np.sign(student)[:, None] * np.hypot(ratios - ratios[1], levels[:, -1:])
@@ -98,16 +98,16 @@ def extrapolate(sizes: Any, errors: Any, *, train_errors: Any = None, confidence
         train = np.array([each.mean() for each in _by_size(train_errors, "train_errors", given)])
     if not means.any():
         raise InputError("Every error is zero, so there is nothing to forecast. Test on harder or more rows.")
-    found = extend(distinct, runs, train, confidence)
-    _refuse_scores(means, train, found.trend)
+    extension = extend(distinct, runs, train, confidence)
+    _refuse_scores(means, train, extension.trend)
 
     curve = tuple(
-        MeasuredSize(int(size), len(own), _scaled(mean, level), None if np.isnan(trained) else float(trained))
-        for size, own, mean, level, trained in zip(distinct, runs, means, found.levels.T, train, strict=True)
+        MeasuredSize(int(size), len(repeats), _scaled(mean, level), None if np.isnan(trained) else float(trained))
+        for size, repeats, mean, level, trained in zip(distinct, runs, means, extension.levels.T, train, strict=True)
     )
     ahead = (
         ForecastPoint(float(distinct[-1] * 2**octave), _scaled(means[-1], error), gain=_gain(ratio))
-        for octave, error, ratio in zip(AHEAD, found.errors.T, found.ratios.T, strict=True)
+        for octave, error, ratio in zip(AHEAD, extension.errors.T, extension.ratios.T, strict=True)
     )
     fitted = (*(ForecastPoint(float(point.n_rows), point.error) for point in curve[:-1]), *ahead)
     return Extrapolation(
@@ -116,7 +116,7 @@ def extrapolate(sizes: Any, errors: Any, *, train_errors: Any = None, confidence
         error=fitted[len(curve) - 1].error,
         curve=curve,
         fitted_curve=fitted,
-        notes=origin.noted(*_notes(distinct, means, found.trend)),
+        notes=origin.noted(*_notes(distinct, means, extension.trend)),
         run=Run(target=str(errors.name), source=origin.source) if origin.source else None,
     )
 

@@ -37,20 +37,6 @@ class Forecasting:
         """The error of this model trained on `n_rows` rows like these.
 
         Below the smallest measured size there is no upper bound. Past 1,024 times the table, it stays level.
-
-        Returns
-        -------
-        Estimate
-            The expected loss, with its interval.
-
-        Examples
-        --------
-        >>> import whyerr
-        >>> from sklearn.linear_model import LinearRegression
-        >>> X, y = whyerr.lab.linear(20).sample(150)
-        >>> result = whyerr.diagnose(LinearRegression(), X, y, noise=1.0, effort="quick")
-        >>> result.forecast(1500).value < result.error.value
-        True
         """
         first = self.fitted_curve[0]
         if _checked(n_rows) < first.n_rows:
@@ -61,18 +47,7 @@ class Forecasting:
         """The share of the error that training on `n_rows` rows would remove: 1 − error(n_rows) / error(now).
 
         Its interval is tighter than the forecast's, because doubt about the error now cancels out of the ratio.
-
-        Returns
-        -------
-        Estimate
-            0.2 is a fifth. It is negative where the error would rise, as it does on fewer rows.
-
-        Examples
-        --------
-        >>> import whyerr
-        >>> result = whyerr.extrapolate([250, 500, 1000], [0.30, 0.24, 0.20])
-        >>> 0 < result.gain(4000).value < 0.5
-        True
+        It is negative where the error would rise, as it does on fewer rows.
         """
         if _checked(n_rows) < self.fitted_curve[0].n_rows:
             return self._gain_of(self.forecast(n_rows))
@@ -82,20 +57,6 @@ class Forecasting:
         """The rows at which the forecast, and each end of its interval, falls to `error`: infinite if it never does.
 
         An error that the smallest measured size already meets gives that size.
-
-        Returns
-        -------
-        Estimate
-            The number of rows in all, with its interval.
-
-        Examples
-        --------
-        >>> import whyerr
-        >>> from sklearn.linear_model import LinearRegression
-        >>> X, y = whyerr.lab.linear(20).sample(150)
-        >>> result = whyerr.diagnose(LinearRegression(), X, y, noise=1.0, effort="quick")
-        >>> result.rows_needed(0.1).value  # Below the noise.
-        inf
         """
         if not isinstance(error, Real) or isinstance(error, bool) or not error >= 0:
             raise InputError(f"error must be a number, zero or more, in the units of the loss; got {error!r}.")

@@ -23,7 +23,7 @@ TALLEST = 4  # times the usual error: a peak must not flatten the rest
 NEAR = 1.4  # times the rest of the plot: a constant that errs more is left off the scale
 MEASURED_ALPHA, FORECAST_ALPHA = 0.72, 0.3
 
-LONGEST_TICK = 14
+LONGEST_TICK, LONGEST_RANGE = 14, 24
 SERIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")  # Okabe and Ito's
 
 _STANDINGS = {"higher": "▲ ", "lower": "▼ ", None: ""}
@@ -38,11 +38,11 @@ def draw_curve(result: Diagnosis, ax: Any) -> None:
         reach = max(reach, 1.5 * needed) if math.isfinite(needed) else reach
     bottom, top = vertical_limits([result], reach, result.target_error)
     keys = draw_measured(result.curve, [point.trusted for point in result.curve], ax, top)
-    label = "forecast" + ", if there were no drift" * result.drift
+    label = "forecast, if there were no drift" if result.drift else "forecast"
     keys += draw_forecast(result, result.curve[-1], result.confidence, label, ax, reach, top)
     keys += _training_error(result, ax) + _yardsticks(result, ax, top)
     if result.target_error is not None:
-        label = f"target, {number(result.target_error)}" + " (off the scale)" * (result.target_error > top)
+        label = _level_label("target", result.target_error, top)
         keys.append(ax.axhline(result.target_error, color=COLOURS["target"], linestyle="-.", zorder=3, label=label))
     if result.noise is not None:
         keys += _stack(result, ax, reach)
@@ -78,9 +78,13 @@ def _yardsticks(result: Diagnosis, ax: Any, top: float) -> list[Any]:
         keys += ax.plot(result.n_rows, result.reached.value, "*", label="best model tried", **style)
     if result.baseline is not None:
         value = result.baseline.value
-        label = f"best constant, {number(value)}" + " (off the scale)" * (value > top)
+        label = _level_label("best constant", value, top)
         keys.append(ax.axhline(value, color="#555555", linestyle=(0, (6, 3)), linewidth=0.9, zorder=3, label=label))
     return keys
+
+
+def _level_label(name: str, value: float, top: float) -> str:
+    return f"{name}, {number(value)}{' (off the scale)' if value > top else ''}"
 
 
 def forecast_sizes(result: Forecasting, reach: float) -> list[float]:
@@ -160,7 +164,7 @@ def _stack(result: Diagnosis, ax: Any, reach: float) -> list[Any]:
                 ax.fill_between(sizes[side], lower[side], upper[side], alpha=alpha, **marks.fill(part, sign))
     labels = reversed(part_labels(result.loss).items())
     keys = [Patch(label=label, alpha=MEASURED_ALPHA, **marks.fill(part, 1)) for part, label in labels]
-    return keys + [Patch(label="negative variance", **marks.fill("variance", -1))] * bool(np.any(variance < 0))
+    return [*keys, Patch(label="negative variance", **marks.fill("variance", -1))] if np.any(variance < 0) else keys
 
 
 def draw_pattern(pattern: Pattern, ax: Any) -> None:
@@ -176,11 +180,11 @@ def draw_pattern(pattern: Pattern, ax: Any) -> None:
     lines = list(dict.fromkeys(point.line for point in pattern.profile))
     keys = []
     for i, line in enumerate(lines):
-        own = [point for point in pattern.profile if point.line == line]
-        x = np.array([along[point.label] for point in own]) + (0 if joined else 0.16 * (i - (len(lines) - 1) / 2))
-        observed, predicted = np.array([(point.observed, point.predicted) for point in own]).T
+        points = [point for point in pattern.profile if point.line == line]
+        x = np.array([along[point.label] for point in points]) + (0 if joined else 0.16 * (i - (len(lines) - 1) / 2))
+        observed, predicted = np.array([(point.observed, point.predicted) for point in points]).T
         data, model = (SERIES[i % len(SERIES)],) * 2 if line else (marks.INK, COLOURS["bias"])
-        linked = np.array([joined and (point.place is not None or not numbers) for point in own])
+        linked = np.array([joined and (point.place is not None or not numbers) for point in points])
         ax.plot(x[linked], predicted[linked], "--", color=model, linewidth=1.4)
         ax.plot(x[linked], observed[linked], color=data, linewidth=1.6)
         ax.vlines(x[~linked], observed[~linked], predicted[~linked], color=model, linewidth=1, linestyle=":")
@@ -195,15 +199,11 @@ def draw_pattern(pattern: Pattern, ax: Any) -> None:
         Line2D([], [], color=model, markerfacecolor="white", label="the model", **said),  # type: ignore[arg-type]
     ]
     if len(numbers) <= 2:
-        names = [
-            printable(label.partition(" to ")[0].replace("at most", "≤").replace("at least", "≥") if joined else label)
-            for label in along
-        ]
-        names = [name if len(name) <= LONGEST_TICK else name[: LONGEST_TICK - 1] + "…" for name in names]
+        names = [printable(value_label(label, LONGEST_RANGE if joined else LONGEST_TICK)) for label in along]
         slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, names)) > 24 else {}
         ax.set_xticks(list(along.values()), names, parse_math=False, **slant)
         ax.set_xlim(-0.6, len(along) - 0.4)
-    apart = " (at the far right, the rows where it is missing)" * (len(numbers) > 2 and None in places.values())
+    apart = " (at the far right, the rows where it is missing)" if len(numbers) > 2 and None in places.values() else ""
     title = f"It misses {pattern.description}, worth {percent(pattern.gain.value)}"
     ax.set(xlabel=printable(pattern.features[0]) + apart, ylabel=printable(pattern.outcome), title=printable(title))
     ax.legend(handles=keys)
@@ -296,9 +296,9 @@ def _segments(result: Diagnosis, ax: Any) -> None:
 
 
 def _causes(result: Diagnosis) -> dict[str, Picture]:
-    found = {}
+    views = {}
     if result.reliability is not None and result.miscalibration is not None:
-        found["reliability"] = Picture(
+        views["reliability"] = Picture(
             drawing(result, view="reliability"),
             3.4,
             "Each dot is a group of unseen rows that got about the same probability. A calibrated model's dots lie on "
@@ -306,7 +306,7 @@ def _causes(result: Diagnosis) -> dict[str, Picture]:
             f"Reliability plot. Recalibration would remove {with_span(result.miscalibration)} from the error.",
         )
     for view, pattern in zip(PATTERN_VIEWS[:MOST_PATTERNS_SHOWN], result.patterns, strict=False):
-        found[view] = Picture(
+        views[view] = Picture(
             drawing(result, view=view),
             3.4,
             "Averages of the data, and of the model's predictions for the same unseen rows. Where they part, the model "
@@ -314,21 +314,21 @@ def _causes(result: Diagnosis) -> dict[str, Picture]:
             f"Line chart. The model misses {pattern.description}, worth {percent(pattern.gain.value)} of the error.",
         )
     if result.slices:
-        found["slices"] = Picture(
+        views["slices"] = Picture(
             drawing(result, view="slices"),
             bars_height(len(result.slices)) + 0.2,
             "Each rule was found on two thirds of the rows, and its error is measured on the rest.",
             f"Bar chart of {count(len(result.slices), 'slice')}. The largest excess is where {result.slices[0].rule}.",
         )
-    if result.reliability and not result.reliability.fault and "reliability" in found:
-        found["reliability"] = found.pop("reliability")  # It shows no cause, so it goes last.
-    return found
+    if result.reliability and not result.reliability.fault and "reliability" in views:
+        views["reliability"] = views.pop("reliability")  # It shows no cause, so it goes last.
+    return views
 
 
 def pictures_of_diagnosis(result: Diagnosis, headline: str) -> dict[str, Picture]:
     name, first, shares = error_name(result.loss), result.curve[0], result.shares or {}
     parts = "".join(f", {percent(share.value)} {part_labels(result.loss)[part]}" for part, share in shares.items())
-    found = {
+    views = {
         "split": Picture(
             drawing(result, view="split"),
             2.3 if shares else 1.5,
@@ -351,14 +351,14 @@ def pictures_of_diagnosis(result: Diagnosis, headline: str) -> dict[str, Picture
     }
     if result.segments:
         worst, *_, best = sorted(result.segments * 2, key=lambda segment: -segment.error.value)
-        found["segments"] = Picture(
+        views["segments"] = Picture(
             drawing(result, view="segments"),
             bars_height(len(result.segments)),
             "The error in each segment. Only a segment marked with a triangle differs from the rest beyond chance.",
             f"Bar chart of {count(len(result.segments), 'segment')}. The {name} is highest in {worst.name}, at "
             f"{number(worst.error.value)}, and lowest in {best.name}, at {number(best.error.value)}.",
         )
-    return found
+    return views
 
 
 def plot_extrapolation(result: Extrapolation, ax: Any) -> Any:

@@ -1,6 +1,5 @@
 """A diagnosis, the causes that it names, and an extrapolation."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
@@ -10,7 +9,7 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.wording import WITHHELD, Private, numbered
 from whyerr._diagnose.forecasting import Forecasting, ForecastPoint
 from whyerr._report.codec import OF_ONE_ROW, UNSAVED
-from whyerr._report.result import Result, Score
+from whyerr._report.result import Refitted, Result, check_estimates
 
 _SHAPES = {
     "curve": "a curve in {0}",
@@ -111,6 +110,7 @@ class Reliability:
     outcome: str
     points: tuple[ReliabilityPoint, ...]
     fault: Literal["overconfident", "underconfident", "shifted"] | None = None
+    of_one_class: bool = field(default=False, compare=False, metadata=UNSAVED)
 
 
 @dataclass(frozen=True)
@@ -162,17 +162,15 @@ class Outlier:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Measurements(Result, Forecasting):
+class Measurements(Refitted, Forecasting):
     """The error of a model trained on `n_rows` fresh rows, and its parts: noise + bias + variance = error.
 
     The parts and `shares` are None under a scorer that has no such split. `suspects` holds positions of rows, from 0,
-    whose labels are probably wrong, the firmest first; `contradictions` says how. `plan_covered` is the
-    share of the planned fits that `max_seconds` allowed.
+    whose labels are probably wrong, the firmest first; `contradictions` says how.
 
     `reached` is the least error that a model achieved on these same rows: the blend of the reference models, or this
     model if it did better. Unlike the noise it is a measurement. `baseline` is the error of the best constant.
-    Where the error is one less a score, such as AUC, `score.of(error)` gives that score. `seed_variance`
-    is the part of the variance that comes from the seed and not the sample; it needs `seeds=2`.
+    `seed_variance` is the part of the variance that comes from the seed and not the sample; it needs `seeds=2`.
 
     `patterns` are the effects that the model misses, and `slices` the rows where it errs most.
     Under a score that is no mean over rows, they are measured in the loss `stand_in`. `miscalibration` is the error
@@ -181,10 +179,6 @@ class Measurements(Result, Forecasting):
 
     kind: ClassVar[str] = "diagnosis"
 
-    loss: str
-    confidence: float
-    n_rows: int
-    n_fits: int
     error: Estimate
     noise: Estimate | None
     bias: Estimate | None
@@ -199,10 +193,8 @@ class Measurements(Result, Forecasting):
     segments: tuple[Segment, ...] = ()
     suspects: tuple[int, ...] = ()
     contradictions: tuple[Contradiction, ...] = ()
-    plan_covered: float = 1.0
     reached: Estimate | None = None
     baseline: Estimate | None = None
-    score: Score | None = None
     patterns: tuple[Pattern, ...] = ()
     slices: tuple[Slice, ...] = ()
     left_out: tuple[Pattern, ...] = ()
@@ -218,20 +210,9 @@ class Measurements(Result, Forecasting):
     def row_table(self) -> Any:
         """A line for each row of the table. It is not saved in the JSON.
 
-        Returns
-        -------
-        pandas.DataFrame
-            The `row`'s position from 0, its `label`, the `prediction` of a fit that never saw it, its `loss`, its
-            `variance` between refits, and whether it is a `suspect`. A model of probabilities also gives the
-            `label_probability`. A row that was never tested has gaps.
-
-        Examples
-        --------
-        >>> import whyerr
-        >>> from sklearn.linear_model import LinearRegression
-        >>> X, y = whyerr.lab.sine(noise=0.1).sample(100)
-        >>> list(whyerr.diagnose(LinearRegression(), X, y, noise=0.01, effort="quick").row_table().columns)
-        ['row', 'label', 'prediction', 'loss', 'variance', 'suspect']
+        It is a pandas frame of the `row`'s position from 0, its `label`, the `prediction` of a fit that never saw it,
+        its `loss`, its `variance` between refits, and whether it is a `suspect`. A model of probabilities also gives
+        the `label_probability`. A row that was never tested has gaps.
         """
         import pandas as pd
 
@@ -257,9 +238,9 @@ class Measurements(Result, Forecasting):
         absent = {part is None for part in (self.noise, self.bias, self.variance, self.shares)}
         if len(absent) > 1 or (self.shares is not None and set(self.shares) != {"noise", "bias", "variance"}):
             raise ValueError("some parts of the error are missing")
-        estimates = [self.error, self.noise, self.bias, self.variance, self.train_error, *(self.shares or {}).values()]
-        if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates if each):
-            raise ValueError("an estimate is not a number inside its interval")
+        check_estimates(
+            self.error, self.noise, self.bias, self.variance, self.train_error, *(self.shares or {}).values()
+        )
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -54,7 +54,10 @@ def segment_rows(by: Any, design: Design) -> Segmentation:
         crossed, codes = np.unique(np.column_stack(each_codes), axis=0, return_inverse=True)
         names = [
             joined(
-                *(joined(f"{name} ", own[code]) for name, own, code in zip(columns, each_names, cell, strict=True)),
+                *(
+                    joined(f"{name} ", levels[code])
+                    for name, levels, code in zip(columns, each_names, cell, strict=True)
+                ),
                 by=", ",
             )
             for cell in crossed
@@ -80,7 +83,7 @@ def _levels(column: pd.Series, groups: Indices | None) -> tuple[Indices, list[st
     if column.dtype.kind in "iufM" and column.nunique() > MOST_SEGMENTS:
         bins = pd.qcut(column, BINS, labels=False, duplicates="drop")
         codes = bins.fillna(-1).to_numpy(np.intp)
-        names = [range_label(own, column.dropna(), _show) for _, own in column.groupby(bins)]
+        names = [range_label(in_bin, column.dropna(), _show) for _, in_bin in column.groupby(bins)]
         hidden = set(names) if are_ids else set()
         codes = np.where(codes < 0, -1, np.searchsorted(np.unique(codes[codes >= 0]), codes))
     else:
@@ -148,11 +151,11 @@ def assess_segments(segmentation: Segmentation, evidence: Evidence, whole: Asses
         if len(np.unique(evidence.rows.clusters[inside & tested])) < 2:
             continue
         try:
-            own = assess(evidence, only=inside)
+            segment = assess(evidence, only=inside)
         except InputError:  # A scorer such as roc_auc is undefined on a segment of one class.
             continue
-        parts = dict.fromkeys(PARTS) if not evidence.metric.splits else own.parts(confidence)
-        error = own.error(confidence)
+        parts = dict.fromkeys(PARTS) if not evidence.metric.splits else segment.parts(confidence)
+        error = segment.error(confidence)
         apart = not error.low <= whole.error(confidence).value <= error.high
         level = (1 - confidence) / segmentation.n_compared
         segments.append(

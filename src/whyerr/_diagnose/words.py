@@ -55,8 +55,7 @@ def summarise_diagnosis(result: Diagnosis) -> Summary:
     blocks += [Sentences("The cause", result.causes, "cause"), _forecast(result)]
     blocks += [Sentences("What to do", result.advice, "next_step"), *_causes(result), *_segments(result)]
     blocks += _suspects(result)
-    target = f" of {result.run.target}" if result.run and result.run.target else ""
-    title = f"Diagnosis{target}: {count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}"
+    title = result.title("Diagnosis", "of")
     return Summary(title, result.headline, tuple(blocks))
 
 
@@ -79,7 +78,7 @@ def _causes(result: Diagnosis) -> list[Block]:
         (
             each.rule,
             f"{each.n_rows:,}",
-            *(with_span(own) if (own := getattr(each, part)) else "" for part in ("error", "rest", *labels)),
+            *(with_span(amount) if (amount := getattr(each, part)) else "" for part in ("error", "rest", *labels)),
         )
         for each in result.slices
     )

@@ -215,7 +215,7 @@ def _own_change(name: str, source: str, given: Any, subject: Original) -> Change
         changed = with_settings(subject.model, settings)
         return Change(name or f"{OWN}: {shown}", OWN, changed, code, settings, takes_fit_params=True)
     model = check_model(given)
-    code = f"model = {source}{'()' * is_factory(given)}"
+    code = f"model = {source}{'()' if is_factory(given) else ''}"
     alike = _build_of(model) == _build_of(subject.model)
     return Change(name or f"{OWN}: {model_name(model)}", OWN, unfitted(model), code, takes_fit_params=alike)
 

@@ -1,4 +1,10 @@
-"""Where a model's learning curve levels off, and how much of that is owed to restraints and not to its class."""
+"""Where a model's learning curve levels off, and how much of that is owed to restraints and not to its class.
+
+The best member of a class errs no more than the fit does on new rows, and on average no less than the fit does on its
+own. With p parameters and m rows, least squares has training error R(1 − p/m) and test error about R / (1 − p/m). So
+the limit R is both the geometric mean of the two, and the training error plus its last rise on doubling the rows.
+The first is precise while the gap is small; the second is safe from the wild test losses of an overfitted model.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -26,14 +32,6 @@ STEP_SD = 0.35
 INTERPOLATES_BELOW = 0.02  # training error over the noise, or over the test error if that is less
 BLEND_WAS_UNLUCKY = 0.25
 WILDEST = 1.5
-
-
-# From a converged model's training and test errors to the limit of its learning curve, and the parts of its risk.
-#
-# The best member of a class errs no more than the fit does on new rows, and on average no less than the fit does on its
-# own. With p parameters and m rows, least squares has training error R(1 − p/m) and test error about R / (1 − p/m). So
-# the limit R is both the geometric mean of the two, and the training error plus its last rise on doubling the rows.
-# The first is precise while the gap is small; the second is safe from the wild test losses of an overfitted model.
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +117,7 @@ def _from_the_gap(
     below = _draw_heights(curve, train, width, difference, power, rows, rng)
     typical = np.median(below) / width if width else 0.5
     # The limit lies nearer to the training error, so it is spared most of the test losses' tails.
-    level = MeanLoss(
+    level = MeanLoss.of_influence(
         test.mean - (1 - typical) * width,
         test.influence - (1 - typical) * difference.influence,
         test.clusters,
@@ -127,7 +125,7 @@ def _from_the_gap(
     )
     moved = level.unit * level.quantiles(_levels(rng)) - level.mean
     if difference.mean > 2 * difference.standard_error or (difference.mean > train and not curve.rate):
-        spread = MeanLoss(difference.mean, difference.influence, test.clusters, rate=False).quantiles(
+        spread = MeanLoss.of_influence(difference.mean, difference.influence, test.clusters, rate=False).quantiles(
             _levels(rng), GAP_MISFIT**2
         )
         limit, above = train + moved + below, (width - below) * spread

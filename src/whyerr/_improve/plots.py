@@ -77,7 +77,7 @@ def plot_sweep(result: Sweep, ax: Any) -> Any:
     def draw(estimates: Sequence[Estimate], part: str, label: str, **style: Any) -> None:
         value, low, high = (np.array([getattr(estimates[i], end) for i in order]) for end in ("value", "low", "high"))
         ax.fill_between(x, low, high, color=COLOURS[part], alpha=0.13, linewidth=0)
-        ax.plot(x, value, color=COLOURS[part], label=label, markersize=4 * (len(x) <= 30), **style)
+        ax.plot(x, value, color=COLOURS[part], label=label, markersize=4 if len(x) <= 30 else 0, **style)
 
     draw(result.error, "error", "error", marker="o", linewidth=2, zorder=4)
     draw(result.train_error, "train_error", "training error", linewidth=1.2)
@@ -117,7 +117,7 @@ def pictures_of_sweep(result: Sweep, headline: str) -> dict[str, Picture]:
 
 
 def plot_excess_risk(result: ExcessRisk, ax: Any) -> Any:
-    named, start = ({} if result.noise is None else labels(result)) | {"error": "error"}, 0.0
+    named, start = ({} if result.noise is None else labels(result, "\n")) | {"error": "error"}, 0.0
     for place, part in enumerate(named):
         estimate, start = getattr(result, part), 0.0 if part == "error" else start
         paint = marks.fill("whole" if part == "error" else part, estimate.value)
@@ -126,7 +126,7 @@ def plot_excess_risk(result: ExcessRisk, ax: Any) -> Any:
         start += estimate.value
         if part != "error":
             ax.vlines(start, place - 0.3, place + 0.7, color=COLOURS["error"], linewidth=0.6)
-    ax.set_yticks(range(len(named)), [label.replace(" (", "\n(") for label in named.values()])
+    ax.set_yticks(range(len(named)), list(named.values()))
     ax.use_sticky_edges = False
     ax.set_xlim(left=min(0, ax.dataLim.x0))
     ax.set(ylim=(len(named) - 0.4, -0.6), title="The class, the sample or the solver?")

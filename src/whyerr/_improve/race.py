@@ -97,8 +97,8 @@ class Race:
     def lead(self, name: str, over: str) -> Difference:
         """By how much `name` errs less than `over`, on the folds that both ran."""
         n_folds = min(len(self.held[name]), len(self.held[over]))
-        (own, rows), (other, _) = self._values(name, n_folds), self._values(over, n_folds)
-        lead = Difference.of(other - own, rows)
+        (errors, rows), (other, _) = self._values(name, n_folds), self._values(over, n_folds)
+        lead = Difference.of(other - errors, rows)
         if self.study.design.metric.rate:
             # A handful of disagreements, or none, show too little spread.
             return replace(lead, extra=0.5 / (lead.freedom + 1) ** 2)

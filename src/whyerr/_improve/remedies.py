@@ -195,16 +195,16 @@ def _below_the_best(noise: Estimate, error: Estimate, bets: list[Remedy]) -> Est
 
 
 def _remedy(change: Change, gain: Estimate, race: Race, name: str) -> Remedy:
-    own, base = race.seconds[name], race.seconds[MODEL]
+    seconds, base = race.seconds[name], race.seconds[MODEL]
     settings = tuple((key, setting_text(key, value)) for key, value in change.settings.items())
     return Remedy(
         name=change.name,
         kind=change.kind,
         gain=gain,
-        tested=len(own) / len(base),
+        tested=len(seconds) / len(base),
         code=change.code and either(change.code, _shared_code(change.code, settings)),
         settings=settings,
-        fit_time=float(np.median(own) / max(np.median(base), 1e-9)),
+        fit_time=float(np.median(seconds) / max(np.median(base), 1e-9)),
         model=change.model,
     )
 

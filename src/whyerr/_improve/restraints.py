@@ -12,6 +12,7 @@ from sklearn.linear_model import ElasticNet, LinearRegression, QuantileRegressor
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.losses import Metric
+from whyerr._improve.results import Restraint
 from whyerr._learners.families import Member, predictor
 
 BINS = 32
@@ -21,9 +22,6 @@ MOST_COLUMNS = 40
 Node = Floats | tuple[int, float, "Node", "Node"]
 
 _DIRECT_SOLVERS = ("auto", "exact", "svd", "cholesky")
-
-
-Restraint = Literal["class weights", "penalty", "objective", "threshold", "greedy search"]
 
 # Each penalty's name, and a value at which it has no effect but still keeps the solver defined.
 _FAINT = {"alpha": 1e-8, "C": 1e4, "ccp_alpha": 0.0, "min_impurity_decrease": 0.0}
@@ -89,7 +87,7 @@ def _node(X: Floats, sums: Floats, depth: int, leaf: float) -> Node:
     if depth == 0 or len(X) < 2 * leaf:
         return total[2:] / (total[1] or 1)
     edges = np.quantile(X, np.arange(1, BINS) / BINS, axis=0, method="inverted_cdf").T
-    codes = np.column_stack([np.searchsorted(own, column) for own, column in zip(edges, X.T, strict=True)])
+    codes = np.column_stack([np.searchsorted(cuts, column) for cuts, column in zip(edges, X.T, strict=True)])
     fits = np.array([_best_fits(codes, j, sums, leaf, look_ahead=depth > 1) for j in range(X.shape[1])])
     j, cut = np.unravel_index(fits.argmax(), fits.shape)
     if fits[j, cut] == -np.inf:
@@ -173,13 +171,13 @@ def converged(model: Any) -> Convergence:
     return Convergence("iterative", model.set_params(**{last.prefix + k: v for k, v in changes.items()}), how)
 
 
-def _further(name: str, own: Any, wanted: Any) -> Any:
+def _further(name: str, current: Any, wanted: Any) -> Any:
     """A user's own limit stays where it is already the stricter one."""
     if callable(wanted):
-        return wanted(own)
-    if name == "max_iter" and wanted > 0 and own is not None:
-        return max(wanted, 2 * own)
-    return min(wanted, own) if name == "tol" and own is not None else wanted
+        return wanted(current)
+    if name == "max_iter" and wanted > 0 and current is not None:
+        return max(wanted, 2 * current)
+    return min(wanted, current) if name == "tol" and current is not None else wanted
 
 
 def with_member(model: Any, member: Member, replacement: Any) -> Any:
@@ -234,14 +232,14 @@ class Lifted:
 
 def lift_restraints(model: Any, metric: Metric, n_rows: int, *, converge: bool) -> Lifted:
     """`model` is left as it is. With `converge`, each freer model also has its solver run to the end."""
-    found = Lifted()
+    lifted = Lifted()
     if (last := predictor(model)) is None:
-        return found
+        return lifted
     settings, model = last.settings, copy.deepcopy(model)
 
     def lift(restraint: Restraint, freer: Any) -> None:
         ending = converged(copy.deepcopy(freer)).model if converge else None
-        found.models[restraint] = copy.deepcopy(freer) if ending is None else ending
+        lifted.models[restraint] = copy.deepcopy(freer) if ending is None else ending
 
     # Under a metric that counts a rare class for more, class weights are a help.
     by_decision = getattr(metric, "average", None) == "decision"
@@ -251,16 +249,16 @@ def lift_restraints(model: Any, metric: Metric, n_rows: int, *, converge: bool) 
         lift("penalty", model.set_params(**{last.prefix + name: value for name, value in faint.items()}))
     if not _aims_at(last, metric):
         if (suited := _suited(last, metric, n_rows)) is None:
-            found.remaining = "objective"
+            lifted.remaining = "objective"
         else:
-            found.models["objective"] = with_member(model, last, suited)
+            lifted.models["objective"] = with_member(model, last, suited)
     elif last.family.solver == "greedy":
         if (searched := _searched(last)) is None:
-            found.remaining = "greedy search"
+            lifted.remaining = "greedy search"
         else:
-            found.models["greedy search"] = with_member(model, last, searched)
-            found.exhaustive = settings["max_depth"] <= 2
-    return found
+            lifted.models["greedy search"] = with_member(model, last, searched)
+            lifted.exhaustive = settings["max_depth"] <= 2
+    return lifted
 
 
 def _faint_penalties(last: Member) -> dict[str, float]:
@@ -270,8 +268,8 @@ def _faint_penalties(last: Member) -> dict[str, float]:
         name: faint
         for name, faint in _FAINT.items()
         if name in known
-        and isinstance(own := last.settings.get(name), int | float)
-        and (own < faint if name == "C" else own > faint)
+        and isinstance(value := last.settings.get(name), int | float)
+        and (value < faint if name == "C" else value > faint)
     }
 
 

@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, ClassVar, Literal, Self
 
 from whyerr._core.estimate import Estimate
 from whyerr._report.codec import UNSAVED
-from whyerr._report.result import Result, Score
+from whyerr._report.result import Refitted, check_estimates
 
 MORE_ROWS = "more rows"
 SLIGHT = 0.02  # of the error
 
+Restraint = Literal["class weights", "penalty", "objective", "threshold", "greedy search"]
 PARTS = ("noise", "approximation", "estimation", "optimization")
 
 
@@ -38,7 +39,7 @@ class Remedy:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Remedies(Result):
+class Remedies(Refitted):
     """Changes to a model trained on `n_rows` rows, the largest gain first.
 
     `finding` is "change" if a change of model measurably helps, "rows" if only more rows do, "nothing" if neither
@@ -46,34 +47,26 @@ class Remedies(Result):
     from that constant model. `luck` is what the correction for picking the best took off its gain.
 
     `too_few_rows` says that no change surely brings much, but that one may: the rows cannot tell. `best_bet` names the
-    change with the largest gain among those tested in full. `score` turns the error into the score that it stands for.
+    change with the largest gain among those tested in full.
     """
 
     kind: ClassVar[str] = "remedies"
 
-    loss: str
-    confidence: float
-    n_rows: int
-    n_fits: int
     error: Estimate
     noise: Estimate | None
     finding: Literal["change", "rows", "nothing", "no_signal"]
     ranked: tuple[Remedy, ...]
     constant_gain: Estimate | None
     luck: float
-    plan_covered: float = 1.0
     too_few_rows: bool | None = None
     best_bet: str | None = None
-    score: Score | None = None
 
     def _figures(self) -> dict[str, Any]:
         return super()._figures() | {"best_gain": self.ranked[0].gain}
 
     def __post_init__(self) -> None:
         gains = [remedy.gain for remedy in self.ranked]
-        estimates = [each for each in (self.error, self.noise, self.constant_gain, *gains) if each is not None]
-        if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates):
-            raise ValueError("an estimate is not a number inside its interval")
+        check_estimates(self.error, self.noise, self.constant_gain, *gains)
         if not gains or any(first.value < second.value for first, second in pairwise(gains)):
             raise ValueError("the remedies are not ranked")
         helping = {remedy.kind == MORE_ROWS for remedy in self.ranked if remedy.gain.low > 0}
@@ -84,24 +77,20 @@ class Remedies(Result):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Sweep(Result):
+class Sweep(Refitted):
     """The error at each value of `param`, for models trained on `n_rows` rows: a size that was measured.
 
     For each value, noise + bias + variance = error. The parts are None under a scorer that has no such split. `gap` is
     each value's paired excess over the best. `simplest` is the stiffest value that is not measurably worse than the
     best, and `threshold` the stiffest at which the training error reaches zero. After `load`, a value that JSON cannot
     hold is described. `order` lists the values' positions from the smallest to the largest, with "no limit" last, if
-    they have an order. `score` turns an error into the score that it stands for.
+    they have an order.
     """
 
     kind: ClassVar[str] = "sweep"
 
     param: str
     values: tuple[Any, ...]
-    loss: str
-    confidence: float
-    n_rows: int
-    n_fits: int
     error: tuple[Estimate, ...]
     noise: Estimate | None
     bias: tuple[Estimate, ...] | None
@@ -115,9 +104,7 @@ class Sweep(Result):
     threshold_index: int | None
     threshold: Any
     shape: Literal["u", "falling", "rising", "flat", "double_descent"]
-    plan_covered: float = 1.0
     order: tuple[int, ...] | None = None
-    score: Score | None = None
     _shared_values: tuple[Any, ...] | None = field(default=None, compare=False, metadata=UNSAVED)
 
     def _for_saving(self) -> Self:
@@ -145,13 +132,11 @@ class Sweep(Result):
             0 <= i < len(self.values) for i in (self.best_index, self.simplest_index, self.threshold_index or 0)
         ):
             raise ValueError("a chosen value is not among those swept")
-        estimates = [each for column in (*columns, [self.noise]) for each in column if each is not None]
-        if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates):
-            raise ValueError("an estimate is not a number inside its interval")
+        check_estimates(self.noise, *chain(*columns))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class ExcessRisk(Result):
+class ExcessRisk(Refitted):
     """For a model trained on `n_rows` fresh rows: noise + approximation + estimation + optimization = error.
 
     The parts are None under a scorer that has no noise term. `optimization` is measured where `solver` is
@@ -167,10 +152,6 @@ class ExcessRisk(Result):
 
     kind: ClassVar[str] = "excess_risk"
 
-    loss: str
-    confidence: float
-    n_rows: int
-    n_fits: int
     error: Estimate
     noise: Estimate | None
     approximation: Estimate | None
@@ -181,13 +162,9 @@ class ExcessRisk(Result):
     growing_class: bool
     train_error: Estimate
     test_error: Estimate
-    plan_covered: float = 1.0
-    held_back_by: Literal["class weights", "penalty", "objective", "threshold", "greedy search"] | None = None
+    held_back_by: Restraint | None = None
     held_back: Estimate | None = None
-    not_ruled_out: Literal["class weights", "penalty", "objective", "threshold", "greedy search", "solver"] | None = (
-        None
-    )
-    score: Score | None = None
+    not_ruled_out: Restraint | Literal["solver"] | None = None
 
     def __post_init__(self) -> None:
         parts = [getattr(self, part) for part in PARTS]
@@ -195,7 +172,4 @@ class ExcessRisk(Result):
             raise ValueError("some parts of the error are missing")
         if (self.held_back_by is None) != (self.held_back is None):
             raise ValueError("a restraint lacks its cost")
-        figures = (self.error, self.train_error, self.test_error, self.held_back, *parts)
-        estimates = [each for each in figures if each is not None]
-        if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates):
-            raise ValueError("an estimate is not a number inside its interval")
+        check_estimates(self.error, self.train_error, self.test_error, self.held_back, *parts)

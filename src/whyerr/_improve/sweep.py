@@ -39,10 +39,10 @@ MOST_VALUES_NAMED = 6
 
 def shared_noise(best: Assessment, least_error: float, confidence: float) -> Estimate:
     """The noise as the best model's diagnosis has it, and no more than its error less its variance."""
-    own = best.parts(confidence)["noise"]
+    noise = best.parts(confidence)["noise"]
     variance = max(float(np.median(best.top_variance_shares)), 0)
-    value = min(own.value, least_error * (1 - variance))
-    return Estimate(value, min(own.low, value), own.high)
+    value = min(noise.value, least_error * (1 - variance))
+    return Estimate(value, min(noise.low, value), noise.high)
 
 
 def split_error(
@@ -68,9 +68,9 @@ def split_error(
 
 def _moved(draws: Floats, value: float, confidence: float) -> Estimate:
     """An interval that holds both what the model's own diagnosis allows and the same spread around `value`."""
-    own = around(float(np.median(draws)), draws, confidence)
-    shift = value - own.value
-    return Estimate(value, min(max(own.low + min(shift, 0), 0), value), own.high + max(shift, 0))
+    alone = around(float(np.median(draws)), draws, confidence)
+    shift = value - alone.value
+    return Estimate(value, min(max(alone.low + min(shift, 0), 0), value), alone.high + max(shift, 0))
 
 
 def _most_without_variance(assessment: Assessment) -> float:
@@ -101,7 +101,7 @@ def measurably_worse(losses: Floats, rows: Rows, added: Floats, tail: float, *, 
 
 def _paired_tests(losses: Floats, rows: Rows, added: Floats, tail: float) -> tuple[Floats, Array]:
     means, influence = (np.array(part) for part in zip(*map(rows.mean, losses), strict=True))
-    variances = np.array([np.sum((influence - own) ** 2, axis=1) for own in influence])
+    variances = np.array([np.sum((influence - row) ** 2, axis=1) for row in influence])
     errors = np.sqrt(variances + np.vectorize(added_to_difference)(variances, added[:, None] + added))
     return means, means[:, None] - means > -stdtrit(rows.freedom(losses[0]), tail) * errors
 
@@ -193,8 +193,8 @@ def sweep(
     if all(assessment.flawless for assessment in assessments):
         losses *= 0  # Rounding errors differ measurably, and mean nothing.
     instability = [
-        added_variance(Difference.of(own, rows).row_variance, each.variance_share)
-        for own, each in zip(losses, assessments, strict=True)
+        added_variance(Difference.of(value_losses, rows).row_variance, each.variance_share)
+        for value_losses, each in zip(losses, assessments, strict=True)
     ]
     errors = [_error(*each, rows) for each in zip(trials, losses, instability, strict=True)]
     train_errors = [evidence.train_error() for evidence in trials]
@@ -205,8 +205,8 @@ def sweep(
     best = next(i for i in stiffest_first if errors[i].value == least)
 
     differences = [
-        Difference.of(own - losses[best], rows).with_fold_dependence(unsteady + instability[best])
-        for own, unsteady in zip(losses, instability, strict=True)
+        Difference.of(value_losses - losses[best], rows).with_fold_dependence(unsteady + instability[best])
+        for value_losses, unsteady in zip(losses, instability, strict=True)
     ]
     tail = (1 - confidence) / 2
     worse, likely = (
@@ -351,7 +351,11 @@ def _on_values(
         notes.append(f"Every value of {name} gave identical predictions: {why}.")
     elif not ordered:
         notes.append("These values have no order, so the shape follows them from the highest training error down.")
-    if unsure := [value for value, own in zip(values, assessments, strict=True) if not own.posterior.variance_measured]:
+    if unsure := [
+        value
+        for value, assessment in zip(values, assessments, strict=True)
+        if not assessment.posterior.variance_measured
+    ]:
         notes.append(
             f"At {name} = {_listed(unsure)}, samples of half the size behave differently or cannot be fitted, so the "
             "split between bias and variance is only bounded. The error itself is measured."

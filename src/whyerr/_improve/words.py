@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import count, number, percent, score_figure, with_span
+from whyerr._core.wording import number, percent, score_figure, with_span
 from whyerr._improve.results import MORE_ROWS, PARTS, SLIGHT, ExcessRisk, Remedies, Remedy, Sweep
 from whyerr._report.result import as_known, score_name
 from whyerr._report.summary import (
@@ -84,9 +84,8 @@ def summarise_sweep(result: Sweep) -> Summary:
     at = f"where the {score_name(result.score)} is" if result.score else "at"
     best = f"{value_label(result.best)}, {at} {as_known(result.error[result.best_index], result.score)}"
     lowest = "The best, by chance perhaps, is" if result.shape == "flat" else "The best value is"
-    target = f" for {result.run.target}" if result.run and result.run.target else ""
     return Summary(
-        f"Sweep of {result.param}{target}: samples of {count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}",
+        result.title(f"Sweep of {result.param}", sizes="samples of "),
         f"{_SHAPES[result.shape].format(param=result.param)}. {lowest} {best}.",
         (_sweep_table(result), Sentences("What to do", _sweep_advice(result), "next_step")),
     )
@@ -134,12 +133,9 @@ def _sweep_advice(result: Sweep) -> tuple[str, ...]:
             f"errs more by {with_span(gap)}."
         ]
     if result.threshold_index is not None:
-        beware = " The peak moves with the number of rows, so keep well clear of it." * (
-            result.shape == "double_descent"
-        )
-        advice.append(
-            f"The training error reaches zero at {setting(result.threshold)}: the interpolation threshold.{beware}"
-        )
+        reached = f"The training error reaches zero at {setting(result.threshold)}: the interpolation threshold."
+        beware = " The peak moves with the number of rows, so keep well clear of it."
+        advice.append(reached + beware if result.shape == "double_descent" else reached)
     if result.noise is not None and error > 0:
         low, high = (percent(min(end / error, 1)) for end in (result.noise.low, result.noise.high))
         advice.append(f"At the best value, {low} to {high} of the error is noise.")
@@ -150,13 +146,11 @@ def summarise_remedies(result: Remedies) -> Summary:
     helping = [remedy for remedy in result.ranked if remedy.gain.low > 0]
     blocks: list[Block] = [_table(result), Sentences("What to do", _advice(result, helping), "next_step")]
     bet = _bet(result)
-    applied = [bet] * _is_likely(bet) if bet else helping * (result.finding == "change")
+    applied = filter(_is_likely, [bet]) if bet else helping if result.finding == "change" else []
     for remedy in [remedy for remedy in applied if remedy.code][:CODE_SHOWN]:
         lines = _folded(str(remedy.code))
         blocks.append(TextTable(f"To apply “{remedy.name}”", ("",), tuple((line,) for line in lines)))
-    target = f" for {result.run.target}" if result.run and result.run.target else ""
-    title = f"Remedies{target}: {count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}"
-    return Summary(title, _headline(result, helping), tuple(blocks))
+    return Summary(result.title("Remedies"), _headline(result, helping), tuple(blocks))
 
 
 def _folded(code: str) -> list[str]:
@@ -218,8 +212,9 @@ def _headline(result: Remedies, helping: list[Remedy]) -> str:
         opening = "Too few rows to tell" if result.too_few_rows else "Nothing helps"
         return f"{opening}: no model tried measurably beats a constant prediction that ignores the features."
     if bet := _bet(result):
+        much = " much" if result.finding == "change" else ""
         return (
-            f"Too few rows to tell whether a change helps{' much' * (result.finding == 'change')}. The best bet is "
+            f"Too few rows to tell whether a change helps{much}. The best bet is "
             f"“{bet.name}”, whose chance of helping is {_chance(bet)}. "
             + (f"It {_effect(bet, result, 'may')}." if _is_likely(bet) else f"Its gain is {with_span(bet.gain)}.")
         )
@@ -284,12 +279,14 @@ def _advice(result: Remedies, helping: list[Remedy]) -> tuple[str, ...]:
         tried = [remedy for remedy in result.ranked if remedy.kind != MORE_ROWS]
         most = max((remedy.gain.high for remedy in tried if remedy.tested == 1), default=0.0)
         limit = f" No change that was tested in full is likely to gain more than {number(most, 2)}."
-        advice = ["Keep the model as it is." + limit * (most > 0)]
+        advice = ["Keep the model as it is." + (limit if most > 0 else "")]
     else:
         advice = [f"Try “{changes[0].name}” first."]
-        own = next((remedy for remedy in changes if remedy.settings), None)
-        if own is not None and own is not changes[0]:
-            advice.append(f"The best change of a setting is “{own.name}”, which gains {number(own.gain.value)}.")
+        by_setting = next((remedy for remedy in changes if remedy.settings), None)
+        if by_setting is not None and by_setting is not changes[0]:
+            advice.append(
+                f"The best change of a setting is “{by_setting.name}”, which gains {number(by_setting.gain.value)}."
+            )
         if result.luck > 0.005 * result.error.value:
             advice.append(
                 f"Picking the best of many flatters it by about {number(result.luck, 2)}, which is taken off."
@@ -307,14 +304,14 @@ def _advice(result: Remedies, helping: list[Remedy]) -> tuple[str, ...]:
     return tuple(advice)
 
 
-def labels(result: ExcessRisk) -> dict[str, str]:
+def labels(result: ExcessRisk, gap: str = " ") -> dict[str, str]:
     """The parts that were measured or are known."""
-    named = {"noise": "noise", "approximation": "approximation (the class)", "estimation": "estimation (the sample)"}
-    if result.held_back_by not in (None, "greedy search"):
-        named["estimation"] = f"estimation (sample, {result.held_back_by})"
+    named = {"noise": "noise", "approximation": f"approximation{gap}(the class)"}
+    cause = "the sample" if result.held_back_by in (None, "greedy search") else f"sample, {result.held_back_by}"
+    named["estimation"] = f"estimation{gap}({cause})"
     searched = result.optimization is not None and result.optimization.low < result.optimization.high
     known = searched or result.solver in ("exact", "iterative")
-    return named | ({"optimization": "optimisation (the solver)"} if known else {})
+    return named | ({"optimization": f"optimisation{gap}(the solver)"} if known else {})
 
 
 def _is_to_blame(result: ExcessRisk) -> bool:
@@ -360,12 +357,12 @@ def summarise_excess_risk(result: ExcessRisk) -> Summary:
             tuple((end, as_known(each, result.score)) for end, each in ends),
         )
     )
-    target = f" of {result.run.target}" if result.run and result.run.target else ""
-    title = f"Excess risk{target}: {count(result.n_rows, 'row')}, {count(result.n_fits, 'fit')}"
+    title = result.title("Excess risk", "of")
     steps = [advice]
     if result.held_back_by is not None and result.held_back is not None:
         _, cure, restraint = _RESTRAINTS[result.held_back_by]
-        steps.append(f"The cost of {restraint} is {with_span(result.held_back)}." + f" {cure}" * (cure != advice))
+        cost = f"The cost of {restraint} is {with_span(result.held_back)}."
+        steps.append(cost if cure == advice else f"{cost} {cure}")
     return Summary(title, headline, (*blocks, Sentences("What to do", tuple(steps), "next_step")))
 
 

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath, write_atomically
-from whyerr._core.wording import score_with_span, with_span
+from whyerr._core.wording import count, score_with_span, with_span
 from whyerr._report.codec import UNSAVED, decode, encode, shareable
 
 FORMAT = 1
@@ -151,6 +151,32 @@ class Result:
 
     def _repr_html_(self) -> str:
         return _show().page(self, whole=False)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Refitted(Result):
+    """An answer from `n_fits` refits on a table, for models trained on `n_rows` rows.
+
+    Where the error is one less a score, such as AUC, `score.of(error)` gives that score. `plan_covered` is the share of
+    the planned fits that `max_seconds` allowed.
+    """
+
+    loss: str
+    confidence: float
+    n_rows: int
+    n_fits: int
+    score: Score | None = None
+    plan_covered: float = 1.0
+
+    def title(self, opening: str, link: str = "for", sizes: str = "") -> str:
+        target = f" {link} {self.run.target}" if self.run and self.run.target else ""
+        return f"{opening}{target}: {sizes}{count(self.n_rows, 'row')}, {count(self.n_fits, 'fit')}"
+
+
+def check_estimates(*estimates: Estimate | None) -> None:
+    """A damaged file must not load."""
+    if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates if each):
+        raise ValueError("an estimate is not a number inside its interval")
 
 
 def _saved(text: str, path: StrPath | None) -> str:

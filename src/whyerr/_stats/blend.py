@@ -58,10 +58,10 @@ def _fit_least_squares(members: Floats, y: Array, weights: Floats, link: Link) -
     design = ((members - centres[:, None]) * root).reshape(len(members), -1).T
     target = ((y - typical) * root).ravel()
     scale = np.linalg.norm(target) or 1.0
-    found = optimize.nnls(design / scale, target / scale, maxiter=100 * len(members))[0]
+    slopes = optimize.nnls(design / scale, target / scale, maxiter=100 * len(members))[0]
     if link == "log":
-        return Blend(link, typical if typical > 0 else np.asarray(1.0), found / max(found.sum(), 1), np.asarray(0.0))
-    return Blend(link, typical, found, np.tensordot(found, typical - centres, 1))
+        return Blend(link, typical if typical > 0 else np.asarray(1.0), slopes / max(slopes.sum(), 1), np.asarray(0.0))
+    return Blend(link, typical, slopes, np.tensordot(slopes, typical - centres, 1))
 
 
 def _refine(start: Blend, members: Floats, y: Array, weights: Floats, loss: RowLoss) -> Blend:
@@ -90,7 +90,7 @@ def _fit_classes(members: Floats, y: Array, weights: Floats) -> Blend:
     design = _linked(members, "classes", typical).reshape(n_members, -1)
     chosen = np.arange(n_rows), y
     start = np.r_[np.full(n_members, 1 / n_members), np.log(typical)]
-    # A weak influence to the start keeps the weights finite where the classes are separable.
+    # A weak pull towards the start keeps the weights finite where the classes are separable.
     pull = 0.5 / n_rows
 
     def objective(point: Floats) -> tuple[float, Floats]:

@@ -87,8 +87,10 @@ def recalibrate(y: Array, chances: Floats, weights: Floats, folds: Indices, loss
     scores, mended = scores_of(chances), np.empty(chances.shape)
     whole = fit_scores(scores, y, weights)
     for fold in np.unique(folds):
-        own = folds == fold
-        mended[own] = chances_at(fit_scores(scores[:, ~own], y[~own], weights[~own], whole), scores[:, own])
+        in_fold = folds == fold
+        mended[in_fold] = chances_at(
+            fit_scores(scores[:, ~in_fold], y[~in_fold], weights[~in_fold], whole), scores[:, in_fold]
+        )
     as_it_is, is_slope = np.eye(1 + chances.shape[1])[0], np.arange(1 + chances.shape[1]) == 0
     cooled = fit_scores(scores[:1], y, weights, 0 * as_it_is, is_slope)
     shifted = fit_scores(scores[:1], y, weights, as_it_is, ~is_slope)

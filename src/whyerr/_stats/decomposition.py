@@ -167,11 +167,8 @@ def _mean(arrays: Iterator[Floats]) -> Floats:
     return total / count
 
 
-# Robeson and Willmott's (2023) split of one model's absolute error.
-
-
 def residual_split(predictions: Floats, y: Floats, weights: Array | None = None) -> Floats:
-    """The bias, proportionality and unsystematic parts, which add up to the mean absolute error.
+    """Robeson and Willmott's (2023) bias, proportionality and unsystematic parts of the mean absolute error.
 
     With residuals r = f − y, and β the least-squares slope of r on y, each row has three distances:
 

@@ -75,7 +75,7 @@ class Pick:
 
 
 def measure_pick(gains: Sequence[Difference], confidence: float, seed: int) -> Pick:
-    """The winner's curse among gains whose influence are on the same clusters. Only the influence count as doubt."""
+    """The winner's curse among gains that were measured on the same clusters. Their `extra` does not count as doubt."""
     best = max(gains, key=lambda gain: gain.mean)
     contenders = [
         gain
@@ -87,8 +87,8 @@ def measure_pick(gains: Sequence[Difference], confidence: float, seed: int) -> P
         return Pick()
     # One equal unit for each cluster, with the means and covariances of the gains.
     units = np.array([gain.mean for gain in contenders]) + len(influence) * (influence - influence.mean(axis=0))
-    found = correct_winner(-units / np.abs(units).max(), confidence, np.random.default_rng([seed, 11]))
-    return Pick((found.corrected.value - found.means.min()) * np.abs(units).max(), found.effective_candidates)
+    winner = correct_winner(-units / np.abs(units).max(), confidence, np.random.default_rng([seed, 11]))
+    return Pick((winner.corrected.value - winner.means.min()) * np.abs(units).max(), winner.effective_candidates)
 
 
 def corrected_gains(

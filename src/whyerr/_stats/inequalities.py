@@ -1,4 +1,7 @@
-"""Upper bounds on the mean of losses in [0, 1], and on the error of a bagged vote."""
+"""Upper bounds on the mean of losses in [0, 1], and on the error of a bagged vote.
+
+`log_inverse_delta` is ln(K/δ), for a union bound over K hypotheses. As a logarithm it cannot overflow.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -20,11 +23,6 @@ SHARES = np.array([0.1, 0.7, 0.15, 0.05])
 # Far beyond this, SciPy's inverse of the beta distribution errs low.
 LARGEST_LOG_INVERSE_DELTA = 100.0
 TERMS_SUMMED = 200
-
-
-# Upper bounds on the mean of losses in [0, 1].
-#
-# `log_inverse_delta` is ln(K/δ), for a union bound over K hypotheses. As a logarithm it cannot overflow.
 
 
 def edge(holds: Callable[[float], bool], inside: float, outside: float) -> float:

@@ -1,4 +1,9 @@
-"""Intervals for a mean, with room for skew and for a heavy tail."""
+"""Intervals for a mean, with room for skew and for a heavy tail.
+
+Losses are skewed, and the t interval then falls short on the long side. Hall's (1992) transformation mends that, but
+fails on symmetric heavy tails, which is what paired differences look like. The envelope takes the outer end of the
+two.
+"""
 
 import math
 from typing import NamedTuple
@@ -18,13 +23,6 @@ FEWEST_IN_TAIL = 4
 # empirical, and benchmarks/certificates.py measures it.
 REACH, STEEPNESS = 6, 4
 DOMINANT_SHARE = 0.2
-
-
-# Intervals for a mean.
-#
-# Losses are skewed, and the t interval then falls short on the long side. Hall's (1992) transformation mends that, but
-# fails on symmetric heavy tails, which is what paired differences look like. The envelope takes the outer end of the
-# two.
 
 
 class MeanSummary(NamedTuple):
@@ -123,8 +121,8 @@ def rate_estimate(
 def rate_envelope(summary: MeanSummary, confidence: float) -> Estimate:
     """The envelope for a mean in [0, 1], never surer than a perfect score on as many units would be."""
     share = unseen_share(summary.degrees_of_freedom + 1, confidence)
-    found = with_width(envelope(*summary, confidence), share, 1.0)
-    return clamped(Estimate(found.value, min(found.low, 1 - share), max(found.high, share)), 0, 1)
+    interval = with_width(envelope(*summary, confidence), share, 1.0)
+    return clamped(Estimate(interval.value, min(interval.low, 1 - share), max(interval.high, share)), 0, 1)
 
 
 def unseen_share(n_units: float, confidence: float) -> float:

@@ -1,6 +1,6 @@
 """Weighted means of losses over rows that come in independent clusters, and the best constant's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import betaincinv, gammaincinv, ndtr
@@ -64,12 +64,12 @@ def unseen_units(levels: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Sampling:
+class MeanLoss:
     """A mean loss with all that its interval needs. `rate` marks a share of mistakes.
 
     `unit` is the mean, kept off zero, and `variance` is in those units. `clusters` is the effective number of
     independent units, and `freedom` the degrees of freedom of the variance. `unseen` and `most` are those of
-    the `Rows`.
+    the `Rows`. `influence` is each cluster's on the mean.
     """
 
     mean: float
@@ -81,14 +81,33 @@ class Sampling:
     rate: bool
     unseen: float = 0.0
     most: float = np.inf
+    influence: Floats = field(default_factory=lambda: np.zeros(0), compare=False, repr=False)
+
+    @classmethod
+    def of(cls, losses: Floats, rows: Rows, *, rate: bool) -> "MeanLoss":
+        mean, influence = rows.mean(losses)
+        unseen = 0.0 if rows.continuous and mean > FLAWLESS * rows.unseen else rows.unseen
+        return cls.of_influence(mean, influence, rows.freedom(losses) + 1, rate, unseen, rows.most)
+
+    @classmethod
+    def of_influence(
+        cls, mean: float, influence: Floats, clusters: float, rate: bool, unseen: float = 0.0, most: float = np.inf
+    ) -> "MeanLoss":
+        # No mistakes at all count as half of one.
+        unit = max(mean if mean > 0 else (1 / clusters if rate else unseen) / 2, np.finfo(float).tiny ** 0.25)
+        variance = float((influence / unit) @ (influence / unit))
+        standard = influence / unit / np.sqrt(variance or 1)
+        # A few large losses leave the variance itself poorly known: Satterthwaite's degrees of freedom.
+        freedom = max(min(clusters - 1, max(2 / (np.sum(standard**4) or 1), LEAST_FREEDOM)), 2)
+        return cls(mean, unit, variance, float(np.sum(standard**3)), freedom, clusters, rate, unseen, most, influence)
 
     def quantiles(self, levels: Floats, extra_variance: float = 0.0) -> Floats:
         """Of the true mean, in units of `unit`. `extra_variance` is in those units too."""
-        found = self._of_rows_seen(levels, self.variance + extra_variance)
+        ends = self._of_rows_seen(levels, self.variance + extra_variance)
         if self.unseen and not self.rate:
             missed = unseen_units(levels) * self.unseen
-            found = np.maximum(found, (self.mean + missed) * (missed > 0) / self.unit)
-        return np.minimum(found, max(self.most, self.mean) / self.unit)
+            ends = np.maximum(ends, (self.mean + missed) * (missed > 0) / self.unit)
+        return np.minimum(ends, max(self.most, self.mean) / self.unit)
 
     def _of_rows_seen(self, levels: Floats, variance: float) -> Floats:
         if self.rate and self.mean < 1:
@@ -99,55 +118,9 @@ class Sampling:
             return betaincinv(mistakes + 0.5, trials - mistakes + 0.5, as_if_student) / self.unit
         if self.variance == 0:
             return np.full(np.shape(levels), self.mean / self.unit)
-        found = mean_quantiles(levels, 1.0, np.sqrt(variance), self.skewness, self.freedom)
+        ends = mean_quantiles(levels, 1.0, np.sqrt(variance), self.skewness, self.freedom)
         # A loss is not negative, so the low side bends away from zero.
-        return np.where(found < 1, np.exp(np.minimum(found, 1) - 1), found)
-
-
-@dataclass(frozen=True, eq=False)
-class MeanLoss:
-    """A mean loss, with each cluster's influence on it. `rate` marks a share of mistakes."""
-
-    mean: float
-    influence: Floats
-    clusters: float
-    rate: bool
-    unseen: float = 0.0
-    most: float = np.inf
-
-    @classmethod
-    def of(cls, losses: Floats, rows: Rows, *, rate: bool) -> "MeanLoss":
-        mean, influence = rows.mean(losses)
-        unseen = 0.0 if rows.continuous and mean > FLAWLESS * rows.unseen else rows.unseen
-        return cls(mean, influence, rows.freedom(losses) + 1, rate, unseen, rows.most)
-
-    @property
-    def unit(self) -> float:
-        """The mean, kept off zero: no mistakes at all count as half of one."""
-        one = 1 / self.clusters if self.rate else self.unseen
-        return max(self.mean if self.mean > 0 else one / 2, np.finfo(float).tiny ** 0.25)
-
-    @property
-    def sampling(self) -> Sampling:
-        influence = self.influence / self.unit
-        variance = float(influence @ influence)
-        standard = influence / np.sqrt(variance or 1)
-        # A few large losses leave the variance itself poorly known: Satterthwaite's degrees of freedom.
-        freedom = max(min(self.clusters - 1, max(2 / (np.sum(standard**4) or 1), LEAST_FREEDOM)), 2)
-        return Sampling(
-            self.mean,
-            self.unit,
-            variance,
-            float(np.sum(standard**3)),
-            freedom,
-            self.clusters,
-            self.rate,
-            self.unseen,
-            self.most,
-        )
-
-    def quantiles(self, levels: Floats, extra_variance: float = 0.0) -> Floats:
-        return self.sampling.quantiles(levels, extra_variance)
+        return np.where(ends < 1, np.exp(np.minimum(ends, 1) - 1), ends)
 
     def estimate(self, confidence: float, extra_variance: float = 0.0) -> Estimate:
         tail = (1 - confidence) / 2
@@ -170,8 +143,8 @@ def best_constant(metric: Metric, rows: Rows, n_classes: int) -> tuple[Array, fl
     """In the shape of one row's prediction, with its error. That is infinite if the metric is defined for none."""
 
     def error(guess: Array) -> float:
-        found = metric.error(rows.y, np.broadcast_to(guess, (len(rows.y), *guess.shape)), rows.weights)
-        return np.inf if np.isnan(found) else found
+        value = metric.error(rows.y, np.broadcast_to(guess, (len(rows.y), *guess.shape)), rows.weights)
+        return np.inf if np.isnan(value) else value
 
     return min(((guess, error(guess)) for guess in _guesses(metric, rows, n_classes)), key=lambda each: each[1])
 
@@ -200,8 +173,8 @@ def _guesses(metric: Metric, rows: Rows, n_classes: int) -> list[Array]:
         if (loss and loss.bregman) or (metric.objective is not None and metric.best_constant == "mean"):
             return [mean]
         levels = [metric.quantile] if metric.quantile else np.arange(1, 20) / 20 if metric.splits else [0.5]
-        found = np.quantile(rows.y, levels, axis=0, weights=rows.weights, method="inverted_cdf")
-        return [*map(np.asarray, found), *[mean] * (not metric.splits)]
+        quantiles = np.quantile(rows.y, levels, axis=0, weights=rows.weights, method="inverted_cdf")
+        return [*map(np.asarray, quantiles), *([] if metric.splits else [mean])]
     frequencies = np.bincount(rows.y, rows.weights, n_classes) / rows.weights.sum()
     if metric.output == "label":
         commonest = np.argsort(-frequencies, kind="stable")

@@ -57,11 +57,11 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
     part = renumber(rows.clusters[at]) % CROSS_FITS
     blend = blend_on(part >= 0)
     beliefs = np.stack([blend(stacked)] * 2)
-    for own in (part == i for i in range(part.max() + 1) if part.max() > 0):
-        beliefs[1, own] = blend_on(~own)(stacked[:, own])
+    for tested in (part == i for i in range(part.max() + 1) if part.max() > 0):
+        beliefs[1, tested] = blend_on(~tested)(stacked[:, tested])
     belief, crossed = (_by_row(at, each, len(rows.y)) for each in beliefs)
     smooth = Geometry(_smooth_loss(loss, rows.y))
-    held = {key: HeldOutPredictions(own.at, blend(own.predictions)) for key, own in members.items()}
+    held = {key: HeldOutPredictions(tested.at, blend(tested.predictions)) for key, tested in members.items()}
     halves = [key for key in held if key.rung == 1]
     moves = distance([[(held[key._replace(rung=0)], held[key]) for key in halves]], rows, smooth)
     weights = blend.weights / (blend.weights.sum() or 1)
@@ -122,11 +122,11 @@ def tested_rows(belief: Floats) -> Indices:
 def believed_excess(floor: Floor, models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> Floats | None:
     """Each row's loss above the blend's if the blend were the truth. It uses no labels, so it scatters far less."""
     known = ~np.isnan(floor.losses)
-    models = [HeldOutPredictions(own.at[known[own.at]], own.predictions[known[own.at]]) for own in models]
-    at = np.concatenate([own.at for own in models])
+    models = [HeldOutPredictions(model.at[known[model.at]], model.predictions[known[model.at]]) for model in models]
+    at = np.concatenate([model.at for model in models])
     if not len(at):
         return None
-    predictions = np.concatenate([loss.comparable(own.predictions) for own in models if len(own.at)])
+    predictions = np.concatenate([loss.comparable(model.predictions) for model in models if len(model.at)])
     regret = loss.regret(floor.belief[at], predictions, rows.weights[at])
     return None if regret is None else row_means([at], [regret], len(known))
 

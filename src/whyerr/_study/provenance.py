@@ -82,7 +82,7 @@ def _container(value: Any, name: str, is_option: bool, depth: int) -> str:
         return f"{{{', '.join(items)}}}"
     is_option = is_grid or (is_option and name in _STEPS)
     text = ", ".join(harmless(each, name, is_option=is_option, depth=depth) for each in value)
-    return f"[{text}]" if isinstance(value, list) else f"({text}{',' * (len(value) == 1)})"
+    return f"[{text}]" if isinstance(value, list) else f"({text}{',' if len(value) == 1 else ''})"
 
 
 def _choices(values: Any, name: str, depth: int) -> str:

@@ -19,19 +19,18 @@ SCATTER_OF_A_LONE_FOLD = 0.3
 STEADY = 0.1  # a relative standard deviation
 
 
-# The distance between two models' predictions, and the variance term that it stands for.
-#
-# Distance needs no labels, so it is measured precisely. Below, r is the distance of two independent models over their
-# error.
-
-
 def power_of(average: str | None) -> int:
-    """The variance term's share of the error grows as about r to this power."""
+    """The variance term's share of the error grows as about the relative distance to this power."""
     return 2 if average in ("median", "vote") else 1
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
+    """The distance between two models' predictions, and the variance term that it stands for.
+
+    Distance needs no labels, so it is measured precisely. r is the distance of two independent models over their error.
+    """
+
     loss: SplitMetric
 
     @property
@@ -144,13 +143,13 @@ def read_rungs(
             for fold, _, first in keys
             if first == 0 and rung + 1 < len(train_fractions) and (fold, rung + 1, 0) in held
         ]
-        losses, risk_variance = mean_losses(models, rows, geometry)
+        losses, scatter = mean_losses(models, rows, geometry)
         rungs.append(
             Rung(
                 fraction,
                 losses,
                 rows.mean(losses)[0],
-                risk_variance,
+                scatter,
                 constant=2 * sum(_is_constant(model.predictions) for model in models) > len(models),
                 n_models=len(models),
                 apart=distance(disjoint, rows, geometry, lone),
@@ -168,26 +167,27 @@ def read_rungs(
 def model_values(models: Sequence[HeldOutPredictions], rows: Rows, metric: SplitMetric) -> list[Floats]:
     """Each model's losses. A score of a set of rows pools all their predictions, and counts each row once."""
     if metric.per_row:
-        return [metric.values(rows.y[own.at], own.predictions, rows.weights[own.at]) for own in models]
-    sizes, at = [len(own.at) for own in models], np.concatenate([own.at for own in models])
-    predictions, made_by = np.concatenate([own.predictions for own in models]), np.repeat(range(len(sizes)), sizes)
+        return [metric.values(rows.y[model.at], model.predictions, rows.weights[model.at]) for model in models]
+    sizes, at = [len(model.at) for model in models], np.concatenate([model.at for model in models])
+    predictions, made_by = np.concatenate([model.predictions for model in models]), np.repeat(range(len(sizes)), sizes)
     values = metric.values(rows.y[at], predictions, rows.weights[at] / np.bincount(at)[at], made_by)
     return np.split(values, np.cumsum(sizes)[:-1])
 
 
 def mean_losses(models: list[HeldOutPredictions], rows: Rows, geometry: Geometry) -> tuple[Floats, float]:
     each = model_values(models, rows, geometry.loss)
-    losses = row_means([model.at for model in models], each, len(rows.y))
-    if len(models) < 2:
-        return losses, 0.0
-    offsets = [0.0]
-    for model, own in zip(models, each, strict=True):
-        if not len(own):
-            continue
-        tested = Rows(own, rows.weights[model.at], rows.clusters[model.at])
-        offset, influence = tested.mean(own - losses[model.at])
-        offsets.append(offset**2 - float(influence @ influence))
-    return losses, max(float(np.sum(offsets)) / (len(models) - 1), 0.0)
+    ats = [model.at for model in models]
+    return row_means(ats, each, len(rows.y)), risk_variance(ats, each, rows) if len(models) > 1 else 0.0
+
+
+def risk_variance(ats: Sequence[Indices], values: Sequence[Floats], rows: Rows) -> float:
+    """How much the mean of the values differs from one training sample to another, beyond its test rows' luck."""
+    means, excess = row_means(ats, values, len(rows.y)), 0.0
+    for at, tested in zip(ats, values, strict=True):
+        if len(at):
+            offset, influence = Rows(tested, rows.weights[at], rows.clusters[at]).mean(tested - means[at])
+            excess += offset**2 - float(influence @ influence)
+    return max(excess / (len(ats) - 1), 0.0)
 
 
 def distance(
@@ -206,11 +206,11 @@ def distance(
     by_row = row_means(ats, each, len(rows.y))
     at = np.concatenate(ats)
     weights, distances = rows.weights[at], np.concatenate(each)
-    models = [HeldOutPredictions(*own) for side in (firsts, seconds) for own in zip(ats, side, strict=True)]
+    models = [HeldOutPredictions(*part) for side in (firsts, seconds) for part in zip(ats, side, strict=True)]
     losses = np.concatenate(model_values(models, rows, geometry.loss)).reshape(2, -1).mean(axis=0)
-    value, error = (float(np.average(own, weights=weights)) for own in (distances, losses))
+    value, error = (float(np.average(part, weights=weights)) for part in (distances, losses))
     mean, influence = rows.mean(by_row)
-    fold = np.repeat(fold_of, [len(own) for own in ats])
+    fold = np.repeat(fold_of, [len(part) for part in ats])
     totals = np.bincount(fold, weights)
     by_fold = np.bincount(fold, weights * distances)[totals > 0] / totals[totals > 0]
     if mean <= 0:
@@ -227,8 +227,8 @@ def is_steady(held: Mapping[FitKey, HeldOutPredictions], rows: Rows, geometry: G
     if FitKey(0, 3, 1) not in held:
         return False
     keys = [[(FitKey(0, rung, side), FitKey(0, rung + 1, side)) for side in (0, 1)] for rung in (1, 2)]
-    found = [[distance([[(held[a], held[b])]], rows, geometry) for a, b in sides] for sides in keys]
-    values = np.array([[own.value if own else 0.0 for own in sides] for sides in found])
+    distances = [[distance([[(held[a], held[b])]], rows, geometry) for a, b in sides] for sides in keys]
+    values = np.array([[pair.value if pair else 0.0 for pair in sides] for sides in distances])
     return bool(values.all() and np.mean(values.var(axis=1, ddof=1) / values.mean(axis=1) ** 2) <= STEADY**2)
 
 
@@ -242,7 +242,7 @@ def _averaging(
     if not 2 <= voters <= counts.max():
         return None
     at = np.flatnonzero(counts >= voters)
-    models = [HeldOutPredictions(own.at, loss.comparable(own.predictions)) for own in models if len(own.at)]
+    models = [HeldOutPredictions(member.at, loss.comparable(member.predictions)) for member in models if len(member.at)]
     first = models[0].predictions
     stack = np.zeros((voters, len(rows.y), *first.shape[1:]), first.dtype)
     filled = np.zeros(len(rows.y), np.intp)
@@ -251,8 +251,10 @@ def _averaging(
         stack[filled[model.at[room]], model.at[room]] = model.predictions[room]
         filled[model.at[room]] += 1
     stack, weights, gains = stack[:, at], rows.weights[at], np.full(len(rows.y), np.nan)
-    alone = np.mean([loss.values(rows.y[at], own, weights) for own in stack], axis=0)
-    gains[at] = alone - sum(share * loss.values(rows.y[at], own, weights) for own, share in loss.tied_centroids(stack))
+    alone = np.mean([loss.values(rows.y[at], member, weights) for member in stack], axis=0)
+    gains[at] = alone - sum(
+        share * loss.values(rows.y[at], member, weights) for member, share in loss.tied_centroids(stack)
+    )
     gain, influence = rows.mean(gains / (1 - 1 / voters))
     apart = np.average(np.mean([loss.distance(*pair) for pair in combinations(stack, 2)], axis=0), weights=weights)
     believed = np.nan if belief is None else _believed_gain(stack, belief[at], weights, loss) / (1 - 1 / voters)
@@ -272,17 +274,19 @@ def _believed_gain(stack: Array, belief: Floats, weights: Floats, loss: SplitMet
 
 def _recalibrated(models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> float:
     """One temperature, and an offset for each class, fitted to these same rows."""
-    at, chances = (np.concatenate(part) for part in zip(*((own.at, own.predictions) for own in models), strict=True))
+    at, chances = (
+        np.concatenate(part) for part in zip(*((model.at, model.predictions) for model in models), strict=True)
+    )
     blend = fit_blend(chances[None], rows.y[at], rows.weights[at], "classes")
     return rows.mean(row_means([at], [loss.values(rows.y[at], blend(chances[None]), rows.weights[at])], len(rows.y)))[0]
 
 
 def _clipped(models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> float:
-    moved = [loss.clipped(own.predictions) for own in models]
+    moved = [loss.clipped(part.predictions) for part in models]
     if not any(map(np.any, moved)):
         return 0.0
-    each = [values * own for values, own in zip(model_values(models, rows, loss), moved, strict=True)]
-    return rows.mean(row_means([own.at for own in models], each, len(rows.y)))[0]
+    each = [values * part for values, part in zip(model_values(models, rows, loss), moved, strict=True)]
+    return rows.mean(row_means([part.at for part in models], each, len(rows.y)))[0]
 
 
 def on_shared_rows(one: HeldOutPredictions, other: HeldOutPredictions) -> tuple[Indices, Array, Array]:

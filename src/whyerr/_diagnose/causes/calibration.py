@@ -24,14 +24,15 @@ def miscalibration(evidence: Evidence, held: HeldOut, error: Estimate) -> tuple[
         return None, None
     held = held.thinned(len(classes), evidence.seed)
     rows, confidence = held.rows, evidence.confidence
-    found = recalibrate(rows.y, held.predictions, rows.weights, held.folds, held.loss)
+    recalibrated = recalibrate(rows.y, held.predictions, rows.weights, held.folds, held.loss)
     losses = held.loss(rows.y, held.predictions)
-    gain = Difference.of(losses - held.loss(rows.y, found.chances), rows).estimate(confidence)
+    gain = Difference.of(losses - held.loss(rows.y, recalibrated.chances), rows).estimate(confidence)
     scale = error.value / (rows.mean(losses)[0] or np.inf)
     # A loss is only the cost of fitting the map. It does not show that the best map would gain nothing.
     removed = Estimate(*(max(end * scale, 0) for end in (gain.value, gain.low, gain.high - min(gain.value, 0))))
     outcome, points = _reliability(held, classes, confidence)
-    return removed, Reliability(outcome=outcome, points=points, fault=found.fault if removed.low > 0 else None)
+    fault = recalibrated.fault if removed.low > 0 else None
+    return removed, Reliability(outcome=outcome, points=points, fault=fault, of_one_class=len(classes) == 2)
 
 
 def _reliability(held: HeldOut, classes: Array, confidence: float) -> tuple[str, tuple[ReliabilityPoint, ...]]:
@@ -49,10 +50,10 @@ def _reliability(held: HeldOut, classes: Array, confidence: float) -> tuple[str,
     bins = np.minimum((said + ranks) / 2 * n_points, n_points - 1).astype(int)
     points = [
         ReliabilityPoint(
-            rows.mean(said[own])[0],
-            rate_estimate(happened[own], confidence, weights=rows.weights, groups=rows.clusters),
+            rows.mean(said[in_bin])[0],
+            rate_estimate(happened[in_bin], confidence, weights=rows.weights, groups=rows.clusters),
         )
-        for own in (bins == code for code in np.flatnonzero(np.bincount(bins) >= 10))
-        for rows in [held.rows.only(own)]
+        for in_bin in (bins == code for code in np.flatnonzero(np.bincount(bins) >= 10))
+        for rows in [held.rows.only(in_bin)]
     ]
     return outcome, tuple(points)

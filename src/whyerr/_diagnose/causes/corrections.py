@@ -55,11 +55,11 @@ class CorrectedValues(Corrected):
     def of(cls, loss: RowLoss, rows: Rows, predictions: Floats) -> "CorrectedValues":
         if loss.log_link:
             predictions = np.log(np.where(predictions > 0, predictions, 0.01 * np.mean(rows.y) or 1.0))
-        found = cls(loss, rows, predictions.astype(float))
+        state = cls(loss, rows, predictions.astype(float))
         for _ in range(1 if loss.quadratic else 3):
-            gradient, curvature = found.slopes
-            found = found.plus(np.broadcast_to(rows.weights @ gradient / (rows.weights @ curvature), gradient.shape))
-        return found
+            gradient, curvature = state.slopes
+            state = state.plus(np.broadcast_to(rows.weights @ gradient / (rows.weights @ curvature), gradient.shape))
+        return state
 
     @cached_property
     def losses(self) -> Floats:
@@ -186,5 +186,5 @@ def _mimic(design: Design, labels: Array, start: Floats) -> Floats:
         chances = softmax(design.times(flat.reshape(start.shape)))
         return log_losses(labels, chances).sum() + flat @ flat / 2, design.moments(chances - truth).ravel() + flat
 
-    found = optimize.minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 25})
-    return found.x.reshape(start.shape)
+    optimum = optimize.minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 25})
+    return optimum.x.reshape(start.shape)

@@ -54,8 +54,8 @@ class HeldOut:
         """On as many rows as a search can afford."""
         most = int(np.clip(MOST_CELLS // n_outputs, 2000, MOST_ROWS))
         kept = np.sort(np.random.default_rng([seed, 13]).permutation(len(self.at))[:most])
-        own = {name: getattr(self, name)[kept] for name in ("at", "predictions", "losses", "folds")}
-        return replace(self, rows=self.rows.only(kept), **own)
+        thinned = {name: getattr(self, name)[kept] for name in ("at", "predictions", "losses", "folds")}
+        return replace(self, rows=self.rows.only(kept), **thinned)
 
     def votes(self, n_classes: int) -> Floats:
         """The share of the refits that give each label to each row."""

@@ -1,4 +1,9 @@
-"""The columns, and pairs of columns, whose effect a model misses, in the table's own names and units."""
+"""The columns, and pairs of columns, whose effect a model misses, in the table's own names and units.
+
+The search is stagewise. It fits a spline in the most promising column to the loss's gradient, on other folds, and
+adds that to the held-out predictions. The gain is the mean fall in loss. Uneven noise has no mean for a spline to
+fit, and one fit's variance does not carry over to other folds, so only bias gains.
+"""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -36,13 +41,6 @@ FALSE_ALARMS = 0.05
 MOST_VALUES, MOST_LEVELS, MOST_LINES = 24, 10, 3
 ROWS_FOR_A_POINT, FEWEST_ROWS_IN_A_POINT = 60, 5
 MISSING, OTHER = "(missing)", "(other)"
-
-
-# The columns, and pairs of columns, whose effect a model misses.
-#
-# The search is stagewise. It fits a spline in the most promising column to the loss's gradient, on other folds, and
-# adds that to the held-out predictions. The gain is the mean fall in loss. Uneven noise has no mean for a spline to
-# fit, and one fit's variance does not carry over to other folds, so only bias gains.
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +83,10 @@ def find_patterns(
     if votes is not None:
         state = CorrectedLabels.of_votes(loss, rows, predictions, votes, _linear_terms(columns, screen, votes))
     width, weights = int(table.usable.sum()), rows.weights[:, None]
-    found: list[Missed] = []
+    missed: list[Missed] = []
     tried: list[tuple[int, ...]] = []
     unseen: list[SplineBasis] = []
-    while len(found) < MOST_PATTERNS and (chosen := _next(screen, weights * state.slopes[0], tried)):
+    while len(missed) < MOST_PATTERNS and (chosen := _next(screen, weights * state.slopes[0], tried)):
         tried.append(chosen)
         involved = tuple(columns[j] for j in chosen)
         promise, n_knots, basis = _best_basis(involved, state, folds)
@@ -107,9 +105,9 @@ def find_patterns(
         share = gain.estimate(1 - (1 - confidence) / (best_of if votes is None else 1))
         output = int(np.argmax(np.abs(np.sum(correction * state.slopes[0], axis=0))))
         share = Estimate(share.value, max(share.low, 0), max(min(share.high, 1), share.value))
-        found.append(Missed(involved, _shape(involved, correction[:, output]), n_knots, share, output))
+        missed.append(Missed(involved, _shape(involved, correction[:, output]), n_knots, share, output))
         state = mended
-    return sorted(found, key=lambda each: -each.gain.value)
+    return sorted(missed, key=lambda each: -each.gain.value)
 
 
 def _test(
@@ -128,10 +126,10 @@ def _test(
             return None
     if not loss.quadratic or loss.output != "value":
         mended = mended.plus(_cross_fit(basis, mended, folds)[1])
-    own = loss(rows.y, predictions)
+    losses = loss(rows.y, predictions)
     # Rebuilding a label's confidence can itself gain or lose, and the pattern is credited with neither.
-    before = min(state.losses, own, key=lambda each: rows.weights @ each) if labelled else state.losses
-    gain = _share(before - mended.losses, own, rows)
+    before = min(state.losses, losses, key=lambda each: rows.weights @ each) if labelled else state.losses
+    gain = _share(before - mended.losses, losses, rows)
     return None if gain.mean < max(LEAST_GAIN, gain.standard_error) else (mended, correction, gain)
 
 
@@ -219,8 +217,8 @@ def missed_patterns(evidence: Evidence, held: HeldOut, *, left_out: bool = False
     votes = held.votes(len(classes)) if classes is not None and held.loss.output == "label" else None
     # A correction that is tried may leave the loss's domain. It then loses to the others.
     with np.errstate(all="ignore"):
-        found = find_patterns(table, held.loss, held.rows, held.predictions, held.folds, evidence.confidence, votes)
-    return tuple(_named(each, evidence, held) for each in found)
+        patterns = find_patterns(table, held.loss, held.rows, held.predictions, held.folds, evidence.confidence, votes)
+    return tuple(_named(each, evidence, held) for each in patterns)
 
 
 def _named(missed: Missed, evidence: Evidence, held: HeldOut) -> Pattern:
@@ -232,16 +230,18 @@ def _named(missed: Missed, evidence: Evidence, held: HeldOut) -> Pattern:
     outcome, observed, predicted = _outcome(missed.output, evidence, held)
     lines = [("", np.ones(len(observed), bool))]
     if len(order) > 1:
-        lines = [(name, own) for name, _, own in _groups(missed.columns[order[1]], features[order[1]], MOST_LINES)]
+        lines = [
+            (name, inside) for name, _, inside in _groups(missed.columns[order[1]], features[order[1]], MOST_LINES)
+        ]
         lines = [line for line in lines if line[0] != OTHER][: MOST_LINES + 1]
     along = missed.columns[order[0]]
     n_points = int(np.clip(len(observed) // (ROWS_FOR_A_POINT * len(lines)), 4, MOST_VALUES // 2))
     most = MOST_LEVELS if along.categorical else MOST_VALUES if len(along.distinct) <= MOST_VALUES else n_points
     profile = tuple(
-        ProfilePoint(line, label, place, *(_mean(each, own, held) for each in (observed, predicted)))
+        ProfilePoint(line, label, place, *(_mean(each, inside, held) for each in (observed, predicted)))
         for label, place, in_group in _groups(along, features[order[0]], most)
         for line, in_line in lines
-        if (own := in_group & in_line).sum() >= FEWEST_ROWS_IN_A_POINT
+        if (inside := in_group & in_line).sum() >= FEWEST_ROWS_IN_A_POINT
     )
     return Pattern(
         columns=tuple(dict.fromkeys(feature.column for feature in features)),
@@ -276,14 +276,14 @@ def _groups(column: Column, feature: Feature, most: int) -> list[tuple[str, floa
     bins, groups = column.bins(most), list[tuple[str, float | None, Array]]()
     on_a_scale = feature.kind == "number" or feature.cycle == "hour"
     for code in np.unique(bins):
-        own = bins == code
+        in_bin = bins == code
         if code >= most:
-            groups.append((MISSING if code > most else OTHER, None, own))
+            groups.append((MISSING if code > most else OTHER, None, in_bin))
             continue
-        values = column.values[own]
+        values = column.values[in_bin]
         label = _label(values, column, feature, on_a_scale)
         place = float(trim_mean(values, 0.25)) if on_a_scale and not feature.identifies else None
-        groups.append((label, place, own))
+        groups.append((label, place, in_bin))
     return groups
 
 

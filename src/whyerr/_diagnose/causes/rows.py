@@ -35,34 +35,34 @@ def wrong_classes(y: Array, belief: Floats) -> Indices:
     where q is near zero, so overlap or rarity alone is no evidence. An absurd label counts at any rate.
     """
     present, y, counts = np.unique(y, return_inverse=True, return_counts=True)
-    logs, own = np.log(np.maximum(belief[:, present], 1e-12)), (np.arange(len(y)), y)
+    logs, labelled = np.log(np.maximum(belief[:, present], 1e-12)), (np.arange(len(y)), y)
     step = logs.size // MOST_CELLS + 1
     point = _fit_slips(y[::step], logs[::step])
-    q, slip = softmax(point[1] * logs + point[2:], axis=1)[own], point[0] / len(present)
+    q, slip = softmax(point[1] * logs + point[2:], axis=1)[labelled], point[0] / len(present)
     chance = slip * (1 - q) / (slip + (1 - point[0]) * q)
     balanced = logs - np.log(counts)
-    absurd = np.maximum(*(each[own] - each.max(axis=1) for each in (logs, balanced))) < np.log(ABSURD)
+    absurd = np.maximum(*(each[labelled] - each.max(axis=1) for each in (logs, balanced))) < np.log(ABSURD)
     suspects = np.flatnonzero(absurd | (chance > LEAST_CHANCE))
     return suspects[np.argsort(q[suspects], kind="stable")]
 
 
 def _fit_slips(y: Indices, logs: Floats) -> Floats:
     """The likeliest (rate, a, *b). A weak prior keeps them finite where the classes are separable."""
-    n_classes, own = logs.shape[1], (np.arange(len(y)), y)
+    n_classes, labelled = logs.shape[1], (np.arange(len(y)), y)
     plain = np.r_[1.0, np.zeros(n_classes)]
 
     def objective(point: Floats) -> tuple[float, Floats]:
         rate, moved = np.exp(point[0]), point[1:] - plain
         q = softmax(point[1] * logs + point[2:], axis=1)
-        chance = (1 - rate) * q[own] + rate / n_classes
-        by_rate, pull = rate * np.sum((1 / n_classes - q[own]) / chance), (1 - rate) * q[own] / chance
-        q[own] -= 1
+        chance = (1 - rate) * q[labelled] + rate / n_classes
+        by_rate, pull = rate * np.sum((1 / n_classes - q[labelled]) / chance), (1 - rate) * q[labelled] / chance
+        q[labelled] -= 1
         slope = np.r_[-by_rate, pull @ np.sum(q * logs, axis=1), pull @ q]
         return moved @ moved / 8 - np.log(chance).sum(), slope + np.r_[0, moved / 4]
 
     bounds = [(np.log(1e-4), np.log(0.6)), (0, None), *[(None, None)] * n_classes]
-    found = minimize(objective, np.r_[np.log(0.1), plain], jac=True, bounds=bounds)
-    return np.r_[np.exp(found.x[0]), found.x[1:]]
+    optimum = minimize(objective, np.r_[np.log(0.1), plain], jac=True, bounds=bounds)
+    return np.r_[np.exp(optimum.x[0]), optimum.x[1:]]
 
 
 def wrong_values(y: Floats, belief: Floats) -> tuple[Indices, Floats]:

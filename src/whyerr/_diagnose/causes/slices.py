@@ -81,7 +81,7 @@ def find_slices(table: SearchedTable, losses: Floats, rows: Rows, folds: Indices
             if p_value > FALSE_ALARMS / 3:
                 break
             here, there = (
-                np.average(losses[own], weights=rows.weights[own]) for own in (fresh & inside, fresh & ~inside)
+                np.average(losses[side], weights=rows.weights[side]) for side in (fresh & inside, fresh & ~inside)
             )
             if here >= LEAST_RATIO * there:
                 confirmed.append(Weak(rule, inside, fresh, p_value))
@@ -213,16 +213,16 @@ def weak_slices(evidence: Evidence, held: HeldOut, whole: Assessment) -> tuple[S
     held = held.thinned(1, evidence.seed)
     if (table := searched_table(evidence, held, evidence.shown)) is None:
         return ()
-    found = find_slices(table, held.losses, held.rows, held.folds)
-    slices = [_measured(each, table, evidence, held, whole) for each in found]
+    weak = find_slices(table, held.losses, held.rows, held.folds)
+    slices = [_measured(each, table, evidence, held, whole) for each in weak]
     return tuple(sorted(slices, key=lambda each: each.n_rows * (each.rest.value - each.error.value)))
 
 
 def _measured(weak: Weak, table: SearchedTable, evidence: Evidence, held: HeldOut, whole: Assessment) -> Slice:
     confidence = evidence.confidence
     error, rest = (
-        MeanLoss.of(held.losses[own], held.rows.only(own), rate=held.loss.rate).estimate(confidence)
-        for own in (weak.fresh & weak.inside, weak.fresh & ~weak.inside)
+        MeanLoss.of(held.losses[there], held.rows.only(there), rate=held.loss.rate).estimate(confidence)
+        for there in (weak.fresh & weak.inside, weak.fresh & ~weak.inside)
     )
     parts: dict[str, Any] = dict.fromkeys(PARTS)
     excess = None
@@ -230,8 +230,8 @@ def _measured(weak: Weak, table: SearchedTable, evidence: Evidence, held: HeldOu
     # The smaller fits of a large table are tested on only some of its rows.
     splits = evidence.metric.splits and evidence.metric.per_row
     if splits and all(np.isfinite(rung.losses[only]).sum() >= FEWEST_ROWS_TO_SPLIT for rung in whole.rungs):
-        own = assess(evidence if whole.floor else replace(evidence, floor=None), only=only)
-        error, parts = own.error(confidence), own.parts(confidence)
+        there = assess(evidence if whole.floor else replace(evidence, floor=None), only=only)
+        error, parts = there.error(confidence), there.parts(confidence)
         excess = _excess(parts, whole.parts(confidence), told_apart=whole.floor is not None)
     every_row = SearchedTable(table.values, table.categorical, table.usable, np.arange(evidence.data.n_rows))
     return Slice(

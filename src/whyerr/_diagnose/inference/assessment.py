@@ -91,17 +91,20 @@ class Answer:
 
         Under zero-one loss those give only the share's ratio from one rung to the next.
         """
-        own, power = self.record.rungs[rung], power_of(self.record.average)
+        measured, power = self.record.rungs[rung], power_of(self.record.average)
         if rung == 0:
             return self.top_variance_shares
         if self.record.average == "vote" and rung < self.record.n_sound:
-            return np.minimum(self._carried_back(1) * own.variance / (self.record.rungs[1].variance or 1), MOST_SHARE)
-        if np.isnan(own.variance):
+            return np.minimum(
+                self._carried_back(1) * measured.variance / (self.record.rungs[1].variance or 1), MOST_SHARE
+            )
+        if np.isnan(measured.variance):
             return None
         sd = np.hypot(
-            power * within(own.distance_sd, 0, 1), within(own.averaging_sd / (abs(own.averaging) + 1e-9), 0, 1)
+            power * within(measured.distance_sd, 0, 1),
+            within(measured.averaging_sd / (abs(measured.averaging) + 1e-9), 0, 1),
         )
-        return 1 - (1 - np.minimum(own.variance * np.exp(sd * ndtri(LEVELS)), 1)) ** self.record.exponent
+        return 1 - (1 - np.minimum(measured.variance * np.exp(sd * ndtri(LEVELS)), 1)) ** self.record.exponent
 
     def _carried_back(self, rung: int) -> Floats:
         octaves = np.log2(self.record.rungs[rung].train_fraction)
@@ -179,6 +182,6 @@ def assess(evidence: Evidence, *, known_noise: float | None = None, only: Array 
             replace(rung, losses=each, error=rows.mean(each)[0]) for rung, each in zip(rungs, restated, strict=True)
         ]
         floor = floor and replace(floor, losses=metric.restate(floor.losses, rows.y, rows.weights))
-        error = MeanLoss.of(restated[0], rows, rate=False).sampling if metric.exponent == 1 else record.error
+        error = MeanLoss.of(restated[0], rows, rate=False) if metric.exponent == 1 else record.error
         record = replace(record, error=error, exponent=metric.exponent)
     return Assessment(record, draw_posterior(record, rng, known_noise), known_noise, rungs, evidence.rows, fault, floor)

@@ -77,8 +77,8 @@ def trend_of(record: Record) -> Trend:
 
 def decay(trend: Trend, constants: Constants) -> float:
     """ρ."""
-    own = constants["decay"]["centre"]
-    return float(expit(own["level"] + own["gap"] * within(trend.gap, 0, 1, missing=0.5)))
+    coefficients = constants["decay"]["centre"]
+    return float(expit(coefficients["level"] + coefficients["gap"] * within(trend.gap, 0, 1, missing=0.5)))
 
 
 def curve_terms(trend: Trend, constants: Constants) -> Terms:

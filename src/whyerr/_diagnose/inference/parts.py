@@ -43,9 +43,9 @@ def hidden_variances(record: Record, variance_share: float | None, strength: flo
 
 def extra_variance(record: Record, variance_share: float | None, constants: Constants) -> float:
     """The part of the `hidden_variances` that the steadied error still has."""
-    own = constants["hidden variance"]["centre"]
-    dependence, risk_variance = hidden_variances(record, variance_share, own["fold dependence"])
-    return own["left by steadying"] * (dependence + own["shared risk"] * risk_variance)
+    coefficients = constants["hidden variance"]["centre"]
+    dependence, risk_variance = hidden_variances(record, variance_share, coefficients["fold dependence"])
+    return coefficients["left by steadying"] * (dependence + coefficients["shared risk"] * risk_variance)
 
 
 def owed_to_chance(sd: float, misfit: float = 0.0) -> float:

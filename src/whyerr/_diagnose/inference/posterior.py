@@ -1,4 +1,8 @@
-"""From a record to joint draws of the error, its parts and its forecast, and from those to a verdict."""
+"""From a record to joint draws of the error, its parts and its forecast, and from those to a verdict.
+
+Each regression gives the quantiles of one figure, and the four figures are drawn independently. The draws are direct
+and equally weighted, so all of them count. docs/method.md states the whole model.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -72,9 +76,11 @@ def steepened(logs: Floats, record: Record, octaves: Floats) -> Floats:
     ends = np.minimum(usual, LEVELS * usual + (1 - LEVELS) * floor)
     factors = np.geomspace(1e-3, 1e3, 300)[:, None]  # An even number, so that none is 1.
     falls = last_fall * factors * (factors**octaves - 1) / (factors - 1)
-    found = -np.column_stack([np.interp(-ends, falls[:, FOURFOLD], column) for column in falls.T])
-    found[:, FOURFOLD:] = np.minimum(np.maximum(found, floor), np.minimum(logs, found[:, FOURFOLD, None]))[:, FOURFOLD:]
-    return found + min(last_fall, MOST_DOUBT) * np.outer(ndtri(LEVELS), np.sqrt(octaves) * (1 - octaves / 2).clip(0))
+    curves = -np.column_stack([np.interp(-ends, falls[:, FOURFOLD], column) for column in falls.T])
+    curves[:, FOURFOLD:] = np.minimum(np.maximum(curves, floor), np.minimum(logs, curves[:, FOURFOLD, None]))[
+        :, FOURFOLD:
+    ]
+    return curves + min(last_fall, MOST_DOUBT) * np.outer(ndtri(LEVELS), np.sqrt(octaves) * (1 - octaves / 2).clip(0))
 
 
 def is_parting(record: Record) -> bool:
@@ -93,12 +99,6 @@ def most_growth(record: Record) -> float:
     """The same from the half rung. A top model's variance is at most about twice its distance from a half's model."""
     top, half = record.rungs[:2]
     return max(2 * top.nested / half.distance, 1) ** power_of(record.average) * last_growth(record)
-
-
-# From a record to joint draws of the error, its parts and its forecast.
-#
-# Each regression gives the quantiles of one figure, and the four figures are drawn independently. The draws are direct
-# and equally weighted, so all of them count. docs/method.md states the whole model.
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,9 +209,9 @@ def _noise(record: Record, variance: float, known: float | None, constants: Cons
     """Quantiles of the noise's share, with all doubt and with the sampling error alone. Without a floor it is free."""
     if known is not None or record.floor is None:
         return (LEVELS if known is None else np.full(N_DRAWS, known),) * 2
-    found = noise_terms(record, variance).predict(constants)
-    measured = found.uncapped * np.exp(within(record.floor.error_sd, 0, 1) * _NORMAL)
-    return np.clip(found.quantiles(), 0, 1), measured
+    prediction = noise_terms(record, variance).predict(constants)
+    measured = prediction.uncapped * np.exp(within(record.floor.error_sd, 0, 1) * _NORMAL)
+    return np.clip(prediction.quantiles(), 0, 1), measured
 
 
 def _chance_that_the_blend_is_better(record: Record) -> float:
@@ -236,10 +236,10 @@ def _log_errors(
         logs, erratic = np.sort(np.log(kept), axis=0), max(record.erratic, WITHOUT_A_CURVE)
     else:
         trend = trend_of(record)
-        found = curve_terms(trend, constants).predict(constants)
+        prediction = curve_terms(trend, constants).predict(constants)
         if record.floor is not None:
-            found = forecast_terms(record, trend, found.centre, variance[MEDIAN]).predict(constants)
-        logs, erratic = log_errors(found.quantiles(), decay(trend, constants), octaves, constants), record.erratic
+            prediction = forecast_terms(record, trend, prediction.centre, variance[MEDIAN]).predict(constants)
+        logs, erratic = log_errors(prediction.quantiles(), decay(trend, constants), octaves, constants), record.erratic
         logs = steepened(logs, record, octaves) if is_steepening(record) else logs
     return np.clip(logs + erratic * np.outer(_NORMAL, np.sqrt(np.minimum(octaves, 3))), -30, 30)
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from whyerr._core.arrays import Floats
-from whyerr._stats.means import MeanLoss, Rows, Sampling, paired_ratio
+from whyerr._stats.means import MeanLoss, Rows, paired_ratio
 from whyerr._study.floor import Floor
 from whyerr._study.readings import Distance, Geometry, Rung
 
@@ -137,7 +137,7 @@ class Record:
     """
 
     average: str | None
-    error: Sampling
+    error: MeanLoss
     rungs: tuple[RungRecord, ...]
     n_sound: int
     cause: Cause | None = None
@@ -172,7 +172,7 @@ def record_of(
     top = MeanLoss.of(rungs[0].losses, rows, rate=geometry is not None and geometry.loss.rate)
     return Record(
         None if geometry is None else geometry.loss.average,
-        top.sampling,
+        top,
         tuple(_of_rung(rungs, i, train_errors[i], top, rows, geometry) for i in range(len(rungs))),
         fault.rung if fault else len(rungs),
         fault.cause if fault else None,

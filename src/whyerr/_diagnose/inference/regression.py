@@ -50,13 +50,13 @@ class Terms:
     in_logs: bool
 
     def predict(self, constants: Constants) -> Prediction:
-        own = constants[self.name]
-        linear = sum(weight * self.centre[term] for term, weight in own["centre"].items())
+        coefficients = constants[self.name]
+        linear = sum(weight * self.centre[term] for term, weight in coefficients["centre"].items())
         uncapped = self.base * float(np.exp(linear))
         centre = min(uncapped, self.cap)
         spread = self.spread(centre)
         below, above = (
-            float(np.sqrt(sum((weight * spread[term]) ** 2 for term, weight in own[side].items())))
+            float(np.sqrt(sum((weight * spread[term]) ** 2 for term, weight in coefficients[side].items())))
             for side in ("below", "above")
         )
         return Prediction(centre, below, above, self.in_logs, uncapped)
