@@ -9,11 +9,11 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from whyerr._core.losses import get_loss
-from whyerr._diagnose.causes.columns import Column, SearchedTable
 from whyerr._diagnose.causes.patterns import find_patterns
 from whyerr._diagnose.causes.rows import wrong_classes, wrong_values
 from whyerr._diagnose.causes.slices import find_slices
 from whyerr._stats.calibration import chances_at, fit_scores, recalibrate
+from whyerr._stats.columns import Column, SearchedTable
 from whyerr._stats.means import Rows
 
 N = 1500

@@ -14,8 +14,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import whyerr
-from whyerr._shift.shift import drift_notes
+from whyerr._core.losses import get_loss
+from whyerr._data.encoding import encode_table
+from whyerr._engine import Dataset
+from whyerr._shift.explain import drift_notes, explain
+from whyerr._shift.shift import halves_in_time
+from whyerr._shift.tables import across_tables
+from whyerr._stats.subsamples import FitKey
 from whyerr._study.options import Options
+from whyerr._study.readings import HeldOutPredictions
 from whyerr._study.study import Study
 
 QUICK = {"effort": "quick", "n_jobs": 1}
@@ -227,5 +234,17 @@ def test_other_bad_input_names_its_cause():
 @pytest.mark.parametrize("start", [300, 800])
 def test_the_columns_behind_drift_are_named_whenever_it_began(start):
     (X, y), time = rows(14), np.arange(1000)
-    study = Study(Ridge(), X, y + 6 * X[:, 2] * (time > start), Options(time=time, **QUICK), with_floor=False)
-    assert "(new): 'x2': " in drift_notes(study.design)[0]
+    with Study(Ridge(), X, y + 6 * X[:, 2] * (time > start), Options(time=time, **QUICK), with_floor=False) as study:
+        halves = halves_in_time(study)
+    assert "(new): 'x2': " in drift_notes(halves)[0]
+    assert study.engine.n_fits == 3
+
+
+def test_logged_predictions_are_explained_without_a_model():
+    X, noise = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    data = Dataset(X=X, y=X[:, 0] + noise[:, 0] + 2 * X[:, 1] * (np.arange(1000) >= 600))
+    design = across_tables(data, get_loss("squared"), 600, None, 3, 0, table=encode_table(X))
+    explanation = explain(design.with_predictions({FitKey(0, 0, 0): HeldOutPredictions(np.arange(1000), X[:, 0])}))
+    assert explanation.verdict == "relation"
+    assert explanation.columns[0].name == "x1"
+    assert explanation.estimates["relation"].low < 4 < explanation.estimates["relation"].high

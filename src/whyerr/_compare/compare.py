@@ -13,6 +13,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
 from whyerr._core.losses.costs import has_several_labels
 from whyerr._core.wording import joined
+from whyerr._diagnose.diagnose import halves_if_drifting
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._diagnose.reduce import diagnosis_of
 from whyerr._engine import absorb_fit_params, check_model, check_output, model_role, one_thread
@@ -146,6 +147,7 @@ def compare(
         for name, model in models.items():
             _add(study, job_of[name], name, model, tables[name])
         study.run(list(job_of.values()))
+        halves = halves_if_drifting(study, list(job_of.values()))
         on_new_subjects = {name: study.on_new_subjects(model, tables[name]) for name, model in models.items()}
     design, evidence = study.design, {name: study.evidence(job) for name, job in job_of.items()}
     assessments = {name: assess(each, known_noise=noise) for name, each in evidence.items()}
@@ -157,7 +159,13 @@ def compare(
         run, n_fits = study.record(models[name], noise=noise), evidence[name].n_fits
         with one_thread():
             diagnosis = diagnosis_of(
-                evidence[name], assessment, run=run, n_fits=n_fits, on_new_subjects=on_new_subjects[name], rival=best
+                evidence[name],
+                assessment,
+                run=run,
+                n_fits=n_fits,
+                on_new_subjects=on_new_subjects[name],
+                rival=best,
+                halves=halves,
             )
         entrants[name] = Entrant(name, evidence[name], assessment, diagnosis)
     level = simultaneous(confidence, len(models) * (len(models) - 1) // 2)

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from whyerr._core.files import StrPath
+from whyerr._diagnose.caveats import find_drift
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._diagnose.reduce import diagnosis_of
 from whyerr._diagnose.results import Diagnosis
 from whyerr._diagnose.seeds import check_seeds
 from whyerr._diagnose.segments import segment_rows
 from whyerr._engine import one_thread
+from whyerr._shift.shift import halves_in_time
+from whyerr._study.evidence import Evidence
 from whyerr._study.options import Effort, check_error_level, model_and_options
 from whyerr._study.study import MODEL, Study
 
@@ -98,7 +101,7 @@ def diagnose(
         seeds = check_seeds(seeds, study.design.metric)
         study.add(MODEL, model, reseeded=seeds > 1)
         study.run([MODEL], seeds=seeds, economise=seeds == 1)
-        on_new_subjects = study.on_new_subjects(model)
+        on_new_subjects, halves = study.on_new_subjects(model), halves_if_drifting(study, [MODEL])
     evidence = study.evidence(MODEL)
     with one_thread():
         return diagnosis_of(
@@ -110,4 +113,11 @@ def diagnose(
             target_error=target_error,
             segmentation=segmentation,
             on_new_subjects=on_new_subjects,
+            halves=halves,
         )
+
+
+def halves_if_drifting(study: Study, names: list[str]) -> Evidence | None:
+    """The further fits that tell what drifted, if any of these models shows drift."""
+    timed = study.design.data.time is not None and study.design.metric.splits
+    return halves_in_time(study) if timed and any(find_drift(study.evidence(name)) for name in names) else None

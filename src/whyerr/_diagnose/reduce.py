@@ -22,7 +22,7 @@ from whyerr._diagnose.seeds import with_seed_variance
 from whyerr._diagnose.segments import Segmentation, assess_segments, worst_segments
 from whyerr._report.codec import FrozenMapping
 from whyerr._report.result import Run
-from whyerr._shift.shift import drift_notes
+from whyerr._shift.explain import drift_notes
 from whyerr._stats.differences import Difference
 from whyerr._study.evidence import Evidence
 
@@ -43,8 +43,12 @@ def diagnosis_of(
     target_error: float | None = None,
     segmentation: Segmentation | None = None,
     rival: Assessment | None = None,
+    halves: Evidence | None = None,
 ) -> Diagnosis:
-    """`rival` is the best of several models that were fitted on these rows. They all share its noise."""
+    """`rival` is the best of several models that were fitted on these rows. They all share its noise.
+
+    `halves` is the evidence on what drifted between the earlier rows and the later.
+    """
     assessment, seed_variance = with_seed_variance(evidence, assessment)
     confidence, splits, held = evidence.confidence, evidence.metric.splits, read_held_out(evidence)
     drift, origin = find_drift(evidence) if splits else None, evidence.data.origin
@@ -55,7 +59,7 @@ def diagnosis_of(
     curve, contradictions = measured_curve(evidence, assessment), find_contradictions(evidence)
     suspects, constant = tuple(each.row for each in contradictions), evidence.constant_errors()
     notes = [*evidence.notes, *_on_parts(assessment, verdict, drift, confidence), *caveats(evidence, assessment)]
-    notes += drift_notes(evidence) if drift else []
+    notes += drift_notes(halves) if drift and halves else []
     segmentation = segmentation and worst_segments(segmentation, evidence, held)
     measured = Measurements(
         loss=evidence.metric.name,

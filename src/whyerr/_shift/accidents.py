@@ -1,16 +1,19 @@
-"""The everyday accidents: changes that have a name, and usually a mend outside the model."""
+"""The everyday accidents: changes that have a name. And the cure for a change of level, which needs no refit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from typing import Any, cast
 
 import numpy as np
 
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.losses import RowLoss
 from whyerr._core.wording import count, either, number, percent
 from whyerr._shift.columns import StackedColumn
 from whyerr._shift.parts import Overlap, Scored, minus
-from whyerr._shift.results import Accident
+from whyerr._shift.results import Accident, Cure
+from whyerr._stats.calibration import chances_at, fit_scores, scores_of
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 
@@ -24,23 +27,25 @@ MOST_NAMED = 3
 
 
 def column_accidents(columns: Sequence[StackedColumn]) -> list[Accident]:
-    found = []
+    accidents = []
     for column in columns:
-        if column.kind not in ("date", "cycle") and (own := list(_of_column(column))):
-            pairs = zip(own, _of_column(column.as_saved), strict=True)
-            found += [replace(each, description=either(each.description, saved.description)) for each, saved in pairs]
-    return found
+        if column.kind not in ("date", "cycle") and (shown := list(_of_column(column))):
+            pairs = zip(shown, _of_column(column.as_saved), strict=True)
+            accidents += [
+                replace(each, description=either(each.description, saved.description)) for each, saved in pairs
+            ]
+    return accidents
 
 
 def _of_column(column: StackedColumn) -> Iterator[Accident]:
     name, (old, new) = column.name, column.known
-    was, now = column.shares(np.isnan(column.values))
+    was, now = column.shares(column.missing)
     if column.moved and now - was >= LEAST_EMPTIED:
         text = f"{name!r} is empty in {percent(now)} of new rows, against {percent(was)} of old ones."
         yield Accident(kind="empty", column=name, description=text)
     if not len(old) or not len(new):
         return
-    if column.cells is not None:
+    if column.categorical:
         yield from _of_categories(column)
     elif column.moved and np.ptp(new) == 0 and len(np.unique(old)) > 10 and np.mean(old == new[0]) < 0.5:
         text = f"{name!r} is {column.shown(new[0])} in every new row, though it used to vary."
@@ -93,7 +98,7 @@ def _of_categories(column: StackedColumn) -> Iterator[Accident]:
         yield Accident(kind="respelled", column=column.name, description=text)
     if fresh := [level for level in unseen.tolist() if level not in twins]:
         share = percent(column.shares(np.isin(column.values, fresh))[1])
-        named = ", ".join(map(column.shown, fresh[:MOST_NAMED])) + ", …" * (len(fresh) > MOST_NAMED)
+        named = ", ".join(map(column.shown, fresh[:MOST_NAMED])) + (", …" if len(fresh) > MOST_NAMED else "")
         text = f"{column.name!r} has {count(len(fresh), 'new category', 'new categories')} ({named}), in {share}"
         yield Accident(kind="new_categories", column=column.name, description=f"{text} of new rows.")
 
@@ -104,8 +109,7 @@ def _plain(label: str) -> str:
 
 def level_accident(predictions: Floats, rows: Rows, overlap: Overlap) -> list[Accident]:
     """Whether a constant or a factor accounts for much of the change in the target, among like rows."""
-    y, is_new = rows.y, overlap.is_new
-    new, old = (replace(rows, weights=overlap.shared * side) for side in (is_new, ~is_new))
+    y, (new, old) = rows.y, overlap.alike(rows)
 
     def gap(values: Floats) -> Difference:
         return minus(Difference.of(values, new), Difference.of(values, old))
@@ -151,12 +155,68 @@ def clock_accident(
 def balance_accident(classes: Array, rows: Rows, is_new: Array) -> list[Accident]:
     """The class whose share rose most surely, if it rose beyond chance and by enough to matter."""
     old, new = (replace(rows, weights=rows.weights * side) for side in (~is_new, is_new))
-    found = []
+    rises = []
     for position, label in enumerate(classes.tolist()):
         was, now = (Difference.of((rows.y == position).astype(float), side) for side in (old, new))
         rise = minus(now, was)
         if rise.mean > max(STANDARD_ERRORS * rise.standard_error, LEAST_BALANCE * min(was.mean, 1 - was.mean)):
             decimals = int(rise.mean < 0.03)
             text = f"{label!r} went from {percent(was.mean, decimals)} of the rows to {percent(now.mean, decimals)}."
-            found.append((rise.mean, Accident(kind="balance", column=None, description=f"The class {text}")))
-    return [max(found, key=lambda each: each[0])[1]] if found else []
+            rises.append((rise.mean, Accident(kind="balance", column=None, description=f"The class {text}")))
+    return [max(rises, key=lambda each: each[0])[1]] if rises else []
+
+
+def tested_cure(kind: Any, name: str, predictions: Array, scored: Scored, confidence: float) -> Cure:
+    weights = scored.rows.weights * scored.is_new
+    gain = minus(scored.error(weights), replace(scored, predictions=predictions).error(weights))
+    return Cure(kind=kind, name=name, gain=gain.estimate(confidence))
+
+
+def balance_cure(scored: Scored, probabilities: Floats, confidence: float) -> Cure:
+    """Rescale the odds of the classes, as the other new rows suggest."""
+    scores, rows, loss = scores_of(probabilities)[:1], scored.rows, cast(RowLoss, scored.metric)
+    as_it_is = np.eye(1 + scored.n_classes)[0]
+
+    def rescaled(train: Indices, test: Indices) -> Floats:
+        point = fit_scores(scores[:, train], rows.y[train], rows.weights[train], as_it_is, free=as_it_is == 0)
+        return chances_at(point, scores[:, test])
+
+    cured = _cross_fitted(scored, probabilities, rescaled)
+    if loss.output == "label":
+        cured = loss.best(cured) if loss.per_row and loss.has_best else cured.argmax(axis=1)
+    return tested_cure("level", "Rescale the probabilities to the new class balance", cured, scored, confidence)
+
+
+def level_cure(scored: Scored, confidence: float) -> Cure | None:
+    """Add a constant or multiply by a factor, as the other new rows suggest."""
+    y, weights, metric, predictions = scored.rows.y, scored.rows.weights, scored.metric, scored.predictions
+
+    def fitted(at: Indices) -> tuple[float, float]:
+        """The factor and the constant, of which only one does anything."""
+        predicted, target, counted = predictions[at], y[at], weights[at]
+        factor = counted @ (predicted * target) / (counted @ predicted**2 or 1)
+        constant = np.average(target - predicted, weights=counted)
+        if metric.best_constant == "median":
+            constant = np.quantile(target - predicted, 0.5, weights=counted, method="inverted_cdf")
+        options = [(1.0, 0.0), (float(factor), 0.0), *([] if metric.log_link else [(1.0, float(constant))])]
+        chosen = np.zeros(len(y))
+        chosen[at] = counted
+        errors = (replace(scored, predictions=predictions * a + b).error(chosen, spread=False) for a, b in options)
+        return options[int(np.argmin([error.mean for error in errors]))]
+
+    factor, constant = fitted(np.flatnonzero(scored.is_new))
+    if (factor, constant) == (1, 0):
+        return None
+    name = f"{'Add' if constant > 0 else 'Subtract'} {number(abs(constant))} {'to' if constant > 0 else 'from'}"
+    name = f"{name} every prediction" if constant else f"Multiply every prediction by {number(factor)}"
+    cured = _cross_fitted(scored, predictions, lambda train, test: np.polyval(fitted(train), predictions[test]))
+    return tested_cure("level", name, cured, scored, confidence)
+
+
+def _cross_fitted(scored: Scored, values: Floats, cure: Callable[[Indices, Indices], Array]) -> Floats:
+    """`cure` learns from some new rows, and gives the values of others."""
+    cured, new = values.copy(), np.flatnonzero(scored.is_new)
+    for fold in np.unique(scored.folds[new]):
+        inside = scored.folds[new] == fold
+        cured[new[inside]] = cure(new[~inside], new[inside])
+    return cured

@@ -1,9 +1,9 @@
 """The columns behind a change, and the unfamiliar rows, in words."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from whyerr._data.privacy import is_extreme
 from whyerr._shift.columns import BinMeans, Binned, StackedColumn, bin_means
 from whyerr._shift.parts import Overlap, Scored
 from whyerr._shift.results import Bin, ShiftedColumn, Verdict
+from whyerr._stats.columns import Condition, Rule
 from whyerr._stats.means import Rows
 
 MOST_ALTERNATIVES, MOST_CONDITIONS, MOST_LEVELS = 3, 2, 4
@@ -23,143 +24,12 @@ FALSE_ALARMS = 0.01  # for all the columns together
 MOST_PATTERNS = 6
 STANDARD_ERRORS = 2.5
 
-Columns = Mapping[int, Binned]
-
 LEAST_EFFECT = 0.03  # of the sum of the parts' sizes
 LEAST_UNFAMILIAR = 0.002  # of the new rows, for a rule
 LEAST_COVERED = 0.5
 MOST_PLOTTED = 5
 
-
-class BinCondition(NamedTuple):
-    column: int
-    bins: Array
-    """Whether each bin meets it."""
-
-
-def find_rule(
-    columns: Mapping[int, Binned], wanted: Floats, unwanted: Floats
-) -> tuple[list[list[BinCondition]], Array]:
-    """Greedily, by the F1 score under these weights. Also gives the rows that the rule holds for."""
-    rule: list[list[BinCondition]] = []
-    covered, reached = np.zeros(len(wanted), bool), 0.0
-    for _ in range(MOST_ALTERNATIVES):
-        conditions: list[BinCondition] = []
-        inside, score = ~covered, reached
-        had, had_unwanted = wanted @ covered, unwanted @ covered
-        for _ in range(MOST_CONDITIONS):
-            options = []
-            for j, binned in columns.items():
-                hits, misses = (np.bincount(binned.codes, each * inside, binned.size) for each in (wanted, unwanted))
-                sets = np.array(list(_sets(binned, hits, misses)))
-                found = had + sets @ hits
-                scores = 2 * found / (wanted.sum() + found + had_unwanted + sets @ misses)
-                options.append((float(scores.max()), BinCondition(j, sets[scores.argmax()])))
-            best, condition = max(options, key=lambda option: option[0])
-            if best < score + LEAST_GAIN:
-                break
-            conditions.append(condition)
-            inside, score = inside & condition.bins[columns[condition.column].codes], best
-        if not conditions:
-            break
-        rule.append(conditions)
-        covered, reached = covered | inside, score
-    return rule, covered
-
-
-def _sets(binned: Binned, hits: Array, misses: Array) -> Iterator[Array]:
-    bins = np.arange(binned.size)
-    yield bins == binned.size - 1
-    if binned.edges is None:
-        ranks = np.argsort(np.argsort(-hits / (hits + misses + 1e-300), kind="stable"))
-        yield from (ranks <= last for last in range(MOST_LEVELS))
-    else:
-        for last in range(len(binned.edges)):
-            yield bins <= last
-            yield (bins > last) & (bins < binned.size - 1)
-
-
-def mix_effects(columns: Columns, moved: set[int], losses: Floats, rows: Rows, overlap: Overlap) -> dict[int, float]:
-    """Σ (new share − old share) × old mean loss over a column's bins, once the other columns' patterns are removed.
-
-    This is Oaxaca and Blinder's detailed decomposition. Effects within chance are left out.
-    """
-    old = replace(rows, weights=overlap.old)
-    patterns, left = _find_patterns(columns, losses, lambda binned, values: bin_means(binned, values, old))
-    effects = {}
-    for j in moved.intersection(columns):
-        binned = columns[j]
-        found = bin_means(binned, left + (patterns[j].pattern[binned.codes] if j in patterns else 0), old)
-        gaps = (binned.shares(overlap.new * overlap.familiar) - found.shares) * found.usable
-        effect = float(gaps @ found.pattern)
-        if abs(effect) > STANDARD_ERRORS * np.sqrt(gaps**2 @ found.variances):
-            effects[j] = effect
-    return effects
-
-
-def unfamiliar_shares(
-    columns: Columns, excess: Floats, relevance: Mapping[int, float], overlap: Overlap
-) -> dict[int, float]:
-    """Each unfamiliar row's `excess` goes to the columns in which it is strangest, as far as they are relevant."""
-    strange = overlap.new * ~overlap.familiar
-    at, least = np.flatnonzero(strange), 1 / np.count_nonzero(overlap.old)
-    claims = np.column_stack(
-        [
-            (relevance[j] * binned.shares(strange) / (binned.shares(overlap.old) + least))[binned.codes[at]]
-            for j, binned in columns.items()
-        ]
-    )
-    amounts = (strange * excess)[at] @ (claims / claims.sum(axis=1, keepdims=True))
-    return dict(zip(columns, amounts * np.sign(amounts.sum()) / (np.abs(amounts).sum() or 1), strict=True))
-
-
-def relation_shares(columns: Columns, residuals: Floats, rows: Rows, overlap: Overlap) -> dict[int, float]:
-    """The share of the change in the mean squared residual (rows × outputs) that follows each column.
-
-    First come the columns along which the residuals' mean changed, then those along which their spread did. A change
-    of level, or of the noise everywhere, belongs to no column.
-    """
-    new, old = (replace(rows, weights=overlap.shared * side) for side in (overlap.is_new, ~overlap.is_new))
-
-    def contrast(binned: Binned, values: Floats) -> BinMeans:
-        return bin_means(binned, values, new).minus(bin_means(binned, values, old))
-
-    def gap(values: Floats) -> float:
-        return new.mean(values)[0] - old.mean(values)[0]
-
-    amounts, level, squares = dict.fromkeys(columns, 0.0), 0.0, np.zeros(len(residuals))
-    for output in residuals.T:
-        patterns, left = _find_patterns(columns, output, contrast, overlap.is_new)
-        for j, found in patterns.items():
-            amounts[j] += found.explained
-        level += gap(left) ** 2
-        squares += (left - gap(left) * overlap.is_new) ** 2
-    spread = abs(gap(squares))
-    whole = sum(amounts.values()) + level + spread
-    patterns = _find_patterns(columns, squares, contrast, overlap.is_new)[0]
-    sizes = {j: np.sqrt(found.explained) for j, found in patterns.items()}
-    for j, size in sizes.items():
-        amounts[j] += size * min(spread / sum(sizes.values()), 1)
-    return {j: amount / whole for j, amount in amounts.items() if amount > 0}
-
-
-def _find_patterns(
-    columns: Columns, values: Floats, measure: Callable[[Binned, Floats], BinMeans], where: Floats | float = 1.0
-) -> tuple[dict[int, BinMeans], Floats]:
-    """Forward selection of the columns that explain most and pass Bonferroni's test, and what they leave."""
-    patterns: dict[int, BinMeans] = {}
-    candidates = list(columns)
-    while candidates and len(patterns) < MOST_PATTERNS:
-        found = {j: measure(columns[j], values) for j in candidates}
-        candidates = [
-            j for j, each in found.items() if each.p_value < FALSE_ALARMS / len(columns) and each.explained > 0
-        ]
-        if candidates:
-            best = max(candidates, key=lambda j: found[j].explained)
-            candidates.remove(best)
-            patterns[best] = found[best]
-            values = values - where * found[best].pattern[columns[best].codes]
-    return patterns, values
+Columns = Mapping[int, Binned]
 
 
 def blame_columns(
@@ -183,14 +53,12 @@ def blame_columns(
         ranked = [*unknown, *ranked] if verdict == "unfamiliar" else [*ranked, *unknown]
     behind = []
     for place, j in enumerate(ranked):
-        own = {part: abs(each[j]) for part, each in effects.items() if j in each}
-        part: Any = max(own, key=own.__getitem__, default="unfamiliar")
-        said = (
-            [columns[j].said(partial(_movement, part=part, overlap=overlap))]
-            if columns[j].moved or part != "relation"
-            else []
-        )
-        if part == "relation" or own.get("relation", 0) > least:
+        sizes = {part: abs(each[j]) for part, each in effects.items() if j in each}
+        part: Any = max(sizes, key=sizes.__getitem__, default="unfamiliar")
+        said = []
+        if columns[j].moved or part != "relation":
+            said.append(columns[j].said(partial(_movement, part=part, overlap=overlap)))
+        if part == "relation" or sizes.get("relation", 0) > least:
             said.append(columns[j].said(partial(_relation, scored=scored, residuals=residuals, overlap=overlap)))
         bins = _bins(columns[j], scored, overlap) if place < MOST_PLOTTED else ()
         description = joined(*said, by="; ")
@@ -223,11 +91,11 @@ def _effects(
     coarse, effects = {j: column.coarse for j, column in enumerate(columns)}, {}
     # A column's effect on the mix has a test of its own, which is often sharper than that of the whole part.
     if (moved := {j for j, column in enumerate(columns) if column.moved}) and overlap.familiar.any():
-        found = mix_effects(coarse, moved, scored.losses, scored.rows, overlap)
+        amounts = mix_effects(coarse, moved, scored.losses, scored.rows, overlap)
         # Columns that move together would each claim the whole, and a score's stand-in has other units.
-        total, mix = sum(found.values()), estimates["mix"].value
-        scale = abs(mix / total) if total and (not scored.measure.per_row or abs(total) > abs(mix)) else 1.0
-        effects["mix"] = {j: effect * scale for j, effect in found.items()}
+        total, mix = sum(amounts.values()), estimates["mix"].value
+        scale = abs(mix / total) if total and (not scored.metric.per_row or abs(total) > abs(mix)) else 1.0
+        effects["mix"] = {j: effect * scale for j, effect in amounts.items()}
     if counts(estimates["unfamiliar"]):
         shares = _unfamiliar_shares(columns, scored, overlap)
         effects["unfamiliar"] = {j: share * estimates["unfamiliar"].value for j, share in shares.items()}
@@ -235,6 +103,92 @@ def _effects(
         shares = relation_shares(coarse, residuals, scored.rows, overlap)
         effects["relation"] = {j: share * estimates["relation"].value for j, share in shares.items()}
     return effects
+
+
+def mix_effects(columns: Columns, moved: set[int], losses: Floats, rows: Rows, overlap: Overlap) -> dict[int, float]:
+    """Σ (new share − old share) × old mean loss over a column's bins, once the other columns' patterns are removed.
+
+    This is Oaxaca and Blinder's detailed decomposition. Effects within chance are left out.
+    """
+    old = replace(rows, weights=overlap.old)
+    patterns, left = _find_patterns(columns, losses, lambda binned, values: bin_means(binned, values, old))
+    effects = {}
+    for j in moved.intersection(columns):
+        binned = columns[j]
+        means = bin_means(binned, left + (patterns[j].pattern[binned.codes] if j in patterns else 0), old)
+        gaps = (binned.shares(overlap.new * overlap.familiar) - means.shares) * means.usable
+        effect = float(gaps @ means.pattern)
+        if abs(effect) > STANDARD_ERRORS * np.sqrt(gaps**2 @ means.variances):
+            effects[j] = effect
+    return effects
+
+
+def unfamiliar_shares(
+    columns: Columns, excess: Floats, relevance: Mapping[int, float], overlap: Overlap
+) -> dict[int, float]:
+    """Each unfamiliar row's `excess` goes to the columns in which it is strangest, as far as they are relevant."""
+    strange = overlap.new * ~overlap.familiar
+    at, least = np.flatnonzero(strange), 1 / np.count_nonzero(overlap.old)
+    claims = np.column_stack(
+        [
+            (relevance[j] * binned.shares(strange) / (binned.shares(overlap.old) + least))[binned.codes[at]]
+            for j, binned in columns.items()
+        ]
+    )
+    amounts = (strange * excess)[at] @ (claims / claims.sum(axis=1, keepdims=True))
+    return dict(zip(columns, amounts * np.sign(amounts.sum()) / (np.abs(amounts).sum() or 1), strict=True))
+
+
+def relation_shares(columns: Columns, residuals: Floats, rows: Rows, overlap: Overlap) -> dict[int, float]:
+    """The share of the change in the mean squared residual (rows × outputs) that follows each column.
+
+    First come the columns along which the residuals' mean changed, then those along which their spread did. A change
+    of level, or of the noise everywhere, belongs to no column.
+    """
+    (new, old), contrast = overlap.alike(rows), partial(_contrast, rows=rows, overlap=overlap)
+
+    def gap(values: Floats) -> float:
+        return new.mean(values)[0] - old.mean(values)[0]
+
+    amounts, level, squares = dict.fromkeys(columns, 0.0), 0.0, np.zeros(len(residuals))
+    for output in residuals.T:
+        patterns, left = _find_patterns(columns, output, contrast, overlap.is_new)
+        for j, means in patterns.items():
+            amounts[j] += means.explained
+        level += gap(left) ** 2
+        squares += (left - gap(left) * overlap.is_new) ** 2
+    spread = abs(gap(squares))
+    whole = sum(amounts.values()) + level + spread
+    patterns = _find_patterns(columns, squares, contrast, overlap.is_new)[0]
+    sizes = {j: np.sqrt(means.explained) for j, means in patterns.items()}
+    for j, size in sizes.items():
+        amounts[j] += size * min(spread / sum(sizes.values()), 1)
+    return {j: amount / whole for j, amount in amounts.items() if amount > 0}
+
+
+def _contrast(binned: Binned, values: Floats, rows: Rows, overlap: Overlap) -> BinMeans:
+    """New less old, among like rows."""
+    new, old = overlap.alike(rows)
+    return bin_means(binned, values, new).minus(bin_means(binned, values, old))
+
+
+def _find_patterns(
+    columns: Columns, values: Floats, means_of: Callable[[Binned, Floats], BinMeans], where: Floats | float = 1.0
+) -> tuple[dict[int, BinMeans], Floats]:
+    """Forward selection of the columns that explain most and pass Bonferroni's test, and what they leave."""
+    patterns: dict[int, BinMeans] = {}
+    candidates = list(columns)
+    while candidates and len(patterns) < MOST_PATTERNS:
+        means = {j: means_of(columns[j], values) for j in candidates}
+        candidates = [
+            j for j, each in means.items() if each.p_value < FALSE_ALARMS / len(columns) and each.explained > 0
+        ]
+        if candidates:
+            best = max(candidates, key=lambda j: means[j].explained)
+            candidates.remove(best)
+            patterns[best] = means[best]
+            values = values - where * means[best].pattern[columns[best].codes]
+    return patterns, values
 
 
 def _suspects(columns: Sequence[StackedColumn]) -> dict[int, Binned]:
@@ -260,7 +214,7 @@ def _unfamiliar_shares(columns: Sequence[StackedColumn], scored: Scored, overlap
 
 def _movement(column: StackedColumn, part: str, overlap: Overlap) -> str:
     old, _ = column.known
-    if part == "unfamiliar" and column.cells is None and len(old):
+    if part == "unfamiliar" and not column.categorical and len(old):
         outside = column.shares((column.values < old.min()) | (column.values > old.max()))[1]
         if outside >= overlap.unfamiliar_share / 2:
             exposes = column.veiled and (is_extreme(old.min(), old) or is_extreme(old.max(), old))
@@ -271,22 +225,18 @@ def _movement(column: StackedColumn, part: str, overlap: Overlap) -> str:
 
 def _relation(column: StackedColumn, scored: Scored, residuals: Floats, overlap: Overlap) -> str:
     """Where along the column the residuals moved most, or else the loss."""
-    new, old = (replace(scored.rows, weights=overlap.shared * side) for side in (scored.is_new, ~scored.is_new))
-
-    def contrast(values: Any) -> BinMeans:
-        return bin_means(column.coarse, values, new).minus(bin_means(column.coarse, values, old))
-
-    if not scored.n_classes and scored.rows.y.ndim == 1 and (found := contrast(residuals[:, 0])).p_value < 1e-3:
+    contrast = partial(_contrast, column.coarse, rows=scored.rows, overlap=overlap)
+    if not scored.n_classes and scored.rows.y.ndim == 1 and (gaps := contrast(residuals[:, 0])).p_value < 1e-3:
         # The ends are those that are surely high and surely low, so that a small bin is not quoted for its luck.
-        means, doubt = found.means, np.where(found.usable, 2 * np.sqrt(found.variances), np.inf)
+        means, doubt = gaps.means, np.where(gaps.usable, 2 * np.sqrt(gaps.variances), np.inf)
         ends = sorted((int(np.argmax(means - doubt)), int(np.argmin(means + doubt))), key=lambda at: -abs(means[at]))
         moves = [f"{'up' if means[at] > 0 else 'down'} {number(abs(means[at]), 2)}" for at in ends]
         places = [column.label(column.coarse, at) for at in ends]
         if ends[0] != ends[1]:
             return f"the target is {moves[0]} where it is {places[0]}, but {moves[1]} where it is {places[1]}"
-    found = contrast(scored.losses)
-    at = int(np.argmax(np.abs(found.means) * np.sqrt(found.shares)))
-    way = "rose" if found.means[at] > 0 else "fell"
+    gaps = contrast(scored.losses)
+    at = int(np.argmax(np.abs(gaps.means) * np.sqrt(gaps.shares)))
+    way = "rose" if gaps.means[at] > 0 else "fell"
     return f"its link to the target changed, and the error {way} most where it is {column.label(column.coarse, at)}"
 
 
@@ -297,11 +247,11 @@ def _bins(column: StackedColumn, scored: Scored, overlap: Overlap) -> tuple[Bin,
     )
     return tuple(
         Bin(
-            label=column.said(partial(StackedColumn.label, binned=column.coarse, first=at)),
+            label=column.said(partial(StackedColumn.label, binned=column.coarse, at=at)),
             old_share=float(old.shares[at]),
             new_share=float(new.shares[at]),
-            old_loss=float(old.means[at]) if old.usable[at] and scored.measure.per_row else None,
-            new_loss=float(new.means[at]) if new.usable[at] and scored.measure.per_row and scored.labelled else None,
+            old_loss=float(old.means[at]) if old.usable[at] and scored.metric.per_row else None,
+            new_loss=float(new.means[at]) if new.usable[at] and scored.metric.per_row and scored.labelled else None,
         )
         for at in np.flatnonzero(old.shares + new.shares).tolist()
     )
@@ -313,20 +263,59 @@ def unfamiliar_rule(columns: Sequence[StackedColumn], overlap: Overlap) -> str |
         return None
     new, old = overlap.new / overlap.new.sum(), overlap.old / overlap.old.sum()
     wanted, unwanted = new * ~overlap.familiar, old + new * overlap.familiar
-    rule, covered = find_rule(_suspects(columns), wanted, unwanted)
+    rules, covered = find_rule(_suspects(columns), wanted, unwanted)
     if wanted @ covered < LEAST_COVERED * max(wanted.sum(), (wanted + unwanted) @ covered):
         return None
-    said = ([columns[each.column].said(partial(_condition, condition=each)) for each in terms] for terms in rule)
+    said = ([columns[each.column].said(partial(_condition, condition=each)) for each in terms] for terms in rules)
     return joined(*(joined(*terms, by=" and ") for terms in said), by="; or ")
 
 
-def _condition(column: StackedColumn, condition: BinCondition) -> str:
-    binned, bins = column.fine, np.flatnonzero(condition.bins).tolist()
-    if binned.edges is None or bins == [binned.size - 1]:
-        labels = ", ".join(column.label(binned, at) for at in bins)
-        return f"{column.name} is {labels if len(bins) == 1 else f'one of ({labels})'}"
-    edge = column.values[binned.codes <= bins[-1]].max() if bins[0] == 0 else binned.edges[bins[0] - 1]
+def find_rule(columns: Columns, wanted: Floats, unwanted: Floats) -> tuple[list[Rule], Array]:
+    """Alternative rules about bins, greedily by the F1 score under these weights. And the rows that meet any."""
+    rules: list[Rule] = []
+    covered, reached = np.zeros(len(wanted), bool), 0.0
+    for _ in range(MOST_ALTERNATIVES):
+        rule: Rule = ()
+        inside, score = ~covered, reached
+        had, had_unwanted = wanted @ covered, unwanted @ covered
+        for _ in range(MOST_CONDITIONS):
+            options = []
+            for j, binned in columns.items():
+                hits, misses = (np.bincount(binned.codes, each * inside, binned.size) for each in (wanted, unwanted))
+                conditions = _conditions(j, binned, hits / (hits + misses + 1e-300))
+                sets = np.array([each.holds(binned.places) for each in conditions])
+                caught = had + sets @ hits
+                scores = 2 * caught / (wanted.sum() + caught + had_unwanted + sets @ misses)
+                options.append((float(scores.max()), conditions[scores.argmax()], sets[scores.argmax()]))
+            best, condition, bins = max(options, key=lambda option: option[0])
+            if best < score + LEAST_GAIN:
+                break
+            rule, inside, score = (*rule, condition), inside & bins[columns[condition.column].codes], best
+        if not rule:
+            break
+        rules.append(rule)
+        covered, reached = covered | inside, score
+    return rules, covered
+
+
+def _conditions(j: int, binned: Binned, precision: Floats) -> list[Condition]:
+    if binned.edges is None:
+        best = np.argsort(-precision, kind="stable").tolist()
+        sets = [[binned.size - 1], *(sorted(best[:n]) for n in range(1, MOST_LEVELS + 1))]
+        return [Condition(j, "in", levels=tuple(each)) for each in sets]
+    cuts = [Condition(j, relation, last) for last in range(len(binned.edges)) for relation in ("<=", ">")]
+    return [Condition(j, "missing"), *cuts]
+
+
+def _condition(column: StackedColumn, condition: Condition) -> str:
+    binned, below = column.fine, condition.relation == "<="
+    if condition.relation == "missing":
+        return f"{column.name} is missing"
+    if binned.edges is None:
+        labels = ", ".join(column.label(binned, at) for at in condition.levels)
+        return f"{column.name} is {labels if len(condition.levels) == 1 else f'one of ({labels})'}"
+    edge = column.values[binned.codes <= condition.value].max() if below else binned.edges[int(condition.value)]
     old, shown = column.known[0], column.shown(edge)
     if column.veiled and len(old) and is_extreme(edge, old):
         shown = f"about its {'least' if edge < np.median(old) else 'greatest'} old value"
-    return f"{column.name} is {'at most' if bins[0] == 0 else 'above'} {shown}"
+    return f"{column.name} is {'at most' if below else 'above'} {shown}"

@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.stats import chi2
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.wording import WITHHELD, either, number, percent
-from whyerr._data.encoding import EncodedTable
 from whyerr._data.privacy import identifies, is_extreme, private_levels, range_label
+from whyerr._stats.columns import Column, SearchedTable
 from whyerr._stats.means import Rows
+from whyerr._study.evidence import Design
 
 FAR = 0.25  # of the old range, beyond either end of it
 FEWEST_IN_A_BIN = 5
@@ -36,6 +35,11 @@ class Binned:
     size: int
     edges: Floats | None = None
     levels: Floats | None = None
+
+    @cached_property
+    def places(self) -> Floats:
+        """The bins' numbers, as a `Condition` reads them. Missing numbers have no place in the order."""
+        return np.r_[np.arange(self.size - 1), self.size - 1 if self.edges is None else np.nan]
 
     def shares(self, weights: Floats) -> Floats:
         return np.bincount(self.codes, weights, self.size) / (weights.sum() or 1)
@@ -161,8 +165,8 @@ def _has_clusters(rows: Rows) -> bool:
     return bool(rows.clusters.max() + 1 < len(rows.clusters))
 
 
-@dataclass(frozen=True, eq=False)
-class StackedColumn:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StackedColumn(Column):
     """`cells` holds a category's labels, and `values` their codes.
 
     A `veiled` column words no private value. `groups` are subjects, or stretches of time.
@@ -170,7 +174,6 @@ class StackedColumn:
 
     name: str
     kind: str
-    values: Floats
     cells: Array | None
     is_new: Array
     rows: Rows
@@ -196,13 +199,13 @@ class StackedColumn:
 
     @cached_property
     def fine(self) -> Binned:
-        if self.cells is not None:
+        if self.categorical:
             return bin_categories(self.values, self.is_new, self.rows.clusters, FINE_BINS)
         return bin_numbers(self.values, self.is_new, FINE_BINS, mark_range=True)
 
     @cached_property
     def coarse(self) -> Binned:
-        if self.cells is not None:
+        if self.categorical:
             return bin_categories(self.values, self.is_new, self.rows.clusters, COARSE_LEVELS)
         return bin_numbers(self.values, self.is_new, COARSE_BINS)
 
@@ -227,8 +230,7 @@ class StackedColumn:
     @property
     def known(self) -> tuple[Floats, Floats]:
         """The old values and the new ones, without the missing."""
-        filled = ~np.isnan(self.values)
-        return self.values[filled & ~self.is_new], self.values[filled & self.is_new]
+        return self.values[~self.missing & ~self.is_new], self.values[~self.missing & self.is_new]
 
     def shares(self, chosen: Array) -> tuple[float, float]:
         old, new = self.weights
@@ -253,25 +255,22 @@ class StackedColumn:
         spread = np.nanstd(self.values)
         return int(np.clip(np.log10(abs(np.nanmean(self.values)) / spread + 1) + 2.5, 3, 9)) if spread else 3
 
-    def label(self, binned: Binned, first: int, last: int | None = None) -> str:
-        """A bin in words; for numbers, the run of bins up to `last`."""
-        if first == binned.size - 1:
+    def label(self, binned: Binned, at: int) -> str:
+        """A bin in words."""
+        if at == binned.size - 1:
             return "missing"
-        if binned.levels is not None:
-            others = ("a rare category", "an unseen category")
-            return (
-                self.shown(binned.levels[first]) if first < len(binned.levels) else others[first - len(binned.levels)]
-            )
-        inside = self.values[(binned.codes >= first) & (binned.codes <= (first if last is None else last))]
-        return range_label(inside, self.values, self.shown)
+        if binned.levels is None:
+            return range_label(self.values[binned.codes == at], self.values, self.shown)
+        others = ("a rare category", "an unseen category")
+        return self.shown(binned.levels[at]) if at < len(binned.levels) else others[at - len(binned.levels)]
 
     def movement(self) -> str:
         """What happened to its distribution, as a clause."""
         old, new = self.known
-        was_missing, is_missing = self.shares(np.isnan(self.values))
+        was_missing, is_missing = self.shares(self.missing)
         if abs(is_missing - was_missing) > self.distance / 2 or not len(old) or not len(new):
             return f"it is missing in {percent(is_missing)} of new rows, against {percent(was_missing)} of old ones"
-        if self.cells is not None or self.coarse.size <= 6:
+        if self.categorical or self.coarse.size <= 6:
             before, after = map(self.coarse.shares, self.weights)
             at = int(np.argmax(after - before))
             label = self.label(self.coarse, at)
@@ -285,44 +284,36 @@ class StackedColumn:
         return f"most values were {spans[0]}, and are now {spans[1]}"
 
 
-def read_columns(
-    table: EncodedTable | None,
-    is_new: Array,
-    rows: Rows,
-    signal: Floats | None,
-    notes: list[str],
-    groups: Indices | None = None,
-) -> list[StackedColumn]:
-    """Of a wide table, those whose mean moved most and those that follow `signal` most closely."""
+def read_columns(design: Design, is_new: Array, signal: Floats | None = None) -> tuple[list[StackedColumn], list[str]]:
+    """The scored rows' columns, and notes on those left out.
+
+    Of a wide table, it takes those that moved most and those that follow `signal` most closely.
+    """
+    table, scored, notes = design.table, design.subsamples.scored, []
     if table is None:
-        notes.append("X has no columns that can be read, so rows were compared by the model's predictions alone.")
-        return []
+        return [], ["X has no columns that can be read, so rows were compared by the model's predictions alone."]
     if table.skipped:
         notes.append(f"Free text and ids were not compared: {', '.join(map(repr, table.skipped[:8]))}.")
-    values, chosen = table.values, np.arange(len(table.names))
-    if len(chosen) > MOST_COLUMNS:
-        chosen = _screened(values, [is_new] if signal is None else [is_new, signal])
+    if len(table.names) > MOST_COLUMNS:
         notes.append(
             f"Of {len(table.names):,} columns, only the {MOST_COLUMNS} that moved most or that the predictions follow "
             "most were compared. A harder mix in the others can pass for a changed relation."
         )
-    values = values[:, chosen].toarray() if sparse.issparse(values) else values[:, chosen]
-    columns = []
-    for j, column in zip(chosen, np.ascontiguousarray(values.T), strict=True):
-        name, kind = table.names[j], table.kinds[j]
-        cells = table.cells(int(j)) if kind == "category" else None
-        is_cycle = name in table.cycles
-        columns.append(
-            StackedColumn(name, "cycle" if is_cycle else kind, column, cells, is_new, rows, len(chosen), groups)
+    searched = SearchedTable(table.values, table.categorical, np.ones(len(table.names), bool), scored)
+    signals = np.column_stack([is_new] if signal is None else [is_new, signal]).astype(float)
+    chosen, groups = searched.shortlist(signals, MOST_COLUMNS), design.data.groups
+    return [
+        StackedColumn(
+            column.position,
+            column.values,
+            column.categorical,
+            name=(name := table.names[column.position]),
+            kind="cycle" if name in table.cycles else table.kinds[column.position],
+            cells=table.cells(column.position)[scored] if column.categorical else None,
+            is_new=is_new,
+            rows=design.rows,
+            n_columns=len(chosen),
+            groups=None if groups is None else groups[scored],
         )
-    return columns
-
-
-def _screened(values: Any, signals: list[Array]) -> Array:
-    values = values.copy()
-    np.nan_to_num(values.data if sparse.issparse(values) else values, copy=False)
-    squares = values.multiply(values) if sparse.issparse(values) else values**2
-    variances = np.ravel(squares.mean(axis=0)) - np.ravel(values.mean(axis=0)) ** 2
-    strengths = [np.abs(values.T @ (each - each.mean())) / np.sqrt(np.maximum(variances, 1e-300)) for each in signals]
-    ranks = np.min([np.argsort(np.argsort(-each * (variances > 0), kind="stable")) for each in strengths], axis=0)
-    return np.sort(np.argsort(ranks, kind="stable")[:MOST_COLUMNS])
+        for column in chosen
+    ], notes

@@ -2,23 +2,36 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import count, percent
+from whyerr._core.wording import count, joined, percent
 from whyerr._shift import accidents
 from whyerr._shift.blame import blame_columns, unfamiliar_rule
-from whyerr._shift.columns import StackedColumn, bin_means
-from whyerr._shift.learners import find_overlap, forecast_losses, forecast_target, unexplained_signal
-from whyerr._shift.parts import PARTS, Overlap, Scored, expect_change, split_change, with_doubt, with_refits
-from whyerr._shift.results import Shift, Verdict
+from whyerr._shift.columns import StackedColumn, bin_means, read_columns
+from whyerr._shift.parts import (
+    PARTS,
+    Overlap,
+    Scored,
+    expect_change,
+    find_overlap,
+    forecast_losses,
+    forecast_target,
+    split_change,
+    unexplained_signal,
+    with_doubt,
+    with_refits,
+)
+from whyerr._shift.results import Accident, Shift, ShiftedColumn, Verdict
 from whyerr._stats.differences import Difference
+from whyerr._stats.folds import Folds, Units
 from whyerr._stats.intervals import clamped
 from whyerr._stats.means import MeanLoss
+from whyerr._study.evidence import Design, Evidence
 
 APART = 0.5  # total variation
 BEYOND = 0.9  # of the new rows
@@ -31,19 +44,150 @@ _CLOCK_NAME = re.compile(
 MANY_UNFAMILIAR = 0.1
 FEW_ROWS = 5
 UNSEEN_ROWS = 3
+MOST_NAMED = 3
 NO_OVERLAP = (
     "Hardly any new row is like an old one, so the whole change is put down to unfamiliar rows. A changed relation "
     "could be hidden in it: mend or drop the columns that tell the tables apart, and run this again."
 )
 
 
-# Columns that tell the tables apart without saying anything of the error: dates, running ids, unused columns.
-#
-# Left in, one of them would make every new row look unfamiliar.
+class TableFolds(Folds):
+    """Folds of two tables, of which the first `n_old` rows are old. `is_new` and `fold_of` are for the scored rows.
+
+    A fold's model learns from the `trained` rows of the other folds, by default the old ones. It predicts the fold's
+    own rows, and every new row that no model learns from.
+    """
+
+    def __init__(self, units: Units, n_splits: int, n_old: int, trained: Array | None = None) -> None:
+        self.scored, self.n_old, self.is_new = units.rows, n_old, units.rows >= n_old
+        self.n_folds, self.clusters = min(n_splits, len(units.stratum)), renumber(units.of_row[units.rows])
+        self.fold_of = units.deal(self.n_folds)[self.clusters]
+        self._trained = ~self.is_new if trained is None else trained
+        self.fraction = self._trained.mean() * (1 - 1 / self.n_folds)
+        self.n_train, self.n_units = len(self.scored) * self.fraction, len(units.stratum) * self.fraction
+
+    def train(self, fold: int) -> Indices:
+        return self.scored[self._trained & (self.fold_of != fold)]
+
+    def test(self, fold: int) -> Indices:
+        return np.flatnonzero((self.fold_of == fold) | (self.is_new & ~self._trained))
+
+
+def folds_of(design: Design) -> TableFolds:
+    return cast(TableFolds, design.subsamples.folds)
+
+
+def held_out_predictions(evidence: Evidence) -> Array:
+    """Each row's prediction by the model of its own fold, or by the only model."""
+    models, fold_of = evidence.on_rung(0), folds_of(evidence).fold_of
+    if len(models) == 1:
+        return models[0].predictions
+    by_fold = [model.predictions[fold_of[model.at] == fold] for fold, model in enumerate(models)]
+    return np.concatenate(by_fold)[np.argsort(np.argsort(fold_of, kind="stable"))]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Explanation:
+    """All that the predictions say. `estimates` holds the two errors, their change and its parts."""
+
+    scored: Scored
+    overlap: Overlap
+    estimates: dict[str, Any]
+    verdict: Verdict
+    unfamiliar_rule: str | None
+    columns: tuple[ShiftedColumn, ...]
+    harmless: tuple[ShiftedColumn, ...]
+    accidents: tuple[Accident, ...]
+    notes: tuple[str, ...]
+
+    def suspects(self, part: str) -> bool:
+        """Whether a part may be worth a cure: it is not small, or not known to be."""
+        estimate = self.estimates[part]
+        return bool(estimate.high > 0.25 * self.estimates["change"].value and estimate.value > 0)
+
+    def result(self, **more: Any) -> Shift:
+        """`more` are the fields that tell of the run."""
+        return Shift(
+            loss=self.scored.metric.name,
+            n_rows=int(np.sum(~self.scored.is_new)),
+            n_new_rows=int(np.sum(self.scored.is_new)),
+            **self.estimates,
+            verdict=self.verdict,
+            unfamiliar_share=self.overlap.unfamiliar_share,
+            unfamiliar_rule=self.unfamiliar_rule,
+            columns=self.columns,
+            harmless=self.harmless,
+            accidents=self.accidents,
+            **more,
+        )
+
+
+def explain(evidence: Evidence, *, labelled: bool = True) -> Explanation:
+    """`evidence` is under `TableFolds`, with the predictions of a model for each fold, or of one for all the rows."""
+    folds, rows, classes = folds_of(evidence), evidence.rows, evidence.data.classes
+    scored = Scored(
+        metric=evidence.metric,
+        predictions=held_out_predictions(evidence),
+        rows=rows,
+        is_new=folds.is_new,
+        folds=folds.fold_of,
+        n_classes=evidence.n_classes,
+        labelled=labelled,
+        seed=evidence.seed,
+    )
+    columns, unread = read_columns(evidence, folds.is_new, scored.signal)
+    clocks, followed, unused = aside = set_aside(columns, scored)
+    scored = replace(scored, dated=bool(followed))
+    kept = [column for column in columns if column not in clocks and column not in unused]
+    overlap, forecast = find_overlap(kept, scored), forecast_losses(kept, scored)
+    old, n_new = scored.predictions[~folds.is_new], np.count_nonzero(folds.is_new)
+    refits = [np.concatenate([old, model.predictions[-n_new:]]) for model in evidence.on_rung(0)]
+    estimates = _estimates(_measured(scored, overlap, forecast, refits), scored, overlap, evidence.confidence)
+    verdict = _verdict(estimates, overlap)
+    is_number = classes is None and rows.y.ndim == 1 and bool(overlap.familiar.any())
+    # What the target did is judged against predictions that do not themselves move with the date.
+    steady = replace(scored, predictions=forecast_target(kept, scored)) if followed and is_number else scored
+    behind, harmless = blame_columns(kept, unused, scored, steady.residuals, overlap, estimates, verdict)
+    named = accidents.column_accidents([column for column in columns if column not in clocks])
+    rank = {column.name: place for place, column in enumerate(behind)}
+    named.sort(key=lambda accident: rank.get(str(accident.column), len(rank)))
+    if labelled and classes is not None:
+        named += accidents.balance_accident(classes, rows, scored.is_new)
+    elif labelled and is_number:
+        named += accidents.level_accident(steady.predictions, rows, overlap)
+    if followed and is_number:
+        strayed = accidents.clock_accident(followed, scored.predictions - steady.predictions, scored, overlap)
+        # How far a model strays with a clock differs much from fit to fit, which can hide the change but not excuse it.
+        named, verdict = named + strayed, "unclear" if strayed and verdict == "chance" else verdict
+    of_metric = [] if evidence.metric.per_row else evidence.metric.explain(classes)
+    return Explanation(
+        scored=scored,
+        overlap=overlap,
+        estimates=estimates,
+        verdict=verdict,
+        unfamiliar_rule=unfamiliar_rule(kept, overlap),
+        columns=behind,
+        harmless=harmless,
+        accidents=tuple(named),
+        notes=(*aside.notes, *_cautions(scored, overlap, estimates), *of_metric, *evidence.notes, *unread),
+    )
+
+
+def drift_notes(halves: Evidence) -> list[str]:
+    """A note on what differs between the earlier and the later half of a table, if anything does."""
+    drift = explain(halves)
+    said = [joined(f"{each.name!r}: ", each.description, ".") for each in drift.columns[:MOST_NAMED]]
+    said += [each.description for each in drift.accidents[:MOST_NAMED]]
+    opening = "What drifted, from the earlier half of the rows (old) to the later (new):"
+    return [joined(opening, *said, "For more, give both periods to shift.", by=" ")] if said else []
 
 
 class Aside(NamedTuple):
-    """The clocks; those of them that the predictions follow; and columns that moved far, but that nothing follows."""
+    """Columns that tell the tables apart without saying anything of the error, and would make every row unfamiliar.
+
+    They are the `clocks`, which are dates and running ids; those of them that the predictions have `followed`; and
+    `unused` columns, which moved far but which nothing follows.
+    """
 
     clocks: list[StackedColumn]
     followed: list[StackedColumn]
@@ -56,14 +200,14 @@ class Aside(NamedTuple):
             f"Set aside, as dates or running numbers that tell the tables apart: {clocks}. What changed with them "
             "counts as a changed relation."
         )
-        return [note + f" The predictions follow {followed}." * bool(followed)] if clocks else []
+        return [f"{note} The predictions follow {followed}." if followed else note] if clocks else []
 
 
-def set_aside(columns: Sequence[StackedColumn], scored: Scored, seed: int) -> Aside:
+def set_aside(columns: Sequence[StackedColumn], scored: Scored) -> Aside:
     apart = [column for column in columns if column.moved and column.distance > APART]
     if not apart:
         return Aside([], [], [])
-    left = unexplained_signal([column for column in columns if column not in apart], scored, seed)
+    left = unexplained_signal([column for column in columns if column not in apart], scored)
     old, new = (replace(scored.rows, weights=scored.rows.weights * side) for side in (~scored.is_new, scored.is_new))
     least = RELIED_ON * old.mean(np.sum(scored.residuals**2, axis=1))[0]
     reliance = {column: max(bin_means(column.coarse, left, side).explained for side in (old, new)) for column in apart}
@@ -104,70 +248,23 @@ def _is_clock(column: StackedColumn, *, leaned_on: bool) -> bool:
     return bool(_CLOCK_NAME.search(column.name) or counts or (in_order and not leaned_on))
 
 
-def explain(
-    columns: Sequence[StackedColumn],
-    scored: Scored,
-    *,
-    classes: Array | None,
-    refits: Sequence[Array] = (),
-    confidence: float,
-    seed: int,
-) -> tuple[Shift, Overlap]:
-    """`refits` holds the predictions again, with those for the new rows all from one fit."""
-    clocks, followed, unused = aside = set_aside(columns, scored, seed)
-    scored = replace(scored, dated=bool(followed))
-    kept = [column for column in columns if column not in clocks and column not in unused]
-    overlap, forecast = find_overlap(kept, scored, seed), forecast_losses(kept, scored, seed)
-    found = _measured(scored, overlap, forecast, refits)
-    estimates = _estimates(found, scored, overlap, confidence)
-    verdict = _verdict(estimates, overlap)
-    is_number = classes is None and scored.rows.y.ndim == 1 and bool(overlap.familiar.any())
-    # What the target did is judged against predictions that do not themselves move with the date.
-    steady = replace(scored, predictions=forecast_target(kept, scored, seed)) if followed and is_number else scored
-    behind, harmless = blame_columns(kept, unused, scored, steady.residuals, overlap, estimates, verdict)
-    named = accidents.column_accidents([column for column in columns if column not in clocks])
-    rank = {column.name: place for place, column in enumerate(behind)}
-    named.sort(key=lambda accident: rank.get(str(accident.column), len(rank)))
-    if scored.labelled and classes is not None:
-        named += accidents.balance_accident(classes, scored.rows, scored.is_new)
-    elif scored.labelled and is_number:
-        named += accidents.level_accident(steady.predictions, scored.rows, overlap)
-    if followed and is_number:
-        strayed = accidents.clock_accident(followed, scored.predictions - steady.predictions, scored, overlap)
-        # How far a model strays with a clock differs much from fit to fit, which can hide the change but not excuse it.
-        named, verdict = named + strayed, "unclear" if strayed and verdict == "chance" else verdict
-    result = Shift(
-        loss=scored.measure.name,
-        confidence=float(confidence),
-        n_rows=int(np.sum(~scored.is_new)),
-        n_new_rows=int(np.sum(scored.is_new)),
-        n_fits=0,
-        **estimates,
-        verdict=verdict,
-        unfamiliar_share=overlap.unfamiliar_share,
-        unfamiliar_rule=unfamiliar_rule(kept, overlap),
-        columns=behind,
-        harmless=harmless,
-        accidents=tuple(named),
-        notes=(*aside.notes, *_cautions(scored, overlap, estimates)),
-    )
-    return result, overlap
-
-
 def _measured(scored: Scored, overlap: Overlap, forecast: Floats, refits: Sequence[Array]) -> dict[str, Difference]:
-    """The parts, with the doubt from the rows, from the estimated odds, and from refitting."""
+    """The parts, with the doubt from the rows, from the estimated odds, and from refitting.
+
+    `refits` holds the predictions again, with those for the new rows all from one fit.
+    """
     split = split_change if scored.labelled else expect_change
-    found, gauge = split(scored.gauge(forecast), overlap), scored.gauge(forecast, spread=False)
+    parts, gauge = split(scored.gauge(forecast), overlap), scored.gauge(forecast, spread=False)
     # The odds are known only to within a factor of about two, so the edge could as well lie elsewhere.
     edges = [replace(overlap, most_odds=overlap.most_odds * factor) for factor in (0.5, 2)]
-    found = with_doubt(found, [split(gauge, each) for each in edges])
+    parts = with_doubt(parts, [split(gauge, each) for each in edges])
     for name, variance in _hidden_variances(scored, overlap, forecast).items():
-        if name in found:
-            found[name] = replace(found[name], extra=found[name].extra + variance)
-    if not scored.labelled:
-        return found
+        if name in parts:
+            parts[name] = replace(parts[name], extra=parts[name].extra + variance)
+    if not scored.labelled or len(refits) < 2:
+        return parts
     again = [replace(scored, predictions=each).gauge(forecast, spread=False) for each in refits]
-    return with_refits(found, [split(each, overlap) for each in again])
+    return with_refits(parts, [split(each, overlap) for each in again])
 
 
 def _hidden_variances(scored: Scored, overlap: Overlap, forecast: Floats) -> dict[str, float]:
@@ -176,7 +273,7 @@ def _hidden_variances(scored: Scored, overlap: Overlap, forecast: Floats) -> dic
     variance = scored.error(overlap.old).row_variance
     # Even where no row is unfamiliar, another sample could hold a few.
     hidden = {"unfamiliar": variance * n_old * UNSEEN_ROWS / n_new**2}
-    if not scored.measure.per_row:
+    if not scored.metric.per_row:
         # The weights pick up the luck in the mix, which is the share of the scatter that the features foretell.
         foretold, whole = (scored.mean(each, overlap.old).row_variance for each in (forecast, scored.losses))
         return hidden | {"mix": foretold / (whole or 1) * variance * (1 + n_old / n_new)}
@@ -188,17 +285,17 @@ def _hidden_variances(scored: Scored, overlap: Overlap, forecast: Floats) -> dic
     return hidden | dict.fromkeys(("mix", "relation", "new_error"), correction**2 / 2)
 
 
-def _estimates(found: dict[str, Difference], scored: Scored, overlap: Overlap, confidence: float) -> dict[str, Any]:
+def _estimates(parts: dict[str, Difference], scored: Scored, overlap: Overlap, confidence: float) -> dict[str, Any]:
     def error(weights: Floats, extra: float = 0.0) -> Estimate:
-        if not scored.measure.per_row:
+        if not scored.metric.per_row:
             return replace(scored.error(weights), extra=extra).estimate(confidence)
-        mean = MeanLoss.of(scored.losses, replace(scored.rows, weights=weights), rate=scored.measure.rate)
+        mean = MeanLoss.of(scored.losses, replace(scored.rows, weights=weights), rate=scored.metric.rate)
         return mean.estimate(confidence, extra / mean.unit**2)
 
-    estimates: dict[str, Any] = {name: each.estimate(confidence) for name, each in found.items()}
+    estimates: dict[str, Any] = {name: each.estimate(confidence) for name, each in parts.items()}
     estimates["old_error"] = old = error(overlap.old)
     if scored.labelled:
-        estimates["new_error"], change = error(overlap.new, found["change"].extra), estimates["change"]
+        estimates["new_error"], change = error(overlap.new, parts["change"].extra), estimates["change"]
         if not overlap.familiar.any():
             low, high = min(change.low, 0), max(change.high, 0)
             estimates |= dict.fromkeys(("mix", "relation"), Estimate(0, low, high))
@@ -231,10 +328,10 @@ def _verdict(estimates: dict[str, Any], overlap: Overlap) -> Verdict:
 
 def _cautions(scored: Scored, overlap: Overlap, estimates: dict[str, Any]) -> list[str]:
     notes = [] if overlap.familiar.any() or not scored.labelled else [NO_OVERLAP]
-    if not scored.measure.per_row:
+    if not scored.metric.per_row:
         return [*notes, "A score has no loss for each row, so the columns were ranked by the squared residuals."]
     amounts = np.sort(overlap.new * scored.losses)
-    if scored.labelled and not scored.measure.rate and amounts[-FEW_ROWS:].sum() > amounts.sum() / 2:
+    if scored.labelled and not scored.metric.rate and amounts[-FEW_ROWS:].sum() > amounts.sum() / 2:
         share = percent(amounts[-FEW_ROWS:].sum() / amounts.sum())
         if estimates["change"].value > 0 and np.sum(scored.is_new) >= 20 * FEW_ROWS:
             notes.append(f"Just {count(FEW_ROWS, 'new row')} hold {share} of the new error. Look at them first.")

@@ -40,7 +40,7 @@ def _waterfall(result: Shift, ax: Any) -> Any:
         start += estimate.value
         if place < len(steps) - 1:
             ax.vlines(start, place - 0.3, place + 1.3, color=marks.INK, linewidth=0.6)
-    signs = ["+" * (paint != "whole" and each.value > 0) for _, paint, each in steps]
+    signs = ["+" if paint != "whole" and each.value > 0 else "" for _, paint, each in steps]
     marks.name_rows(
         ax, [f"{name}\n{sign}{number(each.value)}" for (name, _, each), sign in zip(steps, signs, strict=True)]
     )
@@ -76,7 +76,9 @@ def pictures_of_shift(result: Shift, headline: str) -> dict[str, Picture]:
         "Each cause starts where the last one ended, and a hatched one lowers the error. Lines are "
         f"{result.confidence * 100:g}% intervals."
     )
-    found = {"shift": Picture(drawing(result), bars_height(5) + 0.3, caption, f"A chart of this finding: {headline}")}
+    pictures = {
+        "shift": Picture(drawing(result), bars_height(5) + 0.3, caption, f"A chart of this finding: {headline}")
+    }
     for each in result.columns[:MOST_COLUMNS]:
         if each.bins:
             said = f"{each.name}: {each.description}."
@@ -85,5 +87,5 @@ def pictures_of_shift(result: Shift, headline: str) -> dict[str, Picture]:
                 "that something else did."
             )
             height = bars_height(len(_shown(each))) + 0.2
-            found[f"column {each.name}"] = Picture(drawing(result, column=each.name), height, caption, said)
-    return found
+            pictures[f"column {each.name}"] = Picture(drawing(result, column=each.name), height, caption, said)
+    return pictures

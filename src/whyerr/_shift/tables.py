@@ -1,4 +1,4 @@
-"""The old table and the new one, checked against each other and stacked."""
+"""The old table and the new one, checked against each other, stacked, and dealt into folds."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,10 +10,16 @@ from scipy import sparse
 
 from whyerr._core.arrays import Array, Indices, renumber
 from whyerr._core.errors import InputError
+from whyerr._core.losses import Metric
 from whyerr._core.wording import count
 from whyerr._data.columns import as_column, encode_groups, encode_time, refuse_target_scale
 from whyerr._data.rows import as_table, library_of
 from whyerr._engine import Dataset, count_rows, prepare
+from whyerr._shift.explain import TableFolds
+from whyerr._stats.folds import Units
+from whyerr._stats.means import Rows
+from whyerr._stats.subsamples import Budget, RandomHalves
+from whyerr._study.evidence import Design
 
 FEWEST_NEW_ROWS = 20
 TIME_BLOCKS = 20
@@ -22,6 +28,26 @@ _KINDS = {
     "dates": ("datetime64", "datetime", "date"),
     "text": ("string",),
 }
+
+
+def across_tables(
+    data: Dataset,
+    metric: Metric,
+    n_old: int,
+    units: Indices | None,
+    n_folds: int,
+    seed: int,
+    trained: Array | None = None,
+    **more: Any,
+) -> Design:
+    """The design for stacked tables, of which the first `n_old` rows are old. `more` are its other fields."""
+    weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
+    strata = (np.arange(data.n_rows) >= n_old) * data.n_rows + (0 if data.classes is None else data.y)
+    dealt = Units(weights > 0, seed, strata, units)
+    folds = TableFolds(dealt, n_folds, n_old, trained)
+    rows = Rows(data.y[folds.scored], weights[folds.scored], folds.clusters)
+    subsamples = RandomHalves(folds, Budget(n_folds, laddered=0), dealt)
+    return Design(data=data, metric=metric, subsamples=subsamples, rows=rows, units=units, seed=seed, **more)
 
 
 def stack_data(old: Dataset, X_new: Any, y_new: Any, weights_new: Any, known_classes: Any, notes: list[str]) -> Dataset:

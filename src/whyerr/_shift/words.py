@@ -34,13 +34,13 @@ _LIMITS = (
 
 def parts(result: Shift) -> dict[str, tuple[str, Estimate]]:
     """The parts that were measured, with their labels."""
-    found = {"mix": ("a harder mix" if result.mix.value >= 0 else "an easier mix", result.mix)}
+    measured = {"mix": ("a harder mix" if result.mix.value >= 0 else "an easier mix", result.mix)}
     if result.relation is not None:
-        found |= {
+        measured |= {
             "unfamiliar": ("unfamiliar rows", result.unfamiliar),
             "relation": ("a changed relation", result.relation),
         }
-    return found
+    return measured
 
 
 def summarise_shift(result: Shift) -> Summary:
@@ -98,7 +98,7 @@ def _forecast(result: Shift) -> str:
     name, share = error_name(result.loss), result.unfamiliar_share
     if share == 1:
         return f"The new rows are unlike the old ones, so their {name} cannot be foretold. {_UNSEEN}"
-    rest = f" That leaves out the {percent(share)} of new rows that are unfamiliar." * (share >= 0.005)
+    rest = f" That leaves out the {percent(share)} of new rows that are unfamiliar." if share >= 0.005 else ""
     expected = f"If the relation holds, expect the {name} to go from {number(result.old_error.value)} to"
     return f"{expected} {with_span(result.new_error)}.{rest} {_UNSEEN}"
 
@@ -114,7 +114,7 @@ def _unfamiliar(result: Shift) -> tuple[str, ...]:
 def _harmless(result: Shift) -> tuple[str, ...]:
     said = [f"{each.name}: {each.description}." for each in result.harmless[:3]]
     others = [each.name for each in result.harmless[3:]]
-    more = f" and {len(others) - 8} more" * (len(others) > 8)
+    more = f" and {len(others) - 8} more" if len(others) > 8 else ""
     return (*said, *([f"Also {', '.join(others[:8])}{more}."] if others else ()))
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from whyerr._checks import gate
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
+from whyerr._core.losses import Metric
 from whyerr._core.wording import count, percent, with_reason, with_span
 from whyerr._data.columns import declared
 from whyerr._data.encoding import encode_table
@@ -24,7 +25,7 @@ from whyerr._engine import Dataset, Engine, Fit, Job, Task, pin_size_dependent_s
 from whyerr._engine.fit.cautions import quantile_notes
 from whyerr._learners.families import traits_of
 from whyerr._report.result import Run
-from whyerr._stats.subsamples import FitKey
+from whyerr._stats.subsamples import FitKey, NestedSubsamples
 from whyerr._study.evidence import Design, Evidence
 from whyerr._study.floor import Floor
 from whyerr._study.metric import resolve
@@ -55,33 +56,8 @@ class Study:
         """`with_blend` fits the reference models even for a score with no split. The `others` share the table."""
         self._started, self.options = time.monotonic(), options
         data, metric, self.notes = resolve(model, X, y, options)
-        table = None if data.pairwise else encode_table(data.X)
-        self.findings = findings = gate.examine([model, *others], data, table, groups=options.groups, time=options.time)
-        data, columns = gate.mended([model, *others], data, findings), {}
-        self.notes += findings.notes
-        if table is not None:
-            table, shown, read = gate.visible(table, findings)
-            columns = {"table": table, "shown": shown, "read": read, "features": table.only(read)}
-        try:
-            subsamples, of_references = plan_subsamples(data, metric, options, findings.copies)
-        except InputError as error:
-            if findings.clock is None:
-                raise
-            raise InputError(f"{gate.depend_in_time(findings.clock)}. {error} {gate.SHUFFLED_ROWS}") from error
-        subjects = findings.subject.columns if findings.subject and not findings.recurring else ()
-        self.design = design = Design.of(
-            data,
-            metric,
-            subsamples,
-            findings.copies,
-            confidence=float(options.confidence),
-            seed=options.random_state,
-            positive_is_assumed=options.pos_label is None and metric.pos_label is None,
-            found_time=findings.clock is not None,
-            found_subjects=tuple(column.name for column in subjects),
-            precautions=tuple(gate.precautions(findings)),
-            **columns,
-        )
+        design, of_references = self._plan([model, *others], data, metric)
+        self.design, self._n_rows, self._designs = design, data.n_rows, dict[str, Design]()
         self.panel: Panel | None = None
         if with_floor and (metric.splits or with_blend):
             self.panel = Panel(design, of_references, options.references, options.reference_features)
@@ -112,10 +88,22 @@ class Study:
         limit = self.options.max_seconds
         return None if limit is None else max(limit - (time.monotonic() - self._started), 0.0)
 
-    def add(self, name: str, model: Any, *, data: Dataset | None = None, reseeded: bool = False, **fields: Any) -> None:
-        """`fields` are its `Job`'s. Failing on a training fold stops the run, unless it is `optional`."""
-        design = self.design
-        model, notes = pin_size_dependent_settings(model, design.data.n_rows)
+    def add(
+        self,
+        name: str,
+        model: Any,
+        *,
+        data: Dataset | None = None,
+        design: Design | None = None,
+        reseeded: bool = False,
+        **fields: Any,
+    ) -> None:
+        """`fields` are its `Job`'s. Failing on a training fold stops the run, unless it is `optional`.
+
+        `data` is the table in the form that this model gets. Another `design` gives it other folds, or another metric.
+        """
+        design = self._designs[name] = design or self.design
+        model, notes = pin_size_dependent_settings(model, self._n_rows)
         self._note(notes if fields.get("optional") else (*notes, *quantile_notes(model, design.metric.quantile)))
         data = data or design.data
         job = Job(model, SubsampleSource(data, design.subsamples), design.metric.output, data.classes, **fields)
@@ -138,6 +126,11 @@ class Study:
     def fit(self, tasks: Iterable[Task]) -> dict[Task, Fit]:
         self.fits |= (fits := self.engine.run(tasks))
         return fits
+
+    def cross_validate(self, name: str) -> Evidence | None:
+        """From one fit on each training fold. None if the model is optional and failed."""
+        tasks = [Task(name, FitKey(fold, 0, 0)) for fold in range(self._designs[name].subsamples.n_folds)]
+        return self.evidence(name) if len(self.fit(tasks)) == len(tasks) else None
 
     def run(self, names: Sequence[str], *, share_of_time: float = 0.9, seeds: int = 1, economise: bool = False) -> None:
         """The subsamples of these models and the references, a fold at a time for as long as `max_seconds` allows.
@@ -178,7 +171,8 @@ class Study:
 
         A rung with a failed fit is left out whole, with those below it, because failures are not random.
         """
-        subsamples, failures = self.design.subsamples, self.engine.failures
+        design, failures = self._designs[name], self.engine.failures
+        subsamples = design.subsamples
         fits = {FitKey(*task.sample): fit for task, fit in self.fits.items() if task.job in (name, name + SMALL)}
         failed = sorted((task.sample[1], task) for task in failures if task.job == name + SMALL)
         n_rungs, lost = max(key.rung for key in fits) + 1, []
@@ -199,7 +193,7 @@ class Study:
             if first := held.get(key := FitKey(*task.sample[:3])):
                 again = self.fits[task].predictions[: len(first.at)]
                 reseeded.setdefault(key, []).append(HeldOutPredictions(first.at, again))
-        return self.design.with_predictions(
+        return design.with_predictions(
             held,
             trained=trained,
             reseeded=reseeded,
@@ -266,6 +260,38 @@ class Study:
             raise InputError(f"{metric.name!r} has no noise term, so {names[0]}= does not apply to it.")
         if unused:
             raise InputError(f"noise= replaces the reference models, so {unused[0]}= would be ignored. Give only one.")
+
+    def _plan(self, models: Sequence[Any], data: Dataset, metric: Metric) -> tuple[Design, NestedSubsamples]:
+        """The table as it passed the gate, with its plan. And the reference models' subsamples."""
+        options = self.options
+        table = None if data.pairwise else encode_table(data.X)
+        self.findings = findings = gate.examine(models, data, table, groups=options.groups, time=options.time)
+        data, columns = gate.mended(models, data, findings), {}
+        self.notes += findings.notes
+        if table is not None:
+            table, shown, read = gate.visible(table, findings)
+            columns = {"table": table, "shown": shown, "read": read, "features": table.only(read)}
+        try:
+            subsamples, of_references = plan_subsamples(data, metric, options, findings.copies)
+        except InputError as error:
+            if findings.clock is None:
+                raise
+            raise InputError(f"{gate.depend_in_time(findings.clock)}. {error} {gate.SHUFFLED_ROWS}") from error
+        subjects = findings.subject.columns if findings.subject and not findings.recurring else ()
+        design = Design.of(
+            data,
+            metric,
+            subsamples,
+            findings.copies,
+            confidence=float(options.confidence),
+            seed=options.random_state,
+            positive_is_assumed=options.pos_label is None and metric.pos_label is None,
+            found_time=findings.clock is not None,
+            found_subjects=tuple(column.name for column in subjects),
+            precautions=tuple(gate.precautions(findings)),
+            **columns,
+        )
+        return design, of_references
 
     def _note(self, notes: Iterable[str]) -> None:
         self.notes += [note for note in notes if note not in self.notes]

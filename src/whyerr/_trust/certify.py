@@ -196,8 +196,9 @@ def _cleared(
     findings = gate.examine([model], data, table, groups=given_groups, time=time, fitted=True, losses=scored.losses)
     if findings.clock is not None:
         raise InputError(
-            f"{gate.depend_in_time(findings.clock)}, and a bound needs independent rows. Give stretches of time that are "
-            f"long enough to be independent as groups= (--group), or use diagnose for an estimate. {gate.SHUFFLED_ROWS}"
+            f"{gate.depend_in_time(findings.clock)}, and a bound needs independent rows. Give stretches of time that "
+            "are long enough to be independent as groups= (--group), or use diagnose for an estimate. "
+            f"{gate.SHUFFLED_ROWS}"
         )
     return groups if findings.groups is None else findings.groups, tuple(
         gate.precautions(replace(findings, copies=None))

@@ -14,8 +14,8 @@ from scipy import optimize, sparse
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.losses import RowLoss
-from whyerr._diagnose.causes.columns import SplineBasis
 from whyerr._stats.calibration import chances_at, fit_scores, log_losses, scores_of, softmax
+from whyerr._stats.columns import SplineBasis
 from whyerr._stats.means import Rows
 
 STEPS = (0.25, 0.5, 0.75, 1.0, 1.3, 2.0, 3.0)

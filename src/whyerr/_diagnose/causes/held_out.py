@@ -16,8 +16,8 @@ from whyerr._core.wording import Private
 from whyerr._data.encoding import EncodedTable, Kind
 from whyerr._data.media import as_images
 from whyerr._data.privacy import MOST_LEVELS, identifies, private_levels
-from whyerr._diagnose.causes.columns import SearchedTable
 from whyerr._stats.calibration import chances_at, fit_scores
+from whyerr._stats.columns import SearchedTable
 from whyerr._stats.means import Rows
 from whyerr._study.evidence import Design, Evidence
 from whyerr._study.readings import HeldOutPredictions, row_means

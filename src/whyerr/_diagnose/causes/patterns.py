@@ -18,10 +18,10 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.losses import RowLoss
 from whyerr._core.wording import Private, number
 from whyerr._data.privacy import range_label
-from whyerr._diagnose.causes.columns import Column, Screen, SearchedTable, SplineBasis, directions, standardised
 from whyerr._diagnose.causes.corrections import Corrected, CorrectedChances, CorrectedLabels, CorrectedValues
 from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table
 from whyerr._diagnose.results import Pattern, ProfilePoint
+from whyerr._stats.columns import Column, Screen, SearchedTable, SplineBasis, directions, standardised
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._study.evidence import Evidence

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
@@ -11,14 +11,12 @@ from scipy.special import stdtr
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import Private, joined
-from whyerr._diagnose.causes.columns import Column, SearchedTable
 from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table
 from whyerr._diagnose.inference.assessment import PARTS, Assessment, assess
 from whyerr._diagnose.results import Slice
+from whyerr._stats.columns import Column, Condition, Rule, SearchedTable, meets
 from whyerr._stats.means import MeanLoss, Rows
 from whyerr._study.evidence import Evidence
-
-Relation = Literal["<=", ">", "==", "!=", "missing"]
 
 MOST_SLICES, MOST_CONDITIONS, BEAM = 3, 3, 12
 MOST_COLUMNS, MOST_LEVELS, MOST_ROWS_SEARCHED = 50, 12, 4000
@@ -34,21 +32,6 @@ MOST_OF_THE_EXCESS = 0.6
 FEWEST_ROWS_TO_SPLIT = 8
 
 
-class Condition(NamedTuple):
-    column: int
-    relation: Relation
-    value: float
-
-    def holds(self, values: Floats) -> Array:
-        if self.relation == "missing":
-            return np.isnan(values)
-        compare = {"<=": np.less_equal, ">": np.greater, "==": np.equal, "!=": np.not_equal}[self.relation]
-        return compare(values, self.value)
-
-
-Rule = tuple[Condition, ...]
-
-
 @dataclass(frozen=True, eq=False)
 class Weak:
     """`inside` marks the rows that meet the rule, and `fresh` the third that played no part in finding it."""
@@ -57,11 +40,6 @@ class Weak:
     inside: Array
     fresh: Array
     p_value: float
-
-
-def meets(rule: Rule, table: SearchedTable) -> Array:
-    columns = table.columns([each.column for each in rule])
-    return np.all([each.holds(column.values) for each, column in zip(rule, columns, strict=True)], axis=0)
 
 
 def find_slices(table: SearchedTable, losses: Floats, rows: Rows, folds: Indices) -> list[Weak]:

@@ -1,9 +1,9 @@
-"""A table's columns as bins and as splines, and a quick ranking of them by the residuals that they explain."""
+"""A table's columns as bins and as splines, rules about them, and a quick ranking by the residuals they explain."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +14,6 @@ from whyerr._core.arrays import Array, Floats, Indices
 LEVELS_PER_KNOT = 6  # A category has no order to smooth along, so it gets more terms than a curve does.
 WILDEST = 4.0  # standard deviations
 MOST_CELLS_SCREENED = 10_000_000
-
-
 BINS, MOST_VALUES = 10, 32
 PAIR_BINS, PAIR_LEVELS = 4, 8
 MOST_COLUMNS_IN_CELLS = 24
@@ -158,6 +156,31 @@ class SearchedTable:
         return np.max(sum(fits), axis=1)
 
 
+class Condition(NamedTuple):
+    """On the column at a position. The relation "in" is to some `levels`, and the others to a `value`."""
+
+    column: int
+    relation: Literal["<=", ">", "==", "!=", "in", "missing"]
+    value: float = np.nan
+    levels: tuple[int, ...] = ()
+
+    def holds(self, values: Floats) -> Array:
+        if self.relation == "missing":
+            return np.isnan(values)
+        if self.relation == "in":
+            return np.isin(values, self.levels)
+        compare = {"<=": np.less_equal, ">": np.greater, "==": np.equal, "!=": np.not_equal}[self.relation]
+        return compare(values, self.value)
+
+
+Rule = tuple[Condition, ...]
+
+
+def meets(rule: Rule, table: SearchedTable) -> Array:
+    columns = table.columns([each.column for each in rule])
+    return np.all([each.holds(column.values) for each, column in zip(rule, columns, strict=True)], axis=0)
+
+
 def standardised(block: Floats) -> Floats:
     """Each column in standard units, with gaps at its mean and wild values drawn in."""
     missing = np.isnan(block)
@@ -183,7 +206,7 @@ class Screen:
     def __init__(self, columns: list[Column]) -> None:
         self._columns = columns
         few = [each.categorical or len(each.distinct) <= MOST_VALUES for each in columns]
-        bins = [each.bins(MOST_VALUES if own else BINS) for each, own in zip(columns, few, strict=True)]
+        bins = [each.bins(MOST_VALUES if is_few else BINS) for each, is_few in zip(columns, few, strict=True)]
         self._bins = _indicators(bins, MOST_VALUES + 2).matrix().T
         self._step = len(bins[0]) // MOST_ROWS_FOR_PAIRS + 1
         self.standard = standardised(np.column_stack([each.values for each in columns]))
@@ -227,9 +250,9 @@ def _by_pair(terms: Floats, residuals: Floats) -> tuple[Floats, Floats]:
     """The χ² and the degrees of freedom of each product of two terms."""
     terms, residuals = terms.astype(np.float32), residuals.astype(np.float32)
     squared, total, freedom = terms**2, np.zeros((terms.shape[1],) * 2), np.zeros((terms.shape[1],) * 2)
-    for own in residuals.T:
-        squares = (squared.T * own**2) @ squared
-        total, freedom = total + _ratio((terms.T * own) @ terms, squares), freedom + (squares > 0)
+    for output in residuals.T:
+        squares = (squared.T * output**2) @ squared
+        total, freedom = total + _ratio((terms.T * output) @ terms, squares), freedom + (squares > 0)
     return total, freedom
 
 
