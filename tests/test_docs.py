@@ -1,21 +1,31 @@
-"""Every example in the README and the manual runs: each page in order, in one namespace and a folder of its own."""
+"""Every example in the README and the manual runs: each page in order, in one namespace and a folder of its own.
 
+So does every example in the released manual, whose names and options must all still be there.
+"""
+
+import ast
+import io
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
+import zipfile
+from functools import reduce
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import whyerr
 from whyerr._cli.main import main
 
 pytestmark = pytest.mark.long
 
 ROOT = Path(__file__).resolve().parents[1]
+RELEASE = "45d36c4"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
 
@@ -45,11 +55,64 @@ def run_page(text, name):
                     run_command(line)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def examples(text):
+    return [block[3] for block in BLOCK.finditer(text) if block[2] in ("python", "sh")]
+
+
+def released_files():
+    """The released README, manual and source, by path. None of them where git's history is absent."""
+    command = ["git", "archive", "--format=zip", "-0", RELEASE, "README.md", "docs", "src"]
+    done = shutil.which("git") and subprocess.run(command, cwd=ROOT, capture_output=True)
+    if not done or done.returncode:
+        return {}
+    with zipfile.ZipFile(io.BytesIO(done.stdout)) as archive:
+        return {name: archive.read(name).decode() for name in archive.namelist() if name.endswith((".md", ".py"))}
+
+
+def pages_to_run():
+    """Today's pages, and each released page whose examples are not also the first ones of today's."""
+    today = {page.relative_to(ROOT).as_posix(): page.read_text(encoding="utf-8") for page in PAGES}
+    return today | {
+        f"{RELEASE}:{name}": text
+        for name, text in RELEASED_PAGES.items()
+        if examples(text) != examples(today.get(name, ""))[: len(examples(text))]
+    }
+
+
+RELEASED = released_files()
+RELEASED_PAGES = {name: text for name, text in RELEASED.items() if name.endswith(".md")}
+RELEASED_MANUAL = "\n".join(RELEASED_PAGES.values())
+TO_RUN = pages_to_run()
+needs_history = pytest.mark.skipif(not RELEASED, reason="the released manual is not in this checkout's history")
+
+
+@needs_history
+def test_every_name_in_the_released_manual_remains():
+    names = set(re.findall(r"(?<![\w./-])whyerr((?:\.[A-Za-z]\w*)+)", RELEASED_MANUAL))
+    # The reference shows the whole of each public module.
+    for module in re.findall(r"^::: whyerr\.([a-z]+)$", RELEASED_MANUAL, re.MULTILINE):
+        source = RELEASED.get(f"src/whyerr/{module}.py") or RELEASED.get(f"src/whyerr/{module}/__init__.py", "")
+        for listed in re.findall(r"^__all__ = (\[.*?\])", source, re.DOTALL | re.MULTILINE):
+            names |= {f".{module}.{name}" for name in ast.literal_eval(listed)}
+    assert {".diagnose", ".lab.wine", ".bounds.vc_gap"} <= names
+    for name in sorted(names):
+        reduce(getattr, name.split(".")[1:], whyerr)
+
+
+@needs_history
+def test_every_option_in_the_released_manual_remains():
+    commands = [main, *(main.get_command(None, name) for name in main.list_commands(None))]
+    commands += [each for command in commands[1:] for each in getattr(command, "commands", {}).values()]
+    options = {flag for command in commands for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+    shown = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", RELEASED["docs/cli.md"] + RELEASED["docs/tables.md"]))
+    assert shown - options <= {"--help"}
+
+
+@pytest.mark.parametrize("page", TO_RUN)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     try:
-        run_page(page.read_text(encoding="utf-8"), str(page))
+        run_page(TO_RUN[page], page)
     except ModuleNotFoundError as error:
         if error.name not in ("keras", "optuna", "skorch", "statsmodels", "torch"):
             raise

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from whyerr import _moved
+
 if TYPE_CHECKING:
     from whyerr import bounds as bounds
     from whyerr import compat as compat
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
     from whyerr._trust.winners_curse import winners_curse as winners_curse
 
 __version__ = "0.2.0"
+
+_moved.install()
 
 # Names load on first use, so that `whyerr --help` needs no numerical library.
 _MODULES = ("bounds", "compat", "cumulants", "kernels", "lab")

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 import whyerr
 from whyerr._engine import Task
-from whyerr._engine.checkpoint.store import not_reproduced
+from whyerr._engine.checkpoint.files import not_reproduced
 from whyerr._engine.fit.runner import Fitter
 
 

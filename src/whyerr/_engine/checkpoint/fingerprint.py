@@ -45,6 +45,10 @@ class Unfingerprintable(Exception):
     """Part of the object cannot be read, so a change in it would go unseen."""
 
 
+class Unreadable(Unfingerprintable):
+    """The object itself holds that part, and does not merely reach it through a module."""
+
+
 class Fingerprinter:
     """Data counts by its values, the user's code by what it says and can reach, and libraries by version or files.
 
@@ -202,12 +206,12 @@ class Fingerprinter:
         return self._module(module), values
 
     def _class(self, kind: type) -> Any:
-        if is_own(kind):
-            version = fit_version(kind)
+        if _is_whyerrs(kind):
+            version = _fit_version(kind)
             return kind.__qualname__, version if isinstance(version, int) else None
         if not (self._origins.is_users(kind.__module__) or self._is_generated(kind)):
             return kind.__qualname__, self._library(kind.__module__)
-        return kind.__qualname__, type(kind), kind.__bases__, class_members(kind), _if_compiled(kind.__module__)
+        return kind.__qualname__, type(kind), kind.__bases__, _class_members(kind), _if_compiled(kind.__module__)
 
     def _is_generated(self, kind: type) -> bool:
         """A class that was built by a call names the module that did the building, whoever wrote its methods."""
@@ -217,7 +221,7 @@ class Fingerprinter:
 
     def _function(self, function: types.FunctionType) -> Any:
         home, code = function.__globals__.get("__name__"), function.__code__
-        held = [function.__defaults__, function.__kwdefaults__, closure_of(function), vars(function)]
+        held = [function.__defaults__, function.__kwdefaults__, _closure_of(function), vars(function)]
         if self._origins.is_users(home):
             libraries = [name for name, _ in import_statements(function) if not self._origins.is_users(name)]
             imported = [*map(self._library, libraries), *modules_imported(function, self._origins)]
@@ -234,11 +238,15 @@ class Fingerprinter:
         if library_of(thing) == "numba" and hasattr(thing, "py_func"):
             # Its pickle holds a random identifier.
             return type(thing), thing.py_func, getattr(thing, "targetoptions", None)
-        if is_own(type(thing)) and isinstance(thing, tuple):
+        if _is_whyerrs(type(thing)) and isinstance(thing, tuple):
             return tuple(thing)
-        reduced = reduce(thing)
+        try:
+            reduced = _reduced(thing)
+        except Exception as error:
+            kind = Unfingerprintable if self._in_module else Unreadable
+            raise kind(f"it holds a {type(thing).__name__}, whose content cannot be read") from error
         if not isinstance(reduced, str):
-            return (reduced, fit_version(thing)) if is_own(type(thing)) else reduced
+            return (reduced, _fit_version(thing)) if _is_whyerrs(type(thing)) else reduced
         # Pickle would save only its name.
         home = getattr(thing, "__module__", None) or type(thing).__module__
         if not self._origins.is_users(home):
@@ -258,16 +266,16 @@ class Fingerprinter:
         return module_name, hashlib.sha256(self._files[package]).digest()
 
 
-def is_own(definition: Any) -> bool:
+def _is_whyerrs(definition: Any) -> bool:
     return package_of(definition.__module__) == "whyerr"
 
 
-def fit_version(thing: Any) -> Any:
+def _fit_version(thing: Any) -> Any:
     """One of whyerr's own estimators raises this attribute, or property, when its predictions change."""
     return getattr(thing, "fit_version", 1)
 
 
-def class_members(kind: type) -> dict[str, Any]:
+def _class_members(kind: type) -> dict[str, Any]:
     return {
         name: value
         for name, value in sorted(vars(kind).items())
@@ -277,7 +285,7 @@ def class_members(kind: type) -> dict[str, Any]:
     }
 
 
-def closure_of(function: types.FunctionType) -> dict[str, Any]:
+def _closure_of(function: types.FunctionType) -> dict[str, Any]:
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):
@@ -285,13 +293,10 @@ def closure_of(function: types.FunctionType) -> dict[str, Any]:
     return values
 
 
-def reduce(thing: Any) -> Any:
+def _reduced(thing: Any) -> Any:
     """What pickle would save: the object's parts, or else its name."""
-    try:
-        reducer: Any = copyreg.dispatch_table.get(type(thing))
-        reduced = reducer(thing) if reducer else thing.__reduce_ex__(4)
-    except Exception as error:
-        raise Unfingerprintable(f"it holds a {type(thing).__name__}, whose content cannot be read") from error
+    reducer: Any = copyreg.dispatch_table.get(type(thing))
+    reduced = reducer(thing) if reducer else thing.__reduce_ex__(4)
     if isinstance(reduced, str):
         return reduced
     build, arguments, state, items, pairs = (*reduced, None, None, None)[:5]

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from whyerr._engine.checkpoint.fingerprint import Fingerprinter, version_of
+from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, version_of
 from whyerr._engine.data import Dataset
 from whyerr._engine.fit.cloning import seed_for, unfitted
 from whyerr._engine.fit.models import check_model, is_factory
 from whyerr._engine.fit.outputs import form_for
-from whyerr._engine.tasks import Job, Key, Source
+from whyerr._engine.fit.runner import Runner
+from whyerr._engine.tasks import Job, Key, Source, Task
 
 # Raise it when the same model, rows and seed give other predictions or remarks: every saved fit is then made again.
 # For a change in one of whyerr's own estimators, raise that class's `fit_version` instead (it is 1 where absent).
@@ -27,29 +28,44 @@ class JobKey(NamedTuple):
     versions: dict[str, str]
 
 
+class Keys:
+    """The keys of one run's jobs, and of their rows. A table or a source that several jobs share is read once."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.jobs: dict[str, JobKey] = {}
+        self._rows: dict[str, RowKeys] = {}
+        self._runner, self._tables = runner, Fingerprinter()
+
+    def add(self, jobs: Mapping[str, Job]) -> dict[str, Unfingerprintable]:
+        """Gives the reason for each of these jobs that can have no key."""
+        errors, by_source = {}, {}
+        for name, job in jobs.items():
+            try:
+                if id(job.source) not in by_source:
+                    by_source[id(job.source)] = RowKeys(job.source, self._runner.seed, self._tables)
+                self.jobs[name], self._rows[name] = job_key(job, self._runner.config), by_source[id(job.source)]
+            except Unfingerprintable as error:
+                errors[name] = error
+        return errors
+
+    def of_rows(self, task: Task) -> str | None:
+        """`None` if the task's job or rows have no key."""
+        return self._rows[task.job].digest(task.sample) if task.job in self._rows else None
+
+
 def job_key(job: Job, config: Mapping[str, Any]) -> JobKey:
     versions = {name: current_version(name) for name in ALWAYS_COVERED}
     fingerprinter = Fingerprinter()
-    digest = fingerprinter.content_digest((FIT_VERSION, versions, template_of(job), request_of(job), config))
+    template = job.model if is_factory(job.model) else unfitted(job.model)
+    data = dataset_of(job.source)
+    target_form = data and form_for(check_model(job.model), data.y_form)
+    request = job.output, job.classes, job.reseed, job.extract, job.stages, job.shortcuts, target_form
+    digest = fingerprinter.content_digest((FIT_VERSION, versions, template, request, config))
     return JobKey(digest[:32], versions | fingerprinter.versions)
 
 
 def current_version(name: str) -> str:
     return platform.python_version() if name == "python" else version_of(name)
-
-
-def template_of(job: Job) -> Any:
-    return job.model if is_factory(job.model) else unfitted(job.model)
-
-
-def target_form(job: Job) -> Any:
-    """The form in which the model is handed its target, where that is not the engine's own."""
-    data = dataset_of(job.source)
-    return data and form_for(check_model(job.model), data.y_form)
-
-
-def request_of(job: Job) -> tuple[Any, ...]:
-    return job.output, job.classes, job.reseed, job.extract, job.stages, job.shortcuts, target_form(job)
 
 
 class RowKeys:
@@ -58,7 +74,7 @@ class RowKeys:
     def __init__(self, source: Source, seed: int, tables: Fingerprinter) -> None:
         data = dataset_of(source)
         self._table = None if data is None else (tables.content_digest(data.X), data.pairwise)
-        self._source, self._seed = with_row_numbers(source), seed
+        self._source, self._seed = _with_row_numbers(source), seed
         self._digests: dict[Key, str | None] = {}
 
     def digest(self, sample: Key) -> str | None:
@@ -78,7 +94,7 @@ def dataset_of(source: Source) -> Dataset | None:
     return next(iter(_datasets(source).values()), None)
 
 
-def with_row_numbers(source: Any) -> Source:
+def _with_row_numbers(source: Any) -> Source:
     """The same source, with each row of its table replaced by that row's number."""
     for name, data in _datasets(source).items():
         numbered = dataclasses.replace(data, X=np.arange(data.n_rows), pairwise=False)

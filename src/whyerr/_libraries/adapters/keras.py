@@ -17,6 +17,9 @@ from whyerr._core.wording import count
 from whyerr._libraries.adapter import Adapter, Bridge, Role, as_array, attributes
 from whyerr._libraries.family import network_family, step_size
 
+# Saved models name a former submodule, which Python seeks only in a package. See `whyerr._moved`.
+__path__: list[str] = []
+
 USE_A_FACTORY = "Pass a function that builds and compiles a new network instead."
 _CLASS_LOSSES = ("crossentropy", "hinge", "bce", "kldivergence")
 

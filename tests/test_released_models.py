@@ -1,0 +1,65 @@
+"""Fitted models that the released code saved with joblib open in a new process, and predict the same."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import pytest
+
+from whyerr._moved import MOVED
+
+FIXTURES = Path(__file__).parent / "fixtures"
+with zipfile.ZipFile(FIXTURES / "models.zip") as archive:
+    SAVED = {name: archive.read(name) for name in archive.namelist()}
+VERSIONS, NAMED = (json.loads(SAVED.pop(name)) for name in ("versions.json", "names.json"))
+OPTIONAL = {"keras.joblib": "keras"}
+
+# It does not import whyerr, and nor need a user's program.
+PROGRAM = """
+import sys, joblib, numpy
+for path in sys.argv[1:]:
+    model, table, expected = joblib.load(path)
+    numpy.testing.assert_allclose(model.predict(table), expected, rtol=1e-6, err_msg=path)
+"""
+
+
+def is_as_saved(library):
+    try:
+        return version(library).split(".")[:2] == VERSIONS[library].split(".")[:2]
+    except PackageNotFoundError:
+        return False
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        pytest.param(sorted(SAVED.keys() - OPTIONAL), id="scikit-learn"),
+        *(pytest.param([name], id=library, marks=pytest.mark.long) for name, library in OPTIONAL.items()),
+    ],
+)
+def test_a_saved_model_predicts_what_it_did(names, tmp_path):
+    for library in ("scikit-learn", "pandas", *(OPTIONAL[name] for name in names if name in OPTIONAL)):
+        if not is_as_saved(library):
+            pytest.skip(f"{library} promises to open its objects only in the version that saved them")
+    for name in names:
+        (tmp_path / name).write_bytes(SAVED[name])
+    path = os.pathsep.join([str(FIXTURES), *filter(None, [os.environ.get("PYTHONPATH")])])
+    command = [sys.executable, "-c", PROGRAM, *(tmp_path / name for name in names)]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_class_and_function_that_they_name_is_found_whatever_the_libraries_versions():
+    assert {module for module, _ in NAMED} >= MOVED.keys()
+    for module, name in NAMED:
+        assert callable(getattr(import_module(module), name))
+
+
+def test_a_module_that_never_existed_is_still_missing():
+    with pytest.raises(ModuleNotFoundError):
+        import_module("whyerr._models.nonsense")
