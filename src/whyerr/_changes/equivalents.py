@@ -20,10 +20,11 @@ from sklearn import (
     tree,
 )
 
-from whyerr._changes.subject import Call
+from whyerr._changes.subject import Call, Given
 from whyerr._core.losses import Metric
-from whyerr._data.encoding import EncodedTable
+from whyerr._data.encoding import EncodedTable, fit_encoder
 from whyerr._learners.builtin import BOOSTING_LOSSES, LOG_LINEAR
+from whyerr._learners.features import Encoding
 from whyerr._libraries.family import Shape
 
 MOST_LEVELS = 32
@@ -57,8 +58,11 @@ class Preparation:
         return Call(pipeline.make_pipeline, *every) if len(every) > 1 else every[0]
 
 
-def preparation_for(X: Any, table: EncodedTable | None) -> Preparation | None:
-    """None where scikit-learn's own transformers cannot read the table."""
+def preparation_for(X: Any, table: EncodedTable | None, *, with_dates: bool = False) -> Preparation | None:
+    """None where scikit-learn's own transformers cannot read the table.
+
+    `with_dates`, those of a pandas frame are read as the built-in models read them, for which there is no code.
+    """
     if table is None:
         return None
     is_sparse = sparse.issparse(X)
@@ -82,16 +86,21 @@ def preparation_for(X: Any, table: EncodedTable | None) -> Preparation | None:
     one_hot = Call(
         preprocessing.OneHotEncoder, handle_unknown="ignore", max_categories=MOST_LEVELS, sparse_output=False
     )
-    if not numbers and not categories:
+    dates = [name for name in kinds if kinds[name] == "date" and with_dates]
+    encoder = fit_encoder(X[dates]) if dates else None
+    if not numbers and not categories and not dates:
         return None
-    steps, scaling = (
-        Call(
-            compose.make_column_transformer, *(block for block in ((first, numbers), (one_hot, categories)) if block[1])
-        )
-        for first in (fill, Call(pipeline.make_pipeline, fill, Call(preprocessing.StandardScaler)))
-    )
+
+    def by_column(first: Call) -> Call:
+        blocks = [block for block in ((first, numbers), (one_hot, categories)) if block[1]]
+        if encoder is not None:
+            blocks.append((Call(pipeline.make_pipeline, Given(Encoding(encoder), None), first), dates))
+        return Call(compose.make_column_transformer, *blocks)
+
+    scaling = by_column(Call(pipeline.make_pipeline, fill, Call(preprocessing.StandardScaler)))
+    labels = {name: label for name, label in labels.items() if name not in dates}
     left_out = tuple(name for name in labels if kinds.get(name) not in ("number", "category"))
-    return Preparation((steps,), left_out=left_out, labels=labels, scaling=(scaling,))
+    return Preparation((by_column(fill),), left_out=left_out, labels=labels, scaling=(scaling,))
 
 
 def equivalents(

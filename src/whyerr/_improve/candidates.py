@@ -31,10 +31,11 @@ from whyerr._diagnose.results import Pattern
 from whyerr._engine import check_model, check_output
 from whyerr._engine.fit.cautions import validates_itself
 from whyerr._engine.fit.cloning import unfitted
-from whyerr._engine.fit.models import is_factory, model_name
+from whyerr._engine.fit.models import is_factory, model_name, parts
 from whyerr._improve.sweep_plan import sample_shape
 from whyerr._learners.builtin import LOG_LINEAR
 from whyerr._learners.families import full_name, predictor, with_settings
+from whyerr._learners.features import Encoding
 from whyerr._libraries.family import Shape
 from whyerr._stats.means import best_constant
 from whyerr._study.evidence import Design, Evidence
@@ -116,7 +117,8 @@ def built_in_changes(
             f"The settings of {model_name(subject.model)} are not known, so none of its own was changed. Give any that "
             "you want tried as candidates=."
         )
-    preparation = preparation_for(data.X, design.features)
+    is_built_in = any(isinstance(part, Encoding) for part in parts(subject.model))
+    preparation = preparation_for(data.X, design.features, with_dates=is_built_in)
     if data.classes is not None:
         changes += _decision_changes(subject, design, shape, notes)
     if not data.pairwise:

@@ -64,7 +64,7 @@ def read_table(
     merge_labels: bool = False,
     limit_factor: float = 1,
 ) -> pd.DataFrame:
-    r"""Read CSV, TSV, Excel, Parquet, JSON Lines or ARFF as people save them.
+    r"""Read CSV, TSV, Excel, Parquet, JSON Lines or ARFF as people save them, into a pandas frame.
 
     Every guess and dropped row is described in `frame.attrs["notes"]`. An ambiguous file raises InputError, which
     names the cell and the option that settles it: `--date-order` there is `date_order=` here. Rows count from 1, as in
@@ -89,11 +89,6 @@ def read_table(
     number_repeats : number repeated column names instead of refusing them.
     merge_labels : join labels that differ only by case, spaces or a final full stop.
     limit_factor : multiplies every size limit.
-
-    Returns
-    -------
-    pandas.DataFrame
-        The table, with one type for each column.
 
     Examples
     --------
