@@ -74,7 +74,9 @@ def test_a_built_in_candidate_may_stand_beside_the_users_model(handed):
 def test_beside_a_built_in_model_the_other_families_read_dates():
     rng = np.random.default_rng(0)
     days = pd.Timestamp("2024") + pd.to_timedelta(rng.integers(700, size=200), "D")
-    pd.DataFrame({"day": days, "price": 5 * (days.weekday == 3) + rng.normal(size=200)}).to_csv("t.csv", index=False)
+    pd.DataFrame({"day": days, "price": 5 * (days.day_of_week == 3) + rng.normal(size=200)}).to_csv(
+        "t.csv", index=False
+    )
     ranked = run("remedies --model linear --json -")["ranked"]
     assert {"another family", "missed pattern"} <= {each["kind"] for each in ranked if each["gain"]["low"] > 0}
 

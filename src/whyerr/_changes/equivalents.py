@@ -94,7 +94,7 @@ def preparation_for(X: Any, table: EncodedTable | None, *, with_dates: bool = Fa
     def by_column(first: Call) -> Call:
         blocks = [block for block in ((first, numbers), (one_hot, categories)) if block[1]]
         if encoder is not None:
-            blocks.append((Call(pipeline.make_pipeline, Given(Encoding(encoder), None), first), dates))
+            blocks.append((Call(pipeline.make_pipeline, Given(Encoding(encoder), None), first), [*dates]))
         return Call(compose.make_column_transformer, *blocks)
 
     scaling = by_column(Call(pipeline.make_pipeline, fill, Call(preprocessing.StandardScaler)))
