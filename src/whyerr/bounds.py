@@ -36,30 +36,19 @@ def uniform_gap(
 
     With `sides=1` it is how far below, and the 2 leaves the logarithm.
 
-    Returns
-    -------
-    float
-        The gap, in the units of the loss.
-
     Examples
     --------
     >>> from whyerr import bounds
     >>> round(bounds.uniform_gap(1000, n_hypotheses=100), 4)
     0.0644
     """
-    log_inverse_delta = math.log(whole_number(sides, "sides", 1, 2)) + _log_inverse_delta(
-        n_hypotheses, log_hypotheses, delta
-    )
+    sides = whole_number(sides, "sides", 1, 2)
+    log_inverse_delta = math.log(sides) + _log_inverse_delta(n_hypotheses, log_hypotheses, delta)
     return math.sqrt(log_inverse_delta / (2 * _rows(n)))
 
 
 def sample_size(gap: float, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None) -> int:
     """The fewest rows at which `uniform_gap` is at most `gap`: ⌈ln(2K/δ)/(2·gap²)⌉.
-
-    Returns
-    -------
-    int
-        The number of rows.
 
     Examples
     --------
@@ -76,39 +65,16 @@ def sample_size(gap: float, n_hypotheses: int = 1, delta: float = 0.05, *, log_h
 
 
 def failure_probability(n: int, gap: float, n_hypotheses: int = 1, *, log_hypotheses: float | None = None) -> float:
-    """2K·exp(−2n·gap²), a bound on the chance that some mean loss is off by `gap`. Above 1 it says nothing.
-
-    Returns
-    -------
-    float
-        The bound, not clipped to 1.
-
-    Examples
-    --------
-    >>> from whyerr import bounds
-    >>> round(bounds.failure_probability(1000, 0.05), 4)
-    0.0135
-    """
+    """2K·exp(−2n·gap²), a bound on the chance that some mean loss is off by `gap`. Above 1 it says nothing."""
     gap = real_number(gap, "gap", 0)
     exponent = math.log(2) + _log_count(n_hypotheses, log_hypotheses) - 2 * _rows(n) * gap * gap
     return math.exp(exponent) if exponent < 709 else math.inf
 
 
 def erm_excess(n: int, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None) -> float:
-    """How far the risk of the hypothesis with the least mean loss can exceed the best one's: twice the uniform gap.
+    """How far the risk of the hypothesis with the least mean loss can exceed the best one's.
 
-        R(ĥ) − min R(h) ≤ 2√(ln(2K/δ)/2n)
-
-    Returns
-    -------
-    float
-        The excess risk, in the units of the loss.
-
-    Examples
-    --------
-    >>> from whyerr import bounds
-    >>> round(bounds.erm_excess(1000, n_hypotheses=100), 4)
-    0.1288
+    It is twice the uniform gap: R(ĥ) − min R(h) ≤ 2√(ln(2K/δ)/2n).
     """
     return 2 * uniform_gap(n, n_hypotheses, delta, log_hypotheses=log_hypotheses)
 
@@ -116,19 +82,7 @@ def erm_excess(n: int, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypoth
 def erm_sample_size(
     excess: float, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None
 ) -> int:
-    """The fewest rows at which `erm_excess` is at most `excess`: ⌈2 ln(2K/δ)/excess²⌉.
-
-    Returns
-    -------
-    int
-        The number of rows.
-
-    Examples
-    --------
-    >>> from whyerr import bounds
-    >>> bounds.erm_sample_size(0.05, n_hypotheses=100)
-    6636
-    """
+    """The fewest rows at which `erm_excess` is at most `excess`: ⌈2 ln(2K/δ)/excess²⌉."""
     gap = real_number(excess, "excess", 0, strict=True) / 2
     return sample_size(gap, n_hypotheses, delta, log_hypotheses=log_hypotheses)
 
@@ -137,11 +91,6 @@ def kl_inverse(mean: float, budget: float) -> tuple[float, float]:
     """The least and the largest p with kl(mean‖p) ≤ budget, for the Bernoulli divergence in nats.
 
         kl(q‖p) = q ln(q/p) + (1 − q) ln((1 − q)/(1 − p))
-
-    Returns
-    -------
-    tuple of float
-        The least p and the largest.
 
     Examples
     --------
@@ -161,11 +110,6 @@ def kl_upper(
 
         max {p : kl(mean‖p) ≤ ln(K/δ)/n}
 
-    Returns
-    -------
-    float
-        The bound, between `mean` and 1.
-
     Examples
     --------
     >>> from whyerr import bounds
@@ -182,11 +126,6 @@ def clopper_pearson_upper(
 
         max {p : P(Binomial(n, p) ≤ errors) ≥ δ/K}
 
-    Returns
-    -------
-    float
-        The bound, between errors/n and 1.
-
     Examples
     --------
     >>> from whyerr import bounds
@@ -202,11 +141,6 @@ def clopper_pearson(errors: int, n: int, delta: float = 0.05) -> Estimate:
 
         P(Binomial(n, low) ≥ errors) = P(Binomial(n, high) ≤ errors) = δ/2
 
-    Returns
-    -------
-    Estimate
-        The rate errors/n, with its interval.
-
     Examples
     --------
     >>> from whyerr import bounds
@@ -218,24 +152,13 @@ def clopper_pearson(errors: int, n: int, delta: float = 0.05) -> Estimate:
 
 
 def betting_upper(
-    losses: ArrayLike,
-    n_hypotheses: int = 1,
-    delta: float = 0.05,
-    *,
-    log_hypotheses: float | None = None,
-    random_state: int = 0,
+    losses: ArrayLike, n_hypotheses: int = 1, delta: float = 0.05, *, log_hypotheses: float | None = None
 ) -> float:
     """An upper bound on the risk that adapts to the losses' variance. Their order does not matter.
 
         min {m : Σⱼ wⱼ Πᵢ (1 + λⱼ(m − ℓᵢ)) ≥ K/δ}
 
-    The stakes λⱼ and their weights wⱼ are fixed before the losses are seen. Nothing is random, so `random_state` has no
-    effect.
-
-    Returns
-    -------
-    float
-        The bound, between the mean loss and 1.
+    The stakes λⱼ and their weights wⱼ are fixed before the losses are seen.
 
     Examples
     --------
@@ -250,25 +173,13 @@ def betting_upper(
             f"losses must lie between 0 and 1, but run from {values.min():g} to {values.max():g}. "
             "Rescale them by a range fixed before seeing them."
         )
-    whole_number(random_state, "random_state", 0)
     return _bounds.betting_upper(values, _log_inverse_delta(n_hypotheses, log_hypotheses, delta))
 
 
 def vc_gap(n: int, vc_dimension: int, delta: float = 0.05) -> float:
     """How far any error rate in the class can lie from its risk: √(8 ln(4τ(2n)/δ)/n), with Sauer's bound for τ.
 
-    Sauer's bound is τ(m) ≤ (em/d)ᵈ, for VC dimension d ≤ m.
-
-    Returns
-    -------
-    float
-        The gap. Above 1 it says nothing.
-
-    Examples
-    --------
-    >>> from whyerr import bounds
-    >>> round(bounds.vc_gap(100_000, vc_dimension=10), 2)
-    0.1
+    Sauer's bound is τ(m) ≤ (em/d)ᵈ, for VC dimension d ≤ m. A gap above 1 says nothing.
     """
     growth = _bounds.log_sauer(2 * _rows(n), whole_number(vc_dimension, "vc_dimension", 0))
     return math.sqrt(8 * (growth + math.log(4 / _delta(delta))) / n)
@@ -278,11 +189,6 @@ def vc_upper(error: float, n: int, vc_dimension: int, delta: float = 0.05) -> fl
     """Vapnik's relative bound on the risk of any classifier in the class, from its error rate on n rows.
 
         error + (ε/2)(1 + √(1 + 4·error/ε)),  where ε = 4 ln(4τ(2n)/δ)/n and τ is as in `vc_gap`
-
-    Returns
-    -------
-    float
-        The bound, between `error` and 1.
 
     Examples
     --------

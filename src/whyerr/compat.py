@@ -29,12 +29,11 @@ from whyerr._engine.fit.models import is_pairwise
 from whyerr._engine.fit.outputs import Network, is_network, predict
 
 Parts = tuple[np.float64, np.float64, np.float64]
+_LOSSES = ("0-1_loss", "mse")
 MANY_TEST_ROWS = 500_000
 MOST_CLASS_CODES = 5
 
 __all__ = ["bias_variance_decomp"]
-
-_LOSSES = ("0-1_loss", "mse")
 
 
 @dataclass(eq=False)
@@ -72,60 +71,98 @@ class Resamples:
                 return rows
 
 
-def bootstrap_decomposition(
-    model: Any,
-    train: tuple[Any, Any],
-    test: tuple[Any, Any],
+class _UnknownLoss(InputError, NotImplementedError):
+    """Code written for mlxtend catches the second."""
+
+
+def bias_variance_decomp(
+    estimator: Any,
+    X_train: Any,
+    y_train: Any,
+    X_test: Any,
+    y_test: Any,
+    loss: str = "0-1_loss",
+    num_rounds: int = 200,
+    random_seed: int | None = None,
     *,
-    classify: bool,
-    n_rounds: int,
-    seed: Any,
-    n_jobs: int | None,
-    fit_params: dict[str, Any],
-) -> tuple[Parts, list[str]]:
-    """The loss, bias and variance, and what the caller should be warned of."""
-    if not isinstance(n_rounds, Integral) or n_rounds < 2:
-        raise InputError(f"num_rounds must be a whole number of at least 2 to show any variance, not {n_rounds!r}.")
-    seed = secrets.randbits(32) if seed is None else seed
+    n_jobs: int | None = -1,
+    **fit_params: Any,
+) -> tuple[np.float64, np.float64, np.float64]:
+    """The average loss, bias and variance over bootstrap refits, with the numbers of mlxtend's function of this name.
+
+    The bias is the loss of the mean prediction (`"mse"`) or of the majority vote (`"0-1_loss"`) against the observed
+    targets, so it includes the noise. The variance is the mean loss of single refits against that prediction; under
+    0-1 loss the two need not add up to the loss. `whyerr.diagnose` separates the noise and gives intervals.
+
+    `estimator` is copied for each round and keeps its own seed. It may be a function that builds a new model.
+    `fit_params` go to its `fit`; those with a value for each training row follow their rows.
+
+    With L the loss, f a refit and f̄ the mean or the vote, each averaged over test rows and rounds:
+
+        loss = L(y, f)    bias = L(y, f̄)    variance = L(f̄, f)
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = whyerr.lab.sine(noise=0.1).sample(300)
+    >>> loss, bias, variance = whyerr.compat.bias_variance_decomp(
+    ...     LinearRegression(), X[:200], y[:200], X[200:], y[200:], loss="mse", num_rounds=20, random_seed=0
+    ... )
+    >>> print(bias > variance, abs(bias + variance - loss) < 1e-12)
+    True True
+    """
+    if loss not in _LOSSES:
+        raise _UnknownLoss(str(unknown_name("loss", loss, _LOSSES)))
+    if not isinstance(num_rounds, Integral) or num_rounds < 2:
+        raise InputError(f"num_rounds must be a whole number of at least 2 to show any variance, not {num_rounds!r}.")
+    seed = secrets.randbits(32) if random_seed is None else random_seed
     try:
         engine_seed = int(np.random.RandomState(seed).randint(2**31 - 1))
     except (TypeError, ValueError) as error:
         raise InputError(f"random_seed must be None or a whole number from 0 to 2³² − 1, not {seed!r}.") from error
-    example = check_model(model)
-    X, X_test = as_table(train[0], "X_train"), as_table(test[0], "X_test")
-    y, y_test, classes = _targets(train[1], test[1], X, X_test, classify)
-    params = dict(fit_params)
-    weights = params.pop("sample_weight", None)
-    notes = index_notes({"X_train": train[0], "y_train": train[1], "sample_weight": weights})
-    notes += index_notes({"X_test": test[0], "y_test": test[1]})
+    example, classify = check_model(estimator), loss == "0-1_loss"
+    X, X_new = as_table(X_train, "X_train"), as_table(X_test, "X_test")
+    y, y_new, classes = _targets(y_train, y_test, X, X_new, classify)
+    weights = fit_params.pop("sample_weight", None)
+    notes = index_notes({"X_train": X_train, "y_train": y_train, "sample_weight": weights})
+    notes += index_notes({"X_test": X_test, "y_test": y_test})
     weights = None if weights is None else check_weights(weights, len(y))
-    source = Resamples(X, y, X_test, seed, weights, params, is_pairwise(example))
+    source = Resamples(X, y, X_new, seed, weights, fit_params, is_pairwise(example))
 
-    job = Job(model, source, "label" if classify else "value", classes, reseed=False)
+    job = Job(estimator, source, "label" if classify else "value", classes, reseed=False)
     if is_network(example):
         positions = None if classes is None else np.arange(len(classes))
-        job = replace(job, model=partial(Network, model, classify=classify), classes=positions)
+        job = replace(job, model=partial(Network, estimator, classify=classify), classes=positions)
     elif not classify and model_role(example) == "classifier":
         job = replace(job, extract=partial(predict, output="value", labels=None, y_shape=y.shape))
-    if n_jobs == -1 and len(y_test) >= max(MANY_TEST_ROWS, len(y)):
+    if n_jobs == -1 and len(y_new) >= max(MANY_TEST_ROWS, len(y)):
         # Each worker would hold its own copy of the test rows, and send back as much as it computes.
         n_jobs = 1
 
-    failures = {}
-    for form in _forms(source):
-        with Engine(
-            {"rounds": replace(job, source=form)}, seed=engine_seed, schedule=Schedule(n_jobs=n_jobs)
-        ) as engine:
+    parts, remarks = _refit(job, _forms(source), y_new, num_rounds, engine_seed, Schedule(n_jobs=n_jobs))
+    for note in (*notes, *_cautions(example, y, classify), *remarks):
+        warnings.warn(note, UserWarning, stacklevel=2)
+    return parts
+
+
+def _refit(
+    job: Job, forms: list[Resamples], y: Array, n_rounds: int, seed: int, schedule: Schedule
+) -> tuple[Parts, tuple[str, ...]]:
+    """The loss, bias and variance on the first form of the table that the model takes, and the engine's notes."""
+    failures: dict[Any, FitError] = {}
+    for form in forms:
+        with Engine({"rounds": replace(job, source=form)}, seed=seed, schedule=schedule) as engine:
             rounds = (fit.predictions for _, fit in engine.stream(Task("rounds", (r,)) for r in range(n_rounds)))
             try:
-                parts = _squared(rounds, y_test) if classes is None else _zero_one(rounds, y_test, len(classes))
+                parts = _squared(rounds, y) if job.classes is None else _zero_one(rounds, y, len(job.classes))
             except FitError as error:
                 failures[form] = error
                 if engine.n_fits:
                     raise
             else:
-                return parts, [*notes, *_cautions(example, y, classify), *engine.notes]
-    raise failures[source]
+                return parts, engine.notes
+    raise failures[job.source]
 
 
 def _targets(y: Any, y_test: Any, X: Any, X_test: Any, classify: bool) -> tuple[Array, Array, Array | None]:
@@ -195,66 +232,3 @@ def _cautions(model: Any, y: Array, classify: bool) -> Iterator[str]:
 def _looks_like_codes(y: Array) -> bool:
     codes = np.unique(y) if y.dtype.kind in "iu" else ()
     return 3 <= len(codes) <= MOST_CLASS_CODES and np.array_equal(codes, np.arange(len(codes)))
-
-
-class _UnknownLoss(InputError, NotImplementedError):
-    """Code written for mlxtend catches the second."""
-
-
-def bias_variance_decomp(
-    estimator: Any,
-    X_train: Any,
-    y_train: Any,
-    X_test: Any,
-    y_test: Any,
-    loss: str = "0-1_loss",
-    num_rounds: int = 200,
-    random_seed: int | None = None,
-    *,
-    n_jobs: int | None = -1,
-    **fit_params: Any,
-) -> tuple[np.float64, np.float64, np.float64]:
-    """The average loss, bias and variance over bootstrap refits, with the numbers of mlxtend's function of this name.
-
-    The bias is the loss of the mean prediction (`"mse"`) or of the majority vote (`"0-1_loss"`) against the observed
-    targets, so it includes the noise. The variance is the mean loss of single refits against that prediction; under
-    0-1 loss the two need not add up to the loss. `whyerr.diagnose` separates the noise and gives intervals.
-
-    `estimator` is copied for each round and keeps its own seed. It may be a function that builds a new model.
-    `fit_params` go to its `fit`; those with a value for each training row follow their rows.
-
-    With L the loss, f a refit and f̄ the mean or the vote, each averaged over test rows and rounds:
-
-        loss = L(y, f)    bias = L(y, f̄)    variance = L(f̄, f)
-
-    Returns
-    -------
-    tuple of float
-        The average loss, the bias and the variance.
-
-    Examples
-    --------
-    >>> import whyerr
-    >>> from sklearn.linear_model import LinearRegression
-    >>> X, y = whyerr.lab.sine(noise=0.1).sample(300)
-    >>> loss, bias, variance = whyerr.compat.bias_variance_decomp(
-    ...     LinearRegression(), X[:200], y[:200], X[200:], y[200:], loss="mse", num_rounds=20, random_seed=0
-    ... )
-    >>> print(bias > variance, abs(bias + variance - loss) < 1e-12)
-    True True
-    """
-    if loss not in _LOSSES:
-        raise _UnknownLoss(str(unknown_name("loss", loss, _LOSSES)))
-    parts, cautions = bootstrap_decomposition(
-        estimator,
-        (X_train, y_train),
-        (X_test, y_test),
-        classify=loss == "0-1_loss",
-        n_rounds=num_rounds,
-        seed=random_seed,
-        n_jobs=n_jobs,
-        fit_params=fit_params,
-    )
-    for caution in cautions:
-        warnings.warn(caution, UserWarning, stacklevel=2)
-    return parts

@@ -16,6 +16,7 @@ from whyerr._core.errors import InputError
 from whyerr._stats.inequalities import last_count
 
 HIGHEST_SAMPLE_CUMULANT = 6
+HIGHEST_ORDER = 12
 # Shevtsova's (2011) constant for identically distributed terms.
 BERRY_ESSEEN = 0.4748
 # The Gaussian density underflows beyond this.
@@ -33,97 +34,11 @@ __all__ = [
     "skewness",
 ]
 
-_HIGHEST_ORDER = 12
-
-
-# Sample cumulants, and expansions of a distribution around the Gaussian.
-#
-# `shape` holds the standardised cumulants from the third on: skewness, excess kurtosis, and so forth.
-
-
-def k_statistics(sample: Floats, order: int) -> Floats:
-    """Fisher's unbiased estimates of the first `order` cumulants, from at least that many values."""
-    n, mean = float(len(sample)), sample.mean()
-    m2, m3, m4, m5, m6 = (np.mean((sample - mean) ** power) if power <= order else 0.0 for power in range(2, 7))
-    numerators = [
-        mean,
-        n * m2,
-        n**2 * m3,
-        n**2 * ((n + 1) * m4 - 3 * (n - 1) * m2**2),
-        n**3 * ((n + 5) * m5 - 10 * (n - 1) * m2 * m3),
-        n**2 * (n + 1) * (n**2 + 15 * n - 4) * m6
-        - n**2 * (n - 1) * (15 * (n - 1) * (n + 4) * m2 * m4 + 10 * (n**2 - n + 4) * m3**2 - 30 * n * (n - 2) * m2**3),
-    ]
-    return np.array([numerators[j] / math.prod(n - i for i in range(1, j + 1)) for j in range(order)])
-
-
-def shape_of_mean(cumulants: Floats, n: float) -> Floats:
-    """λⱼ = κⱼ/(κ₂^(j/2) n^(j/2 − 1)), for j from 3."""
-    orders = np.arange(3, len(cumulants) + 1)
-    return cumulants[2:] / np.sqrt(cumulants[1]) ** orders / float(n) ** (orders / 2 - 1)
-
-
-def edgeworth_series(shape: Floats) -> Floats:
-    """The density over the Gaussian's, as coefficients of Hermite polynomials, to one order for each entry of `shape`.
-
-    The terms of exp(Σ λⱼ tʲ/j!) are gathered by their power of n^−½, and tᵏ then stands for Heₖ.
-    """
-    terms = [np.ones(1)]
-    for order in range(1, len(shape) + 1):
-        term = np.zeros(1)
-        for j in range(1, order + 1):
-            factor = j * shape[j - 1] / (order * math.factorial(j + 2))
-            term = polynomial.polyadd(term, np.concatenate([np.zeros(j + 2), factor * terms[order - j]]))
-        terms.append(term)
-    return np.sum([np.pad(term, (0, 3 * len(shape) + 2 - len(term))) for term in terms], axis=0)
-
-
-def gaussian_density(z: Floats) -> Floats:
-    return np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
-
-
-def edgeworth_density(z: Floats, shape: Floats) -> Floats:
-    """φ(z) Σ cₖ Heₖ(z), with the cₖ of `edgeworth_series`."""
-    z = np.clip(z, -FARTHEST_Z, FARTHEST_Z)
-    return gaussian_density(z) * hermite_e.hermeval(z, edgeworth_series(shape))
-
-
-def edgeworth_distribution(z: Floats, shape: Floats, step: float = 0.0) -> Floats:
-    """Φ(z) − φ(z)(Σₖ≥₁ cₖ Heₖ₋₁(z) − z·step²/24). The last term is Sheppard's correction, from the second order.
-
-    `step` is the spacing of a lattice, in standard deviations; z must then lie midway between two of its points.
-    """
-    z = np.clip(z, -FARTHEST_Z, FARTHEST_Z)
-    sheppard = z * step**2 / 24 if len(shape) >= 2 else 0.0
-    return ndtr(z) - gaussian_density(z) * (hermite_e.hermeval(z, edgeworth_series(shape)[1:]) - sheppard)
-
-
-def cornish_fisher_quantile(levels: Floats, shape: Floats) -> Floats:
-    """z + λ₃(z² − 1)/6 + λ₄(z³ − 3z)/24 − λ₃²(2z³ − 5z)/36, at z = Φ⁻¹(level), as far as `shape` goes."""
-    z = ndtri(levels)
-    quantile = z
-    if len(shape) >= 1:
-        quantile = quantile + shape[0] * (z**2 - 1) / 6
-    if len(shape) >= 2:
-        quantile = quantile + shape[1] * (z**3 - 3 * z) / 24 - shape[0] ** 2 * (2 * z**3 - 5 * z) / 36
-    return quantile
-
-
-def distance_from_gaussian(shape: Floats, step: float) -> float:
-    """The largest of |F(z) − Φ(z)| + φ(z)·step/2: the expansion's distance, with half a lattice's jump."""
-    z = np.linspace(-6, 6, 1201)
-    return float(np.max(np.abs(edgeworth_distribution(z, shape) - ndtr(z)) + gaussian_density(z) * step / 2))
-
 
 def of_sample(sample: ArrayLike, order: int = 4) -> Floats:
     """Unbiased estimates (k-statistics) of the first `order` cumulants, up to the sixth.
 
     With central moments mⱼ: k₁ = x̄, k₂ = n·m₂/(n − 1), k₃ = n²m₃/((n − 1)(n − 2)), and so on, so that E kⱼ = κⱼ.
-
-    Returns
-    -------
-    ndarray of shape (order,)
-        The estimates, the mean first.
 
     Examples
     --------
@@ -135,16 +50,11 @@ def of_sample(sample: ArrayLike, order: int = 4) -> Floats:
     order = whole_number(order, "order", 1, HIGHEST_SAMPLE_CUMULANT)
     if len(values) < order:
         raise InputError(f"{order} cumulants need at least {order} values, but sample has {len(values)}. Lower order.")
-    return k_statistics(values, order)
+    return _k_statistics(values, order)
 
 
 def of_mean(cumulants: ArrayLike, n: int) -> Floats:
     """The cumulants of the mean of n draws: the j-th is κⱼ/nʲ⁻¹.
-
-    Returns
-    -------
-    ndarray
-        As many cumulants as were given.
 
     Examples
     --------
@@ -158,38 +68,12 @@ def of_mean(cumulants: ArrayLike, n: int) -> Floats:
 
 
 def skewness(cumulants: ArrayLike, n: int = 1) -> float:
-    """The skewness of the mean of n draws: γ₁ = κ₃/(κ₂^(3/2) √n).
-
-    Returns
-    -------
-    float
-        The skewness, which is 0 for a Gaussian.
-
-    Examples
-    --------
-    >>> from whyerr import cumulants
-    >>> exponential = [1, 1, 2, 6]
-    >>> cumulants.skewness(exponential, 100)
-    0.2
-    """
+    """The skewness of the mean of n draws: γ₁ = κ₃/(κ₂^(3/2) √n)."""
     return float(_shape(cumulants, n, 1)[0])
 
 
 def excess_kurtosis(cumulants: ArrayLike, n: int = 1) -> float:
-    """The excess kurtosis of the mean of n draws: γ₂ = κ₄/(κ₂² n).
-
-    Returns
-    -------
-    float
-        The excess kurtosis, which is 0 for a Gaussian.
-
-    Examples
-    --------
-    >>> from whyerr import cumulants
-    >>> exponential = [1, 1, 2, 6]
-    >>> cumulants.excess_kurtosis(exponential, 100)
-    0.06
-    """
+    """The excess kurtosis of the mean of n draws: γ₂ = κ₄/(κ₂² n)."""
     return float(_shape(cumulants, n, 2)[1])
 
 
@@ -204,11 +88,6 @@ def edgeworth_pdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) ->
 
     Here γ₁ and γ₂ are the mean's skewness and excess kurtosis, and Heₖ are the Hermite polynomials.
 
-    Returns
-    -------
-    float or ndarray
-        The density, in the shape of `z`.
-
     Examples
     --------
     >>> from whyerr import cumulants
@@ -216,7 +95,8 @@ def edgeworth_pdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) ->
     >>> cumulants.edgeworth_pdf([-1, 0, 1], exponential, 10).round(3).tolist()
     [0.302, 0.396, 0.2]
     """
-    return edgeworth_density(_points(z), _shape(cumulants, n, order))
+    z = _points(z)
+    return _gaussian_density(z) * hermite_e.hermeval(z, _edgeworth_series(_shape(cumulants, n, order)))
 
 
 def edgeworth_cdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2, *, spacing: float = 0.0) -> Any:
@@ -230,11 +110,6 @@ def edgeworth_cdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2, *,
 
     Here γ₁ and γ₂ are the mean's skewness and excess kurtosis, and Heₖ are the Hermite polynomials.
 
-    Returns
-    -------
-    float or ndarray
-        The probability, in the shape of `z`.
-
     Examples
     --------
     >>> from whyerr import cumulants
@@ -243,7 +118,7 @@ def edgeworth_cdf(z: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2, *,
     0.542
     """
     shape = _shape(cumulants, n, order)
-    return edgeworth_distribution(_points(z), shape, _step(cumulants, n, spacing))
+    return _edgeworth_distribution(_points(z), shape, _step(cumulants, n, spacing))
 
 
 def cornish_fisher(p: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) -> Any:
@@ -252,11 +127,6 @@ def cornish_fisher(p: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) -
         z + γ₁(z² − 1)/6 + γ₂(z³ − 3z)/24 − γ₁²(2z³ − 5z)/36,  where z = Φ⁻¹(p)
 
     Here γ₁ and γ₂ are the mean's skewness and excess kurtosis.
-
-    Returns
-    -------
-    float or ndarray
-        The quantiles, in the shape of `p`.
 
     Examples
     --------
@@ -268,7 +138,13 @@ def cornish_fisher(p: ArrayLike, cumulants: ArrayLike, n: int, order: int = 2) -
     levels = finite_numbers(p, "p")
     if levels.min() <= 0 or levels.max() >= 1:
         raise InputError("p must lie strictly between 0 and 1, such as 0.975.")
-    return cornish_fisher_quantile(levels, _shape(cumulants, n, whole_number(order, "order", 0, 2)))
+    shape = _shape(cumulants, n, whole_number(order, "order", 0, 2))
+    quantile = z = ndtri(levels)
+    if order >= 1:
+        quantile = quantile + shape[0] * (z**2 - 1) / 6
+    if order == 2:
+        quantile = quantile + shape[1] * (z**3 - 3 * z) / 24 - shape[0] ** 2 * (2 * z**3 - 5 * z) / 36
+    return quantile
 
 
 def rows_until_gaussian(
@@ -281,11 +157,6 @@ def rows_until_gaussian(
     a sample understate a heavy tail, and then so does the answer.
 
     The first is the least n with sup |Fₙ(z) − Φ(z)| ≤ tolerance. The second is ⌈(κ₄/κ₂² + 3)(0.4748/tolerance)²⌉.
-
-    Returns
-    -------
-    int
-        The number of rows.
 
     Examples
     --------
@@ -301,7 +172,7 @@ def rows_until_gaussian(
         return math.ceil(max(kurtosis, 1) * (BERRY_ESSEEN / tolerance) ** 2)
 
     def too_few(n: int) -> bool:
-        return distance_from_gaussian(_shape(cumulants, n, 2), _step(cumulants, n, spacing)) > tolerance
+        return _distance_from_gaussian(_shape(cumulants, n, 2), _step(cumulants, n, spacing)) > tolerance
 
     return last_count(too_few, 0) + 1
 
@@ -310,22 +181,60 @@ def rows_for_t_interval(cumulants: ArrayLike, *, sides: int = 2) -> int:
     """The rows after which a plain 95% t interval covers about 94% of the time, for skewness γ.
 
     Two-sided, it is 28 + 25γ² (Sugden, Smith and Jones). A one-sided bound needs 121γ², where that is more.
-
-    Returns
-    -------
-    int
-        The number of rows.
-
-    Examples
-    --------
-    >>> from whyerr import cumulants
-    >>> exponential = [1, 1, 2, 6]
-    >>> cumulants.rows_for_t_interval(exponential)
-    128
     """
     squared = skewness(cumulants) ** 2
     one_sided = whole_number(sides, "sides", 1, 2) == 1
-    return math.ceil(round(max(28 + 25 * squared, 121 * squared * one_sided), 9))
+    return math.ceil(round(max(28 + 25 * squared, 121 * squared if one_sided else 0), 9))
+
+
+def _k_statistics(sample: Floats, order: int) -> Floats:
+    """Fisher's unbiased estimates of the first `order` cumulants, from at least that many values."""
+    n, mean = float(len(sample)), sample.mean()
+    m2, m3, m4, m5, m6 = (np.mean((sample - mean) ** power) if power <= order else 0.0 for power in range(2, 7))
+    numerators = [
+        mean,
+        n * m2,
+        n**2 * m3,
+        n**2 * ((n + 1) * m4 - 3 * (n - 1) * m2**2),
+        n**3 * ((n + 5) * m5 - 10 * (n - 1) * m2 * m3),
+        n**2 * (n + 1) * (n**2 + 15 * n - 4) * m6
+        - n**2 * (n - 1) * (15 * (n - 1) * (n + 4) * m2 * m4 + 10 * (n**2 - n + 4) * m3**2 - 30 * n * (n - 2) * m2**3),
+    ]
+    return np.array([numerators[j] / math.prod(n - i for i in range(1, j + 1)) for j in range(order)])
+
+
+def _edgeworth_series(shape: Floats) -> Floats:
+    """The density over the Gaussian's, as coefficients of Hermite polynomials, to one order for each entry of `shape`.
+
+    The terms of exp(Σ λⱼ tʲ/j!) are gathered by their power of n^−½, and tᵏ then stands for Heₖ.
+    """
+    terms = [np.ones(1)]
+    for order in range(1, len(shape) + 1):
+        term = np.zeros(1)
+        for j in range(1, order + 1):
+            factor = j * shape[j - 1] / (order * math.factorial(j + 2))
+            term = polynomial.polyadd(term, np.concatenate([np.zeros(j + 2), factor * terms[order - j]]))
+        terms.append(term)
+    return np.sum([np.pad(term, (0, 3 * len(shape) + 2 - len(term))) for term in terms], axis=0)
+
+
+def _gaussian_density(z: Floats) -> Floats:
+    return np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
+
+
+def _edgeworth_distribution(z: Floats, shape: Floats, step: float = 0.0) -> Floats:
+    """Φ(z) − φ(z)(Σₖ≥₁ cₖ Heₖ₋₁(z) − z·step²/24). The last term is Sheppard's correction, from the second order.
+
+    `step` is the spacing of a lattice, in standard deviations; z must then lie midway between two of its points.
+    """
+    sheppard = z * step**2 / 24 if len(shape) >= 2 else 0.0
+    return ndtr(z) - _gaussian_density(z) * (hermite_e.hermeval(z, _edgeworth_series(shape)[1:]) - sheppard)
+
+
+def _distance_from_gaussian(shape: Floats, step: float) -> float:
+    """The largest of |F(z) − Φ(z)| + φ(z)·step/2: the expansion's distance, with half a lattice's jump."""
+    z = np.linspace(-6, 6, 1201)
+    return float(np.max(np.abs(_edgeworth_distribution(z, shape) - ndtr(z)) + _gaussian_density(z) * step / 2))
 
 
 def _draws(n: int) -> float:
@@ -334,18 +243,20 @@ def _draws(n: int) -> float:
 
 def _points(z: ArrayLike) -> Floats:
     try:
-        return np.asarray(z, dtype=float)
+        return np.clip(np.asarray(z, dtype=float), -FARTHEST_Z, FARTHEST_Z)
     except (TypeError, ValueError) as error:
         raise InputError("z must be a number or an array of numbers.") from error
 
 
 def _shape(cumulants: ArrayLike, n: int, order: int) -> Floats:
-    values, needed = finite_vector(cumulants, "cumulants"), whole_number(order, "order", 0, _HIGHEST_ORDER) + 2
+    """The mean's skewness, excess kurtosis and so on: λⱼ = κⱼ/(κ₂^(j/2) n^(j/2 − 1)), for j from 3 to order + 2."""
+    values, needed = finite_vector(cumulants, "cumulants"), whole_number(order, "order", 0, HIGHEST_ORDER) + 2
     if len(values) < needed:
         raise InputError(f"This needs the first {needed} cumulants, starting with the mean; got {len(values)}.")
     if values[1] <= 0:
         raise InputError(f"The second cumulant is the variance, and must be positive; got {values[1]:g}.")
-    return shape_of_mean(values[:needed], _draws(n))
+    orders = np.arange(3, needed + 1)
+    return values[2:needed] / np.sqrt(values[1]) ** orders / _draws(n) ** (orders / 2 - 1)
 
 
 def _step(cumulants: ArrayLike, n: int, spacing: float) -> float:

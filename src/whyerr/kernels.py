@@ -34,11 +34,6 @@ def green(r: ArrayLike, coefficients: ArrayLike | _symbol.Penalty, dim: int) -> 
 
         G(|x|) = (2π)⁻ᵈ ∫ exp(iω·x) / Σ aₘ|ω|²ᵐ dω
 
-    Returns
-    -------
-    ndarray
-        G(r), in the shape of `r`.
-
     Examples
     --------
     >>> from whyerr import kernels
@@ -53,11 +48,6 @@ def green(r: ArrayLike, coefficients: ArrayLike | _symbol.Penalty, dim: int) -> 
 
 def spectrum(frequency: ArrayLike, coefficients: ArrayLike | _symbol.Penalty) -> Floats:
     """The prior's power at angular frequencies ω: 1/Σ aₘω²ᵐ.
-
-    Returns
-    -------
-    ndarray
-        The power, in the shape of `frequency`.
 
     Examples
     --------
@@ -79,11 +69,6 @@ def matern(nu: float = 1.5, length_scale: float = 1.0, *, dim: int = 1) -> tuple
 
         Σ aₘω²ᵐ ∝ (2·nu/length_scale² + ω²)^(nu + dim/2),  scaled so that G(0) = 1
 
-    Returns
-    -------
-    tuple of float
-        The coefficients a₀, a₁, ….
-
     Examples
     --------
     >>> from whyerr import kernels
@@ -101,38 +86,14 @@ def matern(nu: float = 1.5, length_scale: float = 1.0, *, dim: int = 1) -> tuple
 
 
 def ornstein_uhlenbeck(length_scale: float = 1.0, *, dim: int = 1) -> tuple[float, ...]:
-    """The penalty whose kernel is exp(−r/length_scale): on values and slopes, in one dimension. `dim` must be odd.
-
-    Returns
-    -------
-    tuple of float
-        The coefficients a₀, a₁, ….
-
-    Examples
-    --------
-    >>> from whyerr import kernels
-    >>> [round(a, 4) for a in kernels.ornstein_uhlenbeck()]
-    [0.5, 0.5]
-    """
+    """The penalty whose kernel is exp(−r/length_scale): on values and slopes, in one dimension. `dim` must be odd."""
     if _dimension(dim) % 2 == 0:
         raise InputError("No penalty has the kernel exp(−r) in an even dimension. The nearest is matern(1, dim=dim).")
     return matern(0.5, length_scale, dim=dim)
 
 
 def curvature() -> tuple[float, ...]:
-    """∫|∇²f|²: the cubic smoothing spline in one dimension, and the thin-plate spline in two.
-
-    Returns
-    -------
-    tuple of float
-        The coefficients a₀, a₁, ….
-
-    Examples
-    --------
-    >>> from whyerr import kernels
-    >>> kernels.curvature()
-    (0.0, 0.0, 1.0)
-    """
+    """∫|∇²f|²: the cubic smoothing spline in one dimension, and the thin-plate spline in two."""
     return (0.0, 0.0, 1.0)
 
 
@@ -141,11 +102,6 @@ def gaussian(length_scale: float = 1.0, *, order: int | None = None) -> _symbol.
 
     Without an order it is the whole series, whose kernel is the normal density (2πσ²)^(−d/2) exp(−r²/2σ²). That has no
     list of coefficients, but is accepted wherever one is.
-
-    Returns
-    -------
-    tuple of float, or an object that stands for one
-        The coefficients up to `order`, or the whole series.
 
     Examples
     --------

@@ -10,7 +10,8 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVR
 
 from whyerr import InputError
-from whyerr._engine import prepare, take_rows
+from whyerr._data.rows import take_rows
+from whyerr._engine import prepare
 from whyerr._study.provenance import describe_run
 
 X = np.arange(12.0).reshape(6, 2)

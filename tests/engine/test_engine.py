@@ -68,11 +68,11 @@ def test_an_optional_job_reports_its_failures(job):
     assert "no predict" in engine.failures[Task("wrong", (30,))]
 
 
-@pytest.mark.parametrize(("seconds", "expected"), [(None, 10), (0, 2), (13, 6), (99, 10)])
+@pytest.mark.parametrize(("seconds", "expected"), [(None, 10), (0, 1), (13, 6), (99, 10)])
 def test_whole_rounds_run_within_the_time_allowed(seconds, expected, clock, job):
     rounds = [[Task("model", (100, index, side)) for side in (0, 1)] for index in range(10)]
     with Engine({"model": job(clock())}, schedule=SERIAL) as engine:
-        fits, done = engine.run_rounds(rounds, max_seconds=seconds, at_least=2)
+        fits, done = engine.run_rounds(rounds, max_seconds=seconds)
     assert (done, len(fits), clock.now) == (expected, 2 * expected, 2 * expected)
 
 

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from whyerr._cli.main import main
 from whyerr.lab import _figures
-from whyerr.lab._figures import FIGURES, style, trade_offs, wine
+from whyerr.lab._figures import FIGURES, style
 
 pytestmark = pytest.mark.long
 
@@ -69,8 +69,7 @@ CLAIMS = {
 def test_each_figure_shows_what_it_claims(name, tmp_path, monkeypatch):
     # A few fits for each point are enough for these claims; the benchmark draws the figures in full.
     keys = style.fresh_keys
-    for module in (style, trade_offs, wine):
-        monkeypatch.setattr(module, "fresh_keys", lambda truth, n, n_fits: keys(truth, n, max(n_fits // 10, 4)))
+    monkeypatch.setattr(style, "fresh_keys", lambda truth, n, n_fits: keys(truth, n, max(n_fits // 10, 4)))
     monkeypatch.setitem(_figures.STYLE, "savefig.dpi", 40)
     assert run("figures", "--out", tmp_path, "--only", name).exit_code == 0
     assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -92,8 +91,10 @@ def test_a_seed_fixes_the_files(tmp_path):
 
 def test_bad_requests_are_refused_before_any_work(tmp_path):
     result = run("figures", "--out", tmp_path / "new", "--only", "loss-slice,overfiting")
-    assert result.exit_code == 2 and "Did you mean 'overfitting'" in result.output
+    assert result.exit_code == 2
+    assert "Did you mean 'overfitting'" in result.output
     assert not (tmp_path / "new").exists()
     (tmp_path / "file").touch()
     result = run("figures", "--out", tmp_path / "file")
-    assert result.exit_code == 2 and "Cannot make the folder" in result.output
+    assert result.exit_code == 2
+    assert "Cannot make the folder" in result.output

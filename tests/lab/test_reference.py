@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from whyerr import lab
 from whyerr.lab import Polynomial
 from whyerr.lab._decompose import fresh_keys, smoother_matrix
-from whyerr.lab._figures.style import refits, risks_of
+from whyerr.lab._figures.style import refits
 from whyerr.lab._figures.trade_offs import gaussian_least_squares, two_constants
 from whyerr.lab._truth import Truth, draw
 
@@ -165,7 +165,7 @@ def test_training_loss_often_exceeds_the_risk():
     truth, n, n_fits = Truth(lab.wine(), "squared", 100, 0), 250, 400
     fits = refits(truth, Polynomial(2), n, n_fits, with_training=True)
     targets = [draw(truth.problem, n, 0, *key)[1] for key in fresh_keys(truth, n, n_fits)]
-    share = np.mean(np.mean((fits[:, -n:] - targets) ** 2, axis=1) > risks_of(truth, fits[:, :-n]))
+    share = np.mean(np.mean((fits[:, -n:] - targets) ** 2, axis=1) > truth.total_risks(fits[:, :-n]))
     assert abs(share - 0.313) <= 0.0293 + 2 * np.sqrt(share * (1 - share) / n_fits)
 
 

@@ -16,7 +16,8 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing
 
 from whyerr._core.arrays import Array
-from whyerr._engine import Dataset, take_rows
+from whyerr._data.rows import take_rows
+from whyerr._engine import Dataset
 from whyerr._engine.isolation import silenced
 from whyerr._libraries import adapter_for, family_of
 from whyerr._libraries.adapter import attributes, is_search, package_of

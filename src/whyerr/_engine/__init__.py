@@ -1,6 +1,5 @@
 """The refit engine: every fit of a model goes through it."""
 
-from whyerr._data.rows import count_rows, take_rows
 from whyerr._engine.data import Dataset, prepare
 from whyerr._engine.engine import Engine
 from whyerr._engine.fit.cautions import fewest_useful_rows, pin_size_dependent_settings
@@ -25,11 +24,9 @@ __all__ = [
     "can_stage",
     "check_model",
     "check_output",
-    "count_rows",
     "fewest_useful_rows",
     "model_role",
     "one_thread",
     "pin_size_dependent_settings",
     "prepare",
-    "take_rows",
 ]

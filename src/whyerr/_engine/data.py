@@ -36,8 +36,6 @@ from whyerr._engine.fit.models import is_pairwise
 from whyerr._engine.fit.outputs import labels_if_one_hot
 from whyerr._engine.tasks import Split
 
-__all__ = ["Dataset", "prepare", "take_rows"]
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dataset:

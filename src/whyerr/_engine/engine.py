@@ -121,16 +121,16 @@ class Engine:
         return self._fits(tasks, in_order=True)
 
     def run_rounds(
-        self, rounds: Sequence[Sequence[Task]], *, max_seconds: float | None = None, at_least: int = 1
+        self, rounds: Sequence[Sequence[Task]], *, max_seconds: float | None = None
     ) -> tuple[dict[Task, Fit], int]:
         """The fits of as many whole leading rounds as `max_seconds` allows from now, and how many rounds that is.
 
-        The first `at_least` rounds run however long they take. A later one that overruns on workers is dropped.
+        The first round runs however long it takes. A later one that overruns on workers is dropped.
         """
         if max_seconds is not None and (not isinstance(max_seconds, Real) or math.isnan(max_seconds)):
             raise InputError(f"max_seconds must be a number of seconds, not {max_seconds!r}.")
         start, seconds = time.monotonic(), math.inf if max_seconds is None else max_seconds
-        done, step = 0, len(rounds) if max_seconds is None else min(max(at_least, 1), len(rounds))
+        done, step = 0, len(rounds) if max_seconds is None else min(1, len(rounds))
         while step:
             begun = rounds[done : done + step]
             try:
@@ -153,10 +153,7 @@ class Engine:
         return len(rounds)
 
     def _is_finished(self, task: Task) -> bool:
-        return task in self._kept or task in self.failures or task.job in self._refused or self._is_saved(task)
-
-    def _is_saved(self, task: Task) -> bool:
-        return self._store.holds(task)
+        return task in self._kept or task in self.failures or task.job in self._refused or self._store.holds(task)
 
     def _inspect(self, name: str, job: Job) -> None:
         try:
@@ -182,7 +179,7 @@ class Engine:
         self.failures |= {task: self._refused[task.job] for task in tasks if task.job in self._refused}
         tasks = [task for task in tasks if task.job not in self._refused]
         self._store.verify(tasks, self._refit)
-        missing = [task for task in tasks if not self._is_saved(task)]
+        missing = [task for task in tasks if not self._store.holds(task)]
         saved = set(tasks).difference(missing)
         self._progress.expect(missing)
         with closing(self._dispatcher.outcomes(missing, in_order=in_order, deadline=deadline)) as fresh:

@@ -136,19 +136,17 @@ def _thread_pools(n_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-# Ctrl-C that a model cannot swallow.
-#
-# scikit-learn's networks, among others, catch KeyboardInterrupt and return half trained. The run would go on, and that
-# fit would be counted and checkpointed as a finished one.
-
-
 class _Stop(BaseException):
     """Passes through `except KeyboardInterrupt`."""
 
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Raise KeyboardInterrupt if Ctrl-C came during the block, whatever the code inside made of it."""
+    """Raise KeyboardInterrupt if Ctrl-C came during the block, whatever the code inside made of it.
+
+    scikit-learn's networks, among others, catch KeyboardInterrupt and return half trained. The run would go on, and
+    that fit would be counted and checkpointed as a finished one.
+    """
     before = signal.getsignal(signal.SIGINT)
     if not callable(before) or threading.current_thread() is not threading.main_thread():
         yield

@@ -20,11 +20,16 @@ _VERSIONED = frozenset(
 ) | {"xgboost", "lightgbm", "catboost", "torch", "skorch", "keras", "tensorflow", "jax", "jaxlib", "numba"}
 _STARTED = time.time()
 
-Origin = Literal["versioned", "installed", "user"]
-
-
 _EVALUATORS = {"globals", "eval", "exec"}
 _FINDERS = {"__import__", "import_module", "exec_module", "run_path", "run_module", "getmodule", "resolve_name"}
+_FINDERS |= {"__globals__", "f_globals"}
+_IMPORT_RECORDS = {"__builtins__", "__cached__", "__loader__", "__spec__", "__warningregistry__"}
+
+PackageOrigin = Literal["versioned", "installed", "user"]
+
+
+class Untraceable(Exception):
+    """What the code reaches is decided only when it runs."""
 
 
 class Origins:
@@ -36,13 +41,13 @@ class Origins:
     """
 
     def __init__(self) -> None:
-        self._found: dict[str, Origin] = {}
+        self._known: dict[str, PackageOrigin] = {}
 
-    def of(self, module_name: object) -> Origin:
+    def of(self, module_name: object) -> PackageOrigin:
         package = package_of(module_name)
-        if package not in self._found:
-            self._found[package] = _origin(package)
-        return self._found[package]
+        if package not in self._known:
+            self._known[package] = _origin(package)
+        return self._known[package]
 
     def is_users(self, module_name: object) -> bool:
         return self.of(module_name) == "user"
@@ -57,15 +62,15 @@ def is_compiled(module: ModuleType | None) -> bool:
 
 
 def code_files(package: str) -> list[Path]:
-    found = (file for place in _places(package) for file in (sorted(place.rglob("*")) if place.is_dir() else [place]))
-    return [file for file in found if file.name.endswith(tuple(all_suffixes())) and "__pycache__" not in file.parts]
+    files = (file for place in _places(package) for file in (sorted(place.rglob("*")) if place.is_dir() else [place]))
+    return [file for file in files if file.name.endswith(tuple(all_suffixes())) and "__pycache__" not in file.parts]
 
 
-def last_changed(package: str) -> float:
+def _last_changed(package: str) -> float:
     return max((max(stat.st_mtime, stat.st_ctime) for stat in map(Path.stat, code_files(package))), default=0.0)
 
 
-def _origin(package: str) -> Origin:
+def _origin(package: str) -> PackageOrigin:
     if package in _VERSIONED:
         return "versioned"
     if package in ("", "__main__"):
@@ -77,7 +82,7 @@ def _origin(package: str) -> Origin:
     if all(map(_is_standard, places)):
         return "versioned"
     with suppress(OSError):
-        if all(map(_is_from_an_index, places)) and last_changed(package) < _STARTED:
+        if all(map(_is_from_an_index, places)) and _last_changed(package) < _STARTED:
             return "installed"
     return "user"
 
@@ -122,40 +127,32 @@ def _is_from_an_index(place: Path) -> bool:
     return False
 
 
-_FINDERS |= {"__globals__", "f_globals"}
-_IMPORT_RECORDS = {"__builtins__", "__cached__", "__loader__", "__spec__", "__warningregistry__"}
-
-
-class Untraceable(Exception):
-    """What the code reaches is decided only when it runs."""
-
-
-def nested_code(code: CodeType) -> Iterator[CodeType]:
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from nested_code(constant)
+            yield from _nested_code(constant)
 
 
 def globals_read(function: FunctionType) -> dict[str, Any]:
     """The globals that the function names. Raises `Untraceable` if it can find others by a computed name."""
-    codes = list(nested_code(function.__code__))
+    codes = list(_nested_code(function.__code__))
     steps = (step for code in codes for step in dis.get_instructions(code))
     names = {step.argval for step in steps if "GLOBAL" in step.opname or step.opname == "LOAD_NAME"}
-    found = {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
+    values = {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
     mentioned = {name for code in codes for name in code.co_names}
-    lookups = (names - found.keys()) & _EVALUATORS | mentioned & _FINDERS
-    lookups |= {name for name, value in found.items() if value is import_module or value is sys.modules}
-    if "modules" in mentioned and ("sys" in mentioned or any(value is sys for value in found.values())):
+    lookups = (names - values.keys()) & _EVALUATORS | mentioned & _FINDERS
+    lookups |= {name for name, value in values.items() if value is import_module or value is sys.modules}
+    if "modules" in mentioned and ("sys" in mentioned or any(value is sys for value in values.values())):
         lookups.add("sys.modules")
     if lookups:
         raise Untraceable(f"{function.__qualname__} finds code or values through {min(lookups)}")
-    return found
+    return values
 
 
 def import_statements(function: FunctionType) -> Iterator[tuple[str, tuple[str, ...]]]:
     """The module of each import in the function's body, with the names taken from it."""
-    for code in nested_code(function.__code__):
+    for code in _nested_code(function.__code__):
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for index, step in enumerate(steps):
             if step.opname == "IMPORT_NAME":

@@ -32,8 +32,9 @@ from whyerr._learners.penalties.dense import Merged
 from whyerr._learners.penalties.green_function import polyharmonic_constant
 
 MOST_FEATURES = 5
-
 MOST_POLYNOMIAL_TERMS = 5000
+LOG_LINEAR: dict[Objective | None, type] = {"poisson": PoissonRegressor, "gamma": GammaRegressor}
+BOOSTING_LOSSES: dict[Objective | None, str] = {"absolute": "absolute_error", "poisson": "poisson", "gamma": "gamma"}
 
 
 def require_few_features(n_features: int) -> None:
@@ -106,10 +107,6 @@ class ScaledSVR(_ScaledTarget, SVR):
 
 class ScaledMLPRegressor(_ScaledTarget, MLPRegressor):
     """A neural network on the standardised target."""
-
-
-LOG_LINEAR: dict[Objective | None, type] = {"poisson": PoissonRegressor, "gamma": GammaRegressor}
-BOOSTING_LOSSES: dict[Objective | None, str] = {"absolute": "absolute_error", "poisson": "poisson", "gamma": "gamma"}
 
 
 def _linear_regressor(loss: Metric) -> Any:

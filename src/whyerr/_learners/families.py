@@ -14,10 +14,7 @@ from whyerr._libraries.adapter import is_search
 from whyerr._libraries.family import Family, ParamSpec, Shape, magnitude
 
 FEATURE_MAKERS = ("terms", "splines", "random features")
-
 _ZERO_IS_NO_LIMIT = ("max_depth", "max_leaves", "max_delta_step")
-
-
 MOST_TERMS_TRIED = 1500
 
 
@@ -58,8 +55,8 @@ def wrapped_name(model: Any) -> str | None:
 
 def predictor(model: Any) -> Member | None:
     """The member that makes the predictions, if its family is known."""
-    found = list(members(model))
-    return found[-1] if found and found[-1].family.name not in FEATURE_MAKERS else None
+    known = list(members(model))
+    return known[-1] if known and known[-1].family.name not in FEATURE_MAKERS else None
 
 
 @dataclass(frozen=True)
@@ -83,6 +80,53 @@ def traits_of(model: Any) -> Traits:
     has_rounds, copied = any(each.role == "training" for each in family.params), settings.get("estimator")
     of_trees = family.solver == "greedy" and (copied is None or traits_of(copied).of_trees)
     return Traits(by_epochs, by_epochs or has_rounds, of_trees)
+
+
+@dataclass(frozen=True, eq=False)
+class BoundParam:
+    key: str
+    current: Any
+    spec: ParamSpec
+    member: Member
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("__")[2]
+
+    def sweep(self, shape: Shape) -> list[Any]:
+        return self._affordable(self.spec.sweep(self.current, shape), shape)
+
+    def steps(self, shape: Shape) -> tuple[list[Any], list[Any]]:
+        stiffer, freer = self.spec.steps(self.current, shape)
+        return stiffer, self._affordable(freer, shape)
+
+    def _affordable(self, values: list[Any], shape: Shape) -> list[Any]:
+        if self.member.family.name != "terms":
+            return values
+        return [
+            degree
+            for degree in values
+            if degree in (1, self.current) or math.comb(shape.columns + degree, degree) <= MOST_TERMS_TRIED
+        ]
+
+
+def bound_params(model: Any) -> list[BoundParam]:
+    """The main setting first: a feature maker's ahead of a linear model, and otherwise the predictor's."""
+    last, known = predictor(model), list(members(model))
+    if last is not None and not last.family.linear:
+        known.reverse()
+    return [
+        BoundParam(member.prefix + name, current, spec, member)
+        for member in known
+        for spec in member.family.params
+        if _applies(spec, member)
+        for name, current in [spec.read(member.settings)]
+    ]
+
+
+def _applies(spec: ParamSpec, member: Member) -> bool:
+    settings = member.settings
+    return (spec.name in settings or adapter_for(member.estimator).hides_unset_settings) and spec.applies(settings)
 
 
 def with_settings(model: Any, settings: Mapping[str, Any]) -> Any:
@@ -148,50 +192,3 @@ def _setting_names(model: Any) -> list[str]:
     for prefix, part in [("", model), *((f"{key}__", value) for key, value in params.items())]:
         names |= dict.fromkeys(prefix + each for each in adapter_for(part).unset_settings(part))
     return list(names)
-
-
-@dataclass(frozen=True, eq=False)
-class BoundParam:
-    key: str
-    current: Any
-    spec: ParamSpec
-    member: Member
-
-    @property
-    def name(self) -> str:
-        return self.key.rpartition("__")[2]
-
-    def sweep(self, shape: Shape) -> list[Any]:
-        return self._affordable(self.spec.sweep(self.current, shape), shape)
-
-    def steps(self, shape: Shape) -> tuple[list[Any], list[Any]]:
-        stiffer, freer = self.spec.steps(self.current, shape)
-        return stiffer, self._affordable(freer, shape)
-
-    def _affordable(self, values: list[Any], shape: Shape) -> list[Any]:
-        if self.member.family.name != "terms":
-            return values
-        return [
-            degree
-            for degree in values
-            if degree in (1, self.current) or math.comb(shape.columns + degree, degree) <= MOST_TERMS_TRIED
-        ]
-
-
-def bound_params(model: Any) -> list[BoundParam]:
-    """The main setting first: a feature maker's ahead of a linear model, and otherwise the predictor's."""
-    last, found = predictor(model), list(members(model))
-    if last is not None and not last.family.linear:
-        found.reverse()
-    return [
-        BoundParam(member.prefix + name, current, spec, member)
-        for member in found
-        for spec in member.family.params
-        if _applies(spec, member)
-        for name, current in [spec.read(member.settings)]
-    ]
-
-
-def _applies(spec: ParamSpec, member: Member) -> bool:
-    settings = member.settings
-    return (spec.name in settings or adapter_for(member.estimator).hides_unset_settings) and spec.applies(settings)

@@ -1,4 +1,7 @@
-"""Two kernel machines that learn their own distance: a Gaussian process, and a recursive feature machine."""
+"""Two kernel machines that learn their own distance: a Gaussian process, and a recursive feature machine.
+
+Inputs and targets should be standardised. Several target columns share one kernel.
+"""
 
 from dataclasses import dataclass
 
@@ -17,14 +20,10 @@ PENALTIES = (0.003, 0.03, 0.2, 1.0)
 DIAGONAL_WEIGHT = 0.3  # shrinks the learned distance towards one that only rescales columns
 
 
-# Gaussian-process regression with one length scale for each feature, at a bounded cost.
-#
-# The kernel is a squared exponential plus a linear term. Inputs and targets should be standardised. Several target
-# columns share one kernel.
-
-
 @dataclass(frozen=True, eq=False)
 class Kernel:
+    """The Gaussian process's: a squared exponential with one length scale for each feature, plus a linear term."""
+
     inverse_lengths: Floats
     signal: float
     linear: float
@@ -110,15 +109,15 @@ def solve(kernel: Kernel, X: Floats, Y: Floats, n_centres: int, weights: Floats)
     return Regression(kernel, centres, coefficients[: len(centres)], coefficients[len(centres) :])
 
 
-# Kernel ridge regression that learns its own distance: the recursive feature machine of Radhakrishnan and others.
-#
-# The kernel is k(a, b) = exp(−‖(a − b) A‖). Each round replaces A Aᵀ by the mean outer product of the fit's gradients,
-# so that directions along which the target changes count for more. Unlike a Gaussian kernel it follows rough functions,
-# and unlike a tree it follows oblique ones. Inputs and targets should be standardised.
-
-
 @dataclass(frozen=True, eq=False)
 class MetricRegression:
+    """Kernel ridge regression that learns its distance: the recursive feature machine of Radhakrishnan and others.
+
+    The kernel is k(a, b) = exp(−‖(a − b) A‖). Each round replaces A Aᵀ by the mean outer product of the fit's
+    gradients, so that directions along which the target changes count for more. Unlike a Gaussian kernel it follows
+    rough functions, and unlike a tree it follows oblique ones.
+    """
+
     transform: Floats
     centres: Floats
     coefficients: Floats
@@ -169,8 +168,8 @@ def _tune(X: Floats, Y: Floats) -> tuple[Floats, float]:
 
 def _next_transform(X: Floats, slopes: Floats, coefficients: Floats, transform: Floats) -> Floats:
     outer = np.zeros_like(transform)
-    for own in coefficients.T:
-        gradients = (slopes @ (own[:, None] * X) - (slopes @ own)[:, None] * X) @ (transform @ transform.T)
+    for dual in coefficients.T:
+        gradients = (slopes @ (dual[:, None] * X) - (slopes @ dual)[:, None] * X) @ (transform @ transform.T)
         outer += gradients.T @ gradients
     scales, axes = np.linalg.eigh((1 - DIAGONAL_WEIGHT) * outer + DIAGONAL_WEIGHT * np.diag(outer.diagonal()))
     return axes * np.sqrt(np.maximum(scales, 0))

@@ -8,7 +8,6 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn import ensemble, linear_model, multioutput, tree
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.ensemble import HistGradientBoostingRegressor
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.losses import Objective
@@ -52,15 +51,22 @@ def reference_panel(table: EncodedTable, y: Array, *, classify: bool, objective:
     return {family: kind(family, categorical=category_flags(table), objective=objective) for family in families}
 
 
-def category_flags(table: EncodedTable) -> Any:
-    """A tuple, as checkpoints know it. For a wide table it is an array, since scikit-learn clones item by item."""
-    return table.categorical if len(table.kinds) > WIDE else tuple(table.categorical.tolist())
+def quantile_panel(table: EncodedTable, quantile: float) -> dict[str, Any]:
+    """By name. They take `EncodedTable.values`."""
+    categorical = category_flags(table)
+    scatters = {f"{family} scatter": Scatter(family, categorical, quantile) for family in ("linear", "kernel")}
+    return {"quantile trees": QuantileTrees("boosted trees", categorical, quantile), **scatters}
 
 
 def text_panel(table: EncodedTable, *, classify: bool) -> dict[str, Any]:
     """The references that read every term of the table's texts, by name. They take `EncodedTable.to_frame()`."""
     kind, categorical = TextClassifier if classify else TextRegressor, tuple(table.categorical.tolist())
     return {"words": kind(False, categorical), "words and characters": kind(True, categorical)}
+
+
+def category_flags(table: EncodedTable) -> Any:
+    """A tuple, as checkpoints know it. For a wide table it is an array, since scikit-learn clones item by item."""
+    return table.categorical if len(table.kinds) > WIDE else tuple(table.categorical.tolist())
 
 
 class _TextReference(BaseEstimator):
@@ -125,7 +131,8 @@ class _Reference(BaseEstimator):
     @property
     def fit_version(self) -> int:
         """Raised for a family when its fits change, so that checkpoints make them again."""
-        return 1 + (self.family in ("extra trees", "boosted trees")) + 2 * self._screens
+        version = 2 if self.family in ("extra trees", "boosted trees") else 1
+        return version + 2 if self._screens else version
 
     @property
     def _screens(self) -> bool:
@@ -312,13 +319,6 @@ class _KernelClassifier(_KernelModel):
         return softmax(2.5 * (np.hstack([1 - scores, scores]) if len(self.classes_) == 2 else scores), axis=1)
 
 
-def quantile_panel(table: EncodedTable, quantile: float) -> dict[str, Any]:
-    """By name. They take `EncodedTable.values`."""
-    categorical = category_flags(table)
-    scatters = {f"{family} scatter": Scatter(family, categorical, quantile) for family in ("linear", "kernel")}
-    return {"quantile trees": QuantileTrees("boosted trees", categorical, quantile), **scatters}
-
-
 class _OfQuantile(ReferenceRegressor):
     def __init__(self, family: str, categorical: Any, quantile: float, random_state: int | None = 0) -> None:
         super().__init__(family, categorical=categorical, random_state=random_state)
@@ -330,7 +330,7 @@ class QuantileTrees(_OfQuantile):
         # A leaf must hold a few rows beyond the quantile to place it.
         leaf = min(round(4 / min(self.quantile, 1 - self.quantile)), len(features) // 10 + 1)
         settings = self._tree_settings(len(features)) | {"min_samples_leaf": leaf}
-        return HistGradientBoostingRegressor("quantile", quantile=self.quantile, **settings)
+        return ensemble.HistGradientBoostingRegressor("quantile", quantile=self.quantile, **settings)
 
 
 class Scatter(_OfQuantile):
@@ -338,11 +338,11 @@ class Scatter(_OfQuantile):
 
     def fit(self, X: Any, y: Array, sample_weight: Array | None = None) -> Self:
         odd, misses = np.random.default_rng(self.random_state).permutation(len(y)) % 2 == 1, np.empty(len(y))
-        for own in (np.flatnonzero(odd), np.flatnonzero(~odd)):
-            other = np.setdiff1d(np.arange(len(y)), own)
+        for half in (np.flatnonzero(odd), np.flatnonzero(~odd)):
+            other = np.setdiff1d(np.arange(len(y)), half)
             mean = ReferenceRegressor("boosted trees", categorical=self.categorical, random_state=self.random_state)
             mean.fit(X[other], y[other], None if sample_weight is None else sample_weight[other])
-            misses[own] = np.abs(y[own] - mean.predict(X[own]))
+            misses[half] = np.abs(y[half] - mean.predict(X[half]))
         return super().fit(X, misses, sample_weight)
 
     def predict(self, X: Any) -> Floats:

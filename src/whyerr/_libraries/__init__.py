@@ -16,8 +16,8 @@ PLAIN = Adapter()
 @cache
 def _by_package() -> dict[str, Adapter]:
     names = sorted(module.name for module in pkgutil.iter_modules(adapters.__path__))
-    found = [importlib.import_module(f"{adapters.__name__}.{name}").ADAPTER for name in names]
-    return {adapter.package: adapter for adapter in found}
+    loaded = [importlib.import_module(f"{adapters.__name__}.{name}").ADAPTER for name in names]
+    return {adapter.package: adapter for adapter in loaded}
 
 
 def all_adapters() -> list[Adapter]:

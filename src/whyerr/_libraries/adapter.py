@@ -123,19 +123,19 @@ class Adapter:
 
     def reseed(self, part: Any, seed: int) -> bool:
         """Replace each of a copy's seeds, and say whether it has any."""
-        found: dict[str, Any] = {}
+        seeds: dict[str, Any] = {}
         for name, value in attributes(part).items():
             if isinstance(value, GENERATORS):
                 build = np.random.default_rng if isinstance(value, np.random.Generator) else type(value)
-                found[name] = build(seed)
+                seeds[name] = build(seed)
                 if name == "random_state" and hasattr(part, "get_params"):
-                    found[name] = seed
+                    seeds[name] = seed
             elif (name in SEED_NAMES or name.endswith("_random_state")) and (
                 value is None or (isinstance(value, int | np.integer) and not isinstance(value, bool))
             ):
-                found[name] = seed
-        attributes(part).update(found)
-        return bool(found)
+                seeds[name] = seed
+        attributes(part).update(seeds)
+        return bool(seeds)
 
     def seed_globals(self, seed: int) -> None:
         """Seed the library's global generator. Called before every fit, once the library has been imported."""
@@ -244,27 +244,6 @@ class Adapter:
         return None
 
 
-def attributes(part: Any) -> dict[str, Any]:
-    return getattr(part, "__dict__", {})
-
-
-def is_search(model: Any) -> bool:
-    """Whether it chooses its estimator's settings. One that tunes only a threshold leaves them as they are."""
-    names = attributes(model).keys()
-    return hasattr(type(model), "fit") and {"estimator", "cv", "refit"} <= names and "thresholds" not in names
-
-
-def package_of(kind: type) -> str:
-    """The library of a class. A `Bridge` counts with the library that it stands for."""
-    package = str(kind.__module__).partition(".")[0]
-    return getattr(kind, "library", package) if package == "whyerr" else package
-
-
-def as_array(values: Any) -> Array:
-    """Also from a tensor that records gradients, or lives on another device."""
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
-
-
 class BoosterAdapter(Adapter):
     """Each tuple of names holds every alias, since an alias that is given wins over the usual name."""
 
@@ -332,7 +311,33 @@ class Bridge(BaseEstimator):
         return self.role == "classifier"
 
     def __repr__(self, *_: Any) -> str:
-        return self._described()
+        return f"{self.title}({', '.join(self._shown_arguments())})"
 
-    def _described(self) -> str:
+    @property
+    def title(self) -> str:
+        """What the user knows the model as."""
         raise NotImplementedError
+
+    def _shown_arguments(self) -> list[str]:
+        raise NotImplementedError
+
+
+def attributes(part: Any) -> dict[str, Any]:
+    return getattr(part, "__dict__", {})
+
+
+def is_search(model: Any) -> bool:
+    """Whether it chooses its estimator's settings. One that tunes only a threshold leaves them as they are."""
+    names = attributes(model).keys()
+    return hasattr(type(model), "fit") and {"estimator", "cv", "refit"} <= names and "thresholds" not in names
+
+
+def package_of(kind: type) -> str:
+    """The library of a class. A `Bridge` counts with the library that it stands for."""
+    package = str(kind.__module__).partition(".")[0]
+    return getattr(kind, "library", package) if package == "whyerr" else package
+
+
+def as_array(values: Any) -> Array:
+    """Also from a tensor that records gradients, or lives on another device."""
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)

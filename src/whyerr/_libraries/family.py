@@ -12,10 +12,7 @@ import numpy as np
 
 # Training and averaging add rounds or trees; a solver's limit only matters while it is reached.
 Role = Literal["complexity", "regularisation", "training", "averaging", "solver"]
-
-
 Solver = Literal["exact", "iterative", "greedy", "unknown"]
-
 
 CONVERGED_EPOCHS = 100
 _EPOCHS = ("epochs", "n_epochs", "num_epochs", "max_epochs", "steps", "n_steps", "num_steps", "max_iter", "n_iter")
@@ -82,8 +79,8 @@ class Grid(ParamSpec):
         return magnitude(self.values[0]) < magnitude(self.values[-1])
 
     def sweep(self, current: Any, shape: Shape) -> list[Any]:
-        own = [current] if self._is_comparable(current) and (current is None or current != self.no_limit) else []
-        return sorted({*self._within(shape), *own}, key=magnitude)
+        kept = [current] if self._is_comparable(current) and (current is None or current != self.no_limit) else []
+        return sorted({*self._within(shape), *kept}, key=magnitude)
 
     def steps(self, current: Any, shape: Shape) -> tuple[list[Any], list[Any]]:
         values, current = self._within(shape), None if current == self.no_limit else current
@@ -136,16 +133,18 @@ class Scale(ParamSpec):
         if self.whole:
             # A count that was cut very short gets one long step too.
             far = min(round(self.typical), 30 * current) if _is_number(current) and current > 0 else 0
-            larger = larger[:1] + [far] * bool(far and larger and far >= 2 * larger[0])
+            larger = [larger[0], far] if far and larger and far >= 2 * larger[0] else larger[:1]
         return (smaller, larger) if self.rises else (larger, smaller[-1:])
 
     def _powers(self, current: Any, shape: Shape, powers: range) -> list[Any]:
         if isinstance(current, tuple | list) and self.whole:
             columns = [[self._rounded(item * self.factor**power) for item in current] for power in powers]
             return list(dict.fromkeys(map(tuple, columns)))
-        own = _is_number(current) and 0 < current < math.inf
-        centre = current if own else self.typical / (shape.columns if self.per_column else 1)
-        values = [current if own and not power else self._rounded(centre * self.factor**power) for power in powers]
+        is_positive = _is_number(current) and 0 < current < math.inf
+        centre = current if is_positive else self.typical / (shape.columns if self.per_column else 1)
+        values = [
+            current if is_positive and not power else self._rounded(centre * self.factor**power) for power in powers
+        ]
         return list(dict.fromkeys(values))
 
     def _rounded(self, value: float) -> Any:
@@ -163,20 +162,12 @@ class _Width(Scale):
         return within if shape.rows <= self.MOST else [4, 16, 64, 256, 1024]
 
 
-def around_the_rows(name: str) -> ParamSpec:
-    """A number of features, swept through the number of rows, where least squares begins to interpolate."""
-    return _Width(name, "complexity", typical=100, factor=3, whole=True)
-
-
-def magnitude(value: Any) -> float:
-    """A value's place on a line: None is "no limit", layers add up, and what has no order is NaN."""
-    if isinstance(value, tuple | list) and value and all(map(_is_number, value)):
-        return float(sum(value))
-    return math.inf if value is None else float(value) if _is_number(value) else math.nan
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+@dataclass(frozen=True, kw_only=True)
+class _Epochs(Scale):
+    def sweep(self, current: Any, shape: Shape) -> list[Any]:
+        """One step beyond the current training, or as many as a very short one needs to near convergence."""
+        steps = math.floor(math.log(CONVERGED_EPOCHS / max(current, 1), self.factor))
+        return self._powers(current, shape, range(-3, max(steps, 1) + 1))
 
 
 @dataclass(frozen=True)
@@ -208,6 +199,11 @@ def always(settings: Mapping[str, Any]) -> bool:
     return True
 
 
+def around_the_rows(name: str) -> ParamSpec:
+    """A number of features, swept through the number of rows, where least squares begins to interpolate."""
+    return _Width(name, "complexity", typical=100, factor=3, whole=True)
+
+
 def rounds(name: str, default: int = 100, aliases: tuple[str, ...] = ()) -> ParamSpec:
     return Scale(name, "training", typical=default, factor=3, whole=True, reach=(-4, 2), aliases=aliases)
 
@@ -236,18 +232,6 @@ def leaves(name: str, aliases: tuple[str, ...] = ()) -> ParamSpec:
     return Grid(name, "complexity", values=(2, 4, 8, 16, 31, 63, 127), aliases=aliases)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Epochs(Scale):
-    def sweep(self, current: Any, shape: Shape) -> list[Any]:
-        """One step beyond the current training, or as many as a very short one needs to near convergence."""
-        steps = math.floor(math.log(CONVERGED_EPOCHS / max(current, 1), self.factor))
-        return self._powers(current, shape, range(-3, max(steps, 1) + 1))
-
-
-def training_length(name: str) -> ParamSpec:
-    return _Epochs(name, "training", typical=30, factor=3, whole=True)
-
-
 def step_size(name: str, aliases: tuple[str, ...] = ()) -> ParamSpec:
     def is_constant(settings: Mapping[str, Any]) -> bool:
         return isinstance(settings.get(name), Real)
@@ -260,14 +244,15 @@ def weight_decay(name: str) -> ParamSpec:
 
 
 def network_family(classes: tuple[str, ...], epochs: str, *others: ParamSpec, bags: int = 5) -> Family:
-    converge = {epochs: lambda own: max(4 * own, CONVERGED_EPOCHS)}
-    return Family("network", classes, (training_length(epochs), *others), "iterative", converge, bags=bags)
+    length = _Epochs(epochs, "training", typical=30, factor=3, whole=True)
+    converge = {epochs: lambda current: max(4 * current, CONVERGED_EPOCHS)}
+    return Family("network", classes, (length, *others), "iterative", converge, bags=bags)
 
 
 def family_by_names(settings: Mapping[str, Any]) -> Family | None:
     """What the customary names of a training loop's numeric settings say of it."""
     counts = [name for name, value in settings.items() if type(value) is int]
-    numbers = [name for name, value in settings.items() if isinstance(value, Real) and not isinstance(value, bool)]
+    numbers = [name for name, value in settings.items() if _is_number(value)]
     specs = [
         *(Scale(name, "complexity", typical=64, factor=3, whole=True) for name in counts if name in _SIZES),
         *(Grid(name, "complexity", values=(1, 2, 3, 4, 6, 8)) for name in counts if name in _DEPTHS),
@@ -278,3 +263,14 @@ def family_by_names(settings: Mapping[str, Any]) -> Family | None:
     if epochs := next((name for name in counts if name in _EPOCHS), None):
         return network_family((), epochs, *specs)
     return Family("training loop", (), tuple(specs), "unknown", bags=5) if specs else None
+
+
+def magnitude(value: Any) -> float:
+    """A value's place on a line: None is "no limit", layers add up, and what has no order is NaN."""
+    if isinstance(value, tuple | list) and value and all(map(_is_number, value)):
+        return float(sum(value))
+    return math.inf if value is None else float(value) if _is_number(value) else math.nan
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)

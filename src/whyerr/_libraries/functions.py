@@ -20,17 +20,12 @@ def from_functions(
     predict_proba: Callable[[Any, Any], Any] | None = None,
     **settings: Any,
 ) -> "FunctionModel":
-    """A model from any training loop, in any framework.
+    """An estimator, which every analysis takes as its model, from any training loop in any framework.
 
     `train(X, y, seed, **settings)` must build a new model at each call, and may return anything. `predict(that, X)`
     gives numbers or labels. `predict_proba(that, X)` gives a column for each class in sorted order, and marks the model
     as a classifier. `X` and `y` arrive in the shape and type that you gave. Weights and `fit_params` arrive as further
     keywords of `train`. Each setting can be swept, as can each keyword of `train` whose default is a number or text.
-
-    Returns
-    -------
-    sklearn.base.BaseEstimator
-        An estimator, which every analysis takes as its model.
 
     Examples
     --------
@@ -110,6 +105,10 @@ class FunctionModel(Bridge):
     def classes_(self) -> Array:
         return self.labels_
 
-    def _described(self) -> str:
+    @property
+    def title(self) -> str:
+        return "from_functions"
+
+    def _shown_arguments(self) -> list[str]:
         names = [getattr(self.functions[name], "__name__", name) for name in ("train", "predict")]
-        return f"from_functions({', '.join([*names, *(f'{name}={value!r}' for name, value in self.settings.items())])})"
+        return [*names, *(f"{name}={value!r}" for name, value in self.settings.items())]

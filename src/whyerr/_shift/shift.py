@@ -17,8 +17,8 @@ from whyerr._core.losses import Metric, RowLoss, get_loss
 from whyerr._core.wording import count, shortened, with_reason
 from whyerr._data.columns import declared, spare_of
 from whyerr._data.encoding import EncodedTable, encode_table
-from whyerr._data.rows import copy_rows
-from whyerr._engine import Dataset, Output, one_thread, take_rows
+from whyerr._data.rows import copy_rows, take_rows
+from whyerr._engine import Dataset, Output, one_thread
 from whyerr._engine.fit.models import is_factory, model_name
 from whyerr._engine.fit.outputs import Labels, predict
 from whyerr._learners.builtin import builtin_model

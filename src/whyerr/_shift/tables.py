@@ -13,8 +13,8 @@ from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
 from whyerr._core.wording import count
 from whyerr._data.columns import as_column, encode_groups, encode_time, refuse_target_scale
-from whyerr._data.rows import as_table, library_of
-from whyerr._engine import Dataset, count_rows, prepare
+from whyerr._data.rows import as_table, count_rows, library_of
+from whyerr._engine import Dataset, prepare
 from whyerr._shift.explain import TableFolds
 from whyerr._stats.folds import Units
 from whyerr._stats.means import Rows

@@ -18,8 +18,8 @@ from whyerr._core.losses.costs import HammingLoss, has_several_labels
 from whyerr._core.losses.known import KNOWN_NAMES, NamedScore, is_scorer, responses_of, score_name
 from whyerr._core.losses.metric import METHODS
 from whyerr._data.columns import as_column, index_notes, looks_like_classes, refuse_feature_scale, refuse_target_scale
-from whyerr._data.rows import as_table
-from whyerr._engine import Dataset, check_model, check_output, count_rows, model_role, prepare
+from whyerr._data.rows import as_table, count_rows
+from whyerr._engine import Dataset, check_model, check_output, model_role, prepare
 from whyerr._study.options import Options
 from whyerr._study.plan import FEWEST_ROWS
 

@@ -108,14 +108,16 @@ def _is_default(value: Any, default: Any) -> bool:
     return value is default or (isinstance(value, int | float | str) and repr(value) == repr(default))
 
 
-def describe_run(model: Any, data: Dataset | None, seed: int | None, **settings: Any) -> Run:
-    """The model, table, seed, settings and versions. Settings that are `None` are left out."""
+def describe_run(model: Any, rows: Dataset | tuple[int, ...] | None, seed: int | None, **settings: Any) -> Run:
+    """The model, the table or only its shape, the seed, the settings that are not `None`, and the versions."""
+    data, shape = (rows, (rows.n_rows, rows.n_columns)) if isinstance(rows, Dataset) else (None, rows)
+    n_rows, n_columns = shape or (None, None)
     origin = data.origin if data else Origin()
     return Run(
         model=origin.model or (None if model is None else describe(model)),
         target=data.target_name if data else None,
-        n_rows=data.n_rows if data else None,
-        n_columns=data.n_columns if data else None,
+        n_rows=n_rows,
+        n_columns=n_columns,
         table_digest=origin.digest or (table_digest(data) if data else None),
         source=origin.source,
         seed=None if seed is None else int(seed),

@@ -21,8 +21,8 @@ from whyerr._core.losses.bregman import SquaredLoss
 from whyerr._core.losses.known import NamedScore, is_scorer, known_by_function
 from whyerr._core.losses.set_scores import Relative
 from whyerr._data.columns import positions_in
-from whyerr._data.rows import copy_rows
-from whyerr._engine import Dataset, take_rows
+from whyerr._data.rows import copy_rows, take_rows
+from whyerr._engine import Dataset
 from whyerr._stats.intervals import ROUNDING, clamped, unseen_share, with_width
 from whyerr._study.metric import Replay, jackknife
 from whyerr._trust.fitted_losses import fitted_losses

@@ -1,5 +1,6 @@
 """Polynomial classes as scikit-learn regressors, fitted in a basis that keeps its digits."""
 
+import math
 from collections.abc import Callable
 from itertools import combinations, product
 from typing import Any, NamedTuple, Self
@@ -21,22 +22,17 @@ MOST_TERMS = 2000
 MOST_PATH_VALUES = 50_000_000
 
 
-# Least squares on polynomials, in a basis that keeps its digits, and plain gradient descent.
-#
-# Raw monomials of order 9 have a condition number near 1e24. Legendre polynomials on the range of the data span the
-# same class, so the solving is done there, and `Basis.to_monomials` translates the answer.
-
-
-def count_terms(n_features: int, order: int, interactions: bool, intercept: bool) -> int:
-    return intercept + n_features * order + interactions * n_features * (n_features - 1) // 2 * (order - 1) ** 2
-
-
 class Basis:
-    """The terms xᵢᵖ xⱼᵠ of a class: 1, then x₁, x₂, …, x₁², x₂², …, then the products of each pair."""
+    """The terms xᵢᵖ xⱼᵠ of a class: 1, then x₁, x₂, …, x₁², x₂², …, then the products of each pair.
+
+    Raw monomials of order 9 have a condition number near 1e24. Legendre polynomials on the range of the data span the
+    same class, so the solving is done there, and `to_monomials` translates the answer.
+    """
 
     def __init__(self, X: Floats, order: int, interactions: bool, intercept: bool) -> None:
         features = range(X.shape[1])
-        terms = [(0, 0, 0, 0)] * intercept + [(i, p, i, 0) for p in range(1, order + 1) for i in features]
+        terms = [(0, 0, 0, 0)] if intercept else []
+        terms += [(i, p, i, 0) for p in range(1, order + 1) for i in features]
         if interactions and order > 1:
             powers = list(product(range(1, order), repeat=2))
             terms += [(i, p, j, q) for i, j in combinations(features, 2) for p, q in powers]
@@ -79,6 +75,21 @@ class Basis:
         columns, paired = factors.T[p, i], q > 0
         columns[paired] *= factors.T[q[paired], j[paired]]
         return columns.T
+
+
+def basis_of(model: "Polynomial", X: Floats) -> Basis:
+    shape = whole_number(model.order, "order", 1, HIGHEST_ORDER), bool(model.interactions), bool(model.intercept)
+    if (n_terms := count_terms(X.shape[1], *shape)) > MOST_TERMS:
+        raise InputError(
+            f"This polynomial has {n_terms:,} terms, and the limit is {MOST_TERMS:,}. "
+            "Lower the order, drop the interactions, or use fewer features."
+        )
+    return Basis(X, *shape)
+
+
+def count_terms(n_features: int, order: int, interactions: bool, intercept: bool) -> int:
+    n_pairs = math.comb(n_features, 2) if interactions else 0
+    return int(intercept) + n_features * order + n_pairs * (order - 1) ** 2
 
 
 class Solution(NamedTuple):
@@ -235,7 +246,7 @@ class Polynomial(RegressorMixin, BaseEstimator):
         """The matrix from the weights of the monomials to those that the penalty and the descent see."""
         if not self.standardize:
             return np.eye(monomials.shape[1])
-        means = monomials.mean(axis=0) * bool(self.intercept)
+        means = monomials.mean(axis=0) if self.intercept else np.zeros(monomials.shape[1])
         spreads = np.sqrt(np.mean((monomials - means) ** 2, axis=0))
         scaling = np.diag(np.where(spreads > 1e-12 * np.abs(means), spreads, 1.0))
         if self.intercept:
@@ -266,16 +277,6 @@ class Polynomial(RegressorMixin, BaseEstimator):
         path, self.converged_ = descend(hessian, pull, scaling @ start, self.step_, max_steps, tol)
         self.path_, self.n_iter_ = path @ unscaling.T, len(path) - 1
         return self.path_[-1]
-
-
-def basis_of(model: Polynomial, X: Floats) -> Basis:
-    shape = whole_number(model.order, "order", 1, HIGHEST_ORDER), bool(model.interactions), bool(model.intercept)
-    if (n_terms := count_terms(X.shape[1], *shape)) > MOST_TERMS:
-        raise InputError(
-            f"This polynomial has {n_terms:,} terms, and the limit is {MOST_TERMS:,}. "
-            "Lower the order, drop the interactions, or use fewer features."
-        )
-    return Basis(X, *shape)
 
 
 class ChosenOrder(RegressorMixin, BaseEstimator):

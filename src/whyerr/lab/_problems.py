@@ -58,11 +58,6 @@ class Problem(ABC):
 
         The interval is the error of the quadrature, or of the Monte Carlo mean over `n_test` rows.
 
-        Returns
-        -------
-        Estimate
-            The risk, with its interval.
-
         Examples
         --------
         >>> from whyerr import lab
@@ -156,11 +151,6 @@ def wine(
     The two features are Gaussian, kept only inside [1, 10]². The rating is 1 + (9/27.63)(g + 12.13) plus Gaussian noise
     of standard deviation `noise`, where g has the `weights` on x₁, x₂, x₁², x₂² and x₁x₂.
 
-    Returns
-    -------
-    Problem
-        The distribution, which draws samples and gives true risks.
-
     Examples
     --------
     >>> from whyerr import lab
@@ -212,19 +202,6 @@ def linear(n_features: int | None = None, *, weights: ArrayLike | None = None, n
     """y = weights · x plus Gaussian noise of standard deviation `noise`, for independent standard Gaussian features.
 
     By default there are 10 equal weights, whose squares add up to 1.
-
-    Returns
-    -------
-    Problem
-        The distribution, which draws samples and gives true risks.
-
-    Examples
-    --------
-    >>> from whyerr import lab
-    >>> problem = lab.linear(3, noise=2.0)
-    >>> X, y = problem.sample(50)
-    >>> X.shape, round(problem.bayes_risk, 2)
-    ((50, 3), 4.0)
     """
     if weights is None:
         n_features = whole_number(10 if n_features is None else n_features, "n_features", 1, MOST_FEATURES)
@@ -250,21 +227,7 @@ class Sine(_BuiltIn):
 
 
 def sine(*, cycles: float = 1.0, noise: float = 0.5) -> Problem:
-    """y = sin(2π · cycles · x) plus Gaussian noise of standard deviation `noise`, for x uniform on [0, 1].
-
-    Returns
-    -------
-    Problem
-        The distribution, which draws samples and gives true risks.
-
-    Examples
-    --------
-    >>> from whyerr import lab
-    >>> problem = lab.sine()
-    >>> X, y = problem.sample(50)
-    >>> X.shape, round(problem.bayes_risk, 2)
-    ((50, 1), 0.25)
-    """
+    """y = sin(2π · cycles · x) plus Gaussian noise of standard deviation `noise`, for x uniform on [0, 1]."""
     return Sine(real_number(cycles, "cycles", 0), real_number(noise, "noise", 0))
 
 
@@ -281,21 +244,7 @@ class Friedman(_BuiltIn):
 
 
 def friedman(n_features: int = 10, *, noise: float = 1.0) -> Problem:
-    """Friedman's first problem: 10 sin(πx₁x₂) + 20(x₃ − ½)² + 10x₄ + 5x₅ plus Gaussian noise, on the unit cube.
-
-    Returns
-    -------
-    Problem
-        The distribution, which draws samples and gives true risks.
-
-    Examples
-    --------
-    >>> from whyerr import lab
-    >>> problem = lab.friedman()
-    >>> X, y = problem.sample(50)
-    >>> X.shape, round(problem.bayes_risk, 2)
-    ((50, 10), 1.0)
-    """
+    """Friedman's first problem: 10 sin(πx₁x₂) + 20(x₃ − ½)² + 10x₄ + 5x₅ plus Gaussian noise, on the unit cube."""
     return Friedman(whole_number(n_features, "n_features", 5, MOST_FEATURES), real_number(noise, "noise", 0))
 
 
@@ -327,18 +276,5 @@ def xor(n_features: int = 2, *, flip: float = 0.1) -> Problem:
     """Class 1 where just one of the first two features is positive, with a share `flip` of the labels flipped.
 
     The features are uniform on [−1, 1], and any beyond the second are irrelevant.
-
-    Returns
-    -------
-    Problem
-        The distribution, which draws samples and gives true risks.
-
-    Examples
-    --------
-    >>> from whyerr import lab
-    >>> problem = lab.xor(flip=0.2)
-    >>> X, y = problem.sample(50)
-    >>> X.shape, round(problem.bayes_risk, 2)
-    ((50, 2), 0.2)
     """
     return Xor(whole_number(n_features, "n_features", 2, MOST_FEATURES), real_number(flip, "flip", 0, 0.5))

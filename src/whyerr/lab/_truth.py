@@ -43,33 +43,6 @@ class Rule(NamedTuple):
         return float(np.abs(np.bincount(self.panel, (self.fine - self.coarse) * values)).sum())
 
 
-def cubature_rule(box: Floats, density: Callable[[Floats], Floats]) -> Rule:
-    """For a box with one (low, high) a feature. The weights add up to one; `mass` is the integral of the density."""
-    (fine_nodes, fine, fine_panel), (coarse_nodes, coarse, coarse_panel) = _grid(box, FINE), _grid(box, COARSE)
-    fine, coarse = fine * density(fine_nodes), coarse * density(coarse_nodes)
-    mass = float(fine.sum())
-    return Rule(
-        np.vstack([fine_nodes, coarse_nodes]),
-        np.append(fine, np.zeros_like(coarse)) / (mass or 1),
-        np.append(np.zeros_like(fine), coarse) / (mass or 1),
-        np.append(fine_panel, coarse_panel),
-        mass,
-    )
-
-
-def _grid(box: Floats, n_nodes: int) -> tuple[Floats, Floats, Indices]:
-    n_panels, (nodes, weights) = PANELS_A_SIDE[len(box)], leggauss(n_nodes)
-    panel = np.repeat(np.arange(n_panels), n_nodes)
-    unit = (panel + np.tile(nodes + 1, n_panels) / 2) / n_panels
-    axes = np.meshgrid(*(low + (high - low) * unit for low, high in box), indexing="ij")
-    sides = [np.tile(weights, n_panels) * (high - low) / (2 * n_panels) for low, high in box]
-    return (
-        np.column_stack([axis.ravel() for axis in axes]),
-        reduce(np.multiply.outer, sides).ravel(),
-        reduce(np.add.outer, [panel * n_panels**k for k in range(len(box))]).ravel(),
-    )
-
-
 def draw(problem: Any, n: int, *key: int) -> tuple[Floats, Array]:
     """The checked sample that belongs to a key: the run's seed, the purpose, and the number of the sample."""
     sample = problem.sample(n, random_state=int(np.random.SeedSequence(key).generate_state(1)[0]))
@@ -151,6 +124,10 @@ class Truth:
         value = self.mean(values)
         error = self._rule.error(values - value)
         return Estimate(value, value - error, value + error)
+
+    def total_risks(self, fits: Array) -> Floats:
+        """The risk of each row of predictions."""
+        return np.array([self.mean(self.risk(each)) for each in fits])
 
     def risk_of(self, model: Any) -> float:
         return self.mean(self.risk(self.predictions_of(model)))
@@ -244,3 +221,30 @@ def _rule_for(problem: Any, X: Floats) -> Rule | None:
                 "The problem's samples do not follow its density(X), which is uniform unless given. Mend it."
             )
     return rule
+
+
+def cubature_rule(box: Floats, density: Callable[[Floats], Floats]) -> Rule:
+    """For a box with one (low, high) a feature. The weights add up to one; `mass` is the integral of the density."""
+    (fine_nodes, fine, fine_panel), (coarse_nodes, coarse, coarse_panel) = _grid(box, FINE), _grid(box, COARSE)
+    fine, coarse = fine * density(fine_nodes), coarse * density(coarse_nodes)
+    mass = float(fine.sum())
+    return Rule(
+        np.vstack([fine_nodes, coarse_nodes]),
+        np.append(fine, np.zeros_like(coarse)) / (mass or 1),
+        np.append(np.zeros_like(fine), coarse) / (mass or 1),
+        np.append(fine_panel, coarse_panel),
+        mass,
+    )
+
+
+def _grid(box: Floats, n_nodes: int) -> tuple[Floats, Floats, Indices]:
+    n_panels, (nodes, weights) = PANELS_A_SIDE[len(box)], leggauss(n_nodes)
+    panel = np.repeat(np.arange(n_panels), n_nodes)
+    unit = (panel + np.tile(nodes + 1, n_panels) / 2) / n_panels
+    axes = np.meshgrid(*(low + (high - low) * unit for low, high in box), indexing="ij")
+    sides = [np.tile(weights, n_panels) * (high - low) / (2 * n_panels) for low, high in box]
+    return (
+        np.column_stack([axis.ravel() for axis in axes]),
+        reduce(np.multiply.outer, sides).ravel(),
+        reduce(np.add.outer, [panel * n_panels**k for k in range(len(box))]).ravel(),
+    )

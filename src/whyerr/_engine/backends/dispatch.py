@@ -20,7 +20,6 @@ from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
 
 GUESSED_SECONDS_PER_ROW = 1e-4
-
 COLD_START_SECONDS = 2.0
 WARM_START_SECONDS = 0.15
 PILOT_SECONDS = 0.2
@@ -33,6 +32,8 @@ Batch = tuple[Task, ...]
 
 
 class Costs:
+    """The time and the size of each task's fit, foreseen from those of its job that have finished."""
+
     def __init__(self, jobs: Mapping[str, Job]) -> None:
         self._jobs = jobs
         self._rows: dict[Task, int] = {}

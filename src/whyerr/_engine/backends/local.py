@@ -30,7 +30,6 @@ from whyerr._engine.tasks import Outcome, Task
 from whyerr._engine.user_code import Origins, is_compiled, package_of
 
 SHARE_ABOVE_BYTES = 2**16
-
 IDLE_SECONDS = 120
 # loky restarts a worker that has grown by 300 MB since its first batch, so a large table gets new workers.
 LARGEST_WARM_BYTES = 100 * 2**20
@@ -39,6 +38,42 @@ _ONE_THREAD = dict.fromkeys(
 )
 
 _spare: list[tuple[int, float, ProcessPoolExecutor]] = []
+_opened: dict["Shipment", Payload] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_spare.clear)
+
+
+class LocalBackend:
+    batch_seconds = 0.2
+
+    def __init__(self, width: int, runner: Runner) -> None:
+        if multiprocessing.current_process().daemon:
+            raise Unsendable("this process is a daemon, which may not start others")
+        self.width = width
+        with ExitStack() as stack:
+            self._shipment = stack.enter_context(ship(runner))
+            stack.enter_context(_quiet_restarts())
+            spare = _take_spare(width if self._shipment.n_bytes <= LARGEST_WARM_BYTES else None)
+            self._executor = spare or _new_executor(width)
+            self._held = stack.pop_all()
+
+    def submit(self, batch: Sequence[Task]) -> "Future[list[Outcome]]":
+        with _deaf_children():
+            try:
+                return self._executor.submit(_run, self._shipment, batch)
+            except BrokenExecutor:
+                self._executor.shutdown(kill_workers=True)
+                self._executor = _new_executor(self.width)
+                return self._executor.submit(_run, self._shipment, batch)
+
+    def close(self, *, abandon: bool) -> None:
+        try:
+            if abandon or _spare:
+                self._executor.shutdown(kill_workers=abandon)
+            else:
+                _spare.append((self.width, time.monotonic(), self._executor))
+        finally:
+            self._held.close()
 
 
 @dataclass(frozen=True)
@@ -112,44 +147,6 @@ def _temporary_file(n_bytes: int) -> Iterator[tuple[int, str]]:
             atexit.register(remove, name)
 
 
-_opened: dict[Shipment, Payload] = {}
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_spare.clear)
-
-
-class LocalBackend:
-    batch_seconds = 0.2
-
-    def __init__(self, width: int, runner: Runner) -> None:
-        if multiprocessing.current_process().daemon:
-            raise Unsendable("this process is a daemon, which may not start others")
-        self.width = width
-        with ExitStack() as stack:
-            self._shipment = stack.enter_context(ship(runner))
-            stack.enter_context(_quiet_restarts())
-            spare = _take_spare(width if self._shipment.n_bytes <= LARGEST_WARM_BYTES else None)
-            self._executor = spare or _new_executor(width)
-            self._held = stack.pop_all()
-
-    def submit(self, batch: Sequence[Task]) -> "Future[list[Outcome]]":
-        with _deaf_children():
-            try:
-                return self._executor.submit(_run, self._shipment, batch)
-            except BrokenExecutor:
-                self._executor.shutdown(kill_workers=True)
-                self._executor = _new_executor(self.width)
-                return self._executor.submit(_run, self._shipment, batch)
-
-    def close(self, *, abandon: bool) -> None:
-        try:
-            if abandon or _spare:
-                self._executor.shutdown(kill_workers=abandon)
-            else:
-                _spare.append((self.width, time.monotonic(), self._executor))
-        finally:
-            self._held.close()
-
-
 def is_worker() -> bool:
     """Whether this process works for another library, and so has no spare cores unless it says so."""
     process = multiprocessing.current_process()
@@ -162,8 +159,8 @@ def is_warm(width: int) -> bool:
 
 def exit_codes(error: Exception) -> str:
     """How the workers ended, where loky's error says so."""
-    found = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
-    return f" (exit code {found[1]})" if found else ""
+    match = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
+    return f" (exit code {match[1]})" if match else ""
 
 
 def _take_spare(width: int | None) -> ProcessPoolExecutor | None:

@@ -21,7 +21,6 @@ from whyerr._libraries import adapter_for, imported_adapters
 from whyerr._libraries.adapter import GENERATORS, as_array, attributes
 
 SEED_LIMIT = 2**31
-
 DEEPEST = 8
 MOST_ITEMS = 200
 _OPAQUE = (str, bytes, int, float, type(None), np.ndarray, np.generic, type, ModuleType, FunctionType, FrozenEstimator)
@@ -29,7 +28,6 @@ _BUILD_ANEW = (
     "Build the network inside each fit: give a function that builds the whole model, give skorch the module's class, "
     "or use whyerr.from_functions with a train that builds it. Freeze any pretrained part that is not to be trained."
 )
-
 _TRACKERS = ("aim", "clearml", "comet_ml", "dvclive", "mlflow", "neptune", "neptune_tensorflow_keras", "wandb")
 
 

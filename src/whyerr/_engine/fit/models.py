@@ -113,7 +113,7 @@ def model_name(model: Any) -> str:
     if is_factory(model):
         return str(getattr(model, "__name__", "the model"))
     last = final_model(model)
-    return repr(last).partition("(")[0] if isinstance(last, Bridge) else type(last).__name__
+    return last.title if isinstance(last, Bridge) else type(last).__name__
 
 
 def fitted_columns(model: Any) -> Any:

@@ -118,10 +118,10 @@ def constant_class(position: int, n_classes: int, n_rows: int, output: Output) -
 
 def _columns(model: Any, labels: Labels, width: int) -> Indices:
     """The class of each column of probabilities or scores."""
-    own = getattr(model, "classes_", None)
+    known = getattr(model, "classes_", None)
     # A network has an output for every class, also for one that its sample lacked.
-    if own is not None and not len(own) < width == labels.n_classes:
-        return labels.decode(np.asarray(own))
+    if known is not None and not len(known) < width == labels.n_classes:
+        return labels.decode(np.asarray(known))
     return np.arange(width) if width == labels.n_classes else labels.present
 
 

@@ -21,7 +21,6 @@ from whyerr._core.errors import InputError
 from whyerr._core.wording import edited, failure_text, message_of, shortened
 from whyerr._data.columns import is_fractional
 from whyerr._data.rows import count_rows
-from whyerr._engine.fit import shortcuts
 from whyerr._engine.fit.cautions import (
     fit_with_validation,
     inner_boosters,
@@ -34,7 +33,7 @@ from whyerr._engine.fit.cloning import WeightWatch, confine, private_files, rese
 from whyerr._engine.fit.metadata import group_params, ignores_groups, weight_params
 from whyerr._engine.fit.models import is_factory, model_role, parts
 from whyerr._engine.fit.outputs import Labels, constant_class, form_for, method_for, predict, standardise
-from whyerr._engine.fit.shortcuts import LeastSquares, closed_forms
+from whyerr._engine.fit.shortcuts import LeastSquares, are_counts, closed_forms, has_stages, last_step
 from whyerr._engine.isolation import TURN, interruptible, one_thread, recorded_warnings, silenced
 from whyerr._engine.tasks import Fit, Job, Key, Outcome, Split, Task
 from whyerr._libraries import adapter_for, imported_adapters
@@ -68,12 +67,7 @@ class Fitter:
         self._ignores_groups = ignores_groups(template)
         plain = job.shortcuts and job.extract is None and not is_factory(job.model)
         self._least_squares = _least_squares(template, job) if plain and job.output == "value" else None
-        self._staged = bool(
-            plain
-            and job.stages
-            and shortcuts.are_counts(job.stages[1])
-            and shortcuts.has_stages(template, job.stages[0])
-        )
+        self._staged = bool(plain and job.stages and are_counts(job.stages[1]) and has_stages(template, job.stages[0]))
 
     def __call__(self, sample: Key, seed: int, remarks: list[str]) -> Array:
         job = self._job
@@ -123,7 +117,7 @@ class Fitter:
         if is_factory(job.model) and model is self._template:
             raise InputError("The model's factory returns the same object each time. Make it build a new model.")
         if settings:
-            model.set_params(**{name: _own_copy(value) for name, value in settings.items()})
+            model.set_params(**{name: _private_copy(value) for name, value in settings.items()})
         confine(model)
         if job.reseed:
             reseed(model, seed)
@@ -161,7 +155,7 @@ class Fitter:
         self, split: Split, y: Array, labels: Labels | None, seed: int, param: str, values: list[int]
     ) -> dict[int, Array]:
         output, shape = self._job.output, (count_rows(split.X_test), *split.y.shape[1:])
-        last, X = shortcuts.last_step(self._fit(split, y, seed, {param: max(values)}), split.X_test)
+        last, X = last_step(self._fit(split, y, seed, {param: max(values)}), split.X_test)
         method = method_for(last, output)
         return {
             value: standardise(raw, method, last, output, labels, shape)
@@ -176,7 +170,7 @@ def _least_squares(model: Any, job: Job) -> list[LeastSquares] | None:
     return [settings] if settings else None
 
 
-def _own_copy(value: Any) -> Any:
+def _private_copy(value: Any) -> Any:
     return unfitted(value) if hasattr(value, "fit") and not isinstance(value, type) else value
 
 

@@ -92,9 +92,9 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def _member(module: ModuleType, source: str, dotted: str) -> Any:
-    found: Any = module
+    member: Any = module
     for name in dotted.split("."):
-        if not hasattr(found, name):
-            raise unknown_name(f"name in {source}:", name, (each for each in dir(found) if not each.startswith("_")))
-        found = getattr(found, name)
-    return found
+        if not hasattr(member, name):
+            raise unknown_name(f"name in {source}:", name, (each for each in dir(member) if not each.startswith("_")))
+        member = getattr(member, name)
+    return member

@@ -5,7 +5,8 @@ fractions fail where roots are close, and near r = 0, where the terms' singulari
 as one Taylor series about their centre, and all roots with small |z|r² as one power series in r.
 
 Divided differences come from Opitz's formula: f[z₁, …, zₘ] is the corner of f(J), where J has the roots on its
-diagonal and ones above. It never divides by the difference between two of them.
+diagonal and ones above. It never divides by the difference between two of them. All is built from the Green's
+functions of sᵏ and of (1 + s)ᵏ.
 """
 
 import math
@@ -33,41 +34,32 @@ _UNDERFLOW = 800.0
 _BLOCK = 1 << 14
 
 
-# The Green's function of a high-order penalty near the origin, by integrating its spectrum.
-#
-# There the terms of dozens of spread-out roots cancel to many digits. But the spectrum falls so fast that plain
-# quadrature works, and the function is so smooth that one Chebyshev series holds it.
+def green(r: Floats, penalty: Penalty, dim: int) -> Floats:
+    """G at distances r ≥ 0, of any shape. Infinite at zero unless 2M > d."""
+    flat = r.ravel()
+    values = np.empty(len(flat))
+    with np.errstate(all="ignore"):
+        for start in range(0, len(flat), _BLOCK):
+            values[start : start + _BLOCK] = _green(flat[start : start + _BLOCK], penalty, dim)
+    return values.reshape(r.shape)
 
 
-def central_series(coefficients: Coefficients, dim: int) -> Chebyshev | None:
-    """G from zero to about four of its widths, or None where the order is too low or one series cannot hold it."""
-    order = len(coefficients) - 1
-    if 2 * order - dim < _LEAST_DECAY or free_orders(coefficients):
-        return None
-    kappas = np.sqrt(np.abs(squared_rates(coefficients)))
-    low, high = kappas.min() / (4 * order), 8 * kappas.max()
-    # Poles are at least π/2M in angle from the real axis, so the panels narrow with the order.
-    edges = np.r_[0, np.geomspace(low, high, math.ceil(order * math.log(high / low) / 2))]
-    nodes, weights = special.roots_legendre(_NODES)
-    halves = np.diff(edges)[:, None] / 2
-    omega = (edges[:-1, None] + halves * (nodes + 1)).ravel()
-    logs = np.log(omega)
-    log_symbol = special.logsumexp(np.log(coefficients) + 2 * np.arange(order + 1) * logs[:, None], axis=1)
-    log_sphere = math.log(2) - dim / 2 * math.log(4 * math.pi) - math.lgamma(dim / 2)
-    mass = (halves * weights).ravel() * np.exp(log_sphere + (dim - 1) * logs - log_symbol)
-    felt = mass > 1e-20 * mass.sum()
-    omega, mass = omega[felt], mass[felt]
-    if not len(mass):
-        return None
-
-    def transform(r: Floats) -> Floats:
-        return special.hyp0f1(dim / 2, -((r[:, None] * omega / 2) ** 2)) @ mass
-
-    series = Chebyshev.interpolate(transform, _DEGREE, [0, 4 * math.sqrt(dim * mass.sum() / (mass @ omega**2))])
-    return series if np.abs(series.coef[-8:]).max() < 1e-14 * mass.sum() else None
-
-
-# The Green's functions of sᵏ and of (1 + s)ᵏ, from which all others are built.
+def _green(r: Floats, penalty: Penalty, dim: int) -> Floats:
+    if isinstance(penalty, GaussianLimit):
+        width = penalty.length_scale
+        return np.exp(-0.5 * (r / width) ** 2 - dim * math.log(math.sqrt(2 * math.pi) * width))
+    order, rates = len(penalty) - 1, squared_rates(penalty)
+    if order == 0:  # White noise.
+        values = np.zeros(len(r))
+    elif len(rates) == 0:
+        values = polyharmonic(r, order, dim) / penalty[-1]
+    elif len(rates) == order and (rates == rates[0]).all():
+        kappa = math.sqrt(rates[0].real)
+        x = np.clip(kappa * r, 1e-300, _UNDERFLOW)
+        values = next(matern_terms(x, dim, order)) * np.exp(dim * math.log(kappa) - math.log(penalty[0]))
+    else:
+        values = _expansion(penalty, dim)(r)
+    return values if 2 * order > dim else np.where(r == 0, np.inf, values)
 
 
 def has_logarithm(order: int, dim: int) -> bool:
@@ -117,32 +109,36 @@ def _matern_constant(order: int, dim: int) -> float:
     return 2.0 ** (1 - order) * (2 * math.pi) ** (-dim / 2) / math.gamma(order)
 
 
-def green(r: Floats, penalty: Penalty, dim: int) -> Floats:
-    """G at distances r ≥ 0, of any shape. Infinite at zero unless 2M > d."""
-    flat = r.ravel()
-    values = np.empty(len(flat))
-    with np.errstate(all="ignore"):
-        for start in range(0, len(flat), _BLOCK):
-            values[start : start + _BLOCK] = _green(flat[start : start + _BLOCK], penalty, dim)
-    return values.reshape(r.shape)
+def central_series(coefficients: Coefficients, dim: int) -> Chebyshev | None:
+    """G from zero to about four of its widths, or None where the order is too low or one series cannot hold it.
 
+    Near the origin, the terms of dozens of spread-out roots cancel to many digits. But the spectrum falls so fast that
+    plain quadrature works, and the function is so smooth that one Chebyshev series holds it.
+    """
+    order = len(coefficients) - 1
+    if 2 * order - dim < _LEAST_DECAY or free_orders(coefficients):
+        return None
+    kappas = np.sqrt(np.abs(squared_rates(coefficients)))
+    low, high = kappas.min() / (4 * order), 8 * kappas.max()
+    # Poles are at least π/2M in angle from the real axis, so the panels narrow with the order.
+    edges = np.r_[0, np.geomspace(low, high, math.ceil(order * math.log(high / low) / 2))]
+    nodes, weights = special.roots_legendre(_NODES)
+    halves = np.diff(edges)[:, None] / 2
+    omega = (edges[:-1, None] + halves * (nodes + 1)).ravel()
+    logs = np.log(omega)
+    log_symbol = special.logsumexp(np.log(coefficients) + 2 * np.arange(order + 1) * logs[:, None], axis=1)
+    log_sphere = math.log(2) - dim / 2 * math.log(4 * math.pi) - math.lgamma(dim / 2)
+    mass = (halves * weights).ravel() * np.exp(log_sphere + (dim - 1) * logs - log_symbol)
+    felt = mass > 1e-20 * mass.sum()
+    omega, mass = omega[felt], mass[felt]
+    if not len(mass):
+        return None
 
-def _green(r: Floats, penalty: Penalty, dim: int) -> Floats:
-    if isinstance(penalty, GaussianLimit):
-        width = penalty.length_scale
-        return np.exp(-0.5 * (r / width) ** 2 - dim * math.log(math.sqrt(2 * math.pi) * width))
-    order, rates = len(penalty) - 1, squared_rates(penalty)
-    if order == 0:  # White noise.
-        values = np.zeros(len(r))
-    elif len(rates) == 0:
-        values = polyharmonic(r, order, dim) / penalty[-1]
-    elif len(rates) == order and (rates == rates[0]).all():
-        kappa = math.sqrt(rates[0].real)
-        x = np.clip(kappa * r, 1e-300, _UNDERFLOW)
-        values = next(matern_terms(x, dim, order)) * np.exp(dim * math.log(kappa) - math.log(penalty[0]))
-    else:
-        values = _expansion(penalty, dim)(r)
-    return values if 2 * order > dim else np.where(r == 0, np.inf, values)
+    def transform(r: Floats) -> Floats:
+        return special.hyp0f1(dim / 2, -((r[:, None] * omega / 2) ** 2)) @ mass
+
+    series = Chebyshev.interpolate(transform, _DEGREE, [0, 4 * math.sqrt(dim * mass.sum() / (mass @ omega**2))])
+    return series if np.abs(series.coef[-8:]).max() < 1e-14 * mass.sum() else None
 
 
 @dataclass(frozen=True)
@@ -182,14 +178,14 @@ class _Cluster:
     def __init__(self, tree: ClusterNode, rates: Array, top: float, dim: int) -> None:
         self.tree, self.rates, self.top, self.dim = tree, rates, top, dim
         self.members = np.array(tree.pre_order())
-        own = rates[self.members]
-        centre = complex(own.real.min() + own.real.max(), own.imag.min() + own.imag.max()) / 2
+        roots = rates[self.members]
+        centre = complex(roots.real.min() + roots.real.max(), roots.imag.min() + roots.imag.max()) / 2
         self.centre = centre.real if abs(centre.imag) < 1e-14 * centre.real else centre
         self.kappa = np.sqrt(self.centre)
-        self.width = float(np.abs(own / self.centre - 1).max()) if centre else math.inf
+        self.width = float(np.abs(roots / self.centre - 1).max()) if centre else math.inf
         # A series must not reach across the branch cut of √z.
-        across_cut = np.ptp(np.angle(own)) > math.pi
-        self.tight = self.width <= _WIDEST_CLUSTER and tree.dist <= 0.1 * len(own) and not across_cut
+        across_cut = np.ptp(np.angle(roots)) > math.pi
+        self.tight = self.width <= _WIDEST_CLUSTER and tree.dist <= 0.1 * len(roots) and not across_cut
 
     @cached_property
     def parts(self) -> list["_Cluster"]:

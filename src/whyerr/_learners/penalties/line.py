@@ -2,6 +2,7 @@
 
 A backward pass gathers what later rows say about each state. Given that, the posterior is a Markov chain running
 forwards, whose start needs no proper prior: unpenalised polynomials are exact, not approximated by a large variance.
+The recurrences are run by odd-even reduction: linear work, in log₂ n vectorised steps.
 """
 
 import math
@@ -23,13 +24,11 @@ _NEAR_INTERPOLATION = 1e10
 _TOLERANCE = 1e-6
 
 
-# In one dimension the prior of an order-M penalty is a Markov process in the state (f, f′, …, f⁽ᴹ⁻¹⁾).
-#
-# Its recurrences are run by odd-even reduction: linear work, in log₂ n vectorised steps.
-
-
 class Process:
-    """The process b(d/dx) f = white noise, where |b(iω)|² = P(ω²). Derivatives are in units of `unit`."""
+    """The prior of an order-M penalty, which is a Markov process in the state (f, f′, …, f⁽ᴹ⁻¹⁾).
+
+    It solves b(d/dx) f = white noise, where |b(iω)|² = P(ω²). Derivatives are in units of `unit`.
+    """
 
     def __init__(self, coefficients: Coefficients, span: float) -> None:
         kappas = np.r_[np.sqrt(squared_rates(coefficients)), np.zeros(free_orders(coefficients))]
@@ -114,20 +113,20 @@ def condition(move: Array, noise: Array, ahead: Array) -> tuple[Array, Array]:
     return solved[..., :order], symmetric(solved[..., order:])
 
 
-def gather_information(move: Array, noise: Array, own: Array) -> Array:
-    """The information matrix at each node from it and all later ones: Jᵢ = ownᵢ + ΦᵢᵀJᵢ₊₁(I + QᵢJᵢ₊₁)⁻¹Φᵢ."""
+def gather_information(move: Array, noise: Array, local: Array) -> Array:
+    """The information matrix at each node from it and all later ones: Jᵢ = localᵢ + ΦᵢᵀJᵢ₊₁(I + QᵢJᵢ₊₁)⁻¹Φᵢ."""
     if len(move) == 0:
-        return own
+        return local
     pairs = len(move) // 2
     first, second = slice(0, 2 * pairs, 2), slice(1, None, 2)
-    skipped = own[second][:pairs]
+    skipped = local[second][:pairs]
     inner_move, inner_noise = condition(move[first], noise[first], skipped)
-    kept = own[0::2].copy()
+    kept = local[0::2].copy()
     kept[:pairs] += symmetric(move[first].mT @ skipped @ inner_move)
     if len(move) % 2:
-        kept[-1:] += _carried_back(move[-1:], noise[-1:], own[-1:])
+        kept[-1:] += _carried_back(move[-1:], noise[-1:], local[-1:])
     outer_noise = noise[second] + move[second] @ inner_noise @ move[second].mT
-    total = own.copy()
+    total = local.copy()
     total[0::2] = even = gather_information(move[second] @ inner_move, outer_noise, kept)
     total[1 : 2 * pairs : 2] += _carried_back(move[second], noise[second], even[1:])
     return total
@@ -213,9 +212,9 @@ class LineSmoother:
     def __init__(self, line: Line, alpha: float) -> None:
         self.line, self.alpha = line, alpha
         self.precisions = line.weights / alpha
-        own = np.zeros((len(line.x), line.process.order, line.process.order))
-        own[:, 0, 0] = self.precisions
-        self.ahead = gather_information(line.move, line.noise, own)
+        local = np.zeros((len(line.x), line.process.order, line.process.order))
+        local[:, 0, 0] = self.precisions
+        self.ahead = gather_information(line.move, line.noise, local)
         self.move, self.noise = condition(line.move, line.noise, self.ahead[1:])
         self.start = np.linalg.inv(line.process.precision() + self.ahead[0])
 
@@ -262,9 +261,9 @@ class LineSmoother:
         roots = np.sqrt(self.line.weights) / self.alpha
         reach = self.covariances[:, :1] * roots[:, None, None]
         earlier = propagate(self.move, reach.mT @ reach, covariance=True)
-        own = np.zeros_like(earlier)
-        own[:, 0, 0] = roots**2
-        later = propagate(self.move[::-1].mT, own[::-1], covariance=True)[::-1]
+        local = np.zeros_like(earlier)
+        local[:, 0, 0] = roots**2
+        later = propagate(self.move[::-1].mT, local[::-1], covariance=True)[::-1]
         anchor, gain, _, information_gain = self._bridges(X[:, 0])
         variance = gain @ earlier[anchor] @ gain.mT
         more = anchor < len(self.move)

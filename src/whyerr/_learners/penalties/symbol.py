@@ -110,7 +110,7 @@ def squared_rates(coefficients: Coefficients) -> Array:
     may be used together, and never polished one by one.
     """
     rest = np.trim_zeros(np.array(coefficients), "f")
-    found = [np.empty(0, complex)]
+    groups = [np.empty(0, complex)]
     while len(rest) > 1:
         order = len(rest) - 1
         powers = np.arange(order + 1)
@@ -121,14 +121,14 @@ def squared_rates(coefficients: Coefficients) -> Array:
         rest = np.ldexp(rest, shifts)
         rate = (rest[0] / rest[-1]) ** (1 / order)
         if np.allclose(rest, rest[0] * special.comb(order, powers) / rate**powers, rtol=1e-15 * order, atol=0):
-            found.append(np.full(order, math.ldexp(rate, exponent), complex))
+            groups.append(np.full(order, math.ldexp(rate, exponent), complex))
             break
         rates = -np.roots(rest[::-1]).astype(complex)
         rates = rates[np.argsort(-np.abs(rates))]
         # An eigenvalue solver is accurate relative to the largest roots, so those are divided out first.
         jumps = np.flatnonzero(np.abs(rates[:-1]) > _SCALE_JUMP * np.abs(rates[1:]))
         largest = rates[: jumps[0] + 1] if len(jumps) else rates
-        found.append(largest * 2.0**exponent)
+        groups.append(largest * 2.0**exponent)
         quotient = rest.astype(complex)
         for z in largest:
             for m in range(1, len(quotient)):
@@ -136,6 +136,6 @@ def squared_rates(coefficients: Coefficients) -> Array:
             quotient = quotient[:-1]
         rest = np.ldexp(quotient.real, -exponent * powers[: len(quotient)])
         if (rest <= 0).any():  # The remaining factor need not have positive coefficients.
-            found.append(-np.roots(quotient.real[::-1]).astype(complex) * 2.0**exponent)
+            groups.append(-np.roots(quotient.real[::-1]).astype(complex) * 2.0**exponent)
             break
-    return np.concatenate(found)
+    return np.concatenate(groups)

@@ -36,8 +36,8 @@ class CatBoost(BoosterAdapter):
 
     def quantile(self, part: Any) -> Any:
         settings = part.get_params()
-        found = re.match(r"Quantile:.*alpha=([\d.]+)", str(settings.get("loss_function", settings.get("objective"))))
-        return found and float(found[1])
+        match = re.match(r"Quantile:.*alpha=([\d.]+)", str(settings.get("loss_function", settings.get("objective"))))
+        return match and float(match[1])
 
     def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
         return list(part.get_params().get("ignored_features") or ())

@@ -44,11 +44,11 @@ class Blueprint:
                 )
         used = [*map(type, layers), network.loss, type(network.loss), type(network.optimizer)]
         used += [getattr(layer, name, None) for layer in layers for name in ("activation", "function")]
-        own = {each.__name__: each for each in used if callable(each) and hasattr(each, "__name__")}
-        own = {name: each for name, each in own.items() if not each.__module__.startswith(("keras.", "builtins"))}
+        custom = {each.__name__: each for each in used if callable(each) and hasattr(each, "__name__")}
+        custom = {name: each for name, each in custom.items() if not each.__module__.startswith(("keras.", "builtins"))}
         try:
             with warnings.catch_warnings(action="ignore"):
-                blueprint = cls(keras.saving.serialize_keras_object(network), own)
+                blueprint = cls(keras.saving.serialize_keras_object(network), custom)
                 blueprint()
         except Exception as error:
             reason = " ".join(str(error).split())[:200]
@@ -154,8 +154,12 @@ class KerasNetwork(_Trained):
         outputs = self.network_.predict(_as_input(X), batch_size=self.batch_size or 256, verbose=0)
         return _chances(self.network_, outputs)[:, self.columns_] if self._classifies() else outputs
 
-    def _described(self) -> str:
-        return f"Keras {self.name}(epochs={self.epochs}, learning_rate={self.learning_rate})"
+    @property
+    def title(self) -> str:
+        return f"Keras {self.name}"
+
+    def _shown_arguments(self) -> list[str]:
+        return [f"epochs={self.epochs}", f"learning_rate={self.learning_rate}"]
 
 
 class KerasWrapper(_Trained):
@@ -182,8 +186,12 @@ class KerasWrapper(_Trained):
         network = self.wrapper_.model_
         return _chances(network, network.predict(_as_input(X))) if self._classifies() else self.wrapper_.predict(X)
 
-    def _described(self) -> str:
-        return f"Keras {type(self.wrapper).__name__}({self.wrapper.model.__name__}, epochs={self.epochs})"
+    @property
+    def title(self) -> str:
+        return f"Keras {type(self.wrapper).__name__}"
+
+    def _shown_arguments(self) -> list[str]:
+        return [self.wrapper.model.__name__, f"epochs={self.epochs}"]
 
 
 def _epochs_trained(network: Any) -> int | None:

@@ -15,20 +15,20 @@ class Optuna(Adapter):
         if not hasattr(study, "directions"):
             return None
         sign = 1 if study.directions[0].name == "MINIMIZE" else -1
-        found = []
+        trials = []
         for trial in study.get_trials(deepcopy=False):
             name = ", ".join(f"{key}={_shown(value)}" for key, value in trial.params.items())
             if trial.state.name != "COMPLETE" or _breaks_a_constraint(trial):
-                found.append(SearchTrial(name, None, None))
+                trials.append(SearchTrial(name, None, None))
             elif KEY in trial.user_attrs:
                 cost = sign * trial.value if len(study.directions) == 1 else None
-                found.append(SearchTrial(name, trial.user_attrs[KEY], cost))
+                trials.append(SearchTrial(name, trial.user_attrs[KEY], cost))
             else:
                 raise InputError(
                     f"Trial {trial.number} holds no loss for each row, and its score alone cannot show how much is "
                     f'luck. In the objective, call trial.set_user_attr("{KEY}", losses.tolist()).'
                 )
-        return found
+        return trials
 
 
 def _breaks_a_constraint(trial: Any) -> bool:

@@ -107,10 +107,14 @@ class FormulaModel(Bridge):
         word, terms = re.escape(str(name)), self.formula.terms
         return bool(re.search(rf"\bC\(\s*{word}\b" if column.dtype.kind in "biufM" else rf"\b{word}\b", terms))
 
-    def _described(self) -> str:
+    @property
+    def title(self) -> str:
+        return self.formula.kind.__name__
+
+    def _shown_arguments(self) -> list[str]:
         formula = self.formula
-        family = f", {type(formula.options['family']).__name__}" if "family" in formula.options else ""
-        return f"{formula.kind.__name__}('{formula.left} ~ {formula.terms}'{family})"
+        family = [type(formula.options["family"]).__name__] if "family" in formula.options else []
+        return [f"'{formula.left} ~ {formula.terms}'", *family]
 
 
 class Statsmodels(Adapter):

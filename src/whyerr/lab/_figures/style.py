@@ -1,7 +1,6 @@
 """What the figures share: their look, the table that records what they draw, and their small fits."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,13 @@ from matplotlib.ticker import StrMethodFormatter
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
-from whyerr._engine import Engine, Job, Key, Schedule, Split, Task
+from whyerr._engine import Engine, Job, Schedule, Task
 from whyerr._report.summary import COLOURS
 from whyerr._stats.decomposition import margins_of, widened
 from whyerr._stats.intervals import mean_estimate
-from whyerr.lab._decompose import fresh_keys, refit, split
+from whyerr.lab._decompose import FixedInputs, fresh_keys, refit, split
 from whyerr.lab._polynomial import Polynomial
-from whyerr.lab._truth import Truth
+from whyerr.lab._truth import Truth, draw
 
 INK, FAINT = COLOURS["error"], "#666666"
 STYLE: Any = {
@@ -35,7 +34,6 @@ STYLE: Any = {
     "savefig.dpi": 150,
     "svg.hashsalt": "whyerr",
 }
-PART_LABELS = {"error": "risk", "noise": "noise", "bias": "squared bias", "variance": "variance"}
 
 CONFIDENCE = 0.95
 HERE = Schedule(n_jobs=1, progress=False)
@@ -104,21 +102,9 @@ def short_descent() -> Polynomial:
     return Polynomial(2, solver="descent", standardize=True, max_steps=STEPS)
 
 
-@dataclass(frozen=True, eq=False)
-class _OneSample:
-    X: Floats
-    y: Array
-
-    def split(self, sample: Key) -> Split:
-        return Split(X=self.X.copy(), y=self.y.copy(), X_test=self.X.copy())
-
-    def size(self, sample: Key) -> int:
-        return len(self.y)
-
-
 def fit_once(model: Any, X: Floats, y: Array, read: Callable[[Any], Any]) -> Array:
     """What `read` takes from the model, once fitted to these rows."""
-    job = Job(model, _OneSample(X, y), "value", extract=lambda fitted, _: read(fitted))
+    job = Job(model, FixedInputs(X, y[None]), "value", extract=lambda fitted, _: read(fitted))
     with Engine({"model": job}, schedule=HERE) as engine:
         (fit,) = engine.run([Task("model", (0,))]).values()
     return fit.predictions
@@ -130,18 +116,21 @@ def refits(truth: Truth, model: Any, n: int, n_fits: int, **options: Any) -> Arr
     return fits.swapaxes(0, 1) if fits.ndim == 3 else fits
 
 
-def risks_of(truth: Truth, fits: Array) -> Floats:
-    return np.array([truth.mean(truth.risk(each)) for each in fits])
+def refits_with_losses(truth: Truth, model: Any, n: int, n_fits: int, **options: Any) -> tuple[Array, Floats]:
+    """As `refits`, with each fit's mean squared error on its own training rows."""
+    fits = refits(truth, model, n, n_fits, with_training=True, **options)
+    targets = np.array([draw(truth.problem, n, truth.seed, *key)[1] for key in fresh_keys(truth, n, n_fits)])
+    return fits[..., :-n], np.mean((fits[..., -n:] - targets) ** 2, axis=-1)
 
 
 def mean_risk(truth: Truth, fits: Array) -> Estimate:
     over_points = truth.estimate(np.mean([truth.risk(each) for each in fits], axis=0), CONFIDENCE)
-    return widened(over_points, margins_of(mean_estimate(risks_of(truth, fits), CONFIDENCE)))
+    return widened(over_points, margins_of(mean_estimate(truth.total_risks(fits), CONFIDENCE)))
 
 
 def draw_parts(table: DrawnData, ax: Any, truth: Truth, x: Sequence[int], staged: Array) -> None:
     """Risk, noise, bias and variance against a setting."""
     totals = [split(truth, fits, CONFIDENCE).totals for fits in staged]
-    for part, label in PART_LABELS.items():
-        label = label if truth.loss.squared_units else label.removeprefix("squared ")
+    bias = "squared bias" if truth.loss.squared_units else "bias"
+    for part, label in {"error": "risk", "noise": "noise", "bias": bias, "variance": "variance"}.items():
         table.line(ax, label, x, [each[part] for each in totals], COLOURS[part], marker="" if part == "noise" else "o")

@@ -16,7 +16,6 @@ from whyerr._core.wording import number
 from whyerr._decompose.results import LabExcessRisk
 from whyerr._report.summary import COLOURS
 from whyerr._stats.intervals import mean_estimate
-from whyerr.lab._decompose import fresh_keys
 from whyerr.lab._excess_risk import excess_risk
 from whyerr.lab._figures.style import (
     CONFIDENCE,
@@ -30,12 +29,13 @@ from whyerr.lab._figures.style import (
     mean_risk,
     panels,
     refits,
+    refits_with_losses,
     short_descent,
     title,
 )
 from whyerr.lab._polynomial import Polynomial
 from whyerr.lab._problems import Problem, linear, sine, wine
-from whyerr.lab._truth import N_TEST, Truth, draw
+from whyerr.lab._truth import N_TEST, Truth
 
 TEST_ROWS = 2000
 TARGET = 0.35
@@ -82,7 +82,7 @@ def gaussian_least_squares(
         variance     = σ² min(n, p)/(|n − p| − 1) + signal·r(1 − r)
         train error  = σ² max(n − p, 0)/n
     """
-    scatter, rows = noise_variance + omitted, n - intercept
+    scatter, rows = noise_variance + omitted, n - 1 if intercept else n
     seen = min(rows / p, 1.0)
     spare = abs(rows - p) - 1
     spread = 0.0 if not scatter else scatter * min(rows, p) / spare if spare > 0 else math.inf
@@ -127,9 +127,8 @@ class FirstFeatures:
 
 def _errors(truth: Truth, count: int, n: int, n_fits: int) -> tuple[Estimate, Estimate]:
     """The mean risk and the mean training loss."""
-    fits = refits(truth, FirstFeatures(count), n, n_fits, with_training=True)
-    targets = np.array([draw(truth.problem, n, truth.seed, *key)[1] for key in fresh_keys(truth, n, n_fits)])
-    return mean_risk(truth, fits[:, :-n]), mean_estimate(np.mean((fits[:, -n:] - targets) ** 2, axis=1), CONFIDENCE)
+    fits, losses = refits_with_losses(truth, FirstFeatures(count), n, n_fits)
+    return mean_risk(truth, fits), mean_estimate(losses, CONFIDENCE)
 
 
 def learning_curves(figure: Any, seed: int) -> DrawnData:

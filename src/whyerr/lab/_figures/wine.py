@@ -11,7 +11,7 @@ from whyerr._core.arrays import Floats
 from whyerr._core.wording import count, number
 from whyerr._report.summary import COLOURS
 from whyerr._stats.intervals import mean_estimate
-from whyerr.lab._decompose import fresh_keys, split, with_choice
+from whyerr.lab._decompose import split, with_choice
 from whyerr.lab._excess_risk import nested_errors, projection
 from whyerr.lab._figures.style import (
     CONFIDENCE,
@@ -27,7 +27,7 @@ from whyerr.lab._figures.style import (
     mean_risk,
     panels,
     refits,
-    risks_of,
+    refits_with_losses,
     short_descent,
     title,
 )
@@ -92,14 +92,12 @@ def overfitting(figure: Any, seed: int) -> DrawnData:
 def restricted_class(figure: Any, seed: int) -> DrawnData:
     orders = range(1, 6)
     table, ax = _frame(figure, orders, "Without interactions, the risk stays near the Bayes risk")
-    truth, n = Truth(wine(), "squared", N_TEST, seed), WINE_ROWS
-    staged = refits(truth, Polynomial(), n, SAMPLES, stages=("order", orders), with_training=True)
-    targets = np.array([draw(wine(), n, seed, *key)[1] for key in fresh_keys(truth, n, SAMPLES)])
-    risks = np.array([risks_of(truth, fits[:, :-n]) for fits in staged])
-    losses = np.mean((staged[:, :, -n:] - targets) ** 2, axis=2)
+    truth = Truth(wine(), "squared", N_TEST, seed)
+    staged, losses = refits_with_losses(truth, Polynomial(), WINE_ROWS, SAMPLES, stages=("order", orders))
+    risks = np.array([truth.total_risks(fits) for fits in staged])
     # The typical sample is the one that ranks nearest the middle at every order, and in how far its loss falls.
     ranks = np.vstack([risks, losses, losses[0] - losses[-1]]).argsort(axis=1).argsort(axis=1)
-    typical = np.abs(ranks - (len(targets) - 1) / 2).max(axis=0).argmin()
+    typical = np.abs(ranks - (losses.shape[1] - 1) / 2).max(axis=0).argmin()
     quartiles = np.quantile(risks, (0.25, 0.75), axis=1)
     for name, values in zip(("lower", "upper"), quartiles, strict=True):
         table.add("A", f"{name} quartile of the risk", orders, values)
@@ -174,7 +172,7 @@ def estimation(figure: Any, seed: int) -> DrawnData:
     title(left, "Rows close the gap to the best in class (order 2)")
     best = _best_risk(truth, Polynomial(5))
     for place, choose in enumerate(CHOICES):
-        errors = risks_of(truth, refits(truth, with_choice(Polynomial(5), choose, truth), WINE_ROWS, 100)) - best
+        errors = truth.total_risks(refits(truth, with_choice(Polynomial(5), choose, truth), WINE_ROWS, 100)) - best
         table.add("B", f"order chosen by {choose}", range(len(errors)), errors)
         table.note("B", f"median when chosen by {choose}", np.median(errors))
         spread = np.linspace(-0.2, 0.2, len(errors))
@@ -204,9 +202,9 @@ def optimization(figure: Any, seed: int) -> DrawnData:
     left.legend()
     title(left, "Rows do not close the solver's gap")
     steps = [9, 10, 11, 12, 14, 17, 22, 30, 50, 100, 200, 400, 1000]
-    minimum = risks_of(truth, refits(truth, Polynomial(2), WINE_ROWS, 60))
+    minimum = truth.total_risks(refits(truth, Polynomial(2), WINE_ROWS, 60))
     staged = refits(truth, short_descent(), WINE_ROWS, 60, stages=("max_steps", steps))
-    errors = [mean_estimate(risks_of(truth, fits) - minimum, CONFIDENCE) for fits in staged]
+    errors = [mean_estimate(truth.total_risks(fits) - minimum, CONFIDENCE) for fits in staged]
     table.line(right, "optimisation error", steps, errors, COLOURS["optimization"], marker="o")
     right.axhline(0, color=INK, linewidth=0.8)
     right.text(14, 0.004, "below zero, the iterate has\nless risk than the minimiser", color=FAINT)

@@ -9,8 +9,13 @@ from sklearn.pipeline import Pipeline
 
 from whyerr._core.arrays import Array
 from whyerr._libraries.adapter import Adapter, Pin, attributes
-from whyerr._libraries.adapters.scikit_learn import fitted as stages
-from whyerr._libraries.adapters.scikit_learn.fitted import HISTOGRAM_BOOSTERS, structure_of, traces_of
+from whyerr._libraries.adapters.scikit_learn.fitted import (
+    HISTOGRAM_BOOSTERS,
+    has_stages,
+    stages_of,
+    structure_of,
+    traces_of,
+)
 from whyerr._libraries.family import (
     Family,
     Grid,
@@ -203,10 +208,10 @@ class ScikitLearn(Adapter):
         return Pin({"early_stopping": True}, note)
 
     def has_stages(self, part: Any, param: str) -> bool:
-        return stages.has_stages(part, param)
+        return has_stages(part, param)
 
     def staged(self, fitted: Any, X: Any, y: Array, method: str, values: list[int]) -> Iterator[tuple[int, Any]]:
-        return stages.staged(fitted, X, y, method, values)
+        return stages_of(fitted, X, y, method, values)
 
     def chosen_model(self, fitted: Any) -> Any:
         return getattr(fitted, "best_estimator_", None)

@@ -39,8 +39,6 @@ FORESTS = (*BAGGED_CLASSIFIERS, ensemble.RandomForestRegressor, ensemble.ExtraTr
 GRADIENT_BOOSTERS = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
 HISTOGRAM_BOOSTERS = (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
 LINEAR = (LinearSVC, LinearSVR, LinearDiscriminantAnalysis, SVC, SVR)
-
-
 _NEIGHBOURS = (KNeighborsClassifier, KNeighborsRegressor)
 _ADAPTIVE_BOOSTERS = (ensemble.AdaBoostClassifier, ensemble.AdaBoostRegressor)
 
@@ -160,7 +158,7 @@ def has_stages(model: Any, param: str) -> bool:
     return type(model) in GRADIENT_BOOSTERS + _ADAPTIVE_BOOSTERS and param == "n_estimators"
 
 
-def staged(model: Any, X: Any, y: Array, method: str, values: list[int]) -> Iterator[tuple[int, Any]]:
+def stages_of(model: Any, X: Any, y: Array, method: str, values: list[int]) -> Iterator[tuple[int, Any]]:
     if type(model) in _NEIGHBOURS:
         yield from _neighbours(model, X, y, method, values)
         return
@@ -172,9 +170,9 @@ def staged(model: Any, X: Any, y: Array, method: str, values: list[int]) -> Iter
 
 
 def _neighbours(model: Any, X: Any, y: Array, method: str, values: list[int]) -> Iterator[tuple[int, Array]]:
-    distances, found = model.kneighbors(X)
+    distances, nearest = model.kneighbors(X)
     classify = isinstance(model, KNeighborsClassifier)
-    targets = np.searchsorted(model.classes_, y)[found] if classify else y[found]
+    targets = np.searchsorted(model.classes_, y)[nearest] if classify else y[nearest]
     for k in values:
         if k == distances.shape[1]:
             yield k, getattr(model, method)(X)
@@ -224,7 +222,7 @@ def traces_of(model: Any, X: Any) -> Iterator[Trace]:
 
 
 def _midpoints(trees: list[Any], rows: Array) -> Midpoints:
-    found = {}
+    midpoints = {}
     for tree in trees:
         reached, splits = tree.decision_path(rows).tocsc(), np.flatnonzero(tree.children_left >= 0)
         for node in splits[:: len(splits) // MOST_SPLITS + 1]:
@@ -232,8 +230,8 @@ def _midpoints(trees: list[Any], rows: Array) -> Midpoints:
             values = rows[reached.indices[reached.indptr[node] : reached.indptr[node + 1]], feature].astype(float)
             below, above = values[values <= threshold], values[values > threshold]
             if len(below) and len(above):
-                found[feature, threshold] = feature, threshold, below.max(), above.min()
-    features, thresholds, below, above = np.reshape(list(found.values()), (-1, 4)).T
+                midpoints[feature, threshold] = feature, threshold, below.max(), above.min()
+    features, thresholds, below, above = np.reshape(list(midpoints.values()), (-1, 4)).T
     return Midpoints(rows, features.astype(np.intp), thresholds, below, above)
 
 

@@ -10,7 +10,7 @@ from whyerr._libraries.functions import FunctionModel
 _STEPS = replace(epochs("max_steps"), applies=lambda settings: settings["solver"] != "exact")
 
 
-class Own(ScikitLearn):
+class Whyerr(ScikitLearn):
     package = "whyerr"
     reports_fitted = False
     families = (
@@ -28,4 +28,4 @@ class Own(ScikitLearn):
         return family_by_names(part.settings) if isinstance(part, FunctionModel) else None
 
 
-ADAPTER = Own()
+ADAPTER = Whyerr()
