@@ -28,7 +28,7 @@ from whyerr._core.losses import Metric, RowLoss
 from whyerr._shift.columns import FINE_BINS, StackedColumn, bin_numbers
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
-from whyerr._study.metric import jackknife
+from whyerr._study.scorers import jackknife
 
 PARTS = ("mix", "unfamiliar", "relation")
 MOST_ODDS = 19.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -10,15 +10,18 @@ from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Metric, RowLoss, SplitMetric, get_loss
+from whyerr._core.losses.metric import MOST_BLOCKS, undefined
 from whyerr._data.encoding import EncodedTable
-from whyerr._engine import Dataset
 from whyerr._learners.families import Traits
 from whyerr._report.result import Score
 from whyerr._stats.means import MeanLoss, Rows, best_constant, count_units
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
 from whyerr._study.floor import Floor, tested_rows
-from whyerr._study.metric import MOST_BLOCKS, Scorer, undefined
 from whyerr._study.readings import Geometry, HeldOutPredictions, model_values, row_means
+from whyerr._study.scorers import Scorer
+
+if TYPE_CHECKING:
+    from whyerr._engine import Dataset
 
 Predictions = Mapping[FitKey, HeldOutPredictions]
 
@@ -31,7 +34,7 @@ class Design:
     They alone make up `features`, which is all that another model may see.
     """
 
-    data: Dataset
+    data: "Dataset"
     metric: Metric
     subsamples: NestedSubsamples
     rows: Rows
@@ -51,7 +54,7 @@ class Design:
 
     @classmethod
     def of(
-        cls, data: Dataset, metric: Metric, subsamples: NestedSubsamples, copies: Indices | None = None, **more: Any
+        cls, data: "Dataset", metric: Metric, subsamples: NestedSubsamples, copies: Indices | None = None, **more: Any
     ) -> Self:
         """A unit gone wrong is taken to lose the most that the metric allows, or else what a constant does."""
         rows = Rows(data.y[subsamples.scored], _weights(data)[subsamples.scored], subsamples.clusters)
@@ -216,7 +219,7 @@ class Evidence(Design):
         return renumber(order * MOST_BLOCKS // len(order))
 
 
-def _weights(data: Dataset) -> Floats:
+def _weights(data: "Dataset") -> Floats:
     return np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
 
 

@@ -8,6 +8,8 @@ from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 
+MOST_BLOCKS = 30
+
 Output = Literal["value", "label", "proba", "score"]
 OUTPUTS = get_args(Output)
 METHODS = {"value": "predict", "label": "predict", "proba": "predict_proba", "score": "decision_function"}
@@ -299,3 +301,7 @@ def check_positions(y: Array, name: str) -> None:
         raise InputError(f"The {name} loss takes classes as positions 0, 1, 2 and so on. Encode the labels first.")
     wrong = ~np.isfinite(y) | (y < 0) | (np.floor(y) != y)
     refuse_rows(wrong, y, f"The {name} loss needs classes", "For a numeric target, use 'squared' or 'absolute'.")
+
+
+def undefined(metric: Metric) -> InputError:
+    return InputError(f"The score {metric.name!r} is undefined on the tested rows. Give more rows of each class.")
