@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -17,7 +18,8 @@ FIXTURES = Path(__file__).parent / "fixtures"
 with zipfile.ZipFile(FIXTURES / "models.zip") as archive:
     SAVED = {name: archive.read(name) for name in archive.namelist()}
 VERSIONS, NAMED = (json.loads(SAVED.pop(name)) for name in ("versions.json", "names.json"))
-OPTIONAL = {"keras.joblib": "keras"}
+# These hold only whyerr's objects and NumPy's, so they must open whatever the other libraries' versions.
+SELF_CONTAINED = {name for name, content in SAVED.items() if not re.search(rb"sklearn\.|pandas|keras", content)}
 
 # It does not import whyerr, and nor need a user's program.
 PROGRAM = """
@@ -36,14 +38,16 @@ def is_as_saved(library):
 
 
 @pytest.mark.parametrize(
-    "names",
+    ("names", "libraries"),
     [
-        pytest.param(sorted(SAVED.keys() - OPTIONAL), id="scikit-learn"),
-        *(pytest.param([name], id=library, marks=pytest.mark.long) for name, library in OPTIONAL.items()),
+        pytest.param(SELF_CONTAINED, [], id="whyerr"),
+        pytest.param(SAVED.keys() - SELF_CONTAINED - {"keras.joblib"}, ["scikit-learn", "pandas"], id="scikit-learn"),
+        pytest.param({"keras.joblib"}, ["scikit-learn", "keras"], id="keras", marks=pytest.mark.long),
     ],
 )
-def test_a_saved_model_predicts_what_it_did(names, tmp_path):
-    for library in ("scikit-learn", "pandas", *(OPTIONAL[name] for name in names if name in OPTIONAL)):
+def test_a_saved_model_predicts_what_it_did(names, libraries, tmp_path):
+    assert names
+    for library in libraries:
         if not is_as_saved(library):
             pytest.skip(f"{library} promises to open its objects only in the version that saved them")
     for name in names:

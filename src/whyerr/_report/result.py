@@ -169,6 +169,7 @@ class Refitted(Result):
     plan_covered: float = 1.0
 
     def title(self, opening: str, link: str = "for", sizes: str = "") -> str:
+        """The summary's first line: the analysis, its target, and the numbers of rows and fits."""
         target = f" {link} {self.run.target}" if self.run and self.run.target else ""
         return f"{opening}{target}: {sizes}{count(self.n_rows, 'row')}, {count(self.n_fits, 'fit')}"
 
