@@ -82,6 +82,12 @@ def audit_search(
     In the result, `optimism` is the search's `naive` score less the `corrected` one. With unsound folds,
     `fold_optimism` is the part of it that is theirs, and the rest is luck.
 
+    Returns
+    -------
+    Selection
+        The search's own best score as `naive`, the `corrected` one with its interval, and their difference,
+        `optimism`. With unsound folds, `fold_optimism` is the part of it that is theirs, and the rest is luck.
+
     Examples
     --------
     >>> import whyerr
