@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from whyerr._core.errors import FitError as FitError
     from whyerr._core.errors import InputError as InputError
     from whyerr._core.estimate import Estimate as Estimate
-    from whyerr._core.losses import BregmanLoss as BregmanLoss
     from whyerr._core.losses import Loss as Loss
+    from whyerr._core.losses.bregman import BregmanLoss as BregmanLoss
     from whyerr._core.losses.bregman import TweedieLoss as TweedieLoss
     from whyerr._core.losses.costs import CostLoss as CostLoss
     from whyerr._core.losses.signed import PinballLoss as PinballLoss
@@ -44,7 +44,7 @@ _moved.install()
 # Names load on first use, so that `whyerr --help` needs no numerical library.
 _MODULES = ("bounds", "compat", "cumulants", "kernels", "lab")
 _HOMES = {
-    "BregmanLoss": "_core.losses",
+    "BregmanLoss": "_core.losses.bregman",
     "CostLoss": "_core.losses.costs",
     "Estimate": "_core.estimate",
     "FitError": "_core.errors",

@@ -79,7 +79,8 @@ def test_planted_causes_are_measured_and_named(planted, truth, verdict, column):
 def test_an_error_that_fell_is_explained():
     result = whyerr.shift(LinearRegression(), *rows(2, hard=0.7), *rows(3), **QUICK)
     assert (result.verdict, result.columns[0].name, result.cures) == ("mix", "x0", ())
-    assert result.columns[0].effect < 0 and "always easy" in " ".join(repr(result).split())
+    assert result.columns[0].effect < 0
+    assert "always easy" in " ".join(repr(result).split())
 
 
 def test_groups_keep_their_shared_luck_from_passing_for_a_cause():
@@ -109,8 +110,10 @@ def test_weights_choose_the_rows_that_count():
 
 def test_without_labels_it_gives_the_error_to_expect_and_what_it_cannot_see():
     result = whyerr.shift(LinearRegression(), *rows(7), rows(8, hard=0.7, far=0.2)[0], **QUICK)
-    assert result.relation is None and covers(result.new_error, 0.7 * 4 + 0.3)
-    assert result.unfamiliar_share == pytest.approx(0.2, abs=0.04) and result.unfamiliar.high == np.inf
+    assert result.relation is None
+    assert covers(result.new_error, 0.7 * 4 + 0.3)
+    assert result.unfamiliar_share == pytest.approx(0.2, abs=0.04)
+    assert result.unfamiliar.high == np.inf
     assert "would go unseen" in " ".join(repr(result).split())
 
 
@@ -174,7 +177,8 @@ def test_a_changed_class_balance_is_named_and_cured():
         return rng.normal(size=(800, 3)) + np.outer(ill, [1.5, 0, 0]), np.where(ill, "ill", "well")
 
     result = whyerr.shift(LogisticRegression(), *sample(0, 0.1), *sample(1, 0.6), **QUICK)
-    assert [each.kind for each in result.accidents] == ["balance"] and "'ill'" in result.accidents[0].description
+    assert [each.kind for each in result.accidents] == ["balance"]
+    assert "'ill'" in result.accidents[0].description
     assert next(cure for cure in result.cures if cure.kind == "level").gain.low > 0.1
 
 

@@ -59,11 +59,16 @@ class Units:
 
     def deal(self, n_folds: int, repeat: int = 0) -> Array:
         """Each unit's fold, with every class spread evenly over the folds."""
-        order = np.random.default_rng([self.seed, 0, repeat]).permutation(len(self.stratum))
-        order = order[np.argsort(self.stratum[order], kind="stable")]
-        folds = np.empty(len(order), np.int16)
-        folds[order] = np.arange(len(order)) % n_folds
-        return folds
+        return deal(self.stratum, n_folds, np.random.default_rng([self.seed, 0, repeat]))
+
+
+def deal(strata: Array, n_folds: int, rng: np.random.Generator) -> Array:
+    """A random fold for each unit, with every stratum spread evenly over the folds."""
+    order = rng.permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    folds = np.empty(len(order), np.int16)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds
 
 
 class ShuffledFolds(Folds):

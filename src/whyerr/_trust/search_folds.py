@@ -21,6 +21,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._engine import Dataset, Key, Split
+from whyerr._stats.folds import deal
 from whyerr._trust.copies import comparable, describe_copies, find_originals
 from whyerr._trust.search_score import FoldRows, SearchScore
 
@@ -347,10 +348,8 @@ def _dealt(given: Splits, data: Dataset, units: Indices, seed: int) -> Splits:
     left_out = 1 - np.mean([len(train) for train, _ in given]) / data.n_rows
     n_units = int(units.max()) + 1
     n_folds = min(max(round(1 / left_out), 2), MOST_FOLDS, n_units)
-    order = np.random.default_rng([seed, 1]).permutation(n_units)
-    if data.classes is not None:
-        order = order[np.argsort(data.y[np.unique(units, return_index=True)[1]][order], kind="stable")]
-    fold_of = (np.argsort(order) % n_folds)[units]
+    strata = np.zeros(n_units) if data.classes is None else data.y[np.unique(units, return_index=True)[1]]
+    fold_of = deal(strata, n_folds, np.random.default_rng([seed, 1]))[units]
     return tuple((np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(n_folds))
 
 

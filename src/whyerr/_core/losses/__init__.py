@@ -8,52 +8,13 @@ from typing import Any
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._core.losses.bregman import (
-    BregmanLoss,
-    BrierLoss,
-    GammaLoss,
-    LogLoss,
-    PoissonLoss,
-    SquaredLoss,
-    TweedieLoss,
-)
-from whyerr._core.losses.costs import AnyWrongLoss, CostLoss, HammingLoss
+from whyerr._core.losses.bregman import BrierLoss, GammaLoss, LogLoss, PoissonLoss, SquaredLoss
+from whyerr._core.losses.costs import AnyWrongLoss, HammingLoss
 from whyerr._core.losses.known import NamedScore, is_scorer, known_by_function, known_by_name, score_name
-from whyerr._core.losses.metric import OUTPUTS, Loss, Metric, Objective, Output, OwnLoss, RowLoss, SplitMetric
-from whyerr._core.losses.set_scores import AUC, AveragePrecision, BalancedError, FScore, Relative, Root
-from whyerr._core.losses.signed import (
-    AbsoluteLoss,
-    ExponentialLoss,
-    HingeLoss,
-    LogisticLoss,
-    PercentageLoss,
-    PinballLoss,
-    ZeroOneLoss,
-)
+from whyerr._core.losses.metric import OUTPUTS, Loss, Metric, Objective, OwnLoss, RowLoss, SplitMetric
+from whyerr._core.losses.signed import AbsoluteLoss, ExponentialLoss, HingeLoss, LogisticLoss, ZeroOneLoss
 
-__all__ = [
-    "AUC",
-    "LOSS_NAMES",
-    "AveragePrecision",
-    "BalancedError",
-    "BregmanLoss",
-    "CostLoss",
-    "FScore",
-    "Loss",
-    "Metric",
-    "Objective",
-    "Output",
-    "PercentageLoss",
-    "PinballLoss",
-    "Relative",
-    "Root",
-    "RowLoss",
-    "SplitMetric",
-    "TweedieLoss",
-    "described",
-    "find_metric",
-    "get_loss",
-]
+__all__ = ["Loss", "Metric", "Objective", "RowLoss", "SplitMetric"]
 
 _BUILT_IN: dict[str, RowLoss] = {
     loss.name: loss
