@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -175,7 +176,8 @@ def test_frames_and_text_labels_reach_the_model_and_the_result_can_be_saved(tmp_
     assert result.observed == pytest.approx(1 - model.score(X, y))
     assert "'maybe'" in result.notes[0]
     result.to_json(tmp_path / "saved.json")
-    assert whyerr.load(tmp_path / "saved.json") == result
+    saved = "The model never predicts (withheld). Such labels count as mistakes, in 1 row."
+    assert whyerr.load(tmp_path / "saved.json") == replace(result, notes=(saved,))
     assert result.plot(Figure().subplots()).lines[1].get_ydata()[0] == result.bound
 
 
