@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 
 import whyerr
-from whyerr._diagnose.advice import Context, advised
+from whyerr._diagnose.advice import Context, in_words
 
 N, D = 300, 60
 
@@ -70,7 +70,7 @@ def test_the_forecast_admits_its_limits(found):
 def test_each_kind_of_target_is_told_apart(diagnose, found, line):
     def status(result, target):
         aimed = dataclasses.replace(result, target_error=target)
-        return advised(aimed, Context(known_noise=True)).target_status
+        return in_words(aimed, Context(known_noise=True))["target_status"]
 
     assert [status(found, each) for each in (2, found.forecast(2 * N).value, 0.9)] == [
         "met",

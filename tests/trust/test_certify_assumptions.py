@@ -150,7 +150,8 @@ def test_near_copies_are_no_fresh_evidence(change):
         copies[-n_moved:, :-1] += np.random.default_rng(1).normal(0, 0.01, (n_moved, 6))
     result = certify(model, copies, COINS[rows])
     assert result.bound >= certify(model, copies[:100], COINS[450:550]).bound
-    assert "300 rows (75%)" in result.notes[0]
+    # Rows that differ only in their ids are one subject to the gate.
+    assert ("100 subjects" if change == "id" else "300 rows (75%)") in result.notes[0]
 
 
 @pytest.mark.parametrize("shape", ["line", "lumps", "coarse", "doses", "long tail"])

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse, stats
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.neighbors import NearestNeighbors
 
 from whyerr._core.arrays import Array, Floats, Indices, without_lone_column
 from whyerr._core.errors import InputError
@@ -106,7 +107,8 @@ def remembers(outputs: Callable[[Any], Floats], X: Any, targets: Floats) -> bool
     # A true pattern in many columns is lost in rebuilding too, but the rows themselves may teach it.
     missed = targets[rows] - rebuilt
     mended = rebuilt + _learnt(np.column_stack([ranks, rebuilt]), missed)
-    return _leads(predicted, mended, targets[rows], LEAST_LEAD / 2, LEAST_ERRORS - 1)
+    nearest = targets[rows][NearestNeighbors(n_neighbors=1).fit(ranks).kneighbors(return_distance=False)[:, 0]]
+    return all(_leads(predicted, each, targets[rows], LEAST_LEAD / 2, LEAST_ERRORS - 1) for each in (mended, nearest))
 
 
 def _leads(predicted: Floats, other: Floats, targets: Floats, share: float, errors: float = LEAST_ERRORS) -> bool:

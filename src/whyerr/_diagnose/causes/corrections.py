@@ -123,16 +123,16 @@ class CorrectedChances(Corrected):
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class MimicTerms:
     """The columns `linear`, then `splines` less their means. The means are kept apart, so that splines stay sparse."""
 
     linear: Floats
     splines: Any
     means: Floats
 
-    def plus(self, splines: Any) -> "Design":
+    def plus(self, splines: Any) -> "MimicTerms":
         means = np.r_[self.means, np.asarray(splines.mean(axis=0)).ravel()]
-        return Design(self.linear, sparse.hstack([self.splines, splines], format="csc"), means)
+        return MimicTerms(self.linear, sparse.hstack([self.splines, splines], format="csc"), means)
 
     def times(self, coefficients: Floats) -> Floats:
         first, rest = np.split(coefficients, [self.linear.shape[1]])
@@ -153,13 +153,13 @@ class CorrectedLabels(CorrectedChances):
     """
 
     labels: Array
-    design: Design
+    design: MimicTerms
     mimic: Floats
 
     @classmethod
     def of_votes(cls, loss: RowLoss, rows: Rows, labels: Array, votes: Floats, terms: Floats) -> "CorrectedLabels":
         linear = np.column_stack([np.ones(len(labels)), terms])
-        design = Design(linear, sparse.csc_matrix((len(labels), 0)), np.zeros(0))
+        design = MimicTerms(linear, sparse.csc_matrix((len(labels), 0)), np.zeros(0))
         mimic = _mimic(design, labels, np.zeros((0, votes.shape[1])))
         scores = np.stack([design.times(mimic), np.eye(votes.shape[1])[labels], votes])
         return cls(loss, rows, scores, fit_scores(scores, rows.y, rows.weights), labels, design, mimic)
@@ -177,7 +177,7 @@ class CorrectedLabels(CorrectedChances):
         return replace(self, scores=scores, point=point, design=design, mimic=mimic)
 
 
-def _mimic(design: Design, labels: Array, start: Floats) -> Floats:
+def _mimic(design: MimicTerms, labels: Array, start: Floats) -> Floats:
     """The coefficients of a logistic regression with a unit ridge. `start` has those of the first columns."""
     start = np.pad(start, ((0, design.linear.shape[1] + len(design.means) - len(start)), (0, 0)))
     truth = np.eye(start.shape[1])[labels]
