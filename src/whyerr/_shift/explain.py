@@ -41,9 +41,11 @@ _CLOCK_NAME = re.compile(
     r"(?i:(^|[\W_])(date|time|timestamp|year|quarter|month|week|day|period|id|index|row.?names?)($|[\W_]))|[a-z]I[dD]$"
 )
 
+LARGE_RISE = 1.0  # times the old error: too much to put down to chance without more rows
 MANY_UNFAMILIAR = 0.1
 FEW_ROWS = 5
 UNSEEN_ROWS = 3
+LARGE_RISE = 1.0  # as a share of the old error: too much to put down to chance without more rows
 MOST_NAMED = 3
 NO_OVERLAP = (
     "Hardly any new row is like an old one, so the whole change is put down to unfamiliar rows. A changed relation "
@@ -320,7 +322,7 @@ def _verdict(estimates: dict[str, Any], overlap: Overlap) -> Verdict:
     if estimates["relation"] is None and overlap.unfamiliar_share >= MANY_UNFAMILIAR:
         return "unfamiliar"
     if change.low <= 0 <= change.high:
-        return "chance"
+        return "unclear" if change.value > LARGE_RISE * estimates["old_error"].value > 0 else "chance"
     parts: dict[Any, Estimate] = {name: estimates[name] for name in PARTS if estimates[name] is not None}
     largest = max(parts, key=lambda name: parts[name].value * np.sign(change.value))
     return "unclear" if parts[largest].low <= 0 <= parts[largest].high else largest

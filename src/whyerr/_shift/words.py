@@ -77,6 +77,8 @@ def _headline(result: Shift) -> str:
     if result.verdict == "chance":
         return f"The {name} went {ends}, which chance could explain: the true change is {span(result.change)}."
     opening = f"The {name} {'rose' if change > 0 else 'fell'} {ends}"
+    if result.change.low <= 0 <= result.change.high:
+        return f"{opening}, but these rows cannot rule out chance: the true change is {span(result.change)}."
     if result.verdict == "unclear":
         return f"{opening}. That is more than chance, but these rows do not show which cause is behind it."
     real = {
@@ -130,6 +132,8 @@ def _advice(result: Shift) -> tuple[str, ...]:
         return (*advice, "Label a random sample of the new rows, and run this again with them.")
     if result.verdict == "chance":
         return (*advice, "Change nothing on this evidence. More rows would show a smaller change, if there is one.")
+    if result.change.low <= 0 <= result.change.high:
+        return (*advice, "Do not count on the old error. Label more new rows, or a longer period, and run this again.")
     if result.change.value < 0:
         return (*advice, "The model is no better than it was. Count on the lower error only while its cause lasts.")
     if helpful := [each for each in result.cures if each.gain.low > 0]:
