@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from whyerr._improve.excess_risk import excess_risk as excess_risk
     from whyerr._improve.remedies import remedies as remedies
     from whyerr._improve.sweep import sweep as sweep
+    from whyerr._learners.blend import BlendClassifier as BlendClassifier
+    from whyerr._learners.blend import BlendRegressor as BlendRegressor
     from whyerr._libraries.functions import from_functions as from_functions
     from whyerr._report.result import load as load
     from whyerr._shift.shift import shift as shift
@@ -44,6 +46,8 @@ _moved.install()
 # Names load on first use, so that `whyerr --help` needs no numerical library.
 _MODULES = ("bounds", "compat", "cumulants", "kernels", "lab")
 _HOMES = {
+    "BlendClassifier": "_learners.blend",
+    "BlendRegressor": "_learners.blend",
     "BregmanLoss": "_core.losses.bregman",
     "CostLoss": "_core.losses.costs",
     "Estimate": "_core.estimate",

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 import whyerr
 from whyerr._cli import options, refitting
 from whyerr._cli.main import main
-from whyerr._learners.builtin import RECIPES
+from whyerr._learners.builtin import SHORT_NAMES
 
 HELP_WITHOUT_NUMERICS = """
 import sys
@@ -53,7 +53,7 @@ def test_the_package_runs_as_a_module():
 
 
 def test_the_help_lists_every_built_in_model():
-    assert set(options.SHORT_NAMES) == set(RECIPES)
+    assert set(options.SHORT_NAMES) == set(SHORT_NAMES)
 
 
 def test_a_misspelt_command_gets_the_nearest():

@@ -8,11 +8,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
 from whyerr._core.losses import get_loss
+from whyerr._stats.blend import needed_members
 from whyerr._stats.means import Rows
 from whyerr._study import panel, study
-from whyerr._study.floor import needed_members
 from whyerr._study.options import Options
-from whyerr._study.readings import HeldOutPredictions
 
 pytestmark = pytest.mark.long
 
@@ -36,7 +35,7 @@ def test_a_race_keeps_the_members_that_the_blend_needs():
     rng = np.random.default_rng(0)
     one, other, junk, noise = rng.normal(size=(4, 5000))
     rows = Rows(one + other + noise, np.ones(5000), np.arange(5000))
-    members = HeldOutPredictions(np.arange(5000), np.stack([junk, one, one + junk, other]))
+    members = np.stack([junk, one, one + junk, other])
     assert sorted(needed_members(members, rows, get_loss("squared"))) == [1, 3]
 
 

@@ -6,8 +6,8 @@ from sklearn.linear_model import LinearRegression
 import whyerr
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._engine import prepare
+from whyerr._learners.scorers import metric_of
 from whyerr._study.evidence import Design
-from whyerr._study.metric import metric_of
 from whyerr._study.options import Options
 from whyerr._study.plan import plan_subsamples
 from whyerr._study.readings import HeldOutPredictions

@@ -11,11 +11,13 @@ import pandas as pd
 from scipy import sparse
 
 from whyerr._checks.use import Use
-from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.arrays import Floats, Indices
 from whyerr._core.wording import count, percent, words_of
+from whyerr._data.copies import (
+    MOST_COLUMNS,
+    repeats_beyond_chance,
+)
 from whyerr._data.encoding import EncodedTable, Kind, encode_table
-
-MOST_COLUMNS = 1000
 
 _WORDS = {
     "id": "id ids uuid guid key code no nr num number idx index serial rownames rowname unnamed mrn",
@@ -26,11 +28,6 @@ _WORDS = {
     "attribute": "age birth born dob hire hired built build founded opened since duration tenure experience of",
     "kind": "category cat type kind class level grade hour hr minute weekday count amount price size rating score",
 }
-
-FEWEST_ROWS = 20
-MOST_WITNESSES = 20
-MANY_DUPLICATES = 0.05
-STILL_APART = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,61 +116,10 @@ def _some_rows(some: int, n_rows: int) -> str:
     return f"{count(some, 'row')} ({percent(some / n_rows) if some >= n_rows / 100 else 'under 1%'})"
 
 
-def find_copies(encoded: EncodedTable, y: Array) -> Indices | None:
-    """A label for each distinct row, if many rows repeat although the table is too fine to repeat by chance.
-
-    It is too fine if one column tells most distinct rows apart. So it is if they stay apart without any third of the
-    columns, and shuffled columns hardly repeat: where rows repeat by chance, many more rows nearly do.
-    """
-    values = encoded.values
-    if sparse.issparse(values):
-        return None
-    target = y.astype(np.float64)
-    columns = (target, *values.T[:MOST_COLUMNS])
-    enough = (1 - MANY_DUPLICATES) * len(target)
-    if any(len(pd.unique(column)) > enough for column in columns[:3]):
-        return None
-    copies, distinct = pd.factorize(_digest(values, target, shuffled=False))
-    if len(distinct) > enough:
-        return None
-    if any(len(pd.unique(column)) > max(len(distinct) / 2, FEWEST_ROWS) for column in columns):
-        return copies
-    thirds = (np.arange(values.shape[1]) % 3 != third for third in range(3))
-    apart = all(
-        len(pd.unique(_digest(values[:, kept], target, shuffled=False))) > STILL_APART * len(distinct)
-        for kept in thirds
-    )
-    return copies if apart and len(distinct) > FEWEST_ROWS and _repeats_beyond_chance(values, target) else None
-
-
-def _repeats_beyond_chance(values: Floats, target: Floats) -> int:
-    """How many rows repeat an earlier one, or 0 if that is few or no more than chance gives."""
-    # Rows that differ in their first columns differ, which spares a wide table the rest.
-    if values.shape[1] > MOST_WITNESSES and not _count_repeats(values[:, :MOST_WITNESSES], target, shuffled=False):
-        return 0
-    repeats = _count_repeats(values, target, shuffled=False)
-    # A few coarse columns repeat by chance, which is harmless; shuffling each column measures how often.
-    many = repeats >= max(MANY_DUPLICATES * len(target), 5)
-    return repeats if many and repeats >= 10 * _count_repeats(values, target, shuffled=True) else 0
-
-
 def duplicate_notes(values: Floats, target: Floats) -> list[str]:
-    if not (repeats := _repeats_beyond_chance(values, target)):
+    if not (repeats := repeats_beyond_chance(values, target)):
         return []
     return [
         f"{_some_rows(repeats, len(target))} repeat an earlier row exactly, target included. "
         "If they are copies, models are tested on rows they have seen and the error is too low: remove them."
     ]
-
-
-def _count_repeats(values: Floats, target: Floats, *, shuffled: bool) -> int:
-    return len(target) - len(pd.unique(_digest(values, target, shuffled=shuffled)))
-
-
-def _digest(values: Floats, target: Floats, *, shuffled: bool) -> Array:
-    rng = np.random.default_rng(0)
-    digest = np.zeros(len(target), dtype=np.uint64)
-    for column in (target, *values.T):
-        cells = rng.permutation(column) if shuffled else np.ascontiguousarray(column)
-        digest = pd.util.hash_array(digest ^ pd.util.hash_array(cells))
-    return digest

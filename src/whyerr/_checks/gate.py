@@ -11,20 +11,14 @@ import pandas as pd
 from scipy import sparse
 from scipy.stats import rankdata
 
-from whyerr._checks.columns import (
-    FEWEST_ROWS,
-    CheckedColumn,
-    columns_of,
-    describe_duplicates,
-    duplicate_notes,
-    find_copies,
-)
+from whyerr._checks.columns import CheckedColumn, columns_of, describe_duplicates, duplicate_notes
 from whyerr._checks.dependence import Clock, Residuals, Subject, find_clock, find_subject, is_by_target, ridge_residuals
 from whyerr._checks.use import Use, columns_used
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count, percent
 from whyerr._data.columns import spare_of
+from whyerr._data.copies import FEWEST_ROWS, find_copies
 from whyerr._data.encoding import EncodedTable
 from whyerr._engine import Dataset, check_model, one_thread
 from whyerr._engine.fit.models import parts

@@ -16,8 +16,8 @@ from whyerr._core.files import StrPath, write_atomically
 from whyerr._core.losses import Metric
 from whyerr._core.wording import count
 from whyerr._engine import model_role
+from whyerr._learners.scorers import metric_of
 from whyerr._shift.tables import stack_tables
-from whyerr._study.metric import metric_of
 from whyerr._tables.read import Table, read, read_pair
 from whyerr._tables.reading import Reading, find_column, rows_named
 

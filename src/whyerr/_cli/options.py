@@ -23,6 +23,7 @@ SHORT_NAMES = (
     "smooth",
     "xgboost",
     "lightgbm",
+    "blend",
 )
 MODEL_HELP = (
     f"{', '.join(SHORT_NAMES)}; or package.module:name, file.py:name or a saved model. "

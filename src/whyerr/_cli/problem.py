@@ -24,7 +24,8 @@ from whyerr._engine.backends.dask import connect
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.fit.models import check_model, fitted_columns, model_name
 from whyerr._engine.fit.saved import load_model
-from whyerr._learners.builtin import RECIPES, builtin_model
+from whyerr._learners.blend import BlendClassifier, BlendRegressor
+from whyerr._learners.builtin import SHORT_NAMES, builtin_model
 from whyerr._learners.families import with_settings
 from whyerr._study.provenance import harmless
 from whyerr._tables.read import Table
@@ -86,32 +87,37 @@ def load_problem(
 
 
 def files_of(spec: str) -> tuple[str, ...]:
-    return () if spec in RECIPES else (spec, spec.rpartition(":")[0] or spec)
+    return () if spec in SHORT_NAMES else (spec, spec.rpartition(":")[0] or spec)
 
 
 def users_model(spec: str, settings: Mapping[str, Any]) -> Any:
     """None for a built-in model, which is made once the table is known."""
     if seeds := {"random_state", "random_seed", "seed"}.intersection(settings):
         raise InputError(f"Every fit gets a seed of its own, so {seeds.pop()} cannot be set. Use --seed.")
-    if spec in RECIPES:
+    if spec in SHORT_NAMES:
         return None
     if not os.path.exists(spec) and not any(mark in spec for mark in ":./\\"):
-        raise unknown_name("model", spec, RECIPES)
+        raise unknown_name("model", spec, SHORT_NAMES)
     return with_settings(load_model(spec, keep_factory=not settings), settings)
 
 
-def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, loss: str, notes: list[str]) -> Any:
+def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, options: Options, notes: list[str]) -> Any:
     """A built-in model that takes rows of `X` as they were read."""
     if (encoder := fit_encoder(X, topics=False)) is None:
         raise InputError("The built-in models can use no column: all look like ids. Give your own --model.")
     table, (name, settings) = encoder.transform(X), spec
     notes += [note for note in table.notes if note not in notes]
+    if name == "blend":
+        # Beside other models, it is handed their columns too.
+        shared = {"loss": options["loss"], "columns": list(X.columns)}
+        blend = BlendClassifier(pos_label=options.get("positive"), **shared) if classify else BlendRegressor(**shared)
+        return with_settings(blend, settings)
     return builtin_model(
         name,
         classify=classify,
         categorical=table.categorical,
         encoder=encoder,
-        loss=chosen_metric(loss),
+        loss=chosen_metric(options["loss"]),
         settings=settings,
     )
 
@@ -150,7 +156,9 @@ def _inputs(
     for name, model in models.items():
         if model is None:
             # Its encoder finds its columns by name.
-            built[name] = built_in_for(X[list(columns[name])], specs[name], classify=classify, loss=loss, notes=notes)
+            built[name] = built_in_for(
+                X[list(columns[name])], specs[name], classify=classify, options=options, notes=notes
+            )
         elif alike or list(columns[name].items()) == [(each, each) for each in X]:
             built[name] = model
         else:
@@ -283,10 +291,10 @@ def _explained(error: FitError, problem: Inputs, specs: dict[str, Spec]) -> Exce
     if len(failed) != 1:
         return error
     spec, settings = specs[failed[0]]
-    if settings and (spec in RECIPES or any(name in str(error) for name in settings)):
+    if settings and (spec in SHORT_NAMES or any(name in str(error) for name in settings)):
         return InputError(f"{error}\nCheck the value of {'--set ' if len(specs) == 1 else ''}{', '.join(settings)}.")
     awkward = [repr(name) for name, each in problem.X.items() if each.dtype.kind not in "iufb" or each.hasnans]
-    if awkward and spec not in RECIPES:
+    if awkward and spec not in SHORT_NAMES:
         return FitError(
             f"{error}\nYour own model gets the table as read, with text, dates or gaps in {listed(awkward)}. "
             "If it cannot take those, put it in a pipeline that encodes them, or use a built-in --model."

@@ -157,7 +157,7 @@ def remedies_command(specs: tuple[str, ...], **options: Any) -> None:
                 candidates[spec] = {name: shared.parse_value(value)}
             elif spec in shared.SHORT_NAMES:
                 candidates[spec] = built_in_for(
-                    problem.X, (spec, {}), classify=problem.classify, loss=options["loss"], notes=[]
+                    problem.X, (spec, {}), classify=problem.classify, options=options, notes=[]
                 )
             else:
                 candidates[spec] = users_model(spec, {})

@@ -83,7 +83,7 @@ class EncodedTable:
 
 def encode_table(X: Any, *, read_text: bool = True) -> EncodedTable | None:
     """The rows of `X`, by an encoder that is fitted on them; None where no column can be encoded."""
-    X = _standard(X)
+    X = standard_table(X)
     encoder = fit_encoder(X, read_text=read_text)
     return None if encoder is None else encoder.transform(X)
 
@@ -93,7 +93,7 @@ def fit_encoder(X: Any, *, read_text: bool = True, topics: bool = True) -> "Tabl
 
     Without `read_text`, which is the costly part, free text is left out. Without `topics` it is only handed on.
     """
-    X = _standard(X)
+    X = standard_table(X)
     if X is None or 0 in X.shape[1:]:
         return None
     if not isinstance(X, pd.DataFrame | pd.Series):
@@ -166,7 +166,7 @@ class FrameEncoder(TableEncoder):
     skipped: tuple[str, ...]
 
     def transform(self, X: Any) -> EncodedTable:
-        frame = _as_frame(_standard(X))
+        frame = _as_frame(standard_table(X))
         if lacking := [name for name in (*self.coders, *self.readers) if name not in frame]:
             raise InputError(f"The new rows lack columns that the old ones had: {_named(lacking)}. Add them.")
         # A model transforms in every fit, and plain numbers are read far faster as one block.
@@ -318,7 +318,7 @@ def _is_language(column: pd.Series, *, surely: bool) -> bool:
     return surely or (parted and len(letters) > 0.4 * len(joined))
 
 
-def _standard(X: Any) -> Any:
+def standard_table(X: Any) -> Any:
     """Numbers as an array or a sparse matrix; other rows as a frame, or as a series if they are bare; or else None."""
     if sparse.issparse(X):
         return X

@@ -69,7 +69,7 @@ def as_table(X: Any, name: str = "X") -> Any:
         raise InputError(f"{name} is a lazy frame. Call .collect() on it first.")
     if isinstance(X, list | tuple) or hasattr(X, "iloc") or library_of(X) in ("polars", "pyarrow", "torch"):
         return X
-    if hasattr(X, "__array__") and np.ndim(X) > 0:
+    if hasattr(X, "__array__") and np.asarray(X).ndim > 0:
         return np.asarray(X)
     raise InputError(
         f"{name} must be an array, a sparse matrix, a list of rows or a data frame, not {type(X).__name__}."

@@ -77,6 +77,7 @@ class Dataset:
             X_test=X_test,
             weights=None if self.weights is None else self.weights[train],
             groups=None if self.groups is None else self.groups[train],
+            time=None if self.time is None else self.time[train],
             fit_params=take_fit_params(self.fit_params, train, self.n_rows) if self.fit_params else None,
             y_form=self.y_form,
         )

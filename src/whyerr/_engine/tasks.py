@@ -24,6 +24,7 @@ class Split:
     X_test: Any
     weights: Array | None = None
     groups: Array | None = None
+    time: Array | None = None
     fit_params: Mapping[str, Any] | None = None
     y_form: Any = None
 

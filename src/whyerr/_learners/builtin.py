@@ -197,6 +197,9 @@ RECIPES: dict[str, Recipe] = {
 }
 
 
+SHORT_NAMES = (*RECIPES, "blend")
+
+
 def builtin_model(
     name: str,
     *,

@@ -10,7 +10,7 @@ from sklearn import ensemble, linear_model, multioutput, tree
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from whyerr._core.arrays import Array, Floats
-from whyerr._core.losses import Objective
+from whyerr._core.losses import Metric, Objective
 from whyerr._data.encoding import EncodedTable
 from whyerr._data.media import TextWeights
 from whyerr._learners import kernel_machines
@@ -36,6 +36,18 @@ TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 # scikit-learn renamed these settings in 1.7 and 1.8.
 _FIFTEEN_PENALTIES = {"n_alphas" if linear_model.LassoCV().alphas is None else "alphas": 15}
 _L1 = {"penalty": "l1"} if linear_model.LogisticRegression().l1_ratio is None else {"l1_ratio": 1}
+
+
+def panel_for(table: EncodedTable, y: Array, metric: Metric, *, classify: bool) -> dict[str, Any]:
+    """Every unfitted member of the blend, by name. Each takes its `input_for`."""
+    members = reference_panel(table, y, classify=classify, objective=metric.objective)
+    if metric.quantile is not None:
+        members |= quantile_panel(table, metric.quantile)
+    return members | text_panel(table, classify=classify) if table.texts else members
+
+
+def input_for(member: Any, table: EncodedTable) -> Any:
+    return table.to_frame() if member.reads_text else table.values
 
 
 def reference_panel(table: EncodedTable, y: Array, *, classify: bool, objective: Objective | None) -> dict[str, Any]:
@@ -71,6 +83,8 @@ def category_flags(table: EncodedTable) -> Any:
 
 class _TextReference(BaseEstimator):
     """A linear model of the texts' TF-IDF and the table's other columns."""
+
+    reads_text = True
 
     def __init__(self, characters: bool, categorical: Any, random_state: int | None = 0) -> None:
         self.characters = characters
@@ -117,6 +131,7 @@ class TextClassifier(ClassifierMixin, _TextReference):
 class _Reference(BaseEstimator):
     """One family of model, sized to the rows it is given. It takes `EncodedTable.values`."""
 
+    reads_text = False
     _classify: bool
     classes_: Array
 

@@ -25,10 +25,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric, RowLoss
+from whyerr._learners.scorers import jackknife
 from whyerr._shift.columns import FINE_BINS, StackedColumn, bin_numbers
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
-from whyerr._study.scorers import jackknife
 
 PARTS = ("mix", "unfamiliar", "relation")
 MOST_ODDS = 19.0

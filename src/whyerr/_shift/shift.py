@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from whyerr._checks import gate
-from whyerr._checks.columns import columns_of, find_copies, spare_columns
+from whyerr._checks.columns import columns_of, spare_columns
 from whyerr._checks.dependence import groups_of
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import FitError, InputError
@@ -16,6 +16,7 @@ from whyerr._core.files import StrPath
 from whyerr._core.losses import Metric, RowLoss, get_loss
 from whyerr._core.wording import count, shortened, with_reason
 from whyerr._data.columns import declared, spare_of
+from whyerr._data.copies import find_copies
 from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._data.rows import copy_rows, take_rows
 from whyerr._engine import Dataset, Output, one_thread

@@ -1,20 +1,23 @@
 """Stacking: the non-negative blend of several models' held-out predictions that has the least loss."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from scipy import optimize
 from scipy.special import log_softmax, softmax
 
-from whyerr._core.arrays import Array, Floats
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.losses import Metric, RowLoss, SplitMetric, get_loss
+from whyerr._stats.means import Rows
 
 Link = Literal["identity", "log", "classes"]
-RowLoss = Callable[[Array, Array], Floats]
 
 SOFTENING = 0.03  # of a class's frequency, added to its probabilities so that a tree's zeros have logarithms
 MOST_ROWS = 20_000
+SPARED = 0.005  # of the blend's loss, which leaving references out may add
+FEWEST_UNITS_FOR_A_RACE = 600  # in the test rows from which `needed_members` is read
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,10 @@ class Blend:
             return softmax(linear, axis=-1)
         return self.typical * np.exp(linear) if self.link == "log" else self.typical + linear
 
+    def only(self, members: Indices) -> "Blend":
+        """The same blend, if the other members have no weight."""
+        return replace(self, weights=self.weights[members])
+
 
 def fit_blend(members: Floats, y: Array, weights: Floats, link: Link, loss: RowLoss | None = None) -> Blend:
     """Classes are blended by log loss, which calibrates them too. Values by `loss`, or else by least squares."""
@@ -42,6 +49,35 @@ def fit_blend(members: Floats, y: Array, weights: Floats, link: Link, loss: RowL
         return _fit_classes(members, y, weights)
     start = _fit_least_squares(members, y, weights, link)
     return start if loss is None else _refine(start, members, y, weights, loss)
+
+
+def blending_loss(metric: Metric, y: Array, *, classify: bool) -> SplitMetric:
+    """The metric, the loss that it is a function of, or a stand-in for a score that is known only by calling it."""
+    return metric.basis if isinstance(metric, SplitMetric) else get_loss("brier" if classify else "squared", y)
+
+
+def blend_for(loss: SplitMetric, members: Floats, y: Array, weights: Floats) -> Blend:
+    """`fit_blend`, with the link and the objective that suit the loss."""
+    link: Link = "classes" if loss.output != "value" else "log" if loss.log_link else "identity"
+    by_loss = loss if isinstance(loss, RowLoss) and loss.objective != "squared" else None
+    return fit_blend(members, y, weights, link, by_loss)
+
+
+def needed_members(members: Floats, rows: Rows, loss: SplitMetric) -> Indices:
+    """The fewest references, in the order of their weights, whose blend is surely all but as good as that of all."""
+    judge = get_loss("log") if loss.output != "value" else loss if loss.per_row else get_loss("squared", rows.y)
+
+    def blended(chosen: Indices) -> tuple[Floats, Blend]:
+        blend = blend_for(loss, members[chosen], rows.y, rows.weights)
+        return judge.values(rows.y, judge.decide(blend(members[chosen]), rows.weights), rows.weights), blend
+
+    least, whole = blended(np.arange(len(members)))
+    order = np.argsort(-whole.weights, kind="stable")
+    for size in range(1, len(order)):
+        rise, influence = rows.mean(blended(order[:size])[0] - least)
+        if rise + 2 * np.linalg.norm(influence) <= SPARED * rows.mean(least)[0]:
+            return order[:size]
+    return order
 
 
 def _linked(members: Floats, link: Link, typical: Floats) -> Floats:

@@ -9,16 +9,17 @@ import numpy as np
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
-from whyerr._core.losses import Metric, RowLoss, SplitMetric, get_loss
+from whyerr._core.losses import Metric, RowLoss, SplitMetric
 from whyerr._core.losses.metric import MOST_BLOCKS, undefined
 from whyerr._data.encoding import EncodedTable
 from whyerr._learners.families import Traits
+from whyerr._learners.scorers import Scorer
 from whyerr._report.result import Score
+from whyerr._stats.blend import blending_loss
 from whyerr._stats.means import MeanLoss, Rows, best_constant, count_units
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
 from whyerr._study.floor import Floor, tested_rows
 from whyerr._study.readings import Geometry, HeldOutPredictions, model_values, row_means
-from whyerr._study.scorers import Scorer
 
 if TYPE_CHECKING:
     from whyerr._engine import Dataset
@@ -76,9 +77,7 @@ class Design:
 
     @property
     def geometry(self) -> Geometry:
-        if isinstance(self.metric, SplitMetric):
-            return Geometry(self.metric.basis)
-        return Geometry(get_loss("brier" if self.n_classes else "squared", self.data.y))
+        return Geometry(blending_loss(self.metric, self.data.y, classify=bool(self.n_classes)))
 
     @property
     def loss(self) -> RowLoss:

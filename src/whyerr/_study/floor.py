@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices, renumber
-from whyerr._core.losses import RowLoss, SplitMetric, get_loss
-from whyerr._stats.blend import Blend, Link, fit_blend
+from whyerr._core.losses import SplitMetric, get_loss
+from whyerr._stats.blend import Blend, blend_for
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey
 from whyerr._study.readings import Geometry, HeldOutPredictions, distance, mean_losses, row_means
 
 CROSS_FITS = 4
-SPARED = 0.005  # of the blend's loss, which leaving references out may add
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,7 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
     stacked = np.concatenate([members[key].predictions for key in train_folds], axis=1)
 
     def blend_on(chosen: Array) -> Blend:
-        return _blend_for(loss, stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]])
+        return blend_for(loss, stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]])
 
     part = renumber(rows.clusters[at]) % CROSS_FITS
     blend = blend_on(part >= 0)
@@ -75,29 +74,6 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
         smooth,
         float(weights[rough].sum()),
     )
-
-
-def needed_members(members: HeldOutPredictions, rows: Rows, loss: SplitMetric) -> Indices:
-    """The fewest references, in the order of their weights, whose blend is surely all but as good as that of all."""
-    rows = Rows(rows.y[members.at], rows.weights[members.at], rows.clusters[members.at])
-    judge = get_loss("log") if loss.output != "value" else loss if loss.per_row else get_loss("squared", rows.y)
-
-    def blended(chosen: Indices) -> tuple[Floats, Blend]:
-        blend = _blend_for(loss, members.predictions[chosen], rows.y, rows.weights)
-        return judge.values(rows.y, judge.decide(blend(members.predictions[chosen]), rows.weights), rows.weights), blend
-
-    least, whole = blended(np.arange(len(members.predictions)))
-    order = np.argsort(-whole.weights, kind="stable")
-    for size in range(1, len(order)):
-        rise, influence = rows.mean(blended(order[:size])[0] - least)
-        if rise + 2 * np.linalg.norm(influence) <= SPARED * rows.mean(least)[0]:
-            return order[:size]
-    return order
-
-
-def _blend_for(loss: SplitMetric, members: Floats, y: Array, weights: Floats) -> Blend:
-    by_loss = loss if isinstance(loss, RowLoss) and loss.objective != "squared" else None
-    return fit_blend(members, y, weights, _link(loss), by_loss)
 
 
 def _smooth_loss(loss: SplitMetric, y: Array) -> SplitMetric:
@@ -129,12 +105,6 @@ def believed_excess(floor: Floor, models: list[HeldOutPredictions], rows: Rows, 
     predictions = np.concatenate([loss.comparable(model.predictions) for model in models if len(model.at)])
     regret = loss.regret(floor.belief[at], predictions, rows.weights[at])
     return None if regret is None else row_means([at], [regret], len(known))
-
-
-def _link(loss: SplitMetric) -> Link:
-    if loss.output != "value":
-        return "classes"
-    return "log" if loss.log_link else "identity"
 
 
 def _by_row(at: Indices, values: Floats, n_rows: int) -> Floats:

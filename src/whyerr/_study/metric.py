@@ -1,22 +1,18 @@
 """Which loss or scorer applies, and the checked table that goes with it."""
 
-import copy
 from typing import Any
 
-import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from whyerr._core.arrays import Array
-from whyerr._core.errors import InputError, unknown_name
-from whyerr._core.losses import LOSS_NAMES, Metric, find_metric
-from whyerr._core.losses.costs import HammingLoss, has_several_labels
-from whyerr._core.losses.known import KNOWN_NAMES, is_scorer, responses_of
+from whyerr._core.errors import InputError
+from whyerr._core.losses import Metric
+from whyerr._core.losses.known import is_scorer, responses_of
 from whyerr._data.columns import as_column, index_notes, looks_like_classes, refuse_feature_scale, refuse_target_scale
 from whyerr._data.rows import as_table, count_rows
 from whyerr._engine import Dataset, check_model, check_output, model_role, prepare
+from whyerr._learners.scorers import Scorer, metric_for_labels, metric_of, positive_class
 from whyerr._study.options import Options
 from whyerr._study.plan import FEWEST_ROWS
-from whyerr._study.scorers import Scorer
 
 
 def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metric, list[str]]:
@@ -42,17 +38,8 @@ def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metr
     refuse_target_scale(data.y, power=2 if squares else 1)
     refuse_feature_scale(data.X)
     notes = [*data.notes, *index_notes({"X": X, "reference_features": options.reference_features}), *notes]
-    metric.positive = _positive(metric, options.pos_label, data.classes)
+    metric.positive = positive_class(metric, options.pos_label, data.classes)
     return data, metric.adapted_to(data.y, data.classes, data.weights), notes
-
-
-def metric_of(loss: Any) -> Metric:
-    """The loss or the scorer that `loss=` stands for."""
-    if (metric := find_metric(loss)) is not None:
-        return copy.copy(metric)
-    if isinstance(loss, str) and loss not in get_scorer_names():
-        raise unknown_name("loss", loss, list(dict.fromkeys([*LOSS_NAMES, *KNOWN_NAMES, *get_scorer_names()])))
-    return Scorer(loss)
 
 
 def _metric_for(model: Any, X: Any, y: Any, loss: Any) -> tuple[Metric, list[str]]:
@@ -73,7 +60,7 @@ def _metric_for(model: Any, X: Any, y: Any, loss: Any) -> tuple[Metric, list[str
     if not metric.says_task:
         metric.output = "label" if classify else "value"
     if target.ndim > 1 and (metric.output != "value" or metric.several_labels):
-        return _for_several_labels(metric, target), notes
+        return metric_for_labels(metric, target), notes
     if scorer is not None and "decision_function" in responses_of(scorer) and not metric.per_row:
         metric.output = _by_rank(model, responses_of(scorer))
     check_output(model, "label" if metric.output == "score" else metric.output)
@@ -88,38 +75,3 @@ def _by_rank(model: Any, responses: tuple[str, ...]) -> Any:
     """The first that the model offers, as in scikit-learn: probabilities can tie rows that scores tell apart."""
     offered = [method for method in responses if hasattr(check_model(model), method)]
     return "proba" if offered[:1] == ["predict_proba"] else "score"
-
-
-def _for_several_labels(metric: Metric, target: Array) -> Metric:
-    if not has_several_labels(target):
-        raise InputError(
-            f"The target y has {target.shape[1]} columns. Give one column of class labels, or columns of 0 and 1."
-        )
-    if (metric.counts_mistakes and metric.per_row) or metric.several_labels:
-        return HammingLoss()
-    if metric.splits or metric.output != "label":
-        raise InputError(
-            f"{metric.name!r} does not take several labels for a row. Use 'hamming', or a score of labels such as "
-            "'f1_macro', or take one column at a time."
-        )
-    metric.output, metric.several_labels = "value", True
-    return metric
-
-
-def _positive(metric: Metric, given: Any, classes: Array | None) -> int:
-    """The position of the positive class. By default it is the label 1, or else the last in sorted order."""
-    if given is not None and metric.pos_label is not None and given != metric.pos_label:
-        raise InputError(f"pos_label is {given!r}, but the scorer's own is {metric.pos_label!r}. Give one of them.")
-    label, labels = metric.pos_label if given is None else given, [] if classes is None else classes.tolist()
-    if given is not None and len(labels) != 2:
-        what = f"{len(labels)} classes" if labels else "no classes"
-        raise InputError(
-            f"pos_label (--positive) is for a target of two classes, and this one has {what}. Leave it out."
-        )
-    if label is None or len(labels) != 2:
-        return labels.index(1) if 1 in labels else 1
-    if np.ndim(label) == 0:
-        for same in (lambda each: each == label, lambda each: str(each) == str(label)):
-            if matches := [position for position, each in enumerate(labels) if same(each)]:
-                return matches[0]
-    raise InputError(f"The positive class {label!r} is not in the target. Choose {labels[0]!r} or {labels[1]!r}.")

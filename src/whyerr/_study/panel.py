@@ -13,17 +13,18 @@ from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._data.rows import as_table, count_rows
 from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_output, one_thread
 from whyerr._engine.fit.models import model_name
-from whyerr._learners.references import ROUGH, quantile_panel, reference_panel, text_panel
+from whyerr._learners.references import ROUGH, input_for, panel_for
 from whyerr._libraries.adapter import as_array
+from whyerr._stats.blend import FEWEST_UNITS_FOR_A_RACE, needed_members
+from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
 from whyerr._study.evidence import Design
-from whyerr._study.floor import Floor, needed_members, read_floor
+from whyerr._study.floor import Floor, read_floor
 from whyerr._study.plan import SubsampleSource
 from whyerr._study.readings import HeldOutPredictions
 
 BUILT_IN, ON_FEATURES, GIVEN = "reference: ", "reference on your features: ", "your reference: "
 FIRST = FitKey(0, 0, 0)
-FEWEST_UNITS_FOR_A_RACE = 600  # in the first fold's test rows
 NO_FLOOR = (
     "The reference models could not learn from this table, so the noise floor comes from your model alone: noise and "
     "bias cannot be told apart. Give noise=, or references= that can read it."
@@ -55,17 +56,13 @@ class Panel:
     def _add_built_in(self, prefix: str, table: EncodedTable, data: Dataset, metric: Metric, output: Output) -> None:
         classify = data.classes is not None
         positions = None if data.classes is None else np.arange(len(data.classes))
-        panels = [(table.values, reference_panel(table, data.y, classify=classify, objective=metric.objective))]
-        if metric.quantile is not None:
-            panels.append((table.values, quantile_panel(table, metric.quantile)))
-        if table.texts:
-            panels.append((table.to_frame(), text_panel(table, classify=classify)))
-        for X, models in panels:
-            source = SubsampleSource(replace(data, X=X, groups=None, pairwise=False), self.subsamples, probed=False)
-            for name, model in models.items():
-                self.jobs[prefix + name] = Job(
-                    model, source, output, positions, optional=True, quiet=True, remembered=True
-                )
+        sources: dict[bool, SubsampleSource] = {}
+        for name, model in panel_for(table, data.y, metric, classify=classify).items():
+            if model.reads_text not in sources:
+                encoded = replace(data, X=input_for(model, table), groups=None, pairwise=False)
+                sources[model.reads_text] = SubsampleSource(encoded, self.subsamples, probed=False)
+            source = sources[model.reads_text]
+            self.jobs[prefix + name] = Job(model, source, output, positions, optional=True, quiet=True, remembered=True)
 
     def tasks(self, fold: int) -> list[Task]:
         # The floor compares a blend with the blend on half its rows, so one half a fold is enough.
@@ -82,7 +79,9 @@ class Panel:
     def race(self, fits: Mapping[Task, Fit]) -> None:
         """Drop the built-in references that add next to nothing to the first fold's blend."""
         if names := [task.job for task in self.first_round() if task in fits]:
-            needed = needed_members(self._held_out(fits, names, FIRST), self._design.rows, self._design.loss)
+            held, rows = self._held_out(fits, names, FIRST), self._design.rows
+            tested = Rows(rows.y[held.at], rows.weights[held.at], rows.clusters[held.at])
+            needed = needed_members(held.predictions, tested, self._design.loss)
             self._dropped = {name for i, name in enumerate(names) if i not in needed and not name.startswith(GIVEN)}
 
     @one_thread()

@@ -9,8 +9,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
-from whyerr._checks.columns import FEWEST_ROWS, MANY_DUPLICATES, MOST_COLUMNS, describe_duplicates, find_copies
+from whyerr._checks.columns import describe_duplicates
 from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._data.copies import FEWEST_ROWS, MANY_DUPLICATES, MOST_COLUMNS, find_copies
 from whyerr._data.encoding import EncodedTable, encode_table
 
 FEWEST_ROWS_TO_COMPARE = 40

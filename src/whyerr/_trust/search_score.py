@@ -23,8 +23,8 @@ from whyerr._core.losses.set_scores import Relative
 from whyerr._data.columns import positions_in
 from whyerr._data.rows import copy_rows, take_rows
 from whyerr._engine import Dataset
+from whyerr._learners.scorers import Replay, jackknife
 from whyerr._stats.intervals import ROUNDING, clamped, unseen_share, with_width
-from whyerr._study.scorers import Replay, jackknife
 from whyerr._trust.fitted_losses import fitted_losses
 
 # whyerr's own forms of these losses are defined on predictions or folds that scikit-learn's scorers refuse.

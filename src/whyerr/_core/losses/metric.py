@@ -113,6 +113,10 @@ class Metric:
         """Of one model's predictions. Classes are positions."""
         raise NotImplementedError
 
+    def gains(self, belief: Floats, weights: Floats) -> Floats:
+        """Classes × decisions. Among rows like these, the best label has the most `belief @ gains`."""
+        return np.eye(belief.shape[1])
+
     def limits(self, n_classes: int | None) -> tuple[float, float] | None:
         """The least and the most that the error, or one row's loss, can be, if both are known and finite."""
         return None
@@ -179,7 +183,7 @@ class SplitMetric(Metric):
 
     def decide(self, belief: Floats, weights: Floats) -> Array:
         """The best predictions, were these values or class probabilities the truth."""
-        return belief
+        return np.argmax(belief @ self.gains(belief, weights), axis=1) if self.output == "label" else belief
 
     def regret(self, belief: Floats, predictions: Array, weights: Floats) -> Floats | None:
         """`values` of the error above that of `decide`, were the belief true. None if the belief does not say."""
@@ -224,6 +228,10 @@ class RowLoss(SplitMetric):
         """For a loss of labels: rows × classes of the expected loss of predicting each class."""
         classes = np.arange(belief.shape[-1])
         return belief @ self(classes, np.repeat(classes[:, None], len(classes), axis=1)).T
+
+    def gains(self, belief: Floats, weights: Floats) -> Floats:
+        certain = np.eye(belief.shape[1])
+        return -self.expected(certain) if self.output == "label" else certain
 
     def decide(self, belief: Floats, weights: Floats) -> Array:
         return self.expected(belief).argmin(axis=1) if self.output == "label" else belief

@@ -66,8 +66,8 @@ class BalancedError(SetScore):
         rates = np.bincount(y, weights * wrong) / weights.sum() / shares
         return rates[present].mean() + (wrong - rates[y]) / shares[y] / present.sum()
 
-    def decide(self, belief: Floats, weights: Floats) -> Array:
-        return np.argmax(belief / (weights @ belief), axis=1)
+    def gains(self, belief: Floats, weights: Floats) -> Floats:
+        return np.diag(weights.sum() / np.maximum(weights @ belief, 1e-12))
 
 
 class FScore(SetScore):
@@ -85,13 +85,14 @@ class FScore(SetScore):
         score = np.average(actual & called, weights=weights) / whole
         return 1 - score - ((actual & called) - score * counted) / whole
 
-    def decide(self, belief: Floats, weights: Floats) -> Array:
+    def gains(self, belief: Floats, weights: Floats) -> Floats:
         """The best threshold is the best score times the weight of precision (Lipton, Elkan and Naryanaswamy 2014)."""
         chances = belief[:, self.positive]
         order = np.argsort(-chances)
         hits, called = np.cumsum((weights * chances)[order]), np.cumsum(weights[order])
         best = np.max(hits / (self._recall * hits[-1] + (1 - self._recall) * called))
-        return np.where(chances >= best * (1 - self._recall), self.positive, 1 - self.positive)
+        threshold = best * (1 - self._recall)
+        return np.diag(np.where(np.arange(2) == self.positive, 1 - threshold, threshold))
 
 
 class Ranking(SetScore):

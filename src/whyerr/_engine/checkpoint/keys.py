@@ -10,6 +10,7 @@ import numpy as np
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, version_of
 from whyerr._engine.data import Dataset
 from whyerr._engine.fit.cloning import seed_for, unfitted
+from whyerr._engine.fit.metadata import takes_time
 from whyerr._engine.fit.models import check_model, is_factory
 from whyerr._engine.fit.outputs import form_for
 from whyerr._engine.fit.runner import Runner
@@ -60,7 +61,8 @@ def job_key(job: Job, config: Mapping[str, Any]) -> JobKey:
     data = dataset_of(job.source)
     target_form = data and form_for(check_model(job.model), data.y_form)
     request = job.output, job.classes, job.reseed, job.extract, job.stages, job.shortcuts, target_form
-    digest = fingerprinter.content_digest((FIT_VERSION, versions, template, request, config))
+    timed = (data.time,) if data and data.time is not None and takes_time(check_model(job.model)) else ()
+    digest = fingerprinter.content_digest((FIT_VERSION, versions, template, request, config, *timed))
     return JobKey(digest[:32], versions | fingerprinter.versions)
 
 

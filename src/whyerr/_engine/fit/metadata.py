@@ -17,7 +17,7 @@ from whyerr._data.rows import check_fit_params
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import check_model, is_search, model_name, parts
 from whyerr._libraries import adapter_for
-from whyerr._libraries.adapter import attributes
+from whyerr._libraries.adapter import attributes, package_of
 from whyerr._libraries.functions import FunctionModel
 
 
@@ -113,11 +113,29 @@ def group_params(model: Any, X: Any, y: Array, groups: Array) -> dict[str, Any]:
         if _splits_by_group(attributes(step).get("cv")):
             step.cv = list(step.cv.split(X, y, groups))
         elif "groups" in _fit_keywords(step)[0]:
-            if prefix and get_config()["enable_metadata_routing"]:
-                step.set_fit_request(groups=True)
-                prefix = ""
-            keywords[f"{prefix}groups"] = groups
+            keywords[_routed("groups", step, prefix)] = groups
     return keywords
+
+
+def time_params(model: Any, time: Array) -> dict[str, Any]:
+    """The keywords that carry each row's time to the steps that order their own folds by it."""
+    return {_routed("time", step, prefix): time for prefix, step in _steps(model) if _takes_time(step)}
+
+
+def takes_time(model: Any) -> bool:
+    return any(_takes_time(step) for _, step in _steps(model))
+
+
+def _takes_time(step: Any) -> bool:
+    # In another library's `fit`, the word may mean a survival time.
+    return package_of(type(step)) == "whyerr" and "time" in _fit_keywords(step)[0]
+
+
+def _routed(name: str, step: Any, prefix: str) -> str:
+    if prefix and get_config()["enable_metadata_routing"]:
+        step.set_fit_request(**{name: True})
+        return name
+    return prefix + name
 
 
 def ignores_groups(model: Any) -> bool:

@@ -30,7 +30,7 @@ from whyerr._engine.fit.cautions import (
     validation_mask,
 )
 from whyerr._engine.fit.cloning import WeightWatch, confine, private_files, reseed, seed_for, seed_globals, unfitted
-from whyerr._engine.fit.metadata import group_params, ignores_groups, weight_params
+from whyerr._engine.fit.metadata import group_params, ignores_groups, time_params, weight_params
 from whyerr._engine.fit.models import is_factory, model_role, parts
 from whyerr._engine.fit.outputs import Labels, constant_class, form_for, method_for, predict, standardise
 from whyerr._engine.fit.shortcuts import LeastSquares, are_counts, closed_forms, has_stages, last_step
@@ -140,6 +140,8 @@ class Fitter:
             params |= weight_params(model, split.weights)
         if split.groups is not None:
             params |= group_params(model, split.X, y, split.groups)
+        if split.time is not None:
+            params |= time_params(model, split.time)
         form = form_for(model, split.y_form)
         model.fit(split.X, form.restore(y, split.X) if form else y, **params)
 

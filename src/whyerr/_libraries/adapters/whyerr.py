@@ -24,6 +24,12 @@ class Whyerr(ScikitLearn):
         Family("smoothness penalty", ("PenaltyRegressor",), (penalty("alpha"),), grows=always, bags=5),
     )
 
+    def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
+        if not hasattr(part, "_positions_read"):
+            return []
+        read = set(part._positions_read([name if isinstance(name, str) else f"x{name}" for name in names]))
+        return [name for position, name in enumerate(names) if position not in read]
+
     def family_from_settings(self, part: Any) -> Family | None:
         return family_by_names(part.settings) if isinstance(part, FunctionModel) else None
 

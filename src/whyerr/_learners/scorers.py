@@ -1,4 +1,4 @@
-"""Scorers that whyerr knows only by calling them. They belong to a set of rows, and have no split."""
+"""What `loss=` stands for, and the scorers that whyerr knows only by calling them, which have no split."""
 
 import copy
 import inspect
@@ -8,12 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import Tags
 
 from whyerr._core.arrays import Array, Floats
-from whyerr._core.errors import InputError
-from whyerr._core.losses.known import NamedScore, responses_of, score_name
+from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.losses import LOSS_NAMES, Metric, find_metric
+from whyerr._core.losses.costs import HammingLoss, has_several_labels
+from whyerr._core.losses.known import KNOWN_NAMES, NamedScore, responses_of, score_name
 from whyerr._core.losses.metric import METHODS, undefined
 
 MOST_PREDICTIONS = 100_000
@@ -92,16 +94,22 @@ class Scorer(NamedScore):
             return np.nan
 
     def decide(self, belief: Floats, weights: Floats) -> Array:
-        """Predictions from a blend's. Rare classes are favoured as far as pays on labels drawn from the blend."""
+        """Predictions from a blend's."""
         if self._labels is None:
             return (belief > 0.5).astype(float) if self.several_labels else belief
         if self.output != "label":
             return belief[:, 1] - belief[:, 0] if self.output == "score" and len(self._labels) == 2 else belief
+        return np.argmax(belief @ self.gains(belief, weights), axis=1)
+
+    def gains(self, belief: Floats, weights: Floats) -> Floats:
+        """Rare classes are favoured as far as pays on labels drawn from the belief."""
+        if self.output != "label":
+            return super().gains(belief, weights)
         rng, shares = np.random.default_rng(0), np.average(belief, axis=0, weights=weights)
         at = rng.integers(len(belief), size=MOST_ROWS_TO_DECIDE)
         drawn = np.argmax(np.log(belief[at] + 1e-300) + rng.gumbel(size=belief[at].shape), axis=1)
         errors = [self.error(drawn, np.argmax(belief[at] / shares**tilt, axis=1), weights[at]) for tilt in TILTS]
-        return np.argmax(belief / shares ** TILTS[np.argmin(np.nan_to_num(errors, nan=np.inf))], axis=1)
+        return np.diag(shares ** -TILTS[np.argmin(np.nan_to_num(errors, nan=np.inf))])
 
     def _right(self, y: Array) -> Array:
         if self._labels is None or self.output == "label":
@@ -173,3 +181,47 @@ class Replay(BaseEstimator):
 
     def score(self, rows: Array, y: Array) -> float:
         return float(get_scorer(self.default_score)(self, rows, y))
+
+
+def metric_of(loss: Any) -> Metric:
+    """The loss or the scorer that `loss=` stands for."""
+    if (metric := find_metric(loss)) is not None:
+        return copy.copy(metric)
+    if isinstance(loss, str) and loss not in get_scorer_names():
+        raise unknown_name("loss", loss, list(dict.fromkeys([*LOSS_NAMES, *KNOWN_NAMES, *get_scorer_names()])))
+    return Scorer(loss)
+
+
+def metric_for_labels(metric: Metric, target: Array) -> Metric:
+    if not has_several_labels(target):
+        raise InputError(
+            f"The target y has {target.shape[1]} columns. Give one column of class labels, or columns of 0 and 1."
+        )
+    if (metric.counts_mistakes and metric.per_row) or metric.several_labels:
+        return HammingLoss()
+    if metric.splits or metric.output != "label":
+        raise InputError(
+            f"{metric.name!r} does not take several labels for a row. Use 'hamming', or a score of labels such as "
+            "'f1_macro', or take one column at a time."
+        )
+    metric.output, metric.several_labels = "value", True
+    return metric
+
+
+def positive_class(metric: Metric, given: Any, classes: Array | None) -> int:
+    """The position of the positive class. By default it is the label 1, or else the last in sorted order."""
+    if given is not None and metric.pos_label is not None and given != metric.pos_label:
+        raise InputError(f"pos_label is {given!r}, but the scorer's own is {metric.pos_label!r}. Give one of them.")
+    label, labels = metric.pos_label if given is None else given, [] if classes is None else classes.tolist()
+    if given is not None and len(labels) != 2:
+        what = f"{len(labels)} classes" if labels else "no classes"
+        raise InputError(
+            f"pos_label (--positive) is for a target of two classes, and this one has {what}. Leave it out."
+        )
+    if label is None or len(labels) != 2:
+        return labels.index(1) if 1 in labels else 1
+    if np.ndim(label) == 0:
+        for same in (lambda each: each == label, lambda each: str(each) == str(label)):
+            if matches := [position for position, each in enumerate(labels) if same(each)]:
+                return matches[0]
+    raise InputError(f"The positive class {label!r} is not in the target. Choose {labels[0]!r} or {labels[1]!r}.")
