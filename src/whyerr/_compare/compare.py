@@ -95,6 +95,7 @@ def compare(
     groups: Any = None,
     time: Any = None,
     gap: Any = None,
+    cv: Any = None,
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",

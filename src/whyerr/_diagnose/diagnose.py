@@ -31,6 +31,7 @@ def diagnose(
     groups: Any = None,
     time: Any = None,
     gap: Any = None,
+    cv: Any = None,
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",
@@ -66,6 +67,8 @@ def diagnose(
     time, gap : a number or date for each row, and how far ahead the model predicts (in days, for dates). Models are
         tested only on rows more than `gap` later than those they trained on. By default whyerr looks for dependence in
         time; `False` says not to.
+    cv : your own folds, in any form that scikit-learn takes. They are the largest samples, and the smaller ones keep
+        the groups or the order that they imply. Folds that leak are refused.
     sample_weight : a weight for each row, used in fits, losses and intervals.
     fit_params : passed to every `fit`. Those with a value for each row follow their rows.
     effort : "quick", "standard" or "thorough".

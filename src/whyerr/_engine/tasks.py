@@ -16,7 +16,7 @@ class Split:
     """The rows of one fit, as copies that the model may overwrite.
 
     With classes, `y` holds positions in the job's `classes`. `fit_params` go to the model's `fit` as they are.
-    `y_form` is the `TargetForm` that the user's target came in.
+    `y_form` is the `TargetForm` that the user's target came in. With `keeps_seeds`, seeds that the model has stay.
     """
 
     X: Any
@@ -27,6 +27,7 @@ class Split:
     time: Array | None = None
     fit_params: Mapping[str, Any] | None = None
     y_form: Any = None
+    keeps_seeds: bool = False
 
 
 class Source(Protocol):

@@ -73,6 +73,7 @@ def excess_risk(
     groups: Any = None,
     time: Any = None,
     gap: Any = None,
+    cv: Any = None,
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",

@@ -137,6 +137,10 @@ class Adapter:
         attributes(part).update(seeds)
         return bool(seeds)
 
+    def is_seeded(self, part: Any) -> bool:
+        """Whether it fits alike every time as it stands."""
+        return any(attributes(part).get(name) is not None for name in SEED_NAMES)
+
     def seed_globals(self, seed: int) -> None:
         """Seed the library's global generator. Called before every fit, once the library has been imported."""
 
@@ -263,6 +267,9 @@ class BoosterAdapter(Adapter):
     def first_rounds(self, n_rounds: int) -> dict[str, Any]:
         """The keywords that make a prediction stop after so many rounds."""
         raise NotImplementedError
+
+    def is_seeded(self, part: Any) -> bool:
+        return True  # Their default seeds are fixed.
 
     def reseed(self, part: Any, seed: int) -> bool:
         given = part.get_params()

@@ -12,6 +12,9 @@ FEWEST_ROWS_IN_A_FIT = 8
 WINDOW = 0.625  # of the rows in time order; the rest are tested
 MOST_PAST_GIVEN_UP = 0.25
 
+# For each fold, the rows of the table that train it and those that test it.
+Splits = tuple[tuple[Indices, Indices], ...]
+
 
 class Folds(ABC):
     """Only the rows in `scored` are ever tested, and `clusters` labels their independent units.
@@ -25,6 +28,7 @@ class Folds(ABC):
     fraction: float
     n_train: float
     n_units: float
+    are_given = False
 
     @abstractmethod
     def train(self, fold: int) -> Indices:
@@ -123,8 +127,7 @@ class ForwardFolds(Folds):
             )
         self.fraction = self.n_train / len(rows)
         self.n_units = self.n_train if groups is None else min(len(np.unique(groups[past])) for past in self._pasts)
-        # Stretches of about n^(2/3) rows outlast all but long memory, and leave enough of them to count on.
-        self.clusters = stretches(time[self.scored], int(np.clip(2.2 * len(self.scored) ** (1 / 3), 6, 50)))
+        self.clusters = _clusters_in_time(time[self.scored])
 
     def train(self, fold: int) -> Indices:
         return self._pasts[fold][-int(self.n_train) :]
@@ -140,6 +143,71 @@ class ForwardFolds(Folds):
         cost = np.bincount(groups[past], minlength=groups.max() + 1)[candidates]
         tested = candidates[(np.cumsum(cost) <= max(MOST_PAST_GIVEN_UP * len(past), cost[0])) | (cost == 0)]
         return test[np.isin(groups[self.scored[test]], tested)], past[~np.isin(groups[past], tested)]
+
+
+class GivenFolds(Folds):
+    """The user's folds. The scored rows are clustered in `time`, if it is given, or else by their units."""
+
+    are_given = True
+
+    def __init__(self, splits: Splits, units: Units, time: Floats | None = None) -> None:
+        self.splits, self.n_folds = splits, len(splits)
+        self.scored = np.unique(np.concatenate([test for _, test in splits]))
+        if time is None:
+            self.clusters = renumber(units.of_row[self.scored])
+        else:
+            self.scored = self.scored[np.argsort(time[self.scored], kind="stable")]
+            self.clusters = _clusters_in_time(time[self.scored])
+        self._position = np.zeros(len(units.of_row), np.intp)
+        self._position[self.scored] = np.arange(len(self.scored))
+        sizes = [len(train) for train, _ in splits]
+        self.n_train, self.fraction = min(sizes), float(np.mean(sizes)) / len(units.rows)
+        self.n_units = min(len(np.unique(units.of_row[train])) for train, _ in splits)
+
+    def train(self, fold: int) -> Indices:
+        return self.splits[fold][0]
+
+    def test(self, fold: int) -> Indices:
+        return np.sort(self._position[self.splits[fold][1]])
+
+
+def blocks_of(splits: Splits, n_rows: int) -> Indices:
+    """A label for each row, shared by the rows that every fold treats alike. A group that is kept whole lies in one."""
+    blocks = np.zeros(n_rows, np.intp)
+    for train, test in splits:
+        blocks *= 3
+        blocks[train] += 1
+        blocks[test] += 2
+        blocks = renumber(blocks)
+    return blocks
+
+
+def fewer_splits(splits: Splits, n_folds: int, *, consecutive: bool) -> Splits:
+    """About this many folds that test the same rows, where that is possible without gutting the training rows.
+
+    A merged fold trains on the rows that all of its members train on, so it leaks no more than they do.
+    """
+    needed, covered = [], set[int]()
+    for train, test in splits:
+        if not covered.issuperset(test.tolist()):
+            needed.append((train, test))
+            covered.update(test.tolist())
+    if len(needed) < 2 * n_folds:
+        return tuple(needed)
+    bunch_of = np.arange(len(needed)) * n_folds // len(needed) if consecutive else np.arange(len(needed)) % n_folds
+    merged = []
+    for bunch in range(n_folds):
+        trains, tests = zip(*(needed[fold] for fold in np.flatnonzero(bunch_of == bunch)), strict=True)
+        shared = trains[0][np.bincount(np.concatenate(trains))[trains[0]] == len(trains)]
+        if len(shared) < max(len(trains[0]) * 2 / 3, 2 * FEWEST_ROWS_IN_A_FIT):
+            return tuple(needed)
+        merged.append((shared, np.unique(np.concatenate(tests))))
+    return tuple(merged)
+
+
+def _clusters_in_time(moments: Floats) -> Indices:
+    """Stretches of about n^(2/3) rows outlast all but long memory, and leave enough of them to count on."""
+    return stretches(moments, int(np.clip(2.2 * len(moments) ** (1 / 3), 6, 50)))
 
 
 def stretches(moments: Floats, n_stretches: int) -> Indices:

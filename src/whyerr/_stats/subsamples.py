@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whyerr._core.arrays import Array, Indices, renumber
-from whyerr._stats.folds import FEWEST_ROWS_IN_A_FIT, Folds, Units
+from whyerr._stats.folds import FEWEST_ROWS_IN_A_FIT, Folds, GivenFolds, Units, blocks_of
 
 FEWEST_GROUPS_IN_A_FIT = 2
 MOST_TRAINING_ROWS_SCORED = 1000
@@ -121,6 +121,44 @@ class RandomHalves(NestedSubsamples):
         _, first, kind, sizes = np.unique(rarity[half], return_index=True, return_inverse=True, return_counts=True)
         rank = np.arange(len(half)) - first[kind]
         return half[np.argsort(np.where(rank < 2, rank - 2, (rank + 0.5) / sizes[kind]), kind="stable")]
+
+
+class BlockHalves(NestedSubsamples):
+    """For given folds that may stand for groups or stretches which nobody has named.
+
+    The two sides take whole blocks of `blocks_of`, from the two ends of a random order, and then whole units. Where
+    each fold trains on every row that it does not test, a smaller fit is tested on all the blocks that it did not
+    touch. Otherwise rows may have been left out as a buffer, so it is tested on its fold's rows alone.
+    """
+
+    def __init__(self, folds: GivenFolds, budget: Budget, units: Units, labels: Array | None) -> None:
+        super().__init__(folds, budget, units.seed, 1 if labels is None else int(labels.max()) + 1)
+        self._units, self._labels, self._blocks = units, labels, blocks_of(folds.splits, len(units.of_row))
+        self._unbuffered = all(len(train) + len(test) == len(units.rows) for train, test in folds.splits)
+
+    def test(self, key: FitKey) -> Indices:
+        tested = self.folds.test(key.fold)
+        if key.rung == 0 or not self._unbuffered:
+            return tested
+        train = self._part(key)
+        seen = [np.isin(each[self.scored], each[train]) for each in (self._blocks, self._units.of_row)]
+        return np.union1d(tested, np.flatnonzero(~(seen[0] | seen[1])))
+
+    def _part(self, key: FitKey) -> Indices:
+        train, rng = self.folds.train(key.fold), self._random(6, key.fold)
+        blocks, units = (rng.permutation(each.max() + 1)[each[train]] for each in (self._blocks, self._units.of_row))
+        home = np.zeros(units.max() + 1, np.intp)
+        home[units] = blocks  # Some fold may cut a unit in two.
+        order = np.lexsort((units, home[units]))[:: -1 if key.side else 1]
+        # A unit belongs to the side on which its middle lies.
+        _, first, unit, sizes = np.unique(units[order], return_index=True, return_inverse=True, return_counts=True)
+        middle = (first + sizes / 2 + (key.side - 0.5) / 4)[unit] / len(train)
+        chosen = middle <= max(0.5**key.rung, middle[0])
+        if self._labels is not None:
+            labels = np.where(middle <= 0.5, self._labels[train[order]], -1)
+            for label in np.unique(labels[labels >= 0]):  # A few blocks may lack a class.
+                chosen[np.flatnonzero(labels == label)[:2]] = True
+        return train[np.sort(order[chosen])]
 
 
 class RecentHalves(NestedSubsamples):

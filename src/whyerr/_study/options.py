@@ -1,8 +1,9 @@
 """The options that every analysis of a model on a table shares."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from whyerr._engine import Schedule, absorb_fit_params
 
 Effort = Literal["quick", "standard", "thorough"]
 EFFORTS = ("quick", "standard", "thorough")
+MOST_FOLDS = 1000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,6 +27,7 @@ class Options:
     groups: Any = None
     time: Any = None
     gap: Any = None
+    cv: Any = None
     sample_weight: Any = None
     fit_params: Any = None
     effort: Effort = "standard"
@@ -48,6 +51,8 @@ class Options:
             raise InputError(f"max_seconds must be a positive number of seconds; got {self.max_seconds!r}.")
         if self.gap is not None and declared(self.time) is None:
             raise InputError("gap is a stretch of time, so it needs time= (--time) as well.")
+        if isinstance(self.cv, Iterator):  # It can be read only once.
+            object.__setattr__(self, "cv", list(islice(self.cv, MOST_FOLDS + 1)))
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Options":

@@ -13,11 +13,13 @@ from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric, SplitMetric
 from whyerr._engine import Dataset, Key, Split
-from whyerr._stats.folds import ForwardFolds, ShuffledFolds, Units
-from whyerr._stats.subsamples import Budget, FitKey, NestedSubsamples, RandomHalves, RecentHalves
+from whyerr._stats.folds import ForwardFolds, GivenFolds, ShuffledFolds, Units, fewer_splits
+from whyerr._stats.subsamples import BlockHalves, Budget, FitKey, NestedSubsamples, RandomHalves, RecentHalves
 from whyerr._study.options import Effort, Options
+from whyerr._study.own_folds import OwnFolds
 
 FEWEST_ROWS = 20
+LADDERED_ROWS = 30  # the fewest that test the folds which get smaller samples
 FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
 AMPLE, AMPLE_UNCOMMON = 2_000, 400  # independent units, and rows outside the commonest class
 
@@ -51,14 +53,16 @@ class SubsampleSource:
     def split(self, sample: Key) -> Split:
         key = FitKey(*sample[:3])
         train, test = self.subsamples.train(key), self.subsamples.scored[self.subsamples.test(key)]
-        return self.data.split(train, np.r_[test, self.subsamples.probe(key, train)] if self.probed else test)
+        split = self.data.split(train, np.r_[test, self.subsamples.probe(key, train)] if self.probed else test)
+        # On the user's own folds, the model is fitted just as scikit-learn would fit it.
+        return replace(split, keeps_seeds=True) if self.subsamples.folds.are_given and sample[1:] == (0, 0) else split
 
     def size(self, sample: Key) -> int:
         return max(round(self.subsamples.train_fraction(FitKey(*sample[:3]).rung) * self.data.n_rows), 1)
 
 
 def plan_subsamples(
-    data: Dataset, metric: Metric, options: Options, copies: Indices | None
+    data: Dataset, metric: Metric, options: Options, copies: Indices | None, own: OwnFolds | None = None
 ) -> tuple[NestedSubsamples, NestedSubsamples]:
     """The model's subsamples and the reference models'. They test the same rows, in nested folds."""
     effort, seed = options.effort, options.random_state
@@ -86,22 +90,43 @@ def plan_subsamples(
         budget = replace(budget, laddered=max(budget.laddered, 2), laddered_if_steady=fewer and max(fewer, 2))
     labels = None if data.classes is None else data.y
 
+    if own is not None:
+        units, of_references = Units(usable, seed, labels, groups), _REFERENCE_BUDGETS[effort][size]
+        fewer_folds = replace(own, splits=fewer_splits(own.splits, of_references.folds, consecutive=own.forward))
+        return _halves_of(own, budget, data, units), _halves_of(fewer_folds, of_references, data, units)
+
     def build(budget: Budget) -> NestedSubsamples:
         if data.time is None:
             units = Units(usable, seed, labels, groups)
             return RandomHalves(ShuffledFolds(units, budget.folds, budget.repeats), budget, units)
-        n_splits, gap = budget.folds * budget.repeats, _gap(options.gap, data)
+        n_splits, gap = budget.folds * budget.repeats, gap_of(options.gap, data)
         folds = ForwardFolds(usable, n_splits, seed, time=data.time, gap=gap, groups=groups)
         return RecentHalves(folds, budget, seed, labels, groups)
 
     return build(budget), build(_REFERENCE_BUDGETS[effort][size])
 
 
+def _halves_of(own: OwnFolds, budget: Budget, data: Dataset, units: Units) -> NestedSubsamples:
+    labels, splits = None if data.classes is None else data.y, own.splits
+    enough = np.searchsorted(np.cumsum([len(test) for _, test in splits]), LADDERED_ROWS) + 1
+    if enough > budget.laddered:
+        budget = replace(budget, laddered=int(enough), laddered_if_steady=None)
+    if own.forward and (time := data.time) is not None:
+        # Windows may grow. Those of about the mean size come first, since the first get the smaller samples.
+        sizes = np.array([len(train) for train, _ in splits])
+        typical = (splits[fold] for fold in np.argsort(np.abs(sizes - sizes.mean()), kind="stable"))
+        splits = tuple((train[np.argsort(time[train], kind="stable")], test) for train, test in typical)
+        return RecentHalves(GivenFolds(splits, units, time), budget, units.seed, labels, data.groups)
+    folds = GivenFolds(splits, units, data.time)
+    apart = not any(np.isin(units.of_row[test], units.of_row[train]).any() for train, test in splits)
+    return RandomHalves(folds, budget, units) if own.random and apart else BlockHalves(folds, budget, units, labels)
+
+
 def _n_uncommon(labels: Indices) -> int:
     return len(labels) - int(np.bincount(labels).max())
 
 
-def _gap(gap: Any, data: Dataset) -> float:
+def gap_of(gap: Any, data: Dataset) -> float:
     """In the units of `data.time`, which are days for dates."""
     if gap is None:
         return 0.0

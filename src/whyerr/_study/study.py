@@ -30,8 +30,9 @@ from whyerr._study.evidence import Design, Evidence
 from whyerr._study.floor import Floor
 from whyerr._study.metric import resolve
 from whyerr._study.options import Options
+from whyerr._study.own_folds import OwnFolds
 from whyerr._study.panel import Panel
-from whyerr._study.plan import SubsampleSource, plan_subsamples
+from whyerr._study.plan import SubsampleSource, gap_of, plan_subsamples
 from whyerr._study.provenance import describe_run
 from whyerr._study.readings import HeldOutPredictions, is_steady
 
@@ -56,6 +57,7 @@ class Study:
         """`with_blend` fits the reference models even for a score with no split. The `others` share the table."""
         self._started, self.options = time.monotonic(), options
         data, metric, self.notes = resolve(model, X, y, options)
+        self._own = None if options.cv is None else OwnFolds.of(options, X, y, data)
         design, of_references = self._plan([model, *others], data, metric)
         self.design, self._n_rows, self._designs = design, data.n_rows, dict[str, Design]()
         self.panel: Panel | None = None
@@ -235,6 +237,8 @@ class Study:
         by_row = ("groups", "time", "sample_weight", "fit_params", "reference_features")
         given: dict[str, Any] = {name: "given" for name in by_row if declared(getattr(options, name)) is not None}
         given |= {name: False for name in by_row if getattr(options, name) is False}
+        if options.cv is not None:
+            given["cv"] = options.cv if isinstance(options.cv, int) or hasattr(options.cv, "split") else "given"
         common = {name: getattr(options, name) for name in ("gap", "references", "max_seconds", "pos_label")}
         chosen = {"loss": self.design.metric.name, "effort": options.effort, "confidence": options.confidence}
         return describe_run(model, self.design.data, options.random_state, **chosen, **given, **common, **settings)
@@ -263,18 +267,24 @@ class Study:
 
     def _plan(self, models: Sequence[Any], data: Dataset, metric: Metric) -> tuple[Design, NestedSubsamples]:
         """The table as it passed the gate, with its plan. And the reference models' subsamples."""
-        options = self.options
+        options, own = self.options, self._own
         table = None if data.pairwise else encode_table(data.X)
-        self.findings = findings = gate.examine(models, data, table, groups=options.groups, time=options.time)
+        data = own.in_order(data, table) if own else data
+        findings = gate.examine(models, data, table, groups=options.groups, time=options.time)
+        self.findings = findings = own.reconciled(findings, data, options) if own else findings
         data, columns = gate.mended(models, data, findings), {}
+        if own:
+            own, data = own.settled(data, table, findings, gap_of(options.gap, data))
+            self.notes += own.notes
+        said = gate.precautions(replace(findings, clock=None) if own else findings)
         self.notes += findings.notes
         if table is not None:
             table, shown, read = gate.visible(table, findings)
             columns = {"table": table, "shown": shown, "read": read, "features": table.only(read)}
         try:
-            subsamples, of_references = plan_subsamples(data, metric, options, findings.copies)
+            subsamples, of_references = plan_subsamples(data, metric, options, findings.copies, own)
         except InputError as error:
-            if findings.clock is None:
+            if findings.clock is None or own:
                 raise
             raise InputError(f"{gate.depend_in_time(findings.clock)}. {error} {gate.SHUFFLED_ROWS}") from error
         subjects = findings.subject.columns if findings.subject and not findings.recurring else ()
@@ -286,9 +296,9 @@ class Study:
             confidence=float(options.confidence),
             seed=options.random_state,
             positive_is_assumed=options.pos_label is None and metric.pos_label is None,
-            found_time=findings.clock is not None,
+            found_time=findings.clock is not None and (own is None or own.forward),
             found_subjects=tuple(column.name for column in subjects),
-            precautions=tuple(gate.precautions(findings)),
+            precautions=(*said, *(own.precautions if own else ())),
             **columns,
         )
         return design, of_references

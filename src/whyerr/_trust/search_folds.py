@@ -21,13 +21,12 @@ from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._engine import Dataset, Key, Split
-from whyerr._stats.folds import deal
+from whyerr._stats.folds import Splits, deal
 from whyerr._trust.copies import comparable, describe_copies, find_originals
 from whyerr._trust.search_score import FoldRows, SearchScore
 
 N_BLOCKS = 50
 N_STRETCHES = 20
-Splits = tuple[tuple[Indices, Indices], ...]
 
 # The chance of calling rows ordered that are in random order.
 FALSE_ALARMS = 1e-4

@@ -85,7 +85,7 @@ class RowKeys:
             try:
                 split = self._source.split(sample)
                 rows = (split.X, split.y, split.X_test, split.weights, split.groups, split.fit_params)
-                content = (self._table, rows, seed_for(self._seed, sample))
+                content = (self._table, rows, seed_for(self._seed, sample), *([True] if split.keeps_seeds else []))
                 self._digests[sample] = Fingerprinter().content_digest(content)[:32]
             except Exception:  # A source that fails does so again in the fit, which reports it properly.
                 self._digests[sample] = None

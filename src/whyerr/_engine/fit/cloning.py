@@ -78,10 +78,11 @@ def confine(model: Any) -> None:
         adapter_for(part).confine(part)
 
 
-def reseed(model: Any, seed: int) -> None:
+def reseed(model: Any, seed: int, *, only_unseeded: bool = False) -> None:
     """Give each seed inside a copy a value of its own, so that the seed's share of the variance is measured."""
     for part in parts(model):
-        if adapter_for(part).reseed(part, seed):
+        adapter = adapter_for(part)
+        if not (only_unseeded and adapter.is_seeded(part)) and adapter.reseed(part, seed):
             seed = seed_for(seed, ())
 
 

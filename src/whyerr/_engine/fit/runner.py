@@ -120,7 +120,7 @@ class Fitter:
             model.set_params(**{name: _private_copy(value) for name, value in settings.items()})
         confine(model)
         if job.reseed:
-            reseed(model, seed)
+            reseed(model, seed, only_unseeded=split.keeps_seeds)
         for booster in inner_boosters(model) if self._has_inner_boosters else ():
             validate_itself(booster)
         self._watch.before_fit(model, copied=not is_factory(job.model))
