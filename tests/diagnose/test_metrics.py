@@ -235,4 +235,5 @@ def test_the_floor_of_a_quantile_follows_the_scatter():
     best = metrics.mean_pinball_loss(y, X[:, 0] + np.exp(0.7 * X[:, 1]) * norm.ppf(0.1), alpha=0.1)
     assert found.noise.value == pytest.approx(best, rel=0.08)
     assert "pinball" not in " ".join(found.notes)
-    assert "pinball=0.1" in " ".join(diagnose(model, X[:60], y[:60], noise=1.0).notes)
+    assert diagnose(model, X[:60], y[:60], noise=0.1).loss == "pinball=0.1"
+    assert "pinball=0.1" in " ".join(diagnose(model, X[:60], y[:60], loss="squared", noise=1.0).notes)

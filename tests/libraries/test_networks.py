@@ -201,3 +201,35 @@ def test_a_keras_wrapper_keeps_its_epochs(keras, table, refit):
     wrapper = keras.wrappers.SKLearnRegressor(build, fit_kwargs={"epochs": 5})
     assert check_model(wrapper).epochs == 5
     assert np.mean((refit(wrapper, *table) - table[1][160:]) ** 2) < 0.5
+
+
+def test_a_keras_loss_in_a_list_or_by_name_still_classifies(keras, table, refit):
+    def network(loss):
+        inputs = keras.Input((3,))
+        built = keras.Model(inputs, keras.layers.Dense(1, activation="sigmoid", name="sold")(inputs))
+        built.compile("sgd", loss)
+        return built
+
+    X, y = table
+    plain = refit(network("binary_crossentropy"), X, y > 0, "proba")
+    for loss in (["binary_crossentropy"], {"sold": keras.losses.BinaryCrossentropy()}):
+        np.testing.assert_allclose(refit(network(loss), X, y > 0, "proba"), plain, rtol=1e-5)
+
+
+def test_a_training_loss_of_nan_is_failed_training(torch, skorch, keras, table, refit):
+    def module():
+        return torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.LogSoftmax(dim=-1))
+
+    X, y = table
+    net = skorch.NeuralNetClassifier(module, max_epochs=5, lr=0.5, train_split=None)
+    with pytest.raises(whyerr.FitError, match=r"(?s)Training failed.*CrossEntropyLoss"):
+        whyerr.diagnose(make_pipeline(StandardScaler(), net), X, (y > 0).astype(np.int64), **QUICK)
+    mended = net.set_params(criterion=torch.nn.CrossEntropyLoss)
+    assert np.mean(refit(mended, X, (y > 0).astype(np.int64), "label")[0] == (y > 0)[-40:]) > 0.75
+
+    diverging = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+    diverging.compile(keras.optimizers.SGD(1e4), "mse")
+    wrapped = keras.wrappers.SKLearnRegressor(diverging, fit_kwargs={"epochs": 3})
+    for model, params in ((diverging, {"epochs": 3}), (wrapped, None)):
+        with pytest.raises(whyerr.FitError, match="Training failed"):
+            refit(model, X, y, fit_params=params)

@@ -93,6 +93,9 @@ def test_refits_stay_out_of_the_autolog(tmp_path):
         mlflow.sklearn.autolog(log_models=False, log_datasets=False, silent=True)
         X, y = whyerr.lab.linear(2).sample(60)
         whyerr.diagnose(DecisionTreeRegressor(), X, y, effort="quick", n_jobs=1)
+        with mlflow.utils.autologging_utils.disable_autologging():
+            whyerr.diagnose(DecisionTreeRegressor(), X, y, noise=0.1, effort="quick", n_jobs=1)
+            DecisionTreeRegressor().fit(X, y)
         print(len(mlflow.search_runs()))
         DecisionTreeRegressor().fit(X, y)
         print(len(mlflow.search_runs()))

@@ -91,3 +91,54 @@ def test_a_constrained_model_is_the_one_diagnosed(sm):
     model = sm.formula.glm("y ~ a + b", X.assign(y=y)).fit_constrained("a = 0")
     error = whyerr.diagnose(model, X, y, effort="quick", n_jobs=1).error
     assert 3.5 < error.low < 5 < error.high
+
+
+def test_a_spline_is_level_beyond_its_sample(sm, rows, refit):
+    rows.iloc[-2:, 0] = 0.5, 3.5
+    train, test = rows.iloc[:160], rows.iloc[160:]
+    predictions = refit(sm.formula.ols("claims ~ bs(x, df=4)", rows), rows[["x"]], rows.claims)[0]
+    within = test.assign(x=test.x.clip(train.x.min(), train.x.max()))
+    np.testing.assert_allclose(predictions, sm.formula.ols("claims ~ bs(x, df=4)", train).fit().predict(within))
+    assert "spline" in refit.notes
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_results_are_refitted_by_the_same_solver(sm, rows, refit):
+    rows, smf = rows.assign(twice=2 * rows.x), sm.formula
+    for fitted, y, output in [
+        (lambda data: smf.logit("sold ~ x + twice", data).fit(method="bfgs", disp=0), "sold", "proba"),
+        (lambda data: smf.poisson("claims ~ x", data).fit(method="nm", maxiter=3, disp=0), "claims", "value"),
+        (lambda data: smf.glm("claims ~ x", data, family=sm.families.Poisson()).fit(method="nm"), "claims", "value"),
+        (lambda data: smf.rlm("claims ~ x", data).fit(scale_est=sm.robust.scale.HuberScale()), "claims", "value"),
+    ]:
+        predictions = refit(fitted(rows), rows[["x", "twice"]], rows[y], output)[0].reshape(40, -1)[:, -1]
+        np.testing.assert_allclose(predictions, fitted(rows.iloc[:160]).predict(rows.iloc[160:]), rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("row", [3, 190])
+@pytest.mark.parametrize("column", ["x", "town"])
+def test_rows_that_the_formula_drops_are_named(sm, rows, refit, row, column):
+    X = rows[["x", "town", "years"]].copy()
+    X.loc[X.index[row], column] = np.nan
+    model = sm.formula.poisson("claims ~ x + town", X.assign(claims=rows.claims), exposure=X.years)
+    with pytest.raises(whyerr.InputError, match=f"a gap in '{column}'"):
+        refit(model, X, rows.claims)
+    kept = X.notna().all(axis=1)
+    assert np.isfinite(refit(model, X[kept], rows.claims[kept])).all()
+    X = rows[["x"]].assign(x=np.where(np.arange(200) == row, -1, rows.x))
+    with pytest.raises(whyerr.InputError, match="undefined"):
+        refit(sm.formula.ols("claims ~ np.log(x)", rows), X, rows.claims)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_of_a_quantile_is_judged_by_its_pinball_loss(sm, rows):
+    model, options = sm.formula.quantreg("claims ~ x", rows), {"effort": "quick", "n_jobs": 1, "noise": 0.1}
+    fitted = whyerr.diagnose(model.fit(q=0.9), rows[["x"]], rows.claims, **options)
+    unfitted = whyerr.diagnose(model, rows[["x"]], rows.claims, fit_params={"q": 0.9}, **options)
+    assert fitted.loss == unfitted.loss == "pinball=0.9"
+    assert fitted.error == unfitted.error
+    assert (
+        whyerr.compare([model, sm.formula.ols("claims ~ x", rows)], rows[["x"]], rows.claims, **options).loss
+        == "squared"
+    )

@@ -77,7 +77,8 @@ class _Reader:
         if type(step).__name__.endswith(_CATEGORY_READERS) and not isinstance(step, FunctionTransformer):
             every = package_of(type(step)) == "sklearn"
             return np.where(every | _holds_labels(X), Use.CATEGORY, Use.READ)
-        if step in (None, "passthrough") or isinstance(step, OneToOneFeatureMixin | SimpleImputer):
+        keeps_columns = isinstance(step, OneToOneFeatureMixin | SimpleImputer) or adapter_for(step).resamples(step)
+        if step in (None, "passthrough") or keeps_columns:
             return self.uses(rest, X)
         if isinstance(step, FunctionTransformer) or package_of(type(step)) not in ("sklearn", "whyerr"):
             return self._by_probing(step, rest, X)

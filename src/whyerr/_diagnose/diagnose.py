@@ -56,7 +56,8 @@ def diagnose(
     model : anything with `fit` and `predict`, or a function that builds one. It is copied for every fit.
     X, y : the table and its target. `X` reaches the model in the type it came in.
     loss : "squared", "rmse", "absolute", "poisson", "gamma", "zero_one", "log", "brier", a `Loss`, or a scikit-learn
-        scorer, by its name or from `make_scorer`. "auto" is squared for a regressor and zero-one for a classifier.
+        scorer, by its name or from `make_scorer`. "auto" is squared for a regressor, pinball for a model of a quantile,
+        and zero-one for a classifier.
     pos_label : the positive class, for a score such as F1. By default it is the label 1, or else the last when sorted.
     target_error : the error you need, in the units of the loss. The advice says whether more rows would reach it.
     noise : a known noise floor, which replaces the reference models.

@@ -172,7 +172,7 @@ class Engine:
             self._jobs[name] = replace(job, model=model)
         self._models[name] = model
         if not job.quiet:
-            self._model_notes += model_notes(model)
+            self._model_notes += model_notes(model, data.fit_params if data else None)
 
     def _fits(self, tasks: Iterable[Task], *, in_order: bool, deadline: float = math.inf) -> Iterator[tuple[Task, Fit]]:
         tasks = list(dict.fromkeys(tasks))

@@ -187,13 +187,30 @@ class Adapter:
         fraction = settings.get("validation_fraction")
         return fraction if stops and isinstance(fraction, float) and 0 < fraction < 1 else 0.0
 
-    def needs_validation_rows(self, part: Any) -> bool:
-        """Whether the part stops early on rows that must be handed to it. If so, define `with_validation`."""
+    def needs_validation_rows(self, part: Any, params: Mapping[str, Any]) -> bool:
+        """Whether, with these arguments of `fit`, it stops early on given rows. If so, define `with_validation`."""
         return False
 
     def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
         """The keywords `params` of `fit`, with the validation rows added."""
         raise NotImplementedError
+
+    # Training
+
+    def resamples(self, step: Any) -> bool:
+        """Whether this step of a pipeline changes the training rows, and no others. If so, define `resampled`."""
+        return False
+
+    def resampled(self, step: Any, X: Any, y: Array, **params: Any) -> tuple[Any, Array]:
+        raise NotImplementedError
+
+    def needs_routing(self, part: Any) -> bool:
+        """Whether its `fit` takes weights only while scikit-learn's metadata routing is on."""
+        return False
+
+    def failed_training(self, fitted: Any) -> str | None:
+        """What to check, if a fitted network's training loss was not finite."""
+        return None
 
     # Labels and outputs
 
@@ -280,16 +297,16 @@ class BoosterAdapter(Adapter):
         given = part.get_params()
         part.set_params(n_jobs=1, **{name: 1 for name in self.thread_names if name in given})
 
-    def needs_validation_rows(self, part: Any) -> bool:
+    def needs_validation_rows(self, part: Any, params: Mapping[str, Any]) -> bool:
         if not hasattr(part, "get_params"):
             return False
-        settings = self.settings(part)
+        settings = {**self.settings(part), **{name: value for name, value in params.items() if value is not None}}
         return any((settings.get(name) or 0) > 0 for name in self.patience_names) or any(
-            type(callback).__name__ == "EarlyStopping" for callback in settings.get("callbacks") or ()
+            "EarlyStopping" in type(callback).__name__ for callback in settings.get("callbacks") or ()
         )
 
     def has_stages(self, part: Any, param: str) -> bool:
-        return self.defines(part) and not self.needs_validation_rows(part) and self.rounds_are_nested(part, param)
+        return self.defines(part) and not self.needs_validation_rows(part, {}) and self.rounds_are_nested(part, param)
 
     def staged(self, fitted: Any, X: Any, y: Array, method: str, values: list[int]) -> Iterator[tuple[int, Any]]:
         return ((value, getattr(fitted, method)(X, **self.first_rounds(value))) for value in values)

@@ -1,5 +1,6 @@
 """Which loss or scorer applies, and the checked table that goes with it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sklearn.metrics import get_scorer, get_scorer_names
@@ -7,17 +8,25 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
 from whyerr._core.losses.known import is_scorer, responses_of
+from whyerr._core.losses.signed import PinballLoss
 from whyerr._data.columns import as_column, index_notes, looks_like_classes, refuse_feature_scale, refuse_target_scale
 from whyerr._data.rows import as_table, count_rows
 from whyerr._engine import Dataset, check_model, check_output, model_role, prepare
+from whyerr._engine.fit.cautions import trained_quantile
 from whyerr._learners.scorers import Scorer, metric_for_labels, metric_of, positive_class
 from whyerr._study.options import Options
 from whyerr._study.plan import FEWEST_ROWS
 
 
-def resolve(model: Any, X: Any, y: Any, options: Options) -> tuple[Dataset, Metric, list[str]]:
+def resolve(
+    model: Any, X: Any, y: Any, options: Options, others: Sequence[Any] = ()
+) -> tuple[Dataset, Metric, list[str]]:
     """The table, the measure of error, and notes on anything that had to be inferred."""
-    metric, notes = _metric_for(model, X, y, options.loss)
+    loss = options.loss
+    if isinstance(loss, str) and loss == "auto":
+        quantile, *different = {trained_quantile(each) for each in (model, *others)}
+        loss = loss if different or quantile is None else PinballLoss(quantile)
+    metric, notes = _metric_for(model, X, y, loss)
     data = prepare(
         X,
         y,

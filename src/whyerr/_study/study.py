@@ -56,7 +56,7 @@ class Study:
     ) -> None:
         """`with_blend` fits the reference models even for a score with no split. The `others` share the table."""
         self._started, self.options = time.monotonic(), options
-        data, metric, self.notes = resolve(model, X, y, options)
+        data, metric, self.notes = resolve(model, X, y, options, others)
         self._own = None if options.cv is None else OwnFolds.of(options, X, y, data)
         design, of_references = self._plan([model, *others], data, metric)
         self.design, self._n_rows, self._designs = design, data.n_rows, dict[str, Design]()

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any
 
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.pipeline import Pipeline
@@ -15,10 +16,12 @@ from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._data.rows import check_fit_params
 from whyerr._engine.fit.cloning import unfitted
-from whyerr._engine.fit.models import check_model, is_search, model_name, parts
+from whyerr._engine.fit.models import check_model, is_search, model_name, parts, samplers_in
 from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import attributes, package_of
 from whyerr._libraries.functions import FunctionModel
+
+TURN_ROUTING_ON = "Call sklearn.set_config(enable_metadata_routing=True)"
 
 
 def absorb_fit_params(model: Any, fit_params: Any) -> tuple[Any, dict[str, Any] | None]:
@@ -39,6 +42,7 @@ def absorb_fit_params(model: Any, fit_params: Any) -> tuple[Any, dict[str, Any] 
 
 def weight_params(model: Any, weights: Array) -> dict[str, Any]:
     """The keyword that carries weights to the model's last step, under the caller's routing setting."""
+    refuse_resampled(model, "sample_weight")
     keyword = _weight_keyword(model)
     if keyword is None:
         raise InputError(
@@ -46,6 +50,11 @@ def weight_params(model: Any, weights: Array) -> dict[str, Any]:
             "weights out."
         )
     if not get_config()["enable_metadata_routing"]:
+        for part in (each for each in parts(model) if adapter_for(each).needs_routing(each)):
+            raise InputError(
+                f"{type(part).__name__} takes no sample_weight in its fit method, unless metadata routing is on. "
+                f"{TURN_ROUTING_ON}, or leave the weights out."
+            )
         return {keyword: weights}
     for part in parts(model):
         _request_weights(part)
@@ -54,6 +63,15 @@ def weight_params(model: Any, weights: Array) -> dict[str, Any]:
         if is_search(part) and isinstance(part.estimator, Pipeline) and hasattr(part.estimator, "score"):
             _request_scoring_weights(part.estimator)
     return {"sample_weight": weights}
+
+
+def refuse_resampled(model: Any, what: str) -> None:
+    """What has a value for each row cannot follow the rows through a sampler."""
+    for sampler in (each for part in parts(model) for each in samplers_in(part)):
+        raise InputError(
+            f"{type(sampler).__name__} changes the training rows, so {what} cannot follow them to the steps after it. "
+            f"Take the sampler out, or leave {what} out."
+        )
 
 
 def _weight_keyword(model: Any) -> str | None:
@@ -106,9 +124,14 @@ def _request_scoring_weights(pipeline: Pipeline) -> None:
 def group_params(model: Any, X: Any, y: Array, groups: Array) -> dict[str, Any]:
     """Hand groups to a copy that splits by group itself, and return any keyword that its `fit` needs.
 
-    A splitter is replaced by its folds. That reaches every estimator with a `cv`, with or without metadata routing.
+    A splitter is replaced by its folds. That reaches every estimator with a `cv` that sees all of the rows, with or
+    without metadata routing. A splitter inside such an estimator sees fewer, and gets its groups by routing.
     """
-    keywords = {}
+    keywords = {"groups": groups} if _nested_splitters(model) else {}
+    for pipeline in (each for each in parts(model) if samplers_in(each)):
+        after = pipeline.steps[[step for _, step in pipeline.steps].index(samplers_in(pipeline)[0]) :]
+        if any(_splits_by_group(attributes(part).get("cv")) for part in parts(after)):
+            refuse_resampled(pipeline, "a splitter by groups")
     for prefix, step in _steps(model):
         if _splits_by_group(attributes(step).get("cv")):
             step.cv = list(step.cv.split(X, y, groups))
@@ -136,6 +159,24 @@ def _routed(name: str, step: Any, prefix: str) -> str:
         step.set_fit_request(**{name: True})
         return name
     return prefix + name
+
+
+def routing_for_groups(model: Any, params: Mapping[str, Any]) -> AbstractContextManager[Any]:
+    """Turns metadata routing on for a fit that needs it. The user's own `params` would then be read differently."""
+    if get_config()["enable_metadata_routing"] or not (nested := _nested_splitters(model)):
+        return nullcontext()
+    if params:
+        raise InputError(
+            f"Only metadata routing can take groups to the cv of the inner {type(nested[0]).__name__}. "
+            f"{TURN_ROUTING_ON}, and name the fit_params as routing does."
+        )
+    return config_context(enable_metadata_routing=True)
+
+
+def _nested_splitters(model: Any) -> list[Any]:
+    """The estimators that ask for groups, but see only some of the training rows."""
+    asking = [part for part in parts(model) if "Group" in type(attributes(part).get("cv")).__name__]
+    return [part for part in asking if all(part is not step for _, step in _steps(model))]
 
 
 def ignores_groups(model: Any) -> bool:

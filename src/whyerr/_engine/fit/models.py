@@ -149,6 +149,12 @@ def parts(model: Any, seen: set[int] | None = None) -> Iterator[Any]:
             yield from parts(each, seen)
 
 
+def samplers_in(model: Any) -> list[Any]:
+    """A pipeline's steps that change its training rows."""
+    steps = model.steps if isinstance(model, Pipeline) else ()
+    return [step for _, step in steps if adapter_for(step).resamples(step)]
+
+
 def _offers(model: Any, method: str) -> bool:
     last = final_model(model)
     # A stack's default last estimator, and a step that a search fills in, exist only after fitting.

@@ -7,7 +7,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
@@ -17,23 +17,23 @@ import numpy as np
 import sklearn
 
 from whyerr._core.arrays import Array
-from whyerr._core.errors import InputError
+from whyerr._core.errors import FitError, InputError
 from whyerr._core.wording import edited, failure_text, message_of, shortened
 from whyerr._data.columns import is_fractional
 from whyerr._data.rows import count_rows
-from whyerr._engine.fit.cautions import (
-    fit_with_validation,
-    inner_boosters,
-    outer_booster,
-    refuse_warm_start,
-    validate_itself,
-    validation_mask,
-)
+from whyerr._engine.fit.cautions import refuse_failed_training, refuse_warm_start
 from whyerr._engine.fit.cloning import WeightWatch, confine, private_files, reseed, seed_for, seed_globals, unfitted
-from whyerr._engine.fit.metadata import group_params, ignores_groups, time_params, weight_params
+from whyerr._engine.fit.metadata import group_params, ignores_groups, routing_for_groups, time_params, weight_params
 from whyerr._engine.fit.models import is_factory, model_role, parts
 from whyerr._engine.fit.outputs import Labels, constant_class, form_for, method_for, predict, standardise
 from whyerr._engine.fit.shortcuts import LeastSquares, are_counts, closed_forms, has_stages, last_step
+from whyerr._engine.fit.stopping import (
+    fit_with_validation,
+    inner_boosters,
+    outer_booster,
+    validate_itself,
+    validation_mask,
+)
 from whyerr._engine.isolation import TURN, interruptible, one_thread, recorded_warnings, silenced
 from whyerr._engine.tasks import Fit, Job, Key, Outcome, Split, Task
 from whyerr._libraries import adapter_for, imported_adapters
@@ -60,9 +60,7 @@ class Fitter:
             any(adapter_for(part).needs_consecutive_labels for part in parts(template))
             or (is_fractional(np.asarray(job.classes)) and model_role(template) == "classifier")
         )
-        booster = outer_booster(template)
-        self._validation_keywords = () if booster is None else adapter_for(booster).validation_keywords
-        self._has_inner_boosters = bool(inner_boosters(template))
+        self._stopping: tuple[bool, bool] | None = None
         self._watch = WeightWatch()
         self._ignores_groups = ignores_groups(template)
         plain = job.shortcuts and job.extract is None and not is_factory(job.model)
@@ -82,13 +80,13 @@ class Fitter:
             return np.stack([constant] * len(job.stages[1])) if job.stages else constant
         if split.groups is not None and self._ignores_groups:
             remarks.append(LEAKY_FOLDS)
-        if split.groups is not None and self._has_inner_boosters:
+        if split.groups is not None and self._stops_early(split)[1]:
             remarks.append(LEAKY_STOPPING)
         if job.stages is None:
             return self._output(self._fit(split, y, seed, {}), split, labels)
 
         param, values = job.stages
-        if self._staged:
+        if self._staged and not self._stops_early(split)[0]:
             known = list(map(self._from_one_fit(split, y, labels, seed, param, list(values)).get, values))
         rows = []
         for value, predictions in zip_longest(values, known):
@@ -98,6 +96,13 @@ class Fitter:
                 predictions = self._output(model, split, labels)
             rows.append(predictions)
         return np.stack(rows)
+
+    def _stops_early(self, split: Split) -> tuple[bool, bool]:
+        """Whether it has an outer booster, and inner ones. Every split asks the same of `fit`."""
+        if self._stopping is None:
+            model, params = self._template, split.fit_params
+            self._stopping = outer_booster(model, params) is not None, bool(inner_boosters(model, params))
+        return self._stopping
 
     def _labelled(self, y: Array) -> tuple[Array, Labels | None]:
         """The target as the model should see it: the user's own labels, since `class_weight` refers to them."""
@@ -121,29 +126,32 @@ class Fitter:
         confine(model)
         if job.reseed:
             reseed(model, seed, only_unseeded=split.keeps_seeds)
-        for booster in inner_boosters(model) if self._has_inner_boosters else ():
+        for booster in inner_boosters(model, split.fit_params) if self._stops_early(split)[1] else ():
             validate_itself(booster)
         self._watch.before_fit(model, copied=not is_factory(job.model))
         with private_files(model, split.fit_params or {}) as params:
             self._train(model, split, y, seed, params)
         self._watch.after_fit(model)
+        if _generators():
+            refuse_failed_training(model)
         return model
 
     def _train(self, model: Any, split: Split, y: Array, seed: int, params: dict[str, Any]) -> None:
-        if self._validation_keywords and not any(name.endswith(self._validation_keywords) for name in params):
+        if self._stops_early(split)[0]:
             held = validation_mask(split.y, split.groups, seed, classify=self._classify)
             if split.groups is not None:
                 group_params(model, y[~held], y[~held], split.groups[~held])
             fit_with_validation(model, split.X, y, held, split.weights, **params)
             return
-        if split.weights is not None:
-            params |= weight_params(model, split.weights)
-        if split.groups is not None:
-            params |= group_params(model, split.X, y, split.groups)
-        if split.time is not None:
-            params |= time_params(model, split.time)
-        form = form_for(model, split.y_form)
-        model.fit(split.X, form.restore(y, split.X) if form else y, **params)
+        with nullcontext() if split.groups is None else routing_for_groups(model, params):
+            if split.weights is not None:
+                params |= weight_params(model, split.weights)
+            if split.groups is not None:
+                params |= group_params(model, split.X, y, split.groups)
+            if split.time is not None:
+                params |= time_params(model, split.time)
+            form = form_for(model, split.y_form)
+            model.fit(split.X, form.restore(y, split.X) if form else y, **params)
 
     def _output(self, model: Any, split: Split, labels: Labels | None) -> Array:
         if self._job.extract is None:
@@ -226,7 +234,7 @@ class Runner:
             return Outcome(task, None, failure=failure, traceback=traceback.format_exc())
         except Exception as error:
             bad_input = isinstance(error, InputError)
-            failure = message_of(error) if bad_input else failure_text(error)
+            failure = message_of(error) if bad_input or isinstance(error, FitError) else failure_text(error)
             return Outcome(task, None, failure=failure, bad_input=bad_input, traceback=traceback.format_exc())
         fit = Fit(predictions, time.perf_counter() - start)
         remarks += map(_worded, caught)

@@ -63,12 +63,11 @@ class CatBoost(BoosterAdapter):
         part.set_params(allow_writing_files=False)
 
     def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
-        if rows.weights is None:
-            return {**params, "eval_set": [(rows.X, rows.y)]}
         from catboost import Pool
 
-        categories = part.get_params().get("cat_features")
-        return {**params, "eval_set": Pool(rows.X, rows.y, weight=rows.weights, cat_features=categories)}
+        given = part.get_params() | {name: value for name, value in params.items() if value is not None}
+        kinds = {name: given.get(name) for name in ("cat_features", "text_features", "embedding_features")}
+        return {**params, "eval_set": Pool(rows.X, rows.y, weight=rows.weights, **kinds)}
 
     def rounds_are_nested(self, part: Any, param: str) -> bool:
         settings = part.get_params()

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -42,7 +42,7 @@ class Blueprint:
                     f"The layer {layer.name!r} is frozen or adapted, and a rebuilt network would lose what it holds. "
                     + USE_A_FACTORY
                 )
-        used = [*map(type, layers), network.loss, type(network.loss), type(network.optimizer)]
+        used = [*map(type, layers), _loss_of(network), type(_loss_of(network)), type(network.optimizer)]
         used += [getattr(layer, name, None) for layer in layers for name in ("activation", "function")]
         custom = {each.__name__: each for each in used if callable(each) and hasattr(each, "__name__")}
         custom = {name: each for name, each in custom.items() if not each.__module__.startswith(("keras.", "builtins"))}
@@ -212,8 +212,14 @@ def _as_input(X: Any) -> Any:
     return np.asarray(X) if isinstance(X, list | tuple) else X
 
 
+def _loss_of(network: Any) -> Any:
+    """The loss of a single output may come in a list, or under that output's name."""
+    losses = list(network.loss.values()) if isinstance(network.loss, Mapping) else network.loss
+    return losses[0] if isinstance(losses, list | tuple) and len(losses) == 1 else network.loss
+
+
 def _loss_name(network: Any) -> str:
-    loss = network.loss
+    loss = _loss_of(network)
     name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
     return name.lower().replace("_", "")
 
@@ -221,7 +227,7 @@ def _loss_name(network: Any) -> str:
 def _chances(network: Any, outputs: Array) -> Floats:
     """A column for each output, or two for a single one. The loss says whether the outputs are probabilities."""
     table = np.asarray(outputs, dtype=np.float64).reshape(len(outputs), -1)
-    settings = network.loss.get_config() if hasattr(network.loss, "get_config") else {}
+    settings = loss.get_config() if hasattr(loss := _loss_of(network), "get_config") else {}
     if settings.get("from_logits") or "hinge" in _loss_name(network):
         table = expit(table) if table.shape[1] == 1 else softmax(table, axis=1)
     elif table.min() < 0 or table.max() > 1 + 1e-6:
@@ -282,6 +288,15 @@ class Keras(Adapter):
         return (
             "The network is trained for one epoch, which is Keras's default. For more, give fit_params={'epochs': n}."
         )
+
+    def failed_training(self, fitted: Any) -> str | None:
+        losses = getattr(attributes(fitted).get("history"), "history", {}).get("loss")
+        if not losses or np.isfinite(losses[-1]):
+            return None
+        # A callback may have gone back to the weights of a sound epoch.
+        if np.isfinite(losses).any() and all(np.isfinite(each).all() for each in fitted.get_weights()):
+            return None
+        return "Check X for gaps, scale X and y, or lower the learning rate."
 
     def trainable_weights(self, thing: Any) -> list[Any] | None:
         weights = getattr(thing, "trainable_weights", None)

@@ -1,6 +1,7 @@
 """LightGBM."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +39,7 @@ class LightGBM(BoosterAdapter):
     # Version 4.7 prefers eval_X and eval_y, but does not encode the labels in them.
     validation_warnings = (".*'eval_set' is deprecated",)
     trained_model_keywords = ("init_model",)
+    recording_callbacks = ("_RecordEvaluationCallback",)
     families = (
         Family(
             "LightGBM",
@@ -69,13 +71,15 @@ class LightGBM(BoosterAdapter):
         if not {"force_row_wise", "force_col_wise", "deterministic", "device", "device_type"} & given:
             part.set_params(deterministic=True, force_col_wise=True)
 
-    def needs_validation_rows(self, part: Any) -> bool:
+    def needs_validation_rows(self, part: Any, params: Mapping[str, Any]) -> bool:
         # Under dropout it never stops early.
-        return super().needs_validation_rows(part) and _boosting(part) != "dart"
+        return super().needs_validation_rows(part, params) and _boosting(part) != "dart"
 
     def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
         weights = {} if rows.weights is None else {"eval_sample_weight": [rows.weights]}
-        return {**params, "eval_set": [(rows.X, rows.y)], **weights}
+        # The callback that stops early keeps the best scores so far.
+        callbacks = {"callbacks": list(map(copy.copy, params["callbacks"]))} if params.get("callbacks") else {}
+        return {**params, "eval_set": [(rows.X, rows.y)], **weights, **callbacks}
 
     def rounds_are_nested(self, part: Any, param: str) -> bool:
         overridden = part.get_params().keys() & _ROUNDS_ALIASES

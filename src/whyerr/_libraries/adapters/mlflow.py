@@ -1,6 +1,6 @@
 """MLflow, whose autolog would record every refit as a run of the user's."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from whyerr._libraries.adapter import Adapter
@@ -12,9 +12,10 @@ class MLflow(Adapter):
     is_foundation = True
 
     def borrow_globals(self) -> AbstractContextManager[Any]:
-        from mlflow.utils.autologging_utils import disable_autologging
+        from mlflow.utils.autologging_utils import _AUTOLOGGING_GLOBALLY_DISABLED, disable_autologging
 
-        return disable_autologging()
+        # Leaving the block enables it, whatever it was before.
+        return nullcontext() if _AUTOLOGGING_GLOBALLY_DISABLED else disable_autologging()
 
 
 ADAPTER = MLflow()

@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
+import numpy as np
+
 from whyerr._core.errors import InputError
 from whyerr._core.wording import percent
 from whyerr._libraries.adapter import Adapter, attributes, package_of
@@ -49,6 +51,20 @@ class Skorch(Adapter):
             for setting in part.get_params_for(name):
                 delattr(part, f"{name}__{setting}")
             setattr(part, name, _moved(callback, new_folder()) if getattr(callback, "load_best", False) else None)
+
+    def failed_training(self, fitted: Any) -> str | None:
+        epochs = attributes(fitted).get("history_") or ()
+        sound = [np.isfinite(epoch["train_loss"]) for epoch in epochs if "train_loss" in epoch]
+        if not sound or sound[-1]:
+            return None
+        if any(sound) and any(getattr(each, "load_best", False) for _, each in fitted.callbacks_):
+            return None
+        if type(fitted.criterion_).__name__ == "NLLLoss" and hasattr(fitted, "classes_"):
+            return (
+                "Under NLLLoss, skorch takes the logarithm of the module's outputs, so they must be probabilities. "
+                "For logits or a log-softmax, give criterion=torch.nn.CrossEntropyLoss. Otherwise check X for gaps."
+            )
+        return "Check X for gaps, scale X and y, or lower lr."
 
     def note(self, part: Any) -> str | None:
         folds = getattr(attributes(part).get("train_split"), "cv", None)

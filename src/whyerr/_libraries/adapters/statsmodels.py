@@ -3,7 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
@@ -19,6 +19,7 @@ _CLASSIFIERS = ("Logit", "Probit", "MNLogit")
 _REGRESSORS = ("OLS", "WLS", "GLM", "RLM", "QuantReg", "Poisson", "NegativeBinomial", "NegativeBinomialP")
 Constraint = tuple[dict[str, float], float]
 
+_SOLVER_LIMITS = ("maxiter", "maxfun", "tol", "gtol", "xtol", "ftol", "pgtol", "avextol", "factr", "m", "min_method")
 _TARGET = "whyerr_target"
 _OTHERWISE = "Give whyerr.from_functions(train, predict), where train(X, y, seed) builds and fits the model."
 
@@ -47,9 +48,10 @@ class FormulaModel(Bridge):
     """The formula's right side reads the columns of `X`, and `y` takes the place of its left side."""
 
     library = "statsmodels"
+    q: float | None = None
 
-    def __init__(self, formula: Formula, role: Role) -> None:
-        self.formula, self.role = formula, role
+    def __init__(self, formula: Formula, role: Role, q: float | None = None) -> None:
+        self.formula, self.role, self.q = formula, role, q
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         formula, rows, y = self.formula, self._frame(X), np.ravel(y)
@@ -70,10 +72,12 @@ class FormulaModel(Bridge):
             **formula.options,
             **by_row,
         )
+        if len(getattr(model.data, "missing_row_idx", ())):
+            raise self._dropped(rows.iloc[model.data.missing_row_idx])
         if formula.constraints:
             self.results_ = model.fit_constrained(_as_matrix(formula.constraints, model.exog_names), **params)
         else:
-            self.results_ = model.fit(**formula.fit_options | params)
+            self.results_ = model.fit(**formula.fit_options | ({"q": self.q} if self.q else {}) | params)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -93,7 +97,28 @@ class FormulaModel(Bridge):
                 warnings.warn(f"A level of {name!r} was not in the sample, and was read as the commonest", stacklevel=1)
                 rows[name] = rows[name].mask(unseen, levels[0])
         shifts = {key: rows[name] for key, name in self.formula.columns.items() if key in ("offset", "exposure")}
-        return np.asarray(self.results_.predict(rows, **shifts), dtype=np.float64)
+        outputs = np.asarray(self.results_.predict(rows, **shifts), dtype=np.float64)
+        lost = np.isnan(outputs.reshape(len(outputs), -1)).any(axis=1)
+        if lost.any() and np.isfinite(np.asarray(self.results_.params)).all():
+            raise self._dropped(rows[lost])
+        return outputs
+
+    def read(self, names: list[Any]) -> list[Any]:
+        """Those of the columns that the model uses."""
+        terms, beside = self.formula.terms, self.formula.columns.values()
+        return [name for name in names if name in beside or re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", terms)]
+
+    def _dropped(self, rows: pd.DataFrame) -> InputError:
+        used = self.read(list(rows))
+        if gaps := [name for name in used if rows[name].isna().any()]:
+            return InputError(
+                f"The formula drops rows with a gap in {', '.join(map(repr, gaps))}, and cannot predict them. Fill the "
+                f"gaps, or give X and y only for the rows where X[{used!r}].notna().all(axis=1)."
+            )
+        return InputError(
+            f"The formula drops rows for which a term of {self.formula.terms!r} is undefined, as the logarithm of a "
+            "negative number is, and cannot predict them. Mend the term, or leave those rows out of X and y."
+        )
 
     def _frame(self, X: Any) -> pd.DataFrame:
         frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -120,12 +145,16 @@ class FormulaModel(Bridge):
 class Statsmodels(Adapter):
     package = "statsmodels"
     families = (Family("formula", ("FormulaModel",), solver="unknown", bags=0),)
+    fit_settings: ClassVar = {"q": "q"}
 
     def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
-        terms, beside = part.formula.terms, part.formula.columns.values()
-        return [
-            name for name in names if name not in beside and not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", terms)
-        ]
+        used = part.read(names)
+        return [name for name in names if name not in used]
+
+    def quantile(self, part: Any) -> Any:
+        if not isinstance(part, FormulaModel) or part.title != "QuantReg":
+            return None
+        return part.q or part.formula.fit_options.get("q", 0.5)
 
     def factors(self, part: Any, names: list[Any]) -> list[Any]:
         return [name for name in names if part._is_factor(name, pd.Series([0]))]
@@ -152,7 +181,7 @@ class Statsmodels(Adapter):
             options,
             columns,
             _names_used(model, terms),
-            {"q": quantile} if (quantile := getattr(results, "q", None)) else {},
+            _fit_options(results),
             None if left in model.data.frame else np.unique(model.endog.astype(np.float32)),
             _constraints(results),
         )
@@ -176,6 +205,19 @@ def _arguments(model: Any) -> tuple[dict[str, Any], dict[str, str]]:
                 raise InputError(f"The model's {argument} must follow its rows. Make it a column of the model's data.")
             columns[argument] = same[0]
     return options, columns
+
+
+def _fit_options(results: Any) -> dict[str, Any]:
+    """The arguments of `fit` that the results record: the quantile, the solver with its limits, and a robust scale."""
+    if quantile := getattr(results, "q", None):
+        return {"q": quantile}
+    if robust := getattr(results, "fit_options", None):
+        return {name: robust[name] for name in ("scale_est", "conv")}
+    settings = getattr(results, "mle_settings", {})
+    solver = settings.get("optimizer", getattr(results, "method", None))
+    if not isinstance(solver, str) or solver == "IRLS":
+        return {}
+    return {"method": solver} | {name: settings[name] for name in _SOLVER_LIMITS if name in settings}
 
 
 def _constraints(results: Any) -> tuple[Constraint, ...]:
@@ -205,9 +247,22 @@ def _names_used(model: Any, terms: str) -> dict[str, Any]:
 
 
 def _environment(names: dict[str, Any]) -> Any:
-    from patsy import EvalEnvironment
+    import patsy
 
-    return EvalEnvironment([names])
+    class LevelBeyondItsRange(patsy.splines.BS):
+        """patsy's B-spline raises for rows beyond its outer knots, which are the ends of the training sample."""
+
+        def transform(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+            within = np.clip(x, self._all_knots[0], self._all_knots[-1])
+            if np.any(np.abs(within - x) > 0):
+                warnings.warn(
+                    "Rows beyond the range of a sample's spline were given its value at the end", stacklevel=1
+                )
+            return super().transform(within, *args, **kwargs)
+
+    if names.get("bs") is patsy.bs:
+        names = names | {"bs": patsy.stateful_transform(LevelBeyondItsRange)}
+    return patsy.EvalEnvironment([names])
 
 
 ADAPTER = Statsmodels()

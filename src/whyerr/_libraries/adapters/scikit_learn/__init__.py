@@ -34,6 +34,10 @@ from whyerr._libraries.traces import Trace
 from whyerr._stats.capacity import Structure
 
 EARLY_STOPPING_ABOVE = 10_000
+_ROUTERS = {
+    *("TunedThresholdClassifierCV", "FixedThresholdClassifier", "OneVsRestClassifier", "OneVsOneClassifier"),
+    *("OutputCodeClassifier", "SelfTrainingClassifier", "ClassifierChain"),
+}
 
 
 def _unbounded_trees(settings: Mapping[str, Any]) -> bool:
@@ -206,6 +210,9 @@ class ScikitLearn(Adapter):
             "samples too, so that every fit uses the same algorithm."
         )
         return Pin({"early_stopping": True}, note)
+
+    def needs_routing(self, part: Any) -> bool:
+        return type(part).__name__ in _ROUTERS
 
     def has_stages(self, part: Any, param: str) -> bool:
         return has_stages(part, param)
