@@ -20,7 +20,8 @@ _WIDTH = 2**18
 _CHUNK = 5000
 _HASHING: dict[str, Any] = {"n_features": _WIDTH, "alternate_sign": False, "norm": None, "dtype": np.float32}
 # Chinese and Japanese put no spaces between words.
-_WORDS = HashingVectorizer(token_pattern=r"[\u3040-\u30ff\u3400-\u9fff]|\w+", **_HASHING)
+WORD = r"[\u3040-\u30ff\u3400-\u9fff]|\w+"
+_WORDS = HashingVectorizer(token_pattern=WORD, **_HASHING)
 _CHARACTERS = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), **_HASHING)
 
 MOST_CELLS_KEPT = 256

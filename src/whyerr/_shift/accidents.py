@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.estimate import Estimate
 from whyerr._core.losses import RowLoss
 from whyerr._core.wording import count, either, number, percent
 from whyerr._shift.columns import StackedColumn
@@ -23,13 +24,16 @@ UNIT_MISFIT = 0.15  # of the spread of the quantiles
 LEAST_EMPTIED, LEAST_UNSEEN = 0.1, 0.01  # of the rows
 LEAST_LEVEL_SHARE = 0.3  # of the change in the mean squared residual
 LEAST_BALANCE = 0.15  # of the rarer side's share
+LEAST_PILE, FEWEST_IN_A_PILE = 0.03, 8  # of the new rows, and independent units
+LEFT_BY_BALANCE = 0.2  # of the change; twice that, if chance could explain it
+TOWERS, FEW_VALUES = 4, 10
 MOST_NAMED = 3
 
 
 def column_accidents(columns: Sequence[StackedColumn]) -> list[Accident]:
     accidents = []
     for column in columns:
-        if column.kind not in ("date", "cycle") and (shown := list(_of_column(column))):
+        if column.kind in ("number", "category", "text", "new words") and (shown := list(_of_column(column))):
             pairs = zip(shown, _of_column(column.as_saved), strict=True)
             accidents += [
                 replace(each, description=either(each.description, saved.description)) for each, saved in pairs
@@ -39,19 +43,46 @@ def column_accidents(columns: Sequence[StackedColumn]) -> list[Accident]:
 
 def _of_column(column: StackedColumn) -> Iterator[Accident]:
     name, (old, new) = column.name, column.known
+    if column.kind == "new words":
+        if (share := column.shares(column.values)[1]) >= LEAST_UNSEEN:
+            text = f"{name!r} has {column.it} in {percent(share)} of new rows."
+            yield Accident(kind="new_words", column=name, description=text)
+        return
     was, now = column.shares(column.missing)
     if column.moved and now - was >= LEAST_EMPTIED:
         text = f"{name!r} is empty in {percent(now)} of new rows, against {percent(was)} of old ones."
         yield Accident(kind="empty", column=name, description=text)
-    if not len(old) or not len(new):
+    if not len(old) or not len(new) or column.kind == "text":
         return
     if column.categorical:
         yield from _of_categories(column)
-    elif column.moved and np.ptp(new) == 0 and len(np.unique(old)) > 10 and np.mean(old == new[0]) < 0.5:
+    elif column.moved and np.ptp(new) == 0 and len(np.unique(old)) > FEW_VALUES and np.mean(old == new[0]) < 0.5:
         text = f"{name!r} is {column.shown(new[0])} in every new row, though it used to vary."
         yield Accident(kind="stuck", column=name, description=text)
     elif column.moved and column.distance >= LEAST_UNIT_MOVE * np.mean(old != 0) and (how := _new_unit(old, new)):
         yield Accident(kind="unit", column=name, description=f"{name!r} seems to have changed its unit: {how}.")
+    elif (pile := _new_pile(column)) is not None:
+        before, after = map(percent, column.shares(column.values == pile))
+        text = f"{name!r} is exactly {column.shown(pile)} in {after} of new rows, against {before} of old ones."
+        yield Accident(kind="stuck", column=name, description=f"{text} That may be a default, or stand for a gap.")
+
+
+def _new_pile(column: StackedColumn) -> float | None:
+    """A value that many new rows hold, far more than old rows do, and than new rows hold the values beside it.
+
+    In a column of few values, any may become common. There it must be a zero or a negative that no old row has.
+    """
+    levels, level = np.unique(column.values[~column.missing], return_inverse=True)
+    was, now = (np.bincount(level, each[~column.missing]) / each.sum() for each in column.weights)
+    at = int(np.argmax(now - was))
+    holders = np.unique(column.rows.clusters[column.is_new & (column.values == levels[at])])
+    if now[at] - was[at] < LEAST_PILE or len(holders) < FEWEST_IN_A_PILE or now[at] < TOWERS * was[at]:
+        return None
+    if np.count_nonzero(was) <= FEW_VALUES:
+        return float(levels[at]) if not was[at] and levels[at] <= 0 < levels[was > 0].min() else None
+    held = np.flatnonzero(now)
+    beside = np.r_[held[held < at][-2:], held[held > at][:2]]
+    return float(levels[at]) if now[at] >= TOWERS * now[beside].max(initial=0) else None
 
 
 def _new_unit(old: Floats, new: Floats) -> str | None:
@@ -127,6 +158,10 @@ def level_accident(predictions: Floats, rows: Rows, overlap: Overlap) -> list[Ac
     if added <= scaled:
         how = f"{number(abs(constant.mean))} {'higher' if constant.mean > 0 else 'lower'} than"
         return [Accident(kind="constant", column=None, description=f"The target is about {how} it was for like rows.")]
+    # One steeper slope stretches the target too, but leaves its mean where it was.
+    rest = minus(Difference.of(y - factor * predictions, new), Difference.of(factor * (y - predictions), old))
+    if abs(rest.mean) > max(STANDARD_ERRORS * rest.standard_error, abs((factor - 1) * new.mean(predictions)[0]) / 2):
+        return []
     if factor < 0.5:
         # A target that no longer follows the predictions has a small slope too, but keeps its spread.
         spreads = [np.sqrt(side.mean(y**2)[0]) for side in (new, old)]
@@ -145,9 +180,11 @@ def clock_accident(
     usual = scored.mean(np.abs(scored.residuals[:, 0]), overlap.old).mean
     if abs(gap.mean) <= max(STANDARD_ERRORS * gap.standard_error, LEAST_LEVEL_SHARE * usual):
         return []
+    names = ", ".join(dict.fromkeys(repr(each.name) for each in clocks))
+    seldom = "seldom or never" if any(np.isin(*each.known[::-1]).mean() > 0.1 for each in clocks) else "never"
     text = (
-        f"The model leans on {', '.join(repr(each.name) for each in clocks)}, whose new values it has never seen. For "
-        f"like rows it now predicts about {number(abs(gap.mean), 2)} {'more' if gap.mean > 0 else 'less'} than it did."
+        f"The model leans on {names}, whose new values it has {seldom} seen. For like rows it now predicts about "
+        f"{number(abs(gap.mean), 2)} {'more' if gap.mean > 0 else 'less'} than it did."
     )
     return [Accident(kind="clock", column=clocks[0].name, description=text)]
 
@@ -164,6 +201,18 @@ def balance_accident(classes: Array, rows: Rows, is_new: Array) -> list[Accident
             text = f"{label!r} went from {percent(was.mean, decimals)} of the rows to {percent(now.mean, decimals)}."
             rises.append((rise.mean, Accident(kind="balance", column=None, description=f"The class {text}")))
     return [max(rises, key=lambda each: each[0])[1]] if rises else []
+
+
+def error_at_old_balance(scored: Scored, change: float, confidence: float) -> Estimate | None:
+    """The new error with each class weighted to its old share, if that accounts for the `change`."""
+    rows, old, new = scored.rows, *(scored.rows.weights * side for side in (~scored.is_new, scored.is_new))
+    was, now = (np.bincount(rows.y, side, scored.n_classes) / side.sum() for side in (old, new))
+    if np.any((now == 0) & (was > 0)):
+        return None
+    rebalanced = scored.error(new * (was / np.where(now > 0, now, 1))[rows.y])
+    left = minus(rebalanced, scored.error(old))
+    slack = max(LEFT_BY_BALANCE * abs(change), min(2 * left.standard_error, 2 * LEFT_BY_BALANCE * abs(change)))
+    return rebalanced.estimate(confidence) if abs(left.mean) < slack else None
 
 
 def tested_cure(kind: Any, name: str, predictions: Array, scored: Scored, confidence: float) -> Cure:

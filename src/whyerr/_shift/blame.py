@@ -27,7 +27,7 @@ STANDARD_ERRORS = 2.5
 LEAST_EFFECT = 0.03  # of the sum of the parts' sizes
 LEAST_UNFAMILIAR = 0.002  # of the new rows, for a rule
 LEAST_COVERED = 0.5
-MOST_PLOTTED = 5
+MOST_PLOTTED, MOST_ASPECTS = 5, 3
 
 Columns = Mapping[int, Binned]
 
@@ -42,6 +42,7 @@ def blame_columns(
     verdict: Verdict,
 ) -> tuple[tuple[ShiftedColumn, ...], tuple[ShiftedColumn, ...]]:
     """The columns with an effect, the largest first, and those that moved without one."""
+    columns, unused = nameable(columns), nameable(unused)
     effects = _effects(columns, scored, residuals, overlap, estimates, verdict) if columns else {}
     least = LEAST_EFFECT * sum(abs(estimates[part].value) for part in effects)
     totals = {j: sum(each.get(j, 0.0) for each in effects.values()) for j in range(len(columns))}
@@ -70,7 +71,30 @@ def blame_columns(
         ShiftedColumn(name=column.name, effect=0.0, part=None, description=column.said(StackedColumn.movement))
         for column in sorted(moved, key=lambda column: -column.distance)
     ]
-    return tuple(behind), tuple(harmless)
+    blamed = {each.name for each in behind}
+    return _by_name(behind), _by_name([each for each in harmless if each.name not in blamed])
+
+
+def nameable(columns: Sequence[StackedColumn]) -> list[StackedColumn]:
+    return [column for column in columns if column.kind != "topic"]
+
+
+def _by_name(entries: Sequence[ShiftedColumn]) -> tuple[ShiftedColumn, ...]:
+    """One for each of the user's columns, with the effect of all that was read from it, and the first descriptions."""
+    aspects: dict[str, list[ShiftedColumn]] = {}
+    for entry in entries:
+        aspects.setdefault(entry.name, []).append(entry)
+    merged = [
+        replace(
+            each[0],
+            effect=sum(aspect.effect for aspect in each),
+            description=joined(*(aspect.description for aspect in each[:MOST_ASPECTS]), by="; "),
+        )
+        for each in aspects.values()
+    ]
+    # Those of unknown effect keep their places.
+    ranked = iter(sorted((each for each in merged if each.effect), key=lambda each: -abs(each.effect)))
+    return tuple(next(ranked) if each.effect else each for each in merged)
 
 
 def _effects(
@@ -214,7 +238,7 @@ def _unfamiliar_shares(columns: Sequence[StackedColumn], scored: Scored, overlap
 
 def _movement(column: StackedColumn, part: str, overlap: Overlap) -> str:
     old, _ = column.known
-    if part == "unfamiliar" and not column.categorical and len(old):
+    if part == "unfamiliar" and not column.categorical and column.aspect is None and len(old):
         outside = column.shares((column.values < old.min()) | (column.values > old.max()))[1]
         if outside >= overlap.unfamiliar_share / 2:
             exposes = column.veiled and (is_extreme(old.min(), old) or is_extreme(old.max(), old))
@@ -233,11 +257,12 @@ def _relation(column: StackedColumn, scored: Scored, residuals: Floats, overlap:
         moves = [f"{'up' if means[at] > 0 else 'down'} {number(abs(means[at]), 2)}" for at in ends]
         places = [column.label(column.coarse, at) for at in ends]
         if ends[0] != ends[1]:
-            return f"the target is {moves[0]} where it is {places[0]}, but {moves[1]} where it is {places[1]}"
+            return f"the target is {moves[0]} where {column.it} is {places[0]}, but {moves[1]} where it is {places[1]}"
     gaps = contrast(scored.losses)
     at = int(np.argmax(np.abs(gaps.means) * np.sqrt(gaps.shares)))
     way = "rose" if gaps.means[at] > 0 else "fell"
-    return f"its link to the target changed, and the error {way} most where it is {column.label(column.coarse, at)}"
+    place = column.label(column.coarse, at)
+    return f"its link to the target changed, and the error {way} most where {column.it} is {place}"
 
 
 def _bins(column: StackedColumn, scored: Scored, overlap: Overlap) -> tuple[Bin, ...]:
@@ -247,7 +272,7 @@ def _bins(column: StackedColumn, scored: Scored, overlap: Overlap) -> tuple[Bin,
     )
     return tuple(
         Bin(
-            label=column.said(partial(StackedColumn.label, binned=column.coarse, at=at)),
+            label=column.said(partial(_bin_label, at=at)),
             old_share=float(old.shares[at]),
             new_share=float(new.shares[at]),
             old_loss=float(old.means[at]) if old.usable[at] and scored.metric.per_row else None,
@@ -257,8 +282,14 @@ def _bins(column: StackedColumn, scored: Scored, overlap: Overlap) -> tuple[Bin,
     )
 
 
+def _bin_label(column: StackedColumn, at: int) -> str:
+    label = column.label(column.coarse, at)
+    return label if column.aspect is None else f"{column.it.removeprefix('the ')}: {label}"
+
+
 def unfamiliar_rule(columns: Sequence[StackedColumn], overlap: Overlap) -> str | None:
     """A rule that most unfamiliar rows meet and few others do, if there is a short one."""
+    columns = nameable(columns)
     if not columns or overlap.unfamiliar_share < LEAST_UNFAMILIAR:
         return None
     new, old = overlap.new / overlap.new.sum(), overlap.old / overlap.old.sum()
@@ -311,6 +342,8 @@ def _condition(column: StackedColumn, condition: Condition) -> str:
     binned, below = column.fine, condition.relation == "<="
     if condition.relation == "missing":
         return f"{column.name} is missing"
+    if column.is_flag:
+        return f"{column.name} {'lacks' if below else 'has'} {column.it}"
     if binned.edges is None:
         labels = ", ".join(column.label(binned, at) for at in condition.levels)
         return f"{column.name} is {labels if len(condition.levels) == 1 else f'one of ({labels})'}"
@@ -318,4 +351,4 @@ def _condition(column: StackedColumn, condition: Condition) -> str:
     old, shown = column.known[0], column.shown(edge)
     if column.veiled and len(old) and is_extreme(edge, old):
         shown = f"about its {'least' if edge < np.median(old) else 'greatest'} old value"
-    return f"{column.name} is {'at most' if below else 'above'} {shown}"
+    return f"{column.subject} is {'at most' if below else 'above'} {shown}"

@@ -8,16 +8,14 @@ import numpy as np
 from scipy.stats import chi2
 
 from whyerr._core.arrays import Array, Floats, Indices
-from whyerr._core.wording import WITHHELD, either, number, percent
+from whyerr._core.wording import WITHHELD, either, number, percent, shared
 from whyerr._data.privacy import identifies, is_extreme, private_levels, range_label
-from whyerr._stats.columns import Column, SearchedTable
+from whyerr._stats.columns import Column
 from whyerr._stats.means import Rows
-from whyerr._study.evidence import Design
 
 FAR = 0.25  # of the old range, beyond either end of it
 FEWEST_IN_A_BIN = 5
 
-MOST_COLUMNS = 100
 FINE_BINS, COARSE_BINS, COARSE_LEVELS = 100, 10, 20
 MOVED_FALSE_ALARMS = 0.01  # for all the columns together
 LEAST_MOVE = 0.02  # of the rows; in a large table, less than this can be certain and still not worth a word
@@ -169,17 +167,34 @@ def _has_clusters(rows: Rows) -> bool:
 class StackedColumn(Column):
     """`cells` holds a category's labels, and `values` their codes.
 
+    `name` is that of the user's column, and `aspect` says what was read from it, if not its own value: "the month", or
+    "the word 'late'". A "topic" sums up a text or an image, which is nothing that a user could look up.
     A `veiled` column words no private value. `groups` are subjects, or stretches of time.
     """
 
     name: str
     kind: str
+    aspect: str | None = None
     cells: Array | None
     is_new: Array
     rows: Rows
     n_columns: int
     groups: Indices | None = None
     veiled: bool = False
+
+    @property
+    def it(self) -> str:
+        """What a clause about its values calls them."""
+        return "it" if self.aspect is None else shared(self.aspect) if self.veiled else self.aspect
+
+    @property
+    def subject(self) -> str:
+        """The same, where the column has not been named yet."""
+        return self.name if self.aspect is None else f"{self.it} in {self.name}"
+
+    @property
+    def is_flag(self) -> bool:
+        return self.kind in ("word", "new words")
 
     @cached_property
     def as_saved(self) -> "StackedColumn":
@@ -259,6 +274,8 @@ class StackedColumn(Column):
         """A bin in words."""
         if at == binned.size - 1:
             return "missing"
+        if self.is_flag:
+            return "present" if self.values[binned.codes == at].any() else "absent"
         if binned.levels is None:
             return range_label(self.values[binned.codes == at], self.values, self.shown)
         others = ("a rare category", "an unseen category")
@@ -270,50 +287,23 @@ class StackedColumn(Column):
         was_missing, is_missing = self.shares(self.missing)
         if abs(is_missing - was_missing) > self.distance / 2 or not len(old) or not len(new):
             return f"it is missing in {percent(is_missing)} of new rows, against {percent(was_missing)} of old ones"
+        if self.is_flag:
+            was, now = self.shares(self.values)
+            return f"{self.it} is in {percent(now)} of new rows, against {percent(was)} of old ones"
         if self.categorical or self.coarse.size <= 6:
             before, after = map(self.coarse.shares, self.weights)
             at = int(np.argmax(after - before))
             label = self.label(self.coarse, at)
-            return f"it is {label} in {percent(after[at])} of new rows, against {percent(before[at])} of old ones"
+            return (
+                f"{self.it} is {label} in {percent(after[at])} of new rows, against {percent(before[at])} of old ones"
+            )
+        mean, median = (f"the {each} of {self.it}" if self.aspect else f"its {each}" for each in ("mean", "median"))
         before, after = (np.quantile(each, (0.1, 0.5, 0.9), method="nearest") for each in (old, new))
         if np.array_equal(before, after):
-            return f"its mean went from {self.shown(old.mean())} to {self.shown(new.mean())}"
+            return f"{mean} went from {self.shown(old.mean())} to {self.shown(new.mean())}"
         spans = [f"{self.shown(each[0])} to {self.shown(each[2])}" for each in (before, after)]
         if abs(after[1] - before[1]) >= np.abs(after - before).max() / 2:
-            return f"its median went from {self.shown(before[1])} to {self.shown(after[1])}"
+            return f"{median} went from {self.shown(before[1])} to {self.shown(after[1])}"
+        if self.aspect:
+            return f"{self.it} was mostly {spans[0]}, and is now {spans[1]}"
         return f"most values were {spans[0]}, and are now {spans[1]}"
-
-
-def read_columns(design: Design, is_new: Array, signal: Floats | None = None) -> tuple[list[StackedColumn], list[str]]:
-    """The scored rows' columns, and notes on those left out.
-
-    Of a wide table, it takes those that moved most and those that follow `signal` most closely.
-    """
-    table, scored, notes = design.table, design.subsamples.scored, []
-    if table is None:
-        return [], ["X has no columns that can be read, so rows were compared by the model's predictions alone."]
-    if table.skipped:
-        notes.append(f"Free text and ids were not compared: {', '.join(map(repr, table.skipped[:8]))}.")
-    if len(table.names) > MOST_COLUMNS:
-        notes.append(
-            f"Of {len(table.names):,} columns, only the {MOST_COLUMNS} that moved most or that the predictions follow "
-            "most were compared. A harder mix in the others can pass for a changed relation."
-        )
-    searched = SearchedTable(table.values, table.categorical, np.ones(len(table.names), bool), scored)
-    signals = np.column_stack([is_new] if signal is None else [is_new, signal]).astype(float)
-    chosen, groups = searched.shortlist(signals, MOST_COLUMNS), design.data.groups
-    return [
-        StackedColumn(
-            column.position,
-            column.values,
-            column.categorical,
-            name=(name := table.names[column.position]),
-            kind="cycle" if name in table.cycles else table.kinds[column.position],
-            cells=table.cells(column.position)[scored] if column.categorical else None,
-            is_new=is_new,
-            rows=design.rows,
-            n_columns=len(chosen),
-            groups=None if groups is None else groups[scored],
-        )
-        for column in chosen
-    ], notes

@@ -12,8 +12,9 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count, joined, percent
 from whyerr._shift import accidents
 from whyerr._shift.blame import blame_columns, unfamiliar_rule
-from whyerr._shift.columns import StackedColumn, bin_means, read_columns
+from whyerr._shift.columns import StackedColumn, bin_means
 from whyerr._shift.parts import (
+    MOST_ODDS,
     PARTS,
     Overlap,
     Scored,
@@ -26,6 +27,7 @@ from whyerr._shift.parts import (
     with_doubt,
     with_refits,
 )
+from whyerr._shift.reading import read_columns
 from whyerr._shift.results import Accident, Shift, ShiftedColumn, Verdict
 from whyerr._stats.differences import Difference
 from whyerr._stats.folds import Folds, Units
@@ -41,7 +43,6 @@ _CLOCK_NAME = re.compile(
     r"(?i:(^|[\W_])(date|time|timestamp|year|quarter|month|week|day|period|id|index|row.?names?)($|[\W_]))|[a-z]I[dD]$"
 )
 
-LARGE_RISE = 1.0  # times the old error: too much to put down to chance without more rows
 MANY_UNFAMILIAR = 0.1
 FEW_ROWS = 5
 UNSEEN_ROWS = 3
@@ -115,6 +116,7 @@ class Explanation:
             n_new_rows=int(np.sum(self.scored.is_new)),
             **self.estimates,
             verdict=self.verdict,
+            by_rank=self.scored.metric.by_rank,
             unfamiliar_share=self.overlap.unfamiliar_share,
             unfamiliar_rule=self.unfamiliar_rule,
             columns=self.columns,
@@ -137,7 +139,7 @@ def explain(evidence: Evidence, *, labelled: bool = True) -> Explanation:
         labelled=labelled,
         seed=evidence.seed,
     )
-    columns, unread = read_columns(evidence, folds.is_new, scored.signal)
+    columns, unread = read_columns(evidence, folds.is_new, scored.signal, scored.residuals[:, 0] if labelled else None)
     clocks, followed, unused = aside = set_aside(columns, scored)
     scored = replace(scored, dated=bool(followed))
     kept = [column for column in columns if column not in clocks and column not in unused]
@@ -154,7 +156,10 @@ def explain(evidence: Evidence, *, labelled: bool = True) -> Explanation:
     rank = {column.name: place for place, column in enumerate(behind)}
     named.sort(key=lambda accident: rank.get(str(accident.column), len(rank)))
     if labelled and classes is not None:
-        named += accidents.balance_accident(classes, rows, scored.is_new)
+        named += (balance := accidents.balance_accident(classes, rows, scored.is_new))
+        if balance and verdict != "chance":
+            change = estimates["change"].value
+            estimates["error_at_old_balance"] = accidents.error_at_old_balance(scored, change, evidence.confidence)
     elif labelled and is_number:
         named += accidents.level_accident(steady.predictions, rows, overlap)
     if followed and is_number:
@@ -197,7 +202,9 @@ class Aside(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        clocks, followed = (", ".join(repr(each.name) for each in group) for group in (self.clocks, self.followed))
+        clocks, followed = (
+            ", ".join(dict.fromkeys(repr(each.name) for each in group)) for group in (self.clocks, self.followed)
+        )
         note = (
             f"Set aside, as dates or running numbers that tell the tables apart: {clocks}. What changed with them "
             "counts as a changed relation."
@@ -234,13 +241,17 @@ def _is_clock(column: StackedColumn, *, leaned_on: bool) -> bool:
     old, new = column.known
     if column.kind == "date":
         return True
-    if not len(old) or not len(new):
+    if not len(old) or not len(new) or column.kind not in ("number", "cycle", "category"):
         return False
     if column.kind in ("cycle", "category"):
         named = column.kind == "cycle" or bool(_CLOCK_NAME.search(column.name))
         return named and bool(np.mean(~np.isin(new, old)) >= BEYOND)
     # A clock goes on from about where it stopped, and at about its old pace. A changed unit does neither.
-    beyond = max(np.mean(new >= old.max()), np.mean(new <= old.min())) >= BEYOND
+    # One that only stays at an end which many old rows share, as a season may, is a value that the model knows.
+    onwards = np.mean(new >= old.max()) >= BEYOND and (
+        new.max() > old.max() or np.mean(old == old.max()) < 1 / MOST_ODDS
+    )
+    beyond = onwards or (np.mean(new <= old.min()) >= BEYOND and new.min() < old.min())
     pace = np.ptp(old) / len(old)
     if not beyond or (pace and np.ptp(new) / len(new) > 5 * pace + 1 / len(new)):
         return False

@@ -36,7 +36,9 @@ class ShiftedColumn:
 class Accident:
     """An everyday change that can be named. `column` is None where it is the target's."""
 
-    kind: Literal["unit", "respelled", "new_categories", "empty", "stuck", "clock", "constant", "factor", "balance"]
+    kind: Literal[
+        "unit", "respelled", "new_categories", "new_words", "empty", "stuck", "clock", "constant", "factor", "balance"
+    ]
     column: str | None
     description: str
 
@@ -56,7 +58,9 @@ class Shift(Result):
 
     Without new labels `relation` is None, `new_error` is what to expect on the familiar rows if the relation holds,
     and `unfamiliar` is zero, with no upper end if there are such rows. `columns` are behind the change, the largest
-    effect first; `harmless` ones moved with no effect that could be measured.
+    effect first; `harmless` ones moved with no effect that could be measured. Where a changed class balance accounts
+    for the change, `error_at_old_balance` is the new error with each class weighted to its old share. A loss `by_rank`
+    depends only on the order of the predictions.
     """
 
     kind: ClassVar[str] = "shift"
@@ -80,6 +84,8 @@ class Shift(Result):
     harmless: tuple[ShiftedColumn, ...] = ()
     accidents: tuple[Accident, ...] = ()
     cures: tuple[Cure, ...] = ()
+    error_at_old_balance: Estimate | None = None
+    by_rank: bool = False
 
     def __post_init__(self) -> None:
         estimates = (self.old_error, self.new_error, self.change, self.mix, self.unfamiliar, self.relation)

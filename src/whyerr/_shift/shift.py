@@ -24,9 +24,9 @@ from whyerr._engine.fit.models import is_factory, model_name
 from whyerr._engine.fit.outputs import Labels, predict
 from whyerr._learners.builtin import builtin_model
 from whyerr._shift.accidents import balance_cure, column_accidents, level_cure, tested_cure
-from whyerr._shift.columns import read_columns
 from whyerr._shift.explain import Explanation, explain, folds_of, held_out_predictions
 from whyerr._shift.parts import MOST_ODDS, Scored
+from whyerr._shift.reading import read_columns
 from whyerr._shift.results import Cure, Shift
 from whyerr._shift.tables import FEWEST_NEW_ROWS, across_tables, stack_blocks, stack_data, stack_groups
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
@@ -329,7 +329,8 @@ def halves_in_time(study: Study) -> Evidence | None:
         return None
     weights = None if data.weights is None else data.weights[order]
     rows = Dataset(X=features.values[order], y=y, classes=data.classes, weights=weights)
-    loss, table = get_loss("brier" if classify else "squared"), replace(table, values=table.values[order])
+    table = replace(table, values=table.values[order], texts={name: each[order] for name, each in table.texts.items()})
+    loss = get_loss("brier" if classify else "squared")
     halves = across_tables(rows, loss, n_old, None, FOLDS["quick"], design.seed, table=table)
     model = builtin_model("boosting", classify=classify, categorical=features.categorical, settings={"max_iter": 40})
     study.add(DRIFT, model, design=halves, optional=True, quiet=True)

@@ -18,12 +18,17 @@ _CAUSES = {
 _ADVICE = {
     "mix": "The model is as good as it was on each kind of row. Expect the new error while this mix lasts, and improve "
     "the model on the kinds that have become common.",
-    "unfamiliar": "Get labelled rows of the unfamiliar kind and retrain. Until then, flag such rows instead of "
-    "trusting their predictions.",
-    "relation": "Find out what changed in the world, or in how the target is recorded, and train on recent rows. If "
-    "nothing did, the old error may have been too low, through a leak or related rows (groups=, time=).",
+    "unfamiliar": "Flag rows of the unfamiliar kind instead of trusting their predictions.",
+    "relation": "Find out what changed in the world, or in how the target is recorded. If nothing did, the old error "
+    "may have been too low, through a leak or related rows (groups=, time=).",
     "unclear": "More new rows would tell the causes apart.",
 }
+_FAULTS = ("unit", "respelled", "empty", "stuck")
+_RETRAIN = {
+    "unfamiliar": "Get labelled rows of the unfamiliar kind, and retrain.",
+    "relation": "Train on recent rows.",
+}
+WORTH_RETRAINING = 0.25  # of the change
 _UNSEEN = "Without new labels, a changed relation between the features and the target would go unseen."
 _LIMITS = (
     "A shift in anything that is not a column counts as a changed relation.",
@@ -122,7 +127,7 @@ def _harmless(result: Shift) -> tuple[str, ...]:
 
 def _advice(result: Shift) -> tuple[str, ...]:
     behind = {each.name for each in result.columns}
-    faults = [each for each in result.accidents if each.column in behind and each.kind != "new_categories"]
+    faults = [each for each in result.accidents if each.column in behind and each.kind in _FAULTS]
     names = ", ".join(dict.fromkeys(repr(each.column) for each in faults))
     advice = [f"First check how {names} reached the new table. If that is a fault, mend it and run this again."]
     advice = advice if faults else []
@@ -141,4 +146,30 @@ def _advice(result: Shift) -> tuple[str, ...]:
         advice.append(f"{helpful[0].name}: that brought the error down to {left}, on other rows of the new table.")
     elif result.cures:
         advice.append("No cure that was tested clearly helps.")
-    return (*advice, _ADVICE[result.verdict])
+    if result.error_at_old_balance is not None:
+        return (*advice, _on_balance(result, result.error_at_old_balance))
+    return (*advice, _ADVICE[result.verdict], *_on_retraining(result))
+
+
+def _on_balance(result: Shift, rebalanced: Estimate) -> str:
+    said = (
+        f"The class balance accounts for the change: at the old balance, the new error would be "
+        f"{with_span(rebalanced)}. Within each class the model does about as well as it did"
+    )
+    if any(each.gain.low > 0 for each in result.cures):
+        return f"{said}."
+    if result.by_rank:
+        return f"{said}, and the best order of the rows is the same, so retraining cannot help. Expect the new error."
+    return f"{said}. Expect the new error while this balance lasts."
+
+
+def _on_retraining(result: Shift) -> tuple[str, ...]:
+    """It is advised only if its test bore it out, or could not be made."""
+    gains = [each.gain for each in result.cures if each.kind in ("retrain", "replace")]
+    if result.verdict not in _RETRAIN:
+        return ()
+    if not gains or any(gain.low > 0 for gain in gains):
+        return (_RETRAIN[result.verdict],)
+    if any(gain.high > WORTH_RETRAINING * result.change.value for gain in gains):
+        return ("These new rows are too few to show whether retraining helps. Label more, and run this again.",)
+    return ("Retraining on these rows won back little or nothing. The columns may now say less about the target.",)
