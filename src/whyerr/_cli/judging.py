@@ -148,7 +148,7 @@ def shift_command(held_out: bool, **options: Any) -> None:
 def extrapolate_command(size: str, error: str, train_error: str | None, **options: Any) -> None:
     """Forecast the error on more rows, from your own runs at two or more sizes. Nothing is fitted.
 
-    FILE has a row for each run. It is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    FILE has a row for each run. It is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
     """
     from whyerr._cli.files import read_file
     from whyerr._data.rows import Origin, with_origin

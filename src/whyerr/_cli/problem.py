@@ -282,7 +282,9 @@ def _source(options: Options, roles: dict[str, str]) -> str:
     """The file's name without its folder, which a reader of the report need not see."""
     flags = [*roles.items(), *(("drop", name) for name in options["drop"])]
     words = [word for role, name in flags for word in (f"--{role}", name)]
-    return shlex.join([*(os.path.basename(options[each]) for each in ("file", "new") if each in options), *words])
+    return shlex.join(
+        [*(os.path.basename(os.path.normpath(options[each])) for each in ("file", "new") if each in options), *words]
+    )
 
 
 def _explained(error: FitError, problem: Inputs, specs: dict[str, Spec]) -> Exception:

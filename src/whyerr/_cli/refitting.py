@@ -33,7 +33,7 @@ def diagnose_command(
 ) -> None:
     """Split a model's error into noise, bias and variance, and say what to do next.
 
-    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
     """
     from whyerr._cli.files import save_csv
     from whyerr._cli.problem import load_problem
@@ -93,7 +93,7 @@ def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str
 def compare_command(noise: float | None, **options: Any) -> None:
     """Compare models on the same folds: which is better, whether by bias or variance, and if averaging pays.
 
-    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
     """
     from whyerr._cli.problem import load_problem
 
@@ -120,7 +120,7 @@ def _values(context: click.Context, parameter: click.Parameter, text: str | None
 def sweep_command(param: str | None, values: list[Any] | None, **options: Any) -> None:
     """Trace the error, its bias and its variance along one setting, and name the best value.
 
-    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
     """
     from whyerr._cli.problem import load_problem
 
@@ -144,7 +144,7 @@ def sweep_command(param: str | None, values: list[Any] | None, **options: Any) -
 def remedies_command(specs: tuple[str, ...], **options: Any) -> None:
     """Try concrete changes to a model, and rank them beside more rows by how much each lowers the error.
 
-    FILE is CSV, TSV, Excel, Parquet, ARFF or JSON Lines; - is standard input.
+    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
     """
     from whyerr._cli.problem import built_in_for, files_of, load_problem, users_model
 

@@ -5,6 +5,7 @@ text and large images in a few columns. It then codes any rows alike, old or new
 `TableFeatures` does the rest and is refitted inside every fit, because its variance is part of the answer.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -303,11 +304,22 @@ def _is_free_text(levels: pd.Series, n_cells: int) -> bool:
     wordy = levels.head(1000).str.count(" ").mean() >= 3
     if len(levels) < _FEWEST_FREE_TEXTS:
         return bool(wordy) and len(levels) == n_cells
-    return len(levels) > (min(n_cells / 2, _MOST_PHRASES) if wordy else 0.95 * n_cells)
+    if wordy:
+        return len(levels) > min(n_cells / 2, _MOST_PHRASES)
+    is_phrase = len(levels) > n_cells / 2 and levels.head(1000).str.count(" ").mean() >= 2
+    return len(levels) > 0.95 * n_cells or bool(is_phrase and _has_recurring_words(levels.head(1000).tolist()))
+
+
+def _has_recurring_words(cells: list[str]) -> bool:
+    """Whether the cells draw on a vocabulary, even one of codes such as w12. A prefix that all of them have is none."""
+    holders = Counter(word for cell in cells for word in set(cell[:200].split()))
+    varied = {word: n for word, n in holders.items() if n < 0.9 * len(cells)}
+    recurring = sum(n for word, n in varied.items() if n > 1 and ":" not in word and any(map(str.isalpha, word)))
+    return sum(varied.values()) > 1.5 * len(cells) and recurring > 0.35 * sum(varied.values())
 
 
 def _is_language(column: pd.Series, *, surely: bool) -> bool:
-    """Whether strings that seldom repeat are made of words, as ids, codes and timestamps are not."""
+    """Whether strings that seldom repeat are made of words, as ids and timestamps are not."""
     cells = column.dropna().head(1000).tolist()
     if not all(isinstance(cell, str) for cell in cells):
         return False
@@ -315,7 +327,7 @@ def _is_language(column: pd.Series, *, surely: bool) -> bool:
     letters = [char for char in joined if char.isalpha()]
     # Scripts from Thai onwards may put no spaces between words.
     parted = joined.count(" ") >= len(cells) / 2 or sum(char >= "\u0e00" for char in letters) > len(letters) / 2
-    return surely or (parted and len(letters) > 0.4 * len(joined))
+    return surely or (parted and (len(letters) > 0.4 * len(joined) or _has_recurring_words(cells)))
 
 
 def standard_table(X: Any) -> Any:

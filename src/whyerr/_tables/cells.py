@@ -28,11 +28,15 @@ PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", r
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[¢-¥₠-₿฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?)"
 UNITS = r"[kmμ]?g|[kcmμ]?m[23]?|[mk]?[lL]|lbs?|oz|ft|mi|mph|km/h|m/s|ms|sec|min|hrs?|[kM]Wh?|[kKMGT]B|°[CF]?|sq ?ft|pcs"
 _WRITTEN = re.compile(
-    rf"(?P<sign>[+-]?) ?(?P<before>{_CURRENCY})? ?(?P<inner_sign>[+-]?)"
+    rf"(?P<sign>[+-]?) ?(?P<before>{_CURRENCY})? *(?P<inner_sign>[+-]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][+-]?\d+)?(?P<last_sign>-?)"
     rf"(?: ?(?P<after>%|{_CURRENCY}|{UNITS})| (?P<word>[a-z]{{1,12}}))?",
     re.ASCII,
 )
+# A spreadsheet's accounting format writes zero as a dash, and brackets a loss after the currency.
+_DASH = re.compile(rf"({_CURRENCY}) *-\?*|-\?* *({_CURRENCY})")
+_LOSS = re.compile(rf"({_CURRENCY}) *\((.+)\)")
+_MEASURE = re.compile(r"(.*\d) (?![AaPp][Mm]$)([^\W\d]{1,12}(?:/[^\W\d]{1,6})?)")
 _SIGNS = str.maketrans("−–’", "--'")
 _LONGEST = 400
 
@@ -206,6 +210,10 @@ def number_parts(cell: str) -> Written | None:
         cell = cell.replace("∞", "inf")
     if cell.lstrip("+-").lower() in ("inf", "infinity") and PLAIN.fullmatch(cell):
         return Written("", cell, "", "", ".,")
+    if dash := _DASH.fullmatch(cell):
+        return Written("", "0", "", dash[1] or dash[2], ".,")
+    if cell.endswith(")") and (loss := _LOSS.fullmatch(cell)):
+        cell = f"({loss[1]}{loss[2]})"
     bracketed = cell.startswith("(") and cell.endswith(")")
     match = _WRITTEN.fullmatch(cell[1:-1] if bracketed else cell)
     if not match:
@@ -218,6 +226,14 @@ def number_parts(cell: str) -> Written | None:
     if match["power"] and len(marks) == 2 and not match["digits"].isdigit():
         marks = "," if "," in match["digits"] else "."
     return Written(sign, match["digits"], match["power"] or "", match["before"] or after or "", marks)
+
+
+def measure_parts(cell: str) -> Written | None:
+    """As `number_parts`, with any word as the unit. Only a whole column can show that "1248 CC" is a number."""
+    if (number := number_parts(cell)) or len(cell) > _LONGEST or not (match := _MEASURE.fullmatch(cell)):
+        return number
+    number = number_parts(match[1])
+    return number._replace(unit=match[2]) if number and not number.unit else None
 
 
 def is_symbol(unit: str) -> bool:

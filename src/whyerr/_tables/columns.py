@@ -1,6 +1,7 @@
 """Giving each column its type, as a whole."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import pandas as pd
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._core.wording import Private, joined
+from whyerr._core.wording import Private, count, joined
 from whyerr._tables.cells import (
     ISO,
     MISSING_IN_TEXT,
@@ -29,7 +30,7 @@ from whyerr._tables.cells import (
     from_numbers,
     is_missing,
     is_symbol,
-    number_parts,
+    measure_parts,
     read_dates,
 )
 from whyerr._tables.layout import is_quantity
@@ -37,6 +38,8 @@ from whyerr._tables.reading import Reading, find_column, listed, quoted
 
 MOST_LABELS_COMPARED = 20_000
 PROBED_LEVELS = 200
+FEWEST_MEASURES, MOST_UNITS = 5, 3
+MOST_MARKERS, LONGEST_MARKER = 20, 60
 EXACT_INTEGERS = 2**53
 
 _NO_HINT = ("\t", "|", " ")
@@ -64,6 +67,14 @@ def typed_columns(grid: CellGrid, reading: Reading) -> dict[str, Any]:
     return typed
 
 
+def narrowed(values: Any) -> Any:
+    """Whole numbers are integers, whether a file wrote 12 or 12.0: a workbook cannot tell them apart."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
+        return values
+    are_whole = (((np.abs(part) < EXACT_INTEGERS) & (part == np.round(part))).all() for part in (values[:100], values))
+    return values.astype(np.int64) if all(are_whole) else values
+
+
 def _numbers_or_dates(name: str, values: Array, wish: str | None, grid: CellGrid, reading: Reading) -> Array:
     if markers := [float(each) for each in reading.missing if PLAIN.fullmatch(each)]:
         marked = np.isin(values, markers)
@@ -81,6 +92,16 @@ def _numbers_or_dates(name: str, values: Array, wish: str | None, grid: CellGrid
     return values
 
 
+def is_measure(cell: str) -> bool:
+    return is_quantity(cell) or measure_parts(cell) is not None
+
+
+def _singular(word: str) -> str:
+    """In one letter case, apart from an m, which tells milli from mega."""
+    plain = word.casefold().removesuffix("s") if len(word) > 2 else word.casefold()
+    return word[0] + plain[1:] if plain.startswith("m") else plain
+
+
 class _Typer:
     """Decides one column's type at once, and converts it when the other columns' decimal marks are known."""
 
@@ -96,11 +117,13 @@ class _Typer:
     def _decide(self) -> str:
         levels = self.column.levels
         probe = levels[:: max(len(levels) // PROBED_LEVELS, 1)]
-        quantities = (is_quantity(cell) or are_months([cell]) for cell in probe)
+        quantities = (is_measure(cell) or are_months([cell]) for cell in probe)
         if len(levels) > PROBED_LEVELS and not self.wish and sum(quantities) < len(probe) / 10:
             return "text"
         missing = set(self.reading.missing)
         self.filled = [i for i, cell in enumerate(levels) if cell not in missing and not is_missing(cell)]
+        if units := {each for each in missing if each and not is_quantity(each)}:  # One may name a unit.
+            self.filled = [i for i in self.filled if getattr(measure_parts(levels[i]), "unit", None) not in units]
         self.cells = cells = [levels[i] for i in self.filled]
         if not cells:
             return "text" if len({cell.casefold() for cell in levels} - {""} - missing) > 1 else "empty"
@@ -147,11 +170,24 @@ class _Typer:
 
     def _as_numbers(self) -> list[Written | None]:
         """Each cell's parts. A word after a number is a unit only if many different numbers carry it."""
-        written = [number_parts(cell) for cell in self.cells]
-        units = Counter(each.unit for each in written if each and each.unit)
-        words = {unit for unit in units if not is_symbol(unit)}
-        if len(units) == 1 and (self.wish or units.total() > max(0.9 * len(written), 5)):
-            words = set()
+        written = [measure_parts(cell) for cell in self.cells]
+        words = {each.unit: _singular(each.unit) for each in written if each and each.unit and not is_symbol(each.unit)}
+        if not words:
+            return written
+        levels, rows = Counter[str](), Counter[str]()
+        for each, n_rows in zip(written, self.column.counts()[self.filled].tolist(), strict=True):
+            if each and each.unit:
+                levels[words.get(each.unit, each.unit)] += 1
+                rows[words.get(each.unit, each.unit)] += n_rows
+        (main, n_main), throughout = rows.most_common(1)[0], levels.total() > max(0.9 * len(written), FEWEST_MEASURES)
+        # A second unit in a few rows is a slip to be named. Several that are common are labels.
+        dominates = n_main >= 0.8 * rows.total() and levels[main] > FEWEST_MEASURES and len(levels) <= MOST_UNITS
+        if (self.wish and len(levels) <= MOST_UNITS) or (throughout and dominates):
+            spelling = {stem: word for word, stem in reversed(words.items())}
+            return [each and each._replace(unit=spelling.get(words.get(each.unit, ""), each.unit)) for each in written]
+        if throughout and len(levels) <= MOST_UNITS:
+            units = listed([*map(quoted, levels)])
+            self.reading.note(f"{self.name!r} holds numbers in several units (", units, "), so it was read as text.")
         return [None if each and each.unit in words else each for each in written]
 
     def _mostly(self, noun: str) -> bool:
@@ -168,12 +204,23 @@ class _Typer:
 
     def _require_all(self, noun: str) -> None:
         if odd := [i for i, each in zip(self.filled, self.written, strict=True) if each is None]:
-            rows, cell = self.place.rows[np.isin(self.column.codes, odd)].tolist(), self.column.levels[odd[0]]
+            cells = [self.column.levels[i] for i in odd]
+            others = f", nor are {count(len(cells) - 1, 'other value')}" if len(cells) > 2 else ""
+            others = f", nor is {quoted(cells[1])}" if len(cells) == 2 else others
             raise InputError(
-                f"{self.place.cell(cell)} is not a {noun}, though the column holds {noun}s. Mend it, or give "
-                f"--missing {quoted(cell)} to read it as a gap, {self.reading.skipping(rows)} to leave such rows out, "
-                f"or --text {self.name!r} if the column holds labels."
+                f"{self.place.cell(cells[0])} is not a {noun}{others}, though the column holds {noun}s. Mend that, or "
+                f"give {self._mends(cells, odd)}--text {self.name!r} if the column holds labels."
             )
+
+    def _mends(self, markers: list[str], levels: list[int]) -> str:
+        """The options that clear all of these levels in one run, where they are short enough to spell out."""
+        rows, mends = self.place.rows[np.isin(self.column.codes, levels)].tolist(), []
+        if len(markers) <= MOST_MARKERS and all(len(each) <= LONGEST_MARKER and each.isprintable() for each in markers):
+            typed = (shlex.quote(each) if "'" in each else f"'{each}'" for each in markers)
+            mends.append(f"{' '.join(f'--missing {each}' for each in typed)} to read such cells as gaps, ")
+        if (skipping := self.reading.skipping(rows)) != "--skip-rows":
+            mends.append(f"{skipping} to leave such rows out, ")
+        return "".join(mends) + f"--drop {self.name!r}, or "
 
     def values(self, file_marks: set[str], separator: str | None) -> Any:
         if self.kind == "text":
@@ -202,7 +249,7 @@ class _Typer:
         return by_level[self.column.codes]
 
     def _note_missing(self, markers: set[str]) -> None:
-        if shown := [repr(cell) for cell in sorted(markers) if cell not in self.reading.missing]:
+        if shown := [repr(cell) for cell in sorted(markers) if cell not in self.reading.missing and is_missing(cell)]:
             self.reading.note(f"In {self.name!r}, {listed(shown)} was read as a gap (--text keeps it).")
 
     def _check_units(self) -> None:
@@ -211,9 +258,15 @@ class _Typer:
         examples = {each.unit: cell for cell, each in pairs if each.digits.strip("0.,")}
         units = sorted(examples, reverse=True)
         if len(units) > 1 and ("%" in units or units[1]):
+            counts = self.column.counts()[self.filled]
+            sizes = {unit: counts[[each.unit == unit for each in self.written]].sum() for unit in units}
+            main, *rarer = sorted((unit for unit in units if unit or "%" in units), key=lambda unit: -sizes[unit])
+            odd = [i for i, each in zip(self.filled, self.written, strict=True) if each.unit in rarer]
+            markers = rarer if all(rarer) else [self.column.levels[i] for i in odd]
             raise InputError(
-                f"{self.place.cell(examples[units[0]])} and {self.place.cell(examples[units[1]])} are in different "
-                f"units. Write the column in one unit, or keep it as text with --text {self.name!r}."
+                f"{self.place.cell(examples[main])} and {self.place.cell(examples[rarer[0]])} are in different units. "
+                f"Write the column in one unit, or give {self._mends(markers, odd)}--text {self.name!r} to keep it as "
+                "text."
             )
         if units and units[0]:
             how = "as fractions, so 50% is 0.5" if units[0] == "%" else joined("as numbers, without ", quoted(units[0]))

@@ -34,7 +34,7 @@ from whyerr._tables.cells import (
     is_symbol,
     number_parts,
 )
-from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED
+from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED, is_measure
 from whyerr._tables.layout import HEAD_ROWS, is_quantity
 from whyerr._tables.reading import CHUNK, LIMITS, Reading, folded, quoted
 
@@ -87,14 +87,19 @@ def _sniff(sample: list[str]) -> tuple[str, int]:
         rows: list[list[str]] = []
         with suppress(csv.Error):  # At a very long cell, the rows above it must do.
             rows.extend(csv.reader(sample, delimiter=separator, skipinitialspace=True))
-        widths = Counter(len(row) for row in rows if len(row) > 1)
+        # Spreadsheets may leave off the separators of empty columns at the end, from some rows only.
+        used = max((j + 1 for row in rows[len(rows) // 2 :] for j, cell in enumerate(row) if cell.strip()), default=0)
+        lengths = [used if 1 < used < len(row) and not any(map(str.strip, row[used:])) else len(row) for row in rows]
+        widths = Counter(length for length in lengths if length > 1)
         if not widths:
             continue
         width, n_rows = widths.most_common(1)[0]
-        first = next(row for row in rows if len(row) == width)
+        fitting = [row for row, length in zip(rows, lengths, strict=True) if length == width]
+        as_long = set(map(len, fitting))
+        first = next(row for row in rows if len(row) in as_long)
         wordy = not any(number_parts(word.strip(' "')) for word in re.split(r"[\t;|,]", ",".join(first[:50])))
         # Splitting inside quotes leaves a stray quote behind.
-        whole = sum(len(row) == width and not any(cell.count('"') % 2 for cell in row[:50]) for row in rows)
+        whole = sum(not any(cell.count('"') % 2 for cell in row[:50]) for row in fitting)
         if n_rows > len(rows) / 2 or len(rows[0]) > 1:
             scores[separator] = (wordy and n_rows >= len(rows) / 2, n_rows + whole, -SEPARATORS.index(separator), width)
     best = max(scores, key=scores.__getitem__, default=None)
@@ -358,7 +363,7 @@ def _finished(cells: pd.Series, reading: Reading) -> Any:
     if ISO.fullmatch(first.iloc[0]) and not reading.missing and cells.str.fullmatch(ISO.pattern).all():
         moments = from_iso(cells.to_numpy(object))
         return None if np.isnat(moments).any() else moments
-    if any(map(is_quantity, cells.iloc[:: len(cells) // 100].dropna())):
+    if any(map(is_measure, cells.iloc[:: len(cells) // 100].dropna())):
         return None
     # Printable ASCII with no space at either end needs no tidying.
     is_tidy = cells.str.fullmatch("[!-~](?:[ -~]*[!-~])?", na=False).all()

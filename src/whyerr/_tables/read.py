@@ -1,13 +1,8 @@
 """Reading a table from a file, with a note on every guess."""
 
-import codecs
 import os
-import re
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from gzip import BadGzipFile
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -19,21 +14,13 @@ from whyerr._core.files import StrPath
 from whyerr._core.wording import Private
 from whyerr._tables import body
 from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, holds_text, is_missing
-from whyerr._tables.columns import EXACT_INTEGERS, PROBED_LEVELS, typed_columns
-from whyerr._tables.delimited import read_delimited
+from whyerr._tables.columns import PROBED_LEVELS, narrowed, typed_columns
+from whyerr._tables.declared import SPARSE
+from whyerr._tables.formats import read_content
 from whyerr._tables.layout import is_quantity
-from whyerr._tables.reading import Reading, as_utf8, folded, load, quoted, rows_named
-from whyerr._tables.records import read_arff, read_json_lines, read_parquet, read_workbook
+from whyerr._tables.reading import Reading, folded, quoted, rows_named
 
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
-_ARFF_START = re.compile(rb"(?i)(?:\s*+%.*+)*+\s*+@relation\s")
-_OTHER_FORMATS = re.compile(
-    rb"%PDF-|\x89PNG|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|ARROW1|SQLite format|\s*<(\?xml|!DOCTYPE|html)"
-)
 _EMPTY = "The table has no rows of data, or no columns. Check the export and --drop."
-_TYPING_OPTIONS = ("decimal", "date_order", "numbers", "dates")
-_LAYOUT_OPTIONS = ("separator", "header_row", "ragged")
 
 
 @dataclass(frozen=True)
@@ -64,15 +51,16 @@ def read_table(
     merge_labels: bool = False,
     limit_factor: float = 1,
 ) -> pd.DataFrame:
-    r"""Read CSV, TSV, Excel, Parquet, JSON Lines or ARFF as people save them, into a pandas frame.
+    r"""Read CSV, Excel, Parquet, Arrow, JSON, Stata, SPSS, SAS, ARFF or libsvm as people save them, as a pandas frame.
 
     Every guess and dropped row is described in `frame.attrs["notes"]`. An ambiguous file raises InputError, which
     names the cell and the option that settles it: `--date-order` there is `date_order=` here. Rows count from 1, as in
-    a spreadsheet, and columns are found in any letter case. Text may be gzipped, and `-` is standard input.
+    a spreadsheet, and columns are found in any letter case. A file may be zipped, a folder of Parquet files is one
+    table, and `-` is standard input.
 
     Parameters
     ----------
-    sheet : a workbook's sheet, by name or by place from 1. By default, the largest.
+    sheet : a workbook's sheet, by name or by place from 1. By default, the largest. Or a file in a zip archive.
     encoding : the encoding of text. By default a byte-order mark, else UTF-8, else Windows-1252, else Latin-1.
     separator : the character between cells. A space stands for any run of spaces and tabs.
     decimal : the decimal mark.
@@ -82,7 +70,7 @@ def read_table(
     ragged : leave out rows of the wrong length, or pad short ones with missing values.
     missing : more spellings of a missing value.
     text : columns to keep as text.
-    numbers : columns to read as numbers, even with leading zeros.
+    numbers : columns to read as numbers, even with leading zeros or labels for their codes.
     dates : columns to read as dates, even from serial days or numbers like 20240131.
     drop : columns to leave out, whatever they hold.
     keep_all : keep totals, units rows, footnotes, repeated headers and a saved index.
@@ -102,7 +90,7 @@ def read_table(
     del options["path"]
     reading = Reading(**options)
     frame = read(path, reading).frame
-    frame.attrs["notes"] = list(map(str, reading.notes))
+    frame.attrs = {"notes": list(map(str, reading.notes))}
     return frame
 
 
@@ -119,12 +107,7 @@ def _read_content(path: StrPath, reading: Reading) -> CellGrid | pd.DataFrame:
     """Cells that have yet to be typed, or the frame of a format that stores its types."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a file, or '-' for standard input; got {type(path).__name__}.")
-    try:
-        content = _by_format(*load(path, reading), reading)
-    except (BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot unpack {str(path)!r}: {error}. Copy or export it again.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {str(path)!r}: {error.strerror or error}. Check the path.") from error
+    content = read_content(path, reading)
     if reading.skip_rows:
         reading.note(f"Left out {rows_named(sorted(set(reading.skip_rows)))}, as asked.")
     if isinstance(content, CellGrid):
@@ -138,33 +121,10 @@ def _read_content(path: StrPath, reading: Reading) -> CellGrid | pd.DataFrame:
     return content
 
 
-def _by_format(content: bytes, file: Path | None, reading: Reading) -> CellGrid | pd.DataFrame:
-    """The format is told by content, since names mislead and standard input has none."""
-    if content.startswith(_WORKBOOK_STARTS):
-        reading.refuse_options("a workbook", "encoding", "separator", "ragged")
-        return read_workbook(content, reading)
-    if content.startswith(b"PAR1") and not content[4:5].decode("latin-1").isprintable():
-        reading.refuse_options("Parquet", "sheet", "encoding", "skip_rows", *_LAYOUT_OPTIONS, *_TYPING_OPTIONS)
-        return read_parquet(content, reading)
-    if _OTHER_FORMATS.match(content):
-        raise InputError("The file is not CSV, Excel, Parquet, JSON Lines or ARFF. Save it as one of those.")
-    text = as_utf8(content, reading)
-    if _JSON_START.match(text):
-        reading.refuse_options("JSON Lines", "sheet", *_LAYOUT_OPTIONS)
-        grid = read_json_lines(text, reading)
-        if not reading.keep_all:
-            body.remove_repeated_headers(grid, reading)
-        return grid
-    if _ARFF_START.match(text):
-        reading.refuse_options("ARFF", "sheet", "skip_rows", *_LAYOUT_OPTIONS, *_TYPING_OPTIONS)
-        return read_arff(text, reading)
-    reading.refuse_options("a text file", "sheet")
-    return read_delimited(text, file if text == content.removeprefix(codecs.BOM_UTF8) else None, reading)
-
-
 def _typed(content: CellGrid | pd.DataFrame, reading: Reading) -> Table:
     if isinstance(content, CellGrid):
         return _as_table(typed_columns(content, reading), content.rows, reading)
+    content.attrs = {}
     return Table(content, np.arange(len(content)) + 1)
 
 
@@ -172,18 +132,10 @@ def _as_table(columns: dict[str, Any], rows: Indices, reading: Reading) -> Table
     if not reading.keep_all and body.ends_in_bare_total(columns):
         reading.note(f"Left out row {rows[-1]} as totals: it holds the sums of the rows above (--keep-all).")
         columns, rows = {name: values[:-1] for name, values in columns.items()}, rows[:-1]
-    frame = pd.DataFrame({name: _narrowed(values) for name, values in columns.items()}, copy=False)
+    frame = pd.DataFrame({name: narrowed(values) for name, values in columns.items()}, copy=False)
     if frame.empty:
         raise InputError(_EMPTY)
     return Table(frame, rows)
-
-
-def _narrowed(values: Any) -> Any:
-    """Whole numbers are integers, whether a file wrote 12 or 12.0: a workbook cannot tell them apart."""
-    if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
-        return values
-    are_whole = (((np.abs(part) < EXACT_INTEGERS) & (part == np.round(part))).all() for part in (values[:100], values))
-    return values.astype(np.int64) if all(are_whole) else values
 
 
 def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Table]:
@@ -195,6 +147,12 @@ def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Tabl
     # A dropped column need not be in the second file.
     readings = [replace(reading), replace(reading, drop=())]
     first, second = (_content(*each, reading) for each in zip((old, new), names, readings, strict=True))
+    if isinstance(first, pd.DataFrame) and isinstance(second, pd.DataFrame) and first.attrs.get(SPARSE):
+        # A file's last features leave no trace in it if they are zero throughout.
+        wider = max(first.columns, second.columns.difference(reading.drop, sort=False), key=len)
+        first, second = (
+            each.reindex(columns=wider, fill_value=0.0) if each.attrs.get(SPARSE) else each for each in (first, second)
+        )
     spelling = {folded(name): name for name in _names(first)}
     renamed = {
         name: name if name in _names(first) else spelling.get(folded(name), name)

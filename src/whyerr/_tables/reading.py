@@ -1,6 +1,5 @@
 """The state of one reading: its text, what the user settled, the limits, and the notes on every guess."""
 
-import gzip
 import io
 import math
 import re
@@ -40,6 +39,11 @@ CHUNK = 1 << 17  # Small enough for a pass over it to stay in the processor's ca
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 # Only whether the bytes are valid counts: a table is not prose, so how much it looks like a language says nothing.
 _NO_SCORING: dict[str, Any] = {"threshold": math.inf, "steps": 1, "chunk_size": 1, "preemptive_behaviour": False}
+_CONTROLS = re.compile(rb"[\x01-\x08\x0e-\x1a]")
+_NOT_TEXT = (
+    "The file is not plain text, nor in a format that whyerr knows. If it is UTF-16, give --encoding utf-16-le; "
+    "otherwise save it as CSV."
+)
 _GUESSES = {"cp1252": "Windows-1252", "latin_1": "Latin-1"}
 
 
@@ -143,7 +147,7 @@ def rows_named(numbers: Sequence[int]) -> str:
 
 
 def load(path: StrPath, reading: Reading) -> tuple[bytes, Path | None]:
-    """The unpacked content, within the size limits, and the file that holds just that, if there is one."""
+    """The content, within the size limit, and the file that holds it, if there is one."""
     file = None if str(path) == "-" else Path(path).expanduser().absolute()
     if file and file.is_file():
         reading.check("bytes in a file", file.stat().st_size)
@@ -156,12 +160,7 @@ def load(path: StrPath, reading: Reading) -> tuple[bytes, Path | None]:
                 reading.check("bytes in a file", copy.tell() + len(chunk))
                 copy.write(chunk)
             content, file = copy.getvalue(), None
-    if not content.startswith(b"\x1f\x8b"):
-        return content, file
-    with gzip.open(io.BytesIO(content)) as unpacked:
-        while unpacked.read(CHUNK):
-            reading.check_unpacked(unpacked.tell(), len(content))
-    return gzip.decompress(content), None
+    return content, file
 
 
 def chunks(stream: IO[bytes]) -> Iterator[bytes]:
@@ -181,7 +180,9 @@ def as_utf8(content: bytes, reading: Reading) -> bytes:
         if guess := _GUESSES.get(match.encoding):
             reading.note(f"The file is not UTF-8, so it was read as {guess}. If letters look wrong, give --encoding.")
     if content.count(0, 0, 4096) > len(content[:4096]) / 4:
-        raise InputError("The file is not plain text. If it is UTF-16, give --encoding utf-16-le; or save it as CSV.")
+        raise InputError(_NOT_TEXT)
+    if len(_CONTROLS.findall(content, 0, 4096)) > max(len(content[:4096]) / 20, 8) and not reading.separator:
+        raise InputError(_NOT_TEXT)
     if b"\r" in content and re.search(rb"\r(?!\n)", content):
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content.replace(b"\0", b"")  # pandas' parser would end a cell there.

@@ -1,4 +1,4 @@
-"""Formats that name their own columns or hold typed cells: spreadsheets, JSON Lines, Parquet and ARFF."""
+"""Formats whose cells have types but whose columns have none: spreadsheets and JSON."""
 
 import datetime as dt
 import io
@@ -7,21 +7,19 @@ import posixpath
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import Any
 from xml.etree import ElementTree
 
-import arff
 import numpy as np
-import pandas as pd
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from whyerr._core.arrays import Indices
-from whyerr._core.errors import InputError, require, unknown_name
+from whyerr._core.errors import InputError, unknown_name
 from whyerr._tables.body import read_grid
-from whyerr._tables.cells import PLAIN, SPREADSHEET_ERRORS, CellGrid, TextColumn, holds_text, tidy
-from whyerr._tables.columns import MOST_LABELS_COMPARED, reconcile_labels
-from whyerr._tables.reading import Reading, chunks, find_column, listed, quoted
+from whyerr._tables.cells import SPREADSHEET_ERRORS, CellGrid, TextColumn, tidy
+from whyerr._tables.frames import spread_names
+from whyerr._tables.reading import Reading, chunks, folded, listed, quoted
 
 _FILLED_CELL = re.compile(rb'\sr="([A-Z]{1,3})(\d{1,10})"[^<>]{0,200}(?<!/)>')
 _CELL = re.compile(rb"<(?:\w+:)?c(\s[^<>]*)(?<!/)>(?:</?(?:\w+:)?f\b[^<>]*>[^<>]*){0,2}(?:<(?:\w+:)?v>(#[^<>]*))?")
@@ -30,9 +28,7 @@ _STYLE = re.compile(rb'\ss="(\d+)"')
 _ERROR = b't="e"'
 _PADDING = re.compile(r"00[-0 ]*")
 _LONGEST_CELL = 20_000
-
-_ARFF_TYPE = re.compile(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|\S+)\s+(date|integer)\b(.*)""")
-_DATE_CODES = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
+_AS_RECORDS = "Write an array of objects, as pandas' to_json(orient='records') does, or one object to a line."
 
 
 def read_workbook(content: bytes, reading: Reading) -> CellGrid:
@@ -51,8 +47,8 @@ def read_workbook(content: bytes, reading: Reading) -> CellGrid:
         raise
     except BaseException as error:  # A panic in calamine's Rust is no Exception.
         raise InputError(
-            f"The file is not a workbook that can be read ({error}). If it is an archive, unpack it; if it is "
-            "damaged or has a password, save it again from the spreadsheet."
+            f"The file is not a workbook or an archive that can be read ({error}). If it is damaged or has a "
+            "password, save it again."
         ) from error
     rows = _Sheet(cells, reading)
     return read_grid(rows, rows.columns, reading)
@@ -176,36 +172,65 @@ def _padded(number: int, code: str) -> str:
     return "".join([*digits, *reversed(shown)])
 
 
-def read_json_lines(text: bytes, reading: Reading) -> CellGrid:
-    """One object to a line. Nested objects become columns such as `address.town`; an absent key is a missing value."""
-    # Each column holds its cells by position, so that absent keys cost nothing until the end.
-    columns: dict[str, dict[int, str]] = defaultdict(dict)
-    exact: dict[str, set[str]] = defaultdict(set)
+def read_json(text: bytes, reading: Reading) -> CellGrid:
+    """An array of objects, or one to a line. Nested ones give columns such as `home.town`. An absent key is a gap."""
+    # Each column holds its values by position, so that absent keys cost nothing until the end.
+    columns: dict[str, dict[int, Any]] = defaultdict(dict)
     rows: list[int] = []
-    skipped, n_filled = set(reading.skip_rows), 0
-    for number, line in enumerate(map(bytes.decode, io.BytesIO(text)), 1):
-        reading.check("characters in a line", len(line))
-        if number in skipped or not line.strip():
-            continue
-        for name, value in _fields(line, number):
-            cell = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else as_text(value)
-            reading.check("characters in a cell", len(cell), f"A cell in row {number}")
+    n_filled = 0
+    for number, fields in _records(text, reading):
+        for name, value in fields:
             if len(rows) in columns[name]:
                 raise InputError(f"Row {number} has the key {quoted(name)} twice. Rename one.")
-            columns[name][len(rows)] = _encodable(cell)
-            n_filled += 1
-            if type(value) is float and np.isfinite(value):
-                exact[name].add(cell)
+            columns[name][len(rows)] = value
         rows.append(number)
+        n_filled += len(fields)
         reading.check("columns", len(columns))
         reading.check("cells in a table", len(columns) * len(rows))
         reading.check("absent keys", len(columns) * len(rows) - n_filled)
     if not rows:
         raise InputError("The file has no rows of data. Check the export, or --skip-rows.")
-    spread = (np.array([cells.get(i, "") for i in range(len(rows))], object) for cells in columns.values())
-    cells = map(TextColumn.of, spread, (exact[name] for name in columns))
     # JSON's own decimal mark is the point, as in a file separated by commas.
-    return CellGrid([tidy(_encodable(name)) for name in columns], list(cells), np.array(rows, dtype=np.intp), ",")
+    grid, whole = CellGrid([], [], np.array(rows, dtype=np.intp), ","), set(map(folded, (*reading.text, *reading.drop)))
+    for key, values in columns.items():
+        name, filled = tidy(_encodable(key)), {at: value for at, value in values.items() if value is not None}
+        if folded(name) not in whole and (names := spread_names(name, list(filled.values()), reading)):
+            spread = np.full((len(names), len(rows)), np.nan)
+            spread[:, list(filled)] = np.array(list(filled.values()), dtype=float).T
+            grid.names, grid.columns = [*grid.names, *names], [*grid.columns, *spread]
+            continue
+        cells = np.full(len(rows), "", object)
+        for at, value in filled.items():
+            cells[at] = _encodable(json.dumps(value, ensure_ascii=False) if isinstance(value, list) else as_text(value))
+            reading.check("characters in a cell", len(cells[at]), f"A cell in row {rows[at]}")
+        exact = (cells[at] for at, value in filled.items() if type(value) is float and np.isfinite(value))
+        grid.names.append(name)
+        grid.columns.append(TextColumn.of(cells, exact))
+    return grid
+
+
+def _records(text: bytes, reading: Reading) -> Iterator[tuple[int, list[tuple[str, Any]]]]:
+    """Each row's number, which is its line or its place in the array, and its keys and values."""
+    skipped, (first, _, rest) = set(reading.skip_rows), text.strip().partition(b"\n")
+    if first.startswith(b"{") and rest and not first.rstrip().endswith((b"{", b"[", b",")):
+        for number, line in enumerate(map(bytes.decode, io.BytesIO(text)), 1):
+            reading.check("characters in a line", len(line))
+            if number not in skipped and line.strip():
+                yield number, _fields(line, number)
+        return
+    try:
+        document = json.loads(text, object_pairs_hook=tuple)
+        records = document if isinstance(document, list) else [document]
+        # A lone object that holds others is a table laid out in some other way.
+        holds_tables = document is not records and any(isinstance(each, tuple | list) for _, each in document)
+        if holds_tables or not all(isinstance(each, tuple) for each in records):
+            raise InputError(f"The file is JSON, but not an object for each row. {_AS_RECORDS}")
+        fields = [list(_flattened(each, "")) for each in records]
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The JSON file cannot be read ({error}). {_AS_RECORDS}") from error
+    yield from (each for each in enumerate(fields, 1) if each[0] not in skipped)
 
 
 def _encodable(text: str) -> str:
@@ -231,103 +256,3 @@ def _flattened(pairs: tuple[tuple[str, Any], ...], prefix: str) -> Iterator[tupl
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
-
-
-def read_arff(text: bytes, reading: Reading) -> pd.DataFrame:
-    """Weka's format, with the types that it declares."""
-    formats = {}
-
-    def retyped(match: re.Match[str]) -> str:
-        # The library knows no dates, and would cut the decimals that Weka allows in an integer.
-        if is_date := match[2].lower() == "date":
-            written = match[3].strip().strip('"').replace("'", "")
-            formats[match[1].strip("'\"")] = re.sub("|".join(_DATE_CODES), lambda code: _DATE_CODES[code[0]], written)
-        return f"@attribute {match[1]} {'string' if is_date else 'numeric'}"
-
-    try:
-        # The library also needs a space, not a tab, after each keyword.
-        content = arff.loads(re.sub(r"(?m)^[ \t]*(@\w+)\t", r"\1 ", _ARFF_TYPE.sub(retyped, text.decode())))
-        frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
-        for name, kind in content["attributes"]:
-            if name in formats:
-                frame[name] = pd.to_datetime(frame[name], format=formats[name] or "ISO8601").dt.as_unit("us")
-            elif kind != "STRING":
-                frame[name] = frame[name].astype(float if isinstance(kind, str) else pd.CategoricalDtype(kind))
-    except (arff.ArffException, ValueError, TypeError, IndexError) as error:
-        raise InputError(f"The ARFF file cannot be read: {error} Mend it, or save it as CSV.") from error
-    reading.check("columns", frame.shape[1])
-    return _with_options(frame, reading)
-
-
-def read_parquet(content: bytes, reading: Reading) -> pd.DataFrame:
-    """Parquet knows its own types, so nothing is guessed."""
-    require("pyarrow", "Reading Parquet")
-    try:
-        frame = _parquet_frame(io.BytesIO(content), len(content), reading)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"The Parquet file cannot be read ({error}). Export it again.") from error
-    if any(name is not None for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    frame = frame.reset_index(drop=True).rename(columns=str)
-    if frame.columns.has_duplicates:
-        raise InputError(f"Two columns are called {frame.columns[frame.columns.duplicated()][0]!r}. Rename one.")
-    return _with_options(frame, reading)
-
-
-def _with_options(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
-    frame = frame.drop(columns=[find_column(name, frame.columns) for name in reading.drop])
-    for name in frame.columns if reading.missing else ():
-        frame[name] = _without(frame[name], reading.missing)
-    for name in [find_column(name, frame.columns) for name in reading.text]:
-        # Before pandas 3, `astype` alone would spell a missing value as "nan".
-        frame[name] = frame[name].astype("str").mask(frame[name].isna())
-    for name in [name for name, cells in frame.items() if holds_text(cells)]:
-        counts = frame[name].value_counts()
-        if len(counts) <= MOST_LABELS_COMPARED:
-            labels = reconcile_labels(name, list(counts.index), counts.to_numpy, reading)
-            if reading.merge_labels:
-                frame[name] = frame[name].map(dict(zip(counts.index, labels, strict=True)))
-    return frame
-
-
-def _without(cells: pd.Series, missing: Sequence[str]) -> pd.Series:
-    """The column with a gap for each cell that is spelled like one of `missing`, or is the same number."""
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        levels = cells.cat.categories
-        return cells.cat.remove_categories(levels[_without(pd.Series(levels), missing).isna().to_numpy()])
-    if cells.dtype.kind not in "iuf":
-        return cells.mask(cells.astype("str").isin(missing)) if holds_text(cells) or cells.dtype.kind == "M" else cells
-    for marker in filter(PLAIN.fullmatch, missing):
-        cells = cells.mask((cells == float(marker)).fillna(False))
-    return cells
-
-
-def _parquet_frame(stream: IO[bytes], packed: int, reading: Reading) -> pd.DataFrame:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.parquet as pq
-
-    meta = pq.read_metadata(stream)
-    reading.check("columns", meta.num_columns)
-    reading.check("cells in a table", meta.num_rows * meta.num_columns)
-    reading.check("unpacked bytes", sum(meta.row_group(i).total_byte_size for i in range(meta.num_row_groups)))
-    reading.check_unpacked(meta.num_rows * meta.num_columns, packed)
-    # A constant column takes no room in the file, and about eight bytes a row in memory.
-    reading.check("unpacked bytes", 8 * meta.num_rows * meta.num_columns)
-    schema = meta.schema.to_arrow_schema()
-    texts = [each.name for each in schema if each.type in (pa.string(), pa.large_string(), pa.binary())]
-    # As dictionaries first: a long text repeated in every row is tiny in the file and huge in memory.
-    unpacked = 0
-    for batch in pq.ParquetFile(stream, read_dictionary=texts).iter_batches(columns=texts) if texts else ():
-        for name, column in zip(batch.schema.names, batch.columns, strict=True):
-            lengths = pc.binary_length(column.dictionary).take(column.indices)
-            reading.check("characters in a cell", pc.max(lengths).as_py() or 0, f"A cell in column {name!r}")
-            unpacked += pc.sum(lengths).as_py() or 0
-            reading.check("unpacked bytes", unpacked)
-    table = pq.ParquetFile(stream).read()
-    for j, each in enumerate(table.schema):
-        if pa.types.is_decimal(each.type):
-            table = table.set_column(j, each.name, table.column(j).cast(pa.string()).cast(pa.float64()))
-    return table.to_pandas(date_as_object=False)
