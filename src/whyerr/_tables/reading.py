@@ -1,5 +1,6 @@
 """The state of one reading: its text, what the user settled, the limits, and the notes on every guess."""
 
+import codecs
 import io
 import math
 import re
@@ -176,7 +177,8 @@ def as_utf8(content: bytes, reading: Reading) -> bytes:
             mend = "Check --encoding: try utf-8, cp1252 or utf-16."
             raise InputError(f"The file cannot be read as {reading.encoding} ({error}). {mend}") from error
     elif match := charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, **_NO_SCORING).best():
-        content = match.output()
+        # Encoding it again would add a tenth to the time of a large file.
+        content = content.removeprefix(codecs.BOM_UTF8) if match.encoding == "utf_8" else match.output()
         if guess := _GUESSES.get(match.encoding):
             reading.note(f"The file is not UTF-8, so it was read as {guess}. If letters look wrong, give --encoding.")
     if content.count(0, 0, 4096) > len(content[:4096]) / 4:
