@@ -306,3 +306,18 @@ def test_short_texts_of_codes_are_text(read, n_words):
     rows = [f"w{a} w{b} w{c},ORD {i:05},{i % 2}" for i, (a, b, c) in enumerate(codes)]
     table = encode_table(read(["seen,order,y", *rows]))
     assert (list(table.texts), table.skipped) == (["seen"], ("order",))
+
+
+def test_the_commands_take_a_files_own_weights_and_queries_as_such(path, tmp_path):
+    x, noise = np.random.default_rng(0).normal(size=(2, 80))
+    head = ["@relation r", "@attribute x real", "@attribute label real", "@data"]
+    weighted = "\n".join(
+        [*head, *(f"{a},{a + b},{{{i % 3 + 1}}}" for i, (a, b) in enumerate(zip(x, noise, strict=True)))]
+    )
+    ranked = "\n".join(f"{a + b} qid:{i // 4} 1:{a}" for i, (a, b) in enumerate(zip(x, noise, strict=True)))
+    for content, option in ((weighted, "sample_weight"), (ranked, "groups")):
+        path.write_text(content)
+        options = f"--target label --model linear --effort quick --jobs 1 --json {tmp_path / 'out.json'}"
+        main(["diagnose", str(path), *options.split()], standalone_mode=False)
+        run = whyerr.load(tmp_path / "out.json").run
+        assert (run.n_columns, dict(run.settings)[option]) == (1, "given")

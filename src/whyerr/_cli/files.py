@@ -54,7 +54,7 @@ def read_old_and_new(options: Options) -> tuple[Table, list[str], int, bool]:
             reading.note(f"The new table has no values of the target {target!r}.")
             new.frame[target] = old.frame[target].iloc[np.zeros(len(new.rows), int)].to_numpy()
         frame = stack_tables(old.frame, new.frame, reading.notes)
-    return Table(frame, np.r_[old.rows, new.rows]), reading.notes, len(old.rows), labelled
+    return Table(frame, np.r_[old.rows, new.rows], old.roles), reading.notes, len(old.rows), labelled
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def labelled_rows(table: Table, target: str, notes: list[str], of_which: str = "
         return table
     left_out = rows_named(table.rows[~known].tolist()) + (f"{of_which}," if of_which else "")
     notes.append(f"Left out {left_out} where the target {target!r} is missing.")
-    return Table(table.frame[known].reset_index(drop=True), table.rows[known])
+    return Table(table.frame[known].reset_index(drop=True), table.rows[known], table.roles)
 
 
 def chosen_metric(loss: str) -> Metric | None:

@@ -76,6 +76,8 @@ def load_problem(
         spared = [name for name in options["drop"] if folded(name) in map(folded, keep)]
         if table is None:
             table, notes = _read(options, spared)
+        open_roles = (role for role in table.roles if options.get(role, "") is None and not options.get(f"no_{role}"))
+        options = options | {role: table.roles[role] for role in open_roles}
         with telling(notes) as told:
             problem = _inputs(options, specs, models, table, spared, told)
         if options.get("scheduler"):

@@ -15,8 +15,8 @@ from whyerr._tables.columns import narrowed
 from whyerr._tables.frames import check_shape, read_as, with_options
 from whyerr._tables.reading import Reading, find_column, listed
 
-# In a frame's `attrs`: a column that it lacks is all zeros.
-SPARSE = "sparse"
+# In a frame's `attrs`: that a column which it lacks is all zeros, and the columns that the file says are no features.
+SPARSE, ROLES = "sparse", "roles"
 
 _ARFF_TYPE = re.compile(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|\S+)\s+(date|integer|real|numeric)\b(.*)""")
 _ARFF_DATA = re.compile(r"(?im)^[ \t]*@data\b.*")
@@ -97,16 +97,16 @@ def read_libsvm(text: bytes, reading: Reading) -> pd.DataFrame:
             raise InputError("Only some rows of the libsvm file have a qid. Give one to every row, or to none.")
         frame.insert(0, "qid", queries)
     frame.insert(0, "label", narrowed(y))
-    hint = " Its queries are 'qid' (--group)." if len(queries) else ""
+    hint = " Its queries, 'qid', are groups (--no-group)." if len(queries) else ""
     reading.note(f"The libsvm file's labels are the column 'label', and its features 'x{first}' and up.{hint}")
     frame = with_options(frame, reading)
-    frame.attrs[SPARSE] = True
+    frame.attrs = {SPARSE: True, ROLES: {"group": "qid"} if len(queries) else {}}
     return frame
 
 
 def read_arff(text: bytes, reading: Reading) -> pd.DataFrame:
     """Weka's format, with the types that it declares. Its rows' weights become a column."""
-    formats = {}
+    formats, roles = {}, {}
 
     def retyped(match: re.Match[str]) -> str:
         # The library knows no dates or ranges, and would cut the decimals that Weka allows in an integer.
@@ -130,11 +130,13 @@ def read_arff(text: bytes, reading: Reading) -> pd.DataFrame:
             elif kind != "STRING":
                 frame[name] = frame[name].astype(float if isinstance(kind, str) else pd.CategoricalDtype(kind))
         if any(weights):
-            name = "instance weight" if "weight" in frame else "weight"
+            name = roles["weight"] = "instance weight" if "weight" in frame else "weight"
             frame[name] = np.array([float(each[1]) if each else 1.0 for each in weights])
-            reading.note(f"The rows' weights are the column {name!r}. Give --weight {name!r}, or --drop {name!r}.")
+            reading.note(f"The rows' weights are the column {name!r}. To do without them, give --drop {name!r}.")
     reading.check("columns", frame.shape[1])
-    return with_options(frame, reading)
+    frame = with_options(frame, reading)
+    frame.attrs = {ROLES: roles}
+    return frame
 
 
 def _date_format(written: str) -> str:

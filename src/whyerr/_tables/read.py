@@ -1,8 +1,8 @@
 """Reading a table from a file, with a note on every guess."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from whyerr._core.wording import Private
 from whyerr._tables import body
 from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, holds_text, is_missing
 from whyerr._tables.columns import PROBED_LEVELS, narrowed, typed_columns
-from whyerr._tables.declared import SPARSE
+from whyerr._tables.declared import ROLES, SPARSE
 from whyerr._tables.formats import read_content
 from whyerr._tables.layout import is_quantity
 from whyerr._tables.reading import Reading, folded, quoted, rows_named
@@ -28,6 +28,8 @@ class Table:
     frame: pd.DataFrame
     rows: Indices
     """Each row's number in the file, for messages."""
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """The columns that the file itself declares as a "weight" or a "group"."""
 
 
 def read_table(
@@ -124,8 +126,8 @@ def _read_content(path: StrPath, reading: Reading) -> CellGrid | pd.DataFrame:
 def _typed(content: CellGrid | pd.DataFrame, reading: Reading) -> Table:
     if isinstance(content, CellGrid):
         return _as_table(typed_columns(content, reading), content.rows, reading)
-    content.attrs = {}
-    return Table(content, np.arange(len(content)) + 1)
+    roles, content.attrs = content.attrs.get(ROLES, {}), {}
+    return Table(content, np.arange(len(content)) + 1, {role: name for role, name in roles.items() if name in content})
 
 
 def _as_table(columns: dict[str, Any], rows: Indices, reading: Reading) -> Table:
