@@ -21,6 +21,7 @@ from whyerr._engine import Dataset, prepare
 from whyerr._learners.scorers import metric_for_labels, metric_of, positive_class
 from whyerr._learners.stacking import fit_stack, stack_belief
 
+EFFORTS = ("standard", "thorough")
 LEAST_CHANCE = 1e-6
 
 
@@ -29,6 +30,7 @@ class _Blend(BaseEstimator):
     columns: Any
     groups: Any
     time: Any
+    effort: str
     random_state: Any
 
     @property
@@ -51,6 +53,8 @@ class _Blend(BaseEstimator):
 
     def _prepare(self, X: Any, y: Array, sample_weight: Any, groups: Any, time: Any, *, classify: bool) -> Dataset:
         """With the columns that the members read."""
+        if self.effort not in EFFORTS:
+            raise unknown_name("effort", self.effort, EFFORTS)
         table = _checked_table(X)
         validate_data(self, table, skip_check_array=True)
         names = self._names = _names(table)
@@ -81,7 +85,7 @@ class _Blend(BaseEstimator):
         seed = int(self.random_state if whole else check_random_state(self.random_state).randint(2**31))
         if not 0 <= seed < 2**32:
             raise InputError(f"random_state must be a whole number from 0 to 2**32 - 1; got {seed}.")
-        stack = fit_stack(encoder.transform(data.X), data, metric, seed)
+        stack = fit_stack(encoder.transform(data.X), data, metric, seed, long=self.effort == "thorough")
         self.encoder_, self.members_, self.blend_ = encoder, stack.members, stack.blend
         return stack.held_out, stack.held_out_weights
 
@@ -123,6 +127,8 @@ class BlendRegressor(RegressorMixin, _Blend):
     groups, time
         A column of `X` whose groups the inner folds keep whole, or by which they test later rows than they train on.
         `time=True` says that the rows come in time order. The keywords of `fit` give either by row, and come first.
+    effort
+        "standard" has just the members of a diagnosis. "thorough" adds two long boosters, which are slower.
     random_state
         Seeds the folds and the members.
 
@@ -147,12 +153,14 @@ class BlendRegressor(RegressorMixin, _Blend):
         columns: Any = None,
         groups: Any = None,
         time: Any = None,
+        effort: str = "standard",
         random_state: Any = 0,
     ) -> None:
         self.loss = loss
         self.columns = columns
         self.groups = groups
         self.time = time
+        self.effort = effort
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -191,7 +199,7 @@ class BlendClassifier(ClassifierMixin, _Blend):
         `predict` gives the likeliest class.
     pos_label
         The positive class, for a score such as "f1". By default it is 1, or else the last in sorted order.
-    columns, groups, time, random_state
+    columns, groups, time, effort, random_state
         As for `BlendRegressor`.
 
     Attributes
@@ -218,6 +226,7 @@ class BlendClassifier(ClassifierMixin, _Blend):
         columns: Any = None,
         groups: Any = None,
         time: Any = None,
+        effort: str = "standard",
         random_state: Any = 0,
     ) -> None:
         self.loss = loss
@@ -225,6 +234,7 @@ class BlendClassifier(ClassifierMixin, _Blend):
         self.columns = columns
         self.groups = groups
         self.time = time
+        self.effort = effort
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,7 +1,7 @@
 """The reference models, whose blend sets the noise floor. Each encodes the table for itself, at a bounded cost."""
 
 import warnings
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,7 @@ from whyerr._data.encoding import EncodedTable
 from whyerr._data.media import TextWeights
 from whyerr._learners import kernel_machines
 from whyerr._learners.features import TableFeatures, screen, split_texts, weigh_texts
+from whyerr._learners.symmetric_trees import Plan, SymmetricBooster, Target
 
 MOST_ROWS = {
     "linear": 50_000,
@@ -24,6 +25,9 @@ MOST_ROWS = {
     "extra trees": 12_000,
     "boosted trees": 100_000,
     "pruned tree": 20_000,
+    "symmetric trees": 100_000,
+    "long boosted trees": 1_000_000,
+    "long symmetric trees": 1_000_000,
 }
 MOST_DOCUMENTS = 20_000
 MOST_CELLS = 4_000_000  # wide tables get fewer rows
@@ -31,16 +35,18 @@ WIDE = 1000  # columns, past which every family but the linear one sees only the
 SCREENED, SCREENED_FOR_LASSO = 80, 500
 MOST_KERNEL_FEATURES = 100
 MOST_BOOSTED_OUTPUTS = 20
-KERNELS, ROUGH = ("kernel", "metric kernel"), ("metric kernel", "extra trees", "boosted trees", "quantile trees")
+KERNELS, SYMMETRIC = ("kernel", "metric kernel"), ("symmetric trees", "long symmetric trees")
+LONG = ("long boosted trees", "long symmetric trees")  # too slow for a diagnosis
+ROUGH = ("metric kernel", "extra trees", "boosted trees", "symmetric trees", "quantile trees")
 TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 # scikit-learn renamed these settings in 1.7 and 1.8.
 _FIFTEEN_PENALTIES = {"n_alphas" if linear_model.LassoCV().alphas is None else "alphas": 15}
 _L1 = {"penalty": "l1"} if linear_model.LogisticRegression().l1_ratio is None else {"l1_ratio": 1}
 
 
-def panel_for(table: EncodedTable, y: Array, metric: Metric, *, classify: bool) -> dict[str, Any]:
+def panel_for(table: EncodedTable, y: Array, metric: Metric, *, classify: bool, long: bool = False) -> dict[str, Any]:
     """Every unfitted member of the blend, by name. Each takes its `input_for`."""
-    members = reference_panel(table, y, classify=classify, objective=metric.objective)
+    members = reference_panel(table, y, classify=classify, objective=metric.objective, long=long)
     if metric.quantile is not None:
         members |= quantile_panel(table, metric.quantile)
     return members | text_panel(table, classify=classify) if table.texts else members
@@ -50,15 +56,17 @@ def input_for(member: Any, table: EncodedTable) -> Any:
     return table.to_frame() if member.reads_text else table.values
 
 
-def reference_panel(table: EncodedTable, y: Array, *, classify: bool, objective: Objective | None) -> dict[str, Any]:
+def reference_panel(
+    table: EncodedTable, y: Array, *, classify: bool, objective: Objective | None, long: bool = False
+) -> dict[str, Any]:
     """The unfitted reference models that suit this table, by name."""
     n_rows, n_columns = table.values.shape
     n_outputs = int(y.max()) + 1 if classify else y.size // n_rows
-    families = [family for family in MOST_ROWS if family != "lasso"]
+    families = [family for family in MOST_ROWS if family != "lasso" and (long or family not in LONG)]
     if n_columns > n_rows / 8 and (classify or n_outputs == 1):
         families.append("lasso")
     if n_outputs > MOST_BOOSTED_OUTPUTS:
-        families.remove("boosted trees")
+        families = [family for family in families if family not in ("boosted trees", *SYMMETRIC, *LONG)]
     kind = ReferenceClassifier if classify else ReferenceRegressor
     return {family: kind(family, categorical=category_flags(table), objective=objective) for family in families}
 
@@ -155,7 +163,8 @@ class _Reference(BaseEstimator):
 
     def _fit(self, X: Any, y: Array, sample_weight: Array | None) -> Self:
         X = X if sparse.issparse(X) else np.asarray(X, dtype=float)
-        most = min(MOST_ROWS[self.family], max(MOST_CELLS // min(X.shape[1], 500), 2000))
+        cells = MOST_CELLS * (10 if self.family in LONG else 1)
+        most = min(MOST_ROWS[self.family], max(cells // min(X.shape[1], 500), 2000))
         rows = np.random.default_rng(self.random_state).permutation(len(y))[:most]
         weights = None if sample_weight is None else sample_weight[rows] / np.mean(sample_weight[rows])
         X, y, categorical = X[rows], y[rows], self.categorical
@@ -208,7 +217,21 @@ class _Reference(BaseEstimator):
                 "early_stopping": n_rows > 4000 and not self._classify,
             },
         }
+        settings["long boosted trees"] = settings["boosted trees"] | {
+            "max_iter": round(3 * rounds),
+            "learning_rate": min(max(4.3 / rounds, 0.04 * growth**0.12), 0.2),
+            "early_stopping": False,
+        }
         return {**settings[self.family], "random_state": self.random_state}
+
+    def _symmetric_trees(self, target: Target, n_rows: int, n_columns: int) -> SymmetricBooster:
+        growth = max(n_rows / 1500, 1)
+        depth, n_tried = int(np.clip(np.log2(n_rows) - 2.5, 2, 8)), int(np.clip(n_columns**0.5, 5, 10))
+        if self.family in LONG:
+            plan = Plan(700, min(0.05 * growth**0.22, 0.15), depth, n_tried - 1, most_rows=30_000)
+        else:
+            plan = Plan(round(min(80 * growth**0.2, 150)), 0.23, depth, n_tried, most_rows=8_000)
+        return SymmetricBooster(target, plan, self.random_state)
 
 
 class ReferenceRegressor(RegressorMixin, _Reference):
@@ -250,6 +273,9 @@ class ReferenceRegressor(RegressorMixin, _Reference):
                 return ensemble.ExtraTreesRegressor(**self._tree_settings(n_rows))
             case "pruned tree":
                 return tree.DecisionTreeRegressor(**self._tree_settings(n_rows))
+        if self.family in SYMMETRIC:
+            target = cast(Target, self.objective if self.objective in TWEEDIE_POWERS else "squared")
+            return self._symmetric_trees(target, *features.shape)
         objective = self.objective if self.objective in TWEEDIE_POWERS else "squared_error"
         booster = ensemble.HistGradientBoostingRegressor(objective, **self._tree_settings(n_rows))
         return multioutput.MultiOutputRegressor(booster) if self.several_ else booster
@@ -288,6 +314,8 @@ class ReferenceClassifier(ClassifierMixin, _Reference):
                 return ensemble.ExtraTreesClassifier(**self._tree_settings(n_rows))
             case "pruned tree":
                 return tree.DecisionTreeClassifier(**self._tree_settings(n_rows))
+        if self.family in SYMMETRIC:
+            return self._symmetric_trees("classes", n_rows, n_columns)
         return ensemble.HistGradientBoostingClassifier(**self._tree_settings(n_rows))
 
 

@@ -21,6 +21,7 @@ from whyerr._stats.folds import Folds, ForwardFolds, ShuffledFolds, Units
 from whyerr._stats.means import Rows
 
 FOLDS = 4
+LEAST_SHARE = 0.02  # of the weight. A lighter member is not worth its time and its room in a saved model.
 SORTED_BY = 20  # columns
 
 
@@ -34,13 +35,13 @@ class Stack:
     held_out_weights: Floats
 
 
-def fit_stack(table: EncodedTable, data: Dataset, metric: Metric, seed: int) -> Stack:
+def fit_stack(table: EncodedTable, data: Dataset, metric: Metric, seed: int, *, long: bool = False) -> Stack:
     """By the floor's own steps: a member that fails is left out, and so is one that adds nothing to an ample fold."""
     table, data, weights = _rows_that_count(table, data)
     y = data.y
     n_classes = 0 if data.classes is None else len(data.classes)
     folds, loss = _folds(data, seed), blending_loss(metric, y, classify=bool(n_classes))
-    models = panel_for(table, y, metric, classify=bool(n_classes))
+    models = panel_for(table, y, metric, classify=bool(n_classes), long=long)
     inputs = {name: input_for(model, table) for name, model in models.items()}
 
     def fitted(name: str, rows: Indices) -> Any:
@@ -68,11 +69,12 @@ def fit_stack(table: EncodedTable, data: Dataset, metric: Metric, seed: int) -> 
             needed = needed_members(first, Rows(y[test], weights[test], clusters), loss)
             held = {name: each for i, (name, each) in enumerate(held.items()) if i in needed}
     at, stacked = np.concatenate(tests), np.stack([np.concatenate(each) for each in held.values()])
-    blend = blend_for(loss, stacked, y[at], weights[at])
+    shares = blend_for(loss, stacked, y[at], weights[at]).weights
     # One member stays even where a constant does best, since it gives the predictions their shape.
-    kept = np.flatnonzero(blend.weights > 0) if blend.weights.any() else np.array([0])
+    kept = np.flatnonzero(shares > LEAST_SHARE * shares.sum()) if shares.any() else np.array([0])
+    blend = blend_for(loss, stacked[kept], y[at], weights[at])
     members = {name: fitted(name, np.arange(len(y))) for i, name in enumerate(held) if i in kept}
-    return Stack(members, blend.only(kept), blend(stacked), weights[at])
+    return Stack(members, blend, blend(stacked[kept]), weights[at])
 
 
 def stack_belief(members: dict[str, Any], blend: Blend, table: EncodedTable) -> Floats:

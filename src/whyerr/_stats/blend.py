@@ -1,7 +1,7 @@
 """Stacking: the non-negative blend of several models' held-out predictions that has the least loss."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -35,10 +35,6 @@ class Blend:
         if self.link == "classes":
             return softmax(linear, axis=-1)
         return self.typical * np.exp(linear) if self.link == "log" else self.typical + linear
-
-    def only(self, members: Indices) -> "Blend":
-        """The same blend, if the other members have no weight."""
-        return replace(self, weights=self.weights[members])
 
 
 def fit_blend(members: Floats, y: Array, weights: Floats, link: Link, loss: RowLoss | None = None) -> Blend:
