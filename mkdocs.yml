@@ -43,6 +43,7 @@ nav:
       - Compare models: compare.md
       - Sweep a setting: sweep.md
       - Test remedies: remedies.md
+      - Fit the blend: blend.md
       - Split the excess risk: excess-risk.md
       - Explain a drop on new data: shift.md
       - Certify a model: certify.md

@@ -14,6 +14,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import whyerr
 from whyerr import BlendClassifier, BlendRegressor, InputError
 from whyerr._learners import stacking
+from whyerr._study.options import Options
+from whyerr._study.study import Study
 
 QUIET = {"n_jobs": 1, "progress": False, "effort": "quick"}
 
@@ -126,6 +128,20 @@ def test_a_pinball_loss_gives_its_quantile_where_the_scatter_is_small_and_large(
     np.testing.assert_allclose(np.mean(shares, axis=0), 0.9, atol=0.03)
 
 
+@pytest.mark.long
+def test_more_effort_finds_more_of_a_deep_interaction():
+    X = np.random.default_rng(0).integers(0, 6, size=(3000, 6))
+    y = np.prod(X[:, :4] % 3 > 0, axis=1) * X[:, 4]
+    standard, thorough = (BlendRegressor(effort=effort).fit(X[:800], y[:800]) for effort in ("standard", "thorough"))
+    assert 1 - thorough.score(X[800:], y[800:]) < 0.8 * (1 - standard.score(X[800:], y[800:]))
+
+
+def test_a_diagnosis_leaves_out_the_columns_that_it_does_not_read():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["read", "unread"])
+    with Study(BlendRegressor(columns=["read"]), X, X.sum(axis=1), Options(**QUIET)) as study:
+        assert study.design.features.names == ("read",)
+
+
 def test_weights_choose_between_two_populations():
     rng = np.random.default_rng(0)
     X, heavy = rng.normal(size=(200, 1)), np.arange(200) % 2 == 0
@@ -181,6 +197,7 @@ def test_it_gets_on_other_rows_what_a_diagnosis_says_was_reached():
         (BlendClassifier("squared"), "BlendRegressor"),
         (BlendClassifier(pos_label="fraud"), "positive class"),
         (BlendRegressor(columns=["cty"]), "Did you mean 'city'"),
+        (BlendRegressor(effort="through"), "thorough"),
         (BlendRegressor(columns="city"), "takes a list"),
         (BlendRegressor(groups=np.arange(40)), "to fit instead"),
         (BlendRegressor(time="city"), "time is not a date"),

@@ -26,6 +26,8 @@ LEAST_CHANCE = 1e-6
 
 
 class _Blend(BaseEstimator):
+    fit_version = 2  # Raised with any member's, so that checkpoints make its fits again.
+
     loss: Any
     columns: Any
     groups: Any
@@ -92,6 +94,8 @@ class _Blend(BaseEstimator):
     def _belief(self, X: Any) -> Floats:
         check_is_fitted(self, "blend_")
         table = _checked_table(X)
+        if not count_rows(table):
+            raise InputError("X has no rows to predict. Give at least one.")
         read = [self._names[j] for j in self._read]
         if isinstance(table, pd.DataFrame) and hasattr(self, "feature_names_in_") and _is_named(X):
             if lacking := [name for name in read if name not in table]:

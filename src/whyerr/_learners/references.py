@@ -225,12 +225,11 @@ class _Reference(BaseEstimator):
         return {**settings[self.family], "random_state": self.random_state}
 
     def _symmetric_trees(self, target: Target, n_rows: int, n_columns: int) -> SymmetricBooster:
-        growth = max(n_rows / 1500, 1)
         depth, n_tried = int(np.clip(np.log2(n_rows) - 2.5, 2, 8)), int(np.clip(n_columns**0.5, 5, 10))
         if self.family in LONG:
-            plan = Plan(700, min(0.05 * growth**0.22, 0.15), depth, n_tried - 1, most_rows=30_000)
+            plan = Plan(700, min(0.05 * max(n_rows / 1500, 1) ** 0.22, 0.15), depth, n_tried - 1, most_rows=30_000)
         else:
-            plan = Plan(round(min(80 * growth**0.2, 150)), 0.23, depth, n_tried, most_rows=8_000)
+            plan = Plan(68, 0.26, depth, n_tried, most_rows=3_500)
         return SymmetricBooster(target, plan, self.random_state)
 
 
