@@ -129,11 +129,13 @@ def test_a_pinball_loss_gives_its_quantile_where_the_scatter_is_small_and_large(
 
 
 @pytest.mark.long
-def test_more_effort_finds_more_of_a_deep_interaction():
+def test_more_effort_finds_more_of_several_interactions():
     X = np.random.default_rng(0).integers(0, 6, size=(3000, 6))
-    y = np.prod(X[:, :4] % 3 > 0, axis=1) * X[:, 4]
+    y = sum(np.prod(X[:, j : j + 3] > 1 + j % 2, axis=1) for j in range(4))
     standard, thorough = (BlendRegressor(effort=effort).fit(X[:800], y[:800]) for effort in ("standard", "thorough"))
-    assert 1 - thorough.score(X[800:], y[800:]) < 0.8 * (1 - standard.score(X[800:], y[800:]))
+    assert not any(name.startswith("long") for name in standard.weights_)
+    assert sum(weight for name, weight in thorough.weights_.items() if name.startswith("long")) > 0.5
+    assert thorough.score(X[800:], y[800:]) > standard.score(X[800:], y[800:]) > 0.99
 
 
 def test_a_diagnosis_leaves_out_the_columns_that_it_does_not_read():

@@ -88,7 +88,8 @@ def test_format_2_is_reused_with_the_libraries_that_wrote_it(name, unpack, tmp_p
     versions = {pair for header in headers.values() for pair in header["versions"].items()}
     run = resume(PROGRAMS[name], folder)
     if all(keys.current_version(library) == version for library, version in versions):
-        assert (run.remade, run.notes) == ([], "")
+        # One reference model has been added since.
+        assert (set(run.remade) - {"reference: symmetric trees"}, run.notes) == (set(), "")
     else:
         assert "made with" in run.notes
     assert_same_fits(folder, PROGRAMS[name], tmp_path / "fresh")
