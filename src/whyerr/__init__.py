@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from whyerr import cumulants as cumulants
     from whyerr import kernels as kernels
     from whyerr import lab as lab
+    from whyerr._changes.corrected import CorrectedClassifier as CorrectedClassifier
+    from whyerr._changes.corrected import CorrectedRegressor as CorrectedRegressor
     from whyerr._compare.compare import compare as compare
     from whyerr._core.errors import FitError as FitError
     from whyerr._core.errors import InputError as InputError
@@ -49,6 +51,8 @@ _HOMES = {
     "BlendClassifier": "_learners.blend",
     "BlendRegressor": "_learners.blend",
     "BregmanLoss": "_core.losses.bregman",
+    "CorrectedClassifier": "_changes.corrected",
+    "CorrectedRegressor": "_changes.corrected",
     "CostLoss": "_core.losses.costs",
     "Estimate": "_core.estimate",
     "FitError": "_core.errors",

@@ -17,7 +17,7 @@ MOVED = {
     "whyerr._math.penalties.symbol": "whyerr._learners.penalties.symbol",
     "whyerr._math.penalties.tuning": "whyerr._learners.penalties.dense",
     "whyerr._math.polynomials": "whyerr.lab._polynomial",
-    "whyerr._models.adapters": "whyerr._changes.subject",
+    "whyerr._models.adapters": "whyerr._changes.corrected",
     "whyerr._models.builtin": "whyerr._learners.builtin",
     "whyerr._models.features": "whyerr._learners.features",
     "whyerr._models.penalty": "whyerr._learners.penalties",

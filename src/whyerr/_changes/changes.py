@@ -1,44 +1,39 @@
-"""Changes to a model's settings, wrappers around it, and changes to how a classifier's scores are used."""
+"""A change to a model, and the changes of its settings."""
 
-import re
+import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-import sklearn
-from sklearn import calibration, ensemble, linear_model, metrics, model_selection, preprocessing
-
 from whyerr._changes import subject as calls
-from whyerr._changes.equivalents import PENALTIES, Preparation
+from whyerr._changes.corrections import Correction, in_order
 from whyerr._changes.subject import Call, Given, Original, Reset
-from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._core.losses import Metric, RowLoss
-from whyerr._learners.families import bound_params, predictor, with_settings
-from whyerr._libraries.family import Shape
+from whyerr._core.wording import edited, either, joined, listing, shared
+from whyerr._learners.families import BoundParam, bound_params, full_name, with_settings
+from whyerr._libraries.family import Shape, magnitude
+from whyerr._study.provenance import setting_text
 
-# What a step is called, towards the stiff side and towards the flexible one. None: not worth trying.
-_WORDS = {
-    "complexity": ("less complexity", "more complexity"),
-    "regularisation": ("more regularisation", "less regularisation"),
-    "training": ("shorter training", "longer training"),
-    "solver": (None, "longer training"),
-    "averaging": (None, "more bagging"),
+# For each role, towards the stiff side and towards the flexible one: the kind of remedy and of action, and the fault.
+_OVERFITS, _TOO_STIFF = ("regularise", "the model overfits with"), ("loosen", "the model is too stiff with")
+_TOO_SHORT = ("longer training", "loosen", "training stops too soon, at")
+_WAYS = {
+    "complexity": (("less complexity", *_OVERFITS), ("more complexity", *_TOO_STIFF)),
+    "regularisation": (("more regularisation", *_OVERFITS), ("less regularisation", *_TOO_STIFF)),
+    "training": (("shorter training", "regularise", "the model overfits by training on to"), _TOO_SHORT),
+    "solver": (None, _TOO_SHORT),
+    "averaging": (None, ("more bagging", "regularise", "the model averages too few members, with")),
 }
-UNKNOWN_BAGS = 10
-
-RECALIBRATION, THRESHOLD, CLASS_WEIGHTS = "recalibration", "threshold", "class weights"
-FOLDS, THRESHOLDS = 3, 40
-FEWEST_ROWS_FOR_ISOTONIC = 1000
-_HAS_TEMPERATURE = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 8)
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """`code` is None where only the object itself will do. A `costly` change takes several times as long to fit.
+    """A `model` to refit, and `corrections` to learn for it. `name` and `kind` are what `remedies` calls it.
 
-    `found_among` is the number of alternatives from which it was chosen by looking at the test rows.
+    `code` makes the model: it is empty for the model as it is, and None where only the object itself will do.
+    `settings` holds the whole change, where it is no more than that. As an `action` of a diagnosis, it mends a `fault`
+    (a clause) by a `cure` (the subject of a sentence). `cost` is about how many times as long it takes to fit, and
+    `found_among` the number of alternatives from which it was chosen by looking at the test rows.
     """
 
     name: str
@@ -46,112 +41,120 @@ class Change:
     model: Any
     code: str | None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    costly: bool = False
+    corrections: tuple[type[Correction], ...] = ()
+    action: str = ""
+    fault: str = ""
+    cure: str = ""
+    cost: float = 1.0
     takes_fit_params: bool = False
     found_among: int = 1
 
     @classmethod
-    def of(cls, name: str, kind: str, call: Call | Reset, *, costly: bool = False, found_among: int = 1) -> "Change":
-        return cls(name, kind, calls.build(call), calls.code(call), costly=costly, found_among=found_among)
+    def of(cls, name: str, kind: str, call: Call | Given | Reset, **more: Any) -> "Change":
+        return cls(name, kind, calls.build(call), calls.code(call), **more)
 
     @classmethod
-    def of_setting(cls, kind: str, subject: Original, key: str, value: Any, *, costly: bool = False) -> "Change":
-        settings = {key: value}
-        changed, code = with_settings(subject.model, settings), calls.code(Reset(subject.whole, settings))
-        name = f"{kind}: {key.rpartition('__')[2]}={value!r}"
-        return cls(name, kind, changed, code, settings, costly, takes_fit_params=True)
+    def of_settings(cls, kind: str, subject: Original, settings: Mapping[str, Any], **more: Any) -> "Change":
+        changed, code = with_settings(subject.model, settings), calls.code(Reset(subject.whole, dict(settings)))
+        name, cure = f"{kind}: {', '.join(spelled(settings))}", f"Setting {listing(spelled(settings))}"
+        return cls(name, kind, changed, code, settings, takes_fit_params=True, **{"cure": cure, **more})
+
+    @classmethod
+    def none(cls, subject: Original) -> "Change":
+        return cls("the model as it is", "", subject.model, "", takes_fit_params=True)
+
+    def corrected_by(self, kind: type[Correction]) -> "Change":
+        corrections = in_order(*self.corrections, kind)
+        return replace(self, name=kind.name, kind=kind.kind, action=kind.action, fault="", corrections=corrections)
+
+    def after(self, earlier: "Change", subject: Original) -> "Change":
+        """This change of the `earlier` one's model, as a change of the `subject` that they both began from."""
+        settings, code = (
+            {},
+            self.code and earlier.code is not None and "; ".join(filter(None, (earlier.code, self.code))),
+        )
+        if self.settings and (earlier.settings or earlier.code == ""):
+            settings = {**earlier.settings, **self.settings}
+            code = calls.code(Reset(subject.whole, settings))
+        return replace(
+            self,
+            code=code or None,
+            settings=settings,
+            corrections=in_order(*earlier.corrections, *self.corrections),
+            cost=self.cost * earlier.cost,
+            takes_fit_params=self.takes_fit_params and earlier.takes_fit_params,
+        )
+
+
+def spelled(settings: Mapping[str, Any]) -> list[str]:
+    """By their short names. A value that is no plain literal, such as weights by label, is left out."""
+    return [
+        key.rpartition("__")[2] + (f"={value!r}" if isinstance(value, str | int | float | tuple | None) else "")
+        for key, value in settings.items()
+    ]
 
 
 def setting_changes(subject: Original, shape: Shape) -> Iterator[Change]:
     """Steps along every known setting, in both directions."""
     for param in bound_params(subject.model):
-        for words, values, flexible in zip(_WORDS[param.spec.role], param.steps(shape), (False, True), strict=True):
-            costly = flexible and (param.spec.role in ("training", "averaging") or param.name == "max_features")
-            for value in values if words else ():
-                try:
-                    yield Change.of_setting(str(words), subject, param.key, value, costly=costly)
-                except InputError:  # The table's step is outside what this model allows.
-                    continue
+        for flexible, values in enumerate(param.steps(shape)):
+            yield from _along(subject, param, flexible, values)
 
 
-def wrapping_changes(subject: Original, preparation: Preparation | None, *, leaks_repeats: bool) -> Iterator[Change]:
-    """Bagging, scaling, and a penalty for plain least squares. A self-validating model gets no repeats."""
-    last = predictor(subject.model)
-    if bags := UNKNOWN_BAGS if last is None else last.family.bags:
-        bagging = ensemble.BaggingClassifier if subject.classify else ensemble.BaggingRegressor
-        sampling = {"bootstrap": False, "max_samples": 0.6} if leaks_repeats else {}
-        bagged = Call(bagging, subject.last, n_estimators=bags, **sampling, random_state=0)
-        # scikit-learn's bagging hands on plain arrays, so categories must be numbers by then.
-        encoding = preparation.steps if subject.head is None and preparation and preparation.encodes else ()
-        name = f"bagging: {bags} copies{', on encoded columns' if encoding else ''}"
-        yield Change.of(name, "bagging", subject.ending_in(*encoding, bagged), costly=True)
-    if last is None or preparation is None:
+def ladders(subject: Original, shape: Shape) -> Iterator[Iterator[Change]]:
+    """For each known setting and direction, the first step and then all the others. The main setting comes first."""
+    for param in bound_params(subject.model):
+        for flexible, values in enumerate(param.ladders(shape)):
+            yield _along(subject, param, flexible, values)
+
+
+def _along(subject: Original, param: BoundParam, flexible: int, values: list[Any]) -> Iterator[Change]:
+    if (way := _WAYS[param.spec.role][flexible]) is None:
         return
-    if last.family.needs_scaling and subject.head is None:
-        yield Change.of("standardised features", "features", preparation.then(subject.last, scaled=True))
-    if type(subject.last.thing) is linear_model.LinearRegression and not preparation.is_sparse:
-        ridge = subject.ending_in(Call(preprocessing.StandardScaler), Call(linear_model.RidgeCV, PENALTIES))
-        yield Change.of("more regularisation: a tuned ridge penalty", "more regularisation", ridge)
+    kind, action, fault = way
+    fault += f" {spelled({param.key: param.current})[0]}"
+    for value in values:
+        try:
+            yield Change.of_settings(
+                kind, subject, {param.key: value}, action=action, fault=fault, cost=_cost(param, value)
+            )
+        except InputError:  # The table's step is outside what this model allows.
+            continue
 
 
-def recalibrations(subject: Original, metric: Metric, n_classes: int, n_rows: int) -> Iterator[Change]:
-    """None under a score of ranks, which an increasing function of the probabilities leaves as it is."""
-    if metric.output != "proba" or metric.by_rank:
-        return
-    isotonic = ["isotonic"] if n_rows >= FEWEST_ROWS_FOR_ISOTONIC else []
-    second = ["temperature"] if n_classes > 2 and _HAS_TEMPERATURE else isotonic
-    for method in ("sigmoid", *second):
-        wrapped = Call(calibration.CalibratedClassifierCV, subject.last, method=method, cv=FOLDS, ensemble=False)
-        yield Change.of(f"{RECALIBRATION}: {method}", RECALIBRATION, subject.ending_in(wrapped), costly=True)
+def _cost(param: BoundParam, value: Any) -> float:
+    """Rounds and members cost in proportion, but those of a very short training cost little beside the rest of a fit."""
+    if param.spec.role in ("training", "averaging"):
+        return max(magnitude(value) / max(magnitude(param.current), getattr(param.spec, "typical", 0) / 2), 0.5)
+    return 2.0 if param.name == "max_features" else 1.0
 
 
-def has_threshold(subject: Original, metric: Metric, n_classes: int) -> bool:
-    scores = any(hasattr(subject.last.thing, method) for method in ("predict_proba", "decision_function"))
-    return metric.output == "label" and n_classes == 2 and scores
+def setting_texts(settings: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
+    return tuple((key, setting_text(key, value)) for key, value in settings.items())
 
 
-def tuned_threshold(subject: Original, metric: Metric, classes: Array, scorer: Any) -> Change:
-    """`scorer` is scikit-learn's form of a metric that is known only by calling it."""
-    scoring = _scoring(metric, classes.tolist(), scorer)
-    wrapped = Call(
-        model_selection.TunedThresholdClassifierCV, subject.last, scoring=scoring, thresholds=THRESHOLDS, cv=FOLDS
-    )
-    return Change.of("a tuned decision threshold", THRESHOLD, subject.ending_in(wrapped), costly=True)
+def saved_safely(code: str, settings: Mapping[str, Any]) -> str:
+    """The code, to be saved without any of these settings' values that is private."""
+    public = code
+    for key, text in setting_texts(settings):
+        public = public.replace(f"{key}={text}", f"{key}={shared(text)}")
+    return either(code, public)
 
 
-def class_weight_changes(subject: Original, metric: Metric) -> Iterator[Change]:
-    """Weights are taken off where they are set, and tried where the metric counts a rare class for more."""
-    last = predictor(subject.model)
-    if last is None or "class_weight" not in last.settings:
-        return
-    if last.settings["class_weight"] is not None:
-        yield Change.of_setting(CLASS_WEIGHTS, subject, last.prefix + "class_weight", None)
-    elif metric.output == "label" and not metric.counts_mistakes:
-        yield Change.of_setting(CLASS_WEIGHTS, subject, last.prefix + "class_weight", "balanced")
+def as_options(settings: Mapping[str, Any], model: Any) -> str:
+    """As the command line takes them."""
+    options = (joined(_short_name(key, model), "=", text) for key, text in setting_texts(settings))
+    return joined(*(joined("--set ", edited(each, shlex.quote)) for each in options), by=" ")
 
 
-def _scoring(metric: Metric, labels: list[Any], scorer: Any) -> Any:
-    if metric.counts_mistakes:
-        return "accuracy"
-    if isinstance(metric, RowLoss):
-        table = metric.expected(np.eye(2))
-        costs = float(table[0, 1] - table[0, 0]), float(table[1, 0] - table[1, 1])
-        source = (
-            "lambda y, said, first, costs: ((y != said) * (costs[0] * (y == first) + costs[1] * (y != first))).mean()"
-        )
-        return Call(
-            metrics.make_scorer, Given(mean_cost, source), greater_is_better=False, first=labels[0], costs=costs
-        )
-    positive = labels[metric.positive]
-    if beta := re.fullmatch(r"f([\d.]+)", metric.name):
-        return Call(metrics.make_scorer, metrics.fbeta_score, beta=float(beta[1]), pos_label=positive)
-    if metric.name not in metrics.get_scorer_names():
-        return Given(scorer, None)
-    if metric.rests_on == "positive":
-        return Call(metrics.make_scorer, getattr(metrics, f"{metric.name}_score"), pos_label=positive)
-    return metric.name
+def _short_name(key: str, model: Any) -> str:
+    name = key.rpartition("__")[2]
+    try:
+        return name if full_name(model, name) == key else key
+    except InputError:
+        return key
 
 
 def mean_cost(y: Any, said: Any, first: Any, costs: tuple[float, float]) -> float:
-    """The printed lambda, in a form that can be pickled. Users' pickles hold its path."""
+    """Users' saved models with a tuned threshold name this function."""
     return ((y != said) * (costs[0] * (y == first) + costs[1] * (y != first))).mean()

@@ -20,12 +20,13 @@ from sklearn import (
     tree,
 )
 
-from whyerr._changes.subject import Call, Given
-from whyerr._core.losses import Metric
+from whyerr._changes.changes import Change
+from whyerr._changes.subject import Call, Given, Original
 from whyerr._data.encoding import EncodedTable, fit_encoder
+from whyerr._engine.fit.models import parts
 from whyerr._learners.builtin import BOOSTING_LOSSES, LOG_LINEAR
 from whyerr._learners.features import Encoding
-from whyerr._libraries.family import Shape
+from whyerr._study.evidence import Design
 
 MOST_LEVELS = 32
 FEW_COLUMNS = 4
@@ -56,6 +57,11 @@ class Preparation:
         scaler = preprocessing.MaxAbsScaler if self.is_sparse else preprocessing.StandardScaler
         every = (*((self.scaling or (*self.steps, Call(scaler))) if scaled else self.steps), *steps)
         return Call(pipeline.make_pipeline, *every) if len(every) > 1 else every[0]
+
+
+def reads_dates(subject: Original) -> bool:
+    """Whether it is a built-in model."""
+    return any(isinstance(part, Encoding) for part in parts(subject.model))
 
 
 def preparation_for(X: Any, table: EncodedTable | None, *, with_dates: bool = False) -> Preparation | None:
@@ -103,14 +109,14 @@ def preparation_for(X: Any, table: EncodedTable | None, *, with_dates: bool = Fa
     return Preparation((by_column(fill),), left_out=left_out, labels=labels, scaling=(scaling,))
 
 
-def equivalents(
-    preparation: Preparation, *, classify: bool, metric: Metric, shape: Shape, several: bool, noisy: bool
-) -> dict[str, Call]:
-    """By the family's name, for training samples of this shape.
+def equivalents(preparation: Preparation, design: Design, *, noisy: bool) -> dict[str, Call]:
+    """By the family's name, for the design's training samples.
 
-    The linear and kernel models tune their penalty on their own training rows. Trees cost too much for that, so they
-    come in two strengths: the reference models', and a stiffer one for a `noisy` target or a freer one for another.
+    The linear and kernel models tune their penalty on their own training rows, unless that would split groups or
+    shuffle time. Trees cost too much for that, so they come in two strengths: the reference models', and a stiffer one
+    for a `noisy` target or a freer one for another.
     """
+    metric, shape, classify, several = design.metric, design.shape, bool(design.n_classes), design.data.y.ndim > 1
     objective = metric.objective
     n_rows = shape.rows
     growth, leaf, seeded = max(n_rows / 1500, 1), min(n_rows // 60 + 1, 5), {"random_state": 0}
@@ -121,10 +127,15 @@ def equivalents(
     def linear(strength: float, inverses: tuple[float, ...]) -> Call:
         if classify:
             logistic = Call(linear_model.LogisticRegression, max_iter=500)
-            return Call(model_selection.GridSearchCV, logistic, {"C": inverses}, scoring="neg_log_loss", cv=3)
+            search = Call(model_selection.GridSearchCV, logistic, {"C": inverses}, scoring="neg_log_loss", cv=3)
+            return search if design.independent else logistic
         if objective in LOG_LINEAR:
             return Call(LOG_LINEAR[objective], alpha=float(f"{strength / n_rows:.1g}"), max_iter=500)
-        return Call(linear_model.Ridge) if preparation.is_sparse else Call(linear_model.RidgeCV, PENALTIES)
+        return (
+            Call(linear_model.RidgeCV, PENALTIES)
+            if design.independent and not preparation.is_sparse
+            else Call(linear_model.Ridge, strength)
+        )
 
     kernel = Call(kernel_approximation.Nystroem, n_components=min(n_rows // 2, 200 if n_rows < 2500 else 500), **seeded)
     # The reference kernel learns a length scale for each column. Dropping the idle columns does much of the same.
@@ -167,3 +178,7 @@ def equivalents(
 
 def _last(call: Call) -> Any:
     return (call.arguments[-1] if call.function is pipeline.make_pipeline else call).function
+
+
+def blend_change(design: Design, loss: Any, subject: Original) -> Change | None:
+    return None

@@ -59,7 +59,7 @@ def quadratic_change(
         name += f" of the {MOST_SQUARED} strongest columns"
     filling = [Call(impute.SimpleImputer, strategy="median", add_indicator=True)] if has_gaps else []
     steps = (*_to_numbers(subject, preparation), *filling, Call(preprocessing.StandardScaler), terms, subject.last)
-    return Change.of(name, "features", subject.made_of(*steps), costly=not linear)
+    return Change.of(name, "features", subject.made_of(*steps), cost=1 if linear else 3)
 
 
 def dropping_changes(subject: Original, preparation: Preparation | None, shape: Shape) -> Iterator[Change]:
@@ -81,12 +81,12 @@ def dropping_changes(subject: Original, preparation: Preparation | None, shape: 
 
 
 def pattern_change(
-    subject: Original, preparation: Preparation, name: str, patterns: Sequence[Sequence[Term]], found_among: int
+    subject: Original, preparation: Preparation, name: str, patterns: Sequence[Sequence[Term]], **more: Any
 ) -> Change:
     """The model, given a spline or indicators for each pattern's column, or the products of those of its two."""
     steps = _to_numbers(subject, preparation)
     union = Call(pipeline.make_union, steps[0] if steps else "passthrough", *map(_block, patterns))
-    return Change.of(f"{PATTERN}: {name}", PATTERN, subject.made_of(union, subject.last), found_among=found_among)
+    return Change.of(f"{PATTERN}: {name}", PATTERN, subject.made_of(union, subject.last), action="features", **more)
 
 
 def stacking_change(
@@ -99,11 +99,10 @@ def stacking_change(
         else Call(linear_model.RidgeCV, PENALTIES)
     )
     union = Call(pipeline.make_union, preparation.then(scaled=True), *map(_block, patterns))
-    yours = subject.whole if subject.adapted is None else subject.last
-    both = [("yours", yours), ("linear", Call(pipeline.make_pipeline, union, linear))]
+    both = [("yours", subject.estimator), ("linear", Call(pipeline.make_pipeline, union, linear))]
     stack = Call(ensemble.StackingClassifier if subject.classify else ensemble.StackingRegressor, both, cv=3)
     name = f"{PATTERN}: stacked with a linear model that has {'its' if len(patterns) == 1 else 'their'} terms"
-    return Change.of(name, PATTERN, stack, costly=True, found_among=found_among)
+    return Change.of(name, PATTERN, stack, cost=4, found_among=found_among)
 
 
 def _block(terms: Sequence[Term]) -> Call:

@@ -2,26 +2,33 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn import pipeline
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metaestimators import available_if
 
+from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
+from whyerr._engine.fit.cloning import unfitted
+from whyerr._engine.fit.models import check_model, is_factory
 from whyerr._learners.families import wrapped_name
 from whyerr._libraries.adapter import Bridge
 from whyerr._libraries.functions import FunctionModel
+from whyerr._study.evidence import Design
+
+_PACKAGES = ("numpy", "whyerr")
 
 
 class Given:
-    """An object that the reader of the code already has, such as `model[:-1]`. Without `source`, they do not."""
+    """An object that the reader of the code already has, such as `model[:-1]`. Without `source`, they do not.
 
-    def __init__(self, thing: Any, source: str | None) -> None:
-        self.thing, self.source = thing, source
+    `by` is the public class that its source calls, if any.
+    """
+
+    def __init__(self, thing: Any, source: str | None, by: type | None = None) -> None:
+        self.thing, self.source, self.by = thing, source, by
 
     def part(self, thing: Any, suffix: str) -> "Given":
         """Something inside it, which the code reaches by this suffix."""
@@ -29,7 +36,7 @@ class Given:
 
 
 class Call:
-    """A call of a public scikit-learn class or function. Its arguments are literals, sequences, calls or `Given`s."""
+    """A call of a public class or function. Its arguments are literals, sequences, calls or `Given`s."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
         self.function, self.arguments, self.keywords = function, arguments, keywords
@@ -58,12 +65,13 @@ def code(part: Call | Given | Reset) -> str | None:
     inside = list(_parts(part))
     if any(isinstance(each, Given) and each.source is None for each in inside):
         return None
-    functions = [each.function if isinstance(each, Call) else each for each in inside]
-    modules = sorted({_module(function) for function in functions if callable(function)})
+    functions = [each.function if isinstance(each, Call) else getattr(each, "by", each) for each in inside]
+    named = sorted({_module(function) for function in functions if callable(function)})
+    modules = [name for name in named if name not in _PACKAGES]
     # In brackets, a long list still runs when it is printed over several lines.
     names = ", ".join(modules) if len(modules) < 3 else f"({', '.join(modules)})"
     imports = f"from sklearn import {names}; " if modules else ""
-    return f"{imports}model = {_source(part)}"
+    return "".join(f"import {name}; " for name in named if name in _PACKAGES) + f"{imports}model = {_source(part)}"
 
 
 def _parts(part: Any) -> Iterator[Any]:
@@ -74,7 +82,9 @@ def _parts(part: Any) -> Iterator[Any]:
 
 
 def _module(function: Any) -> str:
-    return function.__module__.split(".")[1]
+    """One of `_PACKAGES`, or a module of scikit-learn's."""
+    package, *inside = ("numpy" if isinstance(function, np.ufunc) else function.__module__).split(".")
+    return package if package in _PACKAGES else inside[0]
 
 
 def _source(part: Any) -> str:
@@ -98,54 +108,43 @@ def _keywords(keywords: dict[str, Any]) -> list[str]:
     ]
 
 
-class _Adapted(BaseEstimator):
-    def __init__(self, model: Any) -> None:
-        self.model = model
-
-    def fit(self, X: Any, y: Any, **params: Any) -> Self:
-        self.model_ = copy.deepcopy(self.model) if hasattr(self.model, "fit") else self.model()
-        self.model_.fit(X, y, **params)
-        self.classes_ = getattr(self.model_, "classes_", np.unique(y)) if isinstance(self, ClassifierMixin) else None
-        return self
-
-    def predict(self, X: Any) -> Any:
-        return np.asarray(self.model_.predict(X))
-
-
-class AdaptedRegressor(RegressorMixin, _Adapted):
-    pass
-
-
-class AdaptedClassifier(ClassifierMixin, _Adapted):
-    def _has_probabilities(self) -> bool:
-        return hasattr(self.model if hasattr(self.model, "fit") else self.model(), "predict_proba")
-
-    @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Any:
-        return np.asarray(self.model_.predict_proba(X))
-
-
 @dataclass(frozen=True, eq=False)
 class Original:
-    """An unfitted copy of the model, and how code refers to it, if it can. `adapted` stands in for a plain object."""
+    """An unfitted copy of the model, and how code refers to it, if it can. A plain object is `adapted`."""
 
     model: Any
     source: str | None
     classify: bool
-    adapted: Any = None
+    adapted: Given | None = None
+    as_given: Given = field(default_factory=lambda: Given(None, None))
+    """The model, or the function that builds it."""
 
     @classmethod
     def of(cls, model: Any, *, factory: Any, classify: bool, as_given: bool = True) -> "Original":
         """Code cannot start from the user's variable unless the model is `as_given`, and needed no bridge."""
         native = hasattr(model, "get_params") and hasattr(model, "__sklearn_tags__")
-        adapted = None if native else (AdaptedClassifier if classify else AdaptedRegressor)(factory or model)
         last = model[-1] if isinstance(model, Pipeline) else model
         bridged = isinstance(last, Bridge) and not isinstance(last, FunctionModel)
-        return cls(model, None if bridged or not as_given else "model()" if factory else "model", classify, adapted)
+        source = None if bridged or not as_given else "model()" if factory else "model"
+        if native:
+            return cls(model, source, classify, None, Given(model, source))
+        kind = CorrectedClassifier if classify else CorrectedRegressor
+        adapted = Given(kind(factory or model), source and f"whyerr.{kind.__name__}(model)", kind)
+        return cls(model, source, classify, adapted, Given(factory or model, source and "model"))
+
+    @classmethod
+    def for_design(cls, model: Any, design: Design, *, as_given: bool = True) -> "Original":
+        factory, classify = model if is_factory(model) else None, design.data.classes is not None
+        return cls.of(unfitted(check_model(model)), factory=factory, classify=classify, as_given=as_given)
 
     @property
     def whole(self) -> Given:
         return Given(self.model, self.source)
+
+    @property
+    def estimator(self) -> Given:
+        """The whole, in a form that scikit-learn's wrappers take."""
+        return self.adapted or self.whole
 
     @property
     def head(self) -> Given | None:
@@ -159,7 +158,7 @@ class Original:
         core = self._core[1]
         if isinstance(core.thing, Pipeline):
             return core.part(core.thing[-1], "[-1]")
-        return core if self.adapted is None else Given(self.adapted, None)
+        return self.adapted or core
 
     def ending_in(self, *steps: Any) -> Any:
         """The model with these steps in the place of its last one."""

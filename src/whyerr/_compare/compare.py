@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any, Literal
 
+from whyerr._changes.subject import Original
 from whyerr._checks.gate import without_ids
 from whyerr._compare.pairs import Entrant, average_of, averaging_of, on_one_floor, pair_of, simultaneous
 from whyerr._compare.results import Comparison
@@ -16,7 +17,8 @@ from whyerr._core.wording import joined
 from whyerr._diagnose.diagnose import halves_if_drifting
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._diagnose.reduce import diagnosis_of
-from whyerr._engine import absorb_fit_params, check_model, check_output, model_role, one_thread
+from whyerr._diagnose.treat import treat
+from whyerr._engine import Dataset, absorb_fit_params, check_model, check_output, model_role, one_thread
 from whyerr._engine.fit.models import is_pairwise, model_name
 from whyerr._report.codec import FrozenMapping
 from whyerr._study.options import Effort, Options, check_error_level
@@ -70,14 +72,15 @@ def leading_model(models: Mapping[str, Any]) -> Any:
     )
 
 
-def _add(study: Study, job: str, name: str, model: Any, X: Any) -> None:
-    (model, fit_params), design = absorb_fit_params(model, study.options.fit_params), study.design
+def _add(study: Study, job: str, name: str, given: Any, X: Any) -> tuple[Original, Dataset]:
+    (model, fit_params), design = absorb_fit_params(given, study.options.fit_params), study.design
     try:
         if not has_several_labels(design.data.y):
             check_output(model, "label" if design.metric.output == "score" else design.metric.output)
     except InputError as error:
         raise InputError(f"The model {name!r}: {error}") from error
-    study.add(job, model, data=replace(design.data, fit_params=fit_params, X=X))
+    study.add(job, model, data=(data := replace(design.data, fit_params=fit_params, X=X)))
+    return Original.for_design(model, design, as_given=model is given), data
 
 
 def _is_named(item: Any) -> bool:
@@ -145,13 +148,13 @@ def compare(
         # A built-in model loses a subject's id, even beside one of the user's own that keeps it.
         tables = {name: without_ids([model], study.design.data.X, study.findings) for name, model in models.items()}
         study.refuse_unused(noise)
-        for name, model in models.items():
-            _add(study, job_of[name], name, model, tables[name])
+        entered = {name: _add(study, job_of[name], name, model, tables[name]) for name, model in models.items()}
         study.run(list(job_of.values()))
         halves = halves_if_drifting(study, list(job_of.values()))
         on_new_subjects = {name: study.on_new_subjects(model, tables[name]) for name, model in models.items()}
-    design, evidence = study.design, {name: study.evidence(job) for name, job in job_of.items()}
-    assessments = {name: assess(each, known_noise=noise) for name, each in evidence.items()}
+        design, evidence = study.design, {name: study.evidence(job) for name, job in job_of.items()}
+        assessments = {name: assess(each, known_noise=noise) for name, each in evidence.items()}
+        treatments = {name: treat(study, evidence[name], assessments[name], *entered[name]) for name in models}
     ranked = sorted(models, key=lambda name: assessments[name].error(confidence).value)
     best, entrants = assessments[ranked[0]], {}
     for name, assessment in assessments.items():
@@ -162,6 +165,7 @@ def compare(
             diagnosis = diagnosis_of(
                 evidence[name],
                 assessment,
+                treatments[name],
                 run=run,
                 n_fits=n_fits,
                 on_new_subjects=on_new_subjects[name],

@@ -1,6 +1,6 @@
 """Two models' fits on the same folds, reduced to their difference, its reasons, and their average's error."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +10,6 @@ from scipy.stats import rankdata
 
 from whyerr._compare.results import Cause, Pair
 from whyerr._core.arrays import Array, Floats
-from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Metric, SplitMetric
 from whyerr._diagnose.inference.assessment import Answer, Assessment, around
@@ -20,52 +19,20 @@ from whyerr._diagnose.inference.regression import LEVELS
 from whyerr._diagnose.results import Diagnosis
 from whyerr._stats.differences import Difference, added_variance
 from whyerr._stats.intervals import clamped
-from whyerr._stats.means import MeanLoss, Rows
-from whyerr._stats.subsamples import FitKey
+from whyerr._stats.means import MeanLoss
 from whyerr._study.evidence import Design, Evidence
-from whyerr._study.readings import HeldOutPredictions, model_values, on_shared_rows, risk_variance
+from whyerr._study.paired import ROUNDING, Fits, fits_of, paired_difference
+from whyerr._study.readings import HeldOutPredictions
 
-ROUNDING = 1e-9  # of the errors; a smaller difference is none
-SHARED_RISK = 0.25  # of the variance of the difference in risk between models on half a training fold
 POWER = 0.8  # the chance that the rows which settle a tie do so
 FURTHEST_CROSSING = 4  # doublings of the table
 
 MAIN_PART = 2 / 3  # of the difference
 
-# Each fit's predictions. There are several where they have an equal claim, as in a tied vote.
-Fits = Mapping[FitKey, Sequence[HeldOutPredictions]]
-
 
 def simultaneous(confidence: float, n_intervals: int) -> float:
     """Bonferroni's level for each of several intervals that must all hold."""
     return 1 - (1 - confidence) / n_intervals
-
-
-def unstable_share(one_half: Floats, other_half: Floats, rows: Rows) -> float:
-    """The share of a difference's variance over rows that changes with the training sample.
-
-    Each argument holds the difference on the same rows, for models trained on one of two disjoint samples.
-    """
-    one, other = rows.mean(one_half)[1], rows.mean(other_half)[1]
-    whole = one @ one + other @ other
-    return float(np.clip((one - other) @ (one - other) / whole, 0, 1)) if whole > 0 else 1.0
-
-
-def with_hidden_variance(measured: Difference, *, unstable: float, risk_variance: float, least_sd: float) -> Difference:
-    """With what the test rows of a cross-validation do not show. With v the variance that they do show, it adds
-
-        u·v + r + 2(1 − u)·√(r·v) + least_sd²      where r = SHARED_RISK × min(risk_variance, v)
-
-    If row i, in training, moves the loss on row j, then j moves the loss on i about as much. The rows' scatter counts
-    those two effects as independent, so the `unstable` share u of v can count twice. r is the luck of the table as a
-    training sample, which all folds share. It can go hand in hand with the stable part of the rows' own luck, as under
-    a strong penalty, where a row that favours a model in testing also trains it better. The last term allows for one
-    more row on which the models disagree. An unknown `risk_variance` is taken at its cap.
-    """
-    seen = measured.row_variance
-    shared = SHARED_RISK * float(np.fmin(risk_variance, seen))
-    extra = unstable * seen + shared + 2 * (1 - unstable) * np.sqrt(shared) * np.sqrt(seen) + least_sd**2
-    return replace(measured, extra=float(extra))
 
 
 def on_whole_table(measured: Difference, value: float, confidence: float) -> Estimate:
@@ -164,15 +131,16 @@ class Entrant:
 
     @property
     def fits(self) -> Fits:
-        return {key: [model] for key, model in self.evidence.held.items()}
+        return fits_of(self.evidence.held)
 
 
 def pair_of(design: Design, leader: Entrant, trailer: Entrant, level: float) -> Pair:
     """`level` is the confidence of the one difference, at which those of all pairs hold at once."""
     ahead, behind = leader.diagnosis, trailer.diagnosis
     tops = zip(leader.evidence.on_rung(0), trailer.evidence.on_rung(0), strict=True)
-    measured = paired_difference(design, [trailer.fits], [leader.fits], [leader.assessment, trailer.assessment])
-    difference = on_whole_table(measured, behind.error.value - ahead.error.value, level)
+    measured = _difference(design, [trailer.fits], [leader.fits], [leader.assessment, trailer.assessment])
+    possible = partial(clamped, least=-design.rows.most, most=design.rows.most)
+    difference = possible(on_whole_table(measured, behind.error.value - ahead.error.value, level))
     pair = partial(Pair, leader=leader.name, trailer=trailer.name, difference=difference)
     if all(np.array_equal(one.predictions, other.predictions) for one, other in tops):
         return pair(identical=True)
@@ -183,79 +151,25 @@ def pair_of(design: Design, leader: Entrant, trailer: Entrant, level: float) -> 
     rng = np.random.default_rng([design.seed, 13])
     forecast = forecast_difference(leader.assessment, trailer.assessment, difference, level, rng)
     return pair(
-        bias=bias,
-        variance=variance,
+        bias=bias and possible(bias),
+        variance=variance and possible(variance),
         cause=_cause(bias, variance) if bias and variance and clear else None,
         rows_to_settle=None if clear else rows_to_settle(difference, design.data.n_rows, level),
-        later=forecast.fourfold(level),
+        later=possible(forecast.fourfold(level)),
         crossing=forecast.crossing(design.data.n_rows, level),
     )
 
 
-def paired_difference(
+def _difference(
     design: Design, these: Sequence[Fits], those: Sequence[Fits], assessments: Sequence[Assessment]
 ) -> Difference:
-    """The mean error of `these` models less that of `those`, on the training folds, with all of its doubt.
+    """The mean error of `these` models less that of `those`.
 
     With both time and groups, rows cluster in two ways. The assessments hold those that were found to matter.
     """
     signed = [(1 / len(these), each) for each in these] + [(-1 / len(those), each) for each in those]
-    keys = sorted(set.intersection(*(set(each) for _, each in signed)))
     clusterings = dict.fromkeys(each.rows for each in assessments) if design.metric.splits else [design.rows]
-    differences = []
-    for rows in clusterings:
-        values, units = _values(design, signed, [key for key in keys if key.rung == 0], rows)
-        halves = [key for key in keys if key.rung == 1 and key.side < 2]
-        errors = max(each.rungs[0].error for each in assessments)
-        differences.append(
-            with_hidden_variance(
-                Difference.of(values, units),
-                unstable=_unstable_share(design, signed, halves, rows),
-                risk_variance=_risk_variance(design, signed, halves, rows),
-                least_sd=ROUNDING * errors + (0.0 if rows.continuous else rows.unseen),
-            )
-        )
-    return max(differences, key=lambda each: each.standard_error)
-
-
-def _values(
-    design: Design, signed: Sequence[tuple[float, Fits]], keys: list[FitKey], rows: Rows
-) -> tuple[Floats, Rows]:
-    errors = [(sign, *design.errors([model for key in keys for model in fits[key]], rows)) for sign, fits in signed]
-    return np.sum([sign * values for sign, values, _ in errors], axis=0), errors[0][2]
-
-
-def _unstable_share(design: Design, signed: Sequence[tuple[float, Fits]], halves: list[FitKey], rows: Rows) -> float:
-    """From each fold's two disjoint halves, on the rows that neither saw. Where they cannot show it, it is all."""
-
-    def on_shared(fits: Fits) -> Fits:
-        other = {key: fits[key._replace(side=1 - key.side)][0] for key in halves}
-        return {
-            key: [HeldOutPredictions(*on_shared_rows(model, other[key])[:2]) for model in fits[key]] for key in halves
-        }
-
-    if not halves:
-        return 1.0
-    shared = [(sign, on_shared(fits)) for sign, fits in signed]
-    try:
-        one, other = (_values(design, shared, [key for key in halves if key.side == side], rows) for side in (0, 1))
-    except InputError:  # The score is undefined on so few rows.
-        return 1.0
-    return unstable_share(one[0], other[0], one[1])
-
-
-def _risk_variance(design: Design, signed: Sequence[tuple[float, Fits]], halves: list[FitKey], rows: Rows) -> float:
-    """Of the difference in risk, from one half of a training fold to another. NaN if rows have no values."""
-    if not halves or not isinstance(metric := design.metric, SplitMetric):
-        return np.nan
-    ats = [signed[0][1][key][0].at for key in halves]
-    at, total = np.concatenate(ats), np.zeros(())
-    for sign, fits in signed:
-        for models in zip(*(fits[key] for key in halves), strict=True):
-            values = np.concatenate(model_values(models, rows, metric.basis))
-            total = total + sign / len(fits[halves[0]]) * metric.restate(values, rows.y[at], rows.weights[at])
-    each = np.split(total, np.cumsum([len(tested) for tested in ats])[:-1])
-    return risk_variance(ats, each, rows)
+    return max((paired_difference(design, signed, rows) for rows in clusterings), key=lambda each: each.standard_error)
 
 
 def _cause(bias: Estimate, variance: Estimate) -> Cause:
@@ -313,7 +227,7 @@ def average_of(design: Design, ranked: Sequence[Entrant]) -> tuple[Estimate, Est
             averaged[key] = [HeldOutPredictions(first.at, own) for own in averages(members, metric)]
     on_folds = float(np.mean([each.rungs[0].error for each in assessments]))
     on_table = float(np.mean([each.diagnosis.error.value for each in ranked]))
-    measured = paired_difference(design, [each.fits for each in ranked], [averaged], assessments)
+    measured = _difference(design, [each.fits for each in ranked], [averaged], assessments)
     diversity = on_whole_table(measured, measured.mean * on_table / on_folds if on_folds else 0.0, confidence)
     if metric.splits and design.loss.bregman:
         diversity = clamped(diversity, 0)
@@ -324,6 +238,7 @@ def average_of(design: Design, ranked: Sequence[Entrant]) -> tuple[Estimate, Est
     value = max(on_table - diversity.value, 0.0)
     move = value - spread.value
     average = clamped(Estimate(value, spread.low + min(move, 0), spread.high + max(move, 0)), 0, design.rows.most)
-    lead = paired_difference(design, [best.fits], [averaged], assessments)
+    lead = _difference(design, [best.fits], [averaged], assessments)
     level = simultaneous(confidence, len(ranked))  # Any of the models could have been the best.
-    return average, diversity, on_whole_table(lead, best.diagnosis.error.value - value, level)
+    gain, most = on_whole_table(lead, best.diagnosis.error.value - value, level), design.rows.most
+    return average, clamped(diversity, -most, most), clamped(gain, -most, most)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from whyerr._changes.subject import Original
 from whyerr._core.files import StrPath
 from whyerr._diagnose.caveats import find_drift
 from whyerr._diagnose.inference.assessment import assess
@@ -10,6 +11,7 @@ from whyerr._diagnose.reduce import diagnosis_of
 from whyerr._diagnose.results import Diagnosis
 from whyerr._diagnose.seeds import check_seeds
 from whyerr._diagnose.segments import segment_rows
+from whyerr._diagnose.treat import treat
 from whyerr._engine import one_thread
 from whyerr._shift.shift import halves_in_time
 from whyerr._study.evidence import Evidence
@@ -45,7 +47,7 @@ def diagnose(
     client: Any = None,
     checkpoint: StrPath | None = None,
 ) -> Diagnosis:
-    """Split a model's error into noise, bias and variance, and forecast what more rows would buy.
+    """Name a model's fault and test its cure, split the error into noise, bias and variance, and forecast more rows.
 
     It estimates the expected loss, on new rows, of `model` trained on a fresh sample as large as `X`. It assumes that
     rows (or `groups`) are independent draws from one population, or that `time` orders a stationary series; that the
@@ -59,7 +61,7 @@ def diagnose(
         scorer, by its name or from `make_scorer`. "auto" is squared for a regressor, pinball for a model of a quantile,
         and zero-one for a classifier.
     pos_label : the positive class, for a score such as F1. By default it is the label 1, or else the last when sorted.
-    target_error : the error you need, in the units of the loss. The advice says whether more rows would reach it.
+    target_error : the error you need, in the units of the loss. The headline says whether more rows would reach it.
     noise : a known noise floor, which replaces the reference models.
     by : a column's name, a list of names, a value for each row, or a frame, by which to segment the error.
     seeds : with 2 or more, samples are refitted with other seeds, to find the `seed_variance`.
@@ -84,8 +86,9 @@ def diagnose(
     Returns
     -------
     Diagnosis
+        The `actions` to take, each change to the model with its measured gain, its `model` and its `code`.
         The `error` and its parts `noise`, `bias` and `variance`, each with an interval, where error = noise + bias
-        + variance. It also holds the `verdict`, the `advice` and the learning curve, which `forecast` and `gain`
+        + variance. It also holds the `verdict` and the learning curve, which `forecast` and `gain`
         extend, and the errors of the best model tried (`reached`) and of the best constant (`baseline`). It names
         the `patterns` that the model misses and the `slices` where it errs most, and has a `row_table`.
 
@@ -97,6 +100,7 @@ def diagnose(
     >>> whyerr.diagnose(LinearRegression(), X, y, effort="quick").verdict
     'bias'
     """
+    given = model
     model, options = model_and_options(locals())
     target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)
     with Study(model, X, y, options, with_floor=noise is None or by is not None, with_blend=True) as study:
@@ -106,11 +110,16 @@ def diagnose(
         study.add(MODEL, model, reseeded=seeds > 1)
         study.run([MODEL], seeds=seeds, economise=seeds == 1)
         on_new_subjects, halves = study.on_new_subjects(model), halves_if_drifting(study, [MODEL])
-    evidence = study.evidence(MODEL)
+        evidence = study.evidence(MODEL)
+        with one_thread():
+            assessment = assess(evidence, known_noise=noise)
+        subject = Original.for_design(model, study.design, as_given=model is given)
+        treatment = treat(study, evidence, assessment, subject)
     with one_thread():
         return diagnosis_of(
             evidence,
-            assess(evidence, known_noise=noise),
+            assessment,
+            treatment,
             run=study.record(model, target_error=target_error, noise=noise, seeds=seeds if seeds > 1 else None),
             n_fits=study.engine.n_fits,
             fit_notes=study.engine.notes,

@@ -7,26 +7,29 @@ import numpy as np
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import number
-from whyerr._diagnose import advice
+from whyerr._diagnose import headline
+from whyerr._diagnose.actions import Circumstances, Treatment, actions_of, is_gamed
 from whyerr._diagnose.causes.calibration import miscalibration
 from whyerr._diagnose.causes.held_out import HeldOut, nameable_columns, read_held_out
 from whyerr._diagnose.causes.patterns import missed_patterns
-from whyerr._diagnose.causes.rows import find_contradictions, row_columns
+from whyerr._diagnose.causes.rows import find_contradictions, row_columns, share_of_error
 from whyerr._diagnose.causes.slices import weak_slices
 from whyerr._diagnose.caveats import Drift, caveats, dominant_rows, find_drift
 from whyerr._diagnose.curve import fitted_curve, measured_curve, train_error_on_all
 from whyerr._diagnose.inference.assessment import PARTS, Assessment
 from whyerr._diagnose.inference.posterior import Verdict, both_matter, verdict_of
-from whyerr._diagnose.results import Diagnosis, Measurements, Outlier
+from whyerr._diagnose.results import Action, Diagnosis, Measurements, Outlier
 from whyerr._diagnose.seeds import with_seed_variance
 from whyerr._diagnose.segments import Segmentation, assess_segments, worst_segments
 from whyerr._report.codec import FrozenMapping
 from whyerr._report.result import Run
 from whyerr._shift.explain import drift_notes
 from whyerr._stats.differences import Difference
+from whyerr._stats.intervals import scaled
 from whyerr._study.evidence import Evidence
 
 FEWEST_ROWS_FOR_NOISE, FEWEST_RARE_ROWS_FOR_NOISE = 60, 45
+EPOCHS = "With fixed epochs, more rows also mean more steps of training. The forecast includes both."
 ONLY_AN_UPPER_BOUND = (
     "Only the upper end of the noise rests on evidence. Signal that no reference model can learn looks like noise too."
 )
@@ -35,6 +38,7 @@ ONLY_AN_UPPER_BOUND = (
 def diagnosis_of(
     evidence: Evidence,
     assessment: Assessment,
+    treatment: Treatment,
     *,
     run: Run,
     n_fits: int,
@@ -59,6 +63,7 @@ def diagnosis_of(
     curve, contradictions = measured_curve(evidence, assessment), find_contradictions(evidence)
     suspects, constant = tuple(each.row for each in contradictions), evidence.constant_errors()
     notes = [*evidence.notes, *_on_parts(assessment, verdict, drift, confidence), *caveats(evidence, assessment)]
+    notes += [EPOCHS] if evidence.traits.by_epochs else []
     notes += drift_notes(halves) if drift and halves else []
     segmentation = segmentation and worst_segments(segmentation, evidence, held)
     measured = Measurements(
@@ -78,7 +83,8 @@ def diagnosis_of(
         segments=() if segmentation is None else assess_segments(segmentation, evidence, assessment),
         suspects=suspects,
         contradictions=contradictions,
-        reached=_reached(evidence, assessment, rival),
+        reached=_reached(evidence, assessment, rival, treatment),
+        patterns=treatment.patterns,
         baseline=evidence.estimate(*constant),
         score=evidence.score,
         seed_variance=seed_variance,
@@ -90,30 +96,41 @@ def diagnosis_of(
         run=run,
         _row_columns=row_columns(evidence, held, parts["variance"], suspects),
     )
-    context = advice.Context(
+    first = obstacle.remedy if obstacle and isinstance(obstacle.remedy, Action) else None
+    circumstances = Circumstances(
+        evidence.unit_name,
+        first,
+        forecast_holds=obstacle is None or obstacle.forecast_holds,
+        suspect_share=share_of_error(evidence, suspects),
+        unread=tuple(evidence.table.skipped) if evidence.table else (),
+    )
+    actions = actions_of(measured, treatment, circumstances)
+    context = headline.Context(
         evidence.unit_name,
         obstacle,
         known_noise=assessment.known_noise is not None,
         both_matter=both_matter(assessment.posterior),
         lead=Difference.of(constant[0] - assessment.rungs[0].losses, constant[1]).estimate(confidence),
-        left_out=tuple(evidence.table.skipped) if evidence.table else (),
         later_rows=evidence.found_time,
         new_subjects=evidence.found_subjects,
-        traits=evidence.traits,
+        first=treatment.steps[0] if actions[0].model is not None else None,
     )
     if assessment.flawless:
         causes: tuple[str, ...] = ()
     elif not nameable_columns(evidence).any():
-        causes = (advice.NO_COLUMNS,)
+        causes = (headline.NO_COLUMNS,)
     else:
-        causes = advice.causes(measured) if held.searchable else (advice.TOO_FEW_ROWS,)
-    return Diagnosis(**vars(measured), **advice.in_words(measured, context), causes=causes)
+        causes = headline.causes(measured, treatment.steps) if held.searchable else (headline.TOO_FEW_ROWS,)
+    said, status = headline.headline_of(measured, context)
+    advice = tuple(action.text for action in actions)
+    return Diagnosis(
+        **vars(measured), headline=said, actions=actions, advice=advice, causes=causes, target_status=status
+    )
 
 
 def find_causes(evidence: Evidence, held: HeldOut, assessment: Assessment) -> dict[str, Any]:
     removed, reliability = miscalibration(evidence, held, assessment.error(evidence.confidence))
     return {
-        "patterns": missed_patterns(evidence, held),
         "left_out": missed_patterns(evidence, held, left_out=True),
         "slices": weak_slices(evidence, held, assessment),
         "miscalibration": removed,
@@ -126,33 +143,39 @@ def find_causes(evidence: Evidence, held: HeldOut, assessment: Assessment) -> di
     }
 
 
-def _reached(evidence: Evidence, assessment: Assessment, rival: Assessment | None) -> Estimate | None:
+def _reached(
+    evidence: Evidence, assessment: Assessment, rival: Assessment | None, treatment: Treatment
+) -> Estimate | None:
     if evidence.floor is None:
         return None
     blend = evidence.estimate(*evidence.blend_errors(evidence.floor))
-    return min(
-        assessment.error(evidence.confidence), blend, (rival or assessment).error(evidence.confidence), key=float
-    )
+    error = assessment.error(evidence.confidence)
+    cured = [scaled(error, 1 - step.gain.value) for step in treatment.steps if step.kind != "family"]
+    return min(error, blend, (rival or assessment).error(evidence.confidence), *cured, key=float)
 
 
-def _verdict(evidence: Evidence, assessment: Assessment, drift: Drift | None) -> tuple[Verdict, advice.Obstacle | None]:
+def _verdict(
+    evidence: Evidence, assessment: Assessment, drift: Drift | None
+) -> tuple[Verdict, headline.Obstacle | None]:
     """The verdict, and what stands in the way of one, if anything besides plain doubt does."""
     verdict = verdict_of(assessment.posterior)
     measured_noise = assessment.known_noise is None
-    if not evidence.metric.splits:
-        obstacle = advice.NO_SPLIT
+    if is_gamed(evidence):
+        obstacle = headline.GAMED
+    elif not evidence.metric.splits:
+        obstacle = headline.NO_SPLIT
     elif drift is not None:
-        obstacle = advice.DRIFT
+        obstacle = headline.DRIFT
     elif assessment.flawless:
-        obstacle = advice.FLAWLESS
+        obstacle = headline.FLAWLESS
     elif (assessment.known_noise or 0) > assessment.error(evidence.confidence).high:
-        obstacle = advice.BELOW_GIVEN_NOISE
+        obstacle = headline.BELOW_GIVEN_NOISE
     elif not assessment.posterior.variance_measured and verdict != "noise":
-        obstacle = advice.CUT_SHORT if evidence.plan_covered < 1 and assessment.fault is None else advice.ERRATIC
+        obstacle = headline.CUT_SHORT if evidence.plan_covered < 1 and assessment.fault is None else headline.ERRATIC
     elif measured_noise and assessment.floor is None and verdict != "variance":
-        obstacle = advice.NO_REFERENCES
+        obstacle = headline.NO_REFERENCES
     elif measured_noise and verdict == "noise" and (few := _too_few_to_find_patterns(evidence)):
-        obstacle = advice.too_few(few)
+        obstacle = headline.too_few(few)
     else:
         return verdict, None
     return "unclear", obstacle

@@ -6,10 +6,16 @@ from typing import Any, ClassVar, Literal, Self
 
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
+from whyerr._core.losses import described
 from whyerr._core.wording import WITHHELD, Private, numbered
 from whyerr._diagnose.forecasting import Forecasting, ForecastPoint
 from whyerr._report.codec import OF_ONE_ROW, UNSAVED
 from whyerr._report.result import Refitted, Result, check_estimates
+
+ActionKind = Literal[
+    "level", "clip", "calibrate", "threshold", "unweight", "scale", "objective", "regularise", "loosen", "features",
+    "target", "family", "rows", "relabel", "column", "keep",
+]  # fmt: skip
 
 _SHAPES = {
     "curve": "a curve in {0}",
@@ -161,6 +167,25 @@ class Outlier:
     file_row: int | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    """One thing to do. `gain` is the share of today's error that it removes, or None where that cannot be known.
+
+    A change to the model was measured on held-out rows. It holds any earlier changes too, so each stands by itself:
+    `model` is unfitted, and `code` makes it from the variable `model`. Both are None for an action on the data, and
+    `model` is None after `load`.
+    """
+
+    kind: ActionKind
+    text: str
+    gain: Estimate | None = None
+    code: str | None = None
+    model: Any = field(default=None, compare=False, repr=False, metadata=UNSAVED)
+
+    def __post_init__(self) -> None:
+        check_estimates(self.gain)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Measurements(Refitted, Forecasting):
     """The error of a model trained on `n_rows` fresh rows, and its parts: noise + bias + variance = error.
@@ -169,7 +194,7 @@ class Measurements(Refitted, Forecasting):
     whose labels are probably wrong, the firmest first; `contradictions` says how.
 
     `reached` is the least error that a model achieved on these same rows: the blend of the reference models, or this
-    model if it did better. Unlike the noise it is a measurement. `baseline` is the error of the best constant.
+    model or a change of it. Unlike the noise it is a measurement. `baseline` is the error of the best constant.
     `seed_variance` is the part of the variance that comes from the seed and not the sample; it needs `seeds=2`.
 
     `patterns` are the effects that the model misses, and `slices` the rows where it errs most.
@@ -206,6 +231,11 @@ class Measurements(Refitted, Forecasting):
     outliers: tuple[Outlier, ...] = ()
     seed_variance: Estimate | None = None
     _row_columns: Mapping[str, Any] | None = field(default=None, compare=False, metadata=UNSAVED)
+
+    @property
+    def stand_in_title(self) -> str:
+        """What the patterns' gains are shares of."""
+        return described(self.stand_in).title if self.stand_in else "error"
 
     def row_table(self) -> Any:
         """A line for each row of the table. It is not saved in the JSON.
@@ -245,10 +275,14 @@ class Measurements(Refitted, Forecasting):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Diagnosis(Measurements):
-    """Where a model's error comes from: the `Measurements`, and what they mean."""
+    """Where a model's error comes from: the `Measurements`, what they mean, and the `actions` to take, best first.
+
+    `advice` holds the actions' texts. A diagnosis that an earlier release saved has its advice, and no actions.
+    """
 
     headline: str
     advice: tuple[str, ...]
+    actions: tuple[Action, ...] = ()
     causes: tuple[str, ...] = ()
     target_status: Literal["met", "within_reach", "out_of_reach", "below_noise"] | None = None
 

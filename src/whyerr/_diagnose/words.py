@@ -9,9 +9,9 @@ from whyerr._core.wording import WITHHELD, count, more_rows, number, percent_wit
 from whyerr._diagnose.forecasting import Forecasting
 from whyerr._diagnose.results import Diagnosis, Extrapolation
 from whyerr._report.result import Score
-from whyerr._report.summary import Bar, Bars, Block, Sentences, Summary, TextTable, error_name, part_labels
+from whyerr._report.summary import Bar, Bars, Block, Code, Sentences, Summary, TextTable, error_name, part_labels
 
-SUSPECTS_SHOWN = 5
+SUSPECTS_SHOWN, MOST_LINES_OF_CODE = 5, 6
 
 
 def forecast_table(
@@ -42,7 +42,7 @@ def _root(error: Estimate) -> str:
 
 
 def summarise_diagnosis(result: Diagnosis) -> Summary:
-    blocks: list[Block] = []
+    blocks: list[Block] = [Sentences("What to do", result.advice, "next_step"), *_code(result)]
     if result.shares is not None:
         labels = part_labels(result.loss)
         bars = (
@@ -53,10 +53,18 @@ def summarise_diagnosis(result: Diagnosis) -> Summary:
         seed = (("from the seed", with_span(result.seed_variance)),)
         blocks.append(TextTable("Within the variance", ("", error_name(result.loss)), seed))
     blocks += [Sentences("The cause", result.causes, "cause"), _forecast(result)]
-    blocks += [Sentences("What to do", result.advice, "next_step"), *_causes(result), *_segments(result)]
-    blocks += _suspects(result)
+    blocks += [*_causes(result), *_segments(result), *_suspects(result)]
     title = result.title("Diagnosis", "of")
     return Summary(title, result.headline, tuple(blocks))
+
+
+def _code(result: Diagnosis) -> list[Block]:
+    """The terminal shows the first change's, if it is short. The page shows all."""
+    changes = [(place, each.code) for place, each in enumerate(result.actions, 1) if each.code]
+    blocks = [Code(f"The code for action {place}", code, detail=True) for place, code in changes]
+    if blocks and len(blocks[0].lines) <= MOST_LINES_OF_CODE:
+        blocks[0] = Code(blocks[0].title, blocks[0].text)
+    return [*blocks]
 
 
 def _forecast(result: Diagnosis) -> TextTable:
@@ -114,11 +122,10 @@ def _suspects(result: Diagnosis) -> list[Block]:
     rows = tuple((str(each.file_row or each.row), each.label, each.expected, each.firmness) for each in shown)
     header = ("row of the file" if shown[0].file_row else "row, from 0", "label", "expected", "")
     title = f"Suspect labels: {len(shown)} of {len(result.contradictions):,}"
+    detail = all(action.kind != "relabel" for action in result.actions)
     if shown[0].label == WITHHELD:
-        return [
-            TextTable(title, ("", ""), ((header[0], ", ".join(row[0] for row in rows)),), result.verdict != "noise")
-        ]
-    return [TextTable(title, header, rows, result.verdict != "noise")]
+        return [TextTable(title, ("", ""), ((header[0], ", ".join(row[0] for row in rows)),), detail)]
+    return [TextTable(title, header, rows, detail)]
 
 
 def summarise_extrapolation(result: Extrapolation) -> Summary:

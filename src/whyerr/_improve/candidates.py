@@ -1,6 +1,5 @@
 """Every change that `remedies` tries for one model on one table."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,31 +10,28 @@ from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from whyerr._changes import changes as decisions
 from whyerr._changes import subject as calls
-from whyerr._changes.changes import Change, setting_changes, wrapping_changes
-from whyerr._changes.equivalents import Preparation, equivalents, preparation_for
+from whyerr._changes.changes import Change, setting_changes
+from whyerr._changes.corrections import applicable
+from whyerr._changes.equivalents import Preparation, equivalents, preparation_for, reads_dates
 from whyerr._changes.feature_changes import (
-    Term,
     can_square,
     dropping_changes,
-    pattern_change,
     quadratic_change,
     stacking_change,
 )
+from whyerr._changes.setup_changes import averaging_changes, setup_changes, target_changes
 from whyerr._changes.subject import Original, Reset, build
+from whyerr._changes.trials import Trials
 from whyerr._core.errors import InputError
-from whyerr._diagnose.causes.held_out import Feature, read_held_out
+from whyerr._diagnose.causes.held_out import read_held_out
 from whyerr._diagnose.causes.patterns import missed_patterns
-from whyerr._diagnose.results import Pattern
+from whyerr._diagnose.pattern_changes import with_terms, writable
 from whyerr._engine import check_model, check_output
-from whyerr._engine.fit.cautions import validates_itself
 from whyerr._engine.fit.cloning import unfitted
-from whyerr._engine.fit.models import is_factory, model_name, parts
-from whyerr._improve.sweep_plan import sample_shape
+from whyerr._engine.fit.models import is_factory, model_name
 from whyerr._learners.builtin import LOG_LINEAR
 from whyerr._learners.families import full_name, predictor, with_settings
-from whyerr._learners.features import Encoding
 from whyerr._libraries.family import Shape
 from whyerr._stats.means import best_constant
 from whyerr._study.evidence import Design, Evidence
@@ -43,59 +39,8 @@ from whyerr._study.provenance import harmless
 from whyerr._study.study import Study
 
 MOST_ALONE = 3
-MOST_ROWS_FOR_A_PAIR = 200_000  # Its products are dense, and a few hundred wide.
-
 MOST_CANDIDATES = 200
 OWN, FAMILY = "your own", "another family"
-
-
-def pattern_changes(subject: Original, preparation: Preparation, design: Evidence, notes: list[str]) -> list[Change]:
-    """Each of the largest patterns by itself, and then all of them together. Trees are also stacked."""
-    if preparation.is_sparse or design.table is None:
-        return []
-    usable: list[tuple[Pattern, list[Term]]] = []
-    for pattern in missed_patterns(design, read_held_out(design)):
-        terms = [term for i in range(len(pattern.features)) if (term := _term(pattern, i, preparation, design))]
-        if len(terms) == len(pattern.features) and (len(terms) == 1 or design.data.n_rows <= MOST_ROWS_FOR_A_PAIR):
-            usable.append((pattern, terms))
-        else:
-            notes.append(f"The model misses {pattern.description}, but no feature could be written for it. Add one.")
-    groups = [(pattern.description, [terms]) for pattern, terms in usable[:MOST_ALONE]]
-    if len(usable) > 1:
-        groups.append((f"all {len(usable)} together", [terms for _, terms in usable]))
-    width = int(design.read.sum())
-
-    def found_among(chosen: list[list[Term]]) -> int:
-        return max(math.comb(width, len(terms)) for terms in chosen)
-
-    changes = [pattern_change(subject, preparation, name, chosen, found_among(chosen)) for name, chosen in groups]
-    # A stack fits one target, and its mean or its class. A log-linear mean must also stay positive.
-    stackable = design.data.y.ndim == 1 and design.metric.quantile is None and design.metric.objective not in LOG_LINEAR
-    if groups and design.traits.of_trees and stackable:
-        if design.data.weights is None:
-            changes.append(stacking_change(subject, preparation, groups[-1][1], found_among(groups[-1][1])))
-        else:
-            notes.append("No stack was tried: scikit-learn's stacking cannot hand sample_weight to a pipeline.")
-    return changes
-
-
-def _term(pattern: Pattern, i: int, preparation: Preparation, design: Design) -> Term | None:
-    """None for what scikit-learn's transformers cannot read from X, such as a date that is held as text."""
-    assert design.table is not None
-    feature = Feature.of(design, design.table.names.index(pattern.features[i]))
-    values, X, cycle = design.table.values[:, feature.position], design.data.X, None
-    label = None if feature.name in preparation.left_out else preparation.labels.get(feature.name)
-    is_date = isinstance(X, pd.DataFrame) and feature.column in X.select_dtypes(["datetime", "datetimetz"])
-    if label is None and feature.cycle and is_date:
-        label, cycle = feature.column, feature.cycle
-    if label is None:
-        return None
-    return Term(label, values, pattern.n_knots[i], feature.kind == "category", cycle, pattern.shape == "gap")
-
-
-def subject_of(model: Any, design: Design, *, as_given: bool) -> Original:
-    factory, classify = model if is_factory(model) else None, design.data.classes is not None
-    return Original.of(unfitted(check_model(model)), factory=factory, classify=classify, as_given=as_given)
 
 
 def own_changes(subject: Original, candidates: Any, references: Any, design: Design) -> list[Change]:
@@ -106,45 +51,51 @@ def own_changes(subject: Original, candidates: Any, references: Any, design: Des
     ]
 
 
-def built_in_changes(
-    subject: Original, study: Study, design: Evidence, *, noisy: bool
-) -> tuple[list[Change], list[str]]:
+def built_in_changes(trials: Trials, *, noisy: bool) -> tuple[list[Change], list[str]]:
     """With notes on what could not be tried. Patterns are sought in the model's evidence."""
-    data, shape, notes = design.data, sample_shape(design), []
-    changes = list(setting_changes(subject, shape))
+    subject, design, notes = trials.subject, trials.evidence, []
+    preparation = preparation_for(design.data.X, design.features, with_dates=reads_dates(subject))
+    changes = [*setting_changes(subject, design.shape), *setup_changes(subject, design, preparation)]
+    changes += [*map(trials.original.corrected_by, applicable(design, subject.model)), *target_changes(subject, design)]
     if predictor(subject.model) is None:
         notes.append(
             f"The settings of {model_name(subject.model)} are not known, so none of its own was changed. Give any that "
             "you want tried as candidates=."
         )
-    is_built_in = any(isinstance(part, Encoding) for part in parts(subject.model))
-    preparation = preparation_for(data.X, design.features, with_dates=is_built_in)
-    if data.classes is not None:
-        changes += _decision_changes(subject, design, shape, notes)
-    if not data.pairwise:
-        changes += wrapping_changes(subject, preparation, leaks_repeats=validates_itself(subject.model))
-        width, has_gaps = _dense_features(subject, preparation, study)
+    if not design.data.pairwise:
+        changes += averaging_changes(subject, design, preparation)
+        width, has_gaps = _dense_features(subject, preparation, trials.study)
         if width:
-            reaching = Shape(shape.rows, width)
+            reaching = Shape(design.shape.rows, width)
             if can_square(subject):
                 changes.append(quadratic_change(subject, preparation, reaching, has_gaps=has_gaps))
             changes += dropping_changes(subject, preparation, reaching)
     if preparation is None:
         notes.append("No other family of model was tried, because only your own model can read this table.")
-    else:
-        changes += pattern_changes(subject, preparation, design, notes)
-        others = equivalents(
-            preparation,
-            classify=subject.classify,
-            metric=design.metric,
-            shape=shape,
-            several=data.y.ndim > 1,
-            noisy=noisy,
-        )
-        changes += [Change.of(f"{FAMILY}: {name}", FAMILY, call) for name, call in others.items()]
-        if preparation.left_out:
-            notes.append(f"The other families do without {', '.join(map(repr, preparation.left_out[:5]))}.")
+        return changes, notes
+    changes += _pattern_changes(subject, preparation, design, notes)
+    others = equivalents(preparation, design, noisy=noisy)
+    changes += [Change.of(f"{FAMILY}: {name}", FAMILY, call) for name, call in others.items()]
+    if preparation.left_out:
+        notes.append(f"The other families do without {', '.join(map(repr, preparation.left_out[:5]))}.")
     return changes, notes
+
+
+def _pattern_changes(subject: Original, preparation: Preparation, design: Evidence, notes: list[str]) -> list[Change]:
+    """Each of the largest patterns by itself, and then all of them together. Trees are also stacked."""
+    patterns = () if preparation.is_sparse else missed_patterns(design, read_held_out(design))
+    usable = writable(patterns, preparation, design)
+    for pattern in patterns:
+        if pattern not in (each.pattern for each in usable):
+            notes.append(f"The model misses {pattern.description}, but no feature could be written for it. Add one.")
+    groups = [[each] for each in usable[:MOST_ALONE]] + ([usable] if len(usable) > 1 else [])
+    changes = [with_terms(subject, preparation, chosen) for chosen in groups]
+    # A stack fits one target, and its mean or its class. A log-linear mean must also stay positive.
+    stackable = design.data.y.ndim == 1 and design.metric.quantile is None and design.metric.objective not in LOG_LINEAR
+    # Its inner folds shuffle the rows, and it hands no weights to a pipeline.
+    if usable and design.traits.of_trees and stackable and design.independent and design.data.weights is None:
+        changes.append(stacking_change(subject, preparation, [each.terms for each in usable], changes[-1].found_among))
+    return changes
 
 
 def constant_model(design: Design) -> Any:
@@ -159,27 +110,6 @@ def constant_model(design: Design) -> Any:
     if metric.objective is None and metric.splits:
         return DummyRegressor(strategy="constant", constant=best_constant(metric, design.rows, 0)[0].tolist())
     return DummyRegressor(strategy=metric.best_constant)
-
-
-def threshold_change(subject: Original, design: Design) -> Change | None:
-    """None where there is no threshold to tune, or where rows have weights, which the wrapper does not take."""
-    if not decisions.has_threshold(subject, design.metric, design.n_classes) or design.data.weights is not None:
-        return None
-    scorer = getattr(design.metric, "_scorer", None)
-    return decisions.tuned_threshold(subject, design.metric, np.asarray(design.data.classes), scorer)
-
-
-def _decision_changes(subject: Original, design: Design, shape: Shape, notes: list[str]) -> list[Change]:
-    metric = design.metric
-    changes = [
-        *decisions.class_weight_changes(subject, metric),
-        *decisions.recalibrations(subject, metric, design.n_classes, shape.rows),
-    ]
-    if tuned := threshold_change(subject, design):
-        changes.append(tuned)
-    elif decisions.has_threshold(subject, metric, design.n_classes):
-        notes.append("No decision threshold was tuned: scikit-learn's wrapper for that takes no plain sample_weight.")
-    return changes
 
 
 def _given(given: Any, argument: str, subject: Original, design: Design | None) -> list[Change]:

@@ -17,9 +17,8 @@ from whyerr._engine import check_model
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import model_name
 from whyerr._improve import restraints
-from whyerr._improve.candidates import subject_of, threshold_change
 from whyerr._improve.limits import Limit, attribute, draw_gap, read_limit
-from whyerr._improve.restraints import Convergence, Lifted, Restraint, lift_restraints
+from whyerr._improve.restraints import Convergence, Lifted, Restraint, lift_restraints, with_tuned_threshold
 from whyerr._improve.results import PARTS, ExcessRisk
 from whyerr._learners.families import predictor, with_settings
 from whyerr._study.evidence import Design, Evidence
@@ -220,8 +219,8 @@ def _lifted(design: Design, model: Any, *, converge: bool) -> Lifted:
     lifted = lift_restraints(model, design.metric, design.data.n_rows, converge=converge)
     if getattr(design.metric, "average", None) == "decision":
         freest = [model, *lifted.models.values()][-1]
-        if tuned := threshold_change(subject_of(freest, design, as_given=False), design):
-            lifted.models["threshold"] = tuned.model
+        if (tuned := with_tuned_threshold(freest, design)) is not None:
+            lifted.models["threshold"] = tuned
         else:
             lifted.remaining = "threshold"
     return lifted

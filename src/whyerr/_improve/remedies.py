@@ -1,31 +1,31 @@
 """Which change pays most?"""
 
 import shlex
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import ndtr
 
-from whyerr._changes.changes import Change
+from whyerr._changes.changes import Change, as_options, setting_texts
 from whyerr._changes.feature_changes import PATTERN
-from whyerr._core.errors import InputError
+from whyerr._changes.subject import Original
+from whyerr._changes.trials import Trials
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
-from whyerr._core.wording import count, edited, either, joined, percent, shared, shortened, with_reason, with_span
+from whyerr._core.wording import count, percent, shortened, with_reason, with_span
 from whyerr._diagnose.caveats import caveats, find_drift
 from whyerr._diagnose.inference.assessment import Assessment, around, assess
 from whyerr._diagnose.inference.forecast import AHEAD
 from whyerr._engine import one_thread
-from whyerr._improve.candidates import built_in_changes, constant_model, own_changes, subject_of, with_distinct_names
-from whyerr._improve.race import CONSTANT, Judge, Race
-from whyerr._improve.results import MORE_ROWS, SLIGHT, Remedies, Remedy
-from whyerr._learners.families import full_name
+from whyerr._improve.candidates import OWN, built_in_changes, constant_model, own_changes, with_distinct_names
+from whyerr._improve.race import Judge, Race
+from whyerr._improve.results import MORE_ROWS, Remedies, Remedy, is_likely
 from whyerr._stats.differences import chance_above_zero
 from whyerr._stats.intervals import clamped
 from whyerr._study.evidence import Evidence
 from whyerr._study.options import Effort, model_and_options
-from whyerr._study.provenance import setting_text
 from whyerr._study.study import MODEL, Study
 
 SHARE_OF_TIME_FOR_THE_MODEL = 0.35
@@ -81,7 +81,7 @@ def remedies(
     Returns
     -------
     Remedies
-        The changes in `ranked`, the largest gain first, and the `finding`. Where there are `too_few_rows` to tell
+        The `headline` and `advice`, the changes in `ranked`, best first, and the `finding`. Where there are `too_few_rows` to tell
         whether a change helps, `best_bet` still names the most promising, and each remedy has its `chance`.
 
     Examples
@@ -97,46 +97,43 @@ def remedies(
     model, options = model_and_options(locals())
     with Study(model, X, y, options) as study:
         design = study.design
-        subject = subject_of(model, design, as_given=model is given)
+        subject = Original.for_design(model, design, as_given=model is given)
         yours = own_changes(subject, candidates, references, design)
         study.add(MODEL, model, shortcuts=False)  # Without closed forms, every fit time is the estimator's own.
         study.run([MODEL], share_of_time=SHARE_OF_TIME_FOR_THE_MODEL)
         evidence = study.evidence(MODEL)
-        assessment = assess(evidence)
+        assessment, trials = assess(evidence), Trials(study, evidence, subject, shortcuts=False)
         error = assessment.error(confidence)
         noise = None if evidence.floor is None else assessment.parts(confidence)["noise"]
         with one_thread():
-            built_in, notes = built_in_changes(subject, study, evidence, noisy=_is_noisy(evidence, noise or error))
-        changes = {f"change {i}": change for i, change in enumerate(with_distinct_names([*yours, *built_in]))}
-        race, precautions = _race(study, changes, len(yours)), study.on_new_subjects(model)[1]
+            built_in, notes = built_in_changes(trials, noisy=_is_noisy(evidence, noise or error))
+            changes, constant = with_distinct_names([*yours, *built_in]), Change("", "", constant_model(design), None)
+            race, yours = Race(trials), changes[: len(yours)]
+            # The largest pattern is what a diagnosis names as the cause, so its remedy is always measured in full.
+            kept = [constant, *[each for each in changes if each.kind == PATTERN][:1]]
+            race.run(changes[len(yours) :], given=yours, kept=kept + [each for each in changes if each.code == ""])
+        precautions = study.on_new_subjects(model)[1]
 
-    judge = Judge(race, assessment, noise)
-    found_among = {name: change.found_among for name, change in changes.items() if name in race.held}
-    gains, luck = judge.gains(found_among, list(changes)[: len(yours)])
-    tried = [_remedy(changes[name], gain, race, name) for name, gain in gains.items()]
-    ranked = [
-        replace(remedy, chance=chance_above_zero(remedy.gain, confidence))
-        for remedy in sorted([*tried, *_more_rows(evidence, assessment)], key=_rank)
-    ]
+    judge, finished = Judge(race, error), [each for each in changes if each in race.ran]
+    gains = judge.gains(finished, yours)
+    tried = [_remedy(change, *gains[change][:2], race, candidates) for change in finished]
+    ranked = sorted([*tried, *_more_rows(evidence, assessment)], key=_rank)
     if design.metric.per_row and find_drift(evidence):
         notes.append("The data drift over time. The gains from more rows assume no drift, so distrust them.")
-    finding, doubts = ("nothing", []) if assessment.flawless else _finding(ranked, judge, list(gains), confidence)
     bets, on_code = _bets(ranked), []
+    finding, doubts = ("nothing", []) if assessment.flawless else _finding(ranked, bets, error, race, constant)
     if design.data.origin.source is None:
         ranked = [_with_code(remedy, place) for place, remedy in enumerate(ranked)]
-    else:
-        options_of = {remedy.name: _as_options(remedy, candidates or {}, model) for remedy in tried}
-        if any(remedy.code and not options_of[remedy.name] and remedy.gain.low > 0 for remedy in tried):
-            on_code.append(PYTHON_ON_THE_COMMAND_LINE)
-        ranked = [replace(remedy, code=options_of.get(remedy.name) or remedy.code) for remedy in ranked]
+    elif any(each.code and not each.settings and each.kind != OWN and is_likely(each, error) for each in tried):
+        on_code.append(PYTHON_ON_THE_COMMAND_LINE)
     return Remedies(
         **study.header(),
         error=error,
         noise=noise and _below_the_best(noise, error, bets),
         finding=finding,
         ranked=tuple(ranked),
-        constant_gain=judge.plain_gain(CONSTANT) if CONSTANT in race.held else None,
-        luck=luck,
+        constant_gain=judge.plain_gain(constant) if constant in race.ran else None,
+        luck=max(gains.values(), key=lambda each: each[0].value)[2] if gains else 0.0,
         too_few_rows=bool(doubts) if finding == "no_signal" else not assessment.flawless and _cannot_tell(bets, error),
         best_bet=bets[0].name if bets else None,
         precautions=precautions,
@@ -159,20 +156,6 @@ def _is_noisy(evidence: Evidence, least: Estimate) -> bool:
     return bool(least.value > NOISY * rows.mean(values)[0])
 
 
-def _race(study: Study, changes: Mapping[str, Change], n_given: int) -> Race:
-    """The first `n_given` changes are the user's."""
-    race, names = Race(study, MODEL), list(changes)
-    race.record({task: fit for task, fit in study.fits.items() if task.job == MODEL})
-    study.add_rival(CONSTANT, constant_model(study.design), takes_fit_params=False, shortcuts=False)
-    for name, change in changes.items():
-        study.add_rival(name, change.model, takes_fit_params=change.takes_fit_params, shortcuts=False)
-    costly = [name for name in names if changes[name].costly]
-    # The largest pattern is what a diagnosis names as the cause, so its remedy is always measured in full.
-    kept = [CONSTANT, *[name for name in names if changes[name].kind == PATTERN][:1]]
-    race.run(names[n_given:], given=names[:n_given], costly=costly, kept=kept)
-    return race
-
-
 def _bets(ranked: list[Remedy]) -> list[Remedy]:
     """The changes that have an effect and were tested furthest, best first."""
     changes = [remedy for remedy in ranked if remedy.kind != MORE_ROWS and remedy.gain.low < remedy.gain.high]
@@ -181,7 +164,7 @@ def _bets(ranked: list[Remedy]) -> list[Remedy]:
 
 
 def _cannot_tell(bets: list[Remedy], error: Estimate) -> bool:
-    sure = any(bet.gain.low > 0 and bet.gain.value >= SLIGHT * error.value for bet in bets)
+    sure = any(is_likely(bet, error) for bet in bets)
     return not sure and any(bet.gain.high > WORTH_KNOWING * error.value for bet in bets)
 
 
@@ -195,25 +178,25 @@ def _below_the_best(noise: Estimate, error: Estimate, bets: list[Remedy]) -> Est
     return Estimate(value, low, max(min(noise.high, error.high - gain.low), value))
 
 
-def _remedy(change: Change, gain: Estimate, race: Race, name: str) -> Remedy:
-    seconds, base = race.seconds[name], race.seconds[MODEL]
-    settings = tuple((key, setting_text(key, value)) for key, value in change.settings.items())
+def _remedy(change: Change, gain: Estimate, standard_error: float, race: Race, candidates: Any) -> Remedy:
+    """On the command line, its code is the options that make it, where it has such a form."""
+    trials, settings = race.trials, {} if change.corrections else change.settings
+    delivered, code = trials.deliver(change), None
+    if trials.evidence.data.origin.source and settings:
+        code = as_options(settings, trials.subject.model)
+    elif trials.evidence.data.origin.source and change.name in (candidates or ()):
+        code = shlex.join(["--model", change.name])
     return Remedy(
         name=change.name,
         kind=change.kind,
         gain=gain,
-        tested=len(seconds) / len(base),
-        code=change.code and either(change.code, _shared_code(change.code, settings)),
-        settings=settings,
-        fit_time=float(np.median(seconds) / max(np.median(base), 1e-9)),
-        model=change.model,
+        tested=race.ran[change] / race.n_folds,
+        code=code or delivered.code,
+        settings=setting_texts(settings),
+        chance=float(ndtr(gain.value / standard_error)) if standard_error else float(gain.value > 0),
+        fit_time=trials.fit_time(change),
+        model=delivered.model,
     )
-
-
-def _shared_code(code: str, settings: tuple[tuple[str, str], ...]) -> str:
-    for key, text in settings:
-        code = code.replace(f"{key}={text}", f"{key}={shared(text)}")
-    return code
 
 
 def _rank(remedy: Remedy) -> tuple[float, float]:
@@ -223,22 +206,6 @@ def _rank(remedy: Remedy) -> tuple[float, float]:
 def _with_code(remedy: Remedy, place: int) -> Remedy:
     missing = remedy.code is None and remedy.model is not None
     return replace(remedy, code=f"model = result.ranked[{place}].model") if missing else remedy
-
-
-def _as_options(remedy: Remedy, typed: Collection[str], model: Any) -> str | None:
-    """The change as options of the command line, where it has such a form. The user `typed` some models there."""
-    if not remedy.settings:
-        return shlex.join(["--model", remedy.name]) if remedy.name in typed else None
-    settings = (joined(_short_name(key, model), "=", text) for key, text in remedy.settings)
-    return joined(*(joined("--set ", edited(each, shlex.quote)) for each in settings), by=" ")
-
-
-def _short_name(key: str, model: Any) -> str:
-    name = key.rpartition("__")[2]
-    try:
-        return name if full_name(model, name) == key else key
-    except InputError:
-        return key
 
 
 def _more_rows(evidence: Evidence, assessment: Assessment) -> Iterator[Remedy]:
@@ -251,21 +218,22 @@ def _more_rows(evidence: Evidence, assessment: Assessment) -> Iterator[Remedy]:
         at = int(np.flatnonzero(octaves == AHEAD)[0])
         gain = around(now - ahead[at].value, posterior.error * (1 - posterior.ahead[:, at]) * spread, confidence)
         gain = clamped(gain, -np.inf, assessment.error(confidence).high)
-        yield Remedy(
-            name=f"{words} the {evidence.unit_name}", kind=MORE_ROWS, gain=gain, tested=0.0, fit_time=doubling**octaves
-        )
+        name, chance = f"{words} the {evidence.unit_name}", chance_above_zero(gain, confidence)
+        yield Remedy(name=name, kind=MORE_ROWS, gain=gain, tested=0.0, chance=chance, fit_time=doubling**octaves)
 
 
 def _finding(
-    ranked: list[Remedy], judge: Judge, names: list[str], confidence: float
+    ranked: list[Remedy], bets: list[Remedy], error: Estimate, race: Race, constant: Change
 ) -> tuple[Literal["change", "rows", "nothing", "no_signal"], list[str]]:
     """The finding, with any note on it."""
-    race = judge.race
-    if CONSTANT in race.held:
-        finished = [name for name in (MODEL, *names) if len(race.held[name]) >= len(race.held[CONSTANT])]
-        leads, large = [judge.lead(name, CONSTANT) for name in finished], LARGE_LEAD * race.error(CONSTANT).mean
+    trials, confidence = race.trials, race.trials.evidence.confidence
+    if constant in race.ran:
+        keys = trials.tops[: race.ran[constant]]
+        finished = [each for each, n_folds in race.ran.items() if n_folds >= len(keys) and each is not constant]
+        leads = [trials.lead(each, constant, keys) for each in finished]
+        large = LARGE_LEAD * trials.error(constant, keys).mean
         # Those dropped early had their chance to look good too. Picking the best does not explain a large lead.
-        rivals = [1 if lead.mean > large else len(names) / 2 + 1 for lead in leads]
+        rivals = [1 if lead.mean > large else len(race.ran) / 2 for lead in leads]
         if all(lead.estimate(confidence, best_of=n).low <= 0 for lead, n in zip(leads, rivals, strict=True)):
             best = max(leads, key=lambda lead: lead.mean).estimate(confidence)
             doubt = (
@@ -274,21 +242,22 @@ def _finding(
             )
             return "no_signal", [doubt] if best.high > large else []
     helping = {remedy.kind for remedy in ranked if remedy.gain.low > 0}
-    return "change" if helping - {MORE_ROWS} else "rows" if helping else "nothing", []
+    if helping - {MORE_ROWS} or any(is_likely(bet, error) for bet in bets):
+        return "change", []
+    return "rows" if helping else "nothing", []
 
 
-def _on_race(race: Race, changes: Mapping[str, Change], evidence: Evidence) -> list[str]:
+def _on_race(race: Race, changes: list[Change], evidence: Evidence) -> list[str]:
     notes, by_reason = [], dict[str, list[str]]()
-    for name, reason in race.failures.items():
-        if name != CONSTANT:
-            by_reason.setdefault(shortened(reason, LONGEST_REASON), []).append(name)
-    for reason, names in by_reason.items():
-        notes.append(with_reason(f"Could not be tried: {'; '.join(changes[name].name for name in names)}.", reason))
-    if race.study.options.fit_params and not all(change.takes_fit_params for change in changes.values()):
+    for change in changes:
+        if change not in race.ran and race.trials.is_fitted(change) and (reason := race.trials.failure(change)):
+            by_reason.setdefault(shortened(reason, LONGEST_REASON), []).append(change.name)
+    notes += [with_reason(f"Could not be tried: {'; '.join(names)}.", reason) for reason, names in by_reason.items()]
+    if race.trials.study.options.fit_params and not all(change.takes_fit_params for change in changes):
         notes.append(
             "fit_params went to your model and to changes of its settings. The other changes did without them."
         )
-    share = max((len(held) for name, held in race.held.items() if name != MODEL), default=0) / race.n_folds
+    share = max((n for change, n in race.ran.items() if change is not race.base), default=0) / race.n_folds
     if race.out_of_time and share < 1:
         notes.append(f"max_seconds stopped the trials after {percent(share)} of the folds, so the intervals are wider.")
     notes.append(

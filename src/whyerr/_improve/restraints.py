@@ -9,11 +9,16 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import ElasticNet, LinearRegression, QuantileRegressor, Ridge, SGDRegressor
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import StratifiedGroupKFold, TimeSeriesSplit, TunedThresholdClassifierCV
 
+from whyerr._changes.corrections import Threshold, applicable
+from whyerr._changes.subject import Original
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.losses import Metric
 from whyerr._improve.results import Restraint
 from whyerr._learners.families import Member, predictor
+from whyerr._study.evidence import Design
 
 BINS = 32
 MOST_COLUMNS = 40
@@ -259,6 +264,20 @@ def lift_restraints(model: Any, metric: Metric, n_rows: int, *, converge: bool) 
             lifted.models["greedy search"] = with_member(model, last, searched)
             lifted.exhaustive = settings["max_depth"] <= 2
     return lifted
+
+
+def with_tuned_threshold(model: Any, design: Design) -> Any:
+    """None where there is no threshold to tune, or where rows have weights, which the wrapper does not take."""
+    subject, data = Original.for_design(model, design), design.data
+    if Threshold not in applicable(design, subject.model) or data.weights is not None:
+        return None
+    folds = TimeSeriesSplit(3) if data.time is not None else 3 if data.groups is None else StratifiedGroupKFold(3)
+    scoring = make_scorer(_error, greater_is_better=False, metric=design.metric, second=np.asarray(data.classes)[1])
+    return TunedThresholdClassifierCV(subject.estimator.thing, scoring=scoring, thresholds=40, cv=folds)
+
+
+def _error(y: Array, said: Array, metric: Metric, second: Any) -> float:
+    return np.nan_to_num(metric.error(1 * (np.asarray(y) == second), 1 * (said == second), None), nan=1.0)
 
 
 def _faint_penalties(last: Member) -> dict[str, float]:

@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Literal, Self
 from whyerr._core.estimate import Estimate
 from whyerr._report.codec import UNSAVED
 from whyerr._report.result import Refitted, check_estimates
+from whyerr._report.show import summarise
 
 MORE_ROWS = "more rows"
-SLIGHT = 0.02  # of the error
+SLIGHT, LIKELY = 0.02, 0.8  # of the error, and the chance of helping
 
 Restraint = Literal["class weights", "penalty", "objective", "threshold", "greedy search"]
 PARTS = ("noise", "approximation", "estimation", "optimization")
@@ -38,15 +39,20 @@ class Remedy:
     model: Any = field(default=None, compare=False, repr=False, metadata=UNSAVED)
 
 
+def is_likely(remedy: Remedy, error: Estimate) -> bool:
+    """Whether it probably helps, and by enough to matter."""
+    return remedy.gain.value >= SLIGHT * error.value and (remedy.gain.low > 0 or (remedy.chance or 0) >= LIKELY)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Remedies(Refitted):
     """Changes to a model trained on `n_rows` rows, the largest gain first.
 
-    `finding` is "change" if a change of model measurably helps, "rows" if only more rows do, "nothing" if neither
+    `finding` is "change" if a change of model probably helps, "rows" if only more rows do, "nothing" if neither
     does, and "no_signal" if no model tried measurably beats one that ignores the features. `constant_gain` is the gain
     from that constant model. `luck` is what the correction for picking the best took off its gain.
 
-    `too_few_rows` says that no change surely brings much, but that one may: the rows cannot tell. `best_bet` names the
+    `too_few_rows` says that no change is likely to bring much, but that one may: the rows cannot tell. `best_bet` names the
     change with the largest gain among those tested in full.
     """
 
@@ -61,6 +67,16 @@ class Remedies(Refitted):
     too_few_rows: bool | None = None
     best_bet: str | None = None
 
+    @property
+    def headline(self) -> str:
+        """The finding, in a sentence or two."""
+        return summarise(self).headline
+
+    @property
+    def advice(self) -> tuple[str, ...]:
+        """What to do, in sentences."""
+        return summarise(self).advice
+
     def _figures(self) -> dict[str, Any]:
         return super()._figures() | {"best_gain": self.ranked[0].gain}
 
@@ -69,7 +85,9 @@ class Remedies(Refitted):
         check_estimates(self.error, self.noise, self.constant_gain, *gains)
         if not gains or any(first.value < second.value for first, second in pairwise(gains)):
             raise ValueError("the remedies are not ranked")
-        helping = {remedy.kind == MORE_ROWS for remedy in self.ranked if remedy.gain.low > 0}
+        helping = {
+            remedy.kind == MORE_ROWS for remedy in self.ranked if remedy.gain.low > 0 or is_likely(remedy, self.error)
+        }
         if self.finding in ("change", "rows") and (self.finding == "rows") not in helping:
             raise ValueError("no remedy bears out the finding")
         if self.best_bet not in (None, *(remedy.name for remedy in self.ranked)):

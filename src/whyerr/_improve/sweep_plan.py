@@ -29,16 +29,11 @@ class SweepPlan:
     places: list[tuple[str, int | None]]
 
 
-def sample_shape(design: Design) -> Shape:
-    columns = design.data.n_columns if design.features is None else design.features.values.shape[1]
-    return Shape(len(design.subsamples.folds.train(0)), columns)
-
-
 def plan_sweep(model: Any, param: Any, values: Any, study: Study) -> SweepPlan:
     """Adds the jobs to the study."""
     template = unfitted(check_model(model))
     key, bound = _setting(template, param)
-    values = _default_values(template, key, bound, sample_shape(study.design)) if values is None else _checked(values)
+    values = _default_values(template, key, bound, study.design.shape) if values is None else _checked(values)
     models = [with_settings(template, {key: value}) for value in values]
     places: list[tuple[str, int | None]] = [(f"value {i}", None) for i in range(len(values))]
     if can_stage(template, key):

@@ -1,17 +1,17 @@
 """Remedies, a sweep and the excess risk, in words."""
 
 import math
-import re
 from typing import Any
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import number, percent, score_figure, with_span
-from whyerr._improve.results import MORE_ROWS, PARTS, SLIGHT, ExcessRisk, Remedies, Remedy, Sweep
+from whyerr._improve.results import MORE_ROWS, PARTS, SLIGHT, ExcessRisk, Remedies, Remedy, Sweep, is_likely
 from whyerr._report.result import as_known, score_name
 from whyerr._report.summary import (
     Bar,
     Bars,
     Block,
+    Code,
     Sentences,
     Summary,
     TextTable,
@@ -29,8 +29,7 @@ _SHAPES = {
     "double_descent": "Double descent: the error peaks partway along {param}, and falls again beyond the peak",
 }
 
-CODE_SHOWN, CODE_WIDTH = 2, 90
-_TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[,;] |.""", re.DOTALL)
+MOST_REMEDIES = 8
 
 _CAUSES = {
     "noise": (
@@ -143,43 +142,35 @@ def _sweep_advice(result: Sweep) -> tuple[str, ...]:
 
 
 def summarise_remedies(result: Remedies) -> Summary:
-    helping = [remedy for remedy in result.ranked if remedy.gain.low > 0]
-    blocks: list[Block] = [_table(result), Sentences("What to do", _advice(result, helping), "next_step")]
-    bet = _bet(result)
-    applied = filter(_is_likely, [bet]) if bet else helping if result.finding == "change" else []
-    for remedy in [remedy for remedy in applied if remedy.code][:CODE_SHOWN]:
-        lines = _folded(str(remedy.code))
-        blocks.append(TextTable(f"To apply “{remedy.name}”", ("",), tuple((line,) for line in lines)))
-    return Summary(result.title("Remedies"), _headline(result, helping), tuple(blocks))
+    """The terminal shows the best few, and the page all."""
+    change, rows = _recommended(result), [each for each in result.ranked if each.kind == MORE_ROWS]
+    best = [each for each in result.ranked if each in (change, *rows[-1:], *result.ranked[: MOST_REMEDIES - 2])]
+    blocks: list[Block] = [Sentences("What to do", _advice(result, change), "next_step")]
+    if change and change.code:
+        blocks.append(Code(f"To apply “{change.name}”", change.code))
+    what = f"rise in {result.score.name}" if result.score else "fall in error"
+    title = f"The {what} from the best of {len(result.ranked)} remedies, with {result.confidence * 100:g}% intervals"
+    blocks.append(_table(title, best, result))
+    blocks.append(
+        _table("The other remedies", [each for each in result.ranked if each not in best], result, detail=True)
+    )
+    return Summary(result.title("Remedies"), _headline(result, change), tuple(blocks))
 
 
-def _folded(code: str) -> list[str]:
-    """Lines that still run when they are pasted: one statement each, broken only inside brackets."""
-    lines, piece, depth = [""], "", 0
-    for token in [*_TOKENS.findall(code), "; "]:
-        depth += (token in "([{") - (token in ")]}")
-        piece += "" if token == "; " else token
-        if token == "; " or (depth and token in (", ", "(")):
-            if len(lines[-1] + piece) > CODE_WIDTH and lines[-1]:
-                lines.append("    ")
-            lines[-1], piece = lines[-1] + piece, ""
-        if token == "; ":
-            lines.append("")
-    return [line.rstrip() for line in lines[:-1]]
+def _recommended(result: Remedies) -> Remedy | None:
+    """The best change that surely helps, or that probably does and was tested furthest."""
+    if result.finding != "change":
+        return None
+    changes = [remedy for remedy in result.ranked if remedy.kind != MORE_ROWS]
+    furthest = max(remedy.tested for remedy in changes)
+    likely = (
+        each for each in changes if each.gain.low > 0 or (each.tested == furthest and is_likely(each, result.error))
+    )
+    return next(likely, None)
 
 
 def _share(remedy: Remedy, result: Remedies) -> str:
     return percent(remedy.gain.value / result.error.value) if result.error.value > 0 else ""
-
-
-def _bet(result: Remedies) -> Remedy | None:
-    """The change to bet on, where the rows cannot tell whether any helps."""
-    undecided = result.too_few_rows and result.finding != "no_signal"
-    return next((remedy for remedy in result.ranked if remedy.name == result.best_bet), None) if undecided else None
-
-
-def _is_likely(remedy: Remedy) -> bool:
-    return remedy.gain.value > 0
 
 
 def _chance(remedy: Remedy) -> str:
@@ -207,33 +198,30 @@ def _effect(remedy: Remedy, result: Remedies, may: str = "") -> str:
     )
 
 
-def _headline(result: Remedies, helping: list[Remedy]) -> str:
+def _headline(result: Remedies, change: Remedy | None) -> str:
     if result.finding == "no_signal":
         opening = "Too few rows to tell" if result.too_few_rows else "Nothing helps"
         return f"{opening}: no model tried measurably beats a constant prediction that ignores the features."
-    if bet := _bet(result):
-        much = " much" if result.finding == "change" else ""
-        return (
-            f"Too few rows to tell whether a change helps{much}. The best bet is "
-            f"“{bet.name}”, whose chance of helping is {_chance(bet)}. "
-            + (f"It {_effect(bet, result, 'may')}." if _is_likely(bet) else f"Its gain is {with_span(bet.gain)}.")
-        )
-    if result.finding == "nothing":
-        improves = (
-            f"raises the {score_name(result.score)} of {_score(result)}"
-            if result.score
-            else f"lowers the {error_name(result.loss)} of {number(result.error.value)}"
-        )
-        return f"Nothing helps: none of the changes tried, nor more rows, measurably {improves}."
-    top = helping[0]
-    if top.gain.value < SLIGHT * result.error.value:
-        return f"Nothing helps much. The best remedy, “{top.name}”, {_effect(top, result)}."
-    if result.finding == "rows":
-        return f"No change to the model measurably helps, but by the forecast, {top.name} {_effect(top, result)}."
-    return f"The best remedy is “{top.name}”. It {_effect(top, result)}."
+    if change and change.gain.value < SLIGHT * result.error.value:
+        return f"No change helps much. The best, “{change.name}”, {_effect(change, result)}."
+    if change and change.gain.low > 0:
+        return f"The best remedy is “{change.name}”. It {_effect(change, result)}."
+    if change:
+        return f"“{change.name}” probably helps, with a chance of {_chance(change)}. It {_effect(change, result, 'should')}."
+    opening = "Too few rows to tell whether a change helps" if result.too_few_rows else "No change to the model helps"
+    if rows := next((each for each in result.ranked if each.kind == MORE_ROWS and each.gain.low > 0), None):
+        return f"{opening}. By the forecast, {rows.name} {_effect(rows, result)}."
+    if result.too_few_rows:
+        return f"{opening}. None is likely to, but a gain of 5% cannot be ruled out."
+    improves = (
+        f"raises the {score_name(result.score)} of {_score(result)}"
+        if result.score
+        else f"lowers the {error_name(result.loss)} of {number(result.error.value)}"
+    )
+    return f"Nothing helps: none of the changes tried, nor more rows, measurably {improves}."
 
 
-def _table(result: Remedies) -> TextTable:
+def _table(title: str, remedies: list[Remedy], result: Remedies, *, detail: bool = False) -> TextTable:
     rows = tuple(
         (
             remedy.name,
@@ -243,20 +231,17 @@ def _table(result: Remedies) -> TextTable:
             _times(remedy.fit_time),
             "forecast" if remedy.kind == MORE_ROWS else "dropped early" if remedy.tested < 1 else "",
         )
-        for remedy in result.ranked
+        for remedy in remedies
     )
-    what = f"rise in {result.score.name}" if result.score else "fall in error"
-    title = f"The {what} from each change, with {result.confidence * 100:g}% intervals"
-    return TextTable(
-        title, ("remedy", "gain", result.score.name if result.score else "share", "chance", "fit time", ""), rows
-    )
+    header = ("remedy", "gain", result.score.name if result.score else "share", "chance", "fit time", "")
+    return TextTable(title, header, rows, detail)
 
 
 def _times(ratio: float) -> str:
     return "" if math.isnan(ratio) else "under 0.1×" if ratio < 0.1 else f"{ratio:,.{int(ratio < 10)}f}×"
 
 
-def _advice(result: Remedies, helping: list[Remedy]) -> tuple[str, ...]:
+def _advice(result: Remedies, change: Remedy | None) -> tuple[str, ...]:
     if result.finding == "no_signal":
         advice = ["Look for features that bear on the target, or get many more rows. Tuning will not help."]
         if result.too_few_rows:
@@ -267,30 +252,20 @@ def _advice(result: Remedies, helping: list[Remedy]) -> tuple[str, ...]:
                 "undo its fitting of noise."
             )
         return tuple(advice)
-    changes = [remedy for remedy in helping if remedy.kind != MORE_ROWS]
-    if bet := _bet(result):
-        advice = [
-            f"Try “{bet.name}”, and check it on rows that played no part here."
-            if _is_likely(bet)
-            else "Keep the model as it is for now: no change is likelier to help than to harm.",
-            "To settle it, add rows. Effort 'thorough' narrows the intervals a little.",
-        ]
-    elif not changes:
+    if change:
+        check = "." if change.gain.low > 0 else ", and check it on rows that played no part here."
+        advice = [f"Try “{change.name}” first{check}"]
+        by_setting = next((each for each in result.ranked if each.settings and is_likely(each, result.error)), change)
+        if by_setting is not change:
+            advice.append(
+                f"The best change of a setting is “{by_setting.name}”, which gains {number(by_setting.gain.value)}."
+            )
+    else:
         tried = [remedy for remedy in result.ranked if remedy.kind != MORE_ROWS]
         most = max((remedy.gain.high for remedy in tried if remedy.tested == 1), default=0.0)
         limit = f" No change that was tested in full is likely to gain more than {number(most, 2)}."
         advice = ["Keep the model as it is." + (limit if most > 0 else "")]
-    else:
-        advice = [f"Try “{changes[0].name}” first."]
-        by_setting = next((remedy for remedy in changes if remedy.settings), None)
-        if by_setting is not None and by_setting is not changes[0]:
-            advice.append(
-                f"The best change of a setting is “{by_setting.name}”, which gains {number(by_setting.gain.value)}."
-            )
-        if result.luck > 0.005 * result.error.value:
-            advice.append(
-                f"Picking the best of many flatters it by about {number(result.luck, 2)}, which is taken off."
-            )
+        advice += ["To settle it, add rows."] if result.too_few_rows else []
     if result.noise is not None and result.score is not None:
         advice.append(
             f"The noise puts the best possible {result.score.name} at {as_known(result.noise, result.score)}, judging "

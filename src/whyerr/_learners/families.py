@@ -49,7 +49,7 @@ def wrapped_name(model: Any) -> str | None:
     inside = getattr(model, "__dict__", {})
     if not hasattr(model, "get_params") or is_search(model) or type(model).__name__ == "FrozenEstimator":
         return None
-    names = [name for name in ("regressor", "estimator") if hasattr(inside.get(name), "predict")]
+    names = [name for name in ("regressor", "estimator", "model") if hasattr(inside.get(name), "predict")]
     return names[0] if names and hasattr(model, "predict") and not family_of(model) else None
 
 
@@ -99,6 +99,15 @@ class BoundParam:
     def steps(self, shape: Shape) -> tuple[list[Any], list[Any]]:
         stiffer, freer = self.spec.steps(self.current, shape)
         return stiffer, self._affordable(freer, shape)
+
+    def ladders(self, shape: Shape) -> tuple[list[Any], list[Any]]:
+        """The `steps` each way, and then the rest of the sweep on that side, nearest first."""
+        here, sign = size_of(self.key, self.current), 1 if self.spec.flexible_upwards else -1
+        swept = sorted(self.sweep(shape), key=lambda value: sign * magnitude(value))
+        stiffer = [value for value in reversed(swept) if sign * magnitude(value) < sign * here]
+        freer = [value for value in swept if sign * magnitude(value) > sign * here]
+        steps = self.steps(shape)
+        return list(dict.fromkeys([*steps[0], *stiffer])), list(dict.fromkeys([*steps[1], *freer]))
 
     def _affordable(self, values: list[Any], shape: Shape) -> list[Any]:
         if self.member.family.name != "terms":

@@ -38,6 +38,13 @@ class ValidationRows:
     weights: Array | None
 
 
+class Aim(NamedTuple):
+    """The loss that a regressor should be trained on. `value` is the quantile, or Tweedie's power."""
+
+    name: Literal["squared", "absolute", "poisson", "gamma", "tweedie", "quantile"]
+    value: float | None = None
+
+
 class SearchTrial(NamedTuple):
     """One trial of a tuning study. `cost` is what the study minimised. One that cannot win has no `row_losses`."""
 
@@ -70,6 +77,13 @@ class Adapter:
     def quantile(self, part: Any) -> Any:
         """The quantile of the target that the part is trained to predict, if it is trained for one."""
         return None
+
+    def aimed_at(self, part: Any, aim: Aim) -> dict[str, Any]:
+        """The settings that train a regressor on this loss, if it has any."""
+        return {}
+
+    # The settings that weight classes, each with the value that turns it off.
+    class_weights: ClassVar[Mapping[str, Any]] = {"class_weight": None}
 
     def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
         """Those of the columns, by name or position, that the part's own settings leave out."""

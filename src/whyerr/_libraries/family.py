@@ -177,7 +177,7 @@ class Family:
     `solver` says how the fit is found, and `converge` gives the settings that run an iterative one to its end, each
     a value or a function of the current one. `grows` says, from the settings, whether the class of functions grows with
     the sample. A `linear` family is linear in a fixed set of features. `bags` is how many copies bagging uses: none
-    for what is bagged already, or cannot be.
+    for what is bagged already, or cannot be. A fit of a `slow` family takes many times as long as a booster's.
     """
 
     name: str
@@ -189,6 +189,7 @@ class Family:
     linear: bool = False
     needs_scaling: bool = False
     bags: int = 20
+    slow: bool = False
 
     @cached_property
     def class_names(self) -> frozenset[str]:
@@ -246,7 +247,7 @@ def weight_decay(name: str) -> ParamSpec:
 def network_family(classes: tuple[str, ...], epochs: str, *others: ParamSpec, bags: int = 5) -> Family:
     length = _Epochs(epochs, "training", typical=30, factor=3, whole=True)
     converge = {epochs: lambda current: max(4 * current, CONVERGED_EPOCHS)}
-    return Family("network", classes, (length, *others), "iterative", converge, bags=bags)
+    return Family("network", classes, (length, *others), "iterative", converge, bags=bags, slow=True)
 
 
 def family_by_names(settings: Mapping[str, Any]) -> Family | None:
@@ -262,7 +263,7 @@ def family_by_names(settings: Mapping[str, Any]) -> Family | None:
     ]
     if epochs := next((name for name in counts if name in _EPOCHS), None):
         return network_family((), epochs, *specs)
-    return Family("training loop", (), tuple(specs), "unknown", bags=5) if specs else None
+    return Family("training loop", (), tuple(specs), "unknown", bags=5, slow=True) if specs else None
 
 
 def magnitude(value: Any) -> float:

@@ -12,7 +12,7 @@ from whyerr._core.wording import count, percent, percent_with_span, printable
 from whyerr._report.figures import PHONE_WIDTH, svg
 from whyerr._report.result import Result, Run
 from whyerr._report.show import WIDTH, Picture, pictures
-from whyerr._report.summary import COLOURS, Bars, Block, Sentences, Summary, TextTable
+from whyerr._report.summary import COLOURS, Bars, Block, Code, Sentences, Summary, TextTable
 
 _LIKE_THESE = "The figures speak for new rows like these. They say nothing of another population, or of a changed one."
 _FLOOR = "The noise is judged from the best models tried. A pattern that none of them can learn is counted as noise."
@@ -65,6 +65,7 @@ class Story:
     part: str | None = None
     causes: tuple[str, ...] = ()
     next_steps: tuple[str, ...] = ()
+    code: tuple[Code, ...] = ()
     pictures: tuple[Picture, ...] = ()
     numbers: tuple[Block, ...] = ()
     limits: tuple[str, ...] = ()
@@ -77,7 +78,7 @@ def tell(result: Result, summary: Summary) -> Story:
     for block in summary.blocks:
         if isinstance(block, Sentences) and block.role in said:
             said[block.role] += block.sentences
-        else:
+        elif not isinstance(block, Code):
             numbers.append(block)
     if not said["next_step"] and result.kind in _NEXT_STEPS:
         said["next_step"].append(_NEXT_STEPS[result.kind])
@@ -89,6 +90,7 @@ def tell(result: Result, summary: Summary) -> Story:
         part=getattr(result, "verdict", None),
         causes=tuple(said["cause"]),
         next_steps=tuple(said["next_step"]),
+        code=tuple(block for block in summary.blocks if isinstance(block, Code)),
         pictures=tuple(pictures(result, summary.headline).values()),
         numbers=tuple(numbers),
         limits=(
@@ -168,11 +170,12 @@ def _opening(story: Story, level: int) -> str:
     model = f'<p class="model">Model: <code>{_text(story.model, LONGEST_NAME)}</code></p>\n' if story.model else ""
     precautions = "".join(f'<p class="precaution">{_text(each)}</p>\n' for each in story.precautions)
     causes = f'<section class="cause">\n{_heading("The cause", level + 1)}{_list(story.causes)}</section>\n'
-    steps = f'<section class="next">\n{_heading("What to do next", level + 1)}{_list(story.next_steps)}</section>\n'
+    steps = _list(story.next_steps) + "".join(_block(each, level + 2) for each in story.code)
+    steps = f'<section class="next">\n{_heading("What to do next", level + 1)}{steps}</section>\n'
     return (
         f'<header class="{_colour(story.part)}">\n<p class="title">{_text(story.title, LONGEST_NAME)}</p>\n'
         f'<h{level} class="verdict">{_text(story.headline)}</h{level}>\n{model}{precautions}</header>\n'
-        f"{causes if story.causes else ''}{steps if story.next_steps else ''}"
+        f"{steps if story.next_steps else ''}{causes if story.causes else ''}"
     )
 
 
@@ -224,6 +227,9 @@ def _block(block: Block, level: int) -> str:
             return _table(TextTable(block.title, ("", "share", "amount"), rows), [bar.part for bar in block.bars])
         case TextTable():
             return _table(block)
+        case Code():
+            caption, lines = _text(block.title, LONGEST_CELL), "\n".join(map(_text, block.lines))
+            return f"<table><caption>{caption}</caption><tr><td><pre><code>{lines}</code></pre></td></tr></table>\n"
 
 
 def _table(table: TextTable, parts: Sequence[str] = ()) -> str:
@@ -231,9 +237,6 @@ def _table(table: TextTable, parts: Sequence[str] = ()) -> str:
     if not rows:
         return ""
     caption = f"<caption>{_text(table.title, LONGEST_CELL)}</caption>"
-    if len(table.header) == 1:
-        lines = "\n".join(_text(row[0]) for row in rows)
-        return f"<table>{caption}<tr><td><pre><code>{lines}</code></pre></td></tr></table>\n"
     kept = [j for j in range(len(table.header)) if j == 0 or any(row[j] for row in rows)]
     # Figures line up on the right, and words on the left.
     kinds = {j: "figure" if j and any(_is_figure(row[j]) for row in rows) else "words" for j in kept}

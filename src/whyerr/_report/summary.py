@@ -1,6 +1,7 @@
 """What a result says, in blocks of plain text, and those blocks on a terminal."""
 
 import io
+import re
 import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -32,7 +33,8 @@ COLOURS = {
     "target": "#D55E00",
 }
 
-WIDTH = 100
+WIDTH, CODE_WIDTH = 100, 90
+_TOKENS = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[,;] |.""", re.DOTALL)
 BAR_CELLS = 20
 _PLAIN_SIGNS = {"−": "-", "±": "+/-", "×": "x", "≤": "<=", "≥": ">=", "√": "sqrt", "δ": "delta", "“": '"', "”": '"'}
 
@@ -72,7 +74,31 @@ class Sentences:
     role: Literal["plain", "cause", "next_step", "limit"] = "plain"
 
 
-Block = TextTable | Bars | Sentences
+@dataclass(frozen=True)
+class Code:
+    """One line of Python, or options of the command line. On the page it follows the next steps."""
+
+    title: str
+    text: str
+    detail: bool = False
+
+    @property
+    def lines(self) -> list[str]:
+        """They still run when they are pasted: one statement each, broken only inside brackets."""
+        lines, piece, depth = [""], "", 0
+        for token in [*_TOKENS.findall(self.text), "; "]:
+            depth += (token in "([{") - (token in ")]}")
+            piece += "" if token == "; " else token
+            if token == "; " or (depth and token in (", ", "(")):
+                if len(lines[-1] + piece) > CODE_WIDTH and lines[-1]:
+                    lines.append("    ")
+                lines[-1], piece = lines[-1] + piece, ""
+            if token == "; ":
+                lines.append("")
+        return [line.rstrip() for line in lines[:-1]]
+
+
+Block = TextTable | Bars | Sentences | Code
 
 
 @dataclass(frozen=True)
@@ -84,10 +110,15 @@ class Summary:
     blocks: tuple[Block, ...] = ()
     precautions: tuple[str, ...] = ()
 
+    @property
+    def advice(self) -> tuple[str, ...]:
+        steps = (block for block in self.blocks if isinstance(block, Sentences) and block.role == "next_step")
+        return tuple(sentence for block in steps for sentence in block.sentences)
+
 
 def renderable(summary: Summary, notes: Sequence[str], *, ascii_only: bool = False) -> RenderableType:
     """The summary for a rich console."""
-    blocks = [block for block in summary.blocks if not (isinstance(block, TextTable) and block.detail)]
+    blocks = [block for block in summary.blocks if not (isinstance(block, TextTable | Code) and block.detail)]
     blocks.append(Sentences("Notes", tuple(note for note in notes if note not in summary.precautions)))
     body = [line for block in blocks for line in _block(block, ascii_only)]
     return Group(_text(summary.title, "dim"), *map(_text, summary.precautions), _text(summary.headline, "bold"), *body)
@@ -140,6 +171,10 @@ def _block(block: Block, ascii_only: bool) -> Iterator[RenderableType]:
                 interval = f"({percent(bar.share.low)} to {percent(bar.share.high)})"
                 cells = (percent(bar.share.value), interval, bar.amount)
                 grid.add_row(_text(bar.label), _bar(bar, ascii_only), *map(_text, cells))
+        case Code():
+            grid.add_column(overflow="fold")
+            for line in block.lines:
+                grid.add_row(_text(line))
         case Sentences():
             grid.add_column()
             grid.add_column(overflow="fold")

@@ -1,12 +1,10 @@
 """Recalibration of class probabilities, and what it would remove from the error."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
-from whyerr._core.losses import RowLoss
 
 Fault = Literal["overconfident", "underconfident", "shifted"]
 
@@ -74,16 +72,13 @@ def scores_of(chances: Floats) -> Floats:
     return np.log([np.maximum(chances, LEAST_CHANCE), np.maximum(chances, 0) + SMALL_CHANCE / chances.shape[1]])
 
 
-@dataclass(frozen=True, eq=False)
-class Recalibration:
-    """`chances` are each row's recalibrated probabilities, by a map that was fitted on other rows."""
-
-    chances: Floats
-    fault: Fault
+def score_for(positive: int, given: Floats) -> Floats:
+    """From two columns of probabilities, or from decision scores, which are positive for the later class."""
+    return given[:, positive] if given.ndim == 2 else given * (2 * positive - 1)
 
 
-def recalibrate(y: Array, chances: Floats, weights: Floats, folds: Indices, loss: RowLoss) -> Recalibration:
-    """The fault is `shifted` if an offset for each class mends more than a temperature does."""
+def recalibrate(y: Array, chances: Floats, weights: Floats, folds: Indices) -> Floats:
+    """Each row's recalibrated probabilities, by a map that was fitted on the other folds."""
     scores, mended = scores_of(chances), np.empty(chances.shape)
     whole = fit_scores(scores, y, weights)
     for fold in np.unique(folds):
@@ -91,10 +86,14 @@ def recalibrate(y: Array, chances: Floats, weights: Floats, folds: Indices, loss
         mended[in_fold] = chances_at(
             fit_scores(scores[:, ~in_fold], y[~in_fold], weights[~in_fold], whole), scores[:, in_fold]
         )
+    return mended
+
+
+def calibration_fault(y: Array, chances: Floats, weights: Floats) -> Fault:
+    """It is `shifted` if an offset for each class mends more of the log loss than a temperature does."""
+    scores = scores_of(chances)[:1]
     as_it_is, is_slope = np.eye(1 + chances.shape[1])[0], np.arange(1 + chances.shape[1]) == 0
-    cooled = fit_scores(scores[:1], y, weights, 0 * as_it_is, is_slope)
-    shifted = fit_scores(scores[:1], y, weights, as_it_is, ~is_slope)
-    after_cooling, after_shift = (weights @ loss(y, chances_at(point, scores[:1])) for point in (cooled, shifted))
-    if after_shift < after_cooling:
-        return Recalibration(mended, "shifted")
-    return Recalibration(mended, "overconfident" if cooled[0] < 1 else "underconfident")
+    cooled = fit_scores(scores, y, weights, 0 * as_it_is, is_slope)
+    shifted = fit_scores(scores, y, weights, as_it_is, ~is_slope)
+    after_cooling, after_shift = (weights @ log_losses(y, chances_at(point, scores)) for point in (cooled, shifted))
+    return "shifted" if after_shift < after_cooling else "overconfident" if cooled[0] < 1 else "underconfident"

@@ -107,6 +107,18 @@ def corrected_gains(
     return corrected
 
 
+def corrected_gain(
+    gain: Difference, pick: Pick, confidence: float, found_among: int = 1, *, top: float | None = None
+) -> Estimate:
+    """The same for one gain, of a change that may itself have been `found_among` many terms, on the same rows."""
+    if found_among > 1:
+        # A term that fits by chance gains about half of its own score, so the root of their number counts.
+        n_tests = float(np.sqrt(2 * found_among))
+        gain = replace(gain, mean=gain.mean - search_optimism(gain, n_tests))
+        pick = replace(pick, best_of=max(pick.best_of, n_tests))
+    return corrected_gains([gain], pick, confidence, top=top)[0]
+
+
 def search_optimism(gain: Difference, n_tests: float, tail: float = 0.025) -> float:
     """Of a gain that is reported only because it passed a Bonferroni test, on the same rows, among `n_tests`.
 

@@ -140,6 +140,11 @@ def with_width(estimate: Estimate, share: float, scale: float) -> Estimate:
     return Estimate(estimate.value, estimate.value - share * scale, estimate.value + share * scale)
 
 
+def scaled(estimate: Estimate, factor: float) -> Estimate:
+    """For a factor of zero or more."""
+    return Estimate(estimate.value * factor, estimate.low * factor, estimate.high * factor)
+
+
 def clamped(estimate: Estimate, least: float, most: float = np.inf) -> Estimate:
     """The interval cut to what is possible. The value stays, and stays inside."""
     value = estimate.value

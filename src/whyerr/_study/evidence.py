@@ -14,6 +14,7 @@ from whyerr._core.losses.metric import MOST_BLOCKS, undefined
 from whyerr._data.encoding import EncodedTable
 from whyerr._learners.families import Traits
 from whyerr._learners.scorers import Scorer
+from whyerr._libraries.family import Shape
 from whyerr._report.result import Score
 from whyerr._stats.blend import blending_loss
 from whyerr._stats.means import MeanLoss, Rows, best_constant, count_units
@@ -97,6 +98,17 @@ class Design:
     @property
     def features_per_row(self) -> float:
         return 0.0 if self.features is None else self.features.values.shape[1] / self.data.n_rows
+
+    @property
+    def shape(self) -> Shape:
+        """Of one training fold."""
+        columns = self.data.n_columns if self.features is None else self.features.values.shape[1]
+        return Shape(len(self.subsamples.folds.train(0)), columns)
+
+    @property
+    def independent(self) -> bool:
+        """Whether a model may cross-validate inside itself on shuffled rows."""
+        return self.data.groups is None and self.data.time is None
 
     @property
     def unit_name(self) -> str:
@@ -197,6 +209,16 @@ class Evidence(Design):
         at = tested_rows(floor.crossed)
         decisions = cast(Scorer, self.metric).decide(floor.crossed[at], rows.weights[at])
         return self.errors([HeldOutPredictions(at, decisions)], rows)
+
+    def blend_predictions(self, floor: Floor) -> Predictions:
+        """The blend's decisions in the place of each top fit's, if it was tested on all of that fit's rows."""
+        at = tested_rows(floor.crossed)
+        decisions = cast(SplitMetric, self.metric).basis.decide(floor.crossed[at], self.rows.weights[at])
+        return {
+            key: HeldOutPredictions(model.at, decisions[np.searchsorted(at, model.at)])
+            for key, model in self.held.items()
+            if key.rung == 0 and np.isin(model.at, at).all()
+        }
 
     def train_errors(self, rung: int, metric: Metric | None = None) -> tuple[Floats, Rows]:
         """As `errors`, for a rung's models on their own training rows."""

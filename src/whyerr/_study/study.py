@@ -98,25 +98,34 @@ class Study:
         data: Dataset | None = None,
         design: Design | None = None,
         reseeded: bool = False,
+        probed: bool = True,
         **fields: Any,
     ) -> None:
         """`fields` are its `Job`'s. Failing on a training fold stops the run, unless it is `optional`.
 
         `data` is the table in the form that this model gets. Another `design` gives it other folds, or another metric.
+        Unless `probed`, its fits predict none of their own training rows.
         """
         design = self._designs[name] = design or self.design
         model, notes = pin_size_dependent_settings(model, self._n_rows)
         self._note(notes if fields.get("optional") else (*notes, *quantile_notes(model, design.metric.quantile)))
         data = data or design.data
-        job = Job(model, SubsampleSource(data, design.subsamples), design.metric.output, data.classes, **fields)
+        source, output = SubsampleSource(data, design.subsamples, probed), fields.pop("output", design.metric.output)
+        job = Job(model, source, output, data.classes, **fields)
         self._waiting |= {name: job, name + SMALL: replace(job, optional=True)}
         if reseeded:
             self._waiting[name + RESEEDED] = self._waiting[name + SMALL]
 
-    def add_rival(self, name: str, model: Any, *, takes_fit_params: bool, **fields: Any) -> None:
+    def add_rival(
+        self, name: str, model: Any, *, takes_fit_params: bool, data: Dataset | None = None, **fields: Any
+    ) -> None:
         """A changed model, whose failures and warnings are not the user's."""
-        data = self.design.data if takes_fit_params else replace(self.design.data, fit_params=None)
+        data = data or self.design.data
+        data = data if takes_fit_params or not data.fit_params else replace(data, fit_params=None)
         self.add(name, model, data=data, optional=True, quiet=True, **fields)
+
+    def unused_name(self, kind: str) -> str:
+        return f"{kind} {len(self._designs)}"
 
     def tasks(self, name: str, fold: int, *, top_only: bool = False, seeds: int = 1) -> list[Task]:
         """The fold's whole sample and its first half are fitted `seeds` times in all."""

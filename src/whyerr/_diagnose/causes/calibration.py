@@ -6,7 +6,7 @@ from whyerr._core.arrays import Array
 from whyerr._core.estimate import Estimate
 from whyerr._diagnose.causes.held_out import HeldOut
 from whyerr._diagnose.results import Reliability, ReliabilityPoint
-from whyerr._stats.calibration import recalibrate
+from whyerr._stats.calibration import calibration_fault, recalibrate
 from whyerr._stats.differences import Difference
 from whyerr._stats.intervals import rate_estimate
 from whyerr._study.evidence import Evidence
@@ -24,14 +24,14 @@ def miscalibration(evidence: Evidence, held: HeldOut, error: Estimate) -> tuple[
         return None, None
     held = held.thinned(len(classes), evidence.seed)
     rows, confidence = held.rows, evidence.confidence
-    recalibrated = recalibrate(rows.y, held.predictions, rows.weights, held.folds, held.loss)
+    recalibrated = recalibrate(rows.y, held.predictions, rows.weights, held.folds)
     losses = held.loss(rows.y, held.predictions)
-    gain = Difference.of(losses - held.loss(rows.y, recalibrated.chances), rows).estimate(confidence)
+    gain = Difference.of(losses - held.loss(rows.y, recalibrated), rows).estimate(confidence)
     scale = error.value / (rows.mean(losses)[0] or np.inf)
     # A loss is only the cost of fitting the map. It does not show that the best map would gain nothing.
     removed = Estimate(*(max(end * scale, 0) for end in (gain.value, gain.low, gain.high - min(gain.value, 0))))
     outcome, points = _reliability(held, classes, confidence)
-    fault = recalibrated.fault if removed.low > 0 else None
+    fault = calibration_fault(rows.y, held.predictions, rows.weights) if removed.low > 0 else None
     return removed, Reliability(outcome=outcome, points=points, fault=fault, of_one_class=len(classes) == 2)
 
 

@@ -107,6 +107,20 @@ def find_contradictions(evidence: Evidence) -> tuple[Contradiction, ...]:
     return tuple(Contradiction(int(rows[i]), *words, file_row(rows[i])) for i, words in said.items())
 
 
+def share_of_error(evidence: Evidence, table_rows: Sequence[int]) -> float:
+    """How much of the measured error would go if these rows were left out."""
+    kept = ~np.isin(evidence.subsamples.scored, table_rows)
+    if kept.all():
+        return 0.0
+    models, rows = evidence.on_rung(0), evidence.rows
+    at, said = (np.concatenate(part) for part in zip(*((each.at, each.predictions) for each in models), strict=True))
+    whole, rest = (
+        evidence.metric.error(rows.y[at[chosen]], said[chosen], rows.weights[at[chosen]])
+        for chosen in (at >= 0, kept[at])
+    )
+    return float(np.nan_to_num(1 - rest / whole)) if whole > 0 else 0.0
+
+
 def row_columns(
     evidence: Evidence, held: HeldOut, variance: Estimate | None, suspects: Sequence[int]
 ) -> dict[str, Array]:

@@ -3,11 +3,11 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from whyerr._libraries.adapter import BoosterAdapter, ValidationRows
+from whyerr._libraries.adapter import Aim, BoosterAdapter, ValidationRows
 from whyerr._libraries.family import Family, Grid, penalty, rounds
 from whyerr._libraries.traces import MOST_TREES, LeafCounts, Trace
 
@@ -20,6 +20,7 @@ class CatBoost(BoosterAdapter):
     patience_names = ("early_stopping_rounds", "od_wait", "use_best_model")
     file_keywords = ("save_snapshot", "snapshot_file", "snapshot_interval", "plot", "plot_file", "log_cout", "log_cerr")
     trained_model_keywords = ("init_model",)
+    class_weights: ClassVar = {"class_weights": None, "scale_pos_weight": 1, "auto_class_weights": "None"}
     families = (
         Family(
             "CatBoost",
@@ -31,6 +32,7 @@ class CatBoost(BoosterAdapter):
             ),
             "greedy",
             bags=5,
+            slow=True,
         ),
     )
 
@@ -38,6 +40,11 @@ class CatBoost(BoosterAdapter):
         settings = part.get_params()
         match = re.match(r"Quantile:.*alpha=([\d.]+)", str(settings.get("loss_function", settings.get("objective"))))
         return match and float(match[1])
+
+    def aimed_at(self, part: Any, aim: Aim) -> dict[str, Any]:
+        named = {"squared": "RMSE", "absolute": "MAE", "poisson": "Poisson", "quantile": f"Quantile:alpha={aim.value}"}
+        loss = named.get(aim.name, f"Tweedie:variance_power={aim.value or 1.9}")  # It has no gamma loss.
+        return {"objective" if "objective" in part.get_params() else "loss_function": loss}
 
     def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
         return list(part.get_params().get("ignored_features") or ())

@@ -3,11 +3,11 @@
 import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from whyerr._libraries.adapter import SEED_NAMES, BoosterAdapter, ValidationRows
+from whyerr._libraries.adapter import SEED_NAMES, Aim, BoosterAdapter, ValidationRows
 from whyerr._libraries.family import Family, leaf_size, learning_rate, leaves, rounds
 from whyerr._libraries.traces import DOUBLE, MOST_TREES, LeafCounts, Trace, boosted_trees, count_classes, uncountable
 from whyerr._stats.capacity import Structure
@@ -40,6 +40,7 @@ class LightGBM(BoosterAdapter):
     validation_warnings = (".*'eval_set' is deprecated",)
     trained_model_keywords = ("init_model",)
     recording_callbacks = ("_RecordEvaluationCallback",)
+    class_weights: ClassVar = {"class_weight": None, "scale_pos_weight": 1, "is_unbalance": False}
     families = (
         Family(
             "LightGBM",
@@ -61,6 +62,10 @@ class LightGBM(BoosterAdapter):
     def quantile(self, part: Any) -> Any:
         settings = part.get_params()
         return settings.get("alpha", 0.9) if settings["objective"] == "quantile" else None
+
+    def aimed_at(self, part: Any, aim: Aim) -> dict[str, Any]:
+        more = {"quantile": {"alpha": aim.value}, "tweedie": {"tweedie_variance_power": aim.value}}
+        return {"objective": {"squared": "l2", "absolute": "l1"}.get(aim.name, aim.name), **more.get(aim.name, {})}
 
     def confine(self, part: Any) -> None:
         super().confine(part)

@@ -4,11 +4,11 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from whyerr._libraries.adapter import BoosterAdapter, ValidationRows
+from whyerr._libraries.adapter import Aim, BoosterAdapter, ValidationRows
 from whyerr._libraries.family import Family, depth, leaf_size, learning_rate, penalty, rounds
 from whyerr._libraries.traces import SINGLE, LeafCounts, Trace, boosted_trees, uncountable
 from whyerr._stats.capacity import Structure
@@ -24,6 +24,7 @@ class XGBoost(BoosterAdapter):
     patience_names = ("early_stopping_rounds",)
     recording_callbacks = ("TrainingCheckPoint",)
     trained_model_keywords = ("xgb_model",)
+    class_weights: ClassVar = {"scale_pos_weight": 1}
     families = (
         Family(
             "XGBoost",
@@ -45,6 +46,11 @@ class XGBoost(BoosterAdapter):
 
     def quantile(self, part: Any) -> Any:
         return getattr(part, "kwargs", {}).get("quantile_alpha") if part.objective == "reg:quantileerror" else None
+
+    def aimed_at(self, part: Any, aim: Aim) -> dict[str, Any]:
+        named = {"poisson": "count:poisson", "gamma": "reg:gamma", "tweedie": "reg:tweedie"}
+        more = {"quantile": {"quantile_alpha": aim.value}, "tweedie": {"tweedie_variance_power": aim.value}}
+        return {"objective": named.get(aim.name, f"reg:{aim.name}error"), **more.get(aim.name, {})}
 
     def with_validation(self, part: Any, params: dict[str, Any], rows: ValidationRows) -> dict[str, Any]:
         weights = {} if rows.weights is None else {"sample_weight_eval_set": [rows.weights]}

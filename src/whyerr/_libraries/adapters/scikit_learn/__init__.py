@@ -8,7 +8,7 @@ from sklearn.linear_model import QuantileRegressor
 from sklearn.pipeline import Pipeline
 
 from whyerr._core.arrays import Array
-from whyerr._libraries.adapter import Adapter, Pin, attributes
+from whyerr._libraries.adapter import Adapter, Aim, Pin, attributes
 from whyerr._libraries.adapters.scikit_learn.fitted import (
     HISTOGRAM_BOOSTERS,
     has_stages,
@@ -38,6 +38,8 @@ _ROUTERS = {
     *("TunedThresholdClassifierCV", "FixedThresholdClassifier", "OneVsRestClassifier", "OneVsOneClassifier"),
     *("OutputCodeClassifier", "SelfTrainingClassifier", "ClassifierChain"),
 }
+_LOSSES = {"squared": "squared_error", "absolute": "absolute_error", "tweedie": "poisson"}
+_LOSSES |= {name: name for name in ("poisson", "gamma", "quantile")}
 
 
 def _unbounded_trees(settings: Mapping[str, Any]) -> bool:
@@ -114,6 +116,7 @@ FAMILIES = (
         "greedy",
         grows=_unbounded_trees,
         bags=0,
+        slow=True,
     ),
     Family(
         "gradient boosting",
@@ -121,6 +124,7 @@ FAMILIES = (
         (rounds("n_estimators"), depth(1, 2, 3, 4, 6, 8), leaf_size("min_samples_leaf"), learning_rate()),
         "greedy",
         bags=5,
+        slow=True,
     ),
     Family(
         "histogram boosting",
@@ -149,7 +153,7 @@ FAMILIES = (
         bags=5,
     ),
     Family("kernel ridge", ("KernelRidge",), (penalty("alpha", 0.1), _GAMMA), grows=_has_kernel, bags=5),
-    Family("Gaussian process", ("GaussianProcess*",), (penalty("alpha", 0.01),), grows=always, bags=5),
+    Family("Gaussian process", ("GaussianProcess*",), (penalty("alpha", 0.01),), grows=always, bags=5, slow=True),
     Family(
         "network",
         ("MLP*",),
@@ -162,6 +166,7 @@ FAMILIES = (
         {"max_iter": 3000, "tol": 1e-6, "early_stopping": False, "n_iter_no_change": 20},
         needs_scaling=True,
         bags=5,
+        slow=True,
     ),
     Family(
         "bagging",
@@ -169,6 +174,7 @@ FAMILIES = (
         (Scale("n_estimators", "averaging", typical=10, factor=3, whole=True),),
         "greedy",
         bags=0,
+        slow=True,
     ),
 )
 
@@ -184,6 +190,14 @@ class ScikitLearn(Adapter):
         if settings.get("loss") == "quantile" or isinstance(part, QuantileRegressor):
             return settings.get("quantile", settings.get("alpha"))
         return None
+
+    def aimed_at(self, part: Any, aim: Aim) -> dict[str, Any]:
+        settings, loss = attributes(part), _LOSSES[aim.name]
+        if "learning_rate" in settings and "max_depth" in settings:
+            quantile = "quantile" if isinstance(part, HISTOGRAM_BOOSTERS) else "alpha"
+            return {"loss": loss, **({quantile: aim.value} if aim.name == "quantile" else {})}
+        # Growing trees on absolute error takes time that is quadratic in the rows.
+        return {"criterion": loss} if "criterion" in settings and loss in ("squared_error", "poisson") else {}
 
     def note(self, part: Any) -> str | None:
         if not isinstance(part, FrozenEstimator):

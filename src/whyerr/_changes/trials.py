@@ -1,0 +1,187 @@
+"""Changes fitted on the model's own samples, each with its paired gain, its model and its code."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import FixedThresholdClassifier
+
+from whyerr._changes import corrections
+from whyerr._changes import subject as calls
+from whyerr._changes.changes import Change, saved_safely
+from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
+from whyerr._changes.corrections import Correction, Examples, Threshold
+from whyerr._changes.subject import Call, Given, Original, Reset
+from whyerr._core.arrays import Floats
+from whyerr._core.errors import InputError
+from whyerr._engine import Dataset, Task
+from whyerr._stats.differences import Difference
+from whyerr._stats.means import Rows
+from whyerr._stats.subsamples import FitKey
+from whyerr._study.evidence import Evidence, Predictions
+from whyerr._study.paired import fits_of, paired_difference, paired_gain
+from whyerr._study.readings import HeldOutPredictions
+from whyerr._study.study import Study
+
+HALVES = (FitKey(0, 1, 0), FitKey(0, 1, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Delivered:
+    """A change as the user gets it: with its corrections learned, from these `examples`, and built in."""
+
+    model: Any
+    code: str | None
+    corrections: list[Correction]
+    examples: Examples
+
+
+@dataclass(eq=False)
+class _Fitted:
+    """One model's job. `model` is held so that its id stays its own."""
+
+    job: str
+    model: Any
+    held: dict[FitKey, HeldOutPredictions]
+    seconds: list[float]
+    failure: str | None = None
+
+
+class Trials:
+    """`evidence` is that of the `subject`, which got `data`. Changes that differ only in corrections share their fits."""
+
+    def __init__(
+        self, study: Study, evidence: Evidence, subject: Original, data: Dataset | None = None, **fields: Any
+    ) -> None:
+        """`fields` are those of every `Job`."""
+        self.study, self.evidence, self.subject, self.original = study, evidence, subject, Change.none(subject)
+        self.tops = [key for key in sorted(evidence.held) if key.rung == 0]
+        self._data, self._fields, self._rows = data, fields, evidence.most_doubtful_rows()
+        self._fitted: dict[tuple[int, str], _Fitted] = {}
+        self._held: dict[tuple[Change, tuple[FitKey, ...], bool], Predictions] = {}
+        self._errors: dict[int, tuple[Floats, Rows]] = {}
+        self.know(self.original, evidence.held, evidence.seconds[:1])
+
+    def know(self, change: Change, held: Predictions, seconds: Iterable[float] = ()) -> None:
+        """Predictions that were made elsewhere."""
+        self._fitted[self._key(change)] = _Fitted("", change.model, dict(held), list(seconds))
+
+    def run(self, changes: Iterable[Change], keys: Sequence[FitKey], *, optional: bool = False) -> list[Change]:
+        """Fit what is missing, and give the changes that have never failed, for failures are not random.
+
+        A failure on an `optional` sample is not held against a change.
+        """
+        changes, wanted = list(changes), dict[Task, _Fitted]()
+        for change in sorted(changes, key=lambda each: -each.cost):
+            if (fitted := self._fitted.get(self._key(change)) or self._enter(change)).job and not fitted.failure:
+                wanted |= {Task(fitted.job, key): fitted for key in keys if key not in fitted.held}
+        fits = self.study.fit(wanted) if wanted else {}
+        for task, fitted in wanted.items():
+            if task not in fits:
+                fitted.failure = fitted.failure or (None if optional else self.study.engine.failures[task])
+                continue
+            key = FitKey(*task.sample)
+            fitted.held[key] = HeldOutPredictions(self.evidence.subsamples.test(key), fits[task].predictions)
+            fitted.seconds += [fits[task].seconds] if key.rung == 0 else []
+        return [change for change in changes if optional or self._is_sound(change, keys)]
+
+    def is_fitted(self, change: Change) -> bool:
+        return self._key(change) in self._fitted
+
+    def failure(self, change: Change) -> str | None:
+        return self._fitted[self._key(change)].failure
+
+    def fit_time(self, change: Change) -> float:
+        """As a multiple of the model's own."""
+        own, base = (np.median(self._fitted[self._key(each)].seconds or [np.nan]) for each in (change, self.original))
+        return float(own / max(base, 1e-9))
+
+    def held(self, change: Change, keys: Sequence[FitKey], *, as_corrected: bool = False) -> Predictions:
+        """Those of these fits, which are of one rung, that it has. `as_corrected`: on the rows that corrections test."""
+        fitted = self._fitted[self._key(change)]
+        keys = tuple(key for key in keys if key in fitted.held)
+        crossed = bool(keys and (change.corrections or (as_corrected and self.evidence.data.time is not None)))
+        if (change, keys, crossed) not in self._held:
+            held = {key: fitted.held[key] for key in keys}
+            made = corrections.cross_fit(change.corrections, self.evidence, held) if crossed else held
+            self._held[change, keys, crossed] = made
+        return self._held[change, keys, crossed]
+
+    def error(self, change: Change, keys: Sequence[FitKey]) -> Difference:
+        return Difference.of(*self._values(self.held(change, keys)))
+
+    def seen_lead(self, change: Change, over: Change, keys: Sequence[FitKey]) -> tuple[Difference, float]:
+        """By how much it errs less, with only the doubt that the test rows show. And the error of the other."""
+        (after, rows), (before, _) = map(self._values, self._pair(change, over, keys))
+        return Difference.of(before - after, rows), rows.mean(before)[0]
+
+    def lead(self, change: Change, over: Change, keys: Sequence[FitKey]) -> Difference:
+        """The same on these top folds, with all its doubt."""
+        after, before = self._with_halves(change, over, keys)
+        return paired_difference(self.evidence, [(1, fits_of(before)), (-1, fits_of(after))], self._rows)
+
+    def gain(self, change: Change, over: Change, keys: Sequence[FitKey]) -> Difference:
+        """The `lead` as a share of the other's error."""
+        after, before = self._with_halves(change, over, keys)
+        return paired_gain(self.evidence, before, after, self._rows)
+
+    def deliver(self, change: Change) -> Delivered:
+        held = self._fitted[self._key(change)].held
+        examples = corrections.examples_of(self.evidence, {key: held[key] for key in self.tops if key in held})
+        learned = corrections.learn(change.corrections, self.evidence, examples.only(examples.weights > 0))
+        model, code = change.model, change.code
+        if learned:
+            unchanged = code == ""
+            given = self.subject.as_given if unchanged else Given(model, code and "model")
+            wrapped = self._wrapped(given, {name: each for one in learned for name, each in one.settings.items()})
+            model, last = calls.build(wrapped), calls.code(wrapped)
+            code = last if unchanged else last and f"{code}; {last}"
+        return Delivered(model, code and saved_safely(code, change.settings), learned, examples)
+
+    def _wrapped(self, given: Given, settings: dict[str, Any]) -> Call | Reset:
+        """scikit-learn's own wrapper where it will do. It hands on no weights."""
+        data, native = self.evidence.data, hasattr(given.thing, "__sklearn_tags__")
+        if "threshold" not in settings or not native or data.weights is not None or data.fit_params:
+            return Call(CorrectedClassifier if self.subject.classify else CorrectedRegressor, given, **settings)
+        if isinstance(given.thing, FixedThresholdClassifier):
+            return Reset(given, settings | {"response_method": "auto"})
+        return Call(FixedThresholdClassifier, given, **settings)
+
+    def _key(self, change: Change) -> tuple[int, str]:
+        output = self.evidence.metric.output
+        if Threshold in change.corrections:
+            output = "proba" if hasattr(change.model, "predict_proba") else "score"
+        return id(change.model), output
+
+    def _enter(self, change: Change) -> _Fitted:
+        key, job = self._key(change), self.study.unused_name("change")
+        fields = {"data": self._data, "output": key[1], "probed": False, **self._fields}
+        self.study.add_rival(job, change.model, takes_fit_params=change.takes_fit_params, **fields)
+        return self._fitted.setdefault(key, _Fitted(job, change.model, {}, []))
+
+    def _is_sound(self, change: Change, keys: Sequence[FitKey]) -> bool:
+        fitted = self._fitted[self._key(change)]
+        if fitted.failure or not self.held(change, keys):
+            return False
+        try:
+            self._values(self.held(change, keys))
+        except InputError as error:  # Its loss is not finite.
+            fitted.failure = None if change.corrections else str(error)
+            return False
+        return True
+
+    def _pair(self, change: Change, over: Change, keys: Sequence[FitKey]) -> tuple[Predictions, Predictions]:
+        keys = [key for key in keys if all(key in self._fitted[self._key(each)].held for each in (change, over))]
+        trimmed = bool(change.corrections or over.corrections)
+        return self.held(change, keys, as_corrected=trimmed), self.held(over, keys, as_corrected=trimmed)
+
+    def _with_halves(self, change: Change, over: Change, keys: Sequence[FitKey]) -> tuple[Predictions, Predictions]:
+        tops, halves = self._pair(change, over, keys), self._pair(change, over, HALVES)
+        return {**tops[0], **halves[0]}, {**tops[1], **halves[1]}
+
+    def _values(self, held: Predictions) -> tuple[Floats, Rows]:
+        """Every `held` is kept, so its id stays its own."""
+        if id(held) not in self._errors:
+            self._errors[id(held)] = self.evidence.errors(list(held.values()), self._rows)
+        return self._errors[id(held)]

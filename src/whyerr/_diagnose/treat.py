@@ -1,0 +1,333 @@
+"""Finds the changes that cure a model, one after another, within a small share of the diagnosis's own fits.
+
+Each round screens many changes on the smaller samples of one fold, which between them test nearly every row. It then
+measures the few that look best on the training folds. The plan depends on the fits, never on the clock.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from whyerr._changes.changes import Change, as_options, ladders, spelled
+from whyerr._changes.corrections import Clip, applicable
+from whyerr._changes.equivalents import blend_change, preparation_for, reads_dates
+from whyerr._changes.setup_changes import averaging_changes, setup_changes, target_changes
+from whyerr._changes.subject import Original
+from whyerr._changes.trials import Trials
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import listing
+from whyerr._diagnose.actions import LEAST_GAIN, NEAR, Step, Treatment, first_of, is_gamed, is_worthwhile
+from whyerr._diagnose.causes.held_out import read_held_out
+from whyerr._diagnose.causes.patterns import missed_patterns
+from whyerr._diagnose.inference.assessment import Assessment
+from whyerr._diagnose.pattern_changes import with_terms, writable
+from whyerr._diagnose.results import Pattern
+from whyerr._engine import Dataset, one_thread
+from whyerr._learners.families import predictor
+from whyerr._stats.differences import Difference, Pick, corrected_gain, measure_pick
+from whyerr._stats.intervals import clamped, scaled
+from whyerr._stats.subsamples import FitKey
+from whyerr._study.evidence import Evidence
+from whyerr._study.study import Study
+
+MOST_STEPS, MOST_FINALISTS, MOST_CLIMBED, MOST_RUNGS = 3, 4, 2, 4
+PROMISING = {"regularise": 0.02}  # of the error, on the smaller samples, which flatter a stiffer model
+FAINT, LARGE = 0.002, 0.1  # shares of the error: enough to go on along a setting, and to look for another fault
+SYMPTOMATIC = 0.05  # A fault that is worth this much is cured before patterns are sought.
+UNSTEADY = 0.2  # the variance's share from which bagging is tried
+FEW_ROWS_MOVED = 5
+
+# A fit's cost is counted in rows, with an overhead. A round may spend a share of the model's own, and some to spare.
+OVERHEAD, SHARE_OF_OWN_COST = 1_000, 0.15
+MOST_ROWS_TO_SCREEN = 5_000
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """`spare` is a cost. The others are the numbers of rows that are enough to test a screening and a finalist."""
+
+    spare: float
+    screened: int
+    confirmed: int
+
+
+QUICK_FITS, SLOW_FITS = Allowance(130_000, 2_500, 4_000), Allowance(9_000, 1_200, 1_200)
+
+
+@dataclass(frozen=True, eq=False)
+class Cure:
+    """A change, with its share of the error of the model that it changed, and the `optimism` taken off that."""
+
+    change: Change
+    gain: Estimate
+    optimism: float
+    pick: Pick
+    settings: dict[str, Any]
+    fault: str
+
+    @property
+    def kind(self) -> str:
+        return self.change.action
+
+
+def treat(
+    study: Study, evidence: Evidence, assessment: Assessment, subject: Original, data: Dataset | None = None
+) -> Treatment:
+    """`data` is the table as this model gets it, if that is not the study's."""
+    with one_thread():
+        return Doctor(Trials(study, evidence, subject, data), assessment).treatment()
+
+
+class Doctor:
+    """`cures` are those taken so far, each a change of the one before."""
+
+    def __init__(self, trials: Trials, assessment: Assessment, allowance: Allowance | None = None) -> None:
+        self.trials, self.evidence, self.assessment = trials, trials.evidence, assessment
+        self.cures: list[Cure] = []
+        self.n_tried, self.out_of_time = 0, False
+        last = predictor(trials.subject.model)
+        self.allowance = allowance or (SLOW_FITS if last is None or last.family.slow else QUICK_FITS)
+        sizes = [self.evidence.train_size(rung) for rung in range(self.evidence.n_rungs)]
+        rung = next((rung for rung in range(1, len(sizes)) if sizes[rung] <= MOST_ROWS_TO_SCREEN), len(sizes) - 1)
+        self.screen_keys = self._enough([k for k in self.evidence.held if k.rung == rung], self.allowance.screened)
+        self.top_keys = self._enough(trials.tops, self.allowance.confirmed)
+        self._costs, self._left = [size + OVERHEAD for size in sizes], 0.0
+        self._patterns: dict[Change, tuple[Pattern, ...]] = {}
+        X, features = self.evidence.data.X, self.evidence.features
+        self.preparation = preparation_for(X, features, with_dates=reads_dates(trials.subject))
+
+    @property
+    def current(self) -> Change:
+        return self.cures[-1].change if self.cures else self.trials.original
+
+    def treatment(self) -> Treatment:
+        if self.assessment.flawless:
+            return Treatment()
+        if is_gamed(self.evidence):
+            return Treatment(patterns=self.patterns(None))
+        patterns, look, has_terms = tuple[Pattern, ...](), True, False
+        while len(self.cures) < MOST_STEPS:
+            cure, terms = self.mend(refit=look), None
+            if not has_terms:
+                patterns = self.patterns(cure)
+                terms = self.add_terms(patterns, cure)
+            if (chosen := first_of([each for each in (cure, terms) if each])) is None:
+                break
+            self.take(chosen)
+            has_terms |= chosen is terms
+            look = cure is not None and (chosen is terms or cure.gain.value >= LARGE)
+        if family := self.another_family():
+            self.cures.append(family)
+        return Treatment(self.steps(), patterns, self.n_tried, self.out_of_time)
+
+    def take(self, cure: Cure) -> None:
+        """Settings that mend the same fault make one step."""
+        if self.cures and (last := self.cures[-1]).kind == cure.kind and last.settings and cure.settings:
+            left, settings = 1 - last.gain.value, last.settings | cure.settings
+            change = replace(cure.change, cure=f"Setting {listing(spelled(settings))}")
+            gain = Estimate(*(1 - left * (1 - end) for end in (cure.gain.value, cure.gain.low, cure.gain.high)))
+            optimism = last.optimism + left * cure.optimism
+            self.cures[-1] = replace(last, change=change, gain=gain, optimism=optimism, settings=settings)
+        else:
+            self.cures.append(cure)
+
+    def mend(self, *, refit: bool) -> Cure | None:
+        """The best of the corrections and, with `refit`, of the changes to the set-up and the settings."""
+        trials, current, subject = self.trials, self.current, self._subject()
+        own_cost = sum(self._costs[key.rung] for key in self.evidence.held)
+        self._left = min(SHARE_OF_OWN_COST * own_cost + self.allowance.spare, self._affordable_in_time())
+        kinds = [kind for kind in applicable(self.evidence, subject.model) if kind not in current.corrections]
+        corrected = [current.corrected_by(kind) for kind in kinds]
+        free = [each for each in corrected if trials.is_fitted(each)]
+        ways = [iter([each]) for each in corrected if each not in free] + (self._ways(subject) if refit else [])
+        screened = self._screen(ways)
+        self.n_tried += len(free) + len(screened)
+        keys = self.top_keys if self.cures else trials.tops
+        gains = {each: trials.gain(each, current, keys) for each in trials.run(free, keys)}
+        finalists = self._finalists(screened, max((each.mean for each in gains.values()), default=0.0))
+        gains |= {each: trials.gain(each, current, self.top_keys) for each in trials.run(finalists, self.top_keys)}
+        gains = {change: gain for change, gain in gains.items() if gain.mean >= LEAST_GAIN}
+        options = trials.study.options
+        picked = any(change in screened for change in gains)
+        pick = measure_pick([*screened.values()], options.confidence, options.random_state) if picked else Pick()
+        cures = [self._cure(change, gain, pick if change in screened else Pick()) for change, gain in gains.items()]
+        cure = first_of([each for each in cures if each])
+        return cure and self._with_symptom(cure, {each: gains[each] for each in free if each in gains})
+
+    def patterns(self, cure: Cure | None) -> tuple[Pattern, ...]:
+        """In what is left once the faults are cured, with each gain as a share of the first model's error."""
+        cures = [*self.cures, *([cure] if cure else [])]
+        left = float(np.prod([1 - each.gain.value for each in cures]))
+        change, left = (cures[-1].change, left) if left <= 1 - SYMPTOMATIC else (self.trials.original, 1.0)
+        if change not in self._patterns:
+            evidence, halves = self.evidence, [key for key in self.screen_keys if key.rung == 1]
+            if change is not self.trials.original:
+                held = {**self.trials.held(change, self.trials.tops), **self.trials.held(change, halves)}
+                evidence = replace(evidence, held=held)
+            self._patterns[change] = missed_patterns(evidence, read_held_out(evidence))
+        return tuple(replace(each, gain=scaled(each.gain, left)) for each in self._patterns[change])
+
+    def add_terms(self, patterns: Sequence[Pattern], rival: Cure | None) -> Cure | None:
+        """If the patterns promise more than the `rival`. Trees split a column just as they would its spline."""
+        usable = [] if self.evidence.traits.of_trees else writable(patterns, self.preparation, self.evidence)
+        promise = sum(each.pattern.gain.value for each in usable) / np.prod(
+            [1 - each.gain.value for each in self.cures]
+        )
+        if self.preparation is None or promise < max(LEAST_GAIN, rival.gain.value / NEAR if rival else 0):
+            return None
+        return self.measure(self._after(with_terms(self._subject(), self.preparation, usable)))
+
+    def another_family(self) -> Cure | None:
+        """The reference models' blend. The floor already holds its predictions, unless the user added to that."""
+        floor, options, trials = self.evidence.floor, self.trials.study.options, self.trials
+        if floor is None or (change := blend_change(self.evidence, options.loss, trials.subject)) is None:
+            return None
+        held = self.evidence.blend_predictions(floor)
+        if held and options.references is None and options.reference_features is None:
+            trials.know(change, held)
+            keys = self.top_keys if self.cures else trials.tops
+            self.n_tried += 1
+            return self._cure(change, trials.gain(change, self.current, keys), Pick()) if held.keys() & keys else None
+        values, rows = self.evidence.blend_errors(floor)
+        left = self.assessment.rungs[0].error * np.prod([1 - each.gain.value for each in self.cures])
+        return self.measure(change) if rows.mean(values)[0] < (1 - SYMPTOMATIC) * left else None
+
+    def measure(self, change: Change) -> Cure | None:
+        """One change that needs no screening."""
+        if self._affordable_in_time() < self._cost(change, self.top_keys):
+            self.out_of_time = True
+            return None
+        self.n_tried += 1
+        if not self.trials.run([change], self.top_keys):
+            return None
+        return self._cure(change, self.trials.gain(change, self.current, self.top_keys), Pick())
+
+    def steps(self) -> tuple[Step, ...]:
+        """Each holds the earlier ones too, and its gain is from the model as it came. Another family stands alone."""
+        trials, steps, optimism, best_of, left = self.trials, [], 0.0, 1.0, 1.0
+        for cure in self.cures:
+            change, delivered = cure.change, trials.deliver(cure.change)
+            if cure.kind == "family":
+                optimism, best_of, left = 0.0, 1.0, 1.0
+            optimism, best_of = optimism + left * cure.optimism, max(best_of, cure.pick.best_of)
+            left *= 1 - cure.gain.value
+            measured = trials.gain(change, trials.original, trials.tops)
+            gain = self._as_share(change, measured, Pick(optimism, best_of))
+            code, only_settings = delivered.code, change.settings and not change.corrections
+            if only_settings and self.evidence.data.origin.source:
+                code = as_options(change.settings, trials.subject.model)
+            how = change.cure if change.fault else self._correction(change).cure(change.model)
+            steps.append(Step(cure.kind, cure.fault, how, gain, delivered.model, code))
+        return tuple(steps)
+
+    def _subject(self) -> Original:
+        current, first = self.current, self.trials.subject
+        if current.model is first.model:
+            return first
+        return Original.of(current.model, factory=None, classify=first.classify, as_given=current.code is not None)
+
+    def _after(self, change: Change) -> Change:
+        return change.after(self.current, self.trials.subject)
+
+    def _ways(self, subject: Original) -> list[Iterator[Change]]:
+        """Each is a change and the further steps in its direction. The likeliest faults come first."""
+        design, unsteady = self.evidence, (self.assessment.variance_share or 0) >= UNSTEADY
+        averaging = averaging_changes(subject, design, self.preparation) if not design.data.pairwise else ()
+        ways = [
+            *([each] for each in setup_changes(subject, design, self.preparation) if each.action),
+            *ladders(subject, design.shape),
+            *([each] for each in averaging if each.kind != "bagging" or (unsteady and not self.cures)),
+            *([each] for each in target_changes(subject, design)),
+        ]
+        return [map(self._after, way) for way in ways]
+
+    def _screen(self, ways: list[Iterator[Change]]) -> dict[Change, Difference]:
+        """The first step of each way, then the rest of the best ways. Half of what is left stays for the finalists."""
+        way_of = {first: way for way in ways for first in islice(way, 1)}
+        gains = self._screened(self._within(way_of, self.screen_keys, self._left / 2))
+        best = sorted((each for each in gains if gains[each].mean > FAINT), key=lambda each: -gains[each].mean)
+        further = [change for first in best[:MOST_CLIMBED] for change in islice(way_of[first], MOST_RUNGS)]
+        return gains | self._screened(self._within(further, self.screen_keys, self._left / 2))
+
+    def _screened(self, changes: list[Change]) -> dict[Change, Difference]:
+        if not changes or not self.trials.run([self.current], self.screen_keys):
+            return {}
+        tested = self.trials.run(changes, self.screen_keys)
+        leads = {each: self.trials.seen_lead(each, self.current, self.screen_keys) for each in tested}
+        return {change: lead.scaled(1 / error) for change, (lead, error) in leads.items() if error > 0}
+
+    def _finalists(self, screened: dict[Change, Difference], to_beat: float) -> list[Change]:
+        """The best of each kind that is in the running, and then the second best. One is measured at any cost."""
+        least = max([to_beat, *(gain.mean for gain in screened.values())]) / 2
+        running = [each for each, gain in screened.items() if gain.mean >= max(least, PROMISING.get(each.action, 0.01))]
+        running.sort(key=lambda each: -screened[each].mean)
+        place = {each: [other.action for other in running[:i]].count(each.action) for i, each in enumerate(running)}
+        ranked = sorted((each for each in running if place[each] < 2), key=place.__getitem__)[:MOST_FINALISTS]
+        first = self._within(ranked[:1], self.top_keys, self._affordable_in_time())
+        return first + self._within(ranked[1:], self.top_keys, self._left)
+
+    def _within(self, changes: Iterable[Change], keys: list[FitKey], most: float) -> list[Change]:
+        """As many as cost no more than this together, which is then spent."""
+        kept = []
+        for change in changes:
+            if (cost := self._cost(change, keys)) <= most:
+                kept.append(change)
+                most, self._left = most - cost, self._left - cost
+            else:
+                self.out_of_time |= 2 * cost > self._affordable_in_time()
+        return kept
+
+    def _cost(self, change: Change, keys: list[FitKey]) -> float:
+        return change.cost / self.current.cost * sum(self._costs[key.rung] for key in keys)
+
+    def _affordable_in_time(self) -> float:
+        seconds = self.trials.study.seconds_left
+        return np.inf if seconds is None else seconds / max(self.evidence.seconds[0], 1e-9) * self._costs[0]
+
+    def _enough(self, keys: Iterable[FitKey], n_rows: int) -> list[FitKey]:
+        """The first fits that test this many rows, or nearly all, without those that test no new ones."""
+        chosen, tested = [], np.zeros(len(self.evidence.rows.y), bool)
+        for key in sorted(key for key in keys if key.side < 2):
+            at = self.evidence.held[key].at
+            if tested.sum() < min(n_rows, 0.95 * len(tested)) and not tested[at].all():
+                chosen.append(key)
+                tested[at] = True
+        return chosen
+
+    def _cure(self, change: Change, measured: Difference, pick: Pick) -> Cure | None:
+        gain = self._as_share(change, measured, pick)
+        # Clipping cannot do much harm, and what it gains often rests on one row.
+        if not is_worthwhile(gain.value, 0.0 if change.action == "clip" else measured.standard_error):
+            return None
+        fault = change.fault or self._symptom(change)
+        settings = {key: each for key, each in change.settings.items() if self.current.settings.get(key, ...) != each}
+        return Cure(change, gain, measured.mean - gain.value, pick, settings if change.fault else {}, fault)
+
+    def _as_share(self, change: Change, measured: Difference, pick: Pick) -> Estimate:
+        gain = clamped(corrected_gain(measured, pick, self.evidence.confidence, change.found_among), -np.inf, 1)
+        if Clip in change.corrections and self._n_clipped(change) < FEW_ROWS_MOVED:
+            return Estimate(gain.value, min(gain.low, 0), gain.high)  # Other rows may hold no such prediction.
+        return gain
+
+    def _n_clipped(self, change: Change) -> int:
+        """The rows that make nine tenths of the squared distance by which predictions are clipped."""
+        delivered = self.trials.deliver(change)
+        said = delivered.examples.predictions
+        moves = np.sort((delivered.corrections[0](said) - said) ** 2)[::-1]
+        return int(np.searchsorted(np.cumsum(moves), 0.9 * moves.sum())) + 1
+
+    def _correction(self, change: Change) -> Any:
+        return next(each for each in self.trials.deliver(change).corrections if each.action == change.action)
+
+    def _symptom(self, change: Change) -> str:
+        return self._correction(change).symptom(self.evidence, self.trials.deliver(change).examples)
+
+    def _with_symptom(self, cure: Cure, corrections: dict[Change, Difference]) -> Cure:
+        """A correction that gains much of what a cause's cure does shows what that cause leads to."""
+        shown = max(corrections, key=lambda each: corrections[each].mean, default=None)
+        if shown is None or not cure.change.fault or corrections[shown].mean < cure.gain.value / 2:
+            return cure
+        return replace(cure, fault=f"{cure.fault}, so {self._symptom(shown)}")
