@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from whyerr._core.losses import get_loss
 from whyerr._diagnose.causes.patterns import find_patterns
-from whyerr._diagnose.causes.rows import wrong_classes, wrong_values
-from whyerr._diagnose.causes.slices import find_slices
+from whyerr._diagnose.causes.slices import MeanSearch, find_slices
+from whyerr._diagnose.causes.suspects import wrong_classes, wrong_values
 from whyerr._stats.calibration import chances_at, fit_scores, recalibrate
 from whyerr._stats.columns import Column, SearchedTable
 from whyerr._stats.means import Rows
@@ -33,7 +33,7 @@ def patterns(X, y, predictions, loss="squared", **options):
 
 def slices(X, losses, **options):
     table, rows, folds = setting(X, losses, **options)
-    return find_slices(table, losses, rows, folds)
+    return find_slices(table, MeanSearch(losses, rows), folds)
 
 
 def two_classes(p):

@@ -123,7 +123,7 @@ def _along(subject: Original, param: BoundParam, flexible: int, values: list[Any
 
 
 def _cost(param: BoundParam, value: Any) -> float:
-    """Rounds and members cost in proportion, but those of a very short training cost little beside the rest of a fit."""
+    """Rounds and members cost in proportion, but a very short training costs little beside the rest of a fit."""
     if param.spec.role in ("training", "averaging"):
         return max(magnitude(value) / max(magnitude(param.current), getattr(param.spec, "typical", 0) / 2), 0.5)
     return 2.0 if param.name == "max_features" else 1.0

@@ -59,7 +59,7 @@ class Correction(ABC):
         """What is wrong with the predictions, as a clause."""
 
     @abstractmethod
-    def cure(self, model: Any) -> str:
+    def cure(self, model: Any, design: Design, examples: Examples) -> str:
         """What it does to this model, as the subject of a sentence."""
 
 
@@ -85,7 +85,7 @@ class Clip(Correction):
     def symptom(self, design: Design, examples: Examples) -> str:
         return "some predictions lie beyond every target"
 
-    def cure(self, model: Any) -> str:
+    def cure(self, model: Any, design: Design, examples: Examples) -> str:
         return "Clipping them to the targets' range"
 
 
@@ -111,7 +111,7 @@ class Level(Correction):
             least = minimize_scalar(error, bounds=tuple(ends), method="bounded", options=options)
             return least.fun, build(least.x)
 
-        tried = []
+        tried: list[tuple[float, Self]] = []
         if not metric.log_link:
             tried.append(best(lambda shift: cls(shift=_rounded(shift)), np.quantile(y - said, [0.005, 0.995])))
         if metric.log_link or y.min() >= 0:
@@ -130,7 +130,7 @@ class Level(Correction):
         aim = "on average" if design.metric.splits and design.loss.bregman else "for this loss"
         return f"the predictions are {amount} too {'low' if self.shift > 0 or self.factor > 1 else 'high'} {aim}"
 
-    def cure(self, model: Any) -> str:
+    def cure(self, model: Any, design: Design, examples: Examples) -> str:
         if self.factor != 1:
             return f"Multiplying them by {number(self.factor)}"
         return f"{'Adding' if self.shift > 0 else 'Subtracting'} {number(abs(self.shift))}"
@@ -165,7 +165,7 @@ class Calibration(Correction):
         side = "high" if weights @ (chances[:, rare] - (y == rare)) > 0 else "low"
         return f"the probabilities of class {_labels(design)[rare]!r} are too {side}"
 
-    def cure(self, model: Any) -> str:
+    def cure(self, model: Any, design: Design, examples: Examples) -> str:
         return "Recalibrating them"
 
 
@@ -210,10 +210,16 @@ class Threshold(Correction):
         aim = "these costs" if isinstance(metric, RowLoss) and not metric.rate else metric.score_title or "this loss"
         return f"the threshold is wrong for {aim}"
 
-    def cure(self, model: Any) -> str:
+    def cure(self, model: Any, design: Design, examples: Examples) -> str:
         now = getattr(model, "threshold", None)
         now = now if isinstance(now, float) else 0.5 if hasattr(model, "predict_proba") else 0
-        return f"Moving it for class {self.label!r} from {now:g} to {number(self.value, 2)}"
+        moving = f"Moving it for class {self.label!r} from {now:g} to {number(self.value, 2)}"
+        actual, called = examples.y == self.positive, self(examples.predictions) == self.positive
+        if design.metric.rests_on != "positive" or not called.any():
+            return moving
+        hits = examples.weights @ (actual & called)
+        precision, recall = (percent(hits / (examples.weights @ side)) for side in (called, actual))
+        return f"{moving}, for a precision of {precision} and a recall of {recall},"
 
 
 Kinds = Sequence[type[Correction]]

@@ -24,6 +24,7 @@ from whyerr._changes.changes import Change
 from whyerr._changes.subject import Call, Given, Original
 from whyerr._data.encoding import EncodedTable, fit_encoder
 from whyerr._engine.fit.models import parts
+from whyerr._learners.blend import BlendClassifier, BlendRegressor
 from whyerr._learners.builtin import BOOSTING_LOSSES, LOG_LINEAR
 from whyerr._learners.features import Encoding
 from whyerr._study.evidence import Design
@@ -180,5 +181,28 @@ def _last(call: Call) -> Any:
     return (call.arguments[-1] if call.function is pipeline.make_pipeline else call).function
 
 
-def blend_change(design: Design, loss: Any, subject: Original) -> Change | None:
-    return None
+def blend_change(design: Design, loss: Any) -> Change | None:
+    """The reference models' blend, on the columns that the model reads. `loss` is as the user gave it."""
+    if design.table is None or design.features is None:
+        return None
+    metric, settings = design.metric, dict[str, Any]()
+    if metric.name != ("log" if design.n_classes else "squared"):
+        settings["loss"] = metric.name if isinstance(loss, str) else Given(loss, None)
+    if design.n_classes == 2 and metric.positive != 1:
+        settings["pos_label"] = np.asarray(design.data.classes).tolist()[metric.positive]
+    if len(read := list(dict.fromkeys(design.features.sources))) + len(design.table.skipped) < design.data.n_columns:
+        settings["columns"] = read
+    if len(design.found_subjects) == 1 and design.found_subjects[0] in design.table.sources:
+        settings["groups"] = design.found_subjects[0]
+    if design.data.time is not None:
+        settings["time"] = design.time_column or bool(np.all(np.diff(design.data.time) >= 0)) or None
+    kind = BlendClassifier if design.n_classes or metric.several_labels else BlendRegressor
+    return Change.of(
+        "another family: the blend",
+        "another family",
+        Call(kind, **settings),
+        action="family",
+        fault="other kinds of model learn more from these rows",
+        cure="Using a blend of them",
+        cost=10,
+    )

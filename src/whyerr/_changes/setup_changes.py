@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,7 @@ def _aimed(subject: Original, design: Design) -> Iterator[Change]:
             change = Change.of_settings(
                 "objective", subject, {last.prefix + k: v for k, v in settings.items()}, **words
             )
-            yield Change(**vars(change) | {"settings": {}, "takes_fit_params": False}) if bare else change
+            yield replace(change, settings={}, takes_fit_params=False) if bare else change
     elif not settings and (linear := _linear_model_for(aim, last, design.data.n_rows)):
         name = linear.function.__name__
         cure, cost = f"Fitting {name} to {bare or 'it'} instead", 5 if aim.name in ("quantile", "absolute") else 1

@@ -49,7 +49,7 @@ class _Fitted:
 
 
 class Trials:
-    """`evidence` is that of the `subject`, which got `data`. Changes that differ only in corrections share their fits."""
+    """`evidence` is that of the `subject`, which got `data`. Changes that differ only in corrections share fits."""
 
     def __init__(
         self, study: Study, evidence: Evidence, subject: Original, data: Dataset | None = None, **fields: Any
@@ -98,7 +98,7 @@ class Trials:
         return float(own / max(base, 1e-9))
 
     def held(self, change: Change, keys: Sequence[FitKey], *, as_corrected: bool = False) -> Predictions:
-        """Those of these fits, which are of one rung, that it has. `as_corrected`: on the rows that corrections test."""
+        """Those that it has of these fits on one rung. `as_corrected`: only on the rows that corrections test."""
         fitted = self._fitted[self._key(change)]
         keys = tuple(key for key in keys if key in fitted.held)
         crossed = bool(keys and (change.corrections or (as_corrected and self.evidence.data.time is not None)))

@@ -118,7 +118,7 @@ def _on_loss(evidence: Evidence) -> list[str]:
 
 
 def _on_sample(evidence: Evidence, assessment: Assessment) -> list[str]:
-    if not evidence.metric.per_row:
+    if not evidence.metric.basis.per_row:
         return []
     rows, losses, notes = assessment.rows, assessment.rungs[0].losses, []
     level = MeanLoss.of(losses, rows, rate=False)
@@ -132,8 +132,8 @@ def _on_sample(evidence: Evidence, assessment: Assessment) -> list[str]:
             "With so many features for so few rows, much signal can hide from every reference model, so the noise may "
             "be far lower than its best value."
         )
-    if dominant := dominant_rows(evidence, assessment):
-        mend = " Check them, or use loss 'absolute'." if evidence.metric.squared_units else ""
+    if not assessment.flawless and (dominant := dominant_rows(evidence)):
+        mend = " Check them, or use loss 'absolute'." if evidence.metric.basis.squared_units else ""
         notes.append(
             f"Outliers: {percent(sum(dominant.values()))} of the error comes from {count(len(dominant), 'row')}. With "
             f"such heavy tails, even these intervals can be too narrow.{mend}"
@@ -141,11 +141,11 @@ def _on_sample(evidence: Evidence, assessment: Assessment) -> list[str]:
     return notes
 
 
-def dominant_rows(evidence: Evidence, assessment: Assessment) -> dict[int, float]:
-    """The few rows of the table that make much of the error, if there are such, each with its share of it."""
-    if not evidence.metric.per_row or evidence.metric.output != "value" or assessment.flawless:
+def dominant_rows(evidence: Evidence) -> dict[int, float]:
+    """The few rows of the table that make much of the error, or of the loss behind a score, each with its share."""
+    if not (basis := evidence.metric.basis).per_row or basis.output != "value":
         return {}
-    weighted = np.nan_to_num(assessment.rungs[0].losses) * assessment.rows.weights
+    weighted = np.nan_to_num(evidence.errors(evidence.on_rung(0), metric=basis)[0]) * evidence.rows.weights
     shares = weighted / (weighted.sum() or 1)
     worst = np.argsort(-shares, kind="stable")[: np.clip(len(shares) // 200, 1, 10)]
     worst = worst[shares[worst] >= WORTH_NAMING * min(shares.max(), FEW_ROWS_DOMINATE)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from whyerr._core.estimate import Estimate
+from whyerr._core.losses import described
 from whyerr._core.wording import (
     count,
     listing,
@@ -20,6 +21,7 @@ from whyerr._core.wording import (
 )
 from whyerr._diagnose.actions import WORTH_TELLING, Step
 from whyerr._diagnose.results import Action, Measurements, Outlier, Slice
+from whyerr._report.result import Score
 
 MOST_TOLD = 3
 NOTHING = "No pattern that the model misses, and no slice where it errs far more, stands out from chance."
@@ -103,7 +105,7 @@ def headline_of(figures: Measurements, context: Context) -> tuple[str, Status | 
     if context.obstacle is not GAMED:
         headline += _against_a_constant(figures, context.lead)
     headline += _as_a_score(figures, context) + _finding(figures, context)
-    headline += _scope(context) + outlier_headline(figures.outliers)
+    headline += _scope(context) + outlier_headline(figures.outliers, figures.stand_in_title)
     if figures.target_error is not None:
         status, on_target = _target(figures, figures.target_error)
         headline += f" {on_target}"
@@ -130,7 +132,7 @@ def causes(figures: Measurements, steps: Sequence[Step]) -> tuple[str, ...]:
         sentences.append(f"{opening} misses {'; '.join(worth)}{f'; and {more} more' if more > 0 else ''}.")
         if figures.stand_in:
             sentences.append(f"This score is no mean over rows, so {error} stands in for it in the patterns.")
-    sentences += [_slice(each) for each in figures.slices]
+    sentences += [slice_sentence(each, figures.score, figures.stand_in) for each in figures.slices]
     if not sentences and not figures.patterns:
         spread = " What other models gain is spread over many columns, or needs three or more at once."
         is_diffuse = kinds == {"family"} and figures.verdict == "bias"
@@ -151,21 +153,25 @@ def is_beaten(figures: Measurements) -> bool:
     return beaten_by(figures) >= WORTH_TELLING
 
 
-def _slice(each: Slice) -> str:
+def slice_sentence(each: Slice, score: Score | None, stand_in: str | None) -> str:
+    if score and each.by_score:
+        here, there = (score_figure(score.of(side).value, score.of(each.error)) for side in (each.error, each.rest))
+        return f"The {score.name} is {here} where {each.rule} ({count(each.n_rows, 'row')}), against {there} elsewhere."
     times = f"{number(each.error.value / each.rest.value, 2)} times as much" if each.rest.value > 0 else "most"
-    numbers = f"{count(each.n_rows, 'row')}; {number(each.error.value)} against {number(each.rest.value)}"
+    unit = f"{described(stand_in).title} " if stand_in and not each.by_score else ""
+    numbers = f"{count(each.n_rows, 'row')}; {unit}{number(each.error.value)} against {number(each.rest.value)}"
     return (
         f"It errs {times} where {each.rule} ({numbers}){f', and the excess is {each.excess}' if each.excess else ''}."
     )
 
 
-def outlier_headline(outliers: Sequence[Outlier]) -> str:
+def outlier_headline(outliers: Sequence[Outlier], error: str) -> str:
     if not outliers:
         return ""
     rows = listing([str(each.file_row or each.row) for each in sorted(outliers, key=lambda each: each.row)])
     place = "of the file" if outliers[0].file_row else "(counting from 0)"
     share = percent(sum(each.share for each in outliers))
-    return f" {share} of the error comes from row{'s' if len(outliers) > 1 else ''} {rows} {place}."
+    return f" {share} of the {error} comes from row{'s' if len(outliers) > 1 else ''} {rows} {place}."
 
 
 def _scope(context: Context) -> str:

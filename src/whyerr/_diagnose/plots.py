@@ -11,9 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count, number, percent, printable, with_span
 from whyerr._diagnose.forecasting import Forecasting, ForecastPoint
-from whyerr._diagnose.results import Diagnosis, Extrapolation, Pattern, Reliability
+from whyerr._diagnose.results import Action, Diagnosis, Extrapolation, Pattern, Reliability
 from whyerr._report import marks
 from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, drawing, one_picture
 from whyerr._report.summary import COLOURS, error_name, part_labels, value_label
@@ -26,6 +27,20 @@ MEASURED_ALPHA, FORECAST_ALPHA = 0.72, 0.3
 LONGEST_TICK, LONGEST_RANGE = 14, 24
 SERIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")  # Okabe and Ito's
 
+ACTION_NAMES = {
+    "level": "correct the level",
+    "clip": "clip",
+    "calibrate": "recalibrate",
+    "threshold": "move the threshold",
+    "unweight": "drop the class weights",
+    "scale": "scale the columns",
+    "objective": "train on this loss",
+    "regularise": "regularise",
+    "loosen": "loosen",
+    "features": "add terms",
+    "target": "transform the target",
+    "family": "use the blend",
+}
 _STANDINGS = {"higher": "▲ ", "lower": "▼ ", None: ""}
 PATTERN_VIEWS = ("pattern", "pattern 2", "pattern 3", "pattern 4", "pattern 5")
 MOST_PATTERNS_SHOWN = 3
@@ -226,7 +241,11 @@ def draw_reliability(reliability: Reliability, ax: Any) -> None:
 
 def plot_diagnosis(result: Diagnosis, ax: Any, *, view: str | None = None) -> Any:
     views: dict[str, Any] = {"split": _split, "curve": draw_curve, "segments": _segments, "slices": _slices}
-    views |= {"reliability": _reliability, **{name: partial(_pattern, i) for i, name in enumerate(PATTERN_VIEWS)}}
+    views |= {
+        "path": _path,
+        "reliability": _reliability,
+        **{name: partial(_pattern, i) for i, name in enumerate(PATTERN_VIEWS)},
+    }
     if view is not None and view not in tuple(views):
         raise unknown_name("view", view, views)
     views[view or "curve"](result, ax)
@@ -235,6 +254,43 @@ def plot_diagnosis(result: Diagnosis, ax: Any, *, view: str | None = None) -> An
 
 def _scale(result: Diagnosis, loss: str | None = None) -> str:
     return f"{printable(error_name(loss or result.loss))}, with {result.confidence * 100:g}% intervals"
+
+
+def draw_path(error: Estimate, actions: Sequence[Action], floor: Estimate | None, ax: Any) -> None:
+    """A bar for the error today and after each tested change. The pale part is what that change takes off."""
+    names, before = ["today"], error.value
+    ax.barh(0, before, height=marks.THICKNESS, color=COLOURS["whole"])
+    marks.interval(ax, 0, error)
+    for number_of, action in enumerate(actions, 1):
+        if action.code and action.gain:
+            gain = action.gain
+            left = Estimate(*(error.value * (1 - end) for end in (gain.value, gain.high, gain.low)))
+            ax.barh(len(names), left.value, height=marks.THICKNESS, color=COLOURS["whole"])
+            ax.barh(
+                len(names), before - left.value, marks.THICKNESS, left.value, color=COLOURS["train_error"], alpha=0.4
+            )
+            marks.interval(ax, len(names), left)
+            names.append(f"{number_of}. {ACTION_NAMES[action.kind]}\n{percent(gain.value)} less in all")
+            before = left.value
+    if floor is not None:
+        ax.barh(len(names), floor.value, height=marks.THICKNESS, **marks.fill("noise", 1))
+        marks.interval(ax, len(names), floor)
+        names.append("the noise floor")
+    marks.name_rows(ax, names)
+    ax.set_title("From today's error, through each action" + ("" if floor is None else ", to the floor"))
+
+
+def _path(result: Diagnosis, ax: Any) -> None:
+    draw_path(result.error, result.actions, result.noise, ax)
+    ax.set_xlabel(_scale(result))
+
+
+def path_picture(result: Any) -> dict[str, Picture]:
+    """None where no change helps."""
+    gains = [action.gain for action in result.actions if action.code and action.gain]
+    caption = "Each bar is the error after that action and those above it. The green part is what the action takes off."
+    words = f"Bar chart. The tested changes remove {percent(gains[-1].value)} of the error." if gains else ""
+    return {"path": Picture(drawing(result, view="path"), bars_height(len(gains) + 2), caption, words)} if gains else {}
 
 
 def _split(result: Diagnosis, ax: Any) -> None:
@@ -272,7 +328,7 @@ def _slices(result: Diagnosis, ax: Any) -> None:
     keys = marks.part_keys(part_labels(result.loss), result.slices)
     keys += ax.plot(rests, range(len(rests)), "|", color=marks.INK, markersize=18, mew=1.6, label="the other rows")
     marks.name_rows(ax, [printable(each.rule) for each in result.slices])
-    ax.set(xlabel=_scale(result, result.stand_in), title="Where it errs most")
+    ax.set(xlabel=_scale(result, result.slice_loss), title="Where it errs most")
     ax.legend(handles=keys)
 
 
@@ -329,6 +385,7 @@ def pictures_of_diagnosis(result: Diagnosis, headline: str) -> dict[str, Picture
     name, first, shares = error_name(result.loss), result.curve[0], result.shares or {}
     parts = "".join(f", {percent(share.value)} {part_labels(result.loss)[part]}" for part, share in shares.items())
     views = {
+        **path_picture(result),
         "split": Picture(
             drawing(result, view="split"),
             2.3 if shares else 1.5,

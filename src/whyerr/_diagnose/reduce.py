@@ -12,8 +12,9 @@ from whyerr._diagnose.actions import Circumstances, Treatment, actions_of, is_ga
 from whyerr._diagnose.causes.calibration import miscalibration
 from whyerr._diagnose.causes.held_out import HeldOut, nameable_columns, read_held_out
 from whyerr._diagnose.causes.patterns import missed_patterns
-from whyerr._diagnose.causes.rows import find_contradictions, row_columns, share_of_error
+from whyerr._diagnose.causes.rows import row_columns
 from whyerr._diagnose.causes.slices import weak_slices
+from whyerr._diagnose.causes.suspects import find_contradictions, share_of_error
 from whyerr._diagnose.caveats import Drift, caveats, dominant_rows, find_drift
 from whyerr._diagnose.curve import fitted_curve, measured_curve, train_error_on_all
 from whyerr._diagnose.inference.assessment import PARTS, Assessment
@@ -136,8 +137,7 @@ def find_causes(evidence: Evidence, held: HeldOut, assessment: Assessment) -> di
         "miscalibration": removed,
         "reliability": reliability,
         "outliers": tuple(
-            Outlier(row, share, evidence.data.origin.file_row(row))
-            for row, share in dominant_rows(evidence, assessment).items()
+            Outlier(row, share, evidence.data.origin.file_row(row)) for row, share in dominant_rows(evidence).items()
         ),
         "stand_in": None if evidence.metric.per_row and held.loss is evidence.loss else held.loss.name,
     }

@@ -87,7 +87,8 @@ class Slice:
     """The `n_rows` rows that meet a rule, where the model errs more than on the `rest`.
 
     The errors are measured on rows that played no part in finding the rule. `excess` is the part that accounts for
-    most of the difference, if the evidence says.
+    most of the difference, if the evidence says. With `by_score`, they are those of the diagnosis's own score, such as
+    1 − AUC, and not of a loss that stands in for it.
     """
 
     rule: str
@@ -99,6 +100,7 @@ class Slice:
     bias: Estimate | None
     variance: Estimate | None
     excess: Literal["noise", "bias", "variance"] | None = None
+    by_score: bool = False
 
 
 @dataclass(frozen=True)
@@ -198,7 +200,7 @@ class Measurements(Refitted, Forecasting):
     `seed_variance` is the part of the variance that comes from the seed and not the sample; it needs `seeds=2`.
 
     `patterns` are the effects that the model misses, and `slices` the rows where it errs most.
-    Under a score that is no mean over rows, they are measured in the loss `stand_in`. `miscalibration` is the error
+    Under a score that is no mean over rows, patterns are measured in the loss `stand_in`. `miscalibration` is the error
     that recalibration would remove, under a loss of probabilities. It overlaps the three parts.
     """
 
@@ -236,6 +238,11 @@ class Measurements(Refitted, Forecasting):
     def stand_in_title(self) -> str:
         """What the patterns' gains are shares of."""
         return described(self.stand_in).title if self.stand_in else "error"
+
+    @property
+    def slice_loss(self) -> str:
+        """The name of the loss or score in which the slices are measured."""
+        return self.loss if any(each.by_score for each in self.slices) else self.stand_in or self.loss
 
     def row_table(self) -> Any:
         """A line for each row of the table. It is not saved in the JSON.

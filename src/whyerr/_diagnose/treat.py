@@ -183,7 +183,7 @@ class Doctor:
     def another_family(self) -> Cure | None:
         """The reference models' blend. The floor already holds its predictions, unless the user added to that."""
         floor, options, trials = self.evidence.floor, self.trials.study.options, self.trials
-        if floor is None or (change := blend_change(self.evidence, options.loss, trials.subject)) is None:
+        if floor is None or (change := blend_change(self.evidence, options.loss)) is None:
             return None
         held = self.evidence.blend_predictions(floor)
         if held and options.references is None and options.reference_features is None:
@@ -219,7 +219,11 @@ class Doctor:
             code, only_settings = delivered.code, change.settings and not change.corrections
             if only_settings and self.evidence.data.origin.source:
                 code = as_options(change.settings, trials.subject.model)
-            how = change.cure if change.fault else self._correction(change).cure(change.model)
+            how = (
+                change.cure
+                if change.fault
+                else self._correction(change).cure(change.model, self.evidence, delivered.examples)
+            )
             steps.append(Step(cure.kind, cure.fault, how, gain, delivered.model, code))
         return tuple(steps)
 

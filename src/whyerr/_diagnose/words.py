@@ -93,7 +93,12 @@ def _causes(result: Diagnosis) -> list[Block]:
     removed = (("removes", with_span(result.miscalibration)),) if result.miscalibration else ()
     return [
         TextTable("Patterns that it misses", ("", f"share of the {name}"), patterns, detail=True),
-        TextTable("Slices where it errs most", ("", "rows", name, "elsewhere", *labels.values()), slices, detail=True),
+        TextTable(
+            "Slices where it errs most",
+            ("", "rows", error_name(result.slice_loss), "elsewhere", *labels.values()),
+            slices,
+            detail=True,
+        ),
         TextTable("Recalibration", ("", name), removed, detail=True),
     ]
 

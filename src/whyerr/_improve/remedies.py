@@ -81,8 +81,8 @@ def remedies(
     Returns
     -------
     Remedies
-        The `headline` and `advice`, the changes in `ranked`, best first, and the `finding`. Where there are `too_few_rows` to tell
-        whether a change helps, `best_bet` still names the most promising, and each remedy has its `chance`.
+        The `headline` and `advice`, the changes in `ranked`, best first, and the `finding`. Where there are
+        `too_few_rows` to tell whether a change helps, `best_bet` still names the most promising.
 
     Examples
     --------

@@ -52,8 +52,8 @@ class Remedies(Refitted):
     does, and "no_signal" if no model tried measurably beats one that ignores the features. `constant_gain` is the gain
     from that constant model. `luck` is what the correction for picking the best took off its gain.
 
-    `too_few_rows` says that no change is likely to bring much, but that one may: the rows cannot tell. `best_bet` names the
-    change with the largest gain among those tested in full.
+    `too_few_rows` says that no change is likely to bring much, but that one may: the rows cannot tell. `best_bet` names
+    the change with the largest gain among those tested in full.
     """
 
     kind: ClassVar[str] = "remedies"

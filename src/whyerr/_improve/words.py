@@ -207,7 +207,8 @@ def _headline(result: Remedies, change: Remedy | None) -> str:
     if change and change.gain.low > 0:
         return f"The best remedy is “{change.name}”. It {_effect(change, result)}."
     if change:
-        return f"“{change.name}” probably helps, with a chance of {_chance(change)}. It {_effect(change, result, 'should')}."
+        effect = _effect(change, result, "should")
+        return f"“{change.name}” probably helps, with a chance of {_chance(change)}. It {effect}."
     opening = "Too few rows to tell whether a change helps" if result.too_few_rows else "No change to the model helps"
     if rows := next((each for each in result.ranked if each.kind == MORE_ROWS and each.gain.low > 0), None):
         return f"{opening}. By the forecast, {rows.name} {_effect(rows, result)}."

@@ -111,6 +111,16 @@ class Design:
         return self.data.groups is None and self.data.time is None
 
     @property
+    def time_column(self) -> str | None:
+        """A column of X that puts the rows in their order in time."""
+        if self.table is None or self.data.time is None or not isinstance(self.table.values, np.ndarray):
+            return None
+        order = np.argsort(self.data.time, kind="stable")
+        steps = np.sign(np.diff(self.table.values[order], axis=0))
+        same = np.flatnonzero(np.all(steps == np.sign(np.diff(self.data.time[order]))[:, None], axis=0))
+        return self.table.sources[same[0]] if len(same) else None
+
+    @property
     def unit_name(self) -> str:
         """What there can be more of."""
         return "rows" if self.data.groups is None else "groups"

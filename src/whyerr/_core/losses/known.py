@@ -5,11 +5,21 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses.bregman import BrierLoss, GammaLoss, LogLoss, PoissonLoss, SquaredLoss, TweedieLoss
 from whyerr._core.losses.costs import CostLoss, HammingLoss
 from whyerr._core.losses.metric import Metric, RowLoss, SplitMetric
-from whyerr._core.losses.set_scores import AUC, AveragePrecision, BalancedError, FScore, Relative, Root
+from whyerr._core.losses.set_scores import (
+    AUC,
+    AtAFloor,
+    AveragePrecision,
+    BalancedError,
+    FScore,
+    Relative,
+    Root,
+    misses,
+)
 from whyerr._core.losses.signed import AbsoluteLoss, PercentageLoss, PinballLoss, ZeroOneLoss
 
 _FOR_NUMBERS = ("r2", "explained_variance", "d2_absolute", "neg_mean", "neg_median", "neg_root", "neg_max")
@@ -23,6 +33,7 @@ _LEAST = {
     ("accuracy", "balanced", "top_k", "f1", "precision", "recall", "jaccard", "roc_auc", "average_precision"): 0.0,
     ("matthews",): -1.0,
 }
+_RECALL_COUNTS = {"recall": 1.0, "precision": 0.0}
 _UNBOUNDED = ("positive_likelihood_ratio", "mutual_info_score")
 _LOSSES = {
     "accuracy": "zero_one",
@@ -56,6 +67,10 @@ class NamedScore(Metric):
         self.least = next((least for names, least in _LEAST.items() if name.startswith(names)), -math.inf)
         if self.loss_name is None and not name.endswith(_BY_ROWS):
             self.rests_on = "positive" if self.of_one_class else "classes"
+
+    def as_ratio(self, y: Array, predictions: Array, weights: Floats) -> tuple[Floats, Floats] | None:
+        recall = _RECALL_COUNTS.get(self.name.partition("(")[0].removesuffix("_score")) if self.of_one_class else None
+        return None if recall is None else misses(y == self.positive, predictions == self.positive, recall)
 
 
 def score_name(scorer: Any) -> str:
@@ -104,6 +119,7 @@ _BY_NAME = {name: build for name, _, build in _SCORERS if name}
 _BY_FUNCTION = {function: (name, build) for name, function, build in _SCORERS if function}
 KNOWN_NAMES = tuple(_BY_NAME)
 _SPELLINGS = {"pinball": "pinball=0.9", "tweedie": "tweedie=1.5", "cost": "cost=0,1,8,0"}
+_SPELLINGS |= {name: f"{name}=0.8" for name in ("recall_at_precision", "precision_at_recall")}
 _RESPONSES = {"value": {"predict"}, "label": {"predict"}, "proba": {"predict_proba", "decision_function"}}
 
 
@@ -146,7 +162,7 @@ def known_by_function(scorer: Any) -> SplitMetric | None:
     return metric if set(responses_of(scorer)) <= _RESPONSES[metric.output] else None
 
 
-def _spelled(kind: str, text: str) -> RowLoss:
+def _spelled(kind: str, text: str) -> SplitMetric:
     try:
         numbers = [float(each) for each in text.split(",")]
     except ValueError:
@@ -155,6 +171,7 @@ def _spelled(kind: str, text: str) -> RowLoss:
     if kind == "cost" and size > 1 and size**2 == len(numbers):
         return CostLoss([numbers[start : start + size] for start in range(0, len(numbers), size)])
     if kind != "cost" and len(numbers) == 1:
-        return PinballLoss(*numbers) if kind == "pinball" else TweedieLoss(*numbers)
+        builders = {"pinball": PinballLoss, "tweedie": TweedieLoss}
+        return builders[kind](*numbers) if kind in builders else AtAFloor(kind.partition("_")[0], *numbers)
     need = "a square table of costs, row by row" if kind == "cost" else "one number"
     raise InputError(f"The {kind} loss needs {need}, as in {_SPELLINGS[kind]!r}; got {text!r}.")

@@ -117,6 +117,10 @@ class Metric:
         """Classes × decisions. Among rows like these, the best label has the most `belief @ gains`."""
         return np.eye(belief.shape[1])
 
+    def as_ratio(self, y: Array, predictions: Array, weights: Floats) -> tuple[Floats, Floats] | None:
+        """A loss and a count for each row, if the error of a score is the mean of those losses by those counts."""
+        return None
+
     def limits(self, n_classes: int | None) -> tuple[float, float] | None:
         """The least and the most that the error, or one row's loss, can be, if both are known and finite."""
         return None

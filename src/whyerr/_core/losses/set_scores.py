@@ -66,6 +66,9 @@ class BalancedError(SetScore):
         rates = np.bincount(y, weights * wrong) / weights.sum() / shares
         return rates[present].mean() + (wrong - rates[y]) / shares[y] / present.sum()
 
+    def as_ratio(self, y: Array, predictions: Array, weights: Floats) -> tuple[Floats, Floats]:
+        return 1.0 * (predictions != y), 1 / np.bincount(y, weights)[y]
+
     def gains(self, belief: Floats, weights: Floats) -> Floats:
         return np.diag(weights.sum() / np.maximum(weights @ belief, 1e-12))
 
@@ -79,11 +82,11 @@ class FScore(SetScore):
         self.name, self.score_title, self._recall = f"f{beta:g}", f"F{beta:g}", beta**2 / (1 + beta**2)
 
     def values(self, y: Array, predictions: Array, weights: Floats, made_by: Indices | None = None) -> Floats:
-        actual, called = y == self.positive, predictions == self.positive
-        counted = self._recall * actual + (1 - self._recall) * called
-        whole = np.average(counted, weights=weights) or np.nan
-        score = np.average(actual & called, weights=weights) / whole
-        return 1 - score - ((actual & called) - score * counted) / whole
+        score, influence = _hit_rate(*self.as_ratio(y, predictions, weights), weights)
+        return 1 - score - influence
+
+    def as_ratio(self, y: Array, predictions: Array, weights: Floats) -> tuple[Floats, Floats]:
+        return misses(y == self.positive, predictions == self.positive, self._recall)
 
     def gains(self, belief: Floats, weights: Floats) -> Floats:
         """The best threshold is the best score times the weight of precision (Lipton, Elkan and Naryanaswamy 2014)."""
@@ -93,6 +96,63 @@ class FScore(SetScore):
         best = np.max(hits / (self._recall * hits[-1] + (1 - self._recall) * called))
         threshold = best * (1 - self._recall)
         return np.diag(np.where(np.arange(2) == self.positive, 1 - threshold, threshold))
+
+
+class AtAFloor(SetScore):
+    """Recall while precision keeps to a `floor`, or the reverse. Below the floor, the score falls away steeply:
+
+    score = recall × min(precision / floor, 1)¹⁰
+    """
+
+    rests_on = "positive"
+    STEEPNESS = 10
+
+    def __init__(self, sought: str, floor: float) -> None:
+        held = "precision" if sought == "recall" else "recall"
+        if not 0 < floor < 1:
+            raise InputError(f"The floor on {held} must lie between 0 and 1, such as 0.8; got {floor:g}.")
+        self.name, self.score_title = f"{sought}_at_{held}={floor:g}", f"{sought} at {held} {floor:g}"
+        self._recall, self._floor, self._held = float(sought == "recall"), floor, held
+
+    def explain(self, classes: Array | None) -> list[str]:
+        return [f"Where the {self._held} is below its floor, the score loses a tenth for each 1% that it falls short."]
+
+    def values(self, y: Array, predictions: Array, weights: Floats, made_by: Indices | None = None) -> Floats:
+        actual, called = y == self.positive, predictions == self.positive
+        if actual.any() and not (actual & called).any():
+            return np.ones(len(y))
+        (sought, by_sought), (held, by_held) = (
+            _hit_rate(*misses(actual, called, share), weights) for share in (self._recall, 1 - self._recall)
+        )
+        kept = min(held / self._floor, 1) ** self.STEEPNESS
+        # On other rows a threshold at the floor falls below it half of the time, so it counts there too.
+        slope = self.STEEPNESS / held * np.clip(0.5 + (self._floor - held) / 0.1, 0, 1)
+        return 1 - kept * (sought + by_sought + sought * slope * by_held)
+
+    def as_ratio(self, y: Array, predictions: Array, weights: Floats) -> tuple[Floats, Floats]:
+        return misses(y == self.positive, predictions == self.positive, self._recall)
+
+    def gains(self, belief: Floats, weights: Floats) -> Floats:
+        """The best threshold that keeps to the floor, or else the one that comes nearest."""
+        order = np.argsort(-belief[:, self.positive])
+        chances = belief[order, self.positive]
+        hits = np.cumsum(weights[order] * chances)
+        precision, recall = hits / np.cumsum(weights[order]), hits / hits[-1]
+        sought, held = (recall, precision) if self._recall else (precision, recall)
+        threshold = chances[np.argmax(np.where(held >= self._floor, 1 + sought, held))] * (1 - 1e-9)
+        return np.diag(np.where(np.arange(2) == self.positive, 1 - threshold, threshold))
+
+
+def misses(actual: Array, called: Array, recall: float) -> tuple[Floats, Floats]:
+    """Whether each row is no hit, and what it counts for: `recall` if it is positive, and the rest if it is flagged."""
+    return 1.0 - (actual & called), recall * actual + (1 - recall) * called
+
+
+def _hit_rate(missed: Floats, counted: Floats, weights: Floats) -> tuple[float, Floats]:
+    """With each row's influence on it."""
+    whole = np.average(counted, weights=weights) or np.nan
+    score = np.average(1 - missed, weights=weights) / whole
+    return score, (1 - missed - score * counted) / whole
 
 
 class Ranking(SetScore):

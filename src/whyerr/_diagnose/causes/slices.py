@@ -1,7 +1,9 @@
 """The slices where the model errs most, each with its own split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -9,9 +11,11 @@ import numpy as np
 from scipy.special import stdtr
 
 from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import Private, joined
 from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table
+from whyerr._diagnose.causes.ranks import RankSearch
 from whyerr._diagnose.inference.assessment import PARTS, Assessment, assess
 from whyerr._diagnose.results import Slice
 from whyerr._stats.columns import Column, Condition, Rule, SearchedTable, meets
@@ -42,26 +46,57 @@ class Weak:
     p_value: float
 
 
-def find_slices(table: SearchedTable, losses: Floats, rows: Rows, folds: Indices) -> list[Weak]:
+@dataclass(frozen=True, eq=False)
+class MeanSearch:
+    """For an error that is a weighted mean. The largest losses are capped, so that a slice is never a few outliers."""
+
+    losses: Floats
+    rows: Rows
+
+    @cached_property
+    def tamed(self) -> Floats:
+        tamed = np.minimum(self.losses, np.quantile(self.losses, TAMED_AT) or np.inf)
+        return tamed / (tamed.max() or 1)
+
+    def hints(self, at: Indices) -> Floats:
+        return self.tamed[at]
+
+    def proposals(self, options: Sequence[tuple[Condition, Column]], at: Indices, most: int) -> Iterator[Rule]:
+        """The best rule, then the best among the rows that it leaves, and so on."""
+        holds = np.array([each.holds(column.values) for each, column in options], dtype=np.float32)
+        losses, weights = self.tamed[at], self.rows.weights[at] / self.rows.weights[at].mean()
+        for _ in range(most):
+            chosen = _beam_search(holds, losses, weights, max(FEWEST_ROWS, LEAST_SHARE * len(at)))
+            if not (chosen := _pruned(chosen, holds, losses, weights)):
+                return
+            yield tuple(options[i][0] for i in chosen)
+            weights = weights * (1 - holds[list(chosen)].prod(axis=0))
+
+    def p_value(self, inside: Array, among: Array) -> float:
+        return _p_value(inside[among], self.tamed[among], self.rows.only(among))
+
+    def error(self, chosen: Array) -> float:
+        return float(np.average(self.losses[chosen], weights=self.rows.weights[chosen]))
+
+
+def find_slices(table: SearchedTable, search: MeanSearch | RankSearch, folds: Indices) -> list[Weak]:
     """Two thirds of the `folds` propose rules in turn, until the other third rejects one. Each third has its turn.
 
-    Testing in a fixed order needs no correction, so the three turns share the false alarms. The largest losses
-    are capped, so that a slice is never a few outliers.
+    Testing in a fixed order needs no correction, so the three turns share the false alarms.
     """
-    tamed = np.minimum(losses, np.quantile(losses, TAMED_AT) or np.inf)
-    tamed, confirmed = tamed / (tamed.max() or 1), []
+    confirmed = []
     for fresh in (folds % 3 == third for third in range(3)):
-        searched, left = np.flatnonzero(~fresh), fresh.copy()
-        searched = searched[:: len(searched) // MOST_ROWS_SEARCHED + 1]
-        for rule in _proposals(table.only(searched), tamed[searched], rows.weights[searched]):
+        at, left = np.flatnonzero(~fresh), fresh.copy()
+        at = at[:: len(at) // MOST_ROWS_SEARCHED + 1]
+        if len(at) < 2 * FEWEST_ROWS or not fresh.any():
+            continue
+        columns = table.only(at).shortlist(search.hints(at)[:, None], MOST_COLUMNS)
+        options = [(each, column) for column in columns for each in _conditions(column)]
+        for rule in map(_simplest, search.proposals(options, at, MOST_SLICES) if options else ()):
             inside = meets(rule, table)
-            p_value = _p_value(inside[left], tamed[left], rows.only(left))
-            if p_value > FALSE_ALARMS / 3:
+            if (p_value := search.p_value(inside, left)) > FALSE_ALARMS / 3:
                 break
-            here, there = (
-                np.average(losses[side], weights=rows.weights[side]) for side in (fresh & inside, fresh & ~inside)
-            )
-            if here >= LEAST_RATIO * there:
+            if search.error(fresh & inside) >= LEAST_RATIO * search.error(fresh & ~inside):
                 confirmed.append(Weak(rule, inside, fresh, p_value))
             left &= ~inside
     kept: list[Weak] = []
@@ -77,27 +112,9 @@ def _overlap(one: Array, other: Array) -> bool:
     return bool(2 * larger[smaller].mean() >= 1 + larger.mean())
 
 
-def _proposals(table: SearchedTable, losses: Floats, weights: Floats) -> Iterator[Rule]:
-    """The best rule, then the best among the rows that it leaves, and so on."""
-    if len(losses) < 2 * FEWEST_ROWS:
-        return
-    columns = table.shortlist(losses[:, None], MOST_COLUMNS)
-    options = [(each, column) for column in columns for each in _conditions(column)]
-    if not options:
-        return
-    holds = np.array([each.holds(column.values) for each, column in options], dtype=np.float32)
-    fewest, weights = max(FEWEST_ROWS, LEAST_SHARE * len(losses)), weights / weights.mean()
-    for _ in range(MOST_SLICES):
-        chosen = _pruned(_beam_search(holds, losses, weights, fewest), holds, losses, weights)
-        if not chosen:
-            return
-        yield _simplest(tuple(options[i][0] for i in chosen))
-        weights = weights * (1 - holds[list(chosen)].prod(axis=0))
-
-
 def _conditions(column: Column) -> list[Condition]:
     j, distinct = column.position, column.distinct
-    found = [Condition(j, "missing", np.nan)] * bool(column.missing.any())
+    found = [Condition(j, "missing", np.nan)] if column.missing.any() else []
     if column.categorical or len(distinct) <= MOST_LEVELS:
         found += [Condition(j, "==", level) for level in column.commonest(4 * MOST_LEVELS)]
     if len(distinct) <= 2:
@@ -186,30 +203,48 @@ def _p_value(inside: Array, losses: Floats, rows: Rows) -> float:
     return float(stdtr(n_clusters - 1, -normal))
 
 
-def weak_slices(evidence: Evidence, held: HeldOut, whole: Assessment) -> tuple[Slice, ...]:
-    """The largest excess first: the rows of a slice, times its error less the rest's."""
-    held = held.thinned(1, evidence.seed)
+def weak_slices(evidence: Evidence, held: HeldOut, whole: Assessment | None) -> tuple[Slice, ...]:
+    """Where the metric itself is bad, the largest excess first. With the `whole`, each gets its own split."""
+    held, metric = held.thinned(1, evidence.seed), evidence.metric
     if (table := searched_table(evidence, held, evidence.shown)) is None:
         return ()
-    weak = find_slices(table, held.losses, held.rows, held.folds)
-    slices = [_measured(each, table, evidence, held, whole) for each in weak]
-    return tuple(sorted(slices, key=lambda each: each.n_rows * (each.rest.value - each.error.value)))
+    search: MeanSearch | RankSearch = MeanSearch(held.losses, held.rows)
+    counted = np.ones(len(held.at), bool)
+    if metric.by_rank and evidence.n_classes == 2:
+        actual = (held.rows.y == metric.positive).astype(np.intp)
+        search = RankSearch(held.predictions[:, metric.positive], replace(held.rows, y=actual))
+    elif (ratio := metric.as_ratio(held.rows.y, held.predictions, held.rows.weights)) is not None:
+        counted = ratio[1] > 0
+        search = MeanSearch(ratio[0][counted], replace(held.rows, weights=ratio[1] * held.rows.weights).only(counted))
+    slices = []
+    for weak in find_slices(table.only(counted), search, held.folds[counted]) if counted.any() else ():
+        weak = replace(
+            weak, inside=meets(weak.rule, table), fresh=held.folds % 3 == held.folds[counted][weak.fresh][0] % 3
+        )
+        with suppress(InputError):  # The score is undefined on one side.
+            slices.append(_measured(weak, table, evidence, held, whole))
+    worse = (each for each in slices if each.error.value > each.rest.value)
+    return tuple(sorted(worse, key=lambda each: each.n_rows * (each.rest.value - each.error.value)))
 
 
-def _measured(weak: Weak, table: SearchedTable, evidence: Evidence, held: HeldOut, whole: Assessment) -> Slice:
-    confidence = evidence.confidence
-    error, rest = (
-        MeanLoss.of(held.losses[there], held.rows.only(there), rate=held.loss.rate).estimate(confidence)
-        for there in (weak.fresh & weak.inside, weak.fresh & ~weak.inside)
-    )
+def _measured(weak: Weak, table: SearchedTable, evidence: Evidence, held: HeldOut, whole: Assessment | None) -> Slice:
+    confidence, metric = evidence.confidence, evidence.metric
+    sides = weak.fresh & weak.inside, weak.fresh & ~weak.inside
+    only, others = (np.isin(np.arange(len(evidence.rows.y)), held.at[side]) for side in sides)
+    by_score = bool(evidence.n_classes) and not metric.per_row
+    if by_score:
+        there = [replace(evidence, floor=None).only(side) for side in (only, others)]
+        error, rest = (each.estimate(*each.errors([one for one in each.on_rung(0) if len(one.at)])) for each in there)
+    else:
+        losses = (MeanLoss.of(held.losses[side], held.rows.only(side), rate=held.loss.rate) for side in sides)
+        error, rest = (each.estimate(confidence) for each in losses)
     parts: dict[str, Any] = dict.fromkeys(PARTS)
     excess = None
-    only = np.isin(np.arange(len(evidence.rows.y)), held.at[weak.fresh & weak.inside])
     # The smaller fits of a large table are tested on only some of its rows.
-    splits = evidence.metric.splits and evidence.metric.per_row
-    if splits and all(np.isfinite(rung.losses[only]).sum() >= FEWEST_ROWS_TO_SPLIT for rung in whole.rungs):
-        there = assess(evidence if whole.floor else replace(evidence, floor=None), only=only)
-        error, parts = there.error(confidence), there.parts(confidence)
+    splits = whole and metric.splits and metric.per_row
+    if whole and splits and all(np.isfinite(rung.losses[only]).sum() >= FEWEST_ROWS_TO_SPLIT for rung in whole.rungs):
+        here = assess(evidence if whole.floor else replace(evidence, floor=None), only=only)
+        error, parts = here.error(confidence), here.parts(confidence)
         excess = _excess(parts, whole.parts(confidence), told_apart=whole.floor is not None)
     every_row = SearchedTable(table.values, table.categorical, table.usable, np.arange(evidence.data.n_rows))
     return Slice(
@@ -219,6 +254,7 @@ def _measured(weak: Weak, table: SearchedTable, evidence: Evidence, held: HeldOu
         error=error,
         rest=rest,
         excess=excess,
+        by_score=by_score,
         **parts,
     )
 
