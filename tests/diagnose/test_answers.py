@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 
 import whyerr
-from whyerr._diagnose.advice import Context, in_words
+from whyerr._diagnose.headline import Context, headline_of
 
 N, D = 300, 60
 
@@ -70,7 +70,7 @@ def test_the_forecast_admits_its_limits(found):
 def test_each_kind_of_target_is_told_apart(diagnose, found, line):
     def status(result, target):
         aimed = dataclasses.replace(result, target_error=target)
-        return in_words(aimed, Context(known_noise=True))["target_status"]
+        return headline_of(aimed, Context(known_noise=True))[1]
 
     assert [status(found, each) for each in (2, found.forecast(2 * N).value, 0.9)] == [
         "met",
@@ -78,7 +78,7 @@ def test_each_kind_of_target_is_told_apart(diagnose, found, line):
         "below_noise",
     ]
     rigid = diagnose(DummyRegressor(), *line, noise=1, target_error=2, effort="quick")
-    assert rigid.target_status == "out_of_reach" and "reach" in rigid.advice[0]
+    assert rigid.target_status == "out_of_reach" and "reach" in rigid.headline
 
 
 def test_a_loaded_diagnosis_is_equal_and_still_forecasts(found, tmp_path):

@@ -46,7 +46,7 @@ def test_groups_stop_a_model_and_the_floor_from_recognising_subjects(diagnose):
     y = rng.normal(size=80)[groups] + rng.normal(0, 0.1, 320)
     found = diagnose(KNeighborsRegressor(1), X, y, groups=groups)
     assert found.error.low < 2 * y.var() < found.error.high and found.noise.low < y.var() < found.noise.high
-    assert "groups" in found.advice[-1]
+    assert "rows" not in " ".join(found.advice)
 
 
 def test_groups_reach_a_model_that_splits_by_them(diagnose, line):

@@ -82,7 +82,7 @@ def test_reached_and_baseline_are_measured(diagnose, line):
     found = diagnose(LinearRegression(), X, y)
     assert found.baseline.value == pytest.approx(y.var())
     assert found.noise.value <= found.reached.value < 0.3 * found.error.value and found.reached.high > 1
-    assert "best model tried" in str(found) and "best constant" in str(found) and "errs" in " ".join(found.advice)
+    assert "best model tried" in str(found) and "best constant" in str(found) and found.actions[0].kind == "features"
     labels = " ".join(text.get_text() for text in found.plot(view="curve").get_legend().get_texts())
     assert "best model tried" in labels and "best constant" in labels
     assert diagnose(LinearRegression(), X, y, noise=1, effort="quick").reached is None
@@ -98,16 +98,16 @@ def test_reached_and_baseline_are_measured(diagnose, line):
         ("f1", DummyClassifier(), lambda y: 1 - 2 * y.mean() / (1 + y.mean())),
     ],
 )
-def test_a_constant_is_told_so_first_under_any_metric(diagnose, line, loss, model, best):
+def test_a_constant_is_told_so_under_any_metric(diagnose, line, loss, model, best):
     y = np.exp(line[1] / 2) if loss == "absolute" else (line[1] > 1).astype(int)
     found = diagnose(model, line[0], y, loss=loss, effort="quick")
     assert found.baseline.value == pytest.approx(best(y))
-    assert found.headline.startswith("The model is no better than a constant")
+    assert "The model is no better than a constant" in found.headline
 
 
 def test_a_model_worse_than_a_constant_is_told_so(diagnose, line):
     found = diagnose(DecisionTreeRegressor(), line[0][:, 1:], line[1], effort="quick")
-    assert "in fact worse" in found.headline.partition(". ")[0] and found.verdict == "variance"
+    assert "in fact worse" in found.headline and found.verdict == "variance"
     assert "constant" not in diagnose(LinearRegression(), *line, effort="quick").headline
 
 
@@ -124,9 +124,9 @@ def test_a_measured_gain_leads_the_advice_even_where_most_is_noise(diagnose):
     X = rng.normal(size=(3000, 2))
     y = X[:, 0] + rng.normal(size=3000)
     found = diagnose(KNeighborsRegressor(12), X, y)  # Its variance is a twelfth of the noise.
-    assert found.verdict == "noise" and "simpler model" in found.advice[0]
-    assert "Another model is unlikely" not in " ".join(found.advice)
-    assert "Another model is unlikely" in diagnose(LinearRegression(), X, y).advice[0]
+    assert found.verdict == "noise" and found.actions[0].kind == "regularise"
+    assert found.actions[0].gain.low < 1 / 13 < found.actions[0].gain.high + 0.02
+    assert [each.kind for each in diagnose(LinearRegression(), X, y).actions] == ["keep", "column"]
 
 
 def test_more_rows_are_written_off_only_by_the_whole_interval(diagnose):

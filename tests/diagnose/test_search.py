@@ -148,8 +148,8 @@ def test_recalibration_recovers_the_true_probabilities_and_names_the_fault(slope
     rng = np.random.default_rng(0)
     p = expit(1.5 * rng.normal(size=3000) - 1)
     y, said = (rng.random(3000) < p).astype(int), two_classes(expit(slope * logit(p) + offset))
-    found = recalibrate(y, said, np.ones(3000), np.arange(3000) % 6, get_loss("log"))
-    assert found.fault == fault and np.abs(found.chances[:, 1] - p).mean() < 0.02
+    assert calibration_fault(y, said, np.ones(3000)) == fault
+    assert np.abs(recalibrate(y, said, np.ones(3000), np.arange(3000) % 6)[:, 1] - p).mean() < 0.02
 
 
 def test_flipped_labels_are_suspects_and_wide_noise_is_not():

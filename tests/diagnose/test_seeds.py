@@ -33,8 +33,8 @@ def test_it_covers_the_closed_form(jitter):
     assert sum(each.low < jitter < each.high for each in found) >= 10
     assert np.mean([each.value for each in found]) == pytest.approx(jitter, rel=0.1)
     assert all(run.seed_variance.value <= run.variance.value for run in runs)
-    assert ("averaging 5 seeds" in runs[0].advice[0]) == (jitter == 1)
-    assert ("would gain little" in runs[0].advice[-1]) == (jitter < 1)
+    assert ("would remove most" in runs[0].causes[-1]) == (jitter == 1)
+    assert ("would gain little" in runs[0].causes[-1]) == (jitter < 1)
 
 
 def test_under_zero_one_loss_it_is_what_a_vote_of_seeds_removes():
@@ -77,5 +77,6 @@ def test_a_bad_number_of_seeds_is_refused(seeds):
 def test_fixed_epochs_are_named():
     X, y = linear(600, 3)
     hurried = diagnose(MLPRegressor(hidden_layer_sizes=8, max_iter=3, batch_size=8), X, y + 3, seeds=1, effort="quick")
-    assert hurried.advice[0].startswith("Train for longer before you add rows")
-    assert "epochs" not in " ".join(diagnose(LinearRegression(), X, y, effort="quick").advice)
+    assert "max_iter=3" in hurried.headline
+    assert "epochs" in " ".join(hurried.notes)
+    assert "epochs" not in str(diagnose(LinearRegression(), X, y, effort="quick"))

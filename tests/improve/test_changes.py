@@ -10,7 +10,7 @@ from lightgbm import LGBMRegressor
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.metrics import make_scorer, recall_score
+from sklearn.metrics import jaccard_score, make_scorer, recall_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -20,7 +20,8 @@ import whyerr
 from whyerr import lab
 from whyerr._changes.changes import setting_changes
 from whyerr._changes.subject import Original
-from whyerr._improve.candidates import built_in_changes, subject_of
+from whyerr._changes.trials import Trials
+from whyerr._improve.candidates import built_in_changes
 from whyerr._libraries.adapters.keras import KerasNetwork
 from whyerr._libraries.family import Shape
 from whyerr._study.options import Options
@@ -34,9 +35,14 @@ def changes_for(model, X, y, **options):
     with Study(model, X, y, Options(**CHEAP, **options), with_floor=False) as study:
         study.add("model", model)
         study.run(["model"])
-        subject = subject_of(model, study.design, as_given=True)
-        changes, _ = built_in_changes(subject, study, study.evidence("model"), noisy=True)
-    return {change.name: change for change in changes}
+        trials = Trials(study, study.evidence("model"), Original.for_design(model, study.design))
+        changes, _ = built_in_changes(trials, noisy=True)
+        corrected = trials.run([each for each in changes if each.corrections], trials.tops)
+    made = {each: trials.deliver(each) for each in corrected}
+    return {
+        each.name: replace(each, model=made[each].model, code=made[each].code) if each in made else each
+        for each in changes
+    }
 
 
 def from_code(change, model):
@@ -63,13 +69,12 @@ ENCODED = make_pipeline(make_column_transformer((OneHotEncoder(), ["town"]), rem
 
 
 @pytest.mark.parametrize("loss", ["squared", "brier"])
-def test_trees_are_told_to_stack_and_that_keeps_the_promise(loss):
+def test_a_stack_gives_trees_what_their_patterns_promise(loss):
     (X, y), (X_new, y_new) = shop(600), shop(5000, seed=1)
     tree = DecisionTreeRegressor if loss == "squared" else DecisionTreeClassifier
     model = make_pipeline(ENCODED[0], tree(max_depth=2, random_state=0))
     y, y_new = (y, y_new) if loss == "squared" else (y > 0.5, y_new > 0.5)
     found = whyerr.diagnose(model, X, y, loss=loss, noise=0, **CHEAP)
-    assert any(line.startswith("Stack the model") for line in found.advice)
     [stack] = (change for name, change in changes_for(model, X, y, loss=loss).items() if "stacked" in name)
     assert repr(from_code(stack, model)) == repr(stack.model)
     fitted = [each.fit(X, y) for each in (clone(model), from_code(stack, model))]
@@ -133,7 +138,7 @@ def test_idle_columns_are_dropped():
 
 def test_recalibration_mends_an_overconfident_model():
     (X, y), (X_new, y_new) = rare(400), rare(3000, seed=1)
-    change = changes_for(GaussianNB(), X, y, loss="log")["recalibration: sigmoid"]
+    change = changes_for(GaussianNB(), X, y, loss="log")["recalibration"]
     before, after = (
         -np.mean(np.log(model.fit(X, y).predict_proba(X_new)[np.arange(3000), 1 * (y_new == "b")]))
         for model in (GaussianNB(), from_code(change, GaussianNB()))
@@ -143,7 +148,12 @@ def test_recalibration_mends_an_overconfident_model():
 
 @pytest.mark.parametrize(
     ("loss", "pos_label"),
-    [("f1", "a"), ("cost=0,8,1,0", None), ("balanced_accuracy", None), (make_scorer(recall_score, pos_label="a"), "a")],
+    [
+        ("f1", "a"),
+        ("cost=0,8,1,0", None),
+        ("balanced_accuracy", None),
+        (make_scorer(jaccard_score, pos_label="a"), "a"),
+    ],
 )
 def test_the_threshold_is_tuned_for_the_users_metric_and_class(loss, pos_label):
     X, y = rare(300)
@@ -151,8 +161,7 @@ def test_the_threshold_is_tuned_for_the_users_metric_and_class(loss, pos_label):
     change = changes_for(model, X, y, loss=loss, pos_label=pos_label)["a tuned decision threshold"]
     said = pickle.loads(pickle.dumps(change.model)).fit(X, y).predict(X)
     assert recall_score(y, said, pos_label="a") > recall_score(y, model.fit(X, y).predict(X), pos_label="a") + 0.3
-    if isinstance(loss, str):
-        assert np.array_equal(from_code(change, model).fit(X, y).predict(X), said)
+    assert np.array_equal(from_code(change, model).fit(X, y).predict(X), said)
 
 
 def test_the_linear_family_finds_the_penalty_that_weak_signals_need():

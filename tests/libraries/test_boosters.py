@@ -16,7 +16,8 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import whyerr
-from whyerr._changes.changes import Original, setting_changes
+from whyerr._changes.changes import setting_changes
+from whyerr._changes.subject import Original
 from whyerr._engine import can_stage
 from whyerr._engine.fit.cloning import reseed
 from whyerr._engine.fit.stopping import held_out_fraction, validation_mask

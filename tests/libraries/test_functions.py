@@ -10,7 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import whyerr
-from whyerr._changes.changes import Original, setting_changes
+from whyerr._changes.changes import setting_changes
+from whyerr._changes.subject import Original
 from whyerr._libraries.family import Shape
 from whyerr._libraries.functions import from_functions
 

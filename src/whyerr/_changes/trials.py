@@ -15,6 +15,7 @@ from whyerr._changes.corrections import Correction, Examples, Threshold
 from whyerr._changes.subject import Call, Given, Original, Reset
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
+from whyerr._core.estimate import Estimate
 from whyerr._engine import Dataset, Task
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
@@ -110,6 +111,10 @@ class Trials:
 
     def error(self, change: Change, keys: Sequence[FitKey]) -> Difference:
         return Difference.of(*self._values(self.held(change, keys)))
+
+    def estimate(self, change: Change) -> Estimate:
+        """Its error on the training folds that it ran."""
+        return self.evidence.estimate(*self._values(self.held(change, self.tops)))
 
     def seen_lead(self, change: Change, over: Change, keys: Sequence[FitKey]) -> tuple[Difference, float]:
         """By how much it errs less, with only the doubt that the test rows show. And the error of the other."""

@@ -26,12 +26,15 @@ NEAR, NEAR_FOR_SET_UP = 0.8, 0.6  # of the best gain
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A tested change. `fault` is a clause, and `cure` the subject of a sentence. `gain` is from the first model."""
+    """A tested change. `fault` is a clause, and `cure` the subject of a sentence. `gain` is from the first model,
+    and `error` is what was left on the training folds.
+    """
 
     kind: str
     fault: str
     cure: str
     gain: Estimate
+    error: Estimate
     model: Any
     code: str | None
 
@@ -100,7 +103,9 @@ def actions_of(figures: Measurements, treatment: Treatment, context: Circumstanc
     changes = list(model_actions(treatment.steps))
     relabel = list(_relabel(figures, context, cured=any(step.kind == "clip" for step in treatment.steps)))
     measured = sorted([*_rows(figures, context, bool(changes)), *_unused(figures)], key=_less_gain)
-    keep = [] if changes or context.first else [keep_action(treatment)]
+    written_off = context.forecast_holds and figures.gain(4 * figures.n_rows).high < WORTH_MORE_ROWS
+    also = f" More {context.unit} are unlikely to help either." if written_off else ""
+    keep = [] if changes or context.first else [keep_action(treatment, also)]
     first, small = [context.first] if context.first else [], not changes or -_less_gain(changes[0]) < SMALL_STEP
     if small and relabel and (figures.outliers or len(figures.suspects) >= MANY_SUSPECTS * figures.n_rows):
         first, relabel = [*first, *relabel], []
@@ -125,14 +130,15 @@ def model_actions(steps: Sequence[Step]) -> Iterator[Action]:
         )
 
 
-def keep_action(treatment: Treatment) -> Action:
+def keep_action(treatment: Treatment, also: str = "") -> Action:
     if treatment.out_of_time:
         tried = f"only {count(treatment.n_tried, 'change')}, without a gain" if treatment.n_tried else "no change"
         return Action(kind="keep", text=f"Keep the model for now: max_seconds left time to try {tried}.")
     if not treatment.n_tried:
         return Action(kind="keep", text="Keep the model: no change could be tried. Test your own with whyerr remedies.")
     tried = count(treatment.n_tried, "change")
-    return Action(kind="keep", text=f"Keep the model: of {tried} tried, none is likely to cut the error by 2% or more.")
+    text = f"Keep the model: of {tried} tried, none is likely to cut the error by {percent(LEAST_GAIN)} or more."
+    return Action(kind="keep", text=text + also)
 
 
 def _less_gain(action: Action) -> float:
@@ -141,7 +147,7 @@ def _less_gain(action: Action) -> float:
 
 def _rows(figures: Measurements, context: Circumstances, changed: bool) -> Iterator[Action]:
     twice, fourfold = figures.gain(2 * figures.n_rows), figures.gain(4 * figures.n_rows)
-    if context.forecast_holds and fourfold.value >= WORTH_MORE_ROWS:
+    if context.forecast_holds and fourfold.value >= WORTH_MORE_ROWS * (1 if twice.low > 0 else 2):
         whose = " That is for the model as it is." if changed else ""
         yield Action(kind="rows", text=more_rows(twice, fourfold, context.unit) + whose, gain=twice)
 
@@ -167,10 +173,13 @@ def _relabel(figures: Measurements, context: Circumstances, *, cured: bool) -> I
 
 
 def _new_columns(figures: Measurements, context: Circumstances) -> Iterator[Action]:
-    if figures.verdict != "noise":
+    where = next((f" where {each.rule}" for each in figures.slices if each.excess == "noise"), "")
+    if figures.verdict == "noise":
+        text = f"Look for new columns{where and ', above all'}{where}: most of the error cannot be told from these."
+    elif where:
+        text = f"Look for a new column for the rows{where}: their excess error cannot be told from these."
+    else:
         return
-    where = next((f", above all where {each.rule}" for each in figures.slices if each.excess == "noise"), "")
-    text = f"Look for new columns{where}: no model tried can predict most of the error from these."
     if context.unread:
         text += f" They could not read {listing([*map(repr, context.unread[:3])])}, whose signal would pass for noise."
     yield Action(kind="column", text=text)

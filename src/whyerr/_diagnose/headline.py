@@ -115,8 +115,8 @@ def headline_of(figures: Measurements, context: Context) -> tuple[str, Status | 
 def fault_headline(step: Step | None) -> str:
     if step is None:
         return ""
-    fault = step.fault if step.gain.low > 0 else f"it seems that {step.fault}"
-    return sentence(f"{fault}, which costs {percent(step.gain.value)} of the error") + " "
+    fault, cuts = (step.fault, "cuts") if step.gain.low > 0 else (f"it seems that {step.fault}", "should cut")
+    return f"{sentence(fault)} Mending that {cuts} the error by {percent(step.gain.value)}. "
 
 
 def causes(figures: Measurements, steps: Sequence[Step]) -> tuple[str, ...]:
@@ -228,10 +228,10 @@ def _finding(figures: Measurements, context: Context) -> str:
         return f"Most of the error is noise ({noise}){why}."
     if figures.verdict != "unclear":
         why = "the model chases its sample" if figures.verdict == "variance" else _missed(figures)
-        largest = (
-            f"{figures.verdict.title()} is the main thing to fix ({percent(shares[figures.verdict])} of the error)"
-        )
-        return f"{largest}." if context.first else f"{largest}: {why}."
+        share = f"({percent(shares[figures.verdict])} of the error)"
+        if context.first:
+            return f"In the split, most of what can be fixed is {figures.verdict} {share}."
+        return f"{figures.verdict.title()} is the main thing to fix {share}: {why}."
     if context.both_matter:
         return f"Bias ({bias} of the error) and variance ({variance}) both matter, and neither is clearly larger."
     doubt = _doubt(shares["bias"], shares["variance"], context.unit)

@@ -26,7 +26,6 @@ from whyerr._report.codec import FrozenMapping
 from whyerr._report.result import Run
 from whyerr._shift.explain import drift_notes
 from whyerr._stats.differences import Difference
-from whyerr._stats.intervals import scaled
 from whyerr._study.evidence import Evidence
 
 FEWEST_ROWS_FOR_NOISE, FEWEST_RARE_ROWS_FOR_NOISE = 60, 45
@@ -150,7 +149,7 @@ def _reached(
         return None
     blend = evidence.estimate(*evidence.blend_errors(evidence.floor))
     error = assessment.error(evidence.confidence)
-    cured = [scaled(error, 1 - step.gain.value) for step in treatment.steps if step.kind != "family"]
+    cured = [step.error for step in treatment.steps if step.kind != "family"]
     return min(error, blend, (rival or assessment).error(evidence.confidence), *cured, key=float)
 
 

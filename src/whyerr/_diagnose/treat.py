@@ -224,7 +224,9 @@ class Doctor:
                 if change.fault
                 else self._correction(change).cure(change.model, self.evidence, delivered.examples)
             )
-            steps.append(Step(cure.kind, cure.fault, how, gain, delivered.model, code))
+            error = trials.estimate(change)
+            error = scaled(error, self.assessment.rungs[0].error * (1 - gain.value) / (error.value or np.inf))
+            steps.append(Step(cure.kind, cure.fault, how, gain, error, delivered.model, code))
         return tuple(steps)
 
     def _subject(self) -> Original:

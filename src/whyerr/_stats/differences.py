@@ -115,7 +115,9 @@ def corrected_gain(
         # A term that fits by chance gains about half of its own score, so the root of their number counts.
         n_tests = float(np.sqrt(2 * found_among))
         gain = replace(gain, mean=gain.mean - search_optimism(gain, n_tests))
-        pick = replace(pick, best_of=max(pick.best_of, n_tests))
+        # No search explains a gain that lies far beyond its threshold.
+        in_doubt = float(np.clip(2 - gain.mean / (CONTENDS_WITHIN * gain.standard_error or np.inf), 0, 1))
+        pick = replace(pick, best_of=max(pick.best_of, n_tests**in_doubt))
     return corrected_gains([gain], pick, confidence, top=top)[0]
 
 
