@@ -12,7 +12,7 @@ from whyerr._core.losses import get_loss
 from whyerr._diagnose.causes.patterns import find_patterns
 from whyerr._diagnose.causes.slices import MeanSearch, find_slices
 from whyerr._diagnose.causes.suspects import wrong_classes, wrong_values
-from whyerr._stats.calibration import chances_at, fit_scores, recalibrate
+from whyerr._stats.calibration import calibration_fault, chances_at, fit_scores, recalibrate
 from whyerr._stats.columns import Column, SearchedTable
 from whyerr._stats.means import Rows
 
