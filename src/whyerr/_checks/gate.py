@@ -116,6 +116,7 @@ def examine(
         subject = find_subject(columns, residuals, rows)
     as_category = subject is not None and all(each.use is Use.CATEGORY for each in subject.columns)
     recurring = as_category or data.time is not None
+    rows = rows[data.testable[rows]]  # Picked rows are alike, and often lie together.
     if time is not False and data.time is None and len(rows) >= FEWEST_ROWS:
         units = data.groups if subject is None else subject.groups
         clock = find_clock(columns, residuals, rows, targets, units, recurring=recurring)

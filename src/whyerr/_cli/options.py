@@ -163,7 +163,11 @@ reader = group(
     click.option("--merge-labels", is_flag=True, help="Join labels that differ only by case or spaces."),
     click.option("--limit-factor", type=float, default=1.0, help="Multiply the limits on the file's size."),
 )
-refitting_run = group(time_and_weight, outputs, seed_and_confidence, refits, reader)
+labelling = group(
+    click.option("--chosen", metavar="COLUMN", help="Flags the rows that were picked. They train, and never test."),
+    _columns("--second-labels", "Other labels for the same rows, with gaps. They bound the noise from below."),
+)
+refitting_run = group(time_and_weight, labelling, outputs, seed_and_confidence, refits, reader)
 
 
 def refitting(*particular: Decorator) -> Decorator:

@@ -34,7 +34,7 @@ from whyerr._tables.reading import find_column, folded, listed, rows_named
 Spec = tuple[str, Mapping[str, Any]]
 """What was given to --model, and its settings."""
 
-_ROLES = {"group": "groups", "time": "time", "weight": "sample_weight"}
+_ROLES = {"group": "groups", "time": "time", "weight": "sample_weight", "chosen": "chosen"}
 _KEYWORDS = {
     "seed": "random_state",
     "jobs": "n_jobs",
@@ -138,8 +138,14 @@ def _inputs(
     target = roles["target"]
     table = labelled_rows(table, target, notes)
     frame = table.frame
+    if "chosen" in roles:
+        frame = frame.assign(**{roles["chosen"]: _flags(frame[roles["chosen"]])})
     for role, name in roles.items():
         _check_role(role, frame[name], table.rows)
+    seconds = list(dict.fromkeys(find_column(name, frame.columns) for name in options.get("second_labels", ())))
+    if taken := [role for role, name in roles.items() if name in seconds]:
+        raise InputError(f"{roles[taken[0]]!r} is both --{taken[0]} and --second-labels. Choose another column.")
+    frame, second_labels = frame.drop(columns=seconds), frame[seconds]
     # A model that says what it predicts decides the task for all.
     users = [model for model in models.values() if model is not None]
     deciding = next(filter(model_task, users), users[0] if users else None)
@@ -152,6 +158,7 @@ def _inputs(
     alike = all(each == first for each in others)
     X = _select(usable, dict(first) if alike else {name: name for each in columns.values() for name in each}).copy()
     keywords = _keywords(options, frame, roles, X, notes)
+    keywords |= {"second_labels": second_labels} if seconds else {}
     if loss == "auto" and not all(map(model_task, users)):
         keywords["loss"] = "zero_one" if classify else "squared"
     built = {}
@@ -186,6 +193,18 @@ def _role_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
         if roles.get(role) == roles["target"]:
             raise InputError(f"{roles[role]!r} is both --target and --{role}. Choose another column for one of them.")
     return roles
+
+
+def _flags(column: pd.Series) -> pd.Series:
+    """An empty cell is a no, so that only the picked rows need a mark."""
+    words = column.astype(str).str.strip().str.casefold().str.removesuffix(".0")
+    yes, no = words.isin(("1", "true", "yes", "y")), words.isin(("0", "false", "no", "n")) | column.isna()
+    if not (yes | no).all():
+        raise InputError(
+            f"The --chosen column {column.name!r} holds {column[~(yes | no)].tolist()[0]!r}. Mark the picked rows with "
+            "1 or true, and the others with 0, false or nothing."
+        )
+    return yes
 
 
 def _check_role(role: str, column: pd.Series, rows: Any) -> None:
@@ -282,7 +301,8 @@ def _digest(X: pd.DataFrame, y: pd.Series) -> str | None:
 
 def _source(options: Options, roles: dict[str, str]) -> str:
     """The file's name without its folder, which a reader of the report need not see."""
-    flags = [*roles.items(), *(("drop", name) for name in options["drop"])]
+    repeated = ("drop", "second_labels")
+    flags = [*roles.items(), *((flag.replace("_", "-"), name) for flag in repeated for name in options.get(flag, ()))]
     words = [word for role, name in flags for word in (f"--{role}", name)]
     return shlex.join(
         [*(os.path.basename(os.path.normpath(options[each])) for each in ("file", "new") if each in options), *words]

@@ -99,6 +99,8 @@ def compare(
     time: Any = None,
     gap: Any = None,
     cv: Any = None,
+    chosen: Any = None,
+    second_labels: Any = None,
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",

@@ -146,6 +146,56 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights
 
 
+def check_chosen(chosen: Any, n_rows: int) -> Array | None:
+    """A mask, from a mask or from positions. None if no row is chosen."""
+    given = to_numpy(sorted(chosen) if isinstance(chosen, set) else chosen, "chosen")
+    given = _narrowed(given) if given.dtype == object and given.ndim == 1 else given
+    forms = "Give True or False for each row of X, or the positions of the picked rows, counting from 0."
+    if given.ndim != 1 or given.dtype.kind not in "biuf" or not np.all(np.isfinite(given)) or np.any(given % 1):
+        raise InputError(f"chosen must be one column of flags or whole numbers, without gaps. {forms}")
+    if given.dtype == bool or (len(given) > 2 and np.isin(given, (0, 1)).all()):
+        mask = as_column(given, "chosen", n_rows).astype(bool)
+    elif len(outside := given[(given < 0) | (given >= n_rows)]):
+        raise InputError(f"chosen holds the position {outside[0]:.0f}, but X has {count(n_rows, 'row')}. {forms}")
+    elif len(np.unique(given)) < len(given):
+        raise InputError(f"chosen repeats a position, so it seems to hold something else. {forms}")
+    else:
+        mask = np.isin(np.arange(n_rows), given)
+    return mask if mask.any() else None
+
+
+def check_second_labels(labels: Any, y: Array, classes: Array | None) -> Floats:
+    """Rows × labellers, as numbers or as positions in `classes`. A gap is NaN."""
+    if y.ndim > 1:
+        raise InputError("second_labels needs a target of one column. Diagnose one output at a time.")
+    if isinstance(labels, Mapping):
+        labels = [to_numpy(each, "second_labels") for each in labels.values()]
+    if isinstance(labels, list | tuple) and 0 < len(labels) < len(y) and all(np.ndim(each) == 1 for each in labels):
+        labels = pd.DataFrame([list(each) for each in labels], dtype=object).T
+    cells = to_numpy(labels, "second_labels")
+    if cells.ndim not in (1, 2) or len(cells) != len(y) or not cells.size:
+        raise InputError(
+            f"second_labels must have a row for each of X's {len(y):,}, but its shape is {cells.shape}. Give the "
+            "column itself, or a frame of several, with NaN or None where a row has no other label."
+        )
+    cells = cells.reshape(len(y), -1)
+    known, coded = ~pd.isna(cells), np.full(cells.shape, np.nan)
+    if classes is None:
+        coded[known] = as_numbers(cells[known], "second_labels", "Give numbers, with NaN for a gap.")
+        return coded
+    # A column with gaps holds 1 as 1.0, and a file may hold it as text.
+    place = {key: at for at, label in enumerate(classes.tolist()) for key in (label, str(label))}
+    codes, spelt = pd.factorize(cells[known])
+    positions = [place.get(label, place.get(str(label).removesuffix(".0"))) for label in spelt.tolist()]
+    if None in positions:
+        raise InputError(
+            f"second_labels holds {spelt.tolist()[positions.index(None)]!r}, which is none of the classes of y, "
+            f"{classes.tolist()[:12]}. Spell it as y does, or make it NaN or None if it stands for a gap."
+        )
+    coded[known] = np.array(positions, float)[codes]
+    return coded
+
+
 def _is_number(cell: Any) -> bool:
     return isinstance(cell, numbers.Number | np.bool_) and not isinstance(cell, complex | np.timedelta64)
 

@@ -34,6 +34,8 @@ def diagnose(
     time: Any = None,
     gap: Any = None,
     cv: Any = None,
+    chosen: Any = None,
+    second_labels: Any = None,
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",
@@ -72,6 +74,10 @@ def diagnose(
         time; `False` says not to.
     cv : your own folds, in any form that scikit-learn takes. They are the largest samples, and the smaller ones keep
         the groups or the order that they imply. Folds that leak are refused.
+    chosen : a mask, or positions, of rows that were picked and not drawn at random, as by `acquire`. They train, and
+        never test.
+    second_labels : a column, or several, of other labels for the same rows, with gaps. They must be made without sight
+        of `y`, and they bound the noise from below.
     sample_weight : a weight for each row, used in fits, losses and intervals.
     fit_params : passed to every `fit`. Those with a value for each row follow their rows.
     effort : "quick", "standard" or "thorough".

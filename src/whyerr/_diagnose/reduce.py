@@ -88,6 +88,7 @@ def diagnosis_of(
         baseline=evidence.estimate(*constant),
         score=evidence.score,
         seed_variance=seed_variance,
+        label_noise=_within(assessment.labels.noise, parts["noise"]) if assessment.labels else None,
         plan_covered=evidence.plan_covered,
         **({} if assessment.flawless else find_causes(evidence, held, assessment)),
         error_on_new_subjects=on_new_subjects[0],
@@ -140,6 +141,10 @@ def find_causes(evidence: Evidence, held: HeldOut, assessment: Assessment) -> di
         ),
         "stand_in": None if evidence.metric.per_row and held.loss is evidence.loss else held.loss.name,
     }
+
+
+def _within(part: Estimate | None, whole: Estimate | None) -> Estimate | None:
+    return part and whole and Estimate(min(part.value, whole.value), min(part.low, whole.low), part.high)
 
 
 def _reached(
@@ -207,6 +212,7 @@ def _on_parts(assessment: Assessment, verdict: Verdict, drift: Drift | None, con
         )
     if assessment.known_noise is not None and assessment.known_noise > assessment.error(confidence).value:
         notes.append(f"The noise you gave, {number(assessment.known_noise)}, exceeds the error, so it was cut to that.")
-    if verdict == "noise" and assessment.floor is not None:
+    notes += assessment.labels.notes if assessment.labels else ()
+    if verdict == "noise" and assessment.floor is not None and not (assessment.labels and assessment.labels.noise):
         notes.append(ONLY_AN_UPPER_BOUND)
     return notes

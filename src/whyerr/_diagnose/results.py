@@ -232,6 +232,8 @@ class Measurements(Refitted, Forecasting):
     reliability: Reliability | None = None
     outliers: tuple[Outlier, ...] = ()
     seed_variance: Estimate | None = None
+    label_noise: Estimate | None = None
+    """The part of the noise that `second_labels` show to be in the labels. Its low end bounds the noise from below."""
     _row_columns: Mapping[str, Any] | None = field(default=None, compare=False, metadata=UNSAVED)
 
     @property

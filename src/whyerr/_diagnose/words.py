@@ -5,7 +5,17 @@ from collections.abc import Callable
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import described
-from whyerr._core.wording import WITHHELD, count, more_rows, number, percent_with_span, score_with_span, span, with_span
+from whyerr._core.wording import (
+    WITHHELD,
+    count,
+    more_rows,
+    number,
+    percent,
+    percent_with_span,
+    score_with_span,
+    span,
+    with_span,
+)
 from whyerr._diagnose.forecasting import Forecasting
 from whyerr._diagnose.results import Diagnosis, Extrapolation
 from whyerr._report.result import Score
@@ -49,6 +59,13 @@ def summarise_diagnosis(result: Diagnosis) -> Summary:
             Bar(labels[part], part, share, with_span(getattr(result, part))) for part, share in result.shares.items()
         )
         blocks.append(Bars(f"Where the error comes from, with {result.confidence * 100:g}% intervals", tuple(bars)))
+    if (labels_alone := result.label_noise) is not None and result.noise is not None:
+        share, least = (percent(end / (result.noise.value or 1)) for end in (labels_alone.value, labels_alone.low))
+        said = (
+            f"Second labels show that about {share} of the noise is in the labels themselves, and at least {least}: "
+            f"{with_span(labels_alone)}. New columns are unlikely to remove that part, but more careful labels can."
+        )
+        blocks.append(Sentences("Within the noise", (said,)))
     if result.seed_variance is not None:
         seed = (("from the seed", with_span(result.seed_variance)),)
         blocks.append(TextTable("Within the variance", ("", error_name(result.loss)), seed))

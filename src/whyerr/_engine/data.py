@@ -41,7 +41,8 @@ from whyerr._engine.tasks import Split
 class Dataset:
     """`y` is float64 (n, or n × outputs), or positions in the sorted `classes`. `groups` are codes from 0.
 
-    `notes` are doubts about the input, which belong in the result.
+    `chosen` masks the rows that may train but not test. `second_labels` is rows × labellers, coded as `y` is, with NaN
+    for a gap. `notes` are doubts about the input, which belong in the result.
     """
 
     X: Any
@@ -51,6 +52,8 @@ class Dataset:
     time: Floats | None = None
     time_is_dates: bool = False
     weights: Floats | None = None
+    chosen: Array | None = None
+    second_labels: Floats | None = None
     target_name: str | None = None
     pairwise: bool = False
     y_form: TargetForm | None = None
@@ -65,6 +68,12 @@ class Dataset:
     @property
     def n_columns(self) -> int:
         return count_columns(self.X)
+
+    @property
+    def testable(self) -> Array:
+        """A mask of the rows that stand for new ones."""
+        usable = np.ones(self.n_rows, bool) if self.weights is None else self.weights > 0
+        return usable if self.chosen is None else usable & ~self.chosen
 
     def split(self, train: Array, test: Array) -> Split:
         """Private copies of the rows at these positions."""

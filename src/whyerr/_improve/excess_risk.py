@@ -73,6 +73,8 @@ def excess_risk(
     time: Any = None,
     gap: Any = None,
     cv: Any = None,
+    chosen: Any = None,
+    second_labels: Any = None,
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",

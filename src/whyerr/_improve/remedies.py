@@ -52,6 +52,8 @@ def remedies(
     time: Any = None,
     gap: Any = None,
     cv: Any = None,
+    chosen: Any = None,
+    second_labels: Any = None,
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",

@@ -136,6 +136,8 @@ def sweep(
     time: Any = None,
     gap: Any = None,
     cv: Any = None,
+    chosen: Any = None,
+    second_labels: Any = None,
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     effort: Effort = "standard",

@@ -40,14 +40,26 @@ class Folds(ABC):
 
 
 class Units:
-    """The `usable` rows as independent units: groups, or else single rows. A unit's `stratum` is its rarest class."""
+    """The `usable` rows as independent units: groups, or else single rows. A unit's `stratum` is its rarest class.
 
-    def __init__(self, usable: Array, seed: int, labels: Array | None = None, groups: Array | None = None) -> None:
+    Rows that were `chosen` are dealt and halved like the others, so every sample has the table's mix, but never tested.
+    """
+
+    def __init__(
+        self,
+        usable: Array,
+        seed: int,
+        labels: Array | None = None,
+        groups: Array | None = None,
+        chosen: Array | None = None,
+    ) -> None:
+        self.testable = usable if chosen is None else usable & ~chosen
         self.rows, self.seed, self.has_classes = np.flatnonzero(usable), seed, labels is not None
         codes = np.arange(len(self.rows)) if groups is None else renumber(groups[self.rows])
         self.of_row = np.full(len(usable), -1)
         self.of_row[self.rows] = codes
         self.stratum = np.zeros(codes.max() + 1, np.intp)
+        self.untested = np.bincount(codes, self.testable[self.rows]) == 0
         if labels is not None:
             # Classes are ranked by count and first row, so that their spelling changes no sample.
             _, first, classes, counts = np.unique(
@@ -57,13 +69,15 @@ class Units:
             np.minimum.at(self.stratum, codes, np.argsort(np.lexsort((first, counts)))[classes])
 
     def at_most(self, n_rows: int) -> Indices:
-        """The rows of random whole units, about this many. A smaller choice lies within a larger one."""
-        draws = np.random.default_rng([self.seed, 2]).random(len(self.stratum))[self.of_row[self.rows]]
-        return self.rows if len(draws) <= n_rows else self.rows[draws <= np.partition(draws, n_rows - 1)[n_rows - 1]]
+        """The testable rows of random whole units, about this many. A smaller choice lies within a larger one."""
+        rows = np.flatnonzero(self.testable)
+        draws = np.random.default_rng([self.seed, 2]).random(len(self.stratum))[self.of_row[rows]]
+        return rows if len(draws) <= n_rows else rows[draws <= np.partition(draws, n_rows - 1)[n_rows - 1]]
 
     def deal(self, n_folds: int, repeat: int = 0) -> Array:
         """Each unit's fold, with every class spread evenly over the folds."""
-        return deal(self.stratum, n_folds, np.random.default_rng([self.seed, 0, repeat]))
+        strata = self.stratum + self.untested * (self.stratum.max() + 1)
+        return deal(strata, n_folds, np.random.default_rng([self.seed, 0, repeat]))
 
 
 def deal(strata: Array, n_folds: int, rng: np.random.Generator) -> Array:
@@ -79,7 +93,7 @@ class ShuffledFolds(Folds):
     """Repeated, stratified k-fold cross-validation of whole units."""
 
     def __init__(self, units: Units, n_splits: int, repeats: int = 1, most_scored: int = MOST_SCORED) -> None:
-        self._units, self._n_splits = units, min(n_splits, len(units.stratum))
+        self._units, self._n_splits = units, min(n_splits, int(np.sum(~units.untested)))
         self._dealt = [units.deal(self._n_splits, repeat) for repeat in range(repeats)]
         self.n_folds, self.fraction = self._n_splits * repeats, 1 - 1 / self._n_splits
         self.n_train, self.n_units = len(units.rows) * self.fraction, len(units.stratum) * self.fraction
@@ -104,12 +118,21 @@ class ForwardFolds(Folds):
     """
 
     def __init__(
-        self, usable: Array, n_splits: int, seed: int, *, time: Floats, gap: float = 0.0, groups: Array | None = None
+        self,
+        usable: Array,
+        n_splits: int,
+        seed: int,
+        *,
+        time: Floats,
+        gap: float = 0.0,
+        groups: Array | None = None,
+        chosen: Array | None = None,
     ) -> None:
         rows = np.flatnonzero(usable)
         order = rows[np.argsort(time[rows], kind="stable")]
-        first_late = int(_cut_between_moments(time[order], np.array([WINDOW * len(rows)]))[0])
-        self.scored = order[first_late :: -(-(len(rows) - first_late) // MOST_SCORED)]
+        drawn = order if chosen is None else order[~chosen[order]]
+        first_late = int(_cut_between_moments(time[drawn], np.array([WINDOW * len(drawn)]))[0])
+        self.scored = drawn[first_late :: -(-(len(drawn) - first_late) // MOST_SCORED)]
         stretch = stretches(time[self.scored], n_splits)
         self._tests, self._pasts = [], []
         for fold in range(stretch.max() + 1):
@@ -152,7 +175,8 @@ class GivenFolds(Folds):
 
     def __init__(self, splits: Splits, units: Units, time: Floats | None = None) -> None:
         self.splits, self.n_folds = splits, len(splits)
-        self.scored = np.unique(np.concatenate([test for _, test in splits]))
+        self._tests = [test[units.testable[test]] for _, test in splits]
+        self.scored = np.unique(np.concatenate(self._tests))
         if time is None:
             self.clusters = renumber(units.of_row[self.scored])
         else:
@@ -168,7 +192,7 @@ class GivenFolds(Folds):
         return self.splits[fold][0]
 
     def test(self, fold: int) -> Indices:
-        return np.sort(self._position[self.splits[fold][1]])
+        return np.sort(self._position[self._tests[fold]])
 
 
 def blocks_of(splits: Splits, n_rows: int) -> Indices:

@@ -44,6 +44,7 @@ class NestedSubsamples(ABC):
     """Any `folds`, with as many rungs as leave the smallest fit something to learn from, and at least two."""
 
     n_laddered_if_steady: int | None = None
+    chosen: Array | None = None
 
     def __init__(self, folds: Folds, budget: Budget, seed: int, n_classes: int) -> None:
         self.folds, self.seed = folds, seed
@@ -73,7 +74,9 @@ class NestedSubsamples(ABC):
         return [FitKey(fold, 0, 0), *(FitKey(fold, rung, side) for rung in lower for side in (0, 1))]
 
     def probe(self, key: FitKey, train: Indices) -> Indices:
-        """The training rows on which the training error is measured."""
+        """The training rows on which the training error is measured. Picked rows are harder than the tested ones."""
+        if self.chosen is not None and not self.chosen[train].all():
+            train = train[~self.chosen[train]]
         if len(train) <= MOST_TRAINING_ROWS_SCORED:
             return train
         return np.sort(self._random(3, *key).choice(train, MOST_TRAINING_ROWS_SCORED, replace=False))

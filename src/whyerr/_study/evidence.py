@@ -234,14 +234,14 @@ class Evidence(Design):
         """As `errors`, for a rung's models on their own training rows."""
         models = self.on_rung(rung, trained=True)
         probed = _covered(models)
-        rows = Rows(self.data.y[probed], _weights(self.data)[probed], self._clusters_of(probed), most=self.rows.most)
+        rows = Rows(self.data.y[probed], _weights(self.data)[probed], self.clusters_of(probed), most=self.rows.most)
         placed = [HeldOutPredictions(np.searchsorted(probed, model.at), model.predictions) for model in models]
         return self.errors(placed, rows, metric)
 
     def train_error(self, rung: int = 0) -> Estimate:
         return self.estimate(*self.train_errors(rung))
 
-    def _clusters_of(self, table_rows: Array) -> Array:
+    def clusters_of(self, table_rows: Array) -> Array:
         if self.units is not None:
             return renumber(self.units[table_rows])
         if self.data.time is None:

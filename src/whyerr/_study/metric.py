@@ -1,21 +1,34 @@
 """Which loss or scorer applies, and the checked table that goes with it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
 from whyerr._core.losses.known import is_scorer, responses_of
 from whyerr._core.losses.signed import PinballLoss
-from whyerr._data.columns import as_column, index_notes, looks_like_classes, refuse_feature_scale, refuse_target_scale
+from whyerr._core.wording import count
+from whyerr._data.columns import (
+    as_column,
+    check_chosen,
+    check_second_labels,
+    index_notes,
+    looks_like_classes,
+    refuse_feature_scale,
+    refuse_target_scale,
+)
 from whyerr._data.rows import as_table, count_rows
 from whyerr._engine import Dataset, check_model, check_output, model_role, prepare
 from whyerr._engine.fit.cautions import trained_quantile
 from whyerr._learners.scorers import Scorer, metric_for_labels, metric_of, positive_class
 from whyerr._study.options import Options
 from whyerr._study.plan import FEWEST_ROWS
+
+FEWEST_REPEATS = 10
 
 
 def resolve(
@@ -46,9 +59,44 @@ def resolve(
     squares = not metric.splits or metric.basis.squared_units
     refuse_target_scale(data.y, power=2 if squares else 1)
     refuse_feature_scale(data.X)
-    notes = [*data.notes, *index_notes({"X": X, "reference_features": options.reference_features}), *notes]
+    by_row = {"reference_features": options.reference_features, "second_labels": options.second_labels}
+    if options.chosen is not None:
+        data = _with_chosen(data, options.chosen)
+        by_row["chosen"] = options.chosen
+    if options.second_labels is not None:
+        data = _with_second_labels(data, options.second_labels)
+    notes = [*data.notes, *index_notes({"X": X, **by_row}), *notes]
     metric.positive = positive_class(metric, options.pos_label, data.classes)
-    return data, metric.adapted_to(data.y, data.classes, data.weights), notes
+    metric = metric.adapted_to(data.y, data.classes, data.weights)
+    if data.second_labels is not None and data.classes is None:
+        refuse_target_scale(np.nan_to_num(data.second_labels), power=2, name="second_labels")
+    return data, metric, notes
+
+
+def _with_chosen(data: Dataset, chosen: Any) -> Dataset:
+    data = replace(data, chosen=check_chosen(chosen, data.n_rows))
+    if data.chosen is None:
+        return data
+    if (n_left := int(data.testable.sum())) < FEWEST_ROWS or np.all(data.y[data.testable] == data.y[data.testable][0]):
+        raise InputError(
+            f"chosen leaves {count(n_left, 'row')} to test on, and at least {FEWEST_ROWS} with different targets are "
+            "needed. Mark only the rows that were picked, or label more rows that are drawn at random."
+        )
+    note = (
+        f"The {count(int(data.chosen.sum()), 'chosen row')} trained the models and tested none. Forecasts are for more "
+        "rows in the same mix of chosen and drawn."
+    )
+    return replace(data, notes=(*data.notes, note))
+
+
+def _with_second_labels(data: Dataset, labels: Any) -> Dataset:
+    coded = check_second_labels(labels, data.y, data.classes)
+    if (n_repeated := int(np.sum(~np.isnan(coded).all(axis=1) & data.testable))) < FEWEST_REPEATS:
+        raise InputError(
+            f"second_labels has a label for {count(n_repeated, 'row')} that can be tested, and at least "
+            f"{FEWEST_REPEATS} are needed. Label more rows again, drawn at random."
+        )
+    return replace(data, second_labels=coded)
 
 
 def _metric_for(model: Any, X: Any, y: Any, loss: Any) -> tuple[Metric, list[str]]:

@@ -28,6 +28,8 @@ class Options:
     time: Any = None
     gap: Any = None
     cv: Any = None
+    chosen: Any = None
+    second_labels: Any = None
     sample_weight: Any = None
     fit_params: Any = None
     effort: Effort = "standard"

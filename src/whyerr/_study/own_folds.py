@@ -47,7 +47,7 @@ class OwnFolds:
         """The splitter gets the table, the target and the groups as they came, as it does from scikit-learn."""
         if isinstance(options.cv, str | bool):
             raise InputError(f"{_ANY_FORM} Got {options.cv!r}.")
-        rows, classify = np.arange(data.n_rows), data.classes is not None
+        rows, classify, testable = np.arange(data.n_rows), data.classes is not None, data.testable
         try:
             splitter = model_selection.check_cv(copy.deepcopy(options.cv), y, classifier=classify)
             if getattr(splitter, "random_state", 0) is None:
@@ -60,7 +60,7 @@ class OwnFolds:
             raise InputError(joined("cv cannot split these rows (", failure_text(error), f"). {mend}")) from error
         if data.weights is not None:
             splits = [(train[data.weights[train] > 0], test[data.weights[test] > 0]) for train, test in splits]
-        splits = [(train, np.unique(test)) for train, test in splits if len(test)]
+        splits = [(train, np.unique(test)) for train, test in splits if testable[test].any()]
         _refuse_unfit(splits, data)
         shuffles = getattr(splitter, "shuffle", True)
         by_group = type(splitter).__module__.startswith("sklearn.") and "Group" in type(splitter).__name__
@@ -198,7 +198,7 @@ def _refuse_unfit(splits: list[tuple[Array, Array]], data: Dataset) -> None:
                 f"Fold {number} of cv trains on {count(len(train), 'row')}, and {2 * FEWEST_ROWS_IN_A_FIT} are needed, "
                 f"because it is halved. Give folds that train on more, {_OR_LEAVE_OUT}."
             )
-    if (n_tested := len(np.unique(np.concatenate([test for _, test in splits])))) < FEWEST_TESTED:
+    if (n_tested := data.testable[np.unique(np.concatenate([test for _, test in splits]))].sum()) < FEWEST_TESTED:
         raise InputError(f"cv tests only {count(n_tested, 'row')}, and {FEWEST_TESTED} are needed. Test more of them.")
     if data.classes is not None:
         unseen = np.concatenate([~np.isin(data.y[test], data.y[train]) for train, test in splits]).mean()

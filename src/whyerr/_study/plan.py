@@ -70,7 +70,7 @@ def plan_subsamples(
     if usable.sum() < FEWEST_ROWS:
         raise InputError(f"Too few rows have a positive weight: {usable.sum()}, where {FEWEST_ROWS} are needed.")
     groups = copies if data.groups is None else data.groups
-    if groups is not None and (n_groups := len(np.unique(groups[usable]))) < FEWEST_GROUPS:
+    if groups is not None and (n_groups := len(np.unique(groups[data.testable]))) < FEWEST_GROUPS:
         what = "distinct rows" if data.groups is None else "groups"
         raise InputError(
             f"Too few {what}: there are {n_groups}, and at least {FEWEST_GROUPS} are needed, because they are the "
@@ -79,36 +79,37 @@ def plan_subsamples(
     size = int(np.searchsorted(_SIZES, usable.sum()))
     budget = _BUDGETS[effort][size]
     if effort == "standard" and data.time is None:
-        n_units = usable.sum() if groups is None else n_groups
+        n_units = data.testable.sum() if groups is None else n_groups
         if usable.sum() <= AMPLE and groups is not None and n_groups <= FEW_GROUPS:
             budget = _BUDGETS["thorough"][size]
-        elif n_units > AMPLE and (data.classes is None or _n_uncommon(data.y[usable]) > AMPLE_UNCOMMON):
+        elif n_units > AMPLE and (data.classes is None or _n_uncommon(data.y[data.testable]) > AMPLE_UNCOMMON):
             budget = _AMPLE_BUDGETS[size]
     if isinstance(metric, SplitMetric) and metric.basis.average not in ("mean", "median"):
         # Its variance is read by averaging models, which takes the lower rungs of two folds.
         fewer = budget.laddered_if_steady
         budget = replace(budget, laddered=max(budget.laddered, 2), laddered_if_steady=fewer and max(fewer, 2))
-    labels = None if data.classes is None else data.y
+    labels, of_references = None if data.classes is None else data.y, _REFERENCE_BUDGETS[effort][size]
+    units = Units(usable, seed, labels, groups, data.chosen)
 
-    if own is not None:
-        units, of_references = Units(usable, seed, labels, groups), _REFERENCE_BUDGETS[effort][size]
-        fewer_folds = replace(own, splits=fewer_splits(own.splits, of_references.folds, consecutive=own.forward))
-        return _halves_of(own, budget, data, units), _halves_of(fewer_folds, of_references, data, units)
-
-    def build(budget: Budget) -> NestedSubsamples:
+    def build(budget: Budget, own: OwnFolds | None) -> NestedSubsamples:
+        if own is not None:
+            return _halves_of(own, budget, data, units)
         if data.time is None:
-            units = Units(usable, seed, labels, groups)
             return RandomHalves(ShuffledFolds(units, budget.folds, budget.repeats), budget, units)
         n_splits, gap = budget.folds * budget.repeats, gap_of(options.gap, data)
-        folds = ForwardFolds(usable, n_splits, seed, time=data.time, gap=gap, groups=groups)
+        folds = ForwardFolds(usable, n_splits, seed, time=data.time, gap=gap, groups=groups, chosen=data.chosen)
         return RecentHalves(folds, budget, seed, labels, groups)
 
-    return build(budget), build(_REFERENCE_BUDGETS[effort][size])
+    fewer_folds = own and replace(own, splits=fewer_splits(own.splits, of_references.folds, consecutive=own.forward))
+    plans = build(budget, own), build(of_references, fewer_folds)
+    for plan in plans:
+        plan.chosen = data.chosen
+    return plans
 
 
 def _halves_of(own: OwnFolds, budget: Budget, data: Dataset, units: Units) -> NestedSubsamples:
     labels, splits = None if data.classes is None else data.y, own.splits
-    enough = np.searchsorted(np.cumsum([len(test) for _, test in splits]), LADDERED_ROWS) + 1
+    enough = np.searchsorted(np.cumsum([units.testable[test].sum() for _, test in splits]), LADDERED_ROWS) + 1
     if enough > budget.laddered:
         budget = replace(budget, laddered=int(enough), laddered_if_steady=None)
     if own.forward and (time := data.time) is not None:

@@ -243,7 +243,7 @@ class Study:
     def record(self, model: Any, **settings: Any) -> Run:
         """What is needed to repeat the run."""
         options = self.options
-        by_row = ("groups", "time", "sample_weight", "fit_params", "reference_features")
+        by_row = ("groups", "time", "chosen", "second_labels", "sample_weight", "fit_params", "reference_features")
         given: dict[str, Any] = {name: "given" for name in by_row if declared(getattr(options, name)) is not None}
         given |= {name: False for name in by_row if getattr(options, name) is False}
         if options.cv is not None:

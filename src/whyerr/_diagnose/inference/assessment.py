@@ -9,6 +9,7 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import SplitMetric
 from whyerr._diagnose.inference.forecast import AHEAD
+from whyerr._diagnose.inference.label_noise import LabelNoise, read_label_noise
 from whyerr._diagnose.inference.parts import MOST_SHARE
 from whyerr._diagnose.inference.posterior import Posterior, draw_posterior
 from whyerr._diagnose.inference.record import Break, Record, find_break, floor_record, record_of
@@ -122,6 +123,7 @@ class Assessment(Answer):
     rows: Rows
     fault: Break | None
     floor: Floor | None = None
+    labels: LabelNoise | None = None
 
     @property
     def variance_share(self) -> float | None:
@@ -142,6 +144,14 @@ def assess(evidence: Evidence, *, known_noise: float | None = None, only: Array 
     The rungs and the floor are read under the metric's basis, and then restated. Under a metric with no split, this
     gives the curve alone, from each rung's jackknife pseudo-values, and the posterior says nothing of the parts.
     """
+    whole = _from_fits(evidence, known_noise, only)
+    if only is not None or (labels := read_label_noise(evidence, whole.error(evidence.confidence))) is None:
+        return whole
+    posterior = labels.floor_under(whole.posterior) if known_noise is None else whole.posterior
+    return replace(whole, posterior=posterior, labels=labels)
+
+
+def _from_fits(evidence: Evidence, known_noise: float | None, only: Array | None) -> Assessment:
     metric, rng = evidence.metric, np.random.default_rng([evidence.seed, 7])
     evidence = replace(evidence, rows=evidence.most_doubtful_rows())
     evidence = evidence if only is None else evidence.only(only)
