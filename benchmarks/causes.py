@@ -9,13 +9,12 @@ import argparse
 import time
 import warnings
 from functools import cache
-from importlib import import_module
 from importlib.util import find_spec
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from measuring import clocked
 from scipy import sparse, special
 from scipy.optimize import brentq
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_friedman1
@@ -212,19 +211,15 @@ def suspects(each):
 
 
 def share_added(model, X, y, **options):
-    module, spent = import_module("whyerr._diagnose.reduce"), []
-    search = module.find_causes
-
-    def timed(*arguments):
-        start, found = time.process_time(), search(*arguments)
-        spent.append(time.process_time() - start)
-        return found
-
-    with mock.patch.object(module, "find_causes", timed):
+    with (
+        clocked("whyerr._diagnose.reduce", "find_causes", time.process_time) as causes,
+        clocked("whyerr._diagnose.treat", "missed_patterns", time.process_time) as patterns,
+    ):
         start = time.process_time()
         whyerr.diagnose(model, X, y, **SERIAL, **options)
-    rest = time.process_time() - start - spent[0]
-    return f"{spent[0] / rest:.1%} ({spent[0]:.2f} s on {rest:.1f} s)"
+    spent = sum(causes + patterns)
+    rest = time.process_time() - start - spent
+    return f"{spent / rest:.1%} ({spent:.2f} s on {rest:.1f} s)"
 
 
 def cost(each):

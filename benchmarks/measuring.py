@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import cloudpickle
 import psutil
@@ -23,6 +25,20 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
     start = time.perf_counter()
     result = function(*arguments, **options)
     return time.perf_counter() - start, result
+
+
+@contextmanager
+def clocked(module: str, function: str, clock: Callable[[], float] = time.perf_counter) -> Iterator[list[float]]:
+    """The seconds of each call that this module makes of the function."""
+    spent, plain = [], getattr(import_module(module), function)
+
+    def timed_call(*arguments: Any, **options: Any) -> Any:
+        start, result = clock(), plain(*arguments, **options)
+        spent.append(clock() - start)
+        return result
+
+    with mock.patch.object(import_module(module), function, timed_call):
+        yield spent
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

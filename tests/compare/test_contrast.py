@@ -11,6 +11,7 @@ from whyerr._core.losses import get_loss
 from whyerr._diagnose.inference.forecast import AHEAD
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
+from whyerr._study import paired
 from whyerr._study.readings import risk_variance
 
 
@@ -24,9 +25,9 @@ def test_the_hidden_variance_mends_cross_validation_at_its_worst():
     for _ in range(400):
         z = rng.normal(size=(60, 300))
         kernel = z @ z.T - np.diag(np.sum(z**2, axis=1))
-        unstable = pairs.unstable_share(kernel[:, ::2].sum(axis=1), kernel[:, 1::2].sum(axis=1), rows)
+        unstable = paired.unstable_share(kernel[:, ::2].sum(axis=1), kernel[:, 1::2].sum(axis=1), rows)
         naive = Difference.of(kernel.sum(axis=1), rows)
-        mended = pairs.with_hidden_variance(naive, unstable=unstable, risk_variance=0, least_sd=0)
+        mended = paired.with_hidden_variance(naive, unstable=unstable, risk_variance=0, least_sd=0)
         misses.append([not each.low < 0 < each.high for each in (naive.estimate(0.95), mended.estimate(0.95))])
     naive, mended = np.mean(misses, axis=0)
     assert naive > 0.12 and mended < 0.07

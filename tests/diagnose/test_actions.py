@@ -116,7 +116,6 @@ CASES = {
     "unknown and low": (Gloomy, numbers, "squared", "level", "too low"),
     "unknown and unscaled": (Neighbours, uneven_scales, "squared", "scale", "different scales"),
     "penalty": (lambda: Ridge(5000), numbers, "squared", "loosen", "alpha=5000"),
-    "one neighbour": (lambda: KNeighborsRegressor(1), numbers, "squared", "regularise", "n_neighbors=1"),
     "log target": (
         lambda: TransformedTargetRegressor(Ridge(), func=np.log1p, inverse_func=np.expm1),
         counts,
@@ -163,6 +162,16 @@ def test_the_first_action_names_the_fault_and_keeps_its_promise(diagnose, name):
     before, after, by_code = (error(loss, model, *new) for model in models)
     assert after == pytest.approx(by_code)
     assert first.gain.low - 0.02 < 1 - after / before < first.gain.high + 0.02
+
+
+def test_an_unstable_model_is_steadied_and_the_interval_holds(diagnose):
+    new, held = numbers(5000, seed=99), []
+    for X, y in (numbers(800, seed) for seed in range(10)):
+        first = diagnose(KNeighborsRegressor(1), X, y, **NO_FLOOR).actions[0]
+        assert first.text.startswith("The model overfits with n_neighbors=1")
+        before, after = (error("squared", each.fit(X, y), *new) for each in (KNeighborsRegressor(1), first.model))
+        held.append(first.gain.low < 1 - after / before < first.gain.high)
+    assert sum(held) >= 9
 
 
 def test_later_actions_hold_the_earlier_ones_and_symptoms_are_no_patterns(diagnose):

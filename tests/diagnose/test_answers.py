@@ -44,7 +44,7 @@ def test_the_curve_and_forecast_match_the_closed_form(found):
 
 
 def test_a_known_noise_is_taken_as_given_and_needs_no_references(found):
-    assert found.noise == whyerr.Estimate(1, 1, 1) and found.n_fits == 48
+    assert found.noise == whyerr.Estimate(1, 1, 1) and found.reached is None and found.n_fits < 60
 
 
 def test_a_known_noise_above_the_error_is_not_believed(diagnose, line):

@@ -155,7 +155,7 @@ def test_only_a_model_with_rounds_or_epochs_is_told_to_train_longer(diagnose):
     stump, booster = DecisionTreeRegressor(max_depth=1), GradientBoostingRegressor(n_estimators=3)
     found = [diagnose(model, X, X[:, 0], **FAST) for model in (stump, booster)]
     assert [each.verdict for each in found] == ["bias", "bias"]
-    assert ["training stops too soon" in each.headline for each in found] == [False, True]
+    assert ["Training stops too soon" in each.headline for each in found] == [False, True]
 
 
 def test_a_calibrated_model_keeps_room_for_a_small_gain(diagnose):

@@ -19,7 +19,8 @@ def spy():
             self.rows, self.mean = X[:, -1].astype(int), y.mean()
 
         def predict(self, X):
-            seen.append((self.rows, np.setdiff1d(X[:, -1].astype(int), self.rows)))
+            if np.all(X[:, -1] % 1 == 0):  # A trial of standardised columns hides the numbers.
+                seen.append((self.rows, np.setdiff1d(X[:, -1].astype(int), self.rows)))
             return np.full(len(X), self.mean)
 
     return Spy(), seen

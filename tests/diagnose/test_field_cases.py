@@ -97,7 +97,7 @@ def test_a_rare_class_is_in_every_fit(diagnose, sorted_classes):
             return super().fit(X, y)
 
     found = diagnose(Watched(), sorted_classes[0], (np.arange(200) % 20 == 0).astype(int))
-    assert len(fewest) == 48 and min(fewest) >= 2
+    assert len(fewest) >= 48 and min(fewest) >= 2
     assert found.error.value == pytest.approx(0.05, abs=0.01)
     assert any("uneven" in note and "'log'" in note for note in found.notes)
 

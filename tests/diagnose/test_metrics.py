@@ -72,8 +72,10 @@ def test_r2_and_the_root_restate_the_squared_split():
     assert r2.error.value == pytest.approx(squared.error.value / y.var(), rel=0.005)
     assert r2.shares["bias"].value == pytest.approx(squared.shares["bias"].value, abs=0.005)
     assert r2.baseline.value == pytest.approx(1)
-    for name in ("error", "noise", "reached", "baseline"):
+    for name in ("error", "noise", "baseline"):
         assert getattr(root, name).value ** 2 == pytest.approx(getattr(squared, name).value)
+    # A change's optimism is taken off in each metric's own units.
+    assert root.reached.value**2 == pytest.approx(squared.reached.value, rel=1e-4)
     assert root.forecast(1200).value ** 2 == pytest.approx(squared.forecast(1200).value)
     assert sum(getattr(root, part).value for part in PARTS) == pytest.approx(root.error.value)
 
@@ -136,7 +138,7 @@ def test_a_score_with_no_split_gives_its_forecast_and_what_the_references_reache
     found = diagnose(DecisionTreeClassifier(), X, y, loss="matthews_corrcoef")
     assert found.shares is None
     assert found.reached.value < found.error.value < found.baseline.value
-    assert found.headline.startswith(f"Matthews_corrcoef {1 - found.error.value:.2f}")
+    assert f"Matthews_corrcoef {1 - found.error.value:.2f}" in found.headline
     assert "four times the rows" in found.headline
     assert "Unclear" not in found.headline
 

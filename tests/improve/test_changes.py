@@ -21,6 +21,7 @@ from whyerr import lab
 from whyerr._changes.changes import setting_changes
 from whyerr._changes.subject import Original
 from whyerr._changes.trials import Trials
+from whyerr._diagnose import treat
 from whyerr._improve.candidates import built_in_changes
 from whyerr._libraries.adapters.keras import KerasNetwork
 from whyerr._libraries.family import Shape
@@ -69,7 +70,8 @@ ENCODED = make_pipeline(make_column_transformer((OneHotEncoder(), ["town"]), rem
 
 
 @pytest.mark.parametrize("loss", ["squared", "brier"])
-def test_a_stack_gives_trees_what_their_patterns_promise(loss):
+def test_a_stack_gives_trees_what_their_patterns_promise(loss, monkeypatch):
+    monkeypatch.setattr(treat, "SYMPTOMATIC", 2)  # The patterns of the tree as it is, before it is deepened.
     (X, y), (X_new, y_new) = shop(600), shop(5000, seed=1)
     tree = DecisionTreeRegressor if loss == "squared" else DecisionTreeClassifier
     model = make_pipeline(ENCODED[0], tree(max_depth=2, random_state=0))
@@ -177,7 +179,10 @@ def test_few_positive_rows_cannot_tell_and_the_gains_stay_possible():
     X = rng.normal(size=(240, 2))
     found = whyerr.remedies(GaussianNB(), X, 1.5 * X[:, 0] + rng.logistic(size=240) > 3, loss="roc_auc", **CHEAP)
     assert found.finding in ("nothing", "rows") and found.too_few_rows
-    assert "Too few rows to tell" in repr(found) and f"“{found.best_bet}”" in " ".join(repr(found).split())
+    assert "Too few rows to tell" in repr(found)
+    assert (f"“{found.best_bet}”" in " ".join(found.advice)) == any(
+        each.name == found.best_bet and each.gain.value > 0 for each in found.ranked
+    )
     assert all(found.error.low - 1 <= each.gain.low <= each.gain.high <= found.error.high for each in found.ranked)
     assert all((each.chance > 0.5) == (each.gain.value > 0) for each in found.ranked)
     assert "Too few rows" not in repr(replace(found, too_few_rows=False))

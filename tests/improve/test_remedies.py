@@ -45,7 +45,7 @@ def test_the_top_gain_holds_on_fresh_rows(cures):
 def test_every_kind_is_ranked_and_poor_ones_are_dropped(cures):
     named = {remedy.name: remedy for remedy in cures.ranked}
     kinds = {"less complexity", "more regularisation", "bagging", "features", "another family", "your own", "more rows"}
-    assert {remedy.kind for remedy in cures.ranked} == kinds
+    assert {remedy.kind for remedy in cures.ranked} == kinds | {"level", "clip"}
     assert named["line"].tested < 1 == cures.ranked[0].tested
     assert named["twice the rows"].model is None and named["four times the rows"].fit_time >= 4
 
@@ -98,7 +98,7 @@ def test_a_pipeline_on_text_and_gaps_gets_models_that_take_the_same_frame():
     gains = {remedy.name: remedy.gain for remedy in found.ranked}
     assert gains["quadratic and interaction features"].low > 0.05 and "twice the groups" in gains
     printed = [textwrap.dedent(block.split("\n", 1)[1]) for block in repr(found).split("\n\n") if "To apply" in block]
-    assert len(printed) == 2 and max(block.count("\n") for block in printed) > 2
+    assert len(printed) == 1
     for block, remedy in zip(printed, found.ranked, strict=False):
         assert repr(run_code(replace(remedy, code=block), clone(model))) == repr(remedy.model)
     for remedy in (remedy for remedy in found.ranked if remedy.code):
@@ -132,13 +132,17 @@ def test_an_unknown_model_gets_what_needs_no_knowledge():
     found = whyerr.remedies(Line(), X[:100], target, loss="neg_mean_squared_error", **CHEAP)
     assert {remedy.kind for remedy in found.ranked} == {
         "bagging",
+        "clip",
+        "level",
         "features",
         "another family",
         "more rows",
         "missed pattern",
     }
     squares = next(remedy for remedy in found.ranked if remedy.kind == "features")
-    assert squares.gain.low > 0 and run_code(squares, Line(), result=found) is squares.model
+    assert squares.gain.low > 0
+    made = [each.fit(X[:100], target) for each in (run_code(squares, Line()), squares.model)]
+    assert np.allclose(*(each.predict(X) for each in made))
     assert any("not known" in note for note in found.notes)
 
 

@@ -35,7 +35,7 @@ def test_a_built_in_model_is_compared_with_the_users_own_on_one_file():
 def test_the_demo_prints_the_path_of_its_report_and_overwrites_nothing():
     Path("whyerr-demo.html").write_text("mine")
     path = Path(run("demo").stdout.rpartition("Report: ")[2].strip())
-    assert path.name == "whyerr-demo-2.html" and "Bias is the main thing" in path.read_text("utf-8")
+    assert path.name == "whyerr-demo-2.html" and "What to do" in path.read_text("utf-8")
     assert Path("whyerr-demo.html").read_text() == "mine"
 
 

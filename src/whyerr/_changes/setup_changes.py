@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import skew
 from sklearn import compose, ensemble, linear_model, preprocessing
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from whyerr._changes.changes import Change, spelled
 from whyerr._changes.corrections import Level
@@ -49,13 +49,13 @@ def _unweighted(subject: Original, last: Member | None, design: Design) -> Itera
     """Weights and resampling are taken off together. Weights are put on where no threshold can do their work."""
     settings, faults, metric = dict[str, Any](), list[str](), design.metric
     for key, part in subject.model.get_params().items() if subject.adapted is None else ():
-        if hasattr(part, "fit_resample") and not hasattr(part, "predict") and _is_step(subject.model, key):
+        if adapter_for(part).resamples(part) and _is_step(subject.model, key):
             settings[key] = "passthrough"
-            faults.append(type(part).__name__)
+            faults.append(f"the sampler {type(part).__name__}")
     for name, off in adapter_for(last.estimator).class_weights.items() if last else ():
         if last and (value := last.settings.get(name)) is not None and value != off:
             settings[last.prefix + name] = off
-            faults += spelled({name: value})
+            faults.append(f"the setting {spelled({name: value})[0]}")
     if settings:
         fault = f"{' with '.join(faults)} tilts the model towards one class"
         yield Change.of_settings(CLASS_WEIGHTS, subject, settings, action="unweight", fault=fault)
@@ -159,7 +159,9 @@ def averaging_changes(subject: Original, design: Design, preparation: Preparatio
     if bags := UNKNOWN_BAGS if last is None else last.family.bags:
         bagging = ensemble.BaggingClassifier if subject.classify else ensemble.BaggingRegressor
         sampling = {"bootstrap": False, "max_samples": 0.6} if validates_itself(subject.model) else {}
-        bagged = Call(bagging, subject.last, n_estimators=bags, **sampling, random_state=0)
+        # Bagging resamples by weights wherever `fit` names them, as the wrapper of a plain object does.
+        member = Call(make_pipeline, subject.last) if subject.adapted else subject.last
+        bagged = Call(bagging, member, n_estimators=bags, **sampling, random_state=0)
         # scikit-learn's bagging hands on plain arrays, so categories must be numbers by then.
         encoding = preparation.steps if subject.head is None and preparation and preparation.encodes else ()
         yield Change.of(
@@ -171,7 +173,7 @@ def averaging_changes(subject: Original, design: Design, preparation: Preparatio
             cure=f"Averaging {bags} bagged copies",
             cost=bags / (4 if last and last.family.name == "tree" else 1),  # A tree costs little beside its overheads.
         )
-    plain = type(subject.last.thing) is linear_model.LinearRegression
+    plain = type(subject.last.thing) is linear_model.LinearRegression and subject.last.thing.fit_intercept
     if plain and design.independent and preparation and not preparation.is_sparse:
         yield Change.of(
             "more regularisation: a tuned ridge penalty",

@@ -14,9 +14,10 @@ from whyerr._diagnose.results import Action, Measurements, Pattern
 from whyerr._stats.means import best_constant
 from whyerr._study.evidence import Design
 
-LEAST_GAIN, LEAST_CHANCE = 0.02, 0.8  # of the error, and of helping
+LEAST_GAIN = 0.02  # of the error
+LEAST_CHANCE, CHANCE_FOR_ANOTHER_FAMILY = 0.8, 0.95  # of helping. Giving up one's model needs firmer evidence.
 WORTH_TELLING = 0.05  # of the error
-MANY_SUSPECTS, SMALL_STEP = 0.03, 0.1  # shares of the rows and of the error
+MANY_SUSPECTS, SMALL_STEP = 0.03, 0.05  # shares of the rows and of the error
 
 # A cause comes before its symptom, and a small change before a large one.
 SET_UP = ("unweight", "scale", "objective")
@@ -59,8 +60,9 @@ class Gainful(Protocol):
 G = TypeVar("G", bound=Gainful)
 
 
-def is_worthwhile(gain: float, standard_error: float) -> bool:
-    return bool(gain >= max(LEAST_GAIN, ndtri(LEAST_CHANCE) * standard_error))
+def is_worthwhile(gain: float, standard_error: float, kind: str = "") -> bool:
+    chance = CHANCE_FOR_ANOTHER_FAMILY if kind == "family" else LEAST_CHANCE
+    return bool(gain >= max(LEAST_GAIN, ndtri(chance) * standard_error))
 
 
 def first_of(cures: Sequence[G]) -> G | None:
@@ -106,7 +108,7 @@ def actions_of(figures: Measurements, treatment: Treatment, context: Circumstanc
     written_off = context.forecast_holds and figures.gain(4 * figures.n_rows).high < WORTH_MORE_ROWS
     also = f" More {context.unit} are unlikely to help either." if written_off else ""
     keep = [] if changes or context.first else [keep_action(treatment, also)]
-    first, small = [context.first] if context.first else [], not changes or -_less_gain(changes[0]) < SMALL_STEP
+    first, small = [context.first] if context.first else [], all(s.gain.low < SMALL_STEP for s in treatment.steps[:1])
     if small and relabel and (figures.outliers or len(figures.suspects) >= MANY_SUSPECTS * figures.n_rows):
         first, relabel = [*first, *relabel], []
     sure = [each for each in measured if each.gain and each.gain.low > 0 and each.gain.value >= WORTH_TELLING]

@@ -68,6 +68,7 @@ BELOW_GIVEN_NOISE = Obstacle(
     "the model errs less than the noise floor that you gave",
     "Check the floor's units, and that no column gives the target away.",
 )
+UNCONFIRMED = Obstacle("the split points to bias, but no change that was tried and no other model bears that out")
 ERRATIC = Obstacle("the learning curve is too erratic to tell bias from variance")
 CUT_SHORT = Obstacle("max_seconds allowed too few fits to measure the variance", "It takes at least two folds.")
 NO_REFERENCES = Obstacle(
@@ -116,7 +117,8 @@ def fault_headline(step: Step | None) -> str:
     if step is None:
         return ""
     fault, cuts = (step.fault, "cuts") if step.gain.low > 0 else (f"it seems that {step.fault}", "should cut")
-    return f"{sentence(fault)} Mending that {cuts} the error by {percent(step.gain.value)}. "
+    cure = step.cure if step.kind == "family" else "Mending that"
+    return f"{sentence(fault)} {cure} {cuts} the error by {percent(step.gain.value)}. "
 
 
 def causes(figures: Measurements, steps: Sequence[Step]) -> tuple[str, ...]:

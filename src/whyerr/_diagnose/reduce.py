@@ -8,7 +8,7 @@ import numpy as np
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import number
 from whyerr._diagnose import headline
-from whyerr._diagnose.actions import Circumstances, Treatment, actions_of, is_gamed
+from whyerr._diagnose.actions import WORTH_TELLING, Circumstances, Treatment, actions_of, is_gamed
 from whyerr._diagnose.causes.calibration import miscalibration
 from whyerr._diagnose.causes.held_out import HeldOut, nameable_columns, read_held_out
 from whyerr._diagnose.causes.patterns import missed_patterns
@@ -56,7 +56,7 @@ def diagnosis_of(
     assessment, seed_variance = with_seed_variance(evidence, assessment)
     confidence, splits, held = evidence.confidence, evidence.metric.splits, read_held_out(evidence)
     drift, origin = find_drift(evidence) if splits else None, evidence.data.origin
-    verdict, obstacle = _verdict(evidence, assessment, drift)
+    verdict, obstacle = _verdict(evidence, assessment, drift, treatment)
     parts: dict[str, Any] = assessment.parts(confidence) if splits else dict.fromkeys(PARTS)
     if rival and splits and assessment.known_noise is None:
         parts["noise"] = rival.parts(confidence)["noise"]
@@ -159,7 +159,7 @@ def _reached(
 
 
 def _verdict(
-    evidence: Evidence, assessment: Assessment, drift: Drift | None
+    evidence: Evidence, assessment: Assessment, drift: Drift | None, treatment: Treatment
 ) -> tuple[Verdict, headline.Obstacle | None]:
     """The verdict, and what stands in the way of one, if anything besides plain doubt does."""
     verdict = verdict_of(assessment.posterior)
@@ -180,9 +180,19 @@ def _verdict(
         obstacle = headline.NO_REFERENCES
     elif measured_noise and verdict == "noise" and (few := _too_few_to_find_patterns(evidence)):
         obstacle = headline.too_few(few)
+    elif measured_noise and verdict == "bias" and not _bears_out_bias(evidence, assessment, treatment):
+        obstacle = headline.UNCONFIRMED
     else:
         return verdict, None
     return "unclear", obstacle
+
+
+def _bears_out_bias(evidence: Evidence, assessment: Assessment, treatment: Treatment) -> bool:
+    if treatment.patterns or any(step.gain.low > 0 for step in treatment.steps):
+        return True
+    reached, error = _reached(evidence, assessment, None, treatment), assessment.error(evidence.confidence)
+    beaten = reached is not None and reached.value < (1 - WORTH_TELLING) * error.value
+    return beaten and assessment.parts(evidence.confidence)["bias"].low > 0
 
 
 def _too_few_to_find_patterns(evidence: Evidence) -> str | None:

@@ -154,7 +154,10 @@ class Doctor:
         picked = any(change in screened for change in gains)
         pick = measure_pick([*screened.values()], options.confidence, options.random_state) if picked else Pick()
         cures = [self._cure(change, gain, pick if change in screened else Pick()) for change, gain in gains.items()]
-        cure = first_of([each for each in cures if each])
+        sound = [each for each in cures if each]
+        # What another change gains on a few wild predictions says nothing of the other rows.
+        wild = [each for each in sound if each.kind == "clip" and self._n_clipped(each.change) < FEW_ROWS_MOVED]
+        cure = first_of([each for each in sound if not wild or each.gain.value > wild[0].gain.value / NEAR] or wild)
         return cure and self._with_symptom(cure, {each: gains[each] for each in free if each in gains})
 
     def patterns(self, cure: Cure | None) -> tuple[Pattern, ...]:
@@ -242,9 +245,13 @@ class Doctor:
         """Each is a change and the further steps in its direction. The likeliest faults come first."""
         design, unsteady = self.evidence, (self.assessment.variance_share or 0) >= UNSTEADY
         averaging = averaging_changes(subject, design, self.preparation) if not design.data.pairwise else ()
+        along = [steps for way in ladders(subject, design.shape) if (steps := list(islice(way, MOST_RUNGS + 1)))]
+        if not self.cures and self.evidence.train_error().value > (1 - LARGE) * self.assessment.rungs[0].error:
+            # It hardly fits its own rows better than new ones.
+            along.sort(key=lambda steps: (steps[0].action == "regularise", steps[0].kind != "longer training"))
         ways = [
             *([each] for each in setup_changes(subject, design, self.preparation) if each.action),
-            *ladders(subject, design.shape),
+            *along,
             *([each] for each in averaging if each.kind != "bagging" or (unsteady and not self.cures)),
             *([each] for each in target_changes(subject, design)),
         ]
@@ -306,7 +313,7 @@ class Doctor:
     def _cure(self, change: Change, measured: Difference, pick: Pick) -> Cure | None:
         gain = self._as_share(change, measured, pick)
         # Clipping cannot do much harm, and what it gains often rests on one row.
-        if not is_worthwhile(gain.value, 0.0 if change.action == "clip" else measured.standard_error):
+        if not is_worthwhile(gain.value, 0.0 if change.action == "clip" else measured.standard_error, change.action):
             return None
         fault = change.fault or self._symptom(change)
         settings = {key: each for key, each in change.settings.items() if self.current.settings.get(key, ...) != each}

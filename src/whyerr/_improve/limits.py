@@ -17,7 +17,7 @@ from whyerr._core.estimate import Estimate
 from whyerr._diagnose.inference.assessment import Assessment, assess
 from whyerr._diagnose.inference.parts import blend_excess
 from whyerr._diagnose.inference.regression import N_DRAWS
-from whyerr._improve.restraints import Restraint
+from whyerr._improve.results import Restraint
 from whyerr._stats.constants import CONSTANTS
 from whyerr._stats.differences import Difference, added_variance
 from whyerr._stats.means import MeanLoss, Rows

@@ -266,7 +266,9 @@ def _advice(result: Remedies, change: Remedy | None) -> tuple[str, ...]:
         most = max((remedy.gain.high for remedy in tried if remedy.tested == 1), default=0.0)
         limit = f" No change that was tested in full is likely to gain more than {number(most, 2)}."
         advice = ["Keep the model as it is." + (limit if most > 0 else "")]
-        advice += ["To settle it, add rows."] if result.too_few_rows else []
+        if result.too_few_rows:
+            bet = next((each for each in tried if each.name == result.best_bet and each.gain.value > 0), None)
+            advice.append("To settle it, add rows." + (f" The best bet is “{bet.name}”." if bet else ""))
     if result.noise is not None and result.score is not None:
         advice.append(
             f"The noise puts the best possible {result.score.name} at {as_known(result.noise, result.score)}, judging "

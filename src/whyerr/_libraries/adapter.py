@@ -287,6 +287,10 @@ class BoosterAdapter(Adapter):
     patience_names: tuple[str, ...] = ()
     validation_keywords = ("eval_set", "eval_X")
 
+    def unset_settings(self, part: Any) -> Iterable[str]:
+        aims = (Aim("quantile", 0.5), Aim("tweedie", 1.5)) if hasattr(part, "predict") else ()
+        return [name for aim in aims for name in self.aimed_at(part, aim)]
+
     def settings(self, part: Any) -> Mapping[str, Any]:
         """The settings, read without changing the part."""
         return part.get_params()

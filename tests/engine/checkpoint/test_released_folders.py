@@ -3,6 +3,7 @@
 import runpy
 import shutil
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
@@ -11,6 +12,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import whyerr
+from whyerr._diagnose.actions import Treatment
 from whyerr._engine import Dataset, Task
 from whyerr._engine.checkpoint import keys
 from whyerr._engine.checkpoint.files import read_fit, read_header, stem_of, write_fit
@@ -33,6 +35,12 @@ class Resumed:
     n_saved: int
     remade: list
     n_fitted: int
+
+
+@pytest.fixture(autouse=True)
+def without_trials(monkeypatch):
+    """The released code tried no changes in a diagnosis, so their fits cannot be in its folders."""
+    monkeypatch.setattr(import_module("whyerr._diagnose.diagnose"), "treat", lambda *given: Treatment())
 
 
 @pytest.fixture

@@ -145,7 +145,7 @@ class AtAFloor(SetScore):
 
 def misses(actual: Array, called: Array, recall: float) -> tuple[Floats, Floats]:
     """Whether each row is no hit, and what it counts for: `recall` if it is positive, and the rest if it is flagged."""
-    return 1.0 - (actual & called), recall * actual + (1 - recall) * called
+    return np.where(actual & called, 0.0, 1.0), recall * actual + (1 - recall) * called
 
 
 def _hit_rate(missed: Floats, counted: Floats, weights: Floats) -> tuple[float, Floats]:

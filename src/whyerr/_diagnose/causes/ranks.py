@@ -53,7 +53,7 @@ class RankSearch:
             return 1.0
         (here, one), (there, other) = (self.rows.mean(self._values(side)) for side in sides)
         # A few rows that all fall the same way show too little scatter.
-        variance = max((one - other) @ (one - other), np.sum(1 / np.array(counts)) * here * (1 - here) / 4, 1e-12)
+        variance = np.max([np.sum((one - other) ** 2), np.sum(1 / np.array(counts)) * here * (1 - here) / 4, 1e-12])
         freedom = min(int(np.min(counts)) * 2, *(len(np.unique(self.rows.clusters[side])) for side in sides))
         return float(stdtr(max(freedom - 1, 1), (there - here) / np.sqrt(variance)))
 
