@@ -22,6 +22,7 @@ from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey
 from whyerr._study.evidence import Evidence, Predictions
 from whyerr._study.paired import fits_of, paired_difference, paired_gain
+from whyerr._study.plan import thinned
 from whyerr._study.readings import HeldOutPredictions
 from whyerr._study.study import Study
 
@@ -66,7 +67,8 @@ class Trials:
 
     def know(self, change: Change, held: Predictions, seconds: Iterable[float] = ()) -> None:
         """Predictions that were made elsewhere."""
-        self._fitted[self._key(change)] = _Fitted("", change.model, dict(held), list(seconds))
+        held = {key: HeldOutPredictions(thinned(m.at, key), thinned(m.predictions, key)) for key, m in held.items()}
+        self._fitted[self._key(change)] = _Fitted("", change.model, held, list(seconds))
 
     def run(self, changes: Iterable[Change], keys: Sequence[FitKey], *, optional: bool = False) -> list[Change]:
         """Fit what is missing, and give the changes that have never failed, for failures are not random.
@@ -83,7 +85,9 @@ class Trials:
                 fitted.failure = fitted.failure or (None if optional else self.study.engine.failures[task])
                 continue
             key = FitKey(*task.sample)
-            fitted.held[key] = HeldOutPredictions(self.evidence.subsamples.test(key), fits[task].predictions)
+            fitted.held[key] = HeldOutPredictions(
+                thinned(self.evidence.subsamples.test(key), key), fits[task].predictions
+            )
             fitted.seconds += [fits[task].seconds] if key.rung == 0 else []
         return [change for change in changes if optional or self._is_sound(change, keys)]
 
@@ -161,7 +165,7 @@ class Trials:
 
     def _enter(self, change: Change) -> _Fitted:
         key, job = self._key(change), self.study.unused_name("change")
-        fields = {"data": self._data, "output": key[1], "probed": False, **self._fields}
+        fields = {"data": self._data, "output": key[1], "probed": False, "thinned": True, **self._fields}
         self.study.add_rival(job, change.model, takes_fit_params=change.takes_fit_params, **fields)
         return self._fitted.setdefault(key, _Fitted(job, change.model, {}, []))
 

@@ -118,7 +118,7 @@ class Doctor:
                 break
             self.take(chosen)
             has_terms |= chosen is terms
-            look = cure is not None and (chosen is terms or cure.gain.value >= LARGE)
+            look = cure is not None and (bool(cure.change.fault) if chosen is terms else cure.gain.value >= LARGE)
         if family := self.another_family():
             self.cures.append(family)
         return Treatment(self.steps(), patterns, self.n_tried, self.out_of_time)
@@ -262,7 +262,14 @@ class Doctor:
         way_of = {first: way for way in ways for first in islice(way, 1)}
         gains = self._screened(self._within(way_of, self.screen_keys, self._left / 2))
         best = sorted((each for each in gains if gains[each].mean > FAINT), key=lambda each: -gains[each].mean)
-        further = [change for first in best[:MOST_CLIMBED] for change in islice(way_of[first], MOST_RUNGS)]
+        best = sorted(best[:MOST_CLIMBED], key=lambda each: each.kind != "longer training")
+        # A much slower model is worth trying only where the first step gained much.
+        further = [
+            change
+            for first in best
+            for change in islice(way_of[first], MOST_RUNGS)
+            if change.cost <= max(first.cost, self.current.cost) * (1 + 2 * gains[first].mean / LARGE)
+        ]
         return gains | self._screened(self._within(further, self.screen_keys, self._left / 2))
 
     def _screened(self, changes: list[Change]) -> dict[Change, Difference]:
@@ -341,6 +348,6 @@ class Doctor:
     def _with_symptom(self, cure: Cure, corrections: dict[Change, Difference]) -> Cure:
         """A correction that gains much of what a cause's cure does shows what that cause leads to."""
         shown = max(corrections, key=lambda each: corrections[each].mean, default=None)
-        if shown is None or not cure.change.fault or corrections[shown].mean < cure.gain.value / 2:
+        if shown is None or self.cures or not cure.change.fault or corrections[shown].mean < cure.gain.value / 2:
             return cure
         return replace(cure, fault=f"{cure.fault}, so {self._symptom(shown)}")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from whyerr._checks.gate import FEWEST_GROUPS
-from whyerr._core.arrays import Indices
+from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric, SplitMetric
 from whyerr._engine import Dataset, Key, Split
@@ -19,6 +19,7 @@ from whyerr._study.options import Effort, Options
 from whyerr._study.own_folds import OwnFolds
 
 FEWEST_ROWS = 20
+MOST_TO_SCREEN_ON = 6_000
 LADDERED_ROWS = 30  # the fewest that test the folds which get smaller samples
 FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
 AMPLE, AMPLE_UNCOMMON = 2_000, 400  # independent units, and rows outside the commonest class
@@ -49,16 +50,23 @@ class SubsampleSource:
     data: Dataset
     subsamples: NestedSubsamples
     probed: bool = True
+    thinned: bool = False
 
     def split(self, sample: Key) -> Split:
         key = FitKey(*sample[:3])
         train, test = self.subsamples.train(key), self.subsamples.scored[self.subsamples.test(key)]
+        test = thinned(test, key) if self.thinned else test
         split = self.data.split(train, np.r_[test, self.subsamples.probe(key, train)] if self.probed else test)
         # On the user's own folds, the model is fitted just as scikit-learn would fit it.
         return replace(split, keeps_seeds=True) if self.subsamples.folds.are_given and sample[1:] == (0, 0) else split
 
     def size(self, sample: Key) -> int:
         return max(round(self.subsamples.train_fraction(FitKey(*sample[:3]).rung) * self.data.n_rows), 1)
+
+
+def thinned(tested: Array, key: FitKey) -> Array:
+    """Of a small sample's test rows, enough to screen a change by. Predicting them all can cost more than the fit."""
+    return tested[:: len(tested) // MOST_TO_SCREEN_ON + 1] if key.rung > 1 else tested
 
 
 def plan_subsamples(

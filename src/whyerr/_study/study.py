@@ -110,7 +110,8 @@ class Study:
         model, notes = pin_size_dependent_settings(model, self._n_rows)
         self._note(notes if fields.get("optional") else (*notes, *quantile_notes(model, design.metric.quantile)))
         data = data or design.data
-        source, output = SubsampleSource(data, design.subsamples, probed), fields.pop("output", design.metric.output)
+        source = SubsampleSource(data, design.subsamples, probed, fields.pop("thinned", False))
+        output = fields.pop("output", design.metric.output)
         job = Job(model, source, output, data.classes, **fields)
         self._waiting |= {name: job, name + SMALL: replace(job, optional=True)}
         if reseeded:
