@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from whyerr import lab as lab
     from whyerr._changes.corrected import CorrectedClassifier as CorrectedClassifier
     from whyerr._changes.corrected import CorrectedRegressor as CorrectedRegressor
+    from whyerr._changes.corrected import RelativeRegressor as RelativeRegressor
     from whyerr._compare.compare import compare as compare
     from whyerr._core.errors import FitError as FitError
     from whyerr._core.errors import InputError as InputError
@@ -26,10 +27,12 @@ if TYPE_CHECKING:
     from whyerr._diagnose.diagnose import diagnose as diagnose
     from whyerr._diagnose.extrapolate import extrapolate as extrapolate
     from whyerr._improve.excess_risk import excess_risk as excess_risk
+    from whyerr._improve.improve import improve as improve
     from whyerr._improve.remedies import remedies as remedies
     from whyerr._improve.sweep import sweep as sweep
     from whyerr._learners.blend import BlendClassifier as BlendClassifier
     from whyerr._learners.blend import BlendRegressor as BlendRegressor
+    from whyerr._learners.named import named_model as named_model
     from whyerr._libraries.functions import from_functions as from_functions
     from whyerr._report.result import load as load
     from whyerr._shift.shift import shift as shift
@@ -59,6 +62,7 @@ _HOMES = {
     "InputError": "_core.errors",
     "Loss": "_core.losses",
     "PinballLoss": "_core.losses.signed",
+    "RelativeRegressor": "_changes.corrected",
     "TweedieLoss": "_core.losses.bregman",
     "audit_search": "_trust.audit_search",
     "capacity": "_trust.capacity",
@@ -70,8 +74,10 @@ _HOMES = {
     "excess_risk": "_improve.excess_risk",
     "extrapolate": "_diagnose.extrapolate",
     "from_functions": "_libraries.functions",
+    "improve": "_improve.improve",
     "load": "_report.result",
     "mean_interval": "_trust.predictions",
+    "named_model": "_learners.named",
     "read_table": "_tables.read",
     "remedies": "_improve.remedies",
     "shift": "_shift.shift",

@@ -116,13 +116,13 @@ def _along(subject: Original, param: BoundParam, flexible: int, values: list[Any
     for value in values:
         try:
             yield Change.of_settings(
-                kind, subject, {param.key: value}, action=action, fault=fault, cost=_cost(param, value)
+                kind, subject, {param.key: value}, action=action, fault=fault, cost=relative_cost(param, value)
             )
         except InputError:  # The table's step is outside what this model allows.
             continue
 
 
-def _cost(param: BoundParam, value: Any) -> float:
+def relative_cost(param: BoundParam, value: Any) -> float:
     """Rounds and members cost in proportion, but a very short training costs little beside the rest of a fit."""
     if param.spec.role in ("training", "averaging"):
         return max(magnitude(value) / max(magnitude(param.current), getattr(param.spec, "typical", 0) / 2), 0.5)

@@ -1,39 +1,50 @@
 """Any model as a scikit-learn estimator, with fixed corrections to its predictions. Users' saved models name this."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from whyerr._core.arrays import Array, Floats
-from whyerr._core.errors import InputError
+from whyerr._core.errors import InputError, unknown_name
+from whyerr._data.rows import as_table, held_constant, take_rows
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.metadata import weight_params
-from whyerr._engine.fit.models import check_model, is_pairwise
+from whyerr._engine.fit.models import check_model, is_pairwise, needs_codes
 from whyerr._stats.calibration import chances_at, score_for, scores_of
 
 
 class _Corrected(BaseEstimator):
     model: Any
+    ignore: Sequence[str] = ()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit a copy of the model. `params` go to its own `fit`."""
         self.model_ = unfitted(self.model)
+        if self.ignore:
+            self.first_row_ = take_rows(as_table(X), np.array([0]))
         if sample_weight is not None:
             params |= weight_params(self.model_, sample_weight)
-        self.model_.fit(X, y, **params)
-        self._learn_target(np.asarray(y))
+        self.model_.fit(self._shown(X), self._target(X, y), **params)
         return self
 
-    def _learn_target(self, y: Array) -> None:
+    def _target(self, X: Any, y: Any) -> Any:
+        """What the model is to learn."""
         raise NotImplementedError
+
+    def _shown(self, X: Any) -> Any:
+        for name in self.ignore:
+            X = held_constant(X, name, self.first_row_)
+        return X
 
     def _output(self, method: str, X: Any) -> Array:
         check_is_fitted(self, "model_")
-        return np.asarray(getattr(self.model_, method)(X))
+        return np.asarray(getattr(self.model_, method)(self._shown(X)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -44,7 +55,8 @@ class _Corrected(BaseEstimator):
 class CorrectedRegressor(RegressorMixin, _Corrected):
     """Predicts `factor` × the model's prediction + `shift`. With `clip`, it first keeps to the targets' range in `fit`.
 
-    `model` is anything that `diagnose` takes. A diagnosis finds the constants, from held-out predictions.
+    `model` is anything that `diagnose` takes. A diagnosis finds the constants, from held-out predictions. The
+    columns in `ignore`, such as an id that leaks the target, reach the model with one value in every row.
 
     Examples
     --------
@@ -58,11 +70,14 @@ class CorrectedRegressor(RegressorMixin, _Corrected):
     # A model that was saved without corrections lacks these.
     shift, factor, clip = 0.0, 1.0, False
 
-    def __init__(self, model: Any, *, shift: float = 0.0, factor: float = 1.0, clip: bool = False) -> None:
-        self.model, self.shift, self.factor, self.clip = model, shift, factor, clip
+    def __init__(
+        self, model: Any, *, shift: float = 0.0, factor: float = 1.0, clip: bool = False, ignore: Sequence[str] = ()
+    ) -> None:
+        self.model, self.shift, self.factor, self.clip, self.ignore = model, shift, factor, clip, ignore
 
-    def _learn_target(self, y: Array) -> None:
-        self.range_ = y.min(axis=0), y.max(axis=0)
+    def _target(self, X: Any, y: Any) -> Any:
+        self.range_ = np.asarray(y).min(axis=0), np.asarray(y).max(axis=0)
+        return y
 
     def predict(self, X: Any) -> Floats:
         """The corrected prediction for each row."""
@@ -70,12 +85,51 @@ class CorrectedRegressor(RegressorMixin, _Corrected):
         return self.factor * (np.clip(values, *self.range_) if self.clip else values) + self.shift
 
 
+class RelativeRegressor(RegressorMixin, _Corrected):
+    """Has the model predict the target's difference from, or its ratio to, a column such as last month's value.
+
+    `column` is a name or a position, and `by` is "difference" or "ratio". The column's median stands in for a gap, and
+    for a value that is not positive under a ratio.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.dummy import DummyRegressor
+    >>> model = whyerr.RelativeRegressor(DummyRegressor(), column=0, by="ratio")
+    >>> model.fit([[1], [2], [4]], [2, 4, 8]).predict([[100]]).tolist()
+    [200.0]
+    """
+
+    def __init__(self, model: Any, *, column: str | int, by: str = "difference") -> None:
+        self.model, self.column, self.by = model, column, by
+
+    def _target(self, X: Any, y: Any) -> Any:
+        if self.by not in ("difference", "ratio"):
+            raise unknown_name("value of by", self.by, ("difference", "ratio"))
+        if np.isnan(values := self._values(X)).all():
+            raise InputError(f"The column {self.column!r} has no value that can serve for a {self.by}. Choose another.")
+        self.median_ = np.nanmedian(values)
+        base = np.nan_to_num(values, nan=self.median_)
+        return y / base if self.by == "ratio" else y - base
+
+    def _values(self, X: Any) -> Floats:
+        cells = X[self.column] if isinstance(self.column, str) else np.asarray(X)[:, self.column]
+        values = pd.to_numeric(pd.Series(np.asarray(cells))).to_numpy(float, na_value=np.nan)
+        return np.where(np.isfinite(values) & ((values > 0) | (self.by != "ratio")), values, np.nan)
+
+    def predict(self, X: Any) -> Floats:
+        """In the target's own units."""
+        relative, base = self._output("predict", X).ravel(), np.nan_to_num(self._values(X), nan=self.median_)
+        return relative * base if self.by == "ratio" else relative + base
+
+
 class CorrectedClassifier(ClassifierMixin, _Corrected):
     """Recalibrates the model's probabilities, or decides between two classes at another `threshold`.
 
     The probabilities p become softmax(a log p + b log(p + 0.02/K) + `offsets`), where `slopes` is (a, b) and the K
     offsets follow the sorted labels. A row gets `pos_label`, by default the later label, where its probability (or else
-    its decision score) reaches the threshold. A diagnosis finds the constants, from held-out predictions.
+    its decision score) reaches the threshold. A diagnosis finds the constants, from held-out predictions. `ignore` is
+    as in `CorrectedRegressor`. A model that takes only classes numbered from 0, as XGBoost does, is given those.
 
     Examples
     --------
@@ -87,21 +141,31 @@ class CorrectedClassifier(ClassifierMixin, _Corrected):
     """
 
     slopes = offsets = threshold = pos_label = None
+    coded_ = False
 
     def __init__(
-        self, model: Any, *, slopes: Any = None, offsets: Any = None, threshold: Any = None, pos_label: Any = None
+        self,
+        model: Any,
+        *,
+        slopes: Any = None,
+        offsets: Any = None,
+        threshold: Any = None,
+        pos_label: Any = None,
+        ignore: Sequence[str] = (),
     ) -> None:
         self.model, self.slopes, self.offsets = model, slopes, offsets
-        self.threshold, self.pos_label = threshold, pos_label
+        self.threshold, self.pos_label, self.ignore = threshold, pos_label, ignore
 
-    def _learn_target(self, y: Array) -> None:
-        self.classes_ = np.asarray(getattr(self.model_, "classes_", np.unique(y)))
+    def _target(self, X: Any, y: Any) -> Any:
+        self.classes_, codes = np.unique(np.asarray(y), return_inverse=True)
+        self.coded_ = np.ndim(y) == 1 and needs_codes(self.model_, self.classes_)
         expected = 2 if self.threshold is not None else len(self.classes_ if self.offsets is None else self.offsets)
         if len(self.classes_) != expected:
             raise InputError(
                 f"The correction is for {expected} classes, but y has {len(self.classes_)}. Diagnose the model again "
                 "on these rows."
             )
+        return codes if self.coded_ else y
 
     def _has_probabilities(self) -> bool:
         return hasattr(check_model(self.model), "predict_proba")
@@ -110,12 +174,16 @@ class CorrectedClassifier(ClassifierMixin, _Corrected):
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
         chances = self._output("predict_proba", X)
+        if (order := getattr(self.model_, "classes_", None)) is not None and np.shape(order) == chances.shape[1:]:
+            chances = chances[:, np.argsort(order)]
         return chances if self.slopes is None else chances_at(np.r_[self.slopes, self.offsets], scores_of(chances))
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""
+        if self.threshold is None and self.slopes is None:
+            return self.classes_[self._output("predict", X).astype(int)] if self.coded_ else self._output("predict", X)
         if self.threshold is None:
-            return self._output("predict", X) if self.slopes is None else self.classes_[self.predict_proba(X).argmax(1)]
+            return self.classes_[self.predict_proba(X).argmax(1)]
         given = self.predict_proba(X) if self._has_probabilities() else self._output("decision_function", X)
         positive = 1 if self.pos_label is None else self.classes_.tolist().index(self.pos_label)
         return self.classes_[np.where(score_for(positive, given) >= self.threshold, positive, 1 - positive)]

@@ -181,13 +181,16 @@ def _last(call: Call) -> Any:
     return (call.arguments[-1] if call.function is pipeline.make_pipeline else call).function
 
 
-def blend_change(design: Design, loss: Any) -> Change | None:
-    """The reference models' blend, on the columns that the model reads. `loss` is as the user gave it."""
+def blend_change(design: Design, loss: Any, loss_source: str | None = None, **more: Any) -> Change | None:
+    """The reference models' blend, on the columns that the model reads. `loss` is as the user gave it.
+
+    Code can name a loss that is an object only by its `loss_source`.
+    """
     if design.table is None or design.features is None:
         return None
     metric, settings = design.metric, dict[str, Any]()
     if metric.name != ("log" if design.n_classes else "squared"):
-        settings["loss"] = metric.name if isinstance(loss, str) else Given(loss, None)
+        settings["loss"] = metric.name if isinstance(loss, str) else Given(loss, loss_source)
     if design.n_classes == 2 and metric.positive != 1:
         settings["pos_label"] = np.asarray(design.data.classes).tolist()[metric.positive]
     if len(read := list(dict.fromkeys(design.features.sources))) + len(design.table.skipped) < design.data.n_columns:
@@ -200,7 +203,7 @@ def blend_change(design: Design, loss: Any) -> Change | None:
     return Change.of(
         "another family: the blend",
         "another family",
-        Call(kind, **settings),
+        Call(kind, **settings, **more),
         action="family",
         fault="other kinds of model learn more from these rows",
         cure="Using a blend of them",

@@ -1,7 +1,7 @@
 """Changes fitted on the model's own samples, each with its paired gain, its model and its code."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -112,6 +112,23 @@ class Trials:
             made = corrections.cross_fit(change.corrections, self.evidence, held) if crossed else held
             self._held[change, keys, crossed] = made
         return self._held[change, keys, crossed]
+
+    def beliefs(self, change: Change) -> Floats | None:
+        """Its value, or its probabilities, for each scored row. None where some tested row would lack them."""
+        if self.subject.classify and not hasattr(change.model, "predict_proba"):
+            return None
+        if self.evidence.metric.output in ("value", "proba"):
+            held = self.held(change, self.tops) if self.run([change], self.tops) else {}
+        else:
+            asked = replace(change, corrections=(Threshold,))
+            self.run([asked], self.tops, optional=True)
+            held = {key: each for key, each in self._fitted[self._key(asked)].held.items() if key in self.tops}
+        if sum(len(each.at) for each in held.values()) < sum(len(self.evidence.held[key].at) for key in self.tops):
+            return None
+        beliefs = np.full((len(self._rows.y), *held[self.tops[0]].predictions.shape[1:]), np.nan)
+        for each in held.values():
+            beliefs[each.at] = each.predictions
+        return beliefs
 
     def error(self, change: Change, keys: Sequence[FitKey]) -> Difference:
         return Difference.of(*self._values(self.held(change, keys)))

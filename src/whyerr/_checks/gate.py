@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.stats import rankdata
 
@@ -20,6 +18,7 @@ from whyerr._core.wording import count, percent
 from whyerr._data.columns import spare_of
 from whyerr._data.copies import FEWEST_ROWS, find_copies
 from whyerr._data.encoding import EncodedTable
+from whyerr._data.rows import held_constant
 from whyerr._engine import Dataset, check_model, one_thread
 from whyerr._engine.fit.models import parts
 from whyerr._learners.families import traits_of
@@ -148,10 +147,15 @@ def mended(models: Sequence[Any], data: Dataset, findings: Findings) -> Dataset:
     return replace(data, time=findings.clock.time, time_is_dates=is_dates)
 
 
-def without_ids(models: Sequence[Any], X: Any, findings: Findings) -> Any:
+def ids_to_ignore(models: Sequence[Any], findings: Findings) -> list[str]:
     """The user's own model keeps a subject's id, and is judged as it is. A built-in one loses it, as with --group."""
-    for column in findings.meaningless if all(map(_is_built_in, models)) else findings.leaks:
-        X = _held_constant(X, column) if column.use else X
+    columns = findings.meaningless if all(map(_is_built_in, models)) else findings.leaks
+    return [column.name for column in columns if column.use]
+
+
+def without_ids(models: Sequence[Any], X: Any, findings: Findings) -> Any:
+    for name in ids_to_ignore(models, findings):
+        X = held_constant(X, name, X)
     return X
 
 
@@ -163,22 +167,6 @@ def visible(table: EncodedTable, findings: Findings) -> tuple[EncodedTable, Arra
             table.values[:, column.position] = _without(column.values, codes)
     shown = ~np.isin(table.names, [each.name for each in findings.meaningless if each.position is not None])
     return table, shown, shown & np.array([findings.uses.get(name) is not Use.LEFT_OUT for name in table.sources])
-
-
-def _held_constant(X: Any, column: CheckedColumn) -> Any:
-    """A copy of the table, in which the column has its first value in every row."""
-    if isinstance(X, pd.DataFrame):
-        X, at = X.copy(), [str(name) for name in X.columns].index(column.name)
-        X.isetitem(at, X.iloc[:, at].array.take(np.zeros(len(X), np.intp)))
-        return X
-    if isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
-        return frame.with_columns(frame[column.name][np.zeros(len(frame), np.intp)]).to_native()
-    if isinstance(X[0], dict):
-        return [row | {column.name: X[0][column.name]} for row in X]
-    X = np.array(X, dtype=object if isinstance(X, list | tuple) else None)
-    cells = X[column.name] if X.dtype.names else X.reshape(len(X), -1)[:, int(column.name[1:])]
-    cells[:] = cells[0]
-    return X
 
 
 def precautions(findings: Findings) -> list[str]:

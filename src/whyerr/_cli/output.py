@@ -31,7 +31,7 @@ def tell(*lines: str) -> None:
 def check_outputs(options: Options, *inputs: str) -> None:
     """Refuse, before any work, output paths that cannot be written or would overwrite an input or each other."""
     taken = dict.fromkeys(inputs, "an input of this command")
-    for flag in ("json", "html", "rows"):
+    for flag in ("json", "html", "rows", "save", "script"):
         path = options.get(flag)
         if path is None or (flag, path) == ("json", "-"):
             continue

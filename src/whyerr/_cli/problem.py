@@ -13,20 +13,18 @@ import pandas as pd
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from whyerr._cli.files import as_target, chosen_metric, infer_task, labelled_rows, model_task, read_file, telling
+from whyerr._cli.files import as_target, infer_task, labelled_rows, model_task, read_file, telling
 from whyerr._cli.options import Options
 from whyerr._cli.output import check_outputs, stdout_reserved
-from whyerr._core.errors import FitError, InputError, unknown_name
+from whyerr._core.errors import FitError, InputError
 from whyerr._data.columns import Undeclared
 from whyerr._data.encoding import fit_encoder
 from whyerr._data.rows import Origin, with_origin
 from whyerr._engine.backends.dask import connect
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.fit.models import check_model, fitted_columns, model_name
-from whyerr._engine.fit.saved import load_model
-from whyerr._learners.blend import BlendClassifier, BlendRegressor
-from whyerr._learners.builtin import SHORT_NAMES, builtin_model
-from whyerr._learners.families import with_settings
+from whyerr._learners.builtin import SHORT_NAMES
+from whyerr._learners.named import named_model
 from whyerr._study.provenance import harmless
 from whyerr._tables.read import Table
 from whyerr._tables.reading import find_column, folded, listed, rows_named
@@ -96,32 +94,15 @@ def users_model(spec: str, settings: Mapping[str, Any]) -> Any:
     """None for a built-in model, which is made once the table is known."""
     if seeds := {"random_state", "random_seed", "seed"}.intersection(settings):
         raise InputError(f"Every fit gets a seed of its own, so {seeds.pop()} cannot be set. Use --seed.")
-    if spec in SHORT_NAMES:
-        return None
-    if not os.path.exists(spec) and not any(mark in spec for mark in ":./\\"):
-        raise unknown_name("model", spec, SHORT_NAMES)
-    return with_settings(load_model(spec, keep_factory=not settings), settings)
+    return None if spec in SHORT_NAMES else named_model(spec, settings=settings)
 
 
 def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, options: Options, notes: list[str]) -> Any:
     """A built-in model that takes rows of `X` as they were read."""
-    if (encoder := fit_encoder(X, topics=False)) is None:
-        raise InputError("The built-in models can use no column: all look like ids. Give your own --model.")
-    table, (name, settings) = encoder.transform(X), spec
-    notes += [note for note in table.notes if note not in notes]
-    if name == "blend":
-        # Beside other models, it is handed their columns too.
-        shared = {"loss": options["loss"], "columns": list(X.columns)}
-        blend = BlendClassifier(pos_label=options.get("positive"), **shared) if classify else BlendRegressor(**shared)
-        return with_settings(blend, settings)
-    return builtin_model(
-        name,
-        classify=classify,
-        categorical=table.categorical,
-        encoder=encoder,
-        loss=chosen_metric(options["loss"]),
-        settings=settings,
-    )
+    if encoder := fit_encoder(X, topics=False):
+        notes += [note for note in encoder.transform(X).notes if note not in notes]
+    task = {"classify": classify, "loss": options["loss"], "pos_label": options.get("positive")}
+    return named_model(spec[0], X, settings=spec[1], **task)
 
 
 def _read(options: Options, spared: list[str]) -> tuple[Table, list[str]]:

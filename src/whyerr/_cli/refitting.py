@@ -9,6 +9,7 @@ import whyerr
 from whyerr._cli import options as shared
 from whyerr._cli.output import check_outputs, emit, save_page, tell
 from whyerr._core.errors import InputError
+from whyerr._core.files import write_atomically
 from whyerr._core.wording import WITHHELD
 
 _SETTING = re.compile(r"\s+(?=\w+=)")
@@ -165,6 +166,39 @@ def remedies_command(specs: tuple[str, ...], **options: Any) -> None:
     emit(result, options)
 
 
+@click.command("improve", short_help="Make a better model, and say why it is better.")
+@shared.refitting(
+    click.option("--save", metavar="PATH", help="Save the fitted model, for joblib.load."),
+    click.option("--script", metavar="PATH", help="Save a Python script that reads FILE and makes the model again."),
+    click.option("--same-family", is_flag=True, help="Keep to the model's own library: do not use the blend."),
+)
+def improve_command(same_family: bool, **options: Any) -> None:
+    """Change a model for as long as a change pays, and fit the better one on all the rows.
+
+    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
+    """
+    from whyerr._cli.problem import load_problem
+    from whyerr._cli.script import whole_script
+    from whyerr._engine.fit.saved import save_model
+
+    if options["second_labels"]:
+        raise InputError("improve has no use for --second-labels. Leave those columns out with --drop.")
+    if options["script"] and options["file"] == "-":
+        raise InputError("A script cannot read standard input again. Give FILE by its name, or leave out --script.")
+    with load_problem(options) as problem:
+        result = whyerr.improve(problem.model, problem.X, problem.y, same_family=same_family, **problem.keywords)
+    try:
+        if options["save"]:
+            save_model(result.model, options["save"])
+        if options["script"]:
+            write_atomically(options["script"], whole_script(result.code, problem, options))
+    except BaseException:
+        emit(result, options | {"fail_above": None})
+        raise
+    tell(*(f"Saved {options[flag]}" for flag in ("save", "script") if options[flag]))
+    emit(result, options)
+
+
 def deliveries(n_rows: int = 2000) -> tuple[Any, Any]:
     """Simulated, with a rush at six in the evening that is worse at weekends, and erratic traffic on long trips."""
     import numpy as np
@@ -202,4 +236,4 @@ def demo_command(**options: Any) -> None:
     tell("Now try your own table: whyerr diagnose FILE --target COLUMN")
 
 
-COMMANDS = (diagnose_command, compare_command, sweep_command, remedies_command, demo_command)
+COMMANDS = (diagnose_command, improve_command, compare_command, sweep_command, remedies_command, demo_command)

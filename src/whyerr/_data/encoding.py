@@ -118,6 +118,9 @@ class TableEncoder:
     def transform(self, X: Any) -> EncodedTable:
         raise NotImplementedError
 
+    def refuse_misread(self, X: Any) -> None:
+        """A model must not predict from a column of which it can read next to nothing."""
+
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
@@ -165,6 +168,18 @@ class FrameEncoder(TableEncoder):
     coders: dict[str, "_ColumnCoder"]
     readers: dict[str, TextReader]
     skipped: tuple[str, ...]
+
+    def refuse_misread(self, X: Any) -> None:
+        frame = _as_frame(standard_table(X))
+        for name in (name for name, dtype in frame.dtypes.items() if dtype.kind == "O" and name in self.coders):
+            if (content := self.coders[name].content) in ("number", "date"):
+                cells = frame[name].dropna()
+                unread = cells[np.isnan(self.coders[name].read(cells)[0])]
+                if (~unread.astype(str).str.strip().str.lower().isin(("", "nan"))).sum() > len(cells) / 2:
+                    raise InputError(
+                        f"The column {name!r} held {content}s when the model was made, but now holds other text. "
+                        "Convert it, or read the file with whyerr.read_table, as the command line does."
+                    )
 
     def transform(self, X: Any) -> EncodedTable:
         frame = _as_frame(standard_table(X))

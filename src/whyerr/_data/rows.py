@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -186,3 +187,20 @@ def to_numpy(values: Any, name: str) -> Array:
         raise InputError(f"The rows of {name} differ in length. Give one value for each row.") from error
     # NumPy would spell a NaN or a number in a list of text as text.
     return np.array(values, dtype=object) if column.dtype.kind == "U" and isinstance(values, list | tuple) else column
+
+
+def held_constant(X: Any, name: str, source: Any) -> Any:
+    """A copy of the table, in which this column has in every row the value that it has in the first of `source`."""
+    zeros = np.zeros(len(X), np.intp)
+    if isinstance(X, pd.DataFrame):
+        X, label = X.copy(), {str(each): each for each in X.columns}[name]
+        X[label] = source[label].array.take(zeros)
+        return X
+    if isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
+        return frame.with_columns(nw.from_native(source, eager_only=True)[name][zeros]).to_native()
+    if isinstance(X[0], dict):
+        return [row | {name: source[0][name]} for row in X]
+    X, source = (np.array(each, dtype=object if isinstance(each, list | tuple) else None) for each in (X, source[:1]))
+    cells, first = (t[name] if t.dtype.names else t.reshape(len(t), -1)[:, int(name[1:])] for t in (X, source))
+    cells[:] = first[0]
+    return X

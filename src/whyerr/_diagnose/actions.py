@@ -38,6 +38,7 @@ class Step:
     error: Estimate
     model: Any
     code: str | None
+    stands_alone: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +61,8 @@ class Gainful(Protocol):
 G = TypeVar("G", bound=Gainful)
 
 
-def is_worthwhile(gain: float, standard_error: float, kind: str = "") -> bool:
-    chance = CHANCE_FOR_ANOTHER_FAMILY if kind == "family" else LEAST_CHANCE
-    return bool(gain >= max(LEAST_GAIN, ndtri(chance) * standard_error))
+def is_worthwhile(gain: float, standard_error: float, least: float = LEAST_GAIN, chance: float = LEAST_CHANCE) -> bool:
+    return bool(gain >= max(least, ndtri(chance) * standard_error))
 
 
 def first_of(cures: Sequence[G]) -> G | None:
@@ -118,16 +118,17 @@ def actions_of(figures: Measurements, treatment: Treatment, context: Circumstanc
     return (*first, *changes, *sure, *keep, *relabel, *doubtful, *_new_columns(figures, context))
 
 
-def model_actions(steps: Sequence[Step]) -> Iterator[Action]:
+def model_actions(steps: Sequence[Step], field: str = "actions") -> Iterator[Action]:
+    """`field` is where the result holds them."""
     for place, step in enumerate(steps):
         later, cuts = place > 0, "cuts" if step.gain.low > 0 else "probably cuts"
-        also = " instead" if later and step.kind == "family" else " as well" if later else ""
+        also = " instead" if later and step.stands_alone else " as well" if later else ""
         text = f"{sentence(step.fault)} {step.cure}{also} {cuts} the error by {percent_with_span(step.gain)}"
         yield Action(
             kind=cast(Any, step.kind),
             text=text + (" in all." if also == " as well" else "."),
             gain=step.gain,
-            code=step.code or f"model = result.actions[{place}].model",
+            code=step.code or f"model = result.{field}[{place}].model",
             model=step.model,
         )
 

@@ -14,12 +14,23 @@ import numpy as np
 from whyerr._changes.changes import Change, as_options, ladders, spelled
 from whyerr._changes.corrections import Clip, applicable
 from whyerr._changes.equivalents import blend_change, preparation_for, reads_dates
+from whyerr._changes.lags import lag_changes
 from whyerr._changes.setup_changes import averaging_changes, setup_changes, target_changes
 from whyerr._changes.subject import Original
 from whyerr._changes.trials import Trials
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import listing
-from whyerr._diagnose.actions import LEAST_GAIN, NEAR, Step, Treatment, first_of, is_gamed, is_worthwhile
+from whyerr._diagnose.actions import (
+    CHANCE_FOR_ANOTHER_FAMILY,
+    LEAST_CHANCE,
+    LEAST_GAIN,
+    NEAR,
+    Step,
+    Treatment,
+    first_of,
+    is_gamed,
+    is_worthwhile,
+)
 from whyerr._diagnose.causes.held_out import read_held_out
 from whyerr._diagnose.causes.patterns import missed_patterns
 from whyerr._diagnose.inference.assessment import Assessment
@@ -33,7 +44,7 @@ from whyerr._stats.subsamples import FitKey
 from whyerr._study.evidence import Evidence
 from whyerr._study.study import Study
 
-MOST_STEPS, MOST_FINALISTS, MOST_CLIMBED, MOST_RUNGS = 3, 4, 2, 4
+MOST_FINALISTS, MOST_CLIMBED, MOST_RUNGS = 4, 2, 4
 PROMISING = {"regularise": 0.02}  # of the error, on the smaller samples, which flatter a stiffer model
 FAINT, LARGE = 0.002, 0.1  # shares of the error: enough to go on along a setting, and to look for another fault
 SYMPTOMATIC = 0.05  # A fault that is worth this much is cured before patterns are sought.
@@ -42,16 +53,19 @@ FEW_ROWS_MOVED = 5
 
 # A fit's cost is counted in rows, with an overhead. A round may spend a share of the model's own, and some to spare.
 OVERHEAD, SHARE_OF_OWN_COST = 1_000, 0.15
-MOST_ROWS_TO_SCREEN = 5_000
 
 
 @dataclass(frozen=True)
 class Allowance:
-    """`spare` is a cost. The others are the numbers of rows that are enough to test a screening and a finalist."""
+    """`spare` is a cost. `screened` and `confirmed` rows are enough to test a screening and a finalist."""
 
     spare: float
     screened: int
     confirmed: int
+    largest_screened: int = 5_000
+    steps: int = 3
+    least_gain: float = LEAST_GAIN
+    firmer_for_a_family: bool = True
 
 
 QUICK_FITS, SLOW_FITS = Allowance(130_000, 2_500, 4_000), Allowance(9_000, 1_200, 1_200)
@@ -59,7 +73,10 @@ QUICK_FITS, SLOW_FITS = Allowance(130_000, 2_500, 4_000), Allowance(9_000, 1_200
 
 @dataclass(frozen=True, eq=False)
 class Cure:
-    """A change, with its share of the error of the model that it changed, and the `optimism` taken off that."""
+    """A change, with its share of the error of the model that it changed, and the `optimism` taken off that.
+
+    It `builds_on` the earlier cures for this share of its predictions.
+    """
 
     change: Change
     gain: Estimate
@@ -67,6 +84,7 @@ class Cure:
     pick: Pick
     settings: dict[str, Any]
     fault: str
+    builds_on: float = 1.0
 
     @property
     def kind(self) -> str:
@@ -91,7 +109,8 @@ class Doctor:
         last = predictor(trials.subject.model)
         self.allowance = allowance or (SLOW_FITS if last is None or last.family.slow else QUICK_FITS)
         sizes = [self.evidence.train_size(rung) for rung in range(self.evidence.n_rungs)]
-        rung = next((rung for rung in range(1, len(sizes)) if sizes[rung] <= MOST_ROWS_TO_SCREEN), len(sizes) - 1)
+        small = (rung for rung in range(1, len(sizes)) if sizes[rung] <= self.allowance.largest_screened)
+        rung = next(small, len(sizes) - 1)
         self.screen_keys = self._enough([k for k in self.evidence.held if k.rung == rung], self.allowance.screened)
         self.top_keys = self._enough(trials.tops, self.allowance.confirmed)
         self._costs, self._left = [size + OVERHEAD for size in sizes], 0.0
@@ -108,8 +127,17 @@ class Doctor:
             return Treatment()
         if is_gamed(self.evidence):
             return Treatment(patterns=self.patterns(None))
+        patterns = self.cure_faults()
+        if family := self.another_family():
+            self.cures.append(family)
+        return Treatment(self.steps(), patterns, self.n_tried, self.out_of_time)
+
+    def cure_faults(self) -> tuple[Pattern, ...]:
+        """Take cures for as long as one pays, and give the patterns that the last of them leaves."""
         patterns, look, has_terms = tuple[Pattern, ...](), True, False
-        while len(self.cures) < MOST_STEPS:
+        for _ in range(self.allowance.steps + 2):  # Some cures join the step before them.
+            if len(self.cures) == self.allowance.steps:
+                break
             cure, terms = self.mend(refit=look), None
             if not has_terms:
                 patterns = self.patterns(cure)
@@ -119,9 +147,7 @@ class Doctor:
             self.take(chosen)
             has_terms |= chosen is terms
             look = cure is not None and (bool(cure.change.fault) if chosen is terms else cure.gain.value >= LARGE)
-        if family := self.another_family():
-            self.cures.append(family)
-        return Treatment(self.steps(), patterns, self.n_tried, self.out_of_time)
+        return patterns
 
     def take(self, cure: Cure) -> None:
         """Settings that mend the same fault make one step."""
@@ -148,8 +174,15 @@ class Doctor:
         keys = self.top_keys if self.cures else trials.tops
         gains = {each: trials.gain(each, current, keys) for each in trials.run(free, keys)}
         finalists = self._finalists(screened, max((each.mean for each in gains.values()), default=0.0))
-        gains |= {each: trials.gain(each, current, self.top_keys) for each in trials.run(finalists, self.top_keys)}
-        gains = {change: gain for change, gain in gains.items() if gain.mean >= LEAST_GAIN}
+        return self.best_of(finalists, screened, gains)
+
+    def best_of(
+        self, finalists: list[Change], screened: dict[Change, Difference], free: dict[Change, Difference]
+    ) -> Cure | None:
+        """Of the `finalists`, which were picked from those `screened`, and of corrections that are already measured."""
+        trials, keys = self.trials, self.top_keys
+        gains = free | {each: trials.gain(each, self.current, keys) for each in trials.run(finalists, keys)}
+        gains = {change: gain for change, gain in gains.items() if gain.mean >= self.allowance.least_gain}
         options = trials.study.options
         picked = any(change in screened for change in gains)
         pick = measure_pick([*screened.values()], options.confidence, options.random_state) if picked else Pick()
@@ -179,7 +212,9 @@ class Doctor:
         promise = sum(each.pattern.gain.value for each in usable) / np.prod(
             [1 - each.gain.value for each in self.cures]
         )
-        if self.preparation is None or promise < max(LEAST_GAIN, rival.gain.value / NEAR if rival else 0):
+        if self.preparation is None or promise < max(
+            self.allowance.least_gain, rival.gain.value / NEAR if rival else 0
+        ):
             return None
         return self.measure(self._after(with_terms(self._subject(), self.preparation, usable)))
 
@@ -213,8 +248,8 @@ class Doctor:
         trials, steps, optimism, best_of, left = self.trials, [], 0.0, 1.0, 1.0
         for cure in self.cures:
             change, delivered = cure.change, trials.deliver(cure.change)
-            if cure.kind == "family":
-                optimism, best_of, left = 0.0, 1.0, 1.0
+            optimism *= cure.builds_on
+            best_of, left = (best_of, left) if cure.builds_on else (1.0, 1.0)
             optimism, best_of = optimism + left * cure.optimism, max(best_of, cure.pick.best_of)
             left *= 1 - cure.gain.value
             measured = trials.gain(change, trials.original, trials.tops)
@@ -229,7 +264,7 @@ class Doctor:
             )
             error = trials.estimate(change)
             error = scaled(error, self.assessment.rungs[0].error * (1 - gain.value) / (error.value or np.inf))
-            steps.append(Step(cure.kind, cure.fault, how, gain, error, delivered.model, code))
+            steps.append(Step(cure.kind, cure.fault, how, gain, error, delivered.model, code, not cure.builds_on))
         return tuple(steps)
 
     def _subject(self) -> Original:
@@ -251,6 +286,7 @@ class Doctor:
             along.sort(key=lambda steps: (steps[0].action == "regularise", steps[0].kind != "longer training"))
         ways = [
             *([each] for each in setup_changes(subject, design, self.preparation) if each.action),
+            *([each] for each in lag_changes(subject, design, self.preparation)),
             *along,
             *([each] for each in averaging if each.kind != "bagging" or (unsteady and not self.cures)),
             *([each] for each in target_changes(subject, design)),
@@ -320,11 +356,13 @@ class Doctor:
     def _cure(self, change: Change, measured: Difference, pick: Pick) -> Cure | None:
         gain = self._as_share(change, measured, pick)
         # Clipping cannot do much harm, and what it gains often rests on one row.
-        if not is_worthwhile(gain.value, 0.0 if change.action == "clip" else measured.standard_error, change.action):
+        doubt, is_new = 0.0 if change.action == "clip" else measured.standard_error, change.action == "family"
+        chance = CHANCE_FOR_ANOTHER_FAMILY if is_new and self.allowance.firmer_for_a_family else LEAST_CHANCE
+        if not is_worthwhile(gain.value, doubt, self.allowance.least_gain, chance):
             return None
         fault = change.fault or self._symptom(change)
         settings = {key: each for key, each in change.settings.items() if self.current.settings.get(key, ...) != each}
-        return Cure(change, gain, measured.mean - gain.value, pick, settings if change.fault else {}, fault)
+        return Cure(change, gain, measured.mean - gain.value, pick, settings if change.fault else {}, fault, 1 - is_new)
 
     def _as_share(self, change: Change, measured: Difference, pick: Pick) -> Estimate:
         gain = clamped(corrected_gain(measured, pick, self.evidence.confidence, change.found_among), -np.inf, 1)

@@ -17,15 +17,16 @@ import numpy as np
 from whyerr._core.arrays import Array
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.losses.costs import has_several_labels
-from whyerr._core.wording import count, joined, message_of
+from whyerr._core.wording import count, failure_text, joined, message_of
 from whyerr._engine.backends.dispatch import Costs, Dispatcher, OutOfTime
 from whyerr._engine.checkpoint.keys import dataset_of
 from whyerr._engine.checkpoint.store import Checkpoint, Memory
 from whyerr._engine.fit.cautions import model_notes, refuse_unrefittable
+from whyerr._engine.fit.cloning import seed_for
 from whyerr._engine.fit.models import check_model, check_output, is_factory, model_name
-from whyerr._engine.fit.runner import Runner
+from whyerr._engine.fit.runner import Fitter, Runner
 from whyerr._engine.progress import Progress
-from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
+from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Split, Task
 from whyerr._libraries.adapter import Bridge
 
 MOST_REMARKS = 6
@@ -111,6 +112,14 @@ class Engine:
         missing = [task for task in tasks if task not in self._kept and task not in self.failures]
         self._kept.update(self._fits(missing, in_order=False, deadline=deadline))
         return {task: self._kept[task] for task in tasks if task in self._kept}
+
+    def fitted(self, job: Job, split: Split) -> Any:
+        """One model for the caller to keep. It is fitted in this process, and is not checkpointed."""
+        self._progress.close()
+        try:
+            return Fitter(job).fitted(split, seed_for(self._runner.seed, ()))
+        except Exception as error:
+            raise FitError(joined("The last fit, on all the rows, failed. ", failure_text(error))) from error
 
     def foresee(self, tasks: Iterable[Task]) -> None:
         """Count these in the progress bar until the next call, though some may never be run."""

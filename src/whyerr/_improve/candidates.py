@@ -20,6 +20,7 @@ from whyerr._changes.feature_changes import (
     quadratic_change,
     stacking_change,
 )
+from whyerr._changes.lags import lag_changes
 from whyerr._changes.setup_changes import averaging_changes, setup_changes, target_changes
 from whyerr._changes.subject import Original, Reset, build
 from whyerr._changes.trials import Trials
@@ -57,6 +58,7 @@ def built_in_changes(trials: Trials, *, noisy: bool) -> tuple[list[Change], list
     preparation = preparation_for(design.data.X, design.features, with_dates=reads_dates(subject))
     changes = [*setting_changes(subject, design.shape), *setup_changes(subject, design, preparation)]
     changes += [*map(trials.original.corrected_by, applicable(design, subject.model)), *target_changes(subject, design)]
+    changes += lag_changes(subject, design, preparation)
     if predictor(subject.model) is None:
         notes.append(
             f"The settings of {model_name(subject.model)} are not known, so none of its own was changed. Give any that "

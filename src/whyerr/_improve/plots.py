@@ -1,4 +1,4 @@
-"""The plots of remedies, a sweep and the excess risk."""
+"""The plots of an improvement, remedies, a sweep and the excess risk."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +8,15 @@ from matplotlib.patches import Patch
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import printable
-from whyerr._improve.results import MORE_ROWS, ExcessRisk, Remedies, Remedy, Sweep
+from whyerr._diagnose.plots import draw_path
+from whyerr._improve.results import MORE_ROWS, ExcessRisk, Improvement, Remedies, Remedy, Sweep
 from whyerr._improve.words import labels
 from whyerr._report import marks
 from whyerr._report.show import Picture, bars_height, one_picture
 from whyerr._report.summary import COLOURS, error_name, part_labels, value_label
 
 MOST_SHOWN = 14
+FAR_BASELINE = 2.0  # times the model's error. Beyond that it would squeeze the bars.
 _STYLES: dict[str, dict[str, Any]] = {
     "helps": {"facecolor": COLOURS["train_error"]},
     "no clear gain": {"facecolor": COLOURS["whole"]},
@@ -24,6 +26,22 @@ _STYLES: dict[str, dict[str, Any]] = {
 LOGARITHMIC_ABOVE = 15  # times the least error
 CHARACTERS_ALONG_THE_AXIS = 36
 MOST_TICKS = 24
+
+
+def plot_improvement(result: Improvement, ax: Any) -> Any:
+    draw_path(result.first_error, result.steps, None, ax)
+    if result.baseline.value < FAR_BASELINE * result.first_error.value:
+        name = "a constant" if result.naive_column is None else "the naive forecast"
+        ax.legend(handles=[ax.axvline(result.baseline.value, color=COLOURS["target"], linestyle=":", label=name)])
+    scale = f"{printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals"
+    ax.set_xlabel(scale, parse_math=False)
+    ax.set_title("From your model's error, through each step")
+    return ax
+
+
+def pictures_of_improvement(result: Improvement, headline: str) -> dict[str, Picture]:
+    caption = "Each bar is the error after that step and those above it. The green part is what the step takes off."
+    return one_picture(result, headline, caption, bars_height(len(result.steps) + 2))
 
 
 def plot_remedies(result: Remedies, ax: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The answers of `remedies`, `sweep` and `excess_risk`."""
+"""The answers of `improve`, `remedies`, `sweep` and `excess_risk`."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -6,6 +6,7 @@ from itertools import chain, pairwise
 from typing import Any, ClassVar, Literal, Self
 
 from whyerr._core.estimate import Estimate
+from whyerr._diagnose.results import Action
 from whyerr._report.codec import UNSAVED
 from whyerr._report.result import Refitted, check_estimates
 from whyerr._report.show import summarise
@@ -44,8 +45,20 @@ def is_likely(remedy: Remedy, error: Estimate) -> bool:
     return remedy.gain.value >= SLIGHT * error.value and (remedy.gain.low > 0 or (remedy.chance or 0) >= LIKELY)
 
 
+class _Worded(Refitted):
+    @property
+    def headline(self) -> str:
+        """The finding, in a sentence or two."""
+        return summarise(self).headline
+
+    @property
+    def advice(self) -> tuple[str, ...]:
+        """What to do, in sentences."""
+        return summarise(self).advice
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Remedies(Refitted):
+class Remedies(_Worded):
     """Changes to a model trained on `n_rows` rows, the largest gain first.
 
     `finding` is "change" if a change of model probably helps, "rows" if only more rows do, "nothing" if neither
@@ -67,16 +80,6 @@ class Remedies(Refitted):
     too_few_rows: bool | None = None
     best_bet: str | None = None
 
-    @property
-    def headline(self) -> str:
-        """The finding, in a sentence or two."""
-        return summarise(self).headline
-
-    @property
-    def advice(self) -> tuple[str, ...]:
-        """What to do, in sentences."""
-        return summarise(self).advice
-
     def _figures(self) -> dict[str, Any]:
         return super()._figures() | {"best_gain": self.ranked[0].gain}
 
@@ -92,6 +95,38 @@ class Remedies(Refitted):
             raise ValueError("no remedy bears out the finding")
         if self.best_bet not in (None, *(remedy.name for remedy in self.ranked)):
             raise ValueError("the best bet is not among the remedies")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Improvement(_Worded):
+    """A better model, fitted on all `n_rows` rows. `model` is None after `load`.
+
+    `error` is its expected error on new rows, `first_error` that of the model as it came, and `gain` the share of the
+    latter that is gone. They allow for having chosen among `n_tried` models. Each of the `steps` holds those before.
+    With none, `model` is the user's own. `code` is a script that makes and fits it, from `model`, `X` and `y`.
+
+    `baseline` is the error of the best constant, or of the column `naive_column` where that forecasts a series better.
+    `lead` is the baseline less the error, on the same rows. An `obstacle` cut the search short: a score that a useless
+    model wins, a model that makes no error, or `max_seconds`.
+    """
+
+    kind: ClassVar[str] = "improvement"
+
+    error: Estimate
+    first_error: Estimate
+    gain: Estimate
+    steps: tuple[Action, ...]
+    code: str
+    baseline: Estimate
+    lead: Estimate
+    n_tried: int
+    naive_column: str | None = None
+    same_family: bool = False
+    obstacle: Literal["gamed", "flawless", "time"] | None = None
+    model: Any = field(default=None, compare=False, metadata=UNSAVED)
+
+    def __post_init__(self) -> None:
+        check_estimates(self.error, self.first_error, self.gain, self.baseline, self.lead)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -1,11 +1,24 @@
-"""Remedies, a sweep and the excess risk, in words."""
+"""An improvement, remedies, a sweep and the excess risk, in words."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import number, percent, score_figure, with_span
-from whyerr._improve.results import MORE_ROWS, PARTS, SLIGHT, ExcessRisk, Remedies, Remedy, Sweep, is_likely
+from whyerr._core.wording import count, number, percent, percent_with_span, score_figure, with_span
+from whyerr._diagnose.headline import FLAWLESS, GAMED
+from whyerr._diagnose.results import Action
+from whyerr._improve.results import (
+    MORE_ROWS,
+    PARTS,
+    SLIGHT,
+    ExcessRisk,
+    Improvement,
+    Remedies,
+    Remedy,
+    Sweep,
+    is_likely,
+)
 from whyerr._report.result import as_known, score_name
 from whyerr._report.summary import (
     Bar,
@@ -29,7 +42,7 @@ _SHAPES = {
     "double_descent": "Double descent: the error peaks partway along {param}, and falls again beyond the peak",
 }
 
-MOST_REMEDIES = 8
+MOST_REMEDIES, MOST_LINES_OF_SCRIPT = 8, 10
 
 _CAUSES = {
     "noise": (
@@ -139,6 +152,57 @@ def _sweep_advice(result: Sweep) -> tuple[str, ...]:
         low, high = (percent(min(end / error, 1)) for end in (result.noise.low, result.noise.high))
         advice.append(f"At the best value, {low} to {high} of the error is noise.")
     return tuple(advice)
+
+
+def summarise_improvement(result: Improvement) -> Summary:
+    baseline = "best constant" if result.naive_column is None else f"naive forecast, {result.naive_column!r}"
+    errors = {"your model": result.first_error, **({"the better model": result.error} if result.steps else {})}
+    rows = tuple((name, as_known(each, result.score)) for name, each in (errors | {baseline: result.baseline}).items())
+    name = result.score.name if result.score else error_name(result.loss)
+    script = Code("The script that rebuilds it", result.code)
+    blocks: list[Block] = [
+        Sentences("The steps", tuple(step.text for step in result.steps), "cause"),
+        TextTable(f"On new rows, with {result.confidence * 100:g}% intervals", ("", name), rows),
+        Sentences("What to do", _after_improving(result), "next_step"),
+        replace(script, detail=not result.steps or len(script.lines) > MOST_LINES_OF_SCRIPT),
+    ]
+    return Summary(result.title("Improvement"), _improved(result), tuple(blocks if result.steps else blocks[1:]))
+
+
+def _improved(result: Improvement) -> str:
+    tried = count(result.n_tried, "change")
+    if result.obstacle in ("gamed", "flawless"):
+        return f"Your model is unchanged: {(GAMED if result.obstacle == 'gamed' else FLAWLESS).reason}."
+    if result.steps:
+        errs = "errs" if result.gain.low > 0 else "probably errs"
+        said = (
+            f"The better model {errs} {percent_with_span(result.gain)} less than yours, allowing for the {tried} tried."
+        )
+    elif result.obstacle == "time":
+        said = f"Your model is unchanged: max_seconds left time to try {tried}, and none helped."
+    else:
+        said = f"Nothing helps, so this is your own model: of {tried} tried, none is likely to cut the error by 1%."
+    if result.lead.low > 0:
+        return said
+    rival = "a constant" if result.naive_column is None else f"the naive forecast, {result.naive_column!r}"
+    return f"{said} {'But it' if result.steps else 'It'} is not measurably better than {rival}."
+
+
+def _after_improving(result: Improvement) -> tuple[str, ...]:
+    if result.obstacle in ("gamed", "flawless"):
+        return (cast(Action, (GAMED if result.obstacle == "gamed" else FLAWLESS).remedy).text,)
+    advice = []
+    if result.lead.low <= 0:
+        advice.append("Look for columns that bear on the target, or get more rows, before you rely on either model.")
+    elif result.steps:
+        use = "Save the better model with --save" if result.run and result.run.source else "Use result.model"
+        check = "" if result.gain.low > 0 else " Check its gain on rows that played no part here."
+        advice.append(f"{use}. It is fitted on all the rows, and takes the same columns.{check}")
+    if result.obstacle == "time":
+        advice.append("Allow more time: max_seconds kept some changes from being tried.")
+    elif result.same_family:
+        advice.append("Without same_family, a blend of other models would be tried too.")
+    return (*advice, "To learn whether more rows would help, diagnose it.")
 
 
 def summarise_remedies(result: Remedies) -> Summary:

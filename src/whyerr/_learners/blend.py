@@ -18,6 +18,8 @@ from whyerr._data.columns import declared, refuse_feature_scale, refuse_target_s
 from whyerr._data.encoding import FrameEncoder, fit_encoder, standard_table
 from whyerr._data.rows import as_table, count_rows, take_columns, take_rows, to_numpy
 from whyerr._engine import Dataset, prepare
+from whyerr._engine.fit.cloning import unfitted
+from whyerr._engine.fit.metadata import weight_params
 from whyerr._learners.scorers import metric_for_labels, metric_of, positive_class
 from whyerr._learners.stacking import fit_stack, stack_belief
 
@@ -34,6 +36,8 @@ class _Blend(BaseEstimator):
     time: Any
     effort: str
     random_state: Any
+    partner: Any
+    partner_share: float
 
     @property
     def weights_(self) -> dict[str, float]:
@@ -91,7 +95,24 @@ class _Blend(BaseEstimator):
         self.encoder_, self.members_, self.blend_ = encoder, stack.members, stack.blend
         return stack.held_out, stack.held_out_weights
 
+    def _fit_partner(self, X: Any, y: Any, sample_weight: Any) -> None:
+        if self.partner is None:
+            return
+        if not 0 <= self.partner_share <= 1:
+            raise InputError(f"partner_share must lie between 0 and 1; got {self.partner_share!r}.")
+        self.partner_ = unfitted(self.partner)
+        self.partner_.fit(X, y, **({} if sample_weight is None else weight_params(self.partner_, sample_weight)))
+
     def _belief(self, X: Any) -> Floats:
+        belief = self._members_belief(X)
+        if self.partner is None:
+            return belief
+        if isinstance(X, pd.DataFrame) and set(names := getattr(self, "feature_names_in_", X.columns)) <= set(X):
+            X = X[list(names)]
+        other = self.partner_.predict_proba(X) if isinstance(self, ClassifierMixin) else self.partner_.predict(X)
+        return belief + self.partner_share * (np.reshape(other, belief.shape) - belief)
+
+    def _members_belief(self, X: Any) -> Floats:
         check_is_fitted(self, "blend_")
         table = _checked_table(X)
         if not count_rows(table):
@@ -112,6 +133,7 @@ class _Blend(BaseEstimator):
             table = sparse.csr_matrix(np.asarray(table, dtype=float)) if self._is_sparse else table.toarray()
         if isinstance(self.encoder_, FrameEncoder):
             table = pd.DataFrame(table).set_axis(read, axis=1)
+        self.encoder_.refuse_misread(table)
         return stack_belief(self.members_, self.blend_, self.encoder_.transform(table))
 
 
@@ -133,6 +155,8 @@ class BlendRegressor(RegressorMixin, _Blend):
         `time=True` says that the rows come in time order. The keywords of `fit` give either by row, and come first.
     effort
         "standard" has just the members of a diagnosis. "thorough" adds two long boosters, which are slower.
+    partner, partner_share
+        A model of your own, which gets `X` as it came, and the share of the prediction that is its.
     random_state
         Seeds the folds and the members.
 
@@ -158,6 +182,8 @@ class BlendRegressor(RegressorMixin, _Blend):
         groups: Any = None,
         time: Any = None,
         effort: str = "standard",
+        partner: Any = None,
+        partner_share: float = 0.5,
         random_state: Any = 0,
     ) -> None:
         self.loss = loss
@@ -165,6 +191,8 @@ class BlendRegressor(RegressorMixin, _Blend):
         self.groups = groups
         self.time = time
         self.effort = effort
+        self.partner = partner
+        self.partner_share = partner_share
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -174,12 +202,13 @@ class BlendRegressor(RegressorMixin, _Blend):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
         """`sample_weight`, `groups` and `time` have a value for each row."""
-        metric, y = _metric(self.loss, "squared"), _target(y)
+        metric, given, y = _metric(self.loss, "squared"), y, _target(y)
         if metric.output != "value" and metric.says_task:
             raise InputError(f"The loss {metric.name!r} is for classes. Use BlendClassifier, or a loss for numbers.")
         metric.output = "value"
         data = self._prepare(X, y, sample_weight, groups, time, classify=False)
         self._fit(data, metric.adapted_to(data.y, None, data.weights))
+        self._fit_partner(X, given, sample_weight)
         self._as_column = y.shape[1:] == (1,)
         return self
 
@@ -203,7 +232,7 @@ class BlendClassifier(ClassifierMixin, _Blend):
         `predict` gives the likeliest class.
     pos_label
         The positive class, for a score such as "f1". By default it is 1, or else the last in sorted order.
-    columns, groups, time, effort, random_state
+    columns, groups, time, effort, partner, partner_share, random_state
         As for `BlendRegressor`.
 
     Attributes
@@ -231,6 +260,8 @@ class BlendClassifier(ClassifierMixin, _Blend):
         groups: Any = None,
         time: Any = None,
         effort: str = "standard",
+        partner: Any = None,
+        partner_share: float = 0.5,
         random_state: Any = 0,
     ) -> None:
         self.loss = loss
@@ -239,6 +270,8 @@ class BlendClassifier(ClassifierMixin, _Blend):
         self.groups = groups
         self.time = time
         self.effort = effort
+        self.partner = partner
+        self.partner_share = partner_share
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -248,7 +281,7 @@ class BlendClassifier(ClassifierMixin, _Blend):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = None) -> Self:
         """`sample_weight`, `groups` and `time` have a value for each row."""
-        metric, y = _metric(self.loss, "log"), _target(y)
+        metric, given, y = _metric(self.loss, "log"), y, _target(y)
         several = y.ndim == 2 and y.shape[1] > 1
         if several:
             # A loss of probabilities asks for no decision but the likeliest.
@@ -266,6 +299,7 @@ class BlendClassifier(ClassifierMixin, _Blend):
         metric.positive = positive_class(metric, self.pos_label, data.classes)
         metric = metric.adapted_to(data.y, data.classes, data.weights)
         belief, weights = self._fit(data, metric)
+        self._fit_partner(X, given, sample_weight)
         labels = np.arange(data.y.size // data.n_rows, dtype=y.dtype if y.dtype.kind in "iuf" else int)
         self.classes_ = labels if data.classes is None else data.classes
         self.gains_ = None if several else metric.gains(belief, weights)

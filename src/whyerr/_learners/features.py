@@ -38,6 +38,7 @@ class Encoding(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
+        self.encoder.refuse_misread(X)
         table = self.encoder.transform(X)
         return table.to_frame() if table.texts else table.values
 

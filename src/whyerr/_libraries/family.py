@@ -15,6 +15,7 @@ Role = Literal["complexity", "regularisation", "training", "averaging", "solver"
 Solver = Literal["exact", "iterative", "greedy", "unknown"]
 
 CONVERGED_EPOCHS = 100
+SHARES_OF_COLUMNS, SHARES_OF_ROWS, LEAF_PENALTIES = (0.3, 0.5, 0.7, 1.0), (0.5, 0.8, 1.0), (0.0, 3.0, 30.0)
 _EPOCHS = ("epochs", "n_epochs", "num_epochs", "max_epochs", "steps", "n_steps", "num_steps", "max_iter", "n_iter")
 _RATES = ("lr", "learning_rate")
 _PENALTIES = ("weight_decay", "l1", "l2", "penalty")
@@ -178,6 +179,7 @@ class Family:
     a value or a function of the current one. `grows` says, from the settings, whether the class of functions grows with
     the sample. A `linear` family is linear in a fixed set of features. `bags` is how many copies bagging uses: none
     for what is bagged already, or cannot be. A fit of a `slow` family takes many times as long as a booster's.
+    `also_tuned` has the values of settings that pay only beside others, and `needs` what one of those takes to work.
     """
 
     name: str
@@ -190,6 +192,8 @@ class Family:
     needs_scaling: bool = False
     bags: int = 20
     slow: bool = False
+    also_tuned: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    needs: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @cached_property
     def class_names(self) -> frozenset[str]:

@@ -28,6 +28,7 @@ KINDS = {
     "diagnosis": ("_diagnose", "Diagnosis"),
     "excess_risk": ("_improve", "ExcessRisk"),
     "extrapolation": ("_diagnose", "Extrapolation"),
+    "improvement": ("_improve", "Improvement"),
     "lab_excess_risk": ("_decompose", "LabExcessRisk"),
     "remedies": ("_improve", "Remedies"),
     "selection": ("_trust", "Selection"),

@@ -76,7 +76,7 @@ class Sentences:
 
 @dataclass(frozen=True)
 class Code:
-    """One line of Python, or options of the command line. On the page it follows the next steps."""
+    """Python, as one line or a script, or options of the command line. On the page it follows the next steps."""
 
     title: str
     text: str
@@ -85,6 +85,8 @@ class Code:
     @property
     def lines(self) -> list[str]:
         """They still run when they are pasted: one statement each, broken only inside brackets."""
+        if "\n" in self.text:
+            return self.text.rstrip().split("\n")
         lines, piece, depth = [""], "", 0
         for token in [*_TOKENS.findall(self.text), "; "]:
             depth += (token in "([{") - (token in ")]}")

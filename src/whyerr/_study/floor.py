@@ -1,6 +1,6 @@
 """The evidence on noise: the loss of a blend of reference models, and how far that blend still is from the best."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,18 +47,7 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
     `rough` marks the references that can follow a rough function, and so learn slowly.
     """
     loss, train_folds = geometry.loss, [key for key in sorted(members) if key.rung == 0]
-    at = np.concatenate([members[key].at for key in train_folds])
-    stacked = np.concatenate([members[key].predictions for key in train_folds], axis=1)
-
-    def blend_on(chosen: Array) -> Blend:
-        return blend_for(loss, stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]])
-
-    part = renumber(rows.clusters[at]) % CROSS_FITS
-    blend = blend_on(part >= 0)
-    beliefs = np.stack([blend(stacked)] * 2)
-    for tested in (part == i for i in range(part.max() + 1) if part.max() > 0):
-        beliefs[1, tested] = blend_on(~tested)(stacked[:, tested])
-    belief, crossed = (_by_row(at, each, len(rows.y)) for each in beliefs)
+    blend, belief, crossed = cross_blend([members[key] for key in train_folds], rows, loss)
     smooth = Geometry(_smooth_loss(loss, rows.y))
     held = {key: HeldOutPredictions(tested.at, blend(tested.predictions)) for key, tested in members.items()}
     halves = [key for key in held if key.rung == 1]
@@ -74,6 +63,23 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
         smooth,
         float(weights[rough].sum()),
     )
+
+
+def cross_blend(folds: Sequence[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> tuple[Blend, Floats, Floats]:
+    """The blend, its belief about each row, and the same with weights that were fitted to other rows."""
+    at = np.concatenate([each.at for each in folds])
+    stacked = np.concatenate([each.predictions for each in folds], axis=1)
+
+    def blend_on(chosen: Array) -> Blend:
+        return blend_for(loss, stacked[:, chosen], rows.y[at[chosen]], rows.weights[at[chosen]])
+
+    part = renumber(rows.clusters[at]) % CROSS_FITS
+    blend = blend_on(part >= 0)
+    beliefs = np.stack([blend(stacked)] * 2)
+    for tested in (part == i for i in range(part.max() + 1) if part.max() > 0):
+        beliefs[1, tested] = blend_on(~tested)(stacked[:, tested])
+    belief, crossed = (_by_row(at, each, len(rows.y)) for each in beliefs)
+    return blend, belief, crossed
 
 
 def _smooth_loss(loss: SplitMetric, y: Array) -> SplitMetric:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses import Metric
 from whyerr._core.wording import with_reason
 from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._data.rows import as_table, count_rows
-from whyerr._engine import Dataset, Fit, Job, Output, Task, check_model, check_output, one_thread
+from whyerr._engine import Fit, Job, Output, Task, check_model, check_output, one_thread
 from whyerr._engine.fit.models import model_name
 from whyerr._learners.references import ROUGH, input_for, panel_for
 from whyerr._libraries.adapter import as_array
@@ -19,7 +19,7 @@ from whyerr._stats.blend import FEWEST_UNITS_FOR_A_RACE, needed_members
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
 from whyerr._study.evidence import Design
-from whyerr._study.floor import Floor, read_floor
+from whyerr._study.floor import Floor, cross_blend, read_floor
 from whyerr._study.plan import SubsampleSource
 from whyerr._study.readings import HeldOutPredictions
 
@@ -38,7 +38,7 @@ class Panel:
     """
 
     def __init__(self, design: Design, subsamples: NestedSubsamples, given: Any, features: Any = None) -> None:
-        data, table, metric = design.data, design.features, design.metric
+        data, table = design.data, design.features
         self.subsamples, self._classes, self._design = subsamples, data.classes, design
         self.jobs: dict[str, Job] = {}
         self._dropped: set[str] = set()
@@ -46,23 +46,38 @@ class Panel:
         data = replace(data, fit_params=None)
         for prefix, encoded in ((BUILT_IN, table), (ON_FEATURES, _encoded_features(features, data.n_rows))):
             if encoded is not None:
-                self._add_built_in(prefix, encoded, data, metric, output)
+                self.jobs |= self._built_in(prefix, encoded)
         source = SubsampleSource(data, subsamples, probed=False)
         for name, model in _named(given).items():
             asked = "label" if output == "proba" and not hasattr(check_model(model), "predict_proba") else output
             check_output(model, asked)
             self.jobs[GIVEN + name] = Job(model, source, asked, data.classes, optional=True)
 
-    def _add_built_in(self, prefix: str, table: EncodedTable, data: Dataset, metric: Metric, output: Output) -> None:
+    def _built_in(self, prefix: str, table: EncodedTable, *, long: bool = False) -> dict[str, Job]:
+        data, jobs = replace(self._design.data, fit_params=None), {}
         classify = data.classes is not None
+        output: Output = "proba" if classify else "value"
         positions = None if data.classes is None else np.arange(len(data.classes))
         sources: dict[bool, SubsampleSource] = {}
-        for name, model in panel_for(table, data.y, metric, classify=classify).items():
+        for name, model in panel_for(table, data.y, self._design.metric, classify=classify, long=long).items():
             if model.reads_text not in sources:
                 encoded = replace(data, X=input_for(model, table), groups=None, pairwise=False)
                 sources[model.reads_text] = SubsampleSource(encoded, self.subsamples, probed=False)
             source = sources[model.reads_text]
-            self.jobs[prefix + name] = Job(model, source, output, positions, optional=True, quiet=True, remembered=True)
+            jobs[prefix + name] = Job(model, source, output, positions, optional=True, quiet=True, remembered=True)
+        return jobs
+
+    def long_jobs(self) -> dict[str, Job]:
+        """The members that a thorough blend has besides. They are too slow for the floor."""
+        jobs = {} if (table := self._design.features) is None else self._built_in(BUILT_IN, table, long=True)
+        return {name: job for name, job in jobs.items() if name not in self.jobs}
+
+    @one_thread()
+    def crossed(self, fits: Mapping[Task, Fit], keys: list[FitKey]) -> Floats:
+        """As the floor's, from every built-in member that has all of these fits."""
+        jobs = dict.fromkeys(task.job for task in fits if task.job.startswith(BUILT_IN))
+        names = [name for name in sorted(jobs) if all(Task(name, key) in fits for key in keys)]
+        return cross_blend([self._held_out(fits, names, key) for key in keys], self._design.rows, self._design.loss)[2]
 
     def tasks(self, fold: int) -> list[Task]:
         # The floor compares a blend with the blend on half its rows, so one half a fold is enough.

@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from whyerr._checks import gate
+from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Metric
@@ -177,6 +178,26 @@ class Study:
         if self.panel:
             self._floor, notes = self.panel.floor(fits, engine.failures)
             self._note(notes)
+
+    @property
+    def panel_fits(self) -> dict[Task, Fit]:
+        """The reference models' fits on the training folds."""
+        jobs = self.panel.jobs if self.panel else {}
+        return {task: fit for task, fit in self.fits.items() if task.job in jobs and task.sample[1] == 0}
+
+    def long_blend(self) -> Floats:
+        """The belief of a thorough blend about each tested row, from models and weights that did not see it."""
+        assert self.panel is not None
+        keys, jobs = sorted({FitKey(*task.sample) for task in self.panel_fits}), self.panel.long_jobs()
+        self._waiting |= jobs
+        return self.panel.crossed(self.panel_fits | self.fit(Task(name, key) for name in jobs for key in keys), keys)
+
+    def fitted(self, model: Any, *, takes_fit_params: bool) -> Any:
+        """A copy, fitted on all the rows."""
+        design = self.design
+        data = design.data if takes_fit_params else replace(design.data, fit_params=None)
+        job = Job(model, SubsampleSource(data, design.subsamples), design.metric.output, data.classes)
+        return self.engine.fitted(job, data.split(np.arange(data.n_rows), np.arange(1)))
 
     def evidence(self, name: str, stage: int | None = None) -> Evidence:
         """`stage` picks one value of a staged job.

@@ -8,8 +8,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
+from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._core.wording import failure_text, joined
+from whyerr._data.columns import is_fractional
 from whyerr._engine.isolation import silenced
 from whyerr._engine.tasks import Output
 from whyerr._libraries import adapter_for, all_adapters
@@ -147,6 +149,13 @@ def parts(model: Any, seen: set[int] | None = None) -> Iterator[Any]:
     for each in list(inside):
         if type(each) not in _PLAIN_VALUES:
             yield from parts(each, seen)
+
+
+def needs_codes(model: Any, classes: Array) -> bool:
+    """Whether it takes these classes only as 0, 1, 2 and so on."""
+    if any(adapter_for(part).needs_consecutive_labels for part in parts(model)):
+        return True
+    return is_fractional(classes) and model_role(model) == "classifier"
 
 
 def samplers_in(model: Any) -> list[Any]:

@@ -19,18 +19,18 @@ import sklearn
 from whyerr._core.arrays import Array
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.wording import edited, failure_text, message_of, shortened
-from whyerr._data.columns import is_fractional
 from whyerr._data.rows import count_rows
 from whyerr._engine.fit.cautions import refuse_failed_training, refuse_warm_start
 from whyerr._engine.fit.cloning import WeightWatch, confine, private_files, reseed, seed_for, seed_globals, unfitted
 from whyerr._engine.fit.metadata import group_params, ignores_groups, routing_for_groups, time_params, weight_params
-from whyerr._engine.fit.models import is_factory, model_role, parts
+from whyerr._engine.fit.models import is_factory, needs_codes
 from whyerr._engine.fit.outputs import Labels, constant_class, form_for, method_for, predict, standardise
 from whyerr._engine.fit.shortcuts import LeastSquares, are_counts, closed_forms, has_stages, last_step
 from whyerr._engine.fit.stopping import (
     fit_with_validation,
     inner_boosters,
     outer_booster,
+    stop_validating,
     validate_itself,
     validation_mask,
 )
@@ -56,10 +56,7 @@ class Fitter:
         if not is_factory(job.model):
             refuse_warm_start(template)
         self._classify = job.classes is not None and job.output != "value"
-        self._recode = self._classify and (
-            any(adapter_for(part).needs_consecutive_labels for part in parts(template))
-            or (is_fractional(np.asarray(job.classes)) and model_role(template) == "classifier")
-        )
+        self._recode = self._classify and needs_codes(template, np.asarray(job.classes))
         self._stopping: tuple[bool, bool] | None = None
         self._watch = WeightWatch()
         self._ignores_groups = ignores_groups(template)
@@ -97,6 +94,14 @@ class Fitter:
             rows.append(predictions)
         return np.stack(rows)
 
+    def fitted(self, split: Split, seed: int) -> Any:
+        """A model to be kept, with its own seeds, threads and labels."""
+        y = self._job.classes[split.y] if self._job.classes is not None and self._classify else split.y
+        with TURN, _borrowed_globals(), silenced():
+            model = self._fit(split, y, seed, {}, to_keep=True)
+        stop_validating(model)
+        return model
+
     def _stops_early(self, split: Split) -> tuple[bool, bool]:
         """Whether it has an outer booster, and inner ones. Every split asks the same of `fit`."""
         if self._stopping is None:
@@ -115,7 +120,7 @@ class Fitter:
         meaning = {label: position for position, label in enumerate(classes.tolist())}
         return classes[y], Labels(meaning, present, len(classes))
 
-    def _fit(self, split: Split, y: Array, seed: int, settings: dict[str, Any]) -> Any:
+    def _fit(self, split: Split, y: Array, seed: int, settings: dict[str, Any], *, to_keep: bool = False) -> Any:
         job = self._job
         seed_globals(seed)
         model = unfitted(job.model if is_factory(job.model) else self._template)
@@ -123,8 +128,9 @@ class Fitter:
             raise InputError("The model's factory returns the same object each time. Make it build a new model.")
         if settings:
             model.set_params(**{name: _private_copy(value) for name, value in settings.items()})
-        confine(model)
-        if job.reseed:
+        if not to_keep:
+            confine(model)
+        if job.reseed and not to_keep:
             reseed(model, seed, only_unseeded=split.keeps_seeds)
         for booster in inner_boosters(model, split.fit_params) if self._stops_early(split)[1] else ():
             validate_itself(booster)

@@ -7,11 +7,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
 import joblib
 
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._core.files import StrPath
+from whyerr._core.files import StrPath, write_atomically
 from whyerr._engine.fit.models import check_model, is_factory
+
+FROM_A_FILE = "_whyerr_model_"
 
 
 def load_model(where: StrPath, *, keep_factory: bool = False) -> Any:
@@ -44,6 +47,13 @@ def load_model(where: StrPath, *, keep_factory: bool = False) -> Any:
             ) from error
     instance = check_model(model)
     return model if keep_factory and is_factory(model) else instance
+
+
+def save_model(model: Any, path: StrPath) -> None:
+    """For `joblib.load`. Classes from a model's own file are saved with it, since their module cannot be imported."""
+    for module in [module for name, module in sys.modules.items() if name.startswith(FROM_A_FILE)]:
+        cloudpickle.register_pickle_by_value(module)
+    write_atomically(path, cloudpickle.dumps(model))
 
 
 def _make_importable(folder: Path) -> None:
@@ -83,7 +93,7 @@ def _imported(source: str) -> ModuleType:
 def _run_file(path: Path) -> ModuleType:
     _make_importable(path.parent)
     # The file's own name might be that of a library.
-    name = f"_whyerr_model_{''.join(char if char.isalnum() else '_' for char in path.stem)}"
+    name = f"{FROM_A_FILE}{''.join(char if char.isalnum() else '_' for char in path.stem)}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
     # Cached bytecode could miss an edit made within the same second.

@@ -55,6 +55,12 @@ def validate_itself(model: Any) -> None:
     model.__class__ = _self_validating(model.__class__)
 
 
+def stop_validating(model: Any) -> None:
+    """Such a subclass cannot be pickled by its name."""
+    for part in (each for each in parts(model) if "_validates_itself" in vars(type(each))):
+        part.__class__ = type(part).__base__
+
+
 @cache
 def _self_validating(kind: Any) -> type:
     def fit_pipeline(self: Any, X: Any, y: Any, **params: Any) -> Any:
@@ -72,7 +78,7 @@ def _self_validating(kind: Any) -> type:
         return fit_pipeline(self, X, y, sample_weight=sample_weight, **params)
 
     method = fit_pipeline if issubclass(kind, Pipeline) else fit
-    return type(kind.__name__, (kind,), {"fit": method, "__module__": kind.__module__})
+    return type(kind.__name__, (kind,), {"fit": method, "__module__": kind.__module__, "_validates_itself": True})
 
 
 def validation_mask(y: Array, groups: Array | None, seed: int, *, classify: bool) -> Array:

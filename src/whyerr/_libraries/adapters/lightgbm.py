@@ -8,7 +8,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from whyerr._libraries.adapter import SEED_NAMES, Aim, BoosterAdapter, ValidationRows
-from whyerr._libraries.family import Family, leaf_size, learning_rate, leaves, rounds
+from whyerr._libraries.family import (
+    LEAF_PENALTIES,
+    SHARES_OF_COLUMNS,
+    SHARES_OF_ROWS,
+    Family,
+    leaf_size,
+    learning_rate,
+    leaves,
+    rounds,
+)
 from whyerr._libraries.traces import DOUBLE, MOST_TREES, LeafCounts, Trace, boosted_trees, count_classes, uncountable
 from whyerr._stats.capacity import Structure
 
@@ -56,6 +65,12 @@ class LightGBM(BoosterAdapter):
             ),
             "greedy",
             bags=5,
+            also_tuned={
+                "colsample_bytree": SHARES_OF_COLUMNS,
+                "subsample": SHARES_OF_ROWS,
+                "reg_lambda": LEAF_PENALTIES,
+            },
+            needs={"subsample": {"subsample_freq": 1}},
         ),
     )
 

@@ -9,7 +9,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from whyerr._libraries.adapter import Aim, BoosterAdapter, ValidationRows
-from whyerr._libraries.family import Family, depth, leaf_size, learning_rate, penalty, rounds
+from whyerr._libraries.family import (
+    SHARES_OF_COLUMNS,
+    SHARES_OF_ROWS,
+    Family,
+    depth,
+    leaf_size,
+    learning_rate,
+    penalty,
+    rounds,
+)
 from whyerr._libraries.traces import SINGLE, LeafCounts, Trace, boosted_trees, uncountable
 from whyerr._stats.capacity import Structure
 
@@ -38,6 +47,7 @@ class XGBoost(BoosterAdapter):
             ),
             "greedy",
             bags=5,
+            also_tuned={"colsample_bytree": SHARES_OF_COLUMNS, "subsample": SHARES_OF_ROWS},
         ),
     )
 

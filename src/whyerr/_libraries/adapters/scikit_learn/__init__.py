@@ -17,6 +17,9 @@ from whyerr._libraries.adapters.scikit_learn.fitted import (
     traces_of,
 )
 from whyerr._libraries.family import (
+    LEAF_PENALTIES,
+    SHARES_OF_COLUMNS,
+    SHARES_OF_ROWS,
     Family,
     Grid,
     Scale,
@@ -125,6 +128,7 @@ FAMILIES = (
         "greedy",
         bags=5,
         slow=True,
+        also_tuned={"max_features": SHARES_OF_COLUMNS, "subsample": SHARES_OF_ROWS},
     ),
     Family(
         "histogram boosting",
@@ -132,6 +136,7 @@ FAMILIES = (
         (rounds("max_iter"), leaves("max_leaf_nodes"), leaf_size("min_samples_leaf"), learning_rate()),
         "greedy",
         bags=5,
+        also_tuned={"max_features": SHARES_OF_COLUMNS, "l2_regularization": LEAF_PENALTIES},
     ),
     Family("adaptive boosting", ("AdaBoost*",), (rounds("n_estimators", 50),), "greedy", bags=5),
     Family(
