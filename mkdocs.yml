@@ -36,6 +36,8 @@ nav:
       - Tutorial: tutorial.md
   - Tasks:
       - Diagnose a model: diagnose.md
+      - Follow tested advice: actions.md
+      - Improve a model: improve.md
       - Check the table: checks.md
       - Name the cause: causes.md
       - Use your own metric: metrics.md

@@ -14,7 +14,6 @@ from sklearn import (
     impute,
     kernel_approximation,
     linear_model,
-    model_selection,
     pipeline,
     preprocessing,
     tree,
@@ -32,7 +31,6 @@ from whyerr._study.evidence import Design
 MOST_LEVELS = 32
 FEW_COLUMNS = 4
 PENALTIES = (0.001, 0.01, 0.1, 1, 10, 100, 1000, 10_000, 100_000)
-LINEAR_CS, KERNEL_CS = (0.001, 0.01, 0.1, 1, 10), (0.3, 3, 30)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +111,8 @@ def preparation_for(X: Any, table: EncodedTable | None, *, with_dates: bool = Fa
 def equivalents(preparation: Preparation, design: Design, *, noisy: bool) -> dict[str, Call]:
     """By the family's name, for the design's training samples.
 
-    The linear and kernel models tune their penalty on their own training rows, unless that would split groups or
-    shuffle time. Trees cost too much for that, so they come in two strengths: the reference models', and a stiffer one
-    for a `noisy` target or a freer one for another.
+    Ridge tunes its penalty on its own training rows, unless that would split groups or shuffle time. The others come
+    in two strengths: the reference models', and a stiffer one for a `noisy` target or a freer one for another.
     """
     metric, shape, classify, several = design.metric, design.shape, bool(design.n_classes), design.data.y.ndim > 1
     objective = metric.objective
@@ -125,11 +122,9 @@ def equivalents(preparation: Preparation, design: Design, *, noisy: bool) -> dic
     def of(module: Any, name: str, **settings: Any) -> Call:
         return Call(getattr(module, name + ("Classifier" if classify else "Regressor")), **settings, **seeded)
 
-    def linear(strength: float, inverses: tuple[float, ...]) -> Call:
+    def linear(strength: float) -> Call:
         if classify:
-            logistic = Call(linear_model.LogisticRegression, max_iter=500)
-            search = Call(model_selection.GridSearchCV, logistic, {"C": inverses}, scoring="neg_log_loss", cv=3)
-            return search if design.independent else logistic
+            return Call(linear_model.LogisticRegression, C=round(1 / strength, 2), max_iter=500)
         if objective in LOG_LINEAR:
             return Call(LOG_LINEAR[objective], alpha=float(f"{strength / n_rows:.1g}"), max_iter=500)
         return (
@@ -150,8 +145,8 @@ def equivalents(preparation: Preparation, design: Design, *, noisy: bool) -> dic
     elif objective in BOOSTING_LOSSES:
         boosting["loss"] = BOOSTING_LOSSES[objective]
     families = {
-        "a linear model": preparation.then(linear(1, LINEAR_CS), scaled=True),
-        "a kernel model": preparation.then(*relevant, kernel, linear(0.1, KERNEL_CS), scaled=True),
+        "a linear model": preparation.then(linear(1), scaled=True),
+        "a kernel model": preparation.then(*relevant, kernel, linear(0.1), scaled=True),
         "extra trees": preparation.then(of(ensemble, "ExtraTrees", n_estimators=40, min_samples_leaf=min(leaf, 3))),
         "boosted trees": preparation.then(of(ensemble, "HistGradientBoosting", **boosting)),
         "a pruned tree": preparation.then(
@@ -160,6 +155,9 @@ def equivalents(preparation: Preparation, design: Design, *, noisy: bool) -> dic
     }
     if preparation.is_sparse:
         return {name: families[name] for name in ("a linear model", "a pruned tree")}
+    if noisy and classify:
+        families["a linear model with a strong penalty"] = preparation.then(linear(30), scaled=True)
+        families["a kernel model with a strong penalty"] = preparation.then(*relevant, kernel, linear(1), scaled=True)
     if noisy:
         wide_leaves = max(round(n_rows**0.5 / 3), 4)
         gentle = boosting | {"max_leaf_nodes": 4, "min_samples_leaf": 4 * leaf, "learning_rate": 0.04}

@@ -156,7 +156,8 @@ def target_changes(subject: Original, design: Design) -> Iterator[Change]:
 def averaging_changes(subject: Original, design: Design, preparation: Preparation | None) -> Iterator[Change]:
     """Bagging, and a penalty for plain least squares. A model that validates itself gets no repeated rows."""
     last = predictor(subject.model)
-    if bags := UNKNOWN_BAGS if last is None else last.family.bags:
+    can_clone = not adapter_for(subject.last.thing).clonable_settings(subject.last.thing)
+    if can_clone and (bags := UNKNOWN_BAGS if last is None else last.family.bags):
         bagging = ensemble.BaggingClassifier if subject.classify else ensemble.BaggingRegressor
         sampling = {"bootstrap": False, "max_samples": 0.6} if validates_itself(subject.model) else {}
         # Bagging resamples by weights wherever `fit` names them, as the wrapper of a plain object does.

@@ -13,7 +13,8 @@ from sklearn.pipeline import Pipeline
 from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import check_model, is_factory
-from whyerr._learners.families import wrapped_name
+from whyerr._learners.families import predictor, wrapped_name
+from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import Bridge
 from whyerr._libraries.functions import FunctionModel
 from whyerr._study.evidence import Design
@@ -108,6 +109,18 @@ def _keywords(keywords: dict[str, Any]) -> list[str]:
     ]
 
 
+def clonable(model: Given) -> Given:
+    if (last := predictor(model.thing)) is None:
+        return model
+    settings = adapter_for(last.estimator).clonable_settings(last.estimator)
+    return _reset(model, {last.prefix + name: value for name, value in settings.items()})
+
+
+def _reset(model: Given, settings: dict[str, Any]) -> Given:
+    reset = Reset(model, settings)
+    return Given(build(reset), model.source and _source(reset), model.by) if settings else model
+
+
 @dataclass(frozen=True, eq=False)
 class Original:
     """An unfitted copy of the model, and how code refers to it, if it can. A plain object is `adapted`."""
@@ -144,21 +157,33 @@ class Original:
     @property
     def estimator(self) -> Given:
         """The whole, in a form that scikit-learn's wrappers take."""
-        return self.adapted or self.whole
+        return self.adapted or clonable(self.whole)
 
     @property
     def head(self) -> Given | None:
-        """All but the last step of a pipeline."""
+        """The steps of a pipeline before its `last`."""
         core = self._core[1]
-        has_head = isinstance(core.thing, Pipeline) and len(core.thing) > 1
-        return core.part(core.thing[:-1], "[:-1]") if has_head else None
+        if not isinstance(core.thing, Pipeline) or not core.thing.steps[: self._cut]:
+            return None
+        return core.part(core.thing[: self._cut], f"[:{self._cut}]")
 
     @property
     def last(self) -> Given:
+        """The predictor, with any steps from a sampler on. Other steps may put numbers ahead of a bare one."""
         core = self._core[1]
-        if isinstance(core.thing, Pipeline):
-            return core.part(core.thing[-1], "[-1]")
-        return self.adapted or core
+        if not isinstance(core.thing, Pipeline):
+            named = {} if self.adapted else adapter_for(core.thing).column_settings
+            return self.adapted or _reset(
+                core, {k: none for k, none in named.items() if core.thing.get_params().get(k)}
+            )
+        if self._cut == -1:
+            return clonable(core.part(core.thing[-1], "[-1]"))
+        return core.part(core.thing[self._cut :], f"[{self._cut}:]")
+
+    @property
+    def _cut(self) -> int:
+        steps = [step for _, step in self._core[1].thing.steps]
+        return next((i for i, step in enumerate(steps) if adapter_for(step).resamples(step)), -1)
 
     def ending_in(self, *steps: Any) -> Any:
         """The model with these steps in the place of its last one."""

@@ -17,6 +17,7 @@ from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._engine import Dataset, Task
+from whyerr._engine.fit.metadata import weight_keyword
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey
@@ -157,7 +158,8 @@ class Trials:
         examples = corrections.examples_of(self.evidence, {key: held[key] for key in self.tops if key in held})
         learned = corrections.learn(change.corrections, self.evidence, examples.only(examples.weights > 0))
         model, code = change.model, change.code
-        if learned:
+        weighted = self.evidence.data.weights is not None and code != ""
+        if learned or (weighted and weight_keyword(model) != "sample_weight"):  # A pipeline takes no plain weights.
             unchanged = code == ""
             given = self.subject.as_given if unchanged else Given(model, code and "model")
             wrapped = self._wrapped(given, {name: each for one in learned for name, each in one.settings.items()})
@@ -172,7 +174,7 @@ class Trials:
             return Call(CorrectedClassifier if self.subject.classify else CorrectedRegressor, given, **settings)
         if isinstance(given.thing, FixedThresholdClassifier):
             return Reset(given, settings | {"response_method": "auto"})
-        return Call(FixedThresholdClassifier, given, **settings)
+        return Call(FixedThresholdClassifier, calls.clonable(given), **settings)
 
     def _key(self, change: Change) -> tuple[int, str]:
         output = self.evidence.metric.output

@@ -223,7 +223,7 @@ class Doctor:
         floor, options, trials = self.evidence.floor, self.trials.study.options, self.trials
         if floor is None or (change := blend_change(self.evidence, options.loss)) is None:
             return None
-        held = self.evidence.blend_predictions(floor)
+        held = self.evidence.blend_predictions(floor.crossed)
         if held and options.references is None and options.reference_features is None:
             trials.know(change, held)
             keys = self.top_keys if self.cures else trials.tops
@@ -353,12 +353,13 @@ class Doctor:
                 tested[at] = True
         return chosen
 
-    def _cure(self, change: Change, measured: Difference, pick: Pick) -> Cure | None:
+    def _cure(self, change: Change, measured: Difference, pick: Pick, verdict: bool | None = None) -> Cure | None:
+        """If it is worthwhile, or if the `verdict` of a sharper test says so."""
         gain = self._as_share(change, measured, pick)
         # Clipping cannot do much harm, and what it gains often rests on one row.
         doubt, is_new = 0.0 if change.action == "clip" else measured.standard_error, change.action == "family"
         chance = CHANCE_FOR_ANOTHER_FAMILY if is_new and self.allowance.firmer_for_a_family else LEAST_CHANCE
-        if not is_worthwhile(gain.value, doubt, self.allowance.least_gain, chance):
+        if not (is_worthwhile(gain.value, doubt, self.allowance.least_gain, chance) if verdict is None else verdict):
             return None
         fault = change.fault or self._symptom(change)
         settings = {key: each for key, each in change.settings.items() if self.current.settings.get(key, ...) != each}

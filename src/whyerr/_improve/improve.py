@@ -20,7 +20,7 @@ from whyerr._diagnose.actions import Step, is_gamed, model_actions
 from whyerr._diagnose.caveats import caveats
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._engine import one_thread
-from whyerr._engine.fit.metadata import weight_params
+from whyerr._engine.fit.metadata import weight_keyword
 from whyerr._engine.fit.models import parts
 from whyerr._engine.fit.stopping import needs_validation_rows
 from whyerr._improve.results import Improvement
@@ -95,7 +95,7 @@ def improve(
     model, options = model_and_options(locals() | unused)
     if not isinstance(same_family, bool | np.bool_):
         raise InputError(f"same_family must be True or False; got {same_family!r}.")
-    with Study(model, X, y, options, with_floor=not same_family, with_blend=True) as study:
+    with Study(model, X, y, options, with_floor=False) as study:
         study.add(MODEL, model)
         study.run([MODEL], share_of_time=SHARE_OF_TIME_FOR_THE_MODEL, economise=True)
         evidence, subject = study.evidence(MODEL), Original.for_design(model, study.design, as_given=model is given)
@@ -163,7 +163,7 @@ def _script(change: Change, study: Study, subject: Original) -> str:
     """Its variables have the names of `improve`'s arguments."""
     options, keywords = study.options, []
     if options.sample_weight is not None:
-        keywords += [f"{name}=sample_weight" for name in weight_params(change.model, np.ones(1))]
+        keywords.append(f"{weight_keyword(change.model)}=sample_weight")
     if change.action == "family":
         keywords += [f"{name}={name}" for name in ("groups", "time") if declared(getattr(options, name)) is not None]
     if options.fit_params and change.takes_fit_params:

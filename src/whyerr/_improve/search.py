@@ -1,5 +1,6 @@
 """The search for a better model: a diagnosis's cures, then several settings together, then the blend."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,16 +13,24 @@ from whyerr._changes.equivalents import blend_change
 from whyerr._changes.subject import Call, Given, Original
 from whyerr._changes.trials import Trials
 from whyerr._checks import gate
+from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
+from whyerr._core.losses import get_loss
 from whyerr._core.wording import joined
-from whyerr._diagnose.actions import is_gamed
+from whyerr._diagnose.actions import is_gamed, is_worthwhile
 from whyerr._diagnose.inference.assessment import Assessment
 from whyerr._diagnose.treat import LARGE, Allowance, Cure, Doctor
+from whyerr._engine import Task
 from whyerr._engine.fit.models import needs_codes, parts
 from whyerr._learners.blend import BlendClassifier, BlendRegressor
 from whyerr._learners.families import BoundParam, bound_params, predictor, size_of
+from whyerr._learners.references import LONG
 from whyerr._libraries.family import Shape
-from whyerr._stats.differences import Difference, measure_pick
+from whyerr._stats.differences import Difference, Pick
+from whyerr._stats.subsamples import FitKey
+from whyerr._study.evidence import Design
+from whyerr._study.floor import cross_blend, tested_rows
+from whyerr._study.readings import HeldOutPredictions
 
 LEAST_GAIN = 0.01  # of the error. Below this, the simpler model wins.
 QUICK_FITS = Allowance(
@@ -36,8 +45,8 @@ CHANCE_OF_A_MOVE, CHANCE_AS_DIAGNOSED = 0.5, 0.75
 MOST_COST = 12.0  # times the fit of the model that is tuned
 
 PARTNER_SHARES = (0.25, 0.5)
-# The time that the blend's last fit takes, and that with its long members too, over that of the floor's top fits.
-LAST_FIT, LAST_FIT_AND_LONG = 1.5, 10.0
+TIME_FOR_A_BLEND, TIME_FOR_A_LONG_ONE = 9, 35  # to test and fit it, over the time of its quick members on one fold
+_BLENDS = (BlendRegressor, BlendClassifier)
 
 
 class Search(Doctor):
@@ -46,24 +55,33 @@ class Search(Doctor):
     def __init__(self, trials: Trials, assessment: Assessment) -> None:
         last = predictor(trials.subject.model)
         self._is_slow = last is None or last.family.slow
+        self._is_long = trials.study.options.effort != "quick"
         super().__init__(trials, assessment, SLOW_FITS if self._is_slow else QUICK_FITS)
 
     def run(self, *, same_family: bool) -> None:
         if self.assessment.flawless or is_gamed(self.evidence):
             return
         self.cure_faults()
-        if tuned := self._tune():
+        crossed = None if same_family else self._cross_blend()
+        if tuned := self._tune(self._generations(crossed)):
             self.take(tuned)
             if correction := self.mend(refit=False):
                 self.take(correction)
-        if not same_family and (cure := self._blend()):
+        if crossed is not None and (cure := self._blend(crossed)):
             kept = [each for each in self.cures if each.kind != "threshold"] if cure.builds_on else []
             self.cures = [*kept, cure]
 
     def _affordable_in_time(self) -> float:
         return SHARE_OF_TIME * super()._affordable_in_time()
 
-    def _tune(self) -> Cure | None:
+    def _generations(self, crossed: Floats | None) -> int:
+        """Where the blend is at hand, tuning only has to show whether the simpler model could tie with it."""
+        full, blend = GENERATIONS[self.trials.study.options.effort], self._as_blend()
+        if crossed is None or blend is None or (lead := self._gain_of(blend, crossed)) is None:
+            return full
+        return full // 3 - (lead.mean > LARGE)
+
+    def _tune(self, generations: int) -> Cure | None:
         """Random moves in several settings at once, each generation from the best so far."""
         subject, options, shape = self._subject(), self.trials.study.options, self.evidence.shape
         params = [each for each in bound_params(subject.model) if each.spec.role not in ("solver", "averaging")]
@@ -72,7 +90,7 @@ class Search(Doctor):
         overfits = self.evidence.train_error().value < (1 - LARGE) * self.assessment.rungs[0].error
         rng, best, seen = np.random.default_rng([options.random_state, 31]), dict[str, Any](), [dict[str, Any]()]
         screened, settings_of = dict[Change, Difference](), dict[Change, dict[str, Any]]()
-        for _ in range(GENERATIONS[options.effort]):
+        for _ in range(generations):
             drawn = []
             for _ in range(DRAWS_IF_SLOW if self._is_slow else DRAWS):
                 settings = _moved(subject, params, best, shape, rng, overfits)
@@ -85,47 +103,65 @@ class Search(Doctor):
             best = settings_of[leader] if leader and screened[leader].mean > 0 else {}
         self.n_tried += len(screened)
         ranked = sorted((each for each in screened if screened[each].mean > 0), key=lambda each: -screened[each].mean)
-        finalists = self._within(ranked[: 1 if self._is_slow else FINALISTS], self.top_keys, self._affordable_in_time())
+        finalists = self._within(
+            ranked[: 1 if self._is_slow else min(generations, FINALISTS)], self.top_keys, self._affordable_in_time()
+        )
         return self.best_of(finalists, screened, {})
 
-    def _blend(self) -> Cure | None:
-        """Alone, or with the model so far as its partner. The floor's fits tell how well, so it is not refitted."""
-        trials, study, floor = self.trials, self.trials.study, self.evidence.floor
-        if floor is None or any(
-            isinstance(each, BlendRegressor | BlendClassifier) for each in parts(self.current.model)
-        ):
+    def _cross_blend(self) -> Floats | None:
+        """The blend's belief about each tested row, from members and weights that did not see it."""
+        study, model = self.trials.study, self.trials.subject.model
+        if self.evidence.features is None or any(isinstance(each, _BLENDS) for each in parts(model)):
             return None
-        left, seconds = study.seconds_left, sum(fit.seconds for fit in study.panel_fits.values())
-        if left is not None and left < LAST_FIT * seconds:
-            self.out_of_time = True
-            return None
-        long = study.options.effort != "quick" and (left is None or left > LAST_FIT_AND_LONG * seconds)
-        if (alone := self._as_blend(long)) is None:
-            return None
-        crossed, gains, shares = study.long_blend() if long else floor.crossed, {}, {}
+        panel = study.new_panel(long=self._is_long)
+
+        def tasks(folds: Iterable[int]) -> list[Task]:
+            return [task for fold in folds for task in panel.tasks(fold) if FitKey(*task.sample).rung == 0]
+
+        if study.seconds_left is not None:
+            quick = [task for task in tasks([0]) if not task.job.endswith(LONG)] if study.seconds_left else []
+            seconds = sum(fit.seconds for fit in study.fit(quick).values())
+            if study.seconds_left <= TIME_FOR_A_BLEND * seconds:
+                self.out_of_time = True
+                return None
+            if study.seconds_left < TIME_FOR_A_LONG_ONE * seconds:
+                self._is_long = False
+                panel.drop_long()
+        panel.race(study.fit(panel.first_round()))
+        return panel.crossed(study.fit(tasks(range(panel.subsamples.n_folds))))
+
+    def _blend(self, crossed: Floats) -> Cure | None:
+        """Alone, or with the model so far as its partner.
+
+        Mistakes and ranks scatter far more than probabilities do, so under those the Brier loss sets the partner's
+        share, and decides whether the blend pays. It must then also err less by the user's own metric.
+        """
+        trials, evidence = self.trials, self.evidence
         # The blend makes its own decisions, and hands on no other arguments of `fit`.
         partner = replace(self.current, corrections=tuple(k for k in self.current.corrections if k is not Threshold))
-        own = None if self.evidence.data.fit_params else trials.beliefs(partner)
-        for share in (0.0, *(PARTNER_SHARES if own is not None and own.shape == crossed.shape else ())):
-            change = self._partnered(self.finished(partner), share, long) if share else alone
-            belief = crossed + share * (own - crossed) if share and own is not None else crossed
-            trials.know(change, held := self.evidence.blend_predictions(replace(floor, crossed=belief)))
-            if keys := [key for key in (self.top_keys if self.cures else trials.tops) if key in held]:
-                gains[change], shares[change] = trials.gain(change, self.current, keys), share
-        if not gains:
+        own = None if evidence.data.fit_params else trials.beliefs(partner)
+        share, belief, surely = 0.0, crossed, None
+        if own is not None and own.shape == crossed.shape:
+            share, surely = _share_of(own, crossed, evidence)
+            belief = crossed + share * (own - crossed) if share else crossed
+        change = self._partnered(self.finished(partner), share) if share else self._as_blend()
+        if change is None or (gain := self._gain_of(change, belief)) is None:
             return None
-        self.n_tried += len(gains)
-        best = max(gains, key=lambda each: gains[each].mean - (LEAST_GAIN / 4 if shares[each] else 0))
-        pick = measure_pick([*gains.values()], self.evidence.confidence, self.evidence.seed)
-        cure = self._cure(best, gains[best], pick)
-        return cure and replace(cure, builds_on=shares[best])
+        self.n_tried += 1
+        cure = self._cure(change, gain, Pick(), verdict=None if surely is None else surely and gain.mean > 0)
+        return cure and replace(cure, builds_on=share)
 
-    def _as_blend(self, long: bool, **more: Any) -> Change | None:
-        effort = {"effort": "thorough"} if long else {}
+    def _gain_of(self, change: Change, belief: Floats) -> Difference | None:
+        self.trials.know(change, held := self.evidence.blend_predictions(belief))
+        keys = [key for key in (self.top_keys if self.cures else self.trials.tops) if key in held]
+        return self.trials.gain(change, self.current, keys) if keys else None
+
+    def _as_blend(self, **more: Any) -> Change | None:
+        effort = {"effort": "thorough"} if self._is_long else {}
         return blend_change(self.evidence, self.trials.study.options.loss, "loss", **effort, **more)
 
-    def _partnered(self, partner: Change, share: float, long: bool) -> Change:
-        blend = self._as_blend(long, partner=self._given(partner), partner_share=share)
+    def _partnered(self, partner: Change, share: float) -> Change:
+        blend = self._as_blend(partner=self._given(partner), partner_share=share)
         assert blend is not None
         cure = f"Blending them with {'the model so far' if self.cures else 'your model'}"
         return replace(blend, code=_chained(partner, blend), cure=cure)
@@ -144,6 +180,28 @@ class Search(Doctor):
 
     def _given(self, change: Change) -> Given:
         return self.trials.subject.estimator if change.code == "" else Given(change.model, change.code and "model")
+
+
+def _share_of(own: Floats, crossed: Floats, design: Design) -> tuple[float, bool | None]:
+    """The partner's share. For a metric of decisions or ranks, also whether that mixture has better probabilities.
+
+    It is set against the model's own once they are calibrated, which would change neither decisions nor ranks much.
+    """
+    at = np.intersect1d(tested_rows(own), tested_rows(crossed))
+    by_proxy = bool(design.n_classes) and design.metric.output != "proba"
+    loss, rows = get_loss("brier") if by_proxy else design.loss, design.rows.only(at)
+
+    def losses(belief: Floats) -> Floats:
+        return loss.values(rows.y, loss.decide(belief, rows.weights), rows.weights)
+
+    mixed = {share: losses(crossed[at] + share * (own - crossed)[at]) for share in (0.0, *PARTNER_SHARES)}
+    # A partner makes the model larger, so it has to earn its place too.
+    share = min(mixed, key=lambda each: rows.mean(mixed[each])[0] * (1 + LEAST_GAIN * each))
+    if not by_proxy:
+        return share, None
+    alone = losses(cross_blend([HeldOutPredictions(np.arange(len(at)), own[None, at])], rows, loss)[2])
+    lead = Difference.of(alone - mixed[share], rows).scaled(1 / (rows.mean(alone)[0] or 1))
+    return share, is_worthwhile(lead.mean, lead.standard_error, LEAST_GAIN)
 
 
 def _chained(first: Change, second: Change) -> str | None:

@@ -82,6 +82,13 @@ class Adapter:
         """The settings that train a regressor on this loss, if it has any."""
         return {}
 
+    # The settings that name columns of categories or text, each with the value that names none.
+    column_settings: ClassVar[Mapping[str, Any]] = {}
+
+    def clonable_settings(self, part: Any) -> dict[str, Any]:
+        """Settings in another form, where scikit-learn's `clone` fails on the form that they have."""
+        return {}
+
     # The settings that weight classes, each with the value that turns it off.
     class_weights: ClassVar[Mapping[str, Any]] = {"class_weight": None}
 

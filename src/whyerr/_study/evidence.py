@@ -220,10 +220,10 @@ class Evidence(Design):
         decisions = cast(Scorer, self.metric).decide(floor.crossed[at], rows.weights[at])
         return self.errors([HeldOutPredictions(at, decisions)], rows)
 
-    def blend_predictions(self, floor: Floor) -> Predictions:
-        """The blend's decisions in the place of each top fit's, if it was tested on all of that fit's rows."""
-        at = tested_rows(floor.crossed)
-        decisions = cast(SplitMetric, self.metric).basis.decide(floor.crossed[at], self.rows.weights[at])
+    def blend_predictions(self, crossed: Floats) -> Predictions:
+        """A blend's decisions in the place of each top fit's, if it was tested on all of that fit's rows."""
+        at = tested_rows(crossed)
+        decisions = cast(SplitMetric, self.metric).basis.decide(crossed[at], self.rows.weights[at])
         return {
             key: HeldOutPredictions(model.at, decisions[np.searchsorted(at, model.at)])
             for key, model in self.held.items()

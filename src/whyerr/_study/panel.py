@@ -13,7 +13,7 @@ from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._data.rows import as_table, count_rows
 from whyerr._engine import Fit, Job, Output, Task, check_model, check_output, one_thread
 from whyerr._engine.fit.models import model_name
-from whyerr._learners.references import ROUGH, input_for, panel_for
+from whyerr._learners.references import LONG, ROUGH, input_for, panel_for
 from whyerr._libraries.adapter import as_array
 from whyerr._stats.blend import FEWEST_UNITS_FOR_A_RACE, needed_members
 from whyerr._stats.means import Rows
@@ -34,10 +34,12 @@ NO_FLOOR = (
 class Panel:
     """Built-in references read the encoded table, and again the `features` given for them alone, such as embeddings.
 
-    The user's own references get the table as it came.
+    The user's own references get the table as it came. The `long` members are those of a thorough blend.
     """
 
-    def __init__(self, design: Design, subsamples: NestedSubsamples, given: Any, features: Any = None) -> None:
+    def __init__(
+        self, design: Design, subsamples: NestedSubsamples, given: Any, features: Any = None, *, long: bool = False
+    ) -> None:
         data, table = design.data, design.features
         self.subsamples, self._classes, self._design = subsamples, data.classes, design
         self.jobs: dict[str, Job] = {}
@@ -46,14 +48,14 @@ class Panel:
         data = replace(data, fit_params=None)
         for prefix, encoded in ((BUILT_IN, table), (ON_FEATURES, _encoded_features(features, data.n_rows))):
             if encoded is not None:
-                self.jobs |= self._built_in(prefix, encoded)
+                self.jobs |= self._built_in(prefix, encoded, long)
         source = SubsampleSource(data, subsamples, probed=False)
         for name, model in _named(given).items():
             asked = "label" if output == "proba" and not hasattr(check_model(model), "predict_proba") else output
             check_output(model, asked)
             self.jobs[GIVEN + name] = Job(model, source, asked, data.classes, optional=True)
 
-    def _built_in(self, prefix: str, table: EncodedTable, *, long: bool = False) -> dict[str, Job]:
+    def _built_in(self, prefix: str, table: EncodedTable, long: bool) -> dict[str, Job]:
         data, jobs = replace(self._design.data, fit_params=None), {}
         classify = data.classes is not None
         output: Output = "proba" if classify else "value"
@@ -67,18 +69,6 @@ class Panel:
             jobs[prefix + name] = Job(model, source, output, positions, optional=True, quiet=True, remembered=True)
         return jobs
 
-    def long_jobs(self) -> dict[str, Job]:
-        """The members that a thorough blend has besides. They are too slow for the floor."""
-        jobs = {} if (table := self._design.features) is None else self._built_in(BUILT_IN, table, long=True)
-        return {name: job for name, job in jobs.items() if name not in self.jobs}
-
-    @one_thread()
-    def crossed(self, fits: Mapping[Task, Fit], keys: list[FitKey]) -> Floats:
-        """As the floor's, from every built-in member that has all of these fits."""
-        jobs = dict.fromkeys(task.job for task in fits if task.job.startswith(BUILT_IN))
-        names = [name for name in sorted(jobs) if all(Task(name, key) in fits for key in keys)]
-        return cross_blend([self._held_out(fits, names, key) for key in keys], self._design.rows, self._design.loss)[2]
-
     def tasks(self, fold: int) -> list[Task]:
         # The floor compares a blend with the blend on half its rows, so one half a fold is enough.
         keys = [key for key in self.subsamples.keys(fold) if key.side == 0] if fold < self.subsamples.n_folds else []
@@ -88,7 +78,8 @@ class Panel:
         """The fits for `race`. There are none unless the first fold has enough test rows to rank the references."""
         units = len(np.unique(self.subsamples.clusters[self.subsamples.test(FIRST)]))
         # The slower references come later in the panel, and should start first.
-        return [Task(name, FIRST) for name in reversed(self.jobs)] if units >= FEWEST_UNITS_FOR_A_RACE else []
+        names = [name for name in reversed(self.jobs) if name not in self._dropped]
+        return [Task(name, FIRST) for name in names] if units >= FEWEST_UNITS_FOR_A_RACE else []
 
     @one_thread()
     def race(self, fits: Mapping[Task, Fit]) -> None:
@@ -97,7 +88,7 @@ class Panel:
             held, rows = self._held_out(fits, names, FIRST), self._design.rows
             tested = Rows(rows.y[held.at], rows.weights[held.at], rows.clusters[held.at])
             needed = needed_members(held.predictions, tested, self._design.loss)
-            self._dropped = {name for i, name in enumerate(names) if i not in needed and not name.startswith(GIVEN)}
+            self._dropped |= {name for i, name in enumerate(names) if i not in needed and not name.startswith(GIVEN)}
 
     @one_thread()
     def floor(self, fits: Mapping[Task, Fit], failures: Mapping[Task, str]) -> tuple[Floor | None, list[str]]:
@@ -115,6 +106,17 @@ class Panel:
         members = {key: self._held_out(fits, names, key) for key in keys}
         families = [name.removeprefix(BUILT_IN).removeprefix(ON_FEATURES) for name in names]
         return read_floor(members, np.isin(families, ROUGH), self._design.rows, self._design.geometry), notes
+
+    def drop_long(self) -> None:
+        self._dropped |= {BUILT_IN + family for family in LONG}
+
+    @one_thread()
+    def crossed(self, fits: Mapping[Task, Fit]) -> Floats | None:
+        """The floor's `crossed` alone, which needs no fits on halves."""
+        keys = sorted({FitKey(*task.sample) for task in fits})
+        names = [name for name in self.jobs if keys and all(Task(name, key) in fits for key in keys)]
+        folds = [self._held_out(fits, names, key) for key in keys if names]
+        return cross_blend(folds, self._design.rows, self._design.loss)[2] if names else None
 
     def _held_out(self, fits: Mapping[Task, Fit], names: list[str], key: FitKey) -> HeldOutPredictions:
         predictions = np.stack([self._numbers(fits[Task(name, key)]) for name in names])

@@ -15,7 +15,6 @@ from typing import Any, Self
 import numpy as np
 
 from whyerr._checks import gate
-from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Metric
@@ -59,11 +58,11 @@ class Study:
         self._started, self.options = time.monotonic(), options
         data, metric, self.notes = resolve(model, X, y, options, others)
         self._own = None if options.cv is None else OwnFolds.of(options, X, y, data)
-        design, of_references = self._plan([model, *others], data, metric)
+        design, self._of_references = self._plan([model, *others], data, metric)
         self.design, self._n_rows, self._designs = design, data.n_rows, dict[str, Design]()
         self.panel: Panel | None = None
         if with_floor and (metric.splits or with_blend):
-            self.panel = Panel(design, of_references, options.references, options.reference_features)
+            self.panel = Panel(design, self._of_references, options.references, options.reference_features)
             self.notes += design.features.notes if design.features else ()
             self.notes += design.features.reductions if design.features and options.reference_features is None else ()
         self.fits: dict[Task, Fit] = {}
@@ -179,18 +178,11 @@ class Study:
             self._floor, notes = self.panel.floor(fits, engine.failures)
             self._note(notes)
 
-    @property
-    def panel_fits(self) -> dict[Task, Fit]:
-        """The reference models' fits on the training folds."""
-        jobs = self.panel.jobs if self.panel else {}
-        return {task: fit for task, fit in self.fits.items() if task.job in jobs and task.sample[1] == 0}
-
-    def long_blend(self) -> Floats:
-        """The belief of a thorough blend about each tested row, from models and weights that did not see it."""
-        assert self.panel is not None
-        keys, jobs = sorted({FitKey(*task.sample) for task in self.panel_fits}), self.panel.long_jobs()
-        self._waiting |= jobs
-        return self.panel.crossed(self.panel_fits | self.fit(Task(name, key) for name in jobs for key in keys), keys)
+    def new_panel(self, *, long: bool) -> Panel:
+        """The built-in reference models, in a study without a floor."""
+        panel = Panel(self.design, self._of_references, None, long=long)
+        self._waiting |= panel.jobs
+        return panel
 
     def fitted(self, model: Any, *, takes_fit_params: bool) -> Any:
         """A copy, fitted on all the rows."""

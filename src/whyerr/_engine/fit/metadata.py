@@ -43,7 +43,7 @@ def absorb_fit_params(model: Any, fit_params: Any) -> tuple[Any, dict[str, Any] 
 def weight_params(model: Any, weights: Array) -> dict[str, Any]:
     """The keyword that carries weights to the model's last step, under the caller's routing setting."""
     refuse_resampled(model, "sample_weight")
-    keyword = _weight_keyword(model)
+    keyword = weight_keyword(model)
     if keyword is None:
         raise InputError(
             f"{model_name(model)} takes no sample_weight in its fit method. Use a model that does, or leave the "
@@ -74,10 +74,10 @@ def refuse_resampled(model: Any, what: str) -> None:
         )
 
 
-def _weight_keyword(model: Any) -> str | None:
+def weight_keyword(model: Any) -> str | None:
     if isinstance(model, Pipeline):
         name, last = model.steps[-1]
-        inner = _weight_keyword(last)
+        inner = weight_keyword(last)
         return inner and f"{name}__{inner}"
     names, takes_any = _fit_keywords(model)
     if "sample_weight" in names:
@@ -85,7 +85,7 @@ def _weight_keyword(model: Any) -> str | None:
     if not takes_any:
         return None
     wrapped = attributes(model).get("estimator", attributes(model).get("regressor"))
-    return _weight_keyword(wrapped) if hasattr(wrapped, "fit") else "sample_weight"
+    return weight_keyword(wrapped) if hasattr(wrapped, "fit") else "sample_weight"
 
 
 def _request_weights(part: Any) -> None:

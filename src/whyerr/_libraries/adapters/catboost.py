@@ -46,6 +46,13 @@ class CatBoost(BoosterAdapter):
         loss = named.get(aim.name, f"Tweedie:variance_power={aim.value or 1.9}")  # It has no gamma loss.
         return {"objective" if "objective" in part.get_params() else "loss_function": loss}
 
+    column_settings: ClassVar = {"cat_features": [], "text_features": []}
+
+    def clonable_settings(self, part: Any) -> dict[str, Any]:
+        """Its `get_params` gives copies of lists."""
+        names, given = ("cat_features", "text_features", "ignored_features"), part.get_params()
+        return {name: tuple(given[name]) for name in names if isinstance(given.get(name), list)}
+
     def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
         return list(part.get_params().get("ignored_features") or ())
 
