@@ -140,6 +140,9 @@ ANALYSES = {
     "diagnose of subjects": lambda X, y: whyerr.diagnose(remote(), *payroll("customer_id"), by="customer_id", **QUICK),
     "excess_risk": lambda X, y: whyerr.excess_risk(remote(), X, y, **QUICK),
     "improve": lambda X, y: whyerr.improve(remote(), X, y, same_family=True, **QUICK),
+    "acquire": lambda X, y: whyerr.acquire(
+        remote(), X[["x"]], y, budget=20, pool=X.assign(x=X.x + 987_000), new_columns=X[["email"]], **QUICK
+    ),
     "audit_search": searched,
     "certify": lambda X, y: whyerr.certify(remote().fit(*payroll(seed=1)), X, y),
     "decompose": lambda X, y: whyerr.decompose([X.x, -X.x], y, loss="absolute"),

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from whyerr import cumulants as cumulants
     from whyerr import kernels as kernels
     from whyerr import lab as lab
+    from whyerr._acquire.acquire import acquire as acquire
     from whyerr._changes.corrected import CorrectedClassifier as CorrectedClassifier
     from whyerr._changes.corrected import CorrectedRegressor as CorrectedRegressor
     from whyerr._changes.corrected import RelativeRegressor as RelativeRegressor
@@ -64,6 +65,7 @@ _HOMES = {
     "PinballLoss": "_core.losses.signed",
     "RelativeRegressor": "_changes.corrected",
     "TweedieLoss": "_core.losses.bregman",
+    "acquire": "_acquire.acquire",
     "audit_search": "_trust.audit_search",
     "capacity": "_trust.capacity",
     "certify": "_trust.certify",

@@ -34,11 +34,16 @@ def read_file(options: Options) -> tuple[Table, list[str]]:
 
 
 def read_with_training_rows(options: Options) -> tuple[Table, list[str], pd.DataFrame]:
+    table, notes, train = read_with_other(options, "train")
+    return table, notes, train.frame
+
+
+def read_with_other(options: Options, flag: str) -> tuple[Table, list[str], Table]:
     """Both files by one convention, so that equal rows are read as equal."""
-    check_outputs(options, options["file"], options["train"])
+    check_outputs(options, options["file"], options[flag])
     with _reading(options) as reading:
-        table, train = read_pair(options["file"], options["train"], reading)
-    return table, reading.notes, train.frame
+        table, other = read_pair(options["file"], options[flag], reading)
+    return table, reading.notes, other
 
 
 def read_old_and_new(options: Options) -> tuple[Table, list[str], int, bool]:
@@ -155,8 +160,8 @@ def spelt_like_the_model(y: Any, model: Any) -> Any:
 
 def save_csv(frame: pd.DataFrame, path: StrPath) -> None:
     """Text is quoted, so that no separator splits it. The byte order mark tells a spreadsheet that it is UTF-8."""
-    text = {name: column.map(_as_text) for name, column in frame.items() if column.dtype.kind == "O"}
-    write_atomically(path, "\ufeff" + frame.assign(**text).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC))
+    frame = pd.DataFrame({name: each.map(_as_text) if each.dtype.kind == "O" else each for name, each in frame.items()})
+    write_atomically(path, "\ufeff" + frame.rename(columns=_as_text).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC))
 
 
 def _as_text(cell: object) -> object:

@@ -199,6 +199,57 @@ def improve_command(same_family: bool, **options: Any) -> None:
     emit(result, options)
 
 
+@click.command("acquire", short_help="Say which data to buy: new rows, second labels or a column.")
+@shared.refitting(
+    click.option("--budget", type=click.IntRange(1), metavar="N", required=True, help="How many labels you could buy."),
+    click.option("--pool", metavar="FILE", help="Unlabelled rows. By default, those of FILE that have no target."),
+    click.option(
+        "--new-column",
+        metavar="COLUMN",
+        multiple=True,
+        help="A column of FILE that you could buy, which may have gaps. It is no feature yet. Repeatable.",
+    ),
+    click.option(
+        "--cost",
+        "costs",
+        metavar="NAME=PRICE",
+        multiple=True,
+        callback=shared.parse_settings,
+        help="The price of one label, one relabel, or a whole new column, as in label=2. Repeatable.",
+    ),
+    click.option("--rows", metavar="PATH", help="Save the rows to label and to relabel as CSV."),
+)
+def acquire_command(budget: int, new_column: tuple[str, ...], costs: dict[str, Any], **options: Any) -> None:
+    """Rank new labels, checked labels and new columns by the error that they remove, and name the rows to label.
+
+    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
+    """
+    from whyerr._cli.files import save_csv
+    from whyerr._cli.pools import pool_for, read_with_pool, rows_to_label
+    from whyerr._cli.problem import load_problem
+    from whyerr._tables.reading import find_column, folded
+
+    table, unlabelled, notes = read_with_pool(options, budget)
+    names = list(dict.fromkeys(find_column(name, table.frame.columns) for name in new_column))
+    costs = {next((name for name in names if folded(name) == folded(key)), key): each for key, each in costs.items()}
+    if find_column(options["target"], table.frame.columns) in names:
+        raise InputError(f"{options['target']!r} is both --target and --new-column. Choose another column.")
+    with load_problem(options | {"drop": (*options["drop"], *names)}, keep=names, table=table, notes=notes) as problem:
+        asked: dict[str, Any] = {
+            "pool": unlabelled and pool_for(problem.X, unlabelled),
+            "new_columns": problem.frame[names] if names else None,
+        }
+        result = whyerr.acquire(
+            problem.model, problem.X, problem.y, budget=budget, costs=costs, **asked, **problem.keywords
+        )
+    try:
+        emit(result, options)
+    finally:
+        if options["rows"]:
+            save_csv(rows_to_label(result, problem, unlabelled, options), options["rows"])
+            tell(f"Saved {options['rows']}")
+
+
 def deliveries(n_rows: int = 2000) -> tuple[Any, Any]:
     """Simulated, with a rush at six in the evening that is worse at weekends, and erratic traffic on long trips."""
     import numpy as np
@@ -236,4 +287,12 @@ def demo_command(**options: Any) -> None:
     tell("Now try your own table: whyerr diagnose FILE --target COLUMN")
 
 
-COMMANDS = (diagnose_command, improve_command, compare_command, sweep_command, remedies_command, demo_command)
+COMMANDS = (
+    diagnose_command,
+    improve_command,
+    acquire_command,
+    compare_command,
+    sweep_command,
+    remedies_command,
+    demo_command,
+)

@@ -71,6 +71,8 @@ def decode(data: Any, hint: Any, where: str) -> Any:
         hints = [arguments[0]] * len(data) if arguments[-1] is Ellipsis else arguments
         if len(hints) == len(data):
             return tuple(decode(item, each, f"{where}[{i}]") for i, (item, each) in enumerate(zip(data, hints)))  # noqa: B905
+    if origin is list and isinstance(data, list):
+        return [decode(item, arguments[0], f"{where}[{i}]") for i, item in enumerate(data)]
     if origin is Mapping and isinstance(data, dict):
         return FrozenMapping({key: decode(item, arguments[1], f"{where}.{key}") for key, item in data.items()})
     if _is_array(hint) and isinstance(data, list):

@@ -21,6 +21,7 @@ FORMAT = 1
 
 # Each kind's folder and class.
 KINDS = {
+    "acquisition": ("_acquire", "Acquisition"),
     "capacity": ("_trust", "Capacity"),
     "certificate": ("_trust", "Certificate"),
     "comparison": ("_compare", "Comparison"),

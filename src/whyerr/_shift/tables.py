@@ -130,11 +130,11 @@ def time_blocks(time: Any, n_rows: int) -> Indices:
     return renumber(np.searchsorted(np.sort(moments), moments) * TIME_BLOCKS // n_rows)
 
 
-def stack_tables(X: Any, X_new: Any, notes: list[str]) -> Any:
+def stack_tables(X: Any, X_new: Any, notes: list[str], name: str = "X_new") -> Any:
     """In the type of `X`, with its columns in its order."""
     if _family(X) != _family(X_new):
         raise InputError(
-            f"X is a {type(X).__name__}, but X_new is a {type(X_new).__name__}, so their columns cannot be matched. "
+            f"X is a {type(X).__name__}, but {name} is a {type(X_new).__name__}, so their columns cannot be matched. "
             "Give both in one type."
         )
     if isinstance(X, pd.Series):
@@ -151,7 +151,7 @@ def stack_tables(X: Any, X_new: Any, notes: list[str]) -> Any:
     shapes = [each.shape[1:] if hasattr(each, "shape") else np.shape(each[:1])[1:] for each in (X, X_new)]
     if shapes[0] != shapes[1] and count_rows(X_new):
         widths = [" × ".join(map(str, shape)) or "1" for shape in shapes]
-        raise InputError(f"X has {widths[0]} columns, but X_new has {widths[1]}. Give the same columns, in one order.")
+        raise InputError(f"X has {widths[0]} columns, but {name} has {widths[1]}. Give the same columns, in one order.")
     if sparse.issparse(X):
         return sparse.vstack([X, X_new], format="csr")
     if isinstance(X, list | tuple):

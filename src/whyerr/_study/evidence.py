@@ -151,6 +151,14 @@ class Design:
             raise undefined(metric)
         return values, rows
 
+    def clusters_of(self, table_rows: Array) -> Array:
+        if self.units is not None:
+            return renumber(self.units[table_rows])
+        if self.data.time is None:
+            return np.arange(len(table_rows))
+        order = np.argsort(np.argsort(self.data.time[table_rows], kind="stable"))
+        return renumber(order * MOST_BLOCKS // len(order))
+
     def estimate(self, values: Floats, rows: Rows) -> Estimate:
         """The mean of what `errors` gave, with its interval."""
         return MeanLoss.of(values, rows, rate=self.metric.rate).estimate(self.confidence)
@@ -240,14 +248,6 @@ class Evidence(Design):
 
     def train_error(self, rung: int = 0) -> Estimate:
         return self.estimate(*self.train_errors(rung))
-
-    def clusters_of(self, table_rows: Array) -> Array:
-        if self.units is not None:
-            return renumber(self.units[table_rows])
-        if self.data.time is None:
-            return np.arange(len(table_rows))
-        order = np.argsort(np.argsort(self.data.time[table_rows], kind="stable"))
-        return renumber(order * MOST_BLOCKS // len(order))
 
 
 def _weights(data: "Dataset") -> Floats:

@@ -15,7 +15,7 @@ from whyerr._engine import Fit, Job, Output, Task, check_model, check_output, on
 from whyerr._engine.fit.models import model_name
 from whyerr._learners.references import LONG, ROUGH, input_for, panel_for
 from whyerr._libraries.adapter import as_array
-from whyerr._stats.blend import FEWEST_UNITS_FOR_A_RACE, needed_members
+from whyerr._stats.blend import FEWEST_UNITS_FOR_A_RACE, Blend, blend_for, needed_members
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
 from whyerr._study.evidence import Design
@@ -117,6 +117,17 @@ class Panel:
         names = [name for name in self.jobs if keys and all(Task(name, key) in fits for key in keys)]
         folds = [self._held_out(fits, names, key) for key in keys if names]
         return cross_blend(folds, self._design.rows, self._design.loss)[2] if names else None
+
+    def built_in_blend(self, fits: Mapping[Task, Fit]) -> tuple[list[str], Blend | None]:
+        """The references that need only the table's own columns and ran every fold, and their blend."""
+        tasks = [task for task in fits if task.job in self.jobs and task.job.startswith(BUILT_IN)]
+        keys = sorted({FitKey(*task.sample) for task in tasks if task.sample[1] == 0})
+        names = sorted({task.job for task in tasks if all(Task(task.job, key) in fits for key in keys)})
+        if not names:
+            return [], None
+        held, rows = [self._held_out(fits, names, key) for key in keys], self._design.rows
+        at, members = np.concatenate([each.at for each in held]), np.concatenate([each.predictions for each in held], 1)
+        return names, blend_for(self._design.loss, members, rows.y[at], rows.weights[at])
 
     def _held_out(self, fits: Mapping[Task, Fit], names: list[str], key: FitKey) -> HeldOutPredictions:
         predictions = np.stack([self._numbers(fits[Task(name, key)]) for name in names])

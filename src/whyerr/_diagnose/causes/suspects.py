@@ -17,6 +17,7 @@ from whyerr._study.evidence import Evidence
 LEAST_CHANCE = 0.25  # of a slip; most of the list is far above it
 ABSURD = 0.003  # odds against the likeliest class, were all classes equally common
 MOST_CELLS, MOST_SUSPECTS = 30_000, 1000
+RATES = (1e-4, 0.6)  # of slips
 
 FAR = 4.0  # robust standard deviations
 LEVELS = np.array([0.5, 0.75])  # of the misses' sizes, from which a spread is read
@@ -38,17 +39,23 @@ def wrong_classes(y: Array, belief: Floats) -> Indices:
     """
     present, y, counts = np.unique(y, return_inverse=True, return_counts=True)
     logs, labelled = np.log(np.maximum(belief[:, present], 1e-12)), (np.arange(len(y)), y)
-    step = logs.size // MOST_CELLS + 1
-    point = _fit_slips(y[::step], logs[::step])
-    q, slip = softmax(point[1] * logs + point[2:], axis=1)[labelled], point[0] / len(present)
-    chance = slip * (1 - q) / (slip + (1 - point[0]) * q)
+    rate, sharpened = slip_model(y, logs)
+    q, slip = sharpened[labelled], rate / len(present)
+    chance = slip * (1 - q) / (slip + (1 - rate) * q)
     balanced = logs - np.log(counts)
     absurd = np.maximum(*(each[labelled] - each.max(axis=1) for each in (logs, balanced))) < np.log(ABSURD)
     suspects = np.flatnonzero(absurd | (chance > LEAST_CHANCE))
     return suspects[np.argsort(q[suspects], kind="stable")]
 
 
-def _fit_slips(y: Indices, logs: Floats) -> Floats:
+def slip_model(y: Indices, logs: Floats, rates: tuple[float, float] = RATES) -> tuple[float, Floats]:
+    """The rate and q of `wrong_classes`, from the logarithms of the beliefs. The rate lies between `rates`."""
+    step = logs.size // MOST_CELLS + 1
+    point = _fit_slips(y[::step], logs[::step], rates)
+    return point[0], softmax(point[1] * logs + point[2:], axis=1)
+
+
+def _fit_slips(y: Indices, logs: Floats, rates: tuple[float, float]) -> Floats:
     """The likeliest (rate, a, *b). A weak prior keeps them finite where the classes are separable."""
     n_classes, labelled = logs.shape[1], (np.arange(len(y)), y)
     plain = np.r_[1.0, np.zeros(n_classes)]
@@ -62,7 +69,7 @@ def _fit_slips(y: Indices, logs: Floats) -> Floats:
         slope = np.r_[-by_rate, pull @ np.sum(q * logs, axis=1), pull @ q]
         return moved @ moved / 8 - np.log(chance).sum(), slope + np.r_[0, moved / 4]
 
-    bounds = [(np.log(1e-4), np.log(0.6)), (0, None), *[(None, None)] * n_classes]
+    bounds = [tuple(np.log(rates)), (0, None), *[(None, None)] * n_classes]
     optimum = minimize(objective, np.r_[np.log(0.1), plain], jac=True, bounds=bounds)
     return np.r_[np.exp(optimum.x[0]), optimum.x[1:]]
 

@@ -39,7 +39,10 @@ TOO_NOISY = (
 
 @dataclass(frozen=True)
 class LabelNoise:
-    """`noise` is in the units of the error, and None where it has no bound. `differ` is d, for classes."""
+    """`noise` is in the units of the error, and None where it has no bound.
+
+    `differ` is d, for classes, where it speaks for the whole table's first labels.
+    """
 
     noise: Estimate | None
     differ: Estimate | None
@@ -79,7 +82,7 @@ def read_label_noise(evidence: Evidence, error: Estimate) -> LabelNoise | None:
     if not (isinstance(metric, SplitMetric) and isinstance(loss := metric.basis, RowLoss) and loss.never_negative):
         what = f"Two labels differ {percent(seen.value)} of the time" if n_classes else "The labels were repeated"
         said = f"{what}, but that gives no bound under this score. For one, use squared, zero_one, log or brier."
-        return LabelNoise(None, seen if n_classes else None, (said,))
+        return LabelNoise(None, seen if n_classes and not only_hard else None, (said,))
     if loss.log_link:  # Without their offset, labels may have left the loss's domain.
         others = np.maximum(others, y.min())
     pairs = differ if loss.rate else _over_labellers(_pair_noise(loss, y, others, n_classes))
@@ -100,16 +103,16 @@ def read_label_noise(evidence: Evidence, error: Estimate) -> LabelNoise | None:
             value = fair.value if abs(z) > SURE else found.value
             found = Estimate(*np.maximum([value, min(found.low, fair.low), max(found.high, fair.high)], 0))
             notes += [NOISIER] if z > SURE else []
-    ends = [found.value, found.low, found.high]
+    ends, typical = [found.value, found.low, found.high], seen if n_classes and not notes else None
     if rate:
         ends[:2] = [least_flips(end, n_classes) for end in ends[:2]]
     scored = evidence.rows
     ends = [scored.mean(metric.restate(np.full(len(scored.y), end), scored.y, scored.weights))[0] for end in ends]
     if ends[1] > error.high:
-        return LabelNoise(None, seen if n_classes else None, (TOO_NOISY,))
+        return LabelNoise(None, None, (TOO_NOISY,))
     ends[2] = ends[2] if rate or loss.quadratic else max(error.high, ends[0])
     said = f"The label noise is from {count(int(repeated.sum()), 'row')}, whose labels must have been made apart."
-    return LabelNoise(Estimate(*ends), seen if n_classes else None, (said, *notes))
+    return LabelNoise(Estimate(*ends), typical, (said, *notes))
 
 
 def least_flips(differ: float, n_classes: int) -> float:

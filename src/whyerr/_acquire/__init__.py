@@ -1,0 +1,1 @@
+"""Which data to buy: new rows, second labels or a column."""

@@ -1,0 +1,145 @@
+"""Which data should be bought?"""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Literal
+
+from whyerr._acquire import reduce
+from whyerr._acquire.columns import read_candidates, weigh_columns
+from whyerr._acquire.pool import Pool
+from whyerr._acquire.relabel import relabelling
+from whyerr._acquire.results import Acquisition
+from whyerr._changes.subject import Original
+from whyerr._core.errors import InputError
+from whyerr._core.files import StrPath
+from whyerr._diagnose.actions import model_actions
+from whyerr._diagnose.caveats import find_drift
+from whyerr._diagnose.diagnose import halves_if_drifting
+from whyerr._diagnose.inference.assessment import assess
+from whyerr._diagnose.reduce import diagnosis_of
+from whyerr._diagnose.treat import treat
+from whyerr._engine import one_thread
+from whyerr._study.options import Effort, model_and_options
+from whyerr._study.study import MODEL, Study
+
+SHARE_OF_TIME_FOR_THE_MODEL = 0.5
+
+
+def acquire(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    budget: int,
+    pool: Any = None,
+    new_columns: Any = None,
+    costs: Mapping[str, float] | None = None,
+    loss: Any = "auto",
+    pos_label: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    gap: Any = None,
+    cv: Any = None,
+    chosen: Any = None,
+    second_labels: Any = None,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    effort: Effort = "standard",
+    references: Any = None,
+    reference_features: Any = None,
+    max_seconds: float | None = None,
+    confidence: float = 0.95,
+    random_state: int = 0,
+    n_jobs: int | None = -1,
+    progress: bool | Literal["auto"] = "auto",
+    client: Any = None,
+    checkpoint: StrPath | None = None,
+) -> Acquisition:
+    """Rank new labels, checked labels and new columns by the error that they remove, and name the rows to label.
+
+    Each gain is a share of the model's present error. That of new labels is the forecast of `whyerr.diagnose`, for
+    random rows like those in hand. That of checking labels is simulated, and assumes that the suspects are slips. That
+    of a column is measured in pairs, and assumes that the rows where it is known are like the rest.
+
+    Parameters
+    ----------
+    budget : the number of labels that you could buy, for new rows or for old ones.
+    pool : unlabelled rows, with the columns of `X`. Without it, the gain from new rows is still forecast.
+    new_columns : candidate columns for the rows of `X`, as a frame or a mapping from names, with NaN where unknown.
+    costs : prices, by name: of one "label", of one "relabel", and of each whole column. Without them, the purchases
+        are ranked by their gains alone.
+
+    The other parameters are those of `whyerr.diagnose`.
+
+    Returns
+    -------
+    Acquisition
+        The `options`, best first, each with its `gain`. The positions in the pool `to_label`, with any `weights` for
+        the refit, and those in `X` `to_relabel`. The `diagnosis`, and the `actions` that would change the model.
+
+    Examples
+    --------
+    >>> import whyerr
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> X, y = whyerr.lab.sine(noise=0.01).sample(600)
+    >>> result = whyerr.acquire(KNeighborsRegressor(1), X[:60], y[:60], pool=X[60:], budget=40, effort="quick")
+    >>> result.options[0].kind, len(result.to_label)
+    ('label', 40)
+    """
+    given = model
+    model, options = model_and_options(locals())
+    if not isinstance(budget, Integral) or isinstance(budget, bool) or budget < 1:
+        raise InputError(f"budget must be a whole number of labels, from 1 up; got {budget!r}. Prices go in costs=.")
+    budget, notes = int(budget), list[str]()
+    with Study(model, X, y, options, with_blend=True) as study:
+        design, origin = study.design, study.design.data.origin
+        columns = read_candidates(new_columns, X, design.data.n_rows, notes)
+        prices = reduce.check_costs(costs, list(columns), budget, notes)
+        unlabelled = None if pool is None else Pool(pool, X, budget, study)
+        study.add(MODEL, model)
+        study.run([MODEL], share_of_time=SHARE_OF_TIME_FOR_THE_MODEL, economise=True)
+        on_new_subjects, halves = study.on_new_subjects(model), halves_if_drifting(study, [MODEL])
+        evidence, subject = study.evidence(MODEL), Original.for_design(model, design, as_given=model is given)
+        with one_thread():
+            assessment = assess(evidence)
+        drifts = bool(design.metric.splits and find_drift(evidence))
+        selection = unlabelled and unlabelled.select(evidence, assessment, drifts=drifts)
+        relabel, to_relabel = relabelling(study, evidence, assessment, budget)
+        of_columns = weigh_columns(study, evidence, subject, columns)
+        treatment = treat(study, evidence, assessment, subject)
+    with one_thread():
+        diagnosis = diagnosis_of(
+            evidence,
+            assessment,
+            treatment,
+            run=study.record(model),
+            n_fits=study.engine.n_fits,
+            fit_notes=study.engine.notes,
+            on_new_subjects=on_new_subjects,
+            halves=halves,
+        )
+    unlike, how = unlabelled.precautions if unlabelled else (), selection.why if selection else ""
+    label = reduce.labelling(diagnosis, budget, unlike=bool(unlike), grouped=design.data.groups is not None, how=how)
+    purchases, actions = reduce.ranked([label, relabel, *of_columns], prices), tuple(model_actions(treatment.steps))
+    changes, to_label = reduce.changes_first(actions, purchases), selection.rows if selection else to_relabel[:0]
+    pool_rows = unlabelled.origin.rows if unlabelled else None
+    return Acquisition(
+        **study.header(),
+        headline=reduce.headline_of(purchases, changes),
+        advice=reduce.advice_of(purchases, changes),
+        budget=budget,
+        error=diagnosis.error,
+        options=purchases,
+        to_label=to_label.tolist(),
+        to_relabel=to_relabel.tolist(),
+        weights=None if selection is None or selection.weights is None else selection.weights.tolist(),
+        sampling=selection.sampling if selection else None,
+        actions=actions,
+        change_first=bool(changes),
+        diagnosis=diagnosis,
+        pool_file_rows=None if pool_rows is None else pool_rows[to_label].tolist(),
+        file_rows=None if origin.rows is None else origin.rows[to_relabel].tolist(),
+        precautions=(*unlike, *diagnosis.precautions),
+        notes=(*unlike, *diagnosis.notes, *notes, *(unlabelled.notes if unlabelled else ())),
+        run=study.record(model, budget=budget),
+    )

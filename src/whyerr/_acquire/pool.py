@@ -1,0 +1,266 @@
+"""The unlabelled rows: whether they are like the labelled ones, what the models say of them, and which to label."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from whyerr._acquire import choosing
+from whyerr._acquire.results import Sampling
+from whyerr._checks import gate
+from whyerr._checks.columns import columns_of
+from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.errors import InputError
+from whyerr._core.losses import SplitMetric
+from whyerr._core.wording import count, listing, percent, shortened, with_reason
+from whyerr._data.encoding import EncodedTable, fit_encoder
+from whyerr._data.rows import as_table, copy_rows, count_rows, split_origin, take_rows
+from whyerr._diagnose.inference.assessment import Assessment
+from whyerr._engine import Dataset, Job, Key, Output, Split, Task, check_model, one_thread
+from whyerr._engine.fit.cloning import unfitted
+from whyerr._engine.fit.metadata import weight_params
+from whyerr._learners.features import TableFeatures
+from whyerr._learners.references import input_for
+from whyerr._shift.reading import read_columns
+from whyerr._shift.tables import across_tables, stack_tables
+from whyerr._study.evidence import Evidence
+from whyerr._study.panel import BUILT_IN
+from whyerr._study.study import MODEL, Study
+
+# A random part of a large pool is scored: this many rows for each label, within limits.
+SCORED_PER_LABEL, FEWEST_SCORED, MOST_SCORED, MOST_CELLS = 10, 5_000, 30_000, 2_000_000
+MOST_COMPARED, FEWEST_COMPARED = 5_000, 20
+FAR, FAR_TOGETHER = 0.2, 0.35  # distances in total variation: of one column, and the norm of all
+UNSTEADY, OUTWEIGHED = 0.1, 4.0  # the variance's share, and the bias over it, at which picking stops paying
+MOSTLY_BIAS, NEGLIGIBLE = 0.5, 0.005  # shares of the error
+HALVINGS, LONGEST_REASON = 3, 160
+OWN, TOO_SIMPLE = "on the pool", (f"{BUILT_IN}linear", f"{BUILT_IN}pruned tree")
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Positions in the pool. `why` is a sentence on the `sampling`."""
+
+    rows: Indices
+    sampling: Sampling
+    why: str
+    weights: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PoolSource:
+    """Each fit predicts the `pool`. The sample (0, 0) is the whole table, and (k, side) a half of its k-th halving."""
+
+    data: Dataset
+    pool: Any
+    seed: int
+
+    def split(self, sample: Key) -> Split:
+        data, (halving, side) = self.data, sample
+        rows = np.arange(data.n_rows) if data.time is None else np.argsort(data.time, kind="stable")
+        rows = rows if data.weights is None else rows[data.weights[rows] > 0]
+        if halving:
+            units = np.arange(data.n_rows) if data.groups is None else data.groups
+            sides = np.random.default_rng([self.seed, 21, halving]).permutation(units.max() + 1) % 2
+            rows = rows[sides[units[rows]] == side]
+        return replace(data.split(rows, rows[:0]), X_test=copy_rows(self.pool))
+
+    def size(self, sample: Key) -> int:
+        return self.data.n_rows // (2 if sample[0] else 1)
+
+
+class Pool:
+    """Checks the pool when it is made. `rows` are the positions of those that are scored, in a random order.
+
+    `unlike` names the columns in which the pool differs from the labelled rows, if that matters.
+    """
+
+    def __init__(self, pool: Any, X: Any, budget: int, study: Study) -> None:
+        self._study, self._budget, design = study, budget, study.design
+        self._rng, self._n_old, self.notes = np.random.default_rng([design.seed, 20]), design.data.n_rows, list[str]()
+        pool, self.origin = split_origin(pool)
+        size = count_rows(pool := as_table(pool, "pool"))
+        if design.data.pairwise:
+            raise InputError(
+                "A pool needs features, not a precomputed kernel. Give the model those, or leave pool out."
+            )
+        if budget > size:
+            raise InputError(
+                f"The budget of {count(budget, 'label')} is larger than the pool, which has {count(size, 'row')}. "
+                "Lower the budget or give a larger pool. Without a pool, acquire still forecasts the gain."
+            )
+        most = min(max(SCORED_PER_LABEL * budget, FEWEST_SCORED), MOST_SCORED, MOST_CELLS // (design.n_classes or 1))
+        self.rows = self._rng.choice(size, min(max(most, 4 * budget), size), replace=False)
+        try:
+            self._stacked = stack_tables(design.data.X, take_rows(pool, self.rows), told := list[str](), "pool")
+        except InputError as error:
+            raise InputError(f"The pool is a new table, and must match the old one that has labels. {error}") from error
+        self.notes += [note.replace("the new table", "the pool") for note in told]
+        encoder = fit_encoder(as_table(split_origin(X)[0])) if design.features else None
+        self._table = encoder.transform(self._stacked).only(design.read) if encoder else None
+        self._fresh = self._without_copies()
+        with one_thread():
+            self.unlike = self._unlike(self._table) if self._table else []
+
+    def select(self, evidence: Evidence, assessment: Assessment, *, drifts: bool) -> Selection:
+        budget, shares, n_classes = self._budget, assessment.shares(evidence.confidence), evidence.n_classes
+        bias, variance = shares["bias"].value, shares["variance"].value
+        if budget >= len(self._fresh):
+            return self._at_random("the budget covers the whole pool")
+        if self.unlike or drifts:
+            return self._at_random("rows that are unlike the labelled ones are needed for testing too")
+        if evidence.floor is None or self._table is None:
+            return self._at_random("the reference models cannot read this table, and picking rests on them")
+        if assessment.variance_share is None:
+            return self._at_random("this score does not show whether the model is biased, and picking would then harm")
+        if (n_classes and evidence.metric.output != "proba") or evidence.metric.by_rank:
+            picks = bias < MOSTLY_BIAS or variance >= UNSTEADY
+        else:
+            picks = variance >= UNSTEADY and bias < OUTWEIGHED * variance
+        steady = f"only {percent(max(variance, 0))} of the error is variance, and picked rows would add to the bias"
+        weighs = not picks and not n_classes and evidence.data.y.ndim == 1 and variance >= NEGLIGIBLE
+        if not picks and not (weighs and _takes_weights(self._study.engine.model(MODEL))):
+            return self._at_random(steady)
+        if self._study.seconds_left == 0:
+            return self._at_random("max_seconds left no time to score the pool")
+        blend, members, own, halves = self._predictions(evidence, self._table)
+        if blend is None or (not picks and (own is None or halves is None)):
+            return self._at_random("the models could not score the pool")
+        with one_thread():
+            if picks:
+                return self._picked(evidence, self._table, blend, members, own, halves)
+        assert own is not None and halves is not None
+        noise = np.nanmean((evidence.rows.y - evidence.floor.crossed) ** 2)
+        chances = choosing.inclusion_chances(np.sqrt(halves.var(axis=0) * ((blend - own) ** 2 + noise)), budget)
+        drawn = choosing.draw(chances, own, blend - own, self._rng)
+        why = (
+            f"The rows listed were drawn with weights, because {steady}. Refit with those, and 1 for each old row. "
+            "Give them as sample_weight= (--weight) next time."
+        )
+        return Selection(self.rows[self._fresh[drawn]], "weighted", why, chances.mean() / chances[drawn])
+
+    def _picked(
+        self, evidence: Evidence, table: EncodedTable, blend: Floats, members: Floats, own: Any, halves: Any
+    ) -> Selection:
+        if evidence.n_classes:
+            belief, metric = blend if own is None else (blend + own) / 2, evidence.metric
+            gains = metric.gains(belief, np.ones(len(belief))) if isinstance(metric, SplitMetric) else None
+            scores = choosing.closeness(belief if gains is None else belief @ gains)
+        else:
+            scores = choosing.doubt(blend, [members] if own is None else [members, own[None]], halves)
+        best, values = choosing.candidates(scores, self._budget), table.values
+        encoder = TableFeatures(table.categorical, random_state=evidence.seed)
+        sample = encoder.fit_transform(values[self._n_old + self._fresh[: choosing.MOST_FITTED]])
+        factors = choosing.relevance(sample, blend, evidence.seed)
+        used = factors > 0 if factors.any() else slice(1)
+        places = encoder.transform(values[self._n_old + self._fresh[best]])[:, used] * factors[used]
+        weights = np.ones(len(best)) if evidence.n_classes else scores[best] + 1e-9
+        picked = best[choosing.spread_over(places, weights, self._budget, self._rng)]
+        why = (
+            "The rows listed were picked where the models are in most doubt. That should beat random rows, by an "
+            "amount that cannot be forecast. They are harder than most, so mark them as chosen= (--chosen) next time."
+        )
+        return Selection(self.rows[self._fresh[picked]], "picked", why)
+
+    def _at_random(self, reason: str) -> Selection:
+        why = f"The rows listed were drawn at random, because {reason}."
+        return Selection(self.rows[self._fresh[: self._budget]], "random", why)
+
+    def _predictions(self, evidence: Evidence, table: EncodedTable) -> tuple[Any, Any, Any, Any]:
+        """For the fresh rows: the blend's, its flexible members', the model's, and those of its fits on halves."""
+        study, data, old, new = self._study, evidence.data, np.arange(self._n_old), self._n_old + self._fresh
+        assert study.panel is not None
+
+        def source(stacked: Any, **changes: Any) -> PoolSource:
+            labelled = replace(data, X=take_rows(stacked, old), **changes)
+            return PoolSource(labelled, take_rows(stacked, new), evidence.seed)
+
+        names, blend = study.panel.built_in_blend(study.fits)
+        model, jobs, sources = study.engine.model(MODEL), {}, dict[bool, PoolSource]()
+        for name in names:
+            job = study.panel.jobs[name]
+            if job.model.reads_text not in sources:
+                sources[job.model.reads_text] = source(input_for(job.model, table), groups=None, fit_params=None)
+            jobs[f"{name} {OWN}"] = replace(job, source=sources[job.model.reads_text], remembered=False)
+        wanted = [Task(name, (0, 0)) for name in jobs]
+        output: Output = "value" if data.classes is None else "proba" if hasattr(model, "predict_proba") else "label"
+        jobs[OWN] = Job(model, source(self._stacked), output, data.classes, optional=True, quiet=True)
+        whole, halves = Task(OWN, (0, 0)), [Task(OWN, (k + 1, side)) for k in range(HALVINGS) for side in (0, 1)]
+        halves = halves if output == "value" else []
+        study.engine.add(jobs)
+        fits = study.engine.run([whole, *wanted, *halves])
+        said = {task: fit.predictions for task, fit in fits.items() if np.isfinite(fit.predictions).all()}
+        if whole in study.engine.failures:
+            failed = "The model fails on rows of the pool. Mend it or them, since it will be refitted on them."
+            self.notes.append(with_reason(failed, shortened(study.engine.failures[whole], LONGEST_REASON)))
+        if blend is None or not all(task in said for task in wanted):
+            return None, None, None, None
+        members, own = np.stack([said[task] for task in wanted]), said.get(whole)
+        flexible = ~np.isin(names, TOO_SIMPLE)
+        if own is not None and output == "label":  # A bare label says little of how sure the model is.
+            own = (np.eye(evidence.n_classes)[own] + 3 * blend(members)) / 4
+        refits = [said[task] for task in halves if task in said]
+        members, belief = members[flexible] if flexible.any() else members, blend(members)
+        return belief, members, own, np.stack(refits) if len(refits) > 1 else None
+
+    def _without_copies(self) -> Indices:
+        """Positions in `rows`. Where labelled rows hardly ever repeat, a copy of one is that same row again."""
+        every, table = np.arange(len(self.rows)), self._table
+        if table is None or sparse.issparse(table.values):
+            return every
+        copied = pd.util.hash_pandas_object(table.to_frame(), index=False).duplicated().to_numpy()
+        fresh = every[~copied[self._n_old :]]
+        if copied[: self._n_old].mean() > NEGLIGIBLE or len(fresh) == len(every):
+            return every
+        if len(fresh) < self._budget:
+            if len(fresh) <= len(every) // 2:
+                raise InputError(
+                    f"Only {count(len(fresh), 'row')} of the pool are no copies of others or of labelled rows, and "
+                    f"the budget is {self._budget:,}. Give unlabelled rows as the pool, or lower the budget."
+                )
+            return every
+        if len(fresh) < 0.98 * len(every):
+            share = percent(1 - len(fresh) / len(every))
+            self.notes.append(f"{share} of the pool repeats labelled rows or its own, and was passed over.")
+        return fresh
+
+    def _unlike(self, table: EncodedTable) -> list[str]:
+        """Ids and times always differ. Rows that were picked are no sample of anything."""
+        design, new = self._study.design, self._n_old + self._fresh[:MOST_COMPARED]
+        old = self._rng.permutation(np.flatnonzero(design.data.testable))[:MOST_COMPARED]
+        if len(new) < FEWEST_COMPARED:
+            return []
+        assert design.features is not None
+        ignored = [each.name for each in columns_of(None, design.features, {}, None) if gate.is_row_id(each)]
+        ignored += [design.time_column or "", *design.found_subjects]
+        rows, units = np.r_[old, new], design.clusters_of(old)
+        both = replace(table, values=table.values[rows], texts={name: each[rows] for name, each in table.texts.items()})
+        units = np.r_[units, units.max() + 1 + np.arange(len(new))]
+        data, shown = Dataset(X=None, y=np.zeros(len(rows))), both.only(~np.isin(table.sources, ignored))
+        stacked = across_tables(data, design.metric, len(old), units, 2, design.seed, table=shown)
+        is_new: Array = np.arange(len(rows)) >= len(old)
+        moved = sorted(
+            (each for each in read_columns(stacked, is_new)[0] if each.moved), key=lambda each: -each.distance
+        )
+        distances = [each.distance for each in moved]
+        matters = max(distances, default=0) >= FAR or np.linalg.norm(distances) >= FAR_TOGETHER
+        return list(dict.fromkeys(each.name for each in moved)) if matters else []
+
+    @property
+    def precautions(self) -> tuple[str, ...]:
+        if not self.unlike:
+            return ()
+        return (
+            f"The pool is unlike the labelled rows, most of all in {listing([*map(repr, self.unlike[:3])])}. If the "
+            "model will meet rows like the pool's, label the random ones listed here and run shift on them. If not, "
+            "check the pool's units and spelling, or keep only its rows that are like the labelled ones.",
+        )
+
+
+def _takes_weights(model: Any) -> bool:
+    try:
+        return bool(weight_params(unfitted(check_model(model)), np.ones(1)))
+    except InputError:
+        return False

@@ -1,0 +1,49 @@
+"""An acquisition, as blocks for the terminal and the page."""
+
+from whyerr._acquire.reduce import share_text
+from whyerr._acquire.results import Acquisition, Purchase
+from whyerr._core.wording import WORTH_MORE_ROWS, number, percent, with_span
+from whyerr._report.summary import Block, Code, Sentences, Summary, TextTable, error_name
+
+MOST_SHOWN, ROWS_SHOWN = 14, 8
+
+
+def shown(result: Acquisition) -> list[Purchase]:
+    return [each for each in result.options if each.n_rows or each.column][:MOST_SHOWN]
+
+
+def summarise_acquisition(result: Acquisition) -> Summary:
+    header: tuple[str, ...] = ("", "error removed", "worth it")
+    rows: list[tuple[str, ...]] = [
+        (each.name, share_text(each.gain) if each.gain else "unknown", _worth(each)) for each in shown(result)
+    ]
+    if prices := [each.price for each in shown(result) if each.price is not None]:
+        unit = prices[0] or max(prices)
+        header += ("price", f"removed for each {number(unit)}")
+        for place, (each, price) in enumerate(zip(shown(result), prices, strict=False)):
+            rate = percent(each.gain.value * unit / price, 1) if each.gain and price and each.recommended else ""
+            rows[place] += (number(price), rate)
+    title = f"The purchases, against today's {error_name(result.loss)} of {with_span(result.error)}"
+    blocks: list[Block] = [Sentences("What to do", result.advice, "next_step")]
+    if result.change_first:
+        codes = enumerate((each.code for each in result.actions if each.text in result.advice), 1)
+        blocks += [Code(f"The code for action {place}", code, detail=True) for place, code in codes if code]
+    blocks += [TextTable(title, header, tuple(rows)), _rows(result)]
+    blocks.append(Sentences("The diagnosis", (result.diagnosis.headline,)))
+    return Summary(result.title("Purchases"), result.headline, tuple(blocks))
+
+
+def _worth(each: Purchase) -> str:
+    return "yes" if each.recommended else "no" if each.gain and each.gain.high < WORTH_MORE_ROWS else "not shown"
+
+
+def _rows(result: Acquisition) -> TextTable:
+    lists = {"to label": result.pool_file_rows or result.to_label, "to relabel": result.file_rows or result.to_relabel}
+    lines = tuple(
+        (f"{len(rows):,} {name}", ", ".join(map(str, rows[:ROWS_SHOWN])) + (", …" if len(rows) > ROWS_SHOWN else ""))
+        for name, rows in lists.items()
+        if rows
+    )
+    return TextTable(
+        f"The rows, {'from 0' if result.file_rows is None else 'as their files number them'}", ("", ""), lines
+    )
