@@ -173,7 +173,7 @@ def second_labels(shrink, tables):
     values, classes = ("", ", long tails", ", worse second"), ("", ", four", ", uneven", ", worse second")
     for case in (*(f"values{each}" for each in values), *(f"classes{each}" for each in classes)):
         found = []
-        for seed in range(450 // shrink):
+        for seed in range(300 // shrink):
             rng, n_repeated = np.random.default_rng([seed, len(case)]), (30, 100, 400)[seed % 3]
             model, X, (y, again), noise = repeated_labels(case, 400, rng)
             again = np.where(np.arange(400) < n_repeated, again, np.nan)

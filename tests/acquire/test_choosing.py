@@ -48,9 +48,9 @@ def test_slips_are_found_at_their_rate_and_second_labels_overrule_it():
     right = rng.integers(3, size=2000)
     y = np.where(rng.random(2000) < 0.15, rng.integers(3, size=2000), right)
     belief = 0.85 * np.eye(3)[right] + 0.05
-    slips = Slips.of(y, belief, None)
+    slips = Slips.of(y, belief, np.sum(y != right), None)
     truth, before, after = slips.simulate(y, 100, rng)
     assert np.mean(before != truth) == pytest.approx(np.mean(y != right), abs=0.03)
     assert np.sum(before != truth) - np.sum(after != truth) == pytest.approx(100, abs=10)
     assert set(slips.suspects) == set(np.flatnonzero(y != right))
-    assert Slips.of(y, belief, Estimate(0, 0, 0.004)).rate < 0.004
+    assert Slips.of(y, belief, 200, Estimate(0, 0, 0.004)).rate < 0.004

@@ -33,8 +33,7 @@ from whyerr._study.study import MODEL, Study
 SCORED_PER_LABEL, FEWEST_SCORED, MOST_SCORED, MOST_CELLS = 10, 5_000, 30_000, 2_000_000
 MOST_COMPARED, FEWEST_COMPARED = 5_000, 20
 FAR, FAR_TOGETHER = 0.2, 0.35  # distances in total variation: of one column, and the norm of all
-UNSTEADY, OUTWEIGHED = 0.1, 4.0  # the variance's share, and the bias over it, at which picking stops paying
-MOSTLY_BIAS, NEGLIGIBLE = 0.5, 0.005  # shares of the error
+UNSTEADY, NEGLIGIBLE, LITTLE_BIAS, MOSTLY_BIAS, CLOSE_FIT = 0.1, 0.005, 0.15, 0.45, 0.45  # shares of the error
 HALVINGS, LONGEST_REASON = 3, 160
 OWN, TOO_SIMPLE = "on the pool", (f"{BUILT_IN}linear", f"{BUILT_IN}pruned tree")
 
@@ -115,11 +114,12 @@ class Pool:
             return self._at_random("the reference models cannot read this table, and picking rests on them")
         if assessment.variance_share is None:
             return self._at_random("this score does not show whether the model is biased, and picking would then harm")
-        if (n_classes and evidence.metric.output != "proba") or evidence.metric.by_rank:
-            picks = bias < MOSTLY_BIAS or variance >= UNSTEADY
-        else:
-            picks = variance >= UNSTEADY and bias < OUTWEIGHED * variance
-        steady = f"only {percent(max(variance, 0))} of the error is variance, and picked rows would add to the bias"
+        # A model that fits its own rows closely learns each new one where it lies. Others trade one place for another,
+        # which is harmless if little is missed, or if all that counts is a boundary that the model can follow.
+        picks = variance >= UNSTEADY and assessment.record.rungs[0].train_error < CLOSE_FIT
+        if n_classes and (evidence.metric.output != "proba" or evidence.metric.by_rank):
+            picks |= bias < (LITTLE_BIAS if evidence.traits.of_trees else MOSTLY_BIAS)
+        steady = "picked rows would add to the bias of a model this stiff"
         weighs = not picks and not n_classes and evidence.data.y.ndim == 1 and variance >= NEGLIGIBLE
         if not picks and not (weighs and _takes_weights(self._study.engine.model(MODEL))):
             return self._at_random(steady)

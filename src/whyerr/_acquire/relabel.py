@@ -48,14 +48,20 @@ class Slips:
     chances: Floats
 
     @classmethod
-    def of(cls, y: Indices, belief: Floats, differ: Estimate | None) -> "Slips":
-        """Beliefs alone hardly tell slips from overlap. The rate at which second labels `differ` settles it."""
+    def of(cls, y: Indices, belief: Floats, n_suspects: int, differ: Estimate | None) -> "Slips":
+        """Beliefs alone take some slips for overlap, so about as many labels are wrong as are suspect, or more.
+
+        The rate at which second labels `differ` settles it.
+        """
         judged = tested_rows(belief)
         present, labels = np.unique(y[judged], return_inverse=True)
-        n_classes, rates = len(present), RATES
-        if differ is not None:
-            ends = np.array([least_flips(end, n_classes) for end in (differ.low, differ.high)])
-            rates = tuple(np.clip(ends / (1 - 1 / n_classes), *RATES))
+        n_classes = len(present)
+        wrong = (
+            [least_flips(end, n_classes) for end in (differ.low, differ.high)]
+            if differ
+            else [n_suspects / len(judged), 1]
+        )
+        rates = tuple(np.clip(np.array(wrong) / (1 - 1 / n_classes), *RATES))
         logs = np.log(np.maximum(belief[judged][:, present], 1e-12))
         return cls(judged, present, labels, *slip_model(labels, logs, rates))
 
@@ -107,16 +113,17 @@ def relabelling(study: Study, evidence: Evidence, assessment: Assessment, budget
     with one_thread():
         suspects = np.array([each.row for each in find_contradictions(evidence)], np.intp)
         differ = assessment.labels.differ if assessment.labels else None
-        slips = None if data.classes is None else Slips.of(data.y, belief, differ)
+        slips = None if data.classes is None else Slips.of(data.y, belief, len(suspects), differ)
     suspects = pd.unique(np.r_[suspects, slips.suspects]) if slips else suspects
-    suspects = suspects[~_confirmed(evidence, belief)[suspects]][:budget]
+    suspects = suspects[~_confirmed(evidence, belief)[suspects]]
+    suspects, many = suspects[:budget], len(suspects) >= MANY_SUSPECTS * len(scored)
     opening = f"Checking the labels of {count(len(suspects), 'suspect row')}"
     if not len(suspects):
         return purchase("No label stands out as wrong, so relabelling has no forecast.")
     if study.seconds_left == 0:
         return purchase(f"{opening} was not tried within max_seconds.")
     if slips:
-        rng, many = np.random.default_rng([evidence.seed, 22]), len(suspects) >= MANY_SUSPECTS * data.n_rows
+        rng = np.random.default_rng([evidence.seed, 22])
         n_draws = int(np.clip(ENOUGH_SIMULATED // len(scored), 1, MOST_DRAWS)) if many else 1
         draws = (slips.simulate(data.y, len(suspects), rng) for _ in range(n_draws))
         trials = [(right, fitted_on(before), fitted_on(after)) for right, before, after in draws]
@@ -139,7 +146,9 @@ def relabelling(study: Study, evidence: Evidence, assessment: Assessment, budget
     found = clamped(replace(share, mean=min(share.mean, 1)).estimate(evidence.confidence), -np.inf, 1)
     is_proven = differ is not None and differ.low > 0.01
     gain = found if is_proven else replace(found, low=min(found.low, 0))
-    if not is_worthwhile(gain.value, share.standard_error / np.sqrt(len(falls))):
+    # A few changed classes move a count of mistakes by luck as much as by learning.
+    is_luck = slips is not None and not many and found.low <= 0
+    if is_luck or not is_worthwhile(gain.value, share.standard_error / np.sqrt(len(falls))):
         return purchase(f"{opening} shows no clear gain for this model: {share_text(gain)}.", gain=gain)
     doubt = ", if they are slips. If they are true exceptions it gains nothing, so check the first few before the rest"
     text = f"{opening} should cut the error by {share_text(gain)}{'' if is_proven else doubt}."
