@@ -184,7 +184,7 @@ def second_labels(shrink, tables):
             bound = read_label_noise(evidence, evidence.estimate(*evidence.errors(evidence.on_rung(0)))).noise
             found.append((bound.low / noise, bound.value / noise) if bound else (np.inf, np.nan))
         low, value = np.array(found).T
-        said = f"{np.mean(low <= 1):.1%}; the bound is {np.median(low):.2f} of the truth, the value {np.nanmedian(value):.2f}"
+        said = f"{np.mean(low <= 1):.1%}; over the truth, bound {np.median(low):.2f}, value {np.nanmedian(value):.2f}"
         yield f"The bound holds: {case}", "95%", said, np.mean(low <= 1) >= 0.95
 
 

@@ -17,6 +17,10 @@ X, hidden = rng.normal(size=(600, 2)), rng.normal(size=600)
 truth, kind = 2 * X[:, 0] + hidden, (X[:, 0] > 0) * 1
 
 
+def slow(*cases):
+    return [pytest.param(*case, marks=pytest.mark.long) for case in cases]
+
+
 def measured(sd=1.0, seed=1):
     return truth + sd * np.random.default_rng(seed).normal(size=600)
 
@@ -33,7 +37,7 @@ def test_the_formulas_bound_any_mix_of_rows(weights):
     assert 2 * differ * np.log(2) <= entropy(chances, axis=1).mean() + 1e-9
 
 
-@pytest.mark.parametrize(("loss", "noise"), [("squared", 1), ("rmse", 1), ("r2", 1 / 6), ("absolute", 0.8)])
+@pytest.mark.parametrize(("loss", "noise"), [("squared", 1), *slow(("rmse", 1), ("r2", 1 / 6), ("absolute", 0.8))])
 def test_values(loss, noise):
     again = np.where(np.arange(600) % 2, measured(seed=2) + 3, np.nan)
     result = whyerr.diagnose(LinearRegression(), X, measured(), second_labels=again, loss=loss, **QUICK)
@@ -42,7 +46,7 @@ def test_values(loss, noise):
     assert "of the noise is in the labels" in " ".join(str(result).split())
 
 
-@pytest.mark.parametrize(("loss", "noise"), [("zero_one", 0.15), ("brier", 0.1275), ("log", 0.423)])
+@pytest.mark.parametrize(("loss", "noise"), [("zero_one", 0.15), *slow(("brier", 0.1275), ("log", 0.423))])
 def test_votes_with_gaps_and_named_classes(loss, noise):
     names = np.array(["no", "yes"], object)
     votes = pd.DataFrame({seed: names[flipped(seed=seed)] for seed in (1, 2, 3)})
@@ -51,6 +55,7 @@ def test_votes_with_gaps_and_named_classes(loss, noise):
     assert 0.65 * noise < result.label_noise.low < noise < result.label_noise.high
 
 
+@pytest.mark.long
 def test_worse_second_labels_do_not_pass_for_noise_in_the_first():
     values = whyerr.diagnose(LinearRegression(), X, measured(0.5), second_labels=measured(1.5, 2), **QUICK)
     classes = whyerr.diagnose(LogisticRegression(), X, flipped(0.05), second_labels=flipped(0.25, 2), **QUICK)
@@ -74,6 +79,7 @@ def test_labels_of_other_rows_prove_nothing():
     assert TOO_NOISY in result.notes
 
 
+@pytest.mark.long
 def test_a_score_without_a_bound_says_so():
     result = whyerr.diagnose(LogisticRegression(), X, flipped(), second_labels=flipped(seed=2), loss="roc_auc", **QUICK)
     assert result.label_noise is None

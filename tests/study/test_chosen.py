@@ -48,6 +48,7 @@ def test_chosen_rows_train_and_never_test(options, chosen):
                 assert "groups" not in options or not np.isin(site[tested], site[plan.train(key)]).any()
 
 
+@pytest.mark.long
 def test_the_error_is_right_after_hard_rows_were_picked():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(20_000, 3))
