@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from whyerr._changes.corrected import CorrectedRegressor as CorrectedRegressor
     from whyerr._changes.corrected import RelativeRegressor as RelativeRegressor
     from whyerr._compare.compare import compare as compare
+    from whyerr._compare.logged.compare import compare_predictions as compare_predictions
     from whyerr._core.errors import FitError as FitError
     from whyerr._core.errors import InputError as InputError
     from whyerr._core.estimate import Estimate as Estimate
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from whyerr._decompose.decompose import decompose as decompose
     from whyerr._diagnose.diagnose import diagnose as diagnose
     from whyerr._diagnose.extrapolate import extrapolate as extrapolate
+    from whyerr._diagnose.review.corrector import Corrector as Corrector
+    from whyerr._diagnose.review.review import diagnose_predictions as diagnose_predictions
     from whyerr._improve.excess_risk import excess_risk as excess_risk
     from whyerr._improve.improve import improve as improve
     from whyerr._improve.remedies import remedies as remedies
@@ -57,6 +60,7 @@ _HOMES = {
     "BregmanLoss": "_core.losses.bregman",
     "CorrectedClassifier": "_changes.corrected",
     "CorrectedRegressor": "_changes.corrected",
+    "Corrector": "_diagnose.review.corrector",
     "CostLoss": "_core.losses.costs",
     "Estimate": "_core.estimate",
     "FitError": "_core.errors",
@@ -71,8 +75,10 @@ _HOMES = {
     "certify": "_trust.certify",
     "certify_predictions": "_trust.predictions",
     "compare": "_compare.compare",
+    "compare_predictions": "_compare.logged.compare",
     "decompose": "_decompose.decompose",
     "diagnose": "_diagnose.diagnose",
+    "diagnose_predictions": "_diagnose.review.review",
     "excess_risk": "_improve.excess_risk",
     "extrapolate": "_diagnose.extrapolate",
     "from_functions": "_libraries.functions",

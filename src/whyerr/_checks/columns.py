@@ -48,15 +48,15 @@ class CheckedColumn:
 
     @cached_property
     def n_levels(self) -> int:
-        return int(self.codes.max()) + 1
+        return len(self.sizes)
 
     @cached_property
     def sizes(self) -> Indices:
-        return np.bincount(self.codes[self.codes >= 0])
+        return np.unique(self.values[~np.isnan(self.values)], return_counts=True)[1]
 
     @cached_property
     def is_whole(self) -> bool:
-        known = self.values[self.codes >= 0]
+        known = self.values[~np.isnan(self.values)]
         return self.kind == "number" and bool(np.all(known == np.round(known)))
 
     @property

@@ -253,7 +253,7 @@ def _is_clock(column: CheckedColumn, *, alone: bool) -> bool:
         return False
     if column.kind == "date":
         return True
-    levels, n_rows = np.unique(column.values[column.codes >= 0]), len(column.values)
+    levels, n_rows = np.unique(column.values[~np.isnan(column.values)]), len(column.values)
     steps, sizes = np.diff(levels), column.sizes
     regular = np.mean(np.isclose(steps, np.median(steps), rtol=0.1)) > 0.75 and sizes.std() < 0.6 * sizes.mean()
     seconds = levels / 1000 ** np.clip(np.floor(np.log10(max(levels[0], 1)) / 3 - 2.9), 0, 3)

@@ -109,7 +109,9 @@ def examine(
     copies = None if declared or data.y.ndim > 1 else find_copies(table, data.y)
     rows = np.arange(data.n_rows) if copies is None else np.sort(np.unique(copies, return_index=True)[1])
     rows = rows if data.weights is None else rows[data.weights[rows] > 0]
-    residuals: Residuals = ridge_residuals(columns, targets) if losses is None else lambda _, at, __: losses[at, None]
+    residuals: Residuals = (
+        ridge_residuals(columns, targets) if losses is None else lambda _, at, __: losses[at].reshape(len(at), -1)
+    )
     subject = clock = None
     if groups is not False and data.groups is None and len(rows) >= FEWEST_ROWS:
         subject = find_subject(columns, residuals, rows)

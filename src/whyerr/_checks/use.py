@@ -39,7 +39,7 @@ def columns_used(models: Sequence[Any], data: Dataset) -> dict[str, Use]:
     A column is left out only by the model's own design. One that a selector drops on these rows still counts as read.
     """
     sample = take_rows(data.X, rows := np.random.default_rng(0).permutation(data.n_rows)[:PROBED_ROWS])
-    if data.pairwise or (sample := _as_columns(sample)) is None:
+    if not models or data.pairwise or (sample := _as_columns(sample)) is None:
         return {}
     reader = _Reader(data.y[rows] if data.classes is None else data.classes[data.y[rows]], data.fit_params or {})
     uses = np.max([reader.uses([model], sample) for model in models], axis=0)

@@ -47,10 +47,10 @@ def _range(context: click.Context, parameter: click.Parameter, text: str | None)
 @click.option(
     "--model",
     metavar="MODEL",
-    required=True,
     help="A fitted model: a saved file, package.module:name or file.py:name. "
     "Loading it runs code: use only files that you trust.",
 )
+@shared.prediction
 @click.option(
     "--tried", type=click.IntRange(1), metavar="N", default=1, help="How many models were compared on these rows."
 )
@@ -72,10 +72,16 @@ def certify_command(**options: Any) -> None:
     The loss must be a mean over rows, or rmse. Any but zero_one, accuracy, brier and a table of costs needs
     --loss-range, or the answer is only approximate.
     """
+    from whyerr._cli import logs
     from whyerr._cli.files import read_with_training_rows, spelt_like_the_model
     from whyerr._cli.problem import load_problem
     from whyerr._tables.reading import folded
 
+    if options["prediction"]:
+        emit(whyerr.certify_predictions(**logs.for_a_certificate(logs.load_log(options), options)), options)
+        return
+    if options["model"] is None:
+        raise click.UsageError("Give a fitted --model, or the column of its predictions as --prediction.")
     if options["model"] in shared.SHORT_NAMES:
         raise InputError(
             f"certify needs a fitted model, and {options['model']!r} is only a recipe. "
@@ -106,6 +112,7 @@ def certify_command(**options: Any) -> None:
 @shared.roles
 @shared.positive
 @shared.model
+@shared.prediction
 @click.option("--held-out", is_flag=True, help="The model is already fitted, and has seen neither table.")
 @click.option("--time", metavar="COLUMN", help="Rows close in time are alike, so stretches of time serve as groups.")
 @shared.weight
@@ -118,24 +125,28 @@ def shift_command(held_out: bool, **options: Any) -> None:
 
     Both files are read by one convention. If NEW has no target, it gives the error to expect.
     """
+    from whyerr._cli import logs
     from whyerr._cli.files import read_old_and_new, spelt_like_the_model
     from whyerr._cli.problem import load_problem
     from whyerr._data.rows import split_origin
 
-    if held_out and (options["model"] in shared.SHORT_NAMES or options["settings"]):
-        raise InputError(
-            "--held-out needs a model as it was fitted: save it with joblib.dump, and give that file to --model, "
-            "without --set."
-        )
-    table, notes, n_old, labelled = read_old_and_new(options)
-    with load_problem(options, table=table, notes=notes) as problem:
-        X, y = problem.X, spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
-        keywords = dict(problem.keywords)
-        for name in ("groups", "time", "sample_weight"):
+    def of_both(model: Any, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
+        for name in ("groups", "time", "sample_weight", "predictions"):
             if (by_row := keywords.get(name, False)) is not False:
-                keywords[name], keywords[f"{name}_new"] = by_row[:n_old], by_row[n_old:]
+                keywords = keywords | {name: by_row[:n_old], f"{name}_new": by_row[n_old:]}
         X_new, y_new = split_origin(X)[0][n_old:], y[n_old:] if labelled else None
-        result = whyerr.shift(problem.model, X[:n_old], y[:n_old], X_new, y_new, held_out=held_out, **keywords)
+        return whyerr.shift(model, X[:n_old], y[:n_old], X_new, y_new, held_out=held_out, **keywords)
+
+    if held_out and not options["prediction"]:
+        logs.refuse_unfitted(options)
+    table, notes, n_old, labelled = read_old_and_new(options)
+    if options["prediction"]:
+        log = logs.load_log(options, table=table, notes=notes)
+        emit(of_both(None, log.X, log.y, log.keywords | {"predictions": logs.of_one_model(log)}), options)
+        return
+    with load_problem(options, table=table, notes=notes) as problem:
+        y = spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
+        result = of_both(problem.model, problem.X, y, problem.keywords)
     emit(result, options)
 
 

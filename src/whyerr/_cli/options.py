@@ -110,6 +110,17 @@ model = group(
         help="A setting of the model, such as max_depth=6. Repeatable.",
     ),
 )
+prediction = click.option(
+    "--prediction",
+    metavar="COLUMN",
+    multiple=True,
+    help="Logged predictions, in place of --model. For probabilities, a column for each class, as in 'p_*'.",
+)
+losses = click.option(
+    "--losses",
+    type=click.Choice(["low-is-good", "high-is-good"]),
+    help="The --target column holds each row's loss, mark or grade, and there is no model.",
+)
 confidence = click.option(
     "--confidence",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),

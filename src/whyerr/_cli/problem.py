@@ -73,7 +73,7 @@ def load_problem(
         models = {name: users_model(*spec) for name, spec in specs.items()}
         spared = [name for name in options["drop"] if folded(name) in map(folded, keep)]
         if table is None:
-            table, notes = _read(options, spared)
+            table, notes = read_problem(options, spared)
         open_roles = (role for role in table.roles if options.get(role, "") is None and not options.get(f"no_{role}"))
         options = options | {role: table.roles[role] for role in open_roles}
         with telling(notes) as told:
@@ -105,7 +105,7 @@ def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, options: Option
     return named_model(spec[0], X, settings=spec[1], **task)
 
 
-def _read(options: Options, spared: list[str]) -> tuple[Table, list[str]]:
+def read_problem(options: Options, spared: list[str]) -> tuple[Table, list[str]]:
     for role in ("target", *_ROLES):
         if options.get(role) and options[role] in options["drop"]:
             raise InputError(f"{options[role]!r} is both --{role} and --drop. Remove the --drop.")
@@ -115,14 +115,14 @@ def _read(options: Options, spared: list[str]) -> tuple[Table, list[str]]:
 def _inputs(
     options: Options, specs: dict[str, Spec], models: dict[str, Any], table: Table, spared: list[str], notes: list[str]
 ) -> Inputs:
-    roles, loss = _role_columns(table.frame, options), options["loss"]
+    roles, loss = role_columns(table.frame, options), options["loss"]
     target = roles["target"]
     table = labelled_rows(table, target, notes)
     frame = table.frame
     if "chosen" in roles:
         frame = frame.assign(**{roles["chosen"]: _flags(frame[roles["chosen"]])})
     for role, name in roles.items():
-        _check_role(role, frame[name], table.rows)
+        check_role(role, frame[name], table.rows)
     seconds = list(dict.fromkeys(find_column(name, frame.columns) for name in options.get("second_labels", ())))
     if taken := [role for role, name in roles.items() if name in seconds]:
         raise InputError(f"{roles[taken[0]]!r} is both --{taken[0]} and --second-labels. Choose another column.")
@@ -138,7 +138,7 @@ def _inputs(
     first, *others = (list(each.items()) for each in columns.values())
     alike = all(each == first for each in others)
     X = _select(usable, dict(first) if alike else {name: name for each in columns.values() for name in each}).copy()
-    keywords = _keywords(options, frame, roles, X, notes)
+    keywords = keywords_of(options, frame, roles, X, notes)
     keywords |= {"second_labels": second_labels} if seconds else {}
     if loss == "auto" and not all(map(model_task, users)):
         keywords["loss"] = "zero_one" if classify else "squared"
@@ -156,7 +156,7 @@ def _inputs(
                 FunctionTransformer(_select, kw_args={"names": columns[name]}), check_model(model)
             )
     origin = Origin(
-        source=_source(options, roles),
+        source=source_of(options, roles),
         model=described(*specs["model"]) if len(specs) == 1 else None,
         digest=_digest(X, frame[target]),
         rows=table.rows,
@@ -166,7 +166,7 @@ def _inputs(
     return Inputs(models=built, X=with_origin(X, origin), y=y, classify=classify, keywords=keywords, frame=frame)
 
 
-def _role_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
+def role_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
     roles = {
         role: find_column(options[role], frame.columns) for role in ("target", *_ROLES) if options.get(role) is not None
     }
@@ -188,7 +188,7 @@ def _flags(column: pd.Series) -> pd.Series:
     return yes
 
 
-def _check_role(role: str, column: pd.Series, rows: Any) -> None:
+def check_role(role: str, column: pd.Series, rows: Any) -> None:
     """What the analysis would refuse too, but here with the file's own row numbers."""
     where = f"The --{role} column {column.name!r}"
     if role == "time" and column.dtype.kind not in "iufmM":
@@ -228,7 +228,7 @@ def _select(frame: pd.DataFrame, names: dict[str, Any]) -> pd.DataFrame:
     return frame[list(names)].rename(columns=names)
 
 
-def _keywords(
+def keywords_of(
     options: Options, frame: pd.DataFrame, roles: dict[str, str], X: pd.DataFrame, notes: list[str]
 ) -> dict[str, Any]:
     keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
@@ -280,7 +280,7 @@ def _digest(X: pd.DataFrame, y: pd.Series) -> str | None:
         return None
 
 
-def _source(options: Options, roles: dict[str, str]) -> str:
+def source_of(options: Options, roles: dict[str, str]) -> str:
     """The file's name without its folder, which a reader of the report need not see."""
     repeated = ("drop", "second_labels")
     flags = [*roles.items(), *((flag.replace("_", "-"), name) for flag in repeated for name in options.get(flag, ()))]

@@ -1,5 +1,6 @@
 """The commands that refit a model on one table."""
 
+import pickle
 import re
 from typing import Any
 
@@ -17,6 +18,10 @@ _SETTING = re.compile(r"\s+(?=\w+=)")
 
 @click.command("diagnose", short_help="Split a model's error into noise, bias and variance.")
 @shared.refitting(
+    shared.prediction,
+    shared.losses,
+    click.option("--held-out", is_flag=True, help="The model is fitted, and never saw these rows: do not refit it."),
+    click.option("--corrector", metavar="PATH", help="Save the corrector of the predictions, for joblib.load."),
     click.option("--target-error", type=float, help="The error you need; says whether more rows would reach it."),
     click.option("--noise", type=float, help="A known floor on the error, such as that of human experts."),
     click.option(
@@ -36,9 +41,14 @@ def diagnose_command(
 
     FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
     """
-    from whyerr._cli.files import save_csv
+    from whyerr._cli import logs
+    from whyerr._cli.files import save_csv, spelt_like_the_model
     from whyerr._cli.problem import load_problem
     from whyerr._tables.reading import find_column
+
+    def segments(frame: Any) -> dict[str, Any]:
+        names = list(dict.fromkeys(find_column(name, frame.columns) for name in by))
+        return {"by": frame[names if len(names) > 1 else names[0]]} if names else {}
 
     asked = {"target_error": target_error, "noise": noise, "by": by or None, "seeds": options["seeds"]}
     asked = {name: value for name, value in asked.items() if value is not None}
@@ -46,14 +56,28 @@ def diagnose_command(
         raise InputError(
             f"--excess-risk cannot honour --{next(iter(asked), 'rows').replace('_', '-')}. Run the two separately."
         )
-    with load_problem(options, keep=by) as problem:
-        if names := list(dict.fromkeys(find_column(name, problem.frame.columns) for name in by)):
-            asked["by"] = problem.frame[names if len(names) > 1 else names[0]]
-        analyse: Any = whyerr.excess_risk if excess_risk else whyerr.diagnose
-        result = analyse(problem.model, problem.X, problem.y, **asked, **problem.keywords)
+    if options["losses"] or not (options["prediction"] or options["held_out"]):
+        logs.refuse_given(["corrector", "prediction"], "a corrector needs --prediction or --held-out, and no --losses")
+    if options["prediction"] or options["losses"]:
+        log = logs.load_log(options, keep=by)
+        given = {"losses": log.y, "higher_is_better": options["losses"] == "high-is-good"}
+        given = given if options["losses"] else {"predictions": logs.of_one_model(log), "y": log.y}
+        result = whyerr.diagnose_predictions(X=log.X, **given, **segments(log.frame), **log.keywords)
+    else:
+        if options["held_out"]:
+            logs.refuse_unfitted(options)
+            logs.refuse_given(["excess_risk"], "the model is not refitted")
+        with load_problem(options, keep=by) as problem:
+            y = spelt_like_the_model(problem.y, problem.model) if options["held_out"] else problem.y
+            asked |= segments(problem.frame) | ({"held_out": True} if options["held_out"] else {})
+            analyse: Any = whyerr.excess_risk if excess_risk else whyerr.diagnose
+            result = analyse(problem.model, problem.X, y, **asked, **problem.keywords)
     try:
         emit(result, options)
     finally:
+        if options["corrector"]:
+            write_atomically(options["corrector"], pickle.dumps(result.corrector))
+            tell(f"Saved {options['corrector']}")
         if options["rows"]:
             save_csv(result.row_table(), options["rows"])
             tell(f"Saved {options['rows']}")
@@ -72,7 +96,7 @@ def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str
         if WITHHELD in (shown := described(spec, settings)):
             text = f"{shown} #{len(models) + 1}"
         models[text] = spec, settings
-    if len(models) < 2:
+    if len(models) == 1:
         raise click.BadParameter("give two or more, as in --model linear --model forest.")
     return models
 
@@ -85,9 +109,14 @@ def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str
     "models",
     metavar="MODEL",
     multiple=True,
-    required=True,
     callback=_models,
     help=f"Give two or more. {shared.MODEL_HELP} Settings may follow, as in --model 'tree max_depth=3'.",
+)
+@click.option(
+    "--prediction",
+    metavar="COLUMN",
+    multiple=True,
+    help="One model's logged predictions, in place of --model. Commas part the runs of one recipe, as in a1,a2,a3.",
 )
 @click.option("--noise", type=float, help="A known floor on the error, such as that of human experts.")
 @shared.refitting_run
@@ -96,8 +125,17 @@ def compare_command(noise: float | None, **options: Any) -> None:
 
     FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
     """
+    from whyerr._cli import logs
     from whyerr._cli.problem import load_problem
 
+    if options["prediction"]:
+        logs.refuse_given(["gap", "max_seconds", "checkpoint", "scheduler"], "nothing is fitted")
+        log = logs.load_log(options)
+        keywords = {name: each for name, each in log.keywords.items() if name not in ("max_seconds", "checkpoint")}
+        emit(whyerr.compare_predictions(log.predictions, log.y, log.X, **keywords), options)
+        return
+    if not options["models"]:
+        raise click.UsageError("Give two or more of --model, as in --model linear --model forest, or of --prediction.")
     with load_problem(options) as problem:
         result = whyerr.compare(problem.models, problem.X, problem.y, noise=noise, **problem.keywords)
     emit(result, options)

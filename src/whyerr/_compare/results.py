@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from whyerr._core.errors import unknown_name
 from whyerr._core.estimate import Estimate
 from whyerr._diagnose.results import Diagnosis
-from whyerr._report.result import Refitted, check_estimates
+from whyerr._report.result import Refitted, Score, check_estimates
 
 Cause = Literal["bias", "variance", "both", "unclear"]
 
@@ -43,26 +43,13 @@ class Pair:
         return self.difference.low > 0
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison(Refitted):
-    """Models trained on `n_rows` fresh rows. `errors` and `diagnoses` are by name, and `best` has the lowest error.
-
-    `pairs` holds every two models, those with the best first. The intervals of their differences hold all at once.
-    `average` is the error of the models' average prediction, which is their mean error less their `diversity`.
-    `average_gain` is the best model's error less the average's. `averaging` says how they were averaged.
-    """
-
-    kind: ClassVar[str] = "comparison"
+class Ranking:
+    """What every comparison can say."""
 
     best: str
     errors: Mapping[str, Estimate]
-    diagnoses: Mapping[str, Diagnosis]
     pairs: tuple[Pair, ...]
-    noise: Estimate | None
-    average: Estimate
-    diversity: Estimate
-    average_gain: Estimate
-    averaging: str
+    score: Score | None
 
     @property
     def error(self) -> Estimate:
@@ -93,12 +80,40 @@ class Comparison(Refitted):
 
     def _figures(self) -> dict[str, Any]:
         best = {"error": self.error, "score": self.score and self.score.of(self.error)}
-        return super()._figures() | best | {"lead": self.pairs[0].difference}
+        return super()._figures() | best | {"lead": self.pairs[0].difference}  # type: ignore[misc]
 
     def __post_init__(self) -> None:
         paired = {frozenset((pair.leader, pair.trailer)) for pair in self.pairs}
-        if set(self.errors) != set(self.diagnoses) or paired != set(map(frozenset, combinations(self.errors, 2))):
+        if not self.pairs or paired != set(map(frozenset, combinations(self.errors, 2))):
             raise ValueError("some models or pairs are missing")
-        if not self.pairs or self.pairs[0].leader != self.best:
+        if self.pairs[0].leader != self.best:
             raise ValueError("the best model does not lead")
-        check_estimates(*self.errors.values(), self.average, self.diversity, *(pair.difference for pair in self.pairs))
+        check_estimates(*self.errors.values(), *(pair.difference for pair in self.pairs))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(Ranking, Refitted):
+    """Models trained on `n_rows` fresh rows. `errors` and `diagnoses` are by name, and `best` has the lowest error.
+
+    `pairs` holds every two models, those with the best first. The intervals of their differences hold all at once.
+    `average` is the error of the models' average prediction, which is their mean error less their `diversity`.
+    `average_gain` is the best model's error less the average's. `averaging` says how they were averaged.
+    """
+
+    kind: ClassVar[str] = "comparison"
+
+    best: str
+    errors: Mapping[str, Estimate]
+    diagnoses: Mapping[str, Diagnosis]
+    pairs: tuple[Pair, ...]
+    noise: Estimate | None
+    average: Estimate
+    diversity: Estimate
+    average_gain: Estimate
+    averaging: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if set(self.errors) != set(self.diagnoses):
+            raise ValueError("some models or pairs are missing")
+        check_estimates(self.average, self.diversity)

@@ -12,6 +12,10 @@ class InputError(ValueError):
     """The input cannot be used as it is. The message names the cause and the mend."""
 
 
+class UndefinedScore(InputError):
+    """The rows lack a class that the score needs."""
+
+
 class FitError(RuntimeError):
     """A fit or a worker failed. The message carries the model's own words."""
 

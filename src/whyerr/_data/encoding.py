@@ -21,7 +21,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._data.media import MOST_CELLS_KEPT, Components, TextReader, as_images
 
-Kind = Literal["number", "category", "date", "topic"]
+Kind = Literal["number", "category", "date", "topic", "trait"]
 Cycle = Literal["month", "weekday", "hour"]
 _Content = Literal["number", "duration", "clock", "date", "category"]
 
@@ -41,7 +41,8 @@ class EncodedTable:
     on has the code after the last label.
 
     `texts` holds the columns of free text. In `values` each may have a few features of the kind "topic", which come
-    last. `reductions` are notes on what the encoding loses, which embeddings would make up for.
+    last. `reductions` are notes on what the encoding loses, which embeddings would make up for. A "trait" is a flag
+    that only describes rows, and its labels are whole phrases.
     """
 
     values: Any
@@ -72,6 +73,9 @@ class EncodedTable:
         kinds = tuple(compress(self.kinds, chosen))
         texts = {name: documents for name, documents in self.texts.items() if name in sources}
         return replace(self, values=self.values[:, chosen], names=names, kinds=kinds, sources=sources, texts=texts)
+
+    def take(self, rows: Array) -> "EncodedTable":
+        return replace(self, values=self.values[rows], texts={name: each[rows] for name, each in self.texts.items()})
 
     def to_frame(self) -> pd.DataFrame:
         """One block of floats, cheap to slice, and then the texts in the place of their topics."""

@@ -176,7 +176,7 @@ def take_fit_params(params: Mapping[str, Any], rows: Array, n_rows: int) -> dict
 def to_numpy(values: Any, name: str) -> Array:
     if sparse.issparse(values):
         return values.toarray()
-    if library_of(values) == "torch":
+    if library_of(values) == "torch" or "bfloat16" in str(getattr(values, "dtype", "")):
         return as_array(values)
     if library_of(values) == "pyarrow":
         # Arrow's own to_numpy refuses text, and fills the gaps of a dictionary column with a label.

@@ -74,7 +74,7 @@ def caveats(evidence: Evidence, assessment: Assessment) -> list[str]:
     return [
         *evidence.lost_rungs,
         *_on_curve(evidence, assessment),
-        *_on_loss(evidence),
+        *on_loss(evidence),
         *_on_sample(evidence, assessment),
     ]
 
@@ -88,7 +88,7 @@ def _on_curve(evidence: Evidence, assessment: Assessment) -> list[str]:
     return [f"{what}. That size and smaller ones are left out of the forecast, and the intervals are wider for it."]
 
 
-def _on_loss(evidence: Evidence) -> list[str]:
+def on_loss(evidence: Evidence) -> list[str]:
     metric, classes = evidence.metric, evidence.data.classes
     notes = metric.explain(classes)
     if clipped := sum(metric.count_clipped(model.predictions) for model in evidence.held.values()):

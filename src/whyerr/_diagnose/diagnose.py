@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from sklearn.frozen import FrozenEstimator
+
 from whyerr._changes.subject import Original
 from whyerr._core.files import StrPath
 from whyerr._diagnose.caveats import find_drift
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._diagnose.reduce import diagnosis_of
-from whyerr._diagnose.results import Diagnosis
+from whyerr._diagnose.review.review import review_fitted
 from whyerr._diagnose.seeds import check_seeds
 from whyerr._diagnose.segments import segment_rows
 from whyerr._diagnose.treat import treat
@@ -24,6 +26,7 @@ def diagnose(
     X: Any,
     y: Any,
     *,
+    held_out: bool = False,
     loss: Any = "auto",
     pos_label: Any = None,
     target_error: float | None = None,
@@ -48,7 +51,7 @@ def diagnose(
     progress: bool | Literal["auto"] = "auto",
     client: Any = None,
     checkpoint: StrPath | None = None,
-) -> Diagnosis:
+) -> Any:
     """Name a model's fault and test its cure, split the error into noise, bias and variance, and forecast more rows.
 
     It estimates the expected loss, on new rows, of `model` trained on a fresh sample as large as `X`. It assumes that
@@ -59,6 +62,8 @@ def diagnose(
     ----------
     model : anything with `fit` and `predict`, or a function that builds one. It is copied for every fit.
     X, y : the table and its target. `X` reaches the model in the type it came in.
+    held_out : the model is already fitted, and never saw these rows. It is not refitted, and the result is the `Review`
+        of `diagnose_predictions`. A `FrozenEstimator` needs no flag.
     loss : "squared", "rmse", "absolute", "poisson", "gamma", "zero_one", "log", "brier", a `Loss`, or a scikit-learn
         scorer, by its name or from `make_scorer`. "auto" is squared for a regressor, pinball for a model of a quantile,
         and zero-one for a classifier.
@@ -106,6 +111,8 @@ def diagnose(
     >>> whyerr.diagnose(LinearRegression(), X, y, effort="quick").verdict
     'bias'
     """
+    if held_out or isinstance(model, FrozenEstimator):
+        return review_fitted(locals())
     given = model
     model, options = model_and_options(locals())
     target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)

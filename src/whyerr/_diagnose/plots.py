@@ -43,7 +43,7 @@ ACTION_NAMES = {
 }
 _STANDINGS = {"higher": "▲ ", "lower": "▼ ", None: ""}
 PATTERN_VIEWS = ("pattern", "pattern 2", "pattern 3", "pattern 4", "pattern 5")
-MOST_PATTERNS_SHOWN = 3
+MOST_PATTERNS_SHOWN, MOST_CONFUSIONS_SHOWN = 3, 6
 
 
 def draw_curve(result: Diagnosis, ax: Any) -> None:
@@ -239,13 +239,20 @@ def draw_reliability(reliability: Reliability, ax: Any) -> None:
     ax.legend()
 
 
-def plot_diagnosis(result: Diagnosis, ax: Any, *, view: str | None = None) -> Any:
-    views: dict[str, Any] = {"split": _split, "curve": draw_curve, "segments": _segments, "slices": _slices}
-    views |= {
-        "path": _path,
+def cause_views() -> dict[str, Any]:
+    """Those that a review of predictions has too."""
+    patterns = {name: partial(_pattern, i) for i, name in enumerate(PATTERN_VIEWS)}
+    return {
+        "segments": _segments,
+        "slices": _slices,
         "reliability": _reliability,
-        **{name: partial(_pattern, i) for i, name in enumerate(PATTERN_VIEWS)},
+        "confusions": _confusions,
+        **patterns,
     }
+
+
+def plot_diagnosis(result: Diagnosis, ax: Any, *, view: str | None = None) -> Any:
+    views = {"split": _split, "curve": draw_curve, "path": _path, **cause_views()}
     if view is not None and view not in tuple(views):
         raise unknown_name("view", view, views)
     views[view or "curve"](result, ax)
@@ -319,6 +326,15 @@ def _reliability(result: Diagnosis, ax: Any) -> None:
     draw_reliability(result.reliability, ax)
 
 
+def _confusions(result: Diagnosis, ax: Any) -> None:
+    if not (shown := result.confusions[:MOST_CONFUSIONS_SHOWN]):
+        raise InputError("This diagnosis has no confusions of classes. Choose another view.")
+    colours = [COLOURS["bias" if each.stands_out else "whole"] for each in shown]
+    ax.barh(range(len(shown)), [100 * each.share for each in shown], height=marks.THICKNESS, color=colours)
+    marks.name_rows(ax, [printable(f"{each.label} taken for {each.predicted} ({each.n_rows:,})") for each in shown])
+    ax.set(xlabel="per cent of the error", title="The confusions that cost most")
+
+
 def _slices(result: Diagnosis, ax: Any) -> None:
     if not result.slices:
         raise InputError("This diagnosis found no slices. Choose another view.")
@@ -351,7 +367,7 @@ def _segments(result: Diagnosis, ax: Any) -> None:
     ax.legend(handles=keys)
 
 
-def _causes(result: Diagnosis) -> dict[str, Picture]:
+def cause_pictures(result: Any) -> dict[str, Picture]:
     views = {}
     if result.reliability is not None and result.miscalibration is not None:
         views["reliability"] = Picture(
@@ -376,6 +392,13 @@ def _causes(result: Diagnosis) -> dict[str, Picture]:
             "Each rule was found on two thirds of the rows, and its error is measured on the rest.",
             f"Bar chart of {count(len(result.slices), 'slice')}. The largest excess is where {result.slices[0].rule}.",
         )
+    if any(each.stands_out for each in result.confusions):
+        views["confusions"] = Picture(
+            drawing(result, view="confusions"),
+            bars_height(min(len(result.confusions), MOST_CONFUSIONS_SHOWN)),
+            "Each bar is one kind of mistake, with its number of rows. A coloured one is far commoner than its turn.",
+            f"Bar chart. The largest confusion makes {percent(result.confusions[0].share)} of the error.",
+        )
     if result.reliability and not result.reliability.fault and "reliability" in views:
         views["reliability"] = views.pop("reliability")  # It shows no cause, so it goes last.
     return views
@@ -394,7 +417,7 @@ def pictures_of_diagnosis(result: Diagnosis, headline: str) -> dict[str, Picture
             else "This score has no split. The line is its interval.",
             f"Bar chart. The {name} is {with_span(result.error)}{parts}.",
         ),
-        **_causes(result),
+        **cause_pictures(result),
         "curve": Picture(
             drawing(result, view="curve"),
             4.3,

@@ -10,6 +10,7 @@ from whyerr._core.wording import number
 from whyerr._diagnose import headline
 from whyerr._diagnose.actions import WORTH_TELLING, Circumstances, Treatment, actions_of, is_gamed
 from whyerr._diagnose.causes.calibration import miscalibration
+from whyerr._diagnose.causes.confusions import class_figures, confusion_sentences
 from whyerr._diagnose.causes.held_out import HeldOut, nameable_columns, read_held_out
 from whyerr._diagnose.causes.patterns import missed_patterns
 from whyerr._diagnose.causes.rows import row_columns
@@ -122,6 +123,8 @@ def diagnosis_of(
         causes = (headline.NO_COLUMNS,)
     else:
         causes = headline.causes(measured, treatment.steps) if held.searchable else (headline.TOO_FEW_ROWS,)
+    if confused := confusion_sentences(measured.confusions):
+        causes = (*confused, *(each for each in causes if each != headline.NOTHING))
     said, status = headline.headline_of(measured, context)
     advice = tuple(action.text for action in actions)
     return Diagnosis(
@@ -134,6 +137,7 @@ def find_causes(evidence: Evidence, held: HeldOut, assessment: Assessment) -> di
     return {
         "left_out": missed_patterns(evidence, held, left_out=True),
         "slices": weak_slices(evidence, held, assessment),
+        **class_figures(evidence, held),
         "miscalibration": removed,
         "reliability": reliability,
         "outliers": tuple(

@@ -101,6 +101,31 @@ class Slice:
     variance: Estimate | None
     excess: Literal["noise", "bias", "variance"] | None = None
     by_score: bool = False
+    _conditions: tuple[Any, ...] = field(default=(), compare=False, repr=False, metadata=UNSAVED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confusion:
+    """`n_rows` rows of the class `label` were `predicted` to be of another. They hold a `share` of the error.
+
+    `rate` is their share of their class. It `stands_out` if it is far commoner than an even spread of the mistakes.
+    """
+
+    label: Any
+    predicted: Any
+    n_rows: int
+    share: float
+    rate: float
+    stands_out: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassError:
+    """`error` is the share of the `n_rows` rows of this class that were taken for another."""
+
+    label: Any
+    n_rows: int
+    error: Estimate
 
 
 @dataclass(frozen=True)
@@ -188,6 +213,27 @@ class Action:
         check_estimates(self.gain)
 
 
+def without_names(result: Any) -> Any:
+    """Withheld segments and classes are numbered by their error, since their names' order would tell who is who."""
+    segments, hidden = result.segments, result.run._private if result.run else ()
+    if any(isinstance(each.name, Private) for each in segments):
+        ranked = sorted(segments, key=lambda each: -each.error.value)
+        names = numbered([each.name for each in ranked])
+        segments = tuple(replace(each, name=name) for each, name in zip(ranked, names, strict=True))
+    labels = [each.label for each in result.class_errors]
+    shown = {label: f"(withheld {i})" if repr(label) in hidden else label for i, label in enumerate(labels, 1)}
+    confusions = (
+        replace(
+            each,
+            label=shown[each.label],
+            predicted=shown.get(each.predicted, WITHHELD if len(shown) > 2 and hidden else each.predicted),
+        )
+        for each in result.confusions
+    )
+    classes = tuple(replace(each, label=shown[each.label]) for each in result.class_errors)
+    return replace(result, segments=segments, confusions=tuple(confusions), class_errors=classes)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Measurements(Refitted, Forecasting):
     """The error of a model trained on `n_rows` fresh rows, and its parts: noise + bias + variance = error.
@@ -231,6 +277,8 @@ class Measurements(Refitted, Forecasting):
     miscalibration: Estimate | None = None
     reliability: Reliability | None = None
     outliers: tuple[Outlier, ...] = ()
+    confusions: tuple[Confusion, ...] = ()
+    class_errors: tuple[ClassError, ...] = ()
     seed_variance: Estimate | None = None
     label_noise: Estimate | None = None
     """The part of the noise that `second_labels` show to be in the labels. Its low end bounds the noise from below."""
@@ -260,12 +308,7 @@ class Measurements(Refitted, Forecasting):
         return pd.DataFrame(dict(self._row_columns))
 
     def _for_saving(self) -> Self:
-        """Withheld segments are ordered by their error, since the order of their names would tell who is who."""
-        if not any(isinstance(each.name, Private) for each in self.segments):
-            return self
-        ranked = sorted(self.segments, key=lambda each: -each.error.value)
-        names = numbered([each.name for each in ranked])
-        return replace(self, segments=tuple(replace(each, name=name) for each, name in zip(ranked, names, strict=True)))
+        return without_names(self)
 
     def _figures(self) -> dict[str, Any]:
         return super()._figures() | self._ahead() | {"score": self.score and self.score.of(self.error)}

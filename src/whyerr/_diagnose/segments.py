@@ -141,22 +141,27 @@ def _show(value: Any) -> str:
     return str(int(value)) if value == round(value) and abs(value) < 1e15 else number(value, 4)
 
 
-def assess_segments(segmentation: Segmentation, evidence: Evidence, whole: Assessment) -> tuple[Segment, ...]:
-    """Each segment gets the whole analysis, on its own test rows. A known overall noise says nothing of a segment's."""
+def assess_segments(segmentation: Segmentation, evidence: Evidence, whole: Assessment | None) -> tuple[Segment, ...]:
+    """Each segment gets the whole analysis, on its own test rows. A known overall noise says nothing of a segment's.
+
+    Without the `whole`, the predictions are a log's, and a segment has only its error.
+    """
     confidence, codes, segments = evidence.confidence, segmentation.codes[evidence.subsamples.scored], []
     tested = np.zeros(len(codes), bool)
     tested[evidence.tested] = True
+    losses, rows = (whole.rungs[0].losses, whole.rows) if whole else evidence.errors(evidence.on_rung(0))
+    overall = whole.error(confidence).value if whole else rows.mean(losses)[0]
     for code, name in enumerate(segmentation.names):
         inside = codes == code
         if len(np.unique(evidence.rows.clusters[inside & tested])) < 2:
             continue
         try:
-            segment = assess(evidence, only=inside)
+            segment = whole and assess(evidence, only=inside)
+            error = segment.error(confidence) if segment else evidence.error_on(inside)
         except InputError:  # A scorer such as roc_auc is undefined on a segment of one class.
             continue
-        parts = dict.fromkeys(PARTS) if not evidence.metric.splits else segment.parts(confidence)
-        error = segment.error(confidence)
-        apart = not error.low <= whole.error(confidence).value <= error.high
+        parts = segment.parts(confidence) if segment and evidence.metric.splits else dict.fromkeys(PARTS)
+        apart = not error.low <= overall <= error.high
         level = (1 - confidence) / segmentation.n_compared
         segments.append(
             Segment(
@@ -166,19 +171,18 @@ def assess_segments(segmentation: Segmentation, evidence: Evidence, whole: Asses
                 noise=parts["noise"],
                 bias=parts["bias"],
                 variance=parts["variance"],
-                stands_out=_standing(inside, evidence, whole, level) if apart else None,
+                stands_out=_standing(inside, evidence, MeanLoss.of(losses, rows, rate=False), level) if apart else None,
             )
         )
     return tuple(segments)
 
 
-def _standing(inside: Array, evidence: Evidence, whole: Assessment, level: float) -> Literal["higher", "lower"] | None:
+def _standing(inside: Array, evidence: Evidence, overall: MeanLoss, level: float) -> Literal["higher", "lower"] | None:
     """Whether the segment's error differs from the other rows', materially and at this two-sided level.
 
     A small sample of a skewed loss that happens to lack its large values looks both low and precise. So each side's
     standard error is at least what the whole table's spread gives to a sample of its size.
     """
-    overall = MeanLoss.of(whole.rungs[0].losses, whole.rows, rate=False)
     sides = []
     for chosen in (inside, ~inside):
         models = [model for model in evidence.only(chosen).on_rung(0) if len(model.at)]

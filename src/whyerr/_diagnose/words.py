@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import described
@@ -21,7 +22,7 @@ from whyerr._diagnose.results import Diagnosis, Extrapolation
 from whyerr._report.result import Score
 from whyerr._report.summary import Bar, Bars, Block, Code, Sentences, Summary, TextTable, error_name, part_labels
 
-SUSPECTS_SHOWN, MOST_LINES_OF_CODE = 5, 6
+SUSPECTS_SHOWN, CLASSES_SHOWN, MOST_LINES_OF_CODE = 5, 6, 6
 
 
 def forecast_table(
@@ -70,7 +71,7 @@ def summarise_diagnosis(result: Diagnosis) -> Summary:
         seed = (("from the seed", with_span(result.seed_variance)),)
         blocks.append(TextTable("Within the variance", ("", error_name(result.loss)), seed))
     blocks += [Sentences("The cause", result.causes, "cause"), _forecast(result)]
-    blocks += [*_causes(result), *_segments(result), *_suspects(result)]
+    blocks += [*_causes(result), *class_tables(result), *segment_table(result), *suspect_table(result)]
     title = result.title("Diagnosis", "of")
     return Summary(title, result.headline, tuple(blocks))
 
@@ -120,10 +121,27 @@ def _causes(result: Diagnosis) -> list[Block]:
     ]
 
 
-def _segments(result: Diagnosis) -> list[Block]:
+def class_tables(result: Any) -> list[Block]:
+    """The terminal shows the confusions only where one stands out."""
+    confusions = tuple(
+        (f"{each.label} taken for {each.predicted}", f"{each.n_rows:,}", percent(each.rate), percent(each.share))
+        for each in result.confusions[:CLASSES_SHOWN]
+    )
+    classes = tuple(
+        (str(each.label), f"{each.n_rows:,}", percent_with_span(each.error))
+        for each in result.class_errors[:CLASSES_SHOWN]
+    )
+    plain = not any(each.stands_out for each in result.confusions)
+    return [
+        TextTable("The confusions that cost most", ("", "rows", "of the class", "of the error"), confusions, plain),
+        TextTable("The classes that are missed most", ("", "rows", "missed"), classes, detail=True),
+    ]
+
+
+def segment_table(result: Any) -> list[Block]:
     if not result.segments:
         return []
-    labels = part_labels(result.loss) if result.shares is not None else {}
+    labels = part_labels(result.loss) if getattr(result, "shares", None) else {}
     rows = tuple(
         (
             each.name,
@@ -137,7 +155,7 @@ def _segments(result: Diagnosis) -> list[Block]:
     return [TextTable("Where the error lives", ("segment", "rows", "error", *labels.values(), "stands out"), rows)]
 
 
-def _suspects(result: Diagnosis) -> list[Block]:
+def suspect_table(result: Any) -> list[Block]:
     if not result.contradictions:
         return []
     shown = result.contradictions[:SUSPECTS_SHOWN]

@@ -51,7 +51,7 @@ def fit_stack(table: EncodedTable, data: Dataset, metric: Metric, seed: int, *, 
     def held_out(name: str, train: Indices, test: Indices) -> Floats:
         if n_classes and np.ptp(y[train]) == 0:
             return np.eye(n_classes)[np.full(len(test), y[train[0]])]
-        return _belief(fitted(name, train), take_rows(inputs[name], test), n_classes)
+        return belief_of(fitted(name, train), take_rows(inputs[name], test), n_classes)
 
     tests = [folds.scored[folds.test(fold)] for fold in range(folds.n_folds)]
     held: dict[str, list[Floats]] = {name: [] for name in models}
@@ -80,10 +80,10 @@ def fit_stack(table: EncodedTable, data: Dataset, metric: Metric, seed: int, *, 
 def stack_belief(members: dict[str, Any], blend: Blend, table: EncodedTable) -> Floats:
     """The blend's value, or class probabilities, for each row."""
     n_classes = len(blend.typical) if blend.link == "classes" else 0
-    return blend(np.stack([_belief(model, input_for(model, table), n_classes) for model in members.values()]))
+    return blend(np.stack([belief_of(model, input_for(model, table), n_classes) for model in members.values()]))
 
 
-def _belief(model: Any, X: Any, n_classes: int) -> Floats:
+def belief_of(model: Any, X: Any, n_classes: int) -> Floats:
     if n_classes:
         belief = np.zeros((X.shape[0], n_classes))
         belief[:, model.classes_] = model.predict_proba(X)

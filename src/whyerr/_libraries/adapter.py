@@ -388,5 +388,7 @@ def package_of(kind: type) -> str:
 
 
 def as_array(values: Any) -> Array:
-    """Also from a tensor that records gradients, or lives on another device."""
+    """Also from a tensor that records gradients, lives on another device, or holds a type that NumPy lacks."""
+    if "bfloat16" in str(getattr(values, "dtype", "")):
+        values = values.float() if hasattr(values, "detach") else np.asarray(values).astype(np.float32)
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)

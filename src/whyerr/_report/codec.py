@@ -6,6 +6,7 @@ import types
 import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, Field, fields, is_dataclass, replace
+from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
@@ -51,6 +52,8 @@ def encode(value: Any) -> Any:
         return {str(key): encode(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [encode(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value if isinstance(value, str | int | float | None) else repr(value)
@@ -79,6 +82,8 @@ def decode(data: Any, hint: Any, where: str) -> Any:
         return _decode_array(data, where)
     if hint is float and (data is None or type(data) in (int, float) or data in ("inf", "-inf")):
         return math.nan if data is None else float(data)
+    if hint is datetime and isinstance(data, str):
+        return datetime.fromisoformat(data)
     if hint in (int, str, bool) and type(data) is hint:
         return data
     raise ValueError(f"{where} holds {str(data)[:40]!r}, which does not belong there")

@@ -1,7 +1,7 @@
 """Why is it worse on new data?"""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
@@ -25,12 +25,14 @@ from whyerr._engine.fit.outputs import Labels, predict
 from whyerr._learners.builtin import builtin_model
 from whyerr._shift.accidents import balance_cure, column_accidents, level_cure, tested_cure
 from whyerr._shift.explain import Explanation, explain, folds_of, held_out_predictions
+from whyerr._shift.logged import LoggedModel, from_logs
 from whyerr._shift.parts import MOST_ODDS, Scored
 from whyerr._shift.reading import read_columns
 from whyerr._shift.results import Cure, Shift
 from whyerr._shift.tables import FEWEST_NEW_ROWS, across_tables, stack_blocks, stack_data, stack_groups
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
 from whyerr._study.evidence import Design, Evidence
+from whyerr._study.log import options_of
 from whyerr._study.options import Effort, Options
 from whyerr._study.readings import HeldOutPredictions
 from whyerr._study.study import MODEL, Study
@@ -53,6 +55,9 @@ def shift(
     y_new: Any = None,
     *,
     held_out: bool = False,
+    predictions: Any = None,
+    predictions_new: Any = None,
+    classes: Any = None,
     loss: Any = "auto",
     pos_label: Any = None,
     groups: Any = None,
@@ -83,6 +88,8 @@ def shift(
     X, y : the old table and its target.
     X_new, y_new : the new ones. Columns are matched by name. Without `y_new`, the relation is taken to hold.
     held_out : the model is already fitted, and has seen neither table. It is not refitted.
+    predictions, predictions_new, classes : with `None` for the model, its logged predictions for each table, as
+        `diagnose_predictions` takes them. Rows with no outcome yet are left out.
     groups, groups_new : a label for each row. A label that is in both tables is one group.
     time, time_new : a number or date for each row. Each table is cut into 20 stretches of time, which serve as groups.
         As in `diagnose`, subjects and times are sought unless `groups` or `time` is `False`.
@@ -110,13 +117,17 @@ def shift(
     ('relation', 'x1')
     """
     given = locals()
-    options = Options(**{field.name: given[field.name] for field in fields(Options) if field.name in given})
-    new = NewRows(X_new, y_new, groups_new, time_new, sample_weight_new)
-    with TwoTables(model, X, y, new, options, held_out=held_out) as study:
+    if logged := model is None or predictions is not None or predictions_new is not None:
+        given = from_logs(given)
+    new = NewRows(*(given[f"{name}_new"] for name in NewRows._fields))
+    with TwoTables(
+        given["model"], given["X"], given["y"], new, options_of(given), held_out=held_out or logged
+    ) as study:
+        study.notes += given.get("notes", ())
         evidence = study.predict()
         with one_thread():
-            explanation = explain(evidence, labelled=y_new is not None)
-        cures, untested = study.cures(explanation) if y_new is not None else ([], [])
+            explanation = explain(evidence, labelled=new.y is not None)
+        cures, untested = study.cures(explanation) if new.y is not None else ([], [])
     design = study.design
     return explanation.result(
         confidence=design.confidence,
@@ -146,7 +157,8 @@ class TwoTables(Study):
     def __init__(self, model: Any, X: Any, y: Any, new: NewRows, options: Options, *, held_out: bool) -> None:
         if held_out and is_factory(model):
             raise InputError("held_out=True needs a fitted model, not a function that builds one.")
-        if held_out:
+        self._logged = isinstance(model, LoggedModel)
+        if held_out and not self._logged:
             check_fitted(model)
         self._model, self._new, self._held_out = model, new, held_out
         super().__init__(model, X, y, options, with_floor=False)
@@ -224,12 +236,12 @@ class TwoTables(Study):
         options, old, new, table = self.options, self._old, self._new, encode_table(data.X)
         n_old, decided = old.n_rows, data.groups is not None
         self.findings = findings = gate.examine(
-            [self._model],
+            [] if self._logged else [self._model],
             old,
             table and replace(table, values=table.values[:n_old]),
             groups=False if decided else options.groups,
             time=False if decided else options.time,
-            fitted=self._held_out,
+            fitted=self._held_out and not self._logged,
         )
         if table is None:
             return data, table, ()
@@ -258,13 +270,16 @@ class TwoTables(Study):
             meaning = {label: position for position, label in enumerate(data.classes.tolist())}
             labels = Labels(meaning, np.arange(len(meaning)), len(meaning))
         try:
-            return predict(self._model, take_rows(data.X, scored), output, labels, self.design.rows.y.shape)
+            X = scored if self._logged else take_rows(data.X, scored)
+            return predict(self._model, X, output, labels, self.design.rows.y.shape)
         except InputError:
             raise
         except Exception as error:
             raise FitError(f"{model_name(self._model)} failed to predict. {type(error).__name__}: {error}") from error
 
     def _refuse_training_rows(self) -> None:
+        if self._logged:
+            return
         old = self._old
         labels, n_classes = (old.y, 0) if old.classes is None else (old.classes[old.y], len(old.classes))
         sign = strongest_sign(self._model, copy_rows(old.X), labels, n_classes)

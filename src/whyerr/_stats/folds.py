@@ -11,6 +11,7 @@ MOST_SCORED = 100_000
 FEWEST_ROWS_IN_A_FIT = 8
 WINDOW = 0.625  # of the rows in time order; the rest are tested
 MOST_PAST_GIVEN_UP = 0.25
+FEWEST_MOMENTS = 8
 
 # For each fold, the rows of the table that train it and those that test it.
 Splits = tuple[tuple[Indices, Indices], ...]
@@ -193,6 +194,27 @@ class GivenFolds(Folds):
 
     def test(self, fold: int) -> Indices:
         return np.sort(self._position[self._tests[fold]])
+
+
+class LogFolds(Folds):
+    """One fold, which tests every row and trains on none. In `time` the rows are sorted, and clustered in stretches."""
+
+    n_folds, fraction, n_train, n_units = 1, 0.0, 0.0, 0.0
+
+    def __init__(self, units: Units, time: Floats | None = None) -> None:
+        self.scored, self.clusters = units.rows, units.of_row[units.rows]
+        if time is not None:
+            shuffled = np.random.default_rng([units.seed, 7]).permutation(units.rows)
+            self.scored = shuffled[np.argsort(time[shuffled], kind="stable")]
+            self.clusters = _clusters_in_time(time[self.scored])
+            if self.clusters.max() < FEWEST_MOMENTS - 1:  # A few years or months are divided at random.
+                self.clusters = _clusters_in_time(np.arange(len(shuffled), dtype=float))
+
+    def train(self, fold: int) -> Indices:
+        return self.scored[:0]
+
+    def test(self, fold: int) -> Indices:
+        return np.arange(len(self.scored))
 
 
 def blocks_of(splits: Splits, n_rows: int) -> Indices:

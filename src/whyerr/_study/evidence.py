@@ -205,6 +205,11 @@ class Evidence(Design):
         held = {key: model.only(chosen) for key, model in self.held.items()}
         return replace(self, held=held, rows=self.rows.only(chosen), floor=self.floor and self.floor.only(chosen))
 
+    def error_on(self, chosen: Array) -> Estimate:
+        """The top rung's, on a mask of the scored rows."""
+        there = replace(self, floor=None).only(chosen)
+        return there.estimate(*there.errors([model for model in there.on_rung(0) if len(model.at)]))
+
     def most_doubtful_rows(self) -> Rows:
         """With both time and groups, rows cluster in two ways. This is the one that leaves more doubt."""
         if self.data.time is None or self.data.groups is None or not self.metric.per_row:
@@ -255,4 +260,4 @@ def _weights(data: "Dataset") -> Floats:
 
 
 def _covered(models: Sequence[HeldOutPredictions]) -> Indices:
-    return np.unique(np.concatenate([model.at for model in models]))
+    return np.flatnonzero(np.bincount(np.concatenate([model.at for model in models])))

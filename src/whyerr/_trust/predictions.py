@@ -21,6 +21,7 @@ from whyerr._data.columns import (
     is_fractional,
     refuse_target_scale,
 )
+from whyerr._data.predictions import probabilities
 from whyerr._stats.intervals import envelope, rate_estimate, summarise_mean, unseen_share, with_missed, with_width
 from whyerr._trust.certify import Range, certified_loss, certify
 from whyerr._trust.fitted_losses import GivenPredictions
@@ -70,7 +71,7 @@ def certify_predictions(
             check_label_chances(finite_numbers(given, "predictions"), "predictions")
     elif output in ("proba", "score") or (output != "value" and given.ndim == 2 and targets.ndim == 1):
         model.classes_ = _classes(classes, predictions, targets, given.shape[1] if given.ndim == 2 else 2)
-        model.given = given if output == "score" else _probabilities(given)
+        model.given = given if output == "score" else probabilities(finite_numbers(given, "predictions"), "predictions")
     elif output == "label" and is_fractional(given) and not is_fractional(targets):
         raise InputError("This loss needs labels, and predictions holds fractions. Cut them at your threshold first.")
     elif output == "label" and classes is not None:
@@ -102,17 +103,6 @@ def _classes(given: Any, predictions: Any, y: Array, width: int) -> Array:
             f"{len(set(labels.tolist()))}. Give a column for each class, and list them in order as classes=."
         )
     return labels
-
-
-def _probabilities(given: Array) -> Array:
-    chances = finite_numbers(given, "predictions")
-    chances = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
-    if chances.min() < -1e-6 or np.abs(chances.sum(axis=1) - 1).max() > 1e-3:
-        raise InputError(
-            "predictions must be probabilities, from 0 to 1 and adding up to 1 in each row. Apply a softmax or a "
-            "sigmoid to logits first, or give labels."
-        )
-    return np.clip(chances, 0, 1)
 
 
 def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, sample_weight: Any = None) -> Estimate:

@@ -12,7 +12,7 @@ from whyerr._core.losses.bregman import BrierLoss, GammaLoss, LogLoss, PoissonLo
 from whyerr._core.losses.costs import AnyWrongLoss, HammingLoss
 from whyerr._core.losses.known import NamedScore, is_scorer, known_by_function, known_by_name, score_name
 from whyerr._core.losses.metric import OUTPUTS, Loss, Metric, Objective, OwnLoss, RowLoss, SplitMetric
-from whyerr._core.losses.signed import AbsoluteLoss, ExponentialLoss, HingeLoss, LogisticLoss, ZeroOneLoss
+from whyerr._core.losses.signed import AbsoluteLoss, ExponentialLoss, GivenLoss, HingeLoss, LogisticLoss, ZeroOneLoss
 
 __all__ = ["Loss", "Metric", "Objective", "RowLoss", "SplitMetric"]
 
@@ -61,7 +61,7 @@ def find_metric(loss: Any) -> SplitMetric | None:
 def described(name: str) -> Metric:
     """What a name alone says of a metric, for a result that holds no more than that."""
     try:
-        return find_metric(name) or NamedScore(name)
+        return GivenLoss() if name == GivenLoss.name else find_metric(name) or NamedScore(name)
     except InputError:  # A user's own loss may be called "pinball".
         return NamedScore(name)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol, Self, get_args, runtime_checkable
 import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
-from whyerr._core.errors import InputError
+from whyerr._core.errors import InputError, UndefinedScore
 from whyerr._core.wording import count
 
 MOST_BLOCKS = 30
@@ -316,4 +316,4 @@ def check_positions(y: Array, name: str) -> None:
 
 
 def undefined(metric: Metric) -> InputError:
-    return InputError(f"The score {metric.name!r} is undefined on the tested rows. Give more rows of each class.")
+    return UndefinedScore(f"The score {metric.name!r} is undefined on the tested rows. Give more rows of each class.")

@@ -88,6 +88,12 @@ class AbsoluteLoss(_QuantileLoss):
         return np.abs(a - b)
 
 
+class GivenLoss(AbsoluteLoss):
+    """Losses that the user worked out. Each stands as the prediction of a target of zero."""
+
+    name, title = "given losses", "mean loss"
+
+
 class PinballLoss(_QuantileLoss):
     """The loss of a model of a `quantile`: that many times a shortfall, and 1 − `quantile` times an overshoot.
 

@@ -4,6 +4,7 @@ import calendar
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -115,13 +116,19 @@ def searched_table(evidence: Evidence, held: HeldOut, among: Array) -> SearchedT
     if evidence.table is None or not held.searchable or not usable.any() or not (usable := usable & among).any():
         return None
     values, table_rows = evidence.table.values, evidence.subsamples.scored[held.at]
-    if evidence.data.time is not None and not sparse.issparse(values):
-        some = table_rows[:: len(table_rows) // 500 + 1]
-        ranks = rankdata(np.column_stack([evidence.data.time[some], np.nan_to_num(values[some])]), axis=0)
-        ranks -= ranks.mean(axis=0)
-        sizes = np.linalg.norm(ranks, axis=0)
-        usable &= np.abs(ranks[:, 0] @ ranks[:, 1:]) <= FOLLOWS_TIME * sizes[0] * sizes[1:]
+    usable &= ~tells_time(values, evidence.data.time, table_rows)
     return SearchedTable(values, evidence.table.categorical, usable, table_rows)
+
+
+def tells_time(values: Any, time: Floats | None, rows: Indices) -> Array:
+    """A mask of the columns that rise or fall with it."""
+    if time is None or sparse.issparse(values):
+        return np.zeros(values.shape[1], bool)
+    some = rows[:: len(rows) // 500 + 1]
+    ranks = rankdata(np.column_stack([time[some], np.nan_to_num(values[some])]), axis=0)
+    ranks -= ranks.mean(axis=0)
+    sizes = np.linalg.norm(ranks, axis=0)
+    return np.abs(ranks[:, 0] @ ranks[:, 1:]) > FOLLOWS_TIME * sizes[0] * sizes[1:]
 
 
 def _as_chances(models: list[HeldOutPredictions], evidence: Evidence) -> list[HeldOutPredictions]:

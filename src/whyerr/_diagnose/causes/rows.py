@@ -31,8 +31,8 @@ def row_columns(
     return {
         "row": np.arange(data.n_rows),
         **({} if data.origin.rows is None else {"file_row": data.origin.rows}),
-        **_by_output("label", label),
-        **_by_output("prediction", on_every_row(prediction)),
+        **by_output("label", label),
+        **by_output("prediction", on_every_row(prediction)),
         **more,
         "loss": on_every_row(held.losses),
         "variance": on_every_row(_variance(evidence, held, variance)),
@@ -40,7 +40,7 @@ def row_columns(
     }
 
 
-def _by_output(name: str, values: Array) -> dict[str, Array]:
+def by_output(name: str, values: Array) -> dict[str, Array]:
     return {name: values} if values.ndim == 1 else {f"{name}_{k}": column for k, column in enumerate(values.T)}
 
 

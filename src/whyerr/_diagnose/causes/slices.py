@@ -233,8 +233,7 @@ def _measured(weak: Weak, table: SearchedTable, evidence: Evidence, held: HeldOu
     only, others = (np.isin(np.arange(len(evidence.rows.y)), held.at[side]) for side in sides)
     by_score = bool(evidence.n_classes) and not metric.per_row
     if by_score:
-        there = [replace(evidence, floor=None).only(side) for side in (only, others)]
-        error, rest = (each.estimate(*each.errors([one for one in each.on_rung(0) if len(one.at)])) for each in there)
+        error, rest = map(evidence.error_on, (only, others))
     else:
         losses = (MeanLoss.of(held.losses[side], held.rows.only(side), rate=held.loss.rate) for side in sides)
         error, rest = (each.estimate(confidence) for each in losses)
@@ -248,7 +247,8 @@ def _measured(weak: Weak, table: SearchedTable, evidence: Evidence, held: HeldOu
         excess = _excess(parts, whole.parts(confidence), told_apart=whole.floor is not None)
     every_row = SearchedTable(table.values, table.categorical, table.usable, np.arange(evidence.data.n_rows))
     return Slice(
-        rule=_in_words(weak.rule, evidence),
+        rule=rule_in_words(weak.rule, evidence),
+        _conditions=weak.rule,
         columns=tuple(dict.fromkeys(Feature.of(evidence, each.column).column for each in weak.rule)),
         n_rows=int(meets(weak.rule, every_row).sum()),
         error=error,
@@ -267,7 +267,7 @@ def _excess(here: dict[str, Estimate], overall: dict[str, Estimate], *, told_apa
     return part if sure and (told_apart or part == "variance") else None
 
 
-def _in_words(rule: Rule, evidence: Evidence) -> str:
+def rule_in_words(rule: Rule, evidence: Evidence) -> str:
     phrases = []
     for position, group in groupby(rule, key=lambda each: each.column):
         feature, own = Feature.of(evidence, position), list(group)
@@ -281,6 +281,8 @@ def _in_words(rule: Rule, evidence: Evidence) -> str:
 def _phrase(condition: Condition, feature: Feature) -> str:
     if condition.relation == "missing":
         return f"{feature.column} is missing"
+    if feature.kind == "trait":
+        return feature.table.labels[feature.name][int(condition.value)]
     value = feature.show(condition.value)
     sign = {"<=": "≤", ">": ">", "==": "is", "!=": "is not"}[condition.relation]
     if feature.kind == "category":

@@ -12,10 +12,11 @@ from sklearn.tree import DecisionTreeRegressor
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.wording import number, percent
 from whyerr._diagnose.results import Contradiction
-from whyerr._study.evidence import Evidence
+from whyerr._study.evidence import Design, Evidence
 
 LEAST_CHANCE = 0.25  # of a slip; most of the list is far above it
 ABSURD = 0.003  # odds against the likeliest class, were all classes equally common
+RULED_OUT, RULED_OUT_IF_EVEN = 1 / 99, 1 / 19  # odds too, by a fixed model's own word
 MOST_CELLS, MOST_SUSPECTS = 30_000, 1000
 RATES = (1e-4, 0.6)  # of slips
 
@@ -135,20 +136,34 @@ def find_contradictions(evidence: Evidence) -> tuple[Contradiction, ...]:
         evidence.subsamples.scored[judged],
         evidence.data.classes,
     )
-    most = min(max(len(judged) // 5, 20), MOST_SUSPECTS)
     if classes is None:
-        far, distance = wrong_values(y, belief, evidence.features and evidence.features.values[rows])
-        said = {
-            i: (number(y[i], 4), number(belief[i], 4), f"{distance[i]:.1f} typical misses away") for i in far[:most]
-        }
+        suspects, firmness = wrong_values(y, belief, evidence.features and evidence.features.values[rows])
     else:
-        chance, labels = belief[np.arange(len(y)), y], list(map(str, classes.tolist()))
-        said = {
-            i: (labels[y[i]], labels[belief[i].argmax()], f"the label had a {percent(chance[i], 1)} chance")
-            for i in wrong_classes(y, belief)[:most]
-        }
-    file_row = evidence.data.origin.file_row
-    return tuple(Contradiction(int(rows[i]), *words, file_row(rows[i])) for i, words in said.items())
+        suspects, firmness = wrong_classes(y, belief), belief[np.arange(len(y)), y]
+    return contradictions_of(evidence, suspects, y, belief, firmness, rows)
+
+
+def contradictions_of(
+    design: Design, suspects: Indices, y: Array, belief: Floats, firmness: Floats, rows: Indices
+) -> tuple[Contradiction, ...]:
+    """`firmness` is each row's distance, or the chance of its label. `rows` are their positions in the user's table."""
+    labels = [] if design.data.classes is None else list(map(str, design.data.classes.tolist()))
+    said: dict[int, tuple[str, str, str]] = {
+        int(rows[i]): (labels[y[i]], labels[belief[i].argmax()], f"the label had a {percent(firmness[i], 1)} chance")
+        if labels
+        else (number(y[i], 4), number(belief[i], 4), f"{firmness[i]:.1f} typical misses away")
+        for i in suspects[: min(max(len(y) // 5, 20), MOST_SUSPECTS)]
+    }
+    return tuple(Contradiction(row, *words, design.data.origin.file_row(row)) for row, words in said.items())
+
+
+def unlikely_classes(y: Array, chances: Floats) -> Indices:
+    """`wrong_classes`, with the labels that these very probabilities all but rule out, unless they are only rare."""
+    labelled, balanced = (np.arange(len(y)), y), chances / np.maximum(np.bincount(y, minlength=chances.shape[1]), 1)
+    ruled_out = chances[labelled] < RULED_OUT * chances.max(axis=1)
+    ruled_out &= balanced[labelled] < RULED_OUT_IF_EVEN * balanced.max(axis=1)
+    suspects = np.union1d(wrong_classes(y, chances), np.flatnonzero(ruled_out))
+    return suspects[np.argsort(chances[labelled][suspects], kind="stable")]
 
 
 def share_of_error(evidence: Evidence, table_rows: Sequence[int]) -> float:

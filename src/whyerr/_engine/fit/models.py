@@ -40,6 +40,11 @@ def check_model(model: Any) -> Any:
     """Refuse what is not a model. Returns one to inspect: the model, its bridge, or one that its factory built."""
     if isinstance(model, type):
         raise InputError(f"The model is the class {model.__name__}, not an instance of it. Pass {model.__name__}().")
+    if (hasattr(type(model), "__array__") or isinstance(model, list | tuple)) and not hasattr(type(model), "fit"):
+        raise InputError(
+            f"The model is a {type(model).__name__}, as predictions are. For those, use "
+            "whyerr.diagnose_predictions(predictions, y, X) or whyerr.compare_predictions({name: predictions}, y, X)."
+        )
     model = as_estimator(model)
     if is_factory(model):
         factory, name = model, getattr(model, "__name__", type(model).__name__)

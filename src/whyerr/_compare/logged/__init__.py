@@ -1,0 +1,1 @@
+"""The comparison of fixed models, from their predictions alone."""

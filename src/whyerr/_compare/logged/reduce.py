@@ -1,0 +1,162 @@
+"""From several models' predictions for one log to their differences, and the rows on which each wins."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy.special import ndtri, stdtr, stdtrit
+
+from whyerr._compare.logged.results import PredictionComparison, Win
+from whyerr._compare.pairs import rows_to_settle, simultaneous
+from whyerr._compare.results import Pair
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import UndefinedScore
+from whyerr._core.estimate import Estimate
+from whyerr._diagnose.causes.held_out import Feature, read_held_out, searched_table
+from whyerr._diagnose.causes.slices import TAMED_AT, MeanSearch, find_slices, rule_in_words
+from whyerr._diagnose.caveats import on_loss
+from whyerr._diagnose.review.traits import Described
+from whyerr._report.codec import FrozenMapping
+from whyerr._report.result import Run
+from whyerr._stats.differences import Difference
+from whyerr._stats.intervals import clamped
+from whyerr._stats.means import MeanLoss, Rows
+from whyerr._study.log import Log, as_scored
+from whyerr._study.paired import ROUNDING
+
+MOST_RIVALS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """`values` are the mean over its runs of what `Design.errors` gives, and `errors` has each run's own."""
+
+    values: Floats
+    rows: Rows
+    errors: Floats
+
+    @classmethod
+    def of(cls, log: Log, runs: Sequence[int], chosen: Array | None = None) -> "Recipe":
+        """On a mask of the scored rows, or on all."""
+        clustered, total, errors = log.evidence().most_doubtful_rows(), np.zeros(()), []
+        for run in runs:
+            evidence = replace(log.evidence(run), rows=clustered)
+            evidence = evidence if chosen is None else evidence.only(chosen)
+            values, rows = evidence.errors(evidence.on_rung(0))
+            total = total + values / len(runs)
+            errors.append(rows.mean(values)[0])
+        return cls(total, rows, np.array(errors))
+
+
+def seed_doubt(recipes: Sequence[Recipe], confidence: float) -> float:
+    """The variance that the luck of the runs adds to a sum or a difference of errors, widened by Student's t.
+
+    The degrees of freedom are Welch's, but no more than one over those of the recipe with the fewest runs, since two
+    or three runs hardly show which recipe scatters more. A recipe of one run is taken to scatter as the other does.
+    """
+    known = [each.errors for each in recipes if len(each.errors) > 1]
+    if not known or not (variances := np.array([np.var(each, ddof=1) / len(each) for each in known])).any():
+        return 0.0
+    freedoms = np.array([len(each) - 1 for each in known])
+    freedom = min(variances.sum() ** 2 / np.sum(variances**2 / freedoms), freedoms.min() * 1.5)
+    borrowed = (len(recipes) - len(known)) * variances[0] * len(known[0])
+    level = (1 + confidence) / 2
+    return float((variances.sum() + borrowed) * (stdtrit(freedom, level) / ndtri(level)) ** 2)
+
+
+def difference(one: Recipe, other: Recipe, confidence: float) -> Estimate:
+    """The error of `one` less that of the `other`. It allows for one more row on which they disagree."""
+    rows, measured = one.rows, Difference.of(one.values - other.values, one.rows)
+    least = ROUNDING * np.mean(np.abs(one.errors)) + (0.0 if rows.continuous else rows.unseen)
+    doubt = replace(measured, extra=least**2 + seed_doubt([one, other], confidence))
+    return clamped(doubt.estimate(confidence), -rows.most, rows.most)
+
+
+def comparison_of(described: Described, runs: Mapping[str, Sequence[int]], run: Run) -> PredictionComparison:
+    """`runs` holds the places of each name's predictions in the log."""
+    log, design = described.whole, described.whole.design
+    recipes, errors = {name: Recipe.of(log, own) for name, own in runs.items()}, {}
+    for name, recipe in recipes.items():
+        loss = MeanLoss.of(recipe.values, recipe.rows, rate=design.metric.rate)
+        errors[name] = loss.estimate(design.confidence, seed_doubt([recipe], design.confidence) / loss.unit**2)
+    ranked, pairs = sorted(runs, key=lambda name: errors[name].value), []
+    level = simultaneous(design.confidence, len(runs) * (len(runs) - 1) // 2)
+    for leader, trailer in combinations(ranked, 2):
+        gap, both = difference(recipes[trailer], recipes[leader], level), [*runs[leader], *runs[trailer]]
+        first, *others = (as_scored(log.predictions[i], design.metric) for i in both)
+        alike = all(np.array_equal(first, other) for other in others)
+        settled = gap.low > 0 or alike or len(both) > 2
+        needed = None if settled else rows_to_settle(gap, design.data.n_rows, level)
+        pairs.append(Pair(leader=leader, trailer=trailer, difference=gap, rows_to_settle=needed, identical=alike))
+    rivals = [(ranked[0], rival) for rival in ranked[1 : 1 + MOST_RIVALS]]
+    wins = [win for pair in rivals for names in (pair, pair[::-1]) for win in _wins(described, runs, *names)]
+    spreads = {name: float(np.std(each.errors, ddof=1)) for name, each in recipes.items() if len(each.errors) > 1}
+    borrowed = [
+        f"{name!r} has one run, which was taken to scatter as its rival's do." for name in runs if name not in spreads
+    ]
+    return PredictionComparison(
+        loss=design.metric.name,
+        confidence=design.confidence,
+        n_rows=design.data.n_rows,
+        best=ranked[0],
+        errors=FrozenMapping(errors),
+        pairs=tuple(pairs),
+        n_runs=FrozenMapping({name: len(own) for name, own in runs.items()}),
+        seed_spread=FrozenMapping(spreads),
+        wins=tuple(wins),
+        score=design.score,
+        precautions=design.precautions,
+        notes=design.data.origin.noted(
+            *design.precautions, *log.notes, *on_loss(log.evidence()), *(borrowed if spreads else ())
+        ),
+        run=run,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class LeadSearch(MeanSearch):
+    """`losses` are one model's less another's. A slice must show a lead, and a larger one than the other rows do."""
+
+    @cached_property
+    def tamed(self) -> Floats:
+        most = np.quantile(np.abs(self.losses), TAMED_AT) or np.abs(self.losses).max() or 1
+        return 1 + np.clip(self.losses / most, -1, 1)
+
+    def p_value(self, inside: Array, among: Array) -> float:
+        if (larger := super().p_value(inside, among)) == 1:
+            return larger
+        lead = Difference.of(self.tamed[inside & among] - 1, self.rows.only(inside & among))
+        return max(larger, float(stdtr(lead.freedom, -lead.mean / (lead.standard_error or ROUNDING))))
+
+    def error(self, chosen: Array) -> float:
+        return max(super().error(chosen), 0)
+
+
+def _wins(described: Described, runs: Mapping[str, Sequence[int]], winner: str, loser: str) -> Iterator[Win]:
+    """They are sought under a loss for each row, and then must hold under the metric itself."""
+    sample = described.sample
+    held = read_held_out(evidence := sample.evidence())
+    if (table := searched_table(evidence, held, evidence.shown)) is None:
+        return
+    ahead, behind = (
+        np.mean([read_held_out(sample.evidence(i)).losses for i in runs[name]], axis=0) for name in (winner, loser)
+    )
+    for weak in find_slices(table, LeadSearch(behind - ahead, held.rows), held.folds):
+        with suppress(UndefinedScore):
+            lead, elsewhere = (
+                difference(Recipe.of(sample, runs[loser], at), Recipe.of(sample, runs[winner], at), evidence.confidence)
+                for at in (weak.fresh & weak.inside, weak.fresh & ~weak.inside)
+            )
+            if lead.low > 0 and lead.value > elsewhere.value:
+                yield Win(
+                    winner=winner,
+                    loser=loser,
+                    rule=rule_in_words(weak.rule, evidence),
+                    columns=tuple(dict.fromkeys(Feature.of(evidence, each.column).column for each in weak.rule)),
+                    n_rows=int(described.meeting([weak.rule])[0].sum()),
+                    lead=lead,
+                    elsewhere=elsewhere,
+                )

@@ -1,0 +1,73 @@
+"""Which classes are taken for which, and how often each class is missed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import gammainc
+
+from whyerr._core.wording import count, percent
+from whyerr._diagnose.causes.held_out import HeldOut
+from whyerr._diagnose.results import ClassError, Confusion
+from whyerr._stats.means import MeanLoss
+from whyerr._study.evidence import Evidence
+
+MOST_CONFUSIONS = 20
+FALSE_ALARMS, LEAST_RATIO, LEAST_SHARE = 0.01, 2.0, 0.03
+
+
+def class_figures(evidence: Evidence, held: HeldOut) -> dict[str, Any]:
+    """The `confusions`, the costliest first, and the `class_errors`, the highest first. Of the likeliest class.
+
+    With the mistakes spread evenly, the rows of class k would be taken for j in proportion to the sizes of both.
+    """
+    rows, n_classes = held.rows, evidence.n_classes
+    if not n_classes or rows.y.ndim > 1:
+        return {}
+    said = held.predictions if held.predictions.ndim == 1 else held.predictions.argmax(axis=1)
+    labels, wrong = np.asarray(evidence.data.classes).tolist(), said != rows.y
+    cells, cell_of, counts = np.unique((rows.y * n_classes + said)[wrong], return_inverse=True, return_counts=True)
+    costs = held.loss(rows.y, held.predictions) * rows.weights
+    shares = np.bincount(cell_of, costs[wrong], len(cells)) / (costs.sum() or 1)
+    (actual, taken), sizes = np.divmod(cells, n_classes), np.bincount(rows.y, minlength=n_classes)
+    rates = np.bincount(cell_of, rows.weights[wrong], len(cells)) / np.bincount(rows.y, rows.weights)[actual]
+    expected = wrong.mean() * sizes[actual] * np.maximum(sizes[taken], 1) / np.maximum(len(said) - sizes[actual], 1)
+    stands_out = (gammainc(counts, expected) < FALSE_ALARMS / n_classes**2) & (counts > LEAST_RATIO * expected)
+    stands_out &= (shares >= LEAST_SHARE) & (n_classes > 2)
+    confusions = tuple(
+        Confusion(
+            label=labels[actual[i]],
+            predicted=labels[taken[i]],
+            n_rows=int(counts[i]),
+            share=float(shares[i]),
+            rate=float(rates[i]),
+            stands_out=bool(stands_out[i]),
+        )
+        for i in np.argsort(-shares, kind="stable")[:MOST_CONFUSIONS]
+    )
+    errors = [
+        ClassError(
+            label=label,
+            n_rows=len(own),
+            error=MeanLoss.of(1.0 * wrong[own], rows.only(own), rate=True).estimate(evidence.confidence),
+        )
+        for label, own in zip(labels, np.split(np.argsort(rows.y, kind="stable"), np.cumsum(sizes)[:-1]), strict=True)
+        if len(own)
+    ]
+    return {"confusions": confusions, "class_errors": tuple(sorted(errors, key=lambda each: -each.error.value))}
+
+
+def confusion_sentences(confusions: Sequence[Confusion]) -> tuple[str, ...]:
+    """On the costliest confusion that stands out, with its reverse if that does too."""
+    if (first := next((each for each in confusions if each.stands_out), None)) is None:
+        return ()
+    both = [
+        each
+        for each in confusions
+        if each.stands_out and {each.label, each.predicted} == {first.label, first.predicted}
+    ]
+    verb, link = ("confuses", "with") if len(both) > 1 else ("takes", "for")
+    cost = (
+        f"{count(sum(each.n_rows for each in both), 'row')}, {percent(sum(each.share for each in both))} of the error"
+    )
+    return (f"It {verb} class {first.label!r} {link} class {first.predicted!r} ({cost}).",)

@@ -1,0 +1,1 @@
+"""The diagnosis of one fixed model, from its predictions alone."""

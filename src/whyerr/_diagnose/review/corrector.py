@@ -1,0 +1,155 @@
+"""What corrects a fixed model's predictions. Users' saved correctors name these classes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from whyerr._changes.corrections import Correction
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.errors import InputError
+from whyerr._data.encoding import EncodedTable, TableEncoder
+from whyerr._data.predictions import Form, Given
+from whyerr._data.rows import as_table, count_rows
+from whyerr._learners.references import input_for
+from whyerr._learners.stacking import belief_of
+from whyerr._stats.blend import Blend
+from whyerr._stats.calibration import chances_at, scores_of
+from whyerr._study.log import check_length
+
+OF_RESIDUALS = "residuals: "
+MOST_CLASSES_SHOWN = 20
+
+
+def as_belief(predictions: Array, n_classes: int) -> Floats:
+    """A label is a class that is held certain."""
+    return np.eye(n_classes)[predictions] if n_classes and predictions.ndim == 1 else predictions
+
+
+def beside_predictions(table: EncodedTable | None, belief: Floats, n_classes: int) -> tuple[Any, Array]:
+    """What a model of the residuals reads: the columns and then the predictions. With a flag for each category."""
+    said, flags = belief.reshape(len(belief), -1), np.zeros(belief[0].size, bool)
+    if n_classes > MOST_CLASSES_SHOWN:
+        said, flags = np.column_stack([belief.argmax(axis=1), belief.max(axis=1)]), np.array([True, False])
+    elif n_classes:
+        logs = scores_of(belief)[1]
+        said, flags = logs[:, 1:] - logs.mean(axis=1, keepdims=True), flags[1:]
+    if table is None:
+        return said, flags
+    values = sparse.hstack([table.values, said], "csr") if sparse.issparse(table.values) else np.c_[table.values, said]
+    return values, np.r_[table.categorical, flags]
+
+
+@dataclass(frozen=True, eq=False)
+class Mix:
+    """Joins the predictions with the `terms` of some members: a `blend` for values, or a `point` for `chances_at`."""
+
+    names: tuple[str, ...]
+    blend: Blend | None = None
+    point: Floats | None = None
+
+    def __call__(self, belief: Floats, outputs: dict[str, Floats]) -> Floats:
+        terms = terms_of(belief, {name: outputs[name] for name in self.names}, classify=self.blend is None)
+        return chances_at(np.asarray(self.point), terms) if self.blend is None else self.blend(terms)
+
+
+def terms_of(belief: Floats, outputs: dict[str, Floats], *, classify: bool) -> Floats:
+    """Terms × rows (× classes). The predictions come first: as they are, or as the two scores of a recalibration."""
+    if not classify:
+        return np.stack([belief, *(each + belief * name.startswith(OF_RESIDUALS) for name, each in outputs.items())])
+    terms = list(scores_of(belief))
+    for name, each in outputs.items():
+        if name.startswith(OF_RESIDUALS):  # A step along the gradient, at about the scale of log odds.
+            terms.append(4 * (np.column_stack([0 * each, each]) if each.ndim == 1 else each))
+        else:
+            terms.append(scores_of(each)[1])
+    return np.stack(terms)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corrector:
+    """Corrects the predictions of one fixed model. `diagnose_predictions` makes it, and joblib or pickle can save it.
+
+    It may hold models that were fitted on the log, and those may hold some of its rows. Share it as you would the log.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import whyerr
+    >>> predictions, noise = np.random.default_rng(0).normal(size=(2, 400))
+    >>> review = whyerr.diagnose_predictions(predictions, predictions + 3 + 0.1 * noise)
+    >>> review.corrector.correct([0.0, 1.0]).round(1).tolist()
+    [3.0, 4.0]
+    """
+
+    _form: Form
+    _steps: tuple[Correction, ...] = ()
+    _mix: Mix | None = None
+    _gains: Floats | None = None
+    _members: dict[str, Any] = field(default_factory=dict)
+    _encoder: TableEncoder | None = None
+    _features: tuple[str, ...] = ()
+
+    def correct(self, predictions: Any, X: Any = None) -> Any:
+        """The corrected predictions, in the form that the log had: values, labels or probabilities.
+
+        `X` holds the same columns as the log did, and is needed only if the corrector reads them. Under a score of
+        labels such as F1, probabilities are tilted so that the likeliest class is the best decision.
+        """
+        corrected = self._corrected(predictions, X)
+        return self._form.spell(corrected.argmax(axis=1) if self._form.kind == "label" else corrected, predictions)
+
+    def decide(self, predictions: Any, X: Any = None) -> Array:
+        """For classes, the label to act on in each row."""
+        if self._form.classes is None:
+            raise InputError("These predictions are numbers, so there is no class to decide on. Use correct.")
+        return self._form.classes[self._corrected(predictions, X).argmax(axis=1)]
+
+    def __repr__(self) -> str:
+        parts = [step.name for step in self._steps] + [*(self._mix.names or ["rescaling"] if self._mix else ())]
+        return f"Corrector({'; '.join(parts + ['the best decision'] * (self._gains is not None)) or 'no change'})"
+
+    @property
+    def _n_classes(self) -> int:
+        return 0 if self._form.classes is None else len(self._form.classes)
+
+    def _corrected(self, predictions: Any, X: Any) -> Floats:
+        given = Given.of(predictions)
+        belief = as_belief(self._form.read(given.only(np.ones(len(given.cells), bool))), self._n_classes)
+        if not self._n_classes and belief.ndim > 1:
+            raise InputError(
+                f"predictions must hold one number a row, as in the log, but has the shape {belief.shape}."
+            )
+        table = self._table(X, len(belief))
+        beside = beside_predictions(table, self._stepped(belief), self._n_classes)[0] if self._members else None
+        outputs = {
+            name: model.predict(beside)
+            if name.startswith(OF_RESIDUALS) or table is None
+            else belief_of(model, input_for(model, table), self._n_classes)
+            for name, model in self._members.items()
+        }
+        return self._joined(belief, outputs)
+
+    def _table(self, X: Any, n_rows: int) -> EncodedTable | None:
+        if self._encoder is None:
+            return None
+        if X is None:
+            raise InputError("This corrector reads the rows' columns. Give them, as in correct(predictions, X).")
+        check_length("X", count_rows(X := as_table(X)), n_rows, "predictions")
+        table = self._encoder.transform(X)
+        return table.only(np.isin(table.names, self._features))
+
+    def _stepped(self, belief: Floats) -> Floats:
+        for step in self._steps:
+            belief = step(belief)
+        return belief
+
+    def _joined(self, belief: Floats, outputs: dict[str, Floats]) -> Floats:
+        belief = self._stepped(belief)
+        belief = belief if self._mix is None else self._mix(belief, outputs)
+        if self._gains is None:
+            return belief
+        # Less each class's worst outcome, the expected gains are in the same order, and none is negative.
+        tilted = belief @ (self._gains - self._gains.min(axis=1, keepdims=True)) + 1e-300
+        return tilted / tilted.sum(axis=1, keepdims=True)

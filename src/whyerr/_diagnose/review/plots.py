@@ -1,0 +1,104 @@
+"""The views of a review: the error beside what it could be, and over time. Its causes are drawn as a diagnosis's."""
+
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.wording import count, printable, with_span
+from whyerr._diagnose.plots import cause_pictures, cause_views, ends
+from whyerr._diagnose.review.advice import when
+from whyerr._diagnose.review.results import Moment, Review
+from whyerr._diagnose.review.words import levels
+from whyerr._report import marks
+from whyerr._report.show import Picture, bars_height, drawing
+from whyerr._report.summary import COLOURS, error_name
+
+TICKS = 5
+FURTHEST_CONSTANT = 4  # times the error. A constant that errs more would flatten the other bars.
+
+
+def plot_review(result: Review, ax: Any, *, view: str | None = None) -> Any:
+    views = {"error": _error, "periods": _periods, **cause_views()}
+    if view is not None and view not in tuple(views):
+        raise unknown_name("view", view, views)
+    views[view or ("periods" if result.periods else "error")](result, ax)
+    return ax
+
+
+def pictures_of_review(result: Review, headline: str) -> dict[str, Picture]:
+    name, views = error_name(result.loss), {}
+    if result.periods:
+        views["periods"] = Picture(
+            drawing(result, view="periods"),
+            3.6,
+            "Each dot is the error in one period, with its interval. A shaded band holds the time of a change.",
+            f"Line chart of the {name} by period, with {count(len(result.breaks), 'change')}.",
+        )
+    views["error"] = Picture(
+        drawing(result, view="error"),
+        bars_height(len(levels(result))),
+        "Lines are intervals. A corrected error was measured on rows that the corrector did not learn from.",
+        f"Bar chart. The {name} is {with_span(result.error)}.",
+    )
+    views |= cause_pictures(result)
+    if result.segments:
+        caption = "The error in each segment. Only one marked with a triangle differs from the rest beyond chance."
+        words = f"Bar chart of {count(len(result.segments), 'segment')}."
+        views["segments"] = Picture(drawing(result, view="segments"), bars_height(len(result.segments)), caption, words)
+    return views
+
+
+def _error(result: Review, ax: Any) -> None:
+    shown = levels(result)
+    if result.baseline and result.baseline.value > FURTHEST_CONSTANT * result.error.value > 0:
+        shown.pop("the best constant", None)
+    for place, (name, error) in enumerate(shown.items()):
+        colour = COLOURS["train_error" if name == "corrected" else "whole"]
+        ax.barh(place, error.value, height=marks.THICKNESS, color=colour)
+        marks.interval(ax, place, error)
+    marks.name_rows(ax, list(shown))
+    title = "The error, and what the corrector leaves" if "corrected" in shown else "The error"
+    ax.set(xlabel=f"{printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals", title=title)
+
+
+def _periods(result: Review, ax: Any) -> None:
+    if not (periods := result.periods):
+        raise InputError("This review has no periods. Give time=, or choose another view.")
+    starts, stops = (np.array([_place(getattr(each, end)) for each in periods]) for end in ("start", "end"))
+    value, low, high = ends([each.error for each in periods])
+    ax.vlines((starts + stops) / 2, low, high, color=marks.INK, linewidth=1)
+    ax.plot((starts + stops) / 2, value, "o-", color=marks.INK, linewidth=1, markersize=4, label="each period")
+    edges = [starts[0], *(_place(each.time) for each in result.breaks), stops[-1]]
+    steps = [*(each.before for each in result.breaks), result.breaks[-1].after if result.breaks else result.error]
+    label = "between changes" if result.breaks else "the whole log"
+    ax.stairs([each.value for each in steps], edges, baseline=None, color=COLOURS["bias"], linewidth=2, label=label)
+    for each in (each for each in result.breaks if not each.gradual):
+        ax.axvspan(_place(each.earliest), _place(each.latest), color=COLOURS["bias"], alpha=0.25, linewidth=0)
+    if isinstance(periods[0].start, datetime):
+        marked = list(
+            dict.fromkeys(periods[i].start for i in np.linspace(0, len(periods) - 1, TICKS).round().astype(int))
+        )
+        is_long = stops[-1] - starts[0] > 3
+        ax.set_xticks(list(map(_place, marked)), [when(each)[: 10 if is_long else None] for each in marked])
+    last = result.breaks[-1] if result.breaks else None
+    title = (
+        "No change beyond chance"
+        if last is None
+        else "The error drifted"
+        if last.gradual
+        else f"The error changed: {when(last.time, last)}"
+    )
+    ax.set(ylim=marks.limits(np.minimum(high, 2 * value.max())), xlabel="time", title=title)
+    ax.set_ylabel(printable(error_name(result.loss)))
+    ax.legend()
+
+
+def _place(moment: Moment) -> float:
+    """Dates are in days."""
+    return (
+        (moment.replace(tzinfo=None) - datetime(1970, 1, 1)).total_seconds() / 86_400
+        if isinstance(moment, datetime)
+        else moment
+    )

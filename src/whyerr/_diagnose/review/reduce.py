@@ -1,0 +1,165 @@
+"""From a log and its tested corrections to a review."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from whyerr._core.arrays import Array, Floats
+from whyerr._core.losses import get_loss
+from whyerr._diagnose.actions import is_gamed
+from whyerr._diagnose.causes.calibration import miscalibration
+from whyerr._diagnose.causes.confusions import class_figures
+from whyerr._diagnose.causes.held_out import HeldOut, nameable_columns, read_held_out
+from whyerr._diagnose.causes.patterns import missed_patterns
+from whyerr._diagnose.causes.rows import by_output
+from whyerr._diagnose.causes.slices import weak_slices
+from whyerr._diagnose.causes.suspects import contradictions_of, share_of_error, unlikely_classes, wrong_values
+from whyerr._diagnose.caveats import dominant_rows, on_loss
+from whyerr._diagnose.results import Contradiction, Outlier
+from whyerr._diagnose.review import advice
+from whyerr._diagnose.review.fixes import Fixes
+from whyerr._diagnose.review.periods import Timeline
+from whyerr._diagnose.review.results import Figures, Review
+from whyerr._diagnose.review.traits import MOST_ROWS, Described
+from whyerr._diagnose.segments import Segmentation, assess_segments, worst_segments
+from whyerr._report.result import Run
+from whyerr._stats.differences import Difference
+from whyerr._study.evidence import Evidence
+from whyerr._study.log import Log
+
+MOST_ROWS_WITH_FEATURES = 50_000  # for telling which rows are alike, in the search for suspects
+
+
+def review_of(
+    described: Described,
+    recent: Log,
+    evidence: Evidence,
+    held: HeldOut,
+    timeline: Timeline,
+    fixes: Fixes,
+    segmentation: Segmentation | None,
+    run: Run,
+) -> Review:
+    """`recent` holds the rows that the `fixes` are for."""
+    log, origin = described.whole, evidence.data.origin
+    values, rows = evidence.errors(evidence.on_rung(0), evidence.most_doubtful_rows())
+    constant = None if log.of_losses else evidence.constant_errors()
+    contradictions, suspicion = _suspects(log, held, fixes)
+    slices, sliced = _slices(described)
+    segmentation = segmentation and worst_segments(segmentation, evidence, held)
+    dominant = {int(log.places[row]): share for row, share in dominant_rows(evidence).items()}
+    figures = Figures(
+        loss=evidence.metric.name,
+        confidence=evidence.confidence,
+        n_rows=evidence.data.n_rows,
+        n_pending=log.n_given - evidence.data.n_rows,
+        n_fits=fixes.n_fits,
+        error=evidence.estimate(values, rows),
+        baseline=constant and evidence.estimate(*constant),
+        fixable=fixes.fixable,
+        corrector=fixes.corrector,
+        score=evidence.score,
+        **slices,
+        **({} if log.of_losses else _faults(recent.at_most(MOST_ROWS))),
+        **({} if log.forms[0].kind == "score" else class_figures(evidence, held)),
+        segments=assess_segments(segmentation, evidence, None) if segmentation else (),
+        outliers=tuple(Outlier(row, share, origin.file_row(row)) for row, share in dominant.items()),
+        suspects=tuple(each.row for each in contradictions),
+        contradictions=contradictions,
+        periods=timeline.periods,
+        breaks=timeline.breaks,
+        precautions=evidence.precautions,
+        notes=origin.noted(
+            *evidence.precautions,
+            *log.notes,
+            *on_loss(evidence),
+            *fixes.notes,
+            *(segmentation.notes if segmentation else ()),
+        ),
+        run=run,
+        _row_columns=_row_columns(log, held, suspicion, sliced),
+    )
+    context = advice.Context(
+        fixes=fixes,
+        lead=constant and Difference.of(constant[0] - values, rows).estimate(evidence.confidence),
+        suspect_share=share_of_error(evidence, np.searchsorted(log.places, figures.suspects).tolist()),
+        gamed=is_gamed(evidence),
+        has_columns=bool(nameable_columns(described.sample.evidence()).any()),
+        searchable=held.searchable,
+    )
+    actions = advice.actions_of(figures, context)
+    return Review(
+        **vars(figures),
+        headline=advice.headline_of(figures, context),
+        actions=actions,
+        advice=tuple(each.text for each in actions),
+        causes=advice.causes_of(figures, context),
+    )
+
+
+def _slices(described: Described) -> tuple[dict[str, Any], Array]:
+    """The fields that a search of the sample gives, and the rule of each row's first slice."""
+    held = read_held_out(evidence := described.sample.evidence())
+    slices, sliced = weak_slices(evidence, held, None), np.full(len(described.whole.places), None)
+    found = list(zip(slices, described.meeting([each._conditions for each in slices]), strict=True))
+    for each, mask in reversed(found):
+        sliced[mask] = str(each.rule)
+    return {
+        "slices": tuple(replace(each, n_rows=int(mask.sum())) for each, mask in found),
+        "slice_loss": evidence.metric.name if any(each.by_score for each in slices) else held.loss.name,
+    }, sliced
+
+
+def _faults(log: Log) -> dict[str, Any]:
+    """Probabilities show patterns, and faults of calibration, that a count of mistakes would hide."""
+    metric, has_chances = log.design.metric, log.forms[0].kind == "proba"
+    judges_chances = metric.per_row and metric.output == "proba"
+    evidence = log.evidence(metric=get_loss("brier") if has_chances and not judges_chances else None)
+    held, fields = read_held_out(evidence), dict[str, Any]()
+    if has_chances:
+        error = evidence.estimate(*evidence.errors(evidence.on_rung(0)))
+        fields["miscalibration"], fields["reliability"] = miscalibration(evidence, held, error)
+    stand_in = None if held.loss is metric else held.loss.name
+    return fields | {"patterns": missed_patterns(evidence, held), "stand_in": stand_in}
+
+
+def _suspects(log: Log, held: HeldOut, fixes: Fixes) -> tuple[tuple[Contradiction, ...], Floats]:
+    """With every scored row's suspicion. A value is judged against its corrected prediction, where all have one."""
+    design, scored = log.design, log.design.subsamples.scored
+    y, belief, rows = design.rows.y, log.predictions[0][scored], log.places[scored]
+    if log.of_losses or y.ndim > 1 or log.forms[0].kind == "label":
+        return (), held.losses
+    if design.n_classes:
+        chances = belief[np.arange(len(y)), y]
+        return contradictions_of(design, unlikely_classes(y, belief), y, belief, chances, rows), 1 - chances
+    if fixes.chosen and fixes.n_rows == len(y) and np.isfinite(fixes.chosen.expected[scored]).all():
+        belief = fixes.chosen.expected[scored]
+    alike = design.table.values[scored] if design.table and len(y) <= MOST_ROWS_WITH_FEATURES else None
+    if design.data.time is not None:  # Misses that grew at a break are no wrong labels.
+        alike = np.column_stack([np.arange(len(y)), *([alike] if isinstance(alike, np.ndarray) else [])])
+    far, distance = wrong_values(y, belief, alike)
+    return contradictions_of(design, far, y, belief, distance, rows), distance
+
+
+def _row_columns(log: Log, held: HeldOut, suspicion: Floats, sliced: Array) -> dict[str, Array]:
+    """For the rows that have an outcome."""
+    data, said = log.design.data, log.predictions[0]
+    columns = {"row": log.places} | ({} if data.origin.rows is None else {"file_row": data.origin.rows[log.places]})
+    if data.classes is not None:
+        columns |= {
+            "label": data.classes[data.y],
+            "prediction": data.classes[said.argmax(1) if said.ndim > 1 else said],
+        }
+        columns |= {"label_probability": said[np.arange(data.n_rows), data.y]} if said.ndim > 1 else {}
+    elif not log.of_losses:
+        columns |= by_output("label", data.y) | by_output("prediction", said)
+    for name, values in (("loss", held.losses), ("suspicion", suspicion)):
+        columns[name] = np.full(data.n_rows, np.nan)
+        columns[name][log.design.subsamples.scored] = values
+    columns["slice"] = sliced
+    texts = log.design.table.texts if log.design.table else {}
+    return columns | {
+        name + "_" * (name in (*columns, "suspect")): np.array([*map(str, each)], object)
+        for name, each in texts.items()
+    }

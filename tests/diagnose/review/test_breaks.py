@@ -1,0 +1,110 @@
+"""The error over time: its periods, its breaks, and a corrector that is tested only on later rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
+
+import whyerr
+from whyerr._diagnose.review.members import plan_of
+from whyerr._stats.breaks import find_changes
+from whyerr._study.log import read_log, read_outcomes
+from whyerr._study.options import Options
+
+QUICK = {"effort": "quick", "n_jobs": 1}
+
+
+def changes(values, moments=None):
+    return find_changes(values, np.ones(len(values)), np.arange(len(values)) if moments is None else moments, 0.95)
+
+
+def dependent(rng, n, correlation):
+    return lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], rng.normal(size=n + 300))[300:]
+
+
+def test_a_frozen_model_that_errs_more_in_its_second_year_gets_the_break_and_no_forecast(tmp_path):
+    rng, days = np.random.default_rng(0), pd.Series(pd.date_range("2011-01-01", periods=730, tz="Europe/Oslo"))
+    X = pd.DataFrame({"warmth": rng.uniform(0, 30, 830)})
+    y = 10 * X.warmth + 27 * rng.normal(size=830)
+    model = LinearRegression().fit(X[730:], y[730:])
+    y = y[:730] + 90 * (days.dt.year == 2012)
+    review = whyerr.diagnose(FrozenEstimator(model), X[:730], y, loss="absolute", time=days, **QUICK)
+    [change] = review.breaks
+    assert abs(change.time - pd.Timestamp("2012-01-01", tz="Europe/Oslo")) <= pd.Timedelta(days=5)
+    assert change.before.low < 22 < change.before.high < change.after.low < 91 < change.after.high
+    assert change.shift.verdict == "relation"
+    assert sum(each.n_rows for each in review.periods) == 730
+    assert review.corrector.correct([100.0], X[:1])[0] == pytest.approx(190, abs=10)
+    assert not any(each.kind == "rows" for each in review.actions)
+    review.to_json(tmp_path / "review.json")
+    assert whyerr.load(tmp_path / "review.json").breaks[0].time == change.time
+    assert "changed" in review.plot(view="periods").get_title("left")
+
+
+def test_a_unit_that_changed_is_to_be_mended_first():
+    rng, day = np.random.default_rng(0), np.arange(500)
+    X = pd.DataFrame({"km": rng.permutation(np.linspace(1, 9, 20))[day % 20], "stops": rng.integers(1, 6, 500)})
+    y = 3 * X.km + X.stops + rng.normal(size=500)
+    X.loc[400:, "km"] *= 1000
+    review = whyerr.diagnose_predictions(3 * np.minimum(X.km, 9) + X.stops, y, X, time=day, **QUICK)
+    assert review.breaks[0].time == pytest.approx(400, abs=3)
+    assert [each.kind for each in review.breaks[0].shift.accidents if each.column == "km"] == ["unit"]
+    assert "'km'" in review.advice[0]
+    assert review.fixable is None
+
+
+def test_a_wandering_level_is_read_in_order_without_being_asked():
+    rng = np.random.default_rng(0)
+    said, dates = rng.normal(size=400), pd.DataFrame({"day": pd.date_range("2024-01-01", periods=400)})
+    y = said + 3 * dependent(rng, 400, 0.9) + rng.normal(size=400) / 3
+    review = whyerr.diagnose_predictions(said, y, dates, **QUICK)
+    assert review.periods
+    assert review.fixable.low <= 0
+    assert whyerr.diagnose_predictions(said, y, **QUICK).periods
+
+
+@pytest.mark.parametrize("n_rows", [300, 3000, 25_000])
+def test_a_corrector_learns_only_from_rows_that_are_a_gap_earlier_and_of_other_groups(n_rows):
+    rng = np.random.default_rng(0)
+    (said, y), time, groups = rng.normal(size=(2, n_rows)), rng.uniform(0, 100, n_rows), rng.integers(30, size=n_rows)
+    options = Options(time=time, gap=3, groups=groups)
+    plan = plan_of(read_log(read_outcomes({"p": said}, y, "auto", None, None), None, {"y": y}, options).design, options)
+    assert plan.trials
+    assert all(time[train].max() <= time[test].min() - 3 for train, test in (*plan.splits, *plan.trials))
+    assert not any(set(groups[train]) & set(groups[test]) for train, test in plan.splits)
+
+
+def test_an_incident_has_two_breaks_a_drift_is_gradual_and_two_years_are_enough():
+    sizes, at = np.abs(np.random.default_rng(0).normal(size=3000)), np.arange(3000)
+    assert [each.at for each in changes(sizes * (1 + (abs(at - 1500) < 200)))] == pytest.approx([1300, 1700], abs=30)
+    assert [each.gradual for each in changes(sizes * (1 + at / 3000))] == [True]
+    assert [each.at for each in changes(sizes * (1 + (at >= 1000)), 2011 + (at >= 1000))] == [1000]
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(20, 400), st.integers(1, 60), st.floats(0, 30), st.integers(0, 9))
+def test_changes_are_in_order_and_never_part_a_moment(n, n_moments, rise, seed):
+    rng = np.random.default_rng(seed)
+    moments = np.sort(rng.integers(n_moments, size=n))
+    found = changes(rng.poisson(0.3 + rise * (np.arange(n) > n / 3)).astype(float), moments)
+    assert all(each.low <= each.at <= each.high and moments[each.at - 1] < moments[each.at] for each in found)
+    assert [each.at for each in found] == sorted({each.at for each in found})
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("correlation", [0, 0.8])
+def test_breaks_are_dated_and_steady_logs_get_few(correlation):
+    rng, n = np.random.default_rng(0), 2000
+    assert np.mean([bool(changes(np.abs(dependent(rng, n, correlation)))) for _ in range(200)]) <= 0.05
+    dated = [
+        any(
+            abs(each.at - at) <= 0.03 * n
+            for each in changes(np.abs(dependent(rng, n, correlation)) * (1 + (np.arange(n) >= at)))
+        )
+        for at in rng.integers(300, 1700, 100)
+    ]
+    assert np.mean(dated) >= 0.9
