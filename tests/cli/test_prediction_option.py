@@ -42,7 +42,7 @@ def saved(line):
 
 
 def test_diagnose_saves_a_corrector_and_every_row(log):
-    found = saved("diagnose one.csv --target sold --prediction a --corrector fix.joblib --rows rows.csv --jobs 1")
+    found = saved("diagnose one.csv --target sold --prediction a --save fix.joblib --rows rows.csv --jobs 1")
     assert (found["kind"], found["n_pending"], found["actions"][0]["kind"]) == ("review", 5, "level")
     assert joblib.load("fix.joblib").correct([3.0])[0] == pytest.approx(0, abs=0.3)
     assert len(pd.read_csv("rows.csv")) == 120
@@ -73,8 +73,8 @@ def test_compare_shift_marks_and_a_fitted_model(log):
         ("diagnose one.csv --target sold --prediction sold", "both --prediction and --target"),
         ("diagnose one.csv --target a --prediction sold", "prediction is missing in 5 rows (2, "),
         ("diagnose one.csv --target sold --prediction q*", "No column matches"),
-        ("diagnose one.csv --target sold --prediction a --corrector one.csv", "would overwrite"),
-        ("diagnose one.csv --target sold --corrector fix.joblib", "needs --prediction"),
+        ("diagnose one.csv --target sold --prediction a --save one.csv", "would overwrite"),
+        ("diagnose one.csv --target sold --save fix.joblib", "needs --prediction"),
         ("compare two.csv --target sold", "two or more"),
         ("certify one.csv --target sold", "--prediction"),
     ],

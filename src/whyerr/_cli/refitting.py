@@ -1,6 +1,5 @@
 """The commands that refit a model on one table."""
 
-import pickle
 import re
 from typing import Any
 
@@ -21,7 +20,7 @@ _SETTING = re.compile(r"\s+(?=\w+=)")
     shared.prediction,
     shared.losses,
     click.option("--held-out", is_flag=True, help="The model is fitted, and never saw these rows: do not refit it."),
-    click.option("--corrector", metavar="PATH", help="Save the corrector of the predictions, for joblib.load."),
+    click.option("--save", metavar="PATH", help="Save the corrector of the predictions, for joblib.load."),
     click.option("--target-error", type=float, help="The error you need; says whether more rows would reach it."),
     click.option("--noise", type=float, help="A known floor on the error, such as that of human experts."),
     click.option(
@@ -44,6 +43,7 @@ def diagnose_command(
     from whyerr._cli import logs
     from whyerr._cli.files import save_csv, spelt_like_the_model
     from whyerr._cli.problem import load_problem
+    from whyerr._engine.fit.saved import save_model
     from whyerr._tables.reading import find_column
 
     def segments(frame: Any) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def diagnose_command(
             f"--excess-risk cannot honour --{next(iter(asked), 'rows').replace('_', '-')}. Run the two separately."
         )
     if options["losses"] or not (options["prediction"] or options["held_out"]):
-        logs.refuse_given(["corrector", "prediction"], "a corrector needs --prediction or --held-out, and no --losses")
+        logs.refuse_given(["save", "prediction"], "a corrector needs --prediction or --held-out, and no --losses")
     if options["prediction"] or options["losses"]:
         log = logs.load_log(options, keep=by)
         given = {"losses": log.y, "higher_is_better": options["losses"] == "high-is-good"}
@@ -75,9 +75,9 @@ def diagnose_command(
     try:
         emit(result, options)
     finally:
-        if options["corrector"]:
-            write_atomically(options["corrector"], pickle.dumps(result.corrector))
-            tell(f"Saved {options['corrector']}")
+        if options["save"]:
+            save_model(result.corrector, options["save"])
+            tell(f"Saved {options['save']}")
         if options["rows"]:
             save_csv(result.row_table(), options["rows"])
             tell(f"Saved {options['rows']}")
