@@ -28,6 +28,7 @@ class Given:
     title: str
     cells: Array
     names: tuple[Any, ...] | None = None
+    pandas: Any = None
 
     @classmethod
     def of(cls, predictions: Any, title: str = "predictions") -> "Given":
@@ -45,7 +46,8 @@ class Given:
             raise InputError(f"{title} must hold a value, a label or a line of probabilities for each row.{hint}")
         cells = without_lone_column(cells)
         names = getattr(predictions, "column_names", getattr(predictions, "columns", None))
-        return cls(title, cells, tuple(names) if names is not None and cells.ndim == 2 else None)
+        names = tuple(names) if names is not None and cells.ndim == 2 else None
+        return cls(title, cells, names, predictions if isinstance(predictions, pd.Series | pd.DataFrame) else None)
 
     def only(self, rows: Array) -> "Given":
         """The rows of a mask, which must all be there. Numbers get a type of numbers."""
@@ -89,6 +91,8 @@ class Form:
         cells = as_numbers(given.cells, given.title, "Give probabilities, as before.")
         if self.names and given.names and set(self.names) == set(given.names):
             cells = cells[:, [given.names.index(name) for name in self.names]]
+        elif self.names and given.names and self.names != tuple(range(len(self.names))):
+            raise InputError(f"{given.title} has the columns {given.names[:12]}, but the log had {self.names[:12]}.")
         if (width := cells[0].size) != len(self.columns):
             raise InputError(f"{given.title} has {count(width, 'column')}, where the log had {len(self.columns)}.")
         if self.squash:
@@ -99,18 +103,20 @@ class Form:
         chances[:, order] = probabilities(cells, given.title)
         return chances
 
-    def spell(self, standard: Array, like: Any) -> Any:
-        """As they were given. `like` lends its index and its names, if it is from pandas."""
-        cells = standard
+    def spell(self, standard: Array, like: Given) -> Any:
+        """As they were given. Named columns come back as a pandas frame, so that none is taken for another."""
+        cells, index = standard, getattr(like.pandas, "index", None)
         if self.classes is not None and self.kind == "label":
             cells = self.classes[standard]
         elif self.classes is not None:
             cells = standard[:, self.columns if len(self.columns) > 1 else self.columns[0]]
-        if isinstance(like, pd.DataFrame):
-            same = self.names and set(self.names) == set(like.columns)
-            return pd.DataFrame(cells, like.index, self.names if same else like.columns)[like.columns]
+        if like.names is not None:
+            names = self.names if self.names and set(self.names) == set(like.names) else like.names
+            return pd.DataFrame(cells, index, list(names))[list(like.names)]
         return (
-            pd.Series(cells, like.index, name=like.name) if isinstance(like, pd.Series) and cells.ndim == 1 else cells
+            cells
+            if like.pandas is None or cells.ndim > 1
+            else pd.Series(cells, index, name=getattr(like.pandas, "name", None))
         )
 
 

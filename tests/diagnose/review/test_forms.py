@@ -57,6 +57,13 @@ def test_rows_with_no_outcome_are_counted_and_keep_their_places():
     assert review.row_table().loss.isna().tolist() == [True] * 5 + [False] * 45
 
 
+def test_a_text_classifier_gets_its_classes_back_by_name():
+    said = [[{"label": NAMES[k], "score": row[k]} for k in np.argsort(-row)] for row in CHANCES]
+    pd.testing.assert_frame_equal(
+        whyerr.diagnose_predictions(said, Y).corrector.correct(said[1:])[NAMES], FRAME[1:].reset_index(drop=True)
+    )
+
+
 def test_rounded_quantities_are_not_taken_for_classes():
     ages = RNG.integers(20, 40, N)
     assert whyerr.diagnose_predictions(ages + RNG.integers(-2, 3, N), ages).loss == "squared"
@@ -112,4 +119,4 @@ def test_arrays_given_as_models_are_pointed_here():
 def test_a_form_gives_back_the_columns_that_it_is_handed(logged, later):
     [form] = read_outcomes({"p": FRAME[logged]}, Y, "log", None, None).forms
     np.testing.assert_allclose(standard := form.read(Given.of(FRAME[later])), CHANCES)
-    pd.testing.assert_frame_equal(form.spell(standard, FRAME[later]), FRAME[later])
+    pd.testing.assert_frame_equal(form.spell(standard, Given.of(FRAME[later])), FRAME[later])

@@ -29,10 +29,14 @@ def summarise_prediction_comparison(result: PredictionComparison) -> Summary:
         )
         for model in ranked(result)
     )
-    header = ("", name, "behind the best by", "runs" if spreads else "")
+    header = ("", name, "behind the best by", "runs")[: 4 if spreads else 3]
     blocks = (
         Sentences("What to do", tuple(_advice(result)), "next_step"),
-        TextTable(f"The models, with {result.confidence * 100:g}% intervals", header, rows),
+        TextTable(
+            f"The models, with {result.confidence * 100:g}% intervals",
+            header,
+            tuple(row[: len(header)] for row in rows),
+        ),
         Sentences("Where each wins", tuple(map(_win, result.wins)), "cause"),
         Sentences("Limits", () if spreads else (ONE_RUN,), "limit"),
     )

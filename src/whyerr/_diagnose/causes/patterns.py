@@ -36,7 +36,7 @@ MOST_TERMS = 200
 MOST_COLUMNS, FEWEST_COLUMNS, MOST_CELLS = 250, 40, 500_000
 NEARLY = 0.85  # A pair is no interaction if one of its columns promises this much of what it does.
 LEAST_GAIN = 0.01  # of the error
-FALSE_ALARMS = 0.05
+FALSE_ALARMS, CAPPED_AT = 0.05, 0.97
 
 MOST_VALUES, MOST_LEVELS, MOST_LINES = 24, 10, 3
 ROWS_FOR_A_POINT, FEWEST_ROWS_IN_A_POINT = 60, 5
@@ -116,8 +116,10 @@ def _test(
     """The mended state, the correction and its share of the error, if that is both real and worth telling."""
     loss, rows = state.loss, state.rows
     mended = state.plus(correction := _cross_fit(basis, state, folds)[1])
-    evidence = Difference.of(state.smooth_losses - mended.smooth_losses, rows)
-    if not evidence.mean > 0 or not evidence.quantiles([FALSE_ALARMS / 2 / best_of])[0] > 0:
+    gains = state.smooth_losses - mended.smooth_losses
+    # A few huge gains widen the interval more than they raise the mean. Capping them can only take evidence away.
+    readings = (Difference.of(each, rows) for each in (gains, np.minimum(gains, np.quantile(gains, CAPPED_AT))))
+    if not any(each.mean > 0 and each.quantiles([FALSE_ALARMS / 2 / best_of])[0] > 0 for each in readings):
         return None
     labelled = isinstance(state, CorrectedLabels)
     if not labelled and loss.output != "value":

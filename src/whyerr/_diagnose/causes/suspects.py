@@ -149,12 +149,16 @@ def contradictions_of(
     """`firmness` is each row's distance, or the chance of its label. `rows` are their positions in the user's table."""
     labels = [] if design.data.classes is None else list(map(str, design.data.classes.tolist()))
     said: dict[int, tuple[str, str, str]] = {
-        int(rows[i]): (labels[y[i]], labels[belief[i].argmax()], f"the label had a {percent(firmness[i], 1)} chance")
+        int(rows[i]): (labels[y[i]], labels[belief[i].argmax()], _chance(firmness[i]))
         if labels
         else (number(y[i], 4), number(belief[i], 4), f"{firmness[i]:.1f} typical misses away")
         for i in suspects[: min(max(len(y) // 5, 20), MOST_SUSPECTS)]
     }
     return tuple(Contradiction(row, *words, design.data.origin.file_row(row)) for row, words in said.items())
+
+
+def _chance(chance: float) -> str:
+    return f"the label had {'under a 0.1%' if chance < 0.0005 else f'a {percent(chance, 1)}'} chance"
 
 
 def unlikely_classes(y: Array, chances: Floats) -> Indices:

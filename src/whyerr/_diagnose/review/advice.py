@@ -47,12 +47,15 @@ class Context:
         return sorted(both, key=lambda each: each is not first_of(both))
 
 
-def when(moment: Moment, like: Break | None = None) -> str:
-    """With the hour, only if the doubt about it is under a few days."""
+def when(moment: Moment, first: Any, last: Any) -> str:
+    """With the hour, only if it lies in a span of under three days."""
     if not isinstance(moment, datetime):
         return f"{moment:.12g}"
-    days = (cast(datetime, like.latest) - cast(datetime, like.earliest)).days if like else 0
-    return f"{moment:%Y-%m-%d}" if days >= 3 else f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    return f"{moment:%Y-%m-%d}" if (last - first).days >= 3 else f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def dated(change: Break) -> str:
+    return when(change.time, change.earliest, change.latest)
 
 
 def headline_of(figures: Figures, context: Context) -> str:
@@ -81,7 +84,7 @@ def headline_of(figures: Figures, context: Context) -> str:
 
 
 def _break_sentence(figures: Figures, change: Break) -> str:
-    score, rose, at = figures.score, change.after.value > change.before.value, when(change.time, change)
+    score, rose, at = figures.score, change.after.value > change.before.value, dated(change)
     before, after = (
         score_figure(score.of(each).value, score.of(change.after)) if score else number(each.value)
         for each in (change.before, change.after)
@@ -91,7 +94,7 @@ def _break_sentence(figures: Figures, change: Break) -> str:
     )
     if change.gradual:
         return f"{moved} gradually, from {before} before {at} to {after} after it."
-    first, last = when(change.earliest, change), when(change.latest, change)
+    first, last = (when(end, change.earliest, change.latest) for end in (change.earliest, change.latest))
     doubt = "" if first == last else f" ({first} to {last})"
     return f"{moved} from {before} to {after} {'on' if isinstance(change.time, datetime) else 'at time'} {at}{doubt}."
 
@@ -136,7 +139,7 @@ def _on_break(figures: Figures) -> Iterator[Action]:
     if figures.breaks and (last := figures.breaks[-1]).after.value > last.before.value:
         names = [repr(each.name) for each in last.shift.columns[:2]] if last.shift else []
         first = f", starting with {' and '.join(names)}" if names else ""
-        what = "what has been drifting" if last.gradual else f"what changed around {when(last.time, last)}"
+        what = "what has been drifting" if last.gradual else f"what changed around {dated(last)}"
         text = f"Find out {what}{first}. If it is no fault and will last, retrain on recent rows."
         yield Action(kind="column", text=text)
 
@@ -166,14 +169,15 @@ def causes_of(figures: Figures, context: Context) -> tuple[str, ...]:
         for each in figures.patterns[: headline.MOST_TOLD]
     ]
     found += [*confusion_sentences(figures.confusions), *_slice_sentences(figures)]
-    if figures.reliability and figures.reliability.fault and figures.miscalibration and figures.stand_in:
+    if figures.reliability and figures.reliability.fault and figures.miscalibration:
+        hint = " For a corrector that does so, give loss='log'." if figures.stand_in else ""
         found.append(
             f"The probabilities are {figures.reliability.fault}: recalibration would take "
-            f"{with_span(figures.miscalibration)} off the {error}. For a corrector that does so, give loss='log'."
+            f"{with_span(figures.miscalibration)} off the {error}.{hint}"
         )
     if not context.has_columns:
         found.append(NO_COLUMNS)
-    elif not found and figures.error.value > 0:
+    elif not (figures.patterns or figures.slices) and figures.error.value > 0:
         found.append(headline.NOTHING if context.searchable else headline.TOO_FEW_ROWS)
     return (*said, *found)
 

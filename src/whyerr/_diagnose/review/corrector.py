@@ -97,14 +97,14 @@ class Corrector:
         `X` holds the same columns as the log did, and is needed only if the corrector reads them. Under a score of
         labels such as F1, probabilities are tilted so that the likeliest class is the best decision.
         """
-        corrected = self._corrected(predictions, X)
-        return self._form.spell(corrected.argmax(axis=1) if self._form.kind == "label" else corrected, predictions)
+        corrected = self._corrected(given := Given.of(predictions), X)
+        return self._form.spell(corrected.argmax(axis=1) if self._form.kind == "label" else corrected, given)
 
     def decide(self, predictions: Any, X: Any = None) -> Array:
         """For classes, the label to act on in each row."""
         if self._form.classes is None:
             raise InputError("These predictions are numbers, so there is no class to decide on. Use correct.")
-        return self._form.classes[self._corrected(predictions, X).argmax(axis=1)]
+        return self._form.classes[self._corrected(Given.of(predictions), X).argmax(axis=1)]
 
     def __repr__(self) -> str:
         parts = [step.name for step in self._steps] + [*(self._mix.names or ["rescaling"] if self._mix else ())]
@@ -114,8 +114,7 @@ class Corrector:
     def _n_classes(self) -> int:
         return 0 if self._form.classes is None else len(self._form.classes)
 
-    def _corrected(self, predictions: Any, X: Any) -> Floats:
-        given = Given.of(predictions)
+    def _corrected(self, given: Given, X: Any) -> Floats:
         belief = as_belief(self._form.read(given.only(np.ones(len(given.cells), bool))), self._n_classes)
         if not self._n_classes and belief.ndim > 1:
             raise InputError(

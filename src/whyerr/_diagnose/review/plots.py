@@ -8,7 +8,7 @@ import numpy as np
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.wording import count, printable, with_span
 from whyerr._diagnose.plots import cause_pictures, cause_views, ends
-from whyerr._diagnose.review.advice import when
+from whyerr._diagnose.review.advice import dated, when
 from whyerr._diagnose.review.results import Moment, Review
 from whyerr._diagnose.review.words import levels
 from whyerr._report import marks
@@ -80,15 +80,14 @@ def _periods(result: Review, ax: Any) -> None:
         marked = list(
             dict.fromkeys(periods[i].start for i in np.linspace(0, len(periods) - 1, TICKS).round().astype(int))
         )
-        is_long = stops[-1] - starts[0] > 3
-        ax.set_xticks(list(map(_place, marked)), [when(each)[: 10 if is_long else None] for each in marked])
+        ax.set_xticks(list(map(_place, marked)), [when(each, periods[0].start, periods[-1].end) for each in marked])
     last = result.breaks[-1] if result.breaks else None
     title = (
         "No change beyond chance"
         if last is None
         else "The error drifted"
         if last.gradual
-        else f"The error changed: {when(last.time, last)}"
+        else f"The error changed: {dated(last)}"
     )
     ax.set(ylim=marks.limits(np.minimum(high, 2 * value.max())), xlabel="time", title=title)
     ax.set_ylabel(printable(error_name(result.loss)))

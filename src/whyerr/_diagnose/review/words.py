@@ -2,7 +2,7 @@
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count, percent_with_span, with_span
-from whyerr._diagnose.review.advice import when
+from whyerr._diagnose.review.advice import dated, when
 from whyerr._diagnose.review.results import Review
 from whyerr._diagnose.words import class_tables, segment_table, suspect_table
 from whyerr._report.result import as_known
@@ -18,7 +18,7 @@ def levels(result: Review) -> dict[str, Estimate]:
     """The errors to set side by side. After a break, the corrector is judged by the rows since."""
     shown = {"the predictions": result.error}
     if result.breaks:
-        shown[f"since {when(result.breaks[-1].time, result.breaks[-1])}"] = result.breaks[-1].after
+        shown[f"since {dated(result.breaks[-1])}"] = result.breaks[-1].after
     if (share := result.fixable) and share.value > 0:
         now, ends = list(shown.values())[-1], (share.value, share.high, share.low)
         reach = zip((now.value, now.low, now.high), ends, strict=True)
@@ -37,7 +37,11 @@ def summarise_review(result: Review) -> Summary:
     stand_in, level = error_name(result.stand_in or result.loss), f"with {result.confidence * 100:g}% intervals"
     errors = tuple((title, as_known(error, result.score)) for title, error in levels(result).items())
     periods = tuple(
-        (f"{when(each.start)} to {when(each.end)}", f"{each.n_rows:,}", as_known(each.error, result.score))
+        (
+            f"{when(each.start, each.start, each.end)} to {when(each.end, each.start, each.end)}",
+            f"{each.n_rows:,}",
+            as_known(each.error, result.score),
+        )
         for each in result.periods
     )
     patterns = tuple((each.description, percent_with_span(each.gain)) for each in result.patterns)
