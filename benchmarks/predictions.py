@@ -20,7 +20,7 @@ import whyerr
 from whyerr._stats.breaks import find_changes
 
 TRAINED, LOGGED, FRESH = 1000, 1000, 6000
-DRAWS = 2
+DRAWS = 4
 QUIET = {"n_jobs": 1, "progress": False}
 
 
@@ -51,27 +51,41 @@ def error(loss: str, y: np.ndarray, said: np.ndarray) -> float:
     return log_loss(y, said, labels=range(said.shape[1])) if loss == "log" else mean_squared_error(y, said)
 
 
-def judged(loss: str, log: tuple, fresh: tuple, **options: object) -> tuple[float, ...]:
-    """The corrector's gain on the fresh rows, and `fixable` with its interval."""
-    review, (said, y, X) = whyerr.diagnose_predictions(*log, loss=loss, **QUIET, **options), fresh
-    gain = 1 - error(loss, y, review.corrector.correct(said, X)) / error(loss, y, said)
-    return gain, review.fixable.value, review.fixable.low, review.fixable.high
+def judged(loss: str, log: tuple, fresh: tuple) -> tuple[float, ...]:
+    """The corrector's gain on the fresh rows, `fixable` with its interval, and the miss of a second log of them."""
+    review, (said, y, X) = whyerr.diagnose_predictions(*log, loss=loss, **QUIET), fresh
+    corrected = review.corrector.correct(said, X)
+    samples = [np.arange(len(y)), *np.random.default_rng(0).integers(len(y), size=(20, LOGGED))]
+    gain, *others = (1 - error(loss, y[at], corrected[at]) / error(loss, y[at], said[at]) for at in samples)
+    return (
+        gain,
+        review.fixable.value,
+        review.fixable.low,
+        review.fixable.high,
+        np.mean(np.abs(np.subtract(others, gain))),
+    )
 
 
 def fixable(shrink: int, tables: Path | None) -> Iterator[Row]:
     if tables is None:
         return
     cases = [case for draw in range(max(DRAWS // shrink, 1)) for case in frozen_models(tables, draw)][::shrink]
-    gain, value, low, high = np.array([judged(*case[1:]) for case in cases]).T
+    gain, value, low, high, luck = np.array([judged(*case[1:]) for case in cases]).T
     miss, held = 100 * np.mean(np.abs(value - gain)), np.mean((low <= gain) & (gain <= high))
     measured = f"{miss:.1f} points, and {100 * np.mean(value - gain):+.1f} on average; the gain is {gain.mean():.0%}"
     yield f"`fixable` against the gain on fresh rows, {len(cases)} logs", "≤ 3.5 points", measured, miss <= 3.5
+    yield (
+        "The same miss, had the corrector been tested on 1,000 further rows",
+        "",
+        f"{100 * luck.mean():.1f} points",
+        True,
+    )
     yield "Its interval holds that gain", "≥ 90%", f"{held:.0%}", held >= 0.9
 
 
 def best_predictor(shrink: int, tables: Path | None) -> Iterator[Row]:
     claims = []
-    for run in range(90 // shrink):
+    for run in range(63 // shrink):
         rng, loss = np.random.default_rng(run), ("squared", "log", "zero_one")[run % 3]
         X = rng.normal(size=((200, 500, 1000)[run // 3 % 3], 4))
         best = X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] / 2

@@ -87,7 +87,7 @@ class Corrector:
     _steps: tuple[Correction, ...] = ()
     _mix: Mix | None = None
     _gains: Floats | None = None
-    _members: dict[str, Any] = field(default_factory=dict)
+    _members: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     _encoder: TableEncoder | None = None
     _features: tuple[str, ...] = ()
 
@@ -122,12 +122,13 @@ class Corrector:
             )
         table = self._table(X, len(belief))
         beside = beside_predictions(table, self._stepped(belief), self._n_classes)[0] if self._members else None
-        outputs = {
-            name: model.predict(beside)
-            if name.startswith(OF_RESIDUALS) or table is None
-            else belief_of(model, input_for(model, table), self._n_classes)
-            for name, model in self._members.items()
-        }
+
+        def output(name: str, model: Any) -> Floats:
+            if name.startswith(OF_RESIDUALS) or table is None:
+                return model.predict(beside)
+            return belief_of(model, input_for(model, table), self._n_classes)
+
+        outputs = {name: np.mean([output(name, each) for each in fits], axis=0) for name, fits in self._members.items()}
         return self._joined(belief, outputs)
 
     def _table(self, X: Any, n_rows: int) -> EncodedTable | None:

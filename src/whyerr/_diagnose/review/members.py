@@ -21,6 +21,7 @@ SIZES = (2_500, 20_000)  # rows. A larger log needs fewer folds to test enough o
 FOLDS = {"quick": (4, 4, 4), "standard": (8, 4, 4), "thorough": (16, 8, 4)}
 STRETCHES, STRETCHES_TO_LEARN_FROM = 8, 2
 REFITS = ((1, 2, 3, 4, 5, 6, 7), (2, 4, 6), (4,))  # In time order, the stretches at which members are fitted anew.
+SEEDS = {"metric kernel": 3}
 RESIDUAL_FAMILIES = ("linear", "kernel", "extra trees", "boosted trees")
 
 
@@ -131,9 +132,10 @@ class Members:
                 outputs[name][np.concatenate([test for _, test in splits[:done]])] = np.concatenate(own)
         return outputs
 
-    def fitted(self, name: str) -> Any:
-        """On all the rows."""
+    def fitted(self, name: str) -> tuple[Any, ...]:
+        """On all the rows. One whose skill depends much on its seed is fitted several times, to be averaged."""
         job: Any = self._jobs[name]
         rows = job.source.data.split(self._design.subsamples.scored, np.zeros(1, np.intp))
         weights = None if rows.weights is None or np.ptp(rows.weights) == 0 else rows.weights
-        return clone(job.model).set_params(random_state=self._design.seed % 2**32).fit(rows.X, rows.y, weights)
+        seeds = (self._design.seed + np.arange(SEEDS.get(name, 1))) % 2**32
+        return tuple(clone(job.model).set_params(random_state=int(s)).fit(rows.X, rows.y, weights) for s in seeds)
