@@ -40,6 +40,7 @@ nav:
       - Improve a model: improve.md
       - Check the table: checks.md
       - Name the cause: causes.md
+      - Start from predictions: predictions.md
       - Use your own metric: metrics.md
       - Extrapolate your own runs: extrapolate.md
       - Compare models: compare.md

@@ -143,6 +143,15 @@ ANALYSES = {
     "acquire": lambda X, y: whyerr.acquire(
         remote(), X[["x"]], y, budget=20, pool=X.assign(x=X.x + 987_000), new_columns=X[["email"]], **QUICK
     ),
+    "diagnose_predictions": lambda X, y: whyerr.diagnose_predictions(
+        50_000 + X.x, y + 90_000 * (X.index > 120), X, loss="absolute", by="email", time=X.index, **QUICK
+    ),
+    "compare_predictions": lambda X, y: whyerr.compare_predictions(
+        {"a": y + 900 + X.x, "b": y + 5000 * X.email.isin(PEOPLE["email"][:1])}, y, X, groups=False
+    ),
+    "classes that are people": lambda X, y: whyerr.diagnose_predictions(
+        X.email.replace(PEOPLE["email"][1], PEOPLE["email"][0]).str[:8], X.email.str[:8], **QUICK
+    ),
     "audit_search": searched,
     "certify": lambda X, y: whyerr.certify(remote().fit(*payroll(seed=1)), X, y),
     "decompose": lambda X, y: whyerr.decompose([X.x, -X.x], y, loss="absolute"),

@@ -167,7 +167,7 @@ def is_for_classes(given: Given, y: Array) -> bool:
     return few or (len(levels) <= len(y) / 2 and np.sum(misses == 0) > max(3 * np.sum(misses == 1), len(misses) / 10))
 
 
-def labels_of(given: Given, labels: Array, classes: Any, *, by_rank: bool) -> tuple[Any, list[Any]]:
+def labels_of(given: Given, labels: Array, classes: Any, *, of_chances: bool, by_rank: bool) -> tuple[Any, list[Any]]:
     """The kind of predictions, and the label of each column or else those that were predicted. `labels` are y's."""
     listed = None if classes is None else as_vector(classes, "classes").tolist()
     if given.cells.ndim == 2:
@@ -176,7 +176,8 @@ def labels_of(given: Given, labels: Array, classes: Any, *, by_rank: bool) -> tu
     distinct = pd.unique(given.cells)
     if by_rank and given.is_numeric and len(known) == 2:
         return "proba" if 0 <= distinct.min() <= distinct.max() <= 1 else "score", known
-    if is_fractional(distinct) and not is_fractional(labels):
+    # A pure leaf's probabilities are whole numbers too.
+    if (is_fractional(distinct) and not is_fractional(labels)) or (of_chances and distinct.dtype.kind == "f"):
         if len(known) > 2:
             raise InputError(
                 f"{given.title} holds one fraction a row, but there are {len(known)} classes. Give a column of "

@@ -1,6 +1,6 @@
 """A table's columns as bins and as splines, rules about them, and a quick ranking by the residuals they explain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any, Literal, NamedTuple
@@ -108,15 +108,19 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class SearchedTable:
-    """Rows × columns, dense or sparse, with NaN for gaps. Only the `rows` and the columns that are `usable` count."""
+    """Rows × columns, dense or sparse, with NaN for gaps. Only the `rows` and the columns that are `usable` count.
+
+    No rule may hold a condition that is `barred`.
+    """
 
     values: Any
     categorical: Array
     usable: Array
     rows: Indices
+    barred: frozenset["Condition"] = frozenset()
 
     def only(self, chosen: Array) -> "SearchedTable":
-        return SearchedTable(self.values, self.categorical, self.usable, self.rows[chosen])
+        return replace(self, rows=self.rows[chosen])
 
     def columns(self, positions: Any) -> list[Column]:
         if sparse.issparse(self.values):

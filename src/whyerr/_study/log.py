@@ -106,8 +106,8 @@ def _of_classes(
     target = target.astype(np.int64) if target.dtype.kind == "f" and not is_fractional(target) else target
     labels, y = encode_labels(target)
     refuse_many_classes(len(labels))
-    by_rank = metric.by_rank and metric.output == "proba"
-    kinds = [forms.labels_of(each, labels, listed, by_rank=by_rank) for each in every]
+    of_chances = metric.output == "proba"
+    kinds = [forms.labels_of(each, labels, listed, of_chances=of_chances, by_rank=metric.by_rank) for each in every]
     classes = forms.all_classes(labels, [label for _, said in kinds for label in said])
     refuse_many_classes(len(classes))
     y, metric.positive = forms.positions_of(labels, classes, "y")[y], positive_class(metric, pos_label, classes)

@@ -11,10 +11,12 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import f1_score, log_loss, matthews_corrcoef, roc_auc_score
 
 import whyerr
+from whyerr._study.log import read_log, read_outcomes
+from whyerr._study.options import Options
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 
@@ -184,6 +186,14 @@ def test_a_fitted_model_gets_the_review_of_its_predictions():
         whyerr.diagnose(RandomForestRegressor(10, random_state=0).fit(X, y), X, y, held_out=True)
 
 
+@pytest.mark.parametrize("positive", [0, 1])
+def test_a_model_of_scores_is_ranked_for_either_class(positive):
+    said, y = spam(100)
+    model, X = RidgeClassifier().fit(said[50:, None], y[50:]), said[:50, None]
+    review = whyerr.diagnose(model, X, y[:50], held_out=True, loss="roc_auc", pos_label=positive)
+    assert review.error.value == pytest.approx(1 - roc_auc_score(y[:50], said[:50]))
+
+
 def test_rows_of_one_subject_neither_narrow_the_interval_nor_flatter_the_corrector():
     rng = np.random.default_rng(0)
     patient = rng.permutation(np.repeat(np.arange(40), 8))
@@ -195,6 +205,14 @@ def test_rows_of_one_subject_neither_narrow_the_interval_nor_flatter_the_correct
     assert "new subjects" in review.precautions[0]
     assert review.fixable.low <= 0
     assert review.error.high - review.error.low > 0.6 * review.error.value
+
+
+def test_a_level_by_which_the_model_errs_is_no_subject():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.permutation(np.arange(960) % 24)})
+    y = 10 * np.sin(X.x / 4) + rng.normal(size=960)
+    said = 10 * np.sin(X.x / 4) + rng.normal(size=24)[X.x]
+    assert read_log(read_outcomes({"p": said}, y, "auto", None, None), X, {"y": y}, Options()).design.precautions == ()
 
 
 def test_the_outcome_among_the_columns_is_not_used_to_correct():

@@ -88,6 +88,7 @@ def comparison_of(described: Described, runs: Mapping[str, Sequence[int]], run: 
         gap, both = difference(recipes[trailer], recipes[leader], level), [*runs[leader], *runs[trailer]]
         first, *others = (as_scored(log.predictions[i], design.metric) for i in both)
         alike = all(np.array_equal(first, other) for other in others)
+        gap = Estimate(0, 0, 0) if alike else gap
         settled = gap.low > 0 or alike or len(both) > 2
         needed = None if settled else rows_to_settle(gap, design.data.n_rows, level)
         pairs.append(Pair(leader=leader, trailer=trailer, difference=gap, rows_to_settle=needed, identical=alike))

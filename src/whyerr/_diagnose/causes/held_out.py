@@ -18,7 +18,7 @@ from whyerr._data.encoding import EncodedTable, Kind
 from whyerr._data.media import as_images
 from whyerr._data.privacy import MOST_LEVELS, identifies, private_levels
 from whyerr._stats.calibration import chances_at, fit_scores
-from whyerr._stats.columns import SearchedTable
+from whyerr._stats.columns import Condition, SearchedTable
 from whyerr._stats.means import Rows
 from whyerr._study.evidence import Design, Evidence
 from whyerr._study.readings import HeldOutPredictions, row_means
@@ -117,7 +117,9 @@ def searched_table(evidence: Evidence, held: HeldOut, among: Array) -> SearchedT
         return None
     values, table_rows = evidence.table.values, evidence.subsamples.scored[held.at]
     usable &= ~tells_time(values, evidence.data.time, table_rows)
-    return SearchedTable(values, evidence.table.categorical, usable, table_rows)
+    traits = ((j, evidence.table.names[j]) for j, kind in enumerate(evidence.table.kinds) if kind == "trait")
+    unspoken = frozenset(Condition(j, "==", 0.0) for j, name in traits if not evidence.table.labels[name][0])
+    return SearchedTable(values, evidence.table.categorical, usable, table_rows, unspoken)
 
 
 def tells_time(values: Any, time: Floats | None, rows: Indices) -> Array:

@@ -91,7 +91,7 @@ def find_slices(table: SearchedTable, search: MeanSearch | RankSearch, folds: In
         if len(at) < 2 * FEWEST_ROWS or not fresh.any():
             continue
         columns = table.only(at).shortlist(search.hints(at)[:, None], MOST_COLUMNS)
-        options = [(each, column) for column in columns for each in _conditions(column)]
+        options = [(each, column) for column in columns for each in _conditions(column) if each not in table.barred]
         for rule in map(_simplest, search.proposals(options, at, MOST_SLICES) if options else ()):
             inside = meets(rule, table)
             if (p_value := search.p_value(inside, left)) > FALSE_ALARMS / 3:

@@ -18,6 +18,7 @@ from whyerr._report.result import as_known, score_name
 from whyerr._report.summary import error_name
 
 LEAST_GAIN = 0.01  # of the error, for an action
+TOO_WIDE = 0.5  # of the error
 MANY_SUSPECTS = 0.01  # of the rows
 NO_COLUMNS = "No patterns or slices were sought. Give the rows' columns, texts or embeddings to have them."
 _PARTS = {
@@ -77,7 +78,9 @@ def headline_of(figures: Figures, context: Context) -> str:
         said.append(f"{percent_with_span(share)} of {error} can be fixed without retraining.")
     elif share and share.value >= WORTH_TELLING:
         said.append(f"{percent_with_span(share)} of {error} may be fixable, but this log cannot rule out chance.")
-    elif share:
+    elif share and share.high > TOO_WIDE:
+        said.append("This log is too short to show how much of that can be fixed.")
+    elif share and figures.error.value > 0:
         said.append(f"No correction that was tried clearly helps: they would fix {percent(share.high)} at most.")
     said += confusion_sentences(figures.confusions) or _slice_sentences(figures)[:1]
     return " ".join(said) + headline.outlier_headline(figures.outliers, "error")

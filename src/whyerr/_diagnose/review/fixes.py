@@ -28,7 +28,10 @@ from whyerr._study.log import Log
 from whyerr._study.options import Options
 
 MOST_ROWS, MOST_CELLS = 80_000, 4_000_000  # Cells are rows × classes.
-LIKELY = 0.5  # standard errors, by which a correction must gain to be made at all
+LIKELY, LEAST_GAIN = (
+    0.5,
+    0.005,
+)  # in standard errors and of the error, by which a correction must gain to be made at all
 WORTH_MEMBERS = 0.01  # of the error, beyond a simple correction
 WILD = 0.1  # of the error, which clipping must remove to come before the members
 
@@ -108,7 +111,9 @@ def _tested(log: Log, plan: Plan, options: Options) -> Fixes:
 
 
 def _best(simple: list[Fix], joined: Fix) -> Fix | None:
-    likely = [each for each in (*simple, joined) if each.gain.value > LIKELY * each.difference.standard_error]
+    likely = [
+        each for each in (*simple, joined) if each.gain.value > max(LIKELY * each.difference.standard_error, LEAST_GAIN)
+    ]
     return max(likely, key=lambda each: each.gain.value - WORTH_MEMBERS * (each is joined), default=None)
 
 

@@ -10,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from whyerr._core.arrays import finite_numbers
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
+from whyerr._core.losses import Metric
 from whyerr._data.predictions import Given
 from whyerr._data.rows import as_table, copy_rows, count_rows, split_origin, to_numpy
 from whyerr._diagnose.causes.held_out import read_held_out
@@ -22,7 +23,8 @@ from whyerr._diagnose.segments import segment_rows
 from whyerr._engine import model_role, one_thread
 from whyerr._engine.fit.cautions import trained_quantile
 from whyerr._engine.fit.models import is_factory
-from whyerr._learners.scorers import metric_of
+from whyerr._learners.scorers import metric_of, positive_class
+from whyerr._stats.calibration import score_for
 from whyerr._study.log import Log, check_length, options_of, read_log, read_losses, read_outcomes, with_outcomes
 from whyerr._study.options import Effort, Options
 from whyerr._trust.capacity import check_fitted
@@ -160,9 +162,8 @@ def review_fitted(arguments: Mapping[str, Any]) -> Review:
     if isinstance(loss, str) and loss == "auto" and role:
         quantile = trained_quantile(model)
         loss = "zero_one" if role == "classifier" else "squared" if quantile is None else f"pinball={quantile}"
-    predictions, classes = _predicted(
-        model, table, None if isinstance(loss, str) and loss == "auto" else metric_of(loss)
-    )
+    metric = None if isinstance(loss, str) and loss == "auto" else metric_of(loss)
+    predictions, classes = _predicted(model, table, metric, arguments["pos_label"])
     outcomes = read_outcomes({"the model's output": predictions}, y, loss, arguments["pos_label"], classes)
     rows = copy_rows(with_outcomes(table, "X", outcomes.known))
     sign = strongest_sign(model, rows, outcomes.y, 0 if outcomes.classes is None else len(outcomes.classes))
@@ -175,7 +176,7 @@ def review_fitted(arguments: Mapping[str, Any]) -> Review:
     return _review(read_log(outcomes, X, {"y": y}, options, model), arguments["by"], options, model)
 
 
-def _predicted(model: Any, X: Any, metric: Any) -> tuple[Any, Any]:
+def _predicted(model: Any, X: Any, metric: Metric | None, pos_label: Any) -> tuple[Any, Any]:
     """Its probabilities with their classes, unless the metric is of labels and `predict` does not follow them."""
 
     def output(method: str) -> Any:
@@ -183,19 +184,15 @@ def _predicted(model: Any, X: Any, metric: Any) -> tuple[Any, Any]:
             return to_numpy(getattr(model, method)(copy_rows(X)), "the model's output")
         except Exception as error:
             raise InputError(
-                f"The model cannot predict from X. Give the columns that it was fitted on: {error}"
+                f"The model cannot predict from X. Give the columns that it learned from: {error}"
             ) from error
 
-    classes = np.asarray(getattr(model, "classes_", ()))
-    if len(classes) > 1 and classes.ndim == 1 and (metric is None or metric.output != "value" or not metric.says_task):
-        if hasattr(model, "predict_proba") and (chances := output("predict_proba")).shape == (
-            count_rows(X),
-            len(classes),
-        ):
-            if (metric and metric.output == "proba") or np.mean(
-                classes[chances.argmax(axis=1)] == output("predict").ravel()
-            ) > 0.999:
-                return chances, classes
-        elif metric and metric.by_rank and hasattr(model, "decision_function"):
-            return output("decision_function") * (1 if metric.pos_label in (None, classes[-1]) else -1), classes
+    classes, wanted = np.asarray(getattr(model, "classes_", ())), metric and metric.says_task and metric.output
+    if classes.ndim != 1 or len(classes) < 2 or wanted == "value":
+        return output("predict"), None
+    if hasattr(model, "predict_proba") and (chances := output("predict_proba")).shape == (count_rows(X), len(classes)):
+        if wanted == "proba" or np.array_equal(classes[chances.argmax(axis=1)], output("predict").ravel()):
+            return chances, classes
+    elif metric and metric.by_rank and len(classes) == 2 and hasattr(model, "decision_function"):
+        return score_for(positive_class(metric, pos_label, classes), output("decision_function")), classes
     return output("predict"), None

@@ -92,8 +92,8 @@ def describe(log: Log, embeddings: Any) -> Described:
             for k, inside in enumerate(np.eye(size, dtype=bool)[model.predict(points)].T):
                 told = vocabularies[column].telling(inside) if column in vocabularies else ""
                 cluster = joined("the cluster with the words ", told) if told else f"cluster {k + 1} of {size}"
-                phrases = (joined(f"{column} is {side} ", cluster) for side in ("outside", "in"))
-                features.append((f"{column}: cluster {k} of {size}", column, tuple(phrases)))
+                # Nobody can picture the rows outside a cluster, so there is no phrase for them.
+                features.append((f"{column}: cluster {k} of {size}", column, ("", joined(f"{column} is in ", cluster))))
     described = Described(log, sample, embeddings, counters, clusterings)
     if not features:
         return described
