@@ -17,7 +17,7 @@ from whyerr._core.errors import InputError
 from whyerr._data.columns import Undeclared
 from whyerr._data.rows import Origin, with_origin
 from whyerr._engine.backends.dask import connect
-from whyerr._study.log import read_outcomes, with_outcomes
+from whyerr._study.outcomes import read_outcomes, with_outcomes
 from whyerr._tables.read import Table
 from whyerr._tables.reading import find_column, folded, rows_named
 

@@ -32,11 +32,11 @@ _PERSONAL_VALUE = re.compile(
 )
 
 
-def private_levels(name: str, cells: Any, groups: Indices | None = None) -> set[str]:
+def private_levels(name: str, cells: Any, groups: Indices | None = None, most: float = MOST_LEVELS) -> set[str]:
     """The levels of a category, as text, that could point to a person: all of them, or those that few hold."""
     codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
     levels, filled = np.array([str(level) for level in distinct], dtype=object), codes >= 0
-    if len(levels) > MOST_LEVELS or _is_named_for_people(name, len(levels), by_any_word=True):
+    if len(levels) > most or _is_named_for_people(name, len(levels), by_any_word=True):
         return set(levels)
     personal = np.array([bool(_PERSONAL_VALUE.fullmatch(level)) for level in levels], dtype=bool)
     if 2 * personal.sum() > len(levels):

@@ -1,7 +1,7 @@
 """Where does the error come from?"""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from sklearn.frozen import FrozenEstimator
 
@@ -10,6 +10,7 @@ from whyerr._core.files import StrPath
 from whyerr._diagnose.caveats import find_drift
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._diagnose.reduce import diagnosis_of
+from whyerr._diagnose.results import Diagnosis
 from whyerr._diagnose.review.review import review_fitted
 from whyerr._diagnose.seeds import check_seeds
 from whyerr._diagnose.segments import segment_rows
@@ -21,7 +22,11 @@ from whyerr._study.options import Effort, check_error_level, model_and_options
 from whyerr._study.study import MODEL, Study
 
 
-def diagnose(
+@overload
+def diagnose(model: Any, X: Any, y: Any, *, held_out: Literal[False] = False, **options: Any) -> Diagnosis: ...
+@overload
+def diagnose(model: Any, X: Any, y: Any, *, held_out: bool, **options: Any) -> Any: ...
+def diagnose(  # type: ignore[misc]
     model: Any,
     X: Any,
     y: Any,

@@ -16,7 +16,8 @@ from whyerr._learners.scorers import Replay
 from whyerr._shift.explain import explain
 from whyerr._shift.results import Shift
 from whyerr._shift.tables import FEWEST_NEW_ROWS, across_tables, stack_blocks
-from whyerr._study.log import ONLY, Log, as_scored, check_length, known_values, read_outcomes, with_outcomes
+from whyerr._study.log import ONLY, Log, as_scored
+from whyerr._study.outcomes import check_length, known_values, read_outcomes, with_outcomes
 from whyerr._study.readings import HeldOutPredictions
 
 MOST_ROWS, FOLDS = 4_000, 3  # The rows are those of each side.

@@ -132,10 +132,10 @@ def describe_run(model: Any, rows: Dataset | tuple[int, ...] | None, seed: int |
 
 
 def _private_classes(data: Dataset) -> tuple[str, ...]:
-    """As sentences quote them. Two classes are an outcome; more may be people, or as good as."""
+    """As sentences quote them. Two classes are an outcome; more may be people, but not just for being many."""
     if data.classes is None or len(data.classes) <= 2:
         return ()
-    hidden = private_levels(data.target_name or "", data.classes[data.y])
+    hidden = private_levels(data.target_name or "", data.classes[data.y], most=np.inf)
     labels = [label for label in data.classes.tolist() if str(label) in hidden]
     quoted = (Private(repr(label)) for label in labels)
     return *quoted, *(Private(f"class {label!r}", f"class {WITHHELD}") for label in labels)

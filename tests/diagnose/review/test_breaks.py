@@ -12,8 +12,9 @@ from sklearn.linear_model import LinearRegression
 import whyerr
 from whyerr._diagnose.review.members import plan_of
 from whyerr._stats.breaks import find_changes
-from whyerr._study.log import read_log, read_outcomes
+from whyerr._study.log import read_log
 from whyerr._study.options import Options
+from whyerr._study.outcomes import read_outcomes
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 

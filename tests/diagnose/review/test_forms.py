@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 import whyerr
 from whyerr._data.predictions import Given
-from whyerr._study.log import read_outcomes
+from whyerr._study.outcomes import read_outcomes
 
 # Too few rows for a corrector, so that nothing is fitted.
 RNG, N, NAMES = np.random.default_rng(0), 50, ["cat", "dog", "eel"]

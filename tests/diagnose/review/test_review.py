@@ -15,8 +15,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClas
 from sklearn.metrics import f1_score, log_loss, matthews_corrcoef, roc_auc_score
 
 import whyerr
-from whyerr._study.log import read_log, read_outcomes
+from whyerr._study.log import read_log
 from whyerr._study.options import Options
+from whyerr._study.outcomes import read_outcomes
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 
@@ -161,7 +162,7 @@ def test_two_of_77_classes_that_are_confused_are_named():
     assert [{each.label, each.predicted} for each in review.confusions if each.stands_out] == [{3, 4}] * 2
     assert first.n_rows == np.sum((y == first.label) & (said == first.predicted))
     assert {each.label for each in review.class_errors[:2]} == {3, 4}
-    assert "confuses class" in review.headline
+    assert f"confuses class {first.label} with class {first.predicted}" in review.to_dict()["headline"]
 
 
 def test_a_diagnosis_has_the_confusions_too():

@@ -16,7 +16,7 @@ from whyerr._learners.references import input_for
 from whyerr._learners.stacking import belief_of
 from whyerr._stats.blend import Blend
 from whyerr._stats.calibration import chances_at, scores_of
-from whyerr._study.log import check_length
+from whyerr._study.outcomes import check_length
 
 OF_RESIDUALS = "residuals: "
 MOST_CLASSES_SHOWN = 20

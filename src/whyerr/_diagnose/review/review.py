@@ -25,8 +25,9 @@ from whyerr._engine.fit.cautions import trained_quantile
 from whyerr._engine.fit.models import is_factory
 from whyerr._learners.scorers import metric_of, positive_class
 from whyerr._stats.calibration import score_for
-from whyerr._study.log import Log, check_length, options_of, read_log, read_losses, read_outcomes, with_outcomes
+from whyerr._study.log import Log, options_of, read_log
 from whyerr._study.options import Effort, Options
+from whyerr._study.outcomes import check_length, read_losses, read_outcomes, with_outcomes
 from whyerr._trust.capacity import check_fitted
 from whyerr._trust.training_rows import CERTAIN, strongest_sign
 
