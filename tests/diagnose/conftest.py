@@ -16,7 +16,9 @@ def diagnose():
         if found.shares is not None:
             total = found.noise.value + found.bias.value + found.variance.value
             assert total == pytest.approx(found.error.value, rel=1e-12, abs=1e-300)
-            assert sum(share.value for share in found.shares.values()) == pytest.approx(1)
+            assert sum(share.value for share in found.shares.values()) in (0, pytest.approx(1))
+            if found.reached is not None:
+                assert found.noise.value <= found.reached.value * (1 + 1e-9)
             assert min(found.noise.low, found.bias.low) >= 0
         return found
 

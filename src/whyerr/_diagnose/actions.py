@@ -178,11 +178,12 @@ def _relabel(figures: Measurements, context: Circumstances, *, cured: bool) -> I
 def _new_columns(figures: Measurements, context: Circumstances) -> Iterator[Action]:
     where = next((f" where {each.rule}" for each in figures.slices if each.excess == "noise"), "")
     if figures.verdict == "noise":
-        text = f"Look for new columns{where and ', above all'}{where}: most of the error cannot be told from these."
+        text = f"Look for new columns{where and ', above all'}{where}: no model tried explains most of the error."
     elif where:
-        text = f"Look for a new column for the rows{where}: their excess error cannot be told from these."
+        text = f"Look for a new column for the rows{where}: no model tried explains their excess error."
     else:
         return
     if context.unread:
-        text += f" They could not read {listing([*map(repr, context.unread[:3])])}, whose signal would pass for noise."
+        unread = listing([*map(repr, context.unread[:3])])
+        text += f" Those models could not read {unread}, whose signal would pass for noise."
     yield Action(kind="column", text=text)

@@ -174,14 +174,20 @@ def _refuse_scores(means: Floats, train: Floats, trend: Trend) -> None:
             and above
             and (
                 means[-1] > 0.5
-                or (means[-1] > 0.15 and means[-1] > 1.1 * means[0] and ahead[0] > ahead[-1] and ahead.min() > 0)
+                or (
+                    means[-1] > 0.15
+                    and means[-1] > 1.1 * means[0]
+                    and ahead[0] > max(ahead[-1], means[0] / 5)
+                    and ahead.min() > 0
+                )
             )
         )
     if scores:
+        check = "give the training errors too" if np.isnan(train).all() else "check why the training errors are higher"
         raise InputError(
             f"These errors rise with the rows, from {number(means[0])} to {number(means[-1])}, and look like "
             "accuracies or other scores. Give 1 - score (100 - score for percentages), so that lower is better. If "
-            "they really are errors, give the training errors too."
+            f"they really are errors, {check}."
         )
 
 

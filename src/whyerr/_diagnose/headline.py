@@ -278,10 +278,13 @@ def _target(figures: Measurements, target: float) -> tuple[Status, str]:
     if figures.noise is not None and target < figures.noise.value:
         hedge = "" if target < figures.noise.low else "probably "
         floor = span(figures.noise) if figures.noise.low < figures.noise.high else number(figures.noise.value)
-        return "below_noise", f"{goal} {hedge}below the noise floor ({floor}): it needs new features or cleaner labels."
+        return (
+            "below_noise",
+            f"{goal} {hedge}below the noise floor ({floor}): no model tried comes that low with these columns.",
+        )
     if needed.value <= FURTHEST_TRUSTED * figures.n_rows:
         about, fewest = number(needed.value, 2), number(needed.low, 2)
         most = "perhaps never" if math.isinf(needed.high) else f"at most {number(needed.high, 2)}"
         return "within_reach", f"{goal} within reach at about {about} rows (at least {fewest}, {most})."
     hedge = "" if needed.low > FURTHEST_TRUSTED * figures.n_rows else "probably "
-    return "out_of_reach", f"{goal} {hedge}out of this model's reach, even with {FURTHEST_TRUSTED} times the rows."
+    return "out_of_reach", f"{goal} {hedge}beyond this model's forecast, even for {FURTHEST_TRUSTED} times the rows."

@@ -18,6 +18,7 @@ from whyerr._diagnose.causes.slices import weak_slices
 from whyerr._diagnose.causes.suspects import find_contradictions, share_of_error
 from whyerr._diagnose.caveats import Drift, caveats, dominant_rows, find_drift
 from whyerr._diagnose.curve import fitted_curve, measured_curve, train_error_on_all
+from whyerr._diagnose.inference.agreement import agreeing
 from whyerr._diagnose.inference.assessment import PARTS, Assessment
 from whyerr._diagnose.inference.posterior import Verdict, both_matter, verdict_of
 from whyerr._diagnose.results import Action, Diagnosis, Measurements, Outlier
@@ -57,6 +58,12 @@ def diagnosis_of(
     assessment, seed_variance = with_seed_variance(evidence, assessment)
     confidence, splits, held = evidence.confidence, evidence.metric.splits, read_held_out(evidence)
     drift, origin = find_drift(evidence) if splits else None, evidence.data.origin
+    reached = _reached(evidence, assessment, rival, treatment)
+    if reached and splits and not assessment.flawless:
+        in_own_units = evidence.metric.per_row and held.loss is evidence.loss
+        pattern = treatment.patterns[0].gain if treatment.patterns and in_own_units else None
+        least = reached.value / assessment.error(confidence).value
+        assessment = agreeing(assessment, least, [step.gain for step in treatment.steps], pattern, confidence)
     verdict, obstacle = _verdict(evidence, assessment, drift, treatment)
     parts: dict[str, Any] = assessment.parts(confidence) if splits else dict.fromkeys(PARTS)
     if rival and splits and assessment.known_noise is None:
@@ -84,7 +91,7 @@ def diagnosis_of(
         segments=() if segmentation is None else assess_segments(segmentation, evidence, assessment),
         suspects=suspects,
         contradictions=contradictions,
-        reached=_reached(evidence, assessment, rival, treatment),
+        reached=reached,
         patterns=treatment.patterns,
         baseline=evidence.estimate(*constant),
         score=evidence.score,

@@ -54,7 +54,7 @@ def _root(error: Estimate) -> str:
 
 def summarise_diagnosis(result: Diagnosis) -> Summary:
     blocks: list[Block] = [Sentences("What to do", result.advice, "next_step"), *_code(result)]
-    if result.shares is not None:
+    if result.shares is not None and any(share.value for share in result.shares.values()):
         labels = part_labels(result.loss)
         bars = (
             Bar(labels[part], part, share, with_span(getattr(result, part))) for part, share in result.shares.items()

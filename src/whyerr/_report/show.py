@@ -11,8 +11,8 @@ from whyerr._report.summary import Summary, plain
 
 WIDTH, HEIGHT = 7.2, 3.9  # inches
 PARTS_EXPLAINED = (
-    "Noise is what no model can predict from these columns. Bias is a pattern that this model misses. Variance is the "
-    "part that depends on which rows it happened to learn from."
+    "Noise is what no model tried could predict from these columns. Bias is a pattern that this model misses. "
+    "Variance is the part that depends on which rows it happened to learn from."
 )
 
 

@@ -42,7 +42,12 @@ class Answer:
         return around(value, self.posterior.error, confidence)
 
     def shares(self, confidence: float) -> dict[str, Estimate]:
-        """The values are the centres of noise and variance, with bias as the rest, so that they add up to one."""
+        """The values are the centres of noise and variance, with bias as the rest, so that they add up to one.
+
+        No error has no shares: each is then zero, and could be anything.
+        """
+        if self.flawless:
+            return dict.fromkeys(PARTS, Estimate(0.0, 0.0, 1.0))
         draws = self._share_draws()
         noise, variance = self.posterior.best_noise_share, self.posterior.best_variance_share
         if self.known_noise is not None:
@@ -50,17 +55,12 @@ class Answer:
             variance = min(variance, 1 - noise)
         bias = max(1 - noise - variance, 0)
         values = {"noise": 1 - variance - bias, "bias": bias, "variance": variance}
-        if self.flawless:
-            return {part: Estimate(values[part], min(values[part], 0), max(values[part], 1)) for part in PARTS}
         return {part: around(values[part], draws[part], confidence) for part in PARTS}
 
     def parts(self, confidence: float) -> dict[str, Estimate]:
         if self.flawless:
             whole = self.error(confidence)
-            return {
-                part: Estimate(share.value * whole.value, 0, whole.high)
-                for part, share in self.shares(confidence).items()
-            }
+            return {part: Estimate(whole.value if part == "noise" else 0.0, 0, whole.high) for part in PARTS}
         error, draws, known = self.error(confidence).value, self._share_draws(), self.known_noise
         parts = {
             part: around(share.value * error, draws[part] * self.posterior.error, confidence)
