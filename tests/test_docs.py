@@ -1,6 +1,8 @@
 """Every example in the README and the manual runs: each page in order, in one namespace and a folder of its own.
 
-So does every example in the released manual, whose names and options must all still be there.
+Each line of an `output` block must have been printed by the examples above it, within rounding.
+
+So runs every example in the released manual, whose names and options must all still be there.
 """
 
 import ast
@@ -13,6 +15,7 @@ import subprocess
 import sys
 import textwrap
 import zipfile
+from contextlib import redirect_stdout
 from functools import reduce
 from pathlib import Path
 
@@ -40,19 +43,46 @@ def run_command(line):
         result = CliRunner().invoke(main, words[1:])
         status, output = result.exit_code, result.output
     assert status == 0, f"{line}\n{output}"
+    return output
+
+
+def tokens(text):
+    """Words and numbers, without bars, rules and timings."""
+    return re.findall(r"-?\d[\d,]*\.?\d*|[^\W\d]+", re.sub(r"(under )?[\d.,]+×(?! ')", "", text))
+
+
+def is_alike(shown, real):
+    """A number may be off by 2%, or by one in its last digit: libraries round differently."""
+    if not (shown[-1] in "0123456789.," and real[-1] in "0123456789.,"):
+        return shown == real
+    shown, real = (each.replace(",", "").rstrip(".") for each in (shown, real))
+    return float(real) == pytest.approx(float(shown), rel=0.02, abs=1.01 * 10.0 ** -len(shown.partition(".")[2]))
+
+
+def unprinted(shown, printed):
+    real = tokens(printed)
+    return [
+        line
+        for line in shown.splitlines()
+        for wanted in [tokens(line)]
+        if not any(all(map(is_alike, wanted, real[i : i + len(wanted)])) for i in range(len(real) - len(wanted) + 1))
+    ]
 
 
 def run_page(text, name):
-    namespace = {"__name__": "__main__"}
+    namespace, printed = {"__name__": "__main__"}, io.StringIO()
     for block in BLOCK.finditer(text):
         language, code = block[2], textwrap.dedent(block[3])
         if language == "python":
             # Blank lines in front make a traceback give the page's own line numbers.
-            exec(compile("\n" * text.count("\n", 0, block.start(3)) + code, name, "exec"), namespace)
+            with redirect_stdout(printed):
+                exec(compile("\n" * text.count("\n", 0, block.start(3)) + code, name, "exec"), namespace)
         elif language == "sh":
             for line in code.replace("\\\n", " ").splitlines():
                 if line.startswith("whyerr "):
-                    run_command(line)
+                    printed.write(run_command(line))
+        elif language == "output":
+            assert not unprinted(code, printed.getvalue()), f"The examples printed:\n{printed.getvalue()}"
 
 
 def examples(text):
@@ -125,5 +155,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_a_broken_example_is_caught():
     with pytest.raises(ZeroDivisionError):
         run_page("```python\nzero = 0\n```\nand then\n```python\n1 / zero\n```", "page")
+    run_page("```python\nprint('it is 0.502')\n```\n```output\nit is 0.50\n```", "page")
+    with pytest.raises(AssertionError, match="printed"):
+        run_page("```python\nprint('it is 0.53')\n```\n```output\nit is 0.50\n```", "page")
     with pytest.raises(AssertionError, match="Unknown command"):
         run_page("```sh\nwhyerr \\\n  nonsense\n```", "page")

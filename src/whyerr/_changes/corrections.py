@@ -186,17 +186,19 @@ class Threshold(Correction):
     @classmethod
     def learn(cls, design: Design, examples: Examples) -> Self:
         metric, given, weights = cast(SplitMetric, design.metric), examples.predictions, examples.weights
-        scores = np.sort(score_for(metric.positive, given))
+        # Where the metric has no positive class, people think of the rarer one.
+        positive = metric.positive if metric.rests_on == "positive" else int(np.mean(design.rows.y) <= 0.5)
+        scores = np.sort(score_for(positive, given))
         standard = given / (given.std() or 1)
         terms = scores_of(given) if given.ndim == 2 else np.column_stack([-standard, standard])[None]
         belief = chances_at(fit_scores(terms, examples.y, weights), terms)
-        n_below = np.count_nonzero(metric.decide(belief, weights) != metric.positive)
+        n_below = np.count_nonzero(metric.decide(belief, weights) != positive)
         edges = np.r_[scores[0] - 0.01 * abs(scores[0]), scores, scores[-1] + 0.01 * abs(scores[-1])]
         # Rows with one score stay together, on the side where most of them belong.
         levels, first = np.unique(edges, return_index=True)
         at = max(int(np.abs(first - 1 - n_below).argmin()), 1) if len(levels) > 1 else 0
         value = _rounded((levels[at - 1] + levels[at]) / 2)
-        return cls(value, metric.positive, _labels(design)[metric.positive])
+        return cls(value, positive, _labels(design)[positive])
 
     def __call__(self, predictions: Array) -> Array:
         return np.where(score_for(self.positive, predictions) >= self.value, self.positive, 1 - self.positive)

@@ -170,7 +170,7 @@ def averaging_changes(subject: Original, design: Design, preparation: Preparatio
             "bagging",
             subject.ending_in(*encoding, bagged),
             action="regularise",
-            fault="a single fit follows the chance in its sample",
+            fault="the model overfits, differently on each sample",
             cure=f"Averaging {bags} bagged copies",
             cost=bags / (4 if last and last.family.name == "tree" else 1),  # A tree costs little beside its overheads.
         )

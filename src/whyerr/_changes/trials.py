@@ -13,7 +13,7 @@ from whyerr._changes.changes import Change, saved_safely
 from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
 from whyerr._changes.corrections import Correction, Examples, Threshold
 from whyerr._changes.subject import Call, Given, Original, Reset
-from whyerr._core.arrays import Floats
+from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._engine import Dataset, Task
@@ -148,9 +148,11 @@ class Trials:
         after, before = self._with_halves(change, over, keys)
         return paired_difference(self.evidence, [(1, fits_of(before)), (-1, fits_of(after))], self._rows)
 
-    def gain(self, change: Change, over: Change, keys: Sequence[FitKey]) -> Difference:
-        """The `lead` as a share of the other's error."""
+    def gain(self, change: Change, over: Change, keys: Sequence[FitKey], among: Array | None = None) -> Difference:
+        """The `lead` as a share of the other's error, on all the scored rows or `among` a mask of them."""
         after, before = self._with_halves(change, over, keys)
+        if among is not None:
+            after, before = ({key: _among(among, model) for key, model in each.items()} for each in (after, before))
         return paired_gain(self.evidence, before, after, self._rows)
 
     def deliver(self, change: Change) -> Delivered:
@@ -213,3 +215,7 @@ class Trials:
         if id(held) not in self._errors:
             self._errors[id(held)] = self.evidence.errors(list(held.values()), self._rows)
         return self._errors[id(held)]
+
+
+def _among(chosen: Array, model: HeldOutPredictions) -> HeldOutPredictions:
+    return HeldOutPredictions(model.at[chosen[model.at]], model.predictions[chosen[model.at]])

@@ -103,13 +103,15 @@ class Circumstances:
 def actions_of(figures: Measurements, treatment: Treatment, context: Circumstances) -> tuple[Action, ...]:
     """The changes to the model in the order that they were made, then the others by their gains."""
     changes = list(model_actions(treatment.steps))
-    relabel = list(_relabel(figures, context, cured=any(step.kind == "clip" for step in treatment.steps)))
+    clipped = any(step.kind == "clip" for step in treatment.steps)
+    relabel = list(_relabel(figures, context, cured=clipped))
     measured = sorted([*_rows(figures, context, bool(changes)), *_unused(figures)], key=_less_gain)
     written_off = context.forecast_holds and figures.gain(4 * figures.n_rows).high < WORTH_MORE_ROWS
     also = f" More {context.unit} are unlikely to help either." if written_off else ""
     keep = [] if changes or context.first else [keep_action(treatment, also)]
     first, small = [context.first] if context.first else [], all(s.gain.low < SMALL_STEP for s in treatment.steps[:1])
-    if small and relabel and (figures.outliers or len(figures.suspects) >= MANY_SUSPECTS * figures.n_rows):
+    pressing = (figures.outliers and not clipped) or len(figures.suspects) >= MANY_SUSPECTS * figures.n_rows
+    if small and relabel and pressing:
         first, relabel = [*first, *relabel], []
     sure = [each for each in measured if each.gain and each.gain.low > 0 and each.gain.value >= WORTH_TELLING]
     doubtful = [each for each in measured if each not in sure]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from whyerr._changes.changes import Change, as_options, ladders, spelled
-from whyerr._changes.corrections import Clip, applicable
+from whyerr._changes.corrections import applicable
 from whyerr._changes.equivalents import blend_change, preparation_for, reads_dates
 from whyerr._changes.lags import lag_changes
 from whyerr._changes.setup_changes import averaging_changes, setup_changes, target_changes
@@ -33,6 +33,7 @@ from whyerr._diagnose.actions import (
 )
 from whyerr._diagnose.causes.held_out import read_held_out
 from whyerr._diagnose.causes.patterns import missed_patterns
+from whyerr._diagnose.caveats import dominant_rows
 from whyerr._diagnose.inference.assessment import Assessment
 from whyerr._diagnose.pattern_changes import with_terms, writable
 from whyerr._diagnose.results import Pattern
@@ -49,7 +50,6 @@ PROMISING = {"regularise": 0.02}  # of the error, on the smaller samples, which 
 FAINT, LARGE = 0.002, 0.1  # shares of the error: enough to go on along a setting, and to look for another fault
 SYMPTOMATIC = 0.05  # A fault that is worth this much is cured before patterns are sought.
 UNSTEADY = 0.2  # the variance's share from which bagging is tried
-FEW_ROWS_MOVED = 5
 
 # A fit's cost is counted in rows, with an overhead. A round may spend a share of the model's own, and some to spare.
 OVERHEAD, SHARE_OF_OWN_COST = 1_000, 0.15
@@ -115,6 +115,7 @@ class Doctor:
         self.top_keys = self._enough(trials.tops, self.allowance.confirmed)
         self._costs, self._left = [size + OVERHEAD for size in sizes], 0.0
         self._patterns: dict[Change, tuple[Pattern, ...]] = {}
+        self._ordinary = ~np.isin(self.evidence.subsamples.scored, [*dominant_rows(self.evidence)])
         X, features = self.evidence.data.X, self.evidence.features
         self.preparation = preparation_for(X, features, with_dates=reads_dates(trials.subject))
 
@@ -189,7 +190,10 @@ class Doctor:
         cures = [self._cure(change, gain, pick if change in screened else Pick()) for change, gain in gains.items()]
         sound = [each for each in cures if each]
         # What another change gains on a few wild predictions says nothing of the other rows.
-        wild = [each for each in sound if each.kind == "clip" and self._n_clipped(each.change) < FEW_ROWS_MOVED]
+        wild = [each for each in sound if each.kind == "clip" and not self._ordinary.all()]
+        # A setting is a smaller change than bagging is.
+        by_setting = max((each.gain.value for each in sound if each.settings and each.kind == "regularise"), default=0)
+        sound = [each for each in sound if each.change.kind != "bagging" or NEAR * each.gain.value > by_setting]
         cure = first_of([each for each in sound if not wild or each.gain.value > wild[0].gain.value / NEAR] or wild)
         return cure and self._with_symptom(cure, {each: gains[each] for each in free if each in gains})
 
@@ -254,6 +258,9 @@ class Doctor:
             left *= 1 - cure.gain.value
             measured = trials.gain(change, trials.original, trials.tops)
             gain = self._as_share(change, measured, Pick(optimism, best_of))
+            if not self._ordinary.all():  # Other rows may hold none like the few that make most of the error.
+                plain = trials.gain(change, trials.original, trials.tops, self._ordinary)
+                gain = replace(gain, low=min(gain.low, plain.estimate(self.evidence.confidence).low))
             code, only_settings = delivered.code, change.settings and not change.corrections
             if only_settings and self.evidence.data.origin.source:
                 code = as_options(change.settings, trials.subject.model)
@@ -366,17 +373,7 @@ class Doctor:
         return Cure(change, gain, measured.mean - gain.value, pick, settings if change.fault else {}, fault, 1 - is_new)
 
     def _as_share(self, change: Change, measured: Difference, pick: Pick) -> Estimate:
-        gain = clamped(corrected_gain(measured, pick, self.evidence.confidence, change.found_among), -np.inf, 1)
-        if Clip in change.corrections and self._n_clipped(change) < FEW_ROWS_MOVED:
-            return Estimate(gain.value, min(gain.low, 0), gain.high)  # Other rows may hold no such prediction.
-        return gain
-
-    def _n_clipped(self, change: Change) -> int:
-        """The rows that make nine tenths of the squared distance by which predictions are clipped."""
-        delivered = self.trials.deliver(change)
-        said = delivered.examples.predictions
-        moves = np.sort((delivered.corrections[0](said) - said) ** 2)[::-1]
-        return int(np.searchsorted(np.cumsum(moves), 0.9 * moves.sum())) + 1
+        return clamped(corrected_gain(measured, pick, self.evidence.confidence, change.found_among), -np.inf, 1)
 
     def _correction(self, change: Change) -> Any:
         return next(each for each in self.trials.deliver(change).corrections if each.action == change.action)
