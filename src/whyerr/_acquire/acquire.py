@@ -119,7 +119,8 @@ def acquire(
             halves=halves,
         )
     unlike, how = unlabelled.precautions if unlabelled else (), selection.why if selection else ""
-    label = reduce.labelling(diagnosis, budget, unlike=bool(unlike), grouped=design.data.groups is not None, how=how)
+    grouped, mixed = design.data.groups is not None, design.data.chosen is not None
+    label = reduce.labelling(diagnosis, budget, unlike=bool(unlike), grouped=grouped, mixed=mixed, how=how)
     purchases, actions = reduce.ranked([label, relabel, *of_columns], prices), tuple(model_actions(treatment.steps))
     changes, to_label = reduce.changes_first(actions, purchases), selection.rows if selection else to_relabel[:0]
     pool_rows = unlabelled.origin.rows if unlabelled else None

@@ -38,8 +38,8 @@ def check_costs(costs: Any, columns: Sequence[str], budget: int, notes: list[str
     return {"label": label, "relabel": label} | dict.fromkeys(columns, label * budget) | given
 
 
-def labelling(diagnosis: Diagnosis, budget: int, *, unlike: bool, grouped: bool, how: str) -> Purchase:
-    """The forecast is for random rows, however they are in fact chosen. `how` is a sentence on that."""
+def labelling(diagnosis: Diagnosis, budget: int, *, unlike: bool, grouped: bool, mixed: bool, how: str) -> Purchase:
+    """The forecast is for random rows, or in a `mixed` table for its own mix. `how` says how they are in fact chosen."""
     opening, gain = f"Labelling {count(budget, 'new row')}", diagnosis.gain(diagnosis.n_rows + budget)
     if unlike or diagnosis.drift:
         cause = "the pool is unlike the labelled rows" if unlike else "the data drift over time"
@@ -48,8 +48,8 @@ def labelling(diagnosis: Diagnosis, budget: int, *, unlike: bool, grouped: bool,
     helps = gain.value >= LEAST_GAIN or (
         gain.value > 0 and diagnosis.gain(4 * diagnosis.n_rows).value >= WORTH_MORE_ROWS
     )
-    source, only = " from new groups" if grouped else "", "" if helps else "only "
-    text = f"{opening}{source} at random should cut the error by {only}{share_text(gain)}. {how}"
+    opening += (" from new groups" if grouped else "") + (", picked and drawn as so far," if mixed else " at random")
+    text = f"{opening} should cut the error by {'' if helps else 'only '}{share_text(gain)}. {how}"
     return Purchase(kind="label", text=text.strip(), n_rows=budget, gain=gain, recommended=helps)
 
 
@@ -86,10 +86,9 @@ def changes_first(actions: Sequence[Action], options: Sequence[Purchase]) -> tup
 
 
 def headline_of(options: Sequence[Purchase], changes: Sequence[Action]) -> str:
-    best = options[0]
+    best, unknown = options[0], any(each.kind == "label" and each.gain is None for each in options)
     what = f"to {best.name}" if best.kind != "column" else best.name
     if not best.recommended:
-        unknown = any(each.kind == "label" and each.gain is None for each in options)
         bought = (
             f"No purchase {'was shown' if unknown else 'is likely'} to cut the error by {percent(LEAST_GAIN)} or more."
         )
@@ -101,7 +100,8 @@ def headline_of(options: Sequence[Purchase], changes: Sequence[Action]) -> str:
         bought = f"The best purchase is {what}, which {cuts} the error by {share_text(best.gain)}{price}."
     if not changes or (gain := changes[-1].gain) is None:
         return bought
-    return f"Change the model first: that cuts the error by {percent(gain.value)}, more than any purchase. {bought}"
+    others = "any purchase that has a forecast" if unknown else "any purchase"
+    return f"Change the model first: that cuts the error by {percent(gain.value)}, more than {others}. {bought}"
 
 
 def advice_of(options: Sequence[Purchase], changes: Sequence[Action]) -> tuple[str, ...]:
