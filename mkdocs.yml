@@ -38,6 +38,7 @@ nav:
       - Diagnose a model: diagnose.md
       - Follow tested advice: actions.md
       - Improve a model: improve.md
+      - Choose the data to buy: acquire.md
       - Check the table: checks.md
       - Name the cause: causes.md
       - Start from predictions: predictions.md

@@ -29,7 +29,7 @@ def methods_of_results():
 
 
 PUBLIC = dict([*public_functions(whyerr), *methods_of_results(), ("Problem.risk", whyerr.lab.Problem.risk)])
-ANALYSES = ("diagnose", "remedies", "compare", "sweep", "audit_search", "certify", "shift", "decompose")
+ANALYSES = ("diagnose", "acquire", "remedies", "compare", "sweep", "audit_search", "certify", "shift", "decompose")
 WITH_EXAMPLES = [name for name, function in PUBLIC.items() if ">>> " in (inspect.getdoc(function) or "")]
 
 

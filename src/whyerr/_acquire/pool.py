@@ -120,7 +120,9 @@ class Pool:
         if n_classes and (evidence.metric.output != "proba" or evidence.metric.by_rank):
             picks |= bias < (LITTLE_BIAS if evidence.traits.of_trees else MOSTLY_BIAS)
         steady = "picked rows would add to the bias of a model this stiff"
-        weighs = not n_classes and evidence.data.y.ndim == 1 and evidence.data.weights is None and variance >= NEGLIGIBLE
+        weighs = (
+            not n_classes and evidence.data.y.ndim == 1 and evidence.data.weights is None and variance >= NEGLIGIBLE
+        )
         if not picks and not (weighs and _takes_weights(self._study.engine.model(MODEL))):
             return self._at_random(steady)
         if self._study.seconds_left == 0:
@@ -241,7 +243,10 @@ class Pool:
         rows, units = np.r_[old, new], design.clusters_of(old)
         both = replace(table, values=table.values[rows], texts={name: each[rows] for name, each in table.texts.items()})
         units = np.r_[units, units.max() + 1 + np.arange(len(new))]
-        data, shown = Dataset(X=None, y=np.zeros(len(rows)), weights=np.r_[weights / weights.mean(), np.ones(len(new))]), both.only(~np.isin(table.sources, ignored))
+        data, shown = (
+            Dataset(X=None, y=np.zeros(len(rows)), weights=np.r_[weights / weights.mean(), np.ones(len(new))]),
+            both.only(~np.isin(table.sources, ignored)),
+        )
         stacked = across_tables(data, design.metric, len(old), units, 2, design.seed, table=shown)
         is_new: Array = np.arange(len(rows)) >= len(old)
         moved = sorted(
