@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -163,6 +164,15 @@ def test_every_kind_of_table_fold_and_loss(name):
     assert len(set(result.to_label)) == 60
     assert result.options[0].column == "sign"
     assert not result.precautions
+
+
+@pytest.mark.long
+def test_a_pool_of_like_documents_is_not_called_unlike():
+    words = np.random.default_rng(2).integers(150, size=(700, 12))
+    documents, y = [" ".join(f"word{each}" for each in row) for row in words], (words < 30).sum(axis=1) > 2
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=20))
+    result = whyerr.acquire(model, documents[:200], y[:200], budget=50, pool=documents[200:], **QUICK)
+    assert (result.precautions, result.sampling) == ((), "picked")
 
 
 @pytest.mark.long

@@ -117,7 +117,8 @@ def weigh_columns(study: Study, evidence: Evidence, subject: Original, columns: 
         elif own:
             how = f" That needs a model that can use it: added to this one, it gains {percent(max(own.value, 0))}."
         if (informs or gain.low > 0) and gain.value >= LEAST_GAIN:
-            text = f"{opening} should cut the error by {share_text(gain)}.{how}{_caution(table, known, evidence)}"
+            text = f"{opening} {'should' if gain.low > 0 else 'could'} cut the error by {share_text(gain)}.{how}"
+            text += _caution(table, known, evidence)
             purchases.append(purchase(text=text, gain=gain, recommended=True))
         else:
             purchases.append(purchase(text=f"{opening} shows no clear gain on {rows}: {share_text(gain)}.", gain=gain))

@@ -11,11 +11,11 @@ from whyerr._acquire import choosing
 from whyerr._acquire.results import Sampling
 from whyerr._checks import gate
 from whyerr._checks.columns import columns_of
-from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.arrays import Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.losses import SplitMetric
 from whyerr._core.wording import count, listing, percent, shortened, with_reason
-from whyerr._data.encoding import EncodedTable, fit_encoder
+from whyerr._data.encoding import EncodedTable, encode_table, fit_encoder
 from whyerr._data.rows import as_table, copy_rows, count_rows, split_origin, take_rows
 from whyerr._diagnose.inference.assessment import Assessment
 from whyerr._engine import Dataset, Job, Key, Output, Split, Task, check_model, one_thread
@@ -101,7 +101,7 @@ class Pool:
         self._table = encoder.transform(self._stacked).only(design.read) if encoder else None
         self._fresh = self._without_copies()
         with one_thread():
-            self.unlike = self._unlike(self._table) if self._table else []
+            self.unlike = self._unlike(design.features) if design.features else []
 
     def select(self, evidence: Evidence, assessment: Assessment, *, drifts: bool) -> Selection:
         budget, shares, n_classes = self._budget, assessment.shares(evidence.confidence), evidence.n_classes
@@ -109,7 +109,7 @@ class Pool:
         if budget >= len(self._fresh):
             return self._at_random("the budget covers the whole pool")
         if self.unlike or drifts:
-            return self._at_random("rows that are unlike the labelled ones are needed for testing too")
+            return self._at_random("the next test must stand for rows like the pool's")
         if evidence.floor is None or self._table is None:
             return self._at_random("the reference models cannot read this table, and picking rests on them")
         if assessment.variance_share is None:
@@ -228,27 +228,27 @@ class Pool:
             self.notes.append(f"{share} of the pool repeats labelled rows or its own, and was passed over.")
         return fresh
 
-    def _unlike(self, table: EncodedTable) -> list[str]:
+    def _unlike(self, features: EncodedTable) -> list[str]:
         """Ids and times always differ. Rows that were picked are no sample of anything."""
         design, new = self._study.design, self._n_old + self._fresh[:MOST_COMPARED]
         old = self._rng.permutation(np.flatnonzero(design.data.testable))[:MOST_COMPARED]
-        if len(new) < FEWEST_COMPARED:
+        # Topics or components that were fitted to the old rows alone would tell them from any others.
+        if len(new) < FEWEST_COMPARED or (both := encode_table(take_rows(self._stacked, np.r_[old, new]))) is None:
             return []
-        assert design.features is not None
-        groups = () if design.data.groups is None else design.data.groups
-        columns = columns_of(None, design.features, {}, None)
-        ignored = [each.name for each in columns if gate.is_row_id(each) or np.array_equal(each.codes, groups)]
-        ignored += [design.time_column or "", *design.found_subjects]
-        weights = np.ones(len(old)) if design.data.weights is None else design.data.weights[old]
-        rows, units = np.r_[old, new], design.clusters_of(old)
-        both = replace(table, values=table.values[rows], texts={name: each[rows] for name, each in table.texts.items()})
-        units = np.r_[units, units.max() + 1 + np.arange(len(new))]
-        data, shown = (
-            Dataset(X=None, y=np.zeros(len(rows)), weights=np.r_[weights / weights.mean(), np.ones(len(new))]),
-            both.only(~np.isin(table.sources, ignored)),
+        groups, columns = () if design.data.groups is None else design.data.groups, columns_of(None, features, {}, None)
+        ignored = {each.name for each in columns if gate.is_row_id(each) or np.array_equal(each.codes, groups)}
+        compared = set(features.sources) - ignored - {design.time_column, *design.found_subjects}
+        weights, units = (
+            np.ones(len(old)) if design.data.weights is None else design.data.weights[old],
+            design.clusters_of(old),
         )
-        stacked = across_tables(data, design.metric, len(old), units, 2, design.seed, table=shown)
-        is_new: Array = np.arange(len(rows)) >= len(old)
+        is_new = np.arange(len(old) + len(new)) >= len(old)
+        data = Dataset(X=None, y=np.zeros(len(is_new)), weights=np.r_[weights / weights.mean(), np.ones(len(new))])
+        units, table = (
+            np.r_[units, units.max() + 1 + np.arange(len(new))],
+            both.only(np.isin(both.sources, [*compared])),
+        )
+        stacked = across_tables(data, design.metric, len(old), units, 2, design.seed, table=table)
         moved = sorted(
             (each for each in read_columns(stacked, is_new)[0] if each.moved), key=lambda each: -each.distance
         )

@@ -96,7 +96,7 @@ def headline_of(options: Sequence[Purchase], changes: Sequence[Action]) -> str:
         bought = f"The best purchase is probably {what}, though its gain cannot be forecast."
     else:
         price = "" if best.price is None else f" for a price of {number(best.price)}"
-        cuts = "could cut" if best.kind == "relabel" else "should cut"
+        cuts = "should cut" if best.gain.low > 0 else "could cut"
         bought = f"The best purchase is {what}, which {cuts} the error by {share_text(best.gain)}{price}."
     if not changes or (gain := changes[-1].gain) is None:
         return bought

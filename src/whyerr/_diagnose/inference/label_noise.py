@@ -110,8 +110,8 @@ def read_label_noise(evidence: Evidence, error: Estimate) -> LabelNoise | None:
     ends = [scored.mean(metric.restate(np.full(len(scored.y), end), scored.y, scored.weights))[0] for end in ends]
     if ends[1] > error.high:
         return LabelNoise(None, None, (TOO_NOISY,))
-    ends[2] = ends[2] if rate or loss.quadratic else max(error.high, ends[0])
-    said = f"The label noise is from {count(int(repeated.sum()), 'row')}, whose labels must have been made apart."
+    ends[2] = max(min(ends[2] if rate or loss.quadratic else np.inf, error.high), ends[0])
+    said = f"The label noise is from {count(int(repeated.sum()), 'row')}, taken to be labelled independently."
     return LabelNoise(Estimate(*ends), typical, (said, *notes))
 
 
