@@ -63,6 +63,21 @@ def test_the_error_is_right_after_hard_rows_were_picked():
     assert right.row_table()["prediction"][400:].isna().all()
 
 
+@pytest.mark.long
+def test_picked_rows_are_no_shift(tmp_path):
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame(rng.normal(size=(6000, 2)), columns=["a", "b"])
+    table["y"] = table.a + 0.3 * rng.normal(size=6000) > 0
+    old = pd.concat([table[:500], table[1500:].loc[lambda rows: rows.a.abs() < 0.1].assign(picked=1)])
+    old.to_csv(tmp_path / "old.csv", index=False)
+    table[500:1500].to_csv(tmp_path / "new.csv", index=False)
+    flags = f"--target y --model linear --jobs 1 --chosen picked --json {tmp_path}/r"
+    assert CliRunner().invoke(main, f"shift {tmp_path}/old.csv {tmp_path}/new.csv {flags}".split()).exit_code == 0
+    right = whyerr.load(tmp_path / "r")
+    spoilt = whyerr.shift(LogisticRegression(), old[["a", "b"]], old.y, table[["a", "b"]][500:1500], table.y[500:1500])
+    assert spoilt.change.high < right.change.low < 0 < right.change.high
+
+
 @given(st.lists(st.booleans(), min_size=5, max_size=30).filter(any))
 def test_masks_and_positions_mean_the_same(flags):
     mask = np.array(flags)

@@ -127,7 +127,7 @@ def acquire(
     return Acquisition(
         **study.header(),
         headline=reduce.headline_of(purchases, changes),
-        advice=reduce.advice_of(purchases, changes),
+        advice=reduce.advice_of(purchases, changes, actions),
         budget=budget,
         error=diagnosis.error,
         options=purchases,

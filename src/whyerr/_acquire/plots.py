@@ -13,7 +13,7 @@ from whyerr._report.show import Picture, bars_height, one_picture
 from whyerr._report.summary import COLOURS, error_name
 from whyerr._stats.intervals import scaled
 
-_COLOURS = {"worth buying": COLOURS["train_error"], "no clear gain": COLOURS["whole"], "no purchase": COLOURS["bias"]}
+_COLOURS = {"worth buying": COLOURS["train_error"], "no clear gain": COLOURS["whole"], "needs no data": COLOURS["bias"]}
 
 
 def _bars(result: Acquisition) -> list[tuple[str, Estimate | None, str]]:
@@ -23,7 +23,9 @@ def _bars(result: Acquisition) -> list[tuple[str, Estimate | None, str]]:
         name = each.name + price + ("" if each.gain else " (unknown)")
         bars.append((name, each.gain, "worth buying" if each.recommended else "no clear gain"))
     if gains := [each.gain for each in result.actions if each.gain]:
-        bars.insert(0 if result.change_first else len(bars), ("change the model", max(gains, key=float), "no purchase"))
+        bars.insert(
+            0 if result.change_first else len(bars), ("change the model", max(gains, key=float), "needs no data")
+        )
     return bars
 
 

@@ -39,7 +39,7 @@ def check_costs(costs: Any, columns: Sequence[str], budget: int, notes: list[str
 
 
 def labelling(diagnosis: Diagnosis, budget: int, *, unlike: bool, grouped: bool, mixed: bool, how: str) -> Purchase:
-    """The forecast is for random rows, or in a `mixed` table for its own mix. `how` says how they are in fact chosen."""
+    """The forecast is for random rows, or in a `mixed` table for its own mix. `how` says how they were found."""
     opening, gain = f"Labelling {count(budget, 'new row')}", diagnosis.gain(diagnosis.n_rows + budget)
     if unlike or diagnosis.drift:
         cause = "the pool is unlike the labelled rows" if unlike else "the data drift over time"
@@ -104,8 +104,9 @@ def headline_of(options: Sequence[Purchase], changes: Sequence[Action]) -> str:
     return f"Change the model first: that cuts the error by {percent(gain.value)}, more than {others}. {bought}"
 
 
-def advice_of(options: Sequence[Purchase], changes: Sequence[Action]) -> tuple[str, ...]:
-    """Columns without a clear gain are not advice."""
+def advice_of(options: Sequence[Purchase], changes: Sequence[Action], actions: Sequence[Action]) -> tuple[str, ...]:
+    """The `changes` are those of the `actions` that come first. Columns without a clear gain are not advice."""
     told = [each.text for each in options if each.kind != "column" or each.recommended or each.gain is None]
     again = ["Run this again with the changed model, since the gains below are for the model as it is."]
-    return *(each.text for each in changes), *(again if changes else ()), *told[:MOST_TOLD]
+    first, later = ([each.text for each in part] for part in (changes, actions[len(changes) :]))
+    return *first, *(again if changes else ()), *told[:MOST_TOLD], *later

@@ -151,8 +151,8 @@ def relabelling(study: Study, evidence: Evidence, assessment: Assessment, budget
     if is_luck or not is_worthwhile(gain.value, share.standard_error / np.sqrt(len(falls))):
         return purchase(f"{opening} shows no clear gain for this model: {share_text(gain)}.", gain=gain)
     doubt = ", if they are slips. If they are true exceptions it gains nothing, so check the first few before the rest"
-    text = f"{opening} {'should' if gain.low > 0 else 'could'} cut the error by {share_text(gain)}{'' if is_proven else doubt}."
-    return purchase(text, gain=gain, recommended=True)
+    text = f"{opening} {'should' if gain.low > 0 else 'could'} cut the error by {share_text(gain)}"
+    return purchase(f"{text}{'' if is_proven else doubt}.", gain=gain, recommended=True)
 
 
 def _confirmed(evidence: Evidence, belief: Floats) -> Array:

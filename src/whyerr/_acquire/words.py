@@ -25,9 +25,9 @@ def summarise_acquisition(result: Acquisition) -> Summary:
             rows[place] += (number(price), rate)
     title = f"The purchases, against today's {error_name(result.loss)} of {with_span(result.error)}"
     blocks: list[Block] = [Sentences("What to do", result.advice, "next_step")]
-    if result.change_first:
-        codes = enumerate((each.code for each in result.actions if each.text in result.advice), 1)
-        blocks += [Code(f"The code for action {place}", code, detail=True) for place, code in codes if code]
+    codes = {each.text: each.code for each in result.actions}
+    changes = ((place, code) for place, text in enumerate(result.advice, 1) if (code := codes.get(text)))
+    blocks += [Code(f"The code for action {place}", code, detail=True) for place, code in changes]
     blocks += [TextTable(title, header, tuple(rows)), _rows(result)]
     blocks.append(Sentences("The diagnosis", (result.diagnosis.headline,)))
     return Summary(result.title("Purchases"), result.headline, tuple(blocks))

@@ -58,6 +58,8 @@ def read_old_and_new(options: Options) -> tuple[Table, list[str], int, bool]:
         else:
             reading.note(f"The new table has no values of the target {target!r}.")
             new.frame[target] = old.frame[target].iloc[np.zeros(len(new.rows), int)].to_numpy()
+        if options["chosen"]:
+            new.frame[find_column(options["chosen"], old.frame.columns)] = None
         frame = stack_tables(old.frame, new.frame, reading.notes)
     return Table(frame, np.r_[old.rows, new.rows], old.roles), reading.notes, len(old.rows), labelled
 

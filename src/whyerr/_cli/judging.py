@@ -116,6 +116,7 @@ def certify_command(**options: Any) -> None:
 @click.option("--held-out", is_flag=True, help="The model is already fitted, and has seen neither table.")
 @click.option("--time", metavar="COLUMN", help="Rows close in time are alike, so stretches of time serve as groups.")
 @shared.weight
+@shared.chosen
 @shared.outputs
 @shared.seed_and_confidence
 @shared.refits
@@ -134,6 +135,7 @@ def shift_command(held_out: bool, **options: Any) -> None:
         for name in ("groups", "time", "sample_weight", "predictions"):
             if (by_row := keywords.get(name, False)) is not False:
                 keywords = keywords | {name: by_row[:n_old], f"{name}_new": by_row[n_old:]}
+        keywords = keywords | ({"chosen": keywords["chosen"][:n_old]} if "chosen" in keywords else {})
         X_new, y_new = split_origin(X)[0][n_old:], y[n_old:] if labelled else None
         return whyerr.shift(model, X[:n_old], y[:n_old], X_new, y_new, held_out=held_out, **keywords)
 

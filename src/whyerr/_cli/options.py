@@ -174,8 +174,9 @@ reader = group(
     click.option("--merge-labels", is_flag=True, help="Join labels that differ only by case or spaces."),
     click.option("--limit-factor", type=float, default=1.0, help="Multiply the limits on the file's size."),
 )
+chosen = click.option("--chosen", metavar="COLUMN", help="Flags the rows that were picked. They train, and never test.")
 labelling = group(
-    click.option("--chosen", metavar="COLUMN", help="Flags the rows that were picked. They train, and never test."),
+    chosen,
     _columns("--second-labels", "Other labels for the same rows, with gaps. They bound the noise from below."),
 )
 refitting_run = group(time_and_weight, labelling, outputs, seed_and_confidence, refits, reader)

@@ -58,19 +58,21 @@ class TableFolds(Folds):
     """Folds of two tables, of which the first `n_old` rows are old. `is_new` and `fold_of` are for the scored rows.
 
     A fold's model learns from the `trained` rows of the other folds, by default the old ones. It predicts the fold's
-    own rows, and every new row that no model learns from.
+    own rows, and every new row that no model learns from. Chosen rows train whenever the old ones do.
     """
 
     def __init__(self, units: Units, n_splits: int, n_old: int, trained: Array | None = None) -> None:
-        self.scored, self.n_old, self.is_new = units.rows, n_old, units.rows >= n_old
-        self.n_folds, self.clusters = min(n_splits, len(units.stratum)), renumber(units.of_row[units.rows])
-        self.fold_of = units.deal(self.n_folds)[self.clusters]
-        self._trained = ~self.is_new if trained is None else trained
+        self.scored, self.n_old = np.flatnonzero(units.testable), n_old
+        self.n_folds, self.clusters = min(n_splits, len(units.stratum)), renumber(units.of_row[self.scored])
+        self._dealt, self.is_new = units.deal(self.n_folds)[units.of_row], self.scored >= n_old
+        self.fold_of, self._trained = self._dealt[self.scored], ~self.is_new if trained is None else trained
+        self._chosen = np.setdiff1d(units.rows, self.scored) if self._trained[0] else self.scored[:0]
         self.fraction = self._trained.mean() * (1 - 1 / self.n_folds)
         self.n_train, self.n_units = len(self.scored) * self.fraction, len(units.stratum) * self.fraction
 
     def train(self, fold: int) -> Indices:
-        return self.scored[self._trained & (self.fold_of != fold)]
+        rows = np.union1d(self.scored[self._trained], self._chosen)
+        return rows[self._dealt[rows] != fold]
 
     def test(self, fold: int) -> Indices:
         return np.flatnonzero((self.fold_of == fold) | (self.is_new & ~self._trained))

@@ -64,6 +64,7 @@ def shift(
     groups_new: Any = None,
     time: Any = None,
     time_new: Any = None,
+    chosen: Any = None,
     sample_weight: Any = None,
     sample_weight_new: Any = None,
     effort: Effort = "standard",
@@ -93,6 +94,7 @@ def shift(
     groups, groups_new : a label for each row. A label that is in both tables is one group.
     time, time_new : a number or date for each row. Each table is cut into 20 stretches of time, which serve as groups.
         As in `diagnose`, subjects and times are sought unless `groups` or `time` is `False`.
+    chosen : old rows that were picked and not drawn, as in `diagnose`. They train, and are never compared.
     sample_weight, sample_weight_new : a weight for each row, used in fits, losses and intervals.
     effort : "quick", "standard" or "thorough", for 3, 5 or 10 folds.
     max_seconds : start to test no further cure after this long.
@@ -118,6 +120,8 @@ def shift(
     """
     given = locals()
     if logged := model is None or predictions is not None or predictions_new is not None:
+        if chosen is not None:
+            raise InputError("chosen= is for a model that is refitted. Leave the picked rows out of the log instead.")
         given = from_logs(given)
     new = NewRows(*(given[f"{name}_new"] for name in NewRows._fields))
     with TwoTables(

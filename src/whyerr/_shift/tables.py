@@ -43,7 +43,7 @@ def across_tables(
     """The design for stacked tables, of which the first `n_old` rows are old. `more` are its other fields."""
     weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
     strata = (np.arange(data.n_rows) >= n_old) * data.n_rows + (0 if data.classes is None else data.y)
-    dealt = Units(weights > 0, seed, strata, units)
+    dealt = Units(weights > 0, seed, strata, units, data.chosen)
     folds = TableFolds(dealt, n_folds, n_old, trained)
     rows = Rows(data.y[folds.scored], weights[folds.scored], folds.clusters)
     subsamples = RandomHalves(folds, Budget(n_folds, laddered=0), dealt)
@@ -90,7 +90,10 @@ def stack_data(old: Dataset, X_new: Any, y_new: Any, weights_new: Any, known_cla
             notes.append(
                 "Only one table has weights, so that is part of the change (sample_weight_new= gives the new)."
             )
-    return replace(old, X=X, y=np.concatenate([y_old, y]), classes=classes, weights=weights, groups=None, time=None)
+    chosen = None if old.chosen is None else np.r_[old.chosen, np.zeros(n_new, bool)]
+    return replace(
+        old, X=X, y=np.concatenate([y_old, y]), chosen=chosen, classes=classes, weights=weights, groups=None, time=None
+    )
 
 
 def _positions(labels: Array, y: Array, place: dict[Any, int]) -> Indices:
