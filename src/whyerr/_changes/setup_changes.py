@@ -79,7 +79,7 @@ def _scaled(subject: Original, last: Member | None, preparation: Preparation) ->
         scaled = preparation.then(subject.last, scaled=True)
     else:  # Its output may be sparse, which centring would fill in.
         scaled = subject.ending_in(Call(preprocessing.StandardScaler, with_mean=False), subject.last)
-    name = type(final_model(subject.model)).__name__
+    name = type(last.estimator if last else final_model(subject.model)).__name__
     fault = f"the columns reach {name} on very different scales"
     yield Change.of("standardised features", "features", scaled, action="scale", fault=fault, cure="Standardising them")
 
