@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import whyerr
-from whyerr._changes.corrections import Level, cross_fit
+from whyerr._changes.corrections import Calibration, Examples, Level, cross_fit
 from whyerr._core.losses import find_metric
 from whyerr._diagnose.actions import Step, first_of
 from whyerr._study.options import Options
@@ -323,6 +323,17 @@ def test_a_correction_never_learns_from_its_own_group_or_from_later_rows(by):
         blind = changed[before[key].at] | (by == "time")
         assert np.array_equal(before[key].predictions[blind], after[key].predictions[blind])
     assert (sum(map(len, at.values())) > sum(len(each.at) for each in before.values())) == (by == "time")
+
+
+@given(st.integers(0, 999), st.floats(0.2, 8), st.floats(-3, 3))
+def test_a_recalibration_never_turns_a_tiny_probability_into_a_large_one(seed, sharpness, tilt):
+    rng = np.random.default_rng(seed)
+    logits = 2 * rng.normal(size=200)
+    said = expit(sharpness * logits + tilt)
+    examples = Examples(1 * (rng.random(200) < expit(logits)), np.c_[1 - said, said], np.ones(200))
+    tiny = np.array([1e-12, 1e-6, 1e-3, 0.5])
+    mended = Calibration.learn(None, examples)(np.c_[1 - tiny, tiny])[:, 1]
+    assert mended[:3].max() <= mended[3]
 
 
 def test_a_change_is_not_tried_when_the_time_is_up(diagnose):

@@ -146,7 +146,11 @@ class Calibration(Correction):
 
     @classmethod
     def learn(cls, design: Design, examples: Examples) -> Self:
-        return cls(fit_scores(scores_of(examples.predictions), examples.y, examples.weights).round(3))
+        given = scores_of(examples.predictions), examples.y, examples.weights
+        point = fit_scores(*given)
+        if point[0] < 0:  # A probability smaller than any seen here would then become a large one.
+            point = fit_scores(*given, free=np.arange(len(point)) > 0)
+        return cls(point.round(3))
 
     def __call__(self, predictions: Array) -> Array:
         return chances_at(self.point, scores_of(predictions))

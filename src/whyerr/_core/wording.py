@@ -86,7 +86,8 @@ def score_figure(value: float, like: Estimate) -> str:
     """With two decimals, or as many more as the interval of `like` needs: 0.998 is not 1.00."""
     if abs(like.value) >= 10:
         return number(value)
-    return f"{value:.{min(max(math.ceil(-math.log10((like.high - like.low) / 3 or 0.01)), 2), 6)}f}"
+    width = like.high - like.low if like.high - like.low > 1e-9 else 0.03
+    return f"{value:.{min(max(math.ceil(-math.log10(width / 3)), 2), 6)}f}"
 
 
 def score_with_span(score: Estimate, like: Estimate | None = None) -> str:

@@ -34,7 +34,7 @@ from whyerr._study.study import MODEL, Study
 
 SHARE_OF_TIME_FOR_THE_MODEL = 0.3
 NO_GAIN = Estimate(0.0, 0.0, 0.0)
-_IMPORT = re.compile(r"(import|from) [\w, ]+")
+_IMPORT = re.compile(r"(import|from) [\w, ]+(\([\w, ]+\))?")
 STOPS_EARLY = (
     "The booster stops early, on a tenth of the rows that whyerr set aside. To run the script, give it such rows too."
 )
@@ -175,5 +175,5 @@ def _script(change: Change, study: Study, subject: Original) -> str:
 
 def _lines(code: str, last: str) -> str:
     lines = Code("", code).lines if code else []
-    once = [line for i, line in enumerate(lines) if line not in lines[:i] or not _IMPORT.fullmatch(line)]
-    return "\n".join([*once, last, ""])
+    imports = sorted(set(filter(_IMPORT.fullmatch, lines)), key=lambda line: (line.startswith("from"), line))
+    return "\n".join([*imports, *(line for line in lines if line not in imports), last, ""])
