@@ -20,7 +20,7 @@ import whyerr
 from whyerr._stats.breaks import find_changes
 
 TRAINED, LOGGED, FRESH = 1000, 1000, 6000
-DRAWS = 4
+DRAWS = 5
 QUIET = {"n_jobs": 1, "progress": False}
 
 

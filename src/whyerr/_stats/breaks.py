@@ -23,7 +23,7 @@ DRAWS, BURN_IN = 2000, 100
 SHARES = np.array([0.1, 0.36, 0.1, 0.04])
 PRICES = np.array([3, 2.5, 5, 7.5])  # in parameters, as for the Bayesian information criterion
 MOST_CORRELATION = 0.97
-HIDDEN_CORRELATION = 0.6  # the most that fitting steps takes off a steady series' own
+HIDDEN = np.array([0.3, 0.3, 0.5, 0.6])  # about the most that each fit takes off a steady series' own correlation
 MOST_CHANGES = 8
 TAMED_AT = 0.995
 
@@ -81,7 +81,7 @@ class _Series:
         firsts = whole if len(whole) >= FEWEST_BLOCKS else firsts
         means = np.add.reduceat(values * weights, firsts) / np.add.reduceat(weights, firsts)
         if values.min() >= 0:
-            means = np.sqrt(means) if np.mean(values == 0) > 0.25 else np.log(means + 0.05 * means.mean())
+            means = np.sqrt(means) if _is_sparse(values) else np.log(means + 0.05 * means.mean())
         return start + firsts, means
 
     def search(self, start: int, stop: int, level: float) -> tuple[list[int], bool]:
@@ -95,8 +95,9 @@ class _Series:
         if np.ptp(means) <= 1e-9 * np.abs(means).max():
             return [], False
         scores, squares, left_over, cuts = _fits(means[None])
-        correlation = min(_correlation(means[None] - means.mean())[0], max(left_over.min(), 0) + HIDDEN_CORRELATION)
-        by_chance = _by_chance(len(means), min(round(20 * max(correlation, 0)) / 20, MOST_CORRELATION))
+        correlations = np.minimum(_correlation(means[None] - means.mean()), left_over[:, 0].clip(0) + HIDDEN)
+        rounded = np.clip(np.round(20 * correlations) / 20, 0, MOST_CORRELATION).tolist()
+        by_chance = np.array([_by_chance(len(means), each)[fit] for fit, each in enumerate(rounded)])
         passed = (1 + np.sum(by_chance >= scores, axis=1)) / (DRAWS + 1) <= np.maximum(level * SHARES, 1 / DRAWS)
         if not passed.any():
             return [], False
@@ -105,27 +106,40 @@ class _Series:
         return firsts[cuts[0 if gradual else passed[1:].argmax()][0]].tolist(), gradual
 
     def dated(self, edges: list[int], gradual: Sequence[bool] = ()) -> list[Change]:
-        """Each inner edge, moved to the median of the posterior of one step between its neighbours.
-
-        That is from a flat prior and a normal quasi-likelihood, which dependence flattens.
-        """
+        """Each inner edge, moved to the median of the posterior of one step between its neighbours."""
         changes, start = [], edges[0]
         for i, stop in enumerate(edges[2:]):
             if not len(allowed := np.flatnonzero(np.diff(self.moments[start:stop]) > 0) + 1):
                 continue
             values, weights = self.values[start:stop], self.weights[start:stop] / self.weights[start:stop].mean()
-            mass, totals = np.cumsum(weights), np.cumsum(weights * (values - np.average(values, weights=weights)))
-            explained = totals[allowed - 1] ** 2 * mass[-1] / (mass * (mass[-1] - mass))[allowed - 1] / 2
-            sides = np.split(values, [allowed[explained.argmax()]])
-            left = np.concatenate([side - side.mean() for side in sides]) * weights
-            sums = np.add.reduceat(left, np.unique(np.arange(MOST_BLOCKS) * len(left) // MOST_BLOCKS))
-            variance = max(left @ left / len(left), sums @ sums / len(left), 1e-12 * np.var(values)) or 1
-            posterior = np.cumsum(np.exp((explained - explained.max()) / variance))
+            posterior = np.cumsum(np.exp(_log_likelihood(values, weights, allowed)))
             tail = (1 - self.confidence) / 4  # The noisier side makes the plain interval too short.
             places = start + allowed[np.searchsorted(posterior, posterior[-1] * np.array([0.5, tail, 1 - tail]))]
             start, low, high = places.tolist()
             changes.append(Change(start, low, high, bool(gradual) and gradual[i]))
         return changes
+
+
+def _is_sparse(values: Floats) -> bool:
+    return bool(np.mean(values == 0) > 0.25)
+
+
+def _log_likelihood(values: Floats, weights: Floats, cuts: Indices) -> Floats:
+    """Of a step at each cut, less the best one's. It is a quasi-likelihood, which dependence flattens.
+
+    Losses scatter in proportion to their mean, as a gamma variable does. Mistakes, and what may be negative, are
+    taken as normal.
+    """
+    overall, relative = np.average(values, weights=weights), values.min() >= 0 and not _is_sparse(values)
+    mass, totals = np.cumsum(weights), np.cumsum(weights * values)
+    # One more row at the overall mean keeps a side with no loss finite.
+    sizes = np.array([mass[cuts - 1], mass[-1] - mass[cuts - 1]]) + 1
+    means = (np.array([totals[cuts - 1], totals[-1] - totals[cuts - 1]]) + overall) / sizes
+    scores = np.sum(-sizes * np.log(means) if relative else sizes * (means - overall) ** 2 / 2, axis=0)
+    fitted = means[:, best := scores.argmax()][1 * (np.arange(len(values)) >= cuts[best])]
+    left = weights * (values - fitted) / (fitted if relative else 1)
+    sums = np.add.reduceat(left, np.unique(np.arange(MOST_BLOCKS) * len(left) // MOST_BLOCKS))
+    return (scores - scores[best]) / (max(left @ left, sums @ sums) / len(left) or 1e-12)
 
 
 @lru_cache(maxsize=256)

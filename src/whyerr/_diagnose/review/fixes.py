@@ -93,7 +93,7 @@ def _tested(log: Log, plan: Plan, options: Options) -> Fixes:
             rise = max(joined.gain.value - trials.joined(base, halved).gain.value, 0)
             rise *= (1 - np.sqrt(1 - 1 / len(plan.splits))) / (np.sqrt(2) - 1)
             mean = joined.gain.value + min(rise, (1 - joined.gain.value) / 4)
-            joined = replace(joined, difference=replace(joined.difference, mean=mean))
+            joined = replace(joined, difference=replace(joined.difference, mean=mean), implied=trials.implied(joined))
         if names:
             reads: Any = {"_encoder": _encoder(log, features), "_features": features.names} if features else {}
             fitted = {name: members.fitted(name) for name in names}

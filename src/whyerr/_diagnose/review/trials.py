@@ -33,7 +33,7 @@ Outputs = dict[str, Floats]
 class Fix:
     """A tested correction. One without a `fault` and a `cure`, which are as in a `Step`, joins members.
 
-    `expected` is each row's corrected belief when it was held out, or NaN.
+    `expected` is each row's corrected belief when it was held out, or NaN. `implied` is a second reading of the gain.
     """
 
     kind: str
@@ -43,10 +43,15 @@ class Fix:
     expected: Floats
     fault: str = ""
     cure: str = ""
+    implied: float | None = None
 
     @cached_property
     def gain(self) -> Estimate:
-        return clamped(self.difference.estimate(self.confidence), -np.inf, 1)
+        """The interval rests on the labels alone."""
+        seen = clamped(self.difference.estimate(self.confidence), -np.inf, 1)
+        if self.implied is None:
+            return seen
+        return replace(seen, value=float(np.clip((seen.value + self.implied) / 2, seen.low, seen.high)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +109,17 @@ class Trials:
         gain, expected = self._gain([learned(train) for train, _ in self.splits], outputs)
         corrector = learned(np.unique(np.concatenate([rows for split in self.splits for rows in split])))
         return Fix("features", gain, self.log.design.confidence, corrector, expected)
+
+    def implied(self, fix: Fix) -> float | None:
+        """The gain, were the corrected probabilities the truth. It is spared much of the labels' luck, but trusts the
+        calibration, so it is averaged with the gain that was seen. None where there are no such probabilities.
+        """
+        design, rows = self.log.design, np.concatenate([test for _, test in self.splits])
+        if not (design.n_classes and design.metric.per_row) or fix.corrector._gains is not None:
+            return None
+        said, weights = as_scored(self.belief[rows], design.metric), self._weights[rows]
+        regret = design.loss.regret(fix.expected[rows], said, weights)
+        return None if regret is None else float(weights @ regret / (weights @ design.loss(design.data.y[rows], said)))
 
     def _mix(self, belief: Floats, outputs: Outputs, rows: Indices) -> Mix:
         """The weights with the least loss. Members that get next to none are dropped, and the others weighed again."""
