@@ -13,12 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.special import expit
-from sklearn import metrics
+from sklearn import config_context, metrics
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -132,6 +133,12 @@ def test_a_relative_model_restores_the_targets_units(base, by):
     assert np.isfinite(model.predict(pd.DataFrame({"last": [np.nan, -1.0]}))).all()
 
 
+def test_a_relative_model_takes_a_target_in_one_column():
+    X, y = line(20)
+    model = whyerr.RelativeRegressor(LinearRegression(), column=0)
+    assert np.allclose(model.fit(X, y[:, None]).predict(X), clone(model).fit(X, y).predict(X))
+
+
 def test_weights_and_groups_reach_the_last_fit_and_the_script():
     (X, y), weights, groups = shop(300), np.arange(300) % 3, np.arange(300) // 5
     result = whyerr.improve(linear(), X, y, sample_weight=weights, groups=groups, **CHEAP)
@@ -155,6 +162,71 @@ def test_a_booster_that_needs_codes_and_validation_rows_gives_the_users_labels()
     model = xgboost.XGBClassifier(n_estimators=30, early_stopping_rounds=5, n_jobs=1, verbosity=0)
     result = whyerr.improve(model, X, labels, **OWN)
     assert np.mean(pickle.loads(pickle.dumps(result.model)).predict(X) == labels) > 0.75
+
+
+@pytest.mark.parametrize(
+    "labels", [(0.5, 2.5), pytest.param(("no", "yes"), marks=pytest.mark.long)], ids=["fractions", "xgboost"]
+)
+def test_a_threshold_is_moved_for_a_model_that_takes_only_codes(labels):
+    X, y = line(400)
+    y, model = np.array(labels)[(y + np.random.default_rng(1).normal(size=400) > 3).astype(int)], LogisticRegression()
+    if "no" in labels:
+        model = pytest.importorskip("xgboost").XGBClassifier(n_estimators=15, max_depth=1, n_jobs=1)
+    result = whyerr.improve(model, X, y, loss="cost=0,1,12,0", **OWN)
+    assert "threshold" in [step.kind for step in result.steps]
+    assert np.mean(result.model.predict(X)[y == labels[1]] == labels[1]) > 0.7
+    assert np.array_equal(rebuilt(result, model=model, X=X, y=y).predict(X), result.model.predict(X))
+
+
+def test_groups_reach_a_search_inside_the_changed_model_and_inside_a_partner():
+    (X, y), groups = line(200), np.arange(200) // 5
+    y, search = y + 2 * X[:, 1] ** 2, GridSearchCV(Ridge(), {"alpha": [1]}, cv=GroupKFold(2))
+    result = whyerr.improve(search, X, y, groups=groups, **OWN)
+    assert result.steps[0].kind == "features"
+    assert np.allclose(rebuilt(result, model=search, X=X, y=y, groups=groups).predict(X), result.model.predict(X))
+    blend = whyerr.BlendRegressor(partner=result.steps[0].model, partner_share=1).fit(
+        X[:40], y[:40], groups=groups[:40]
+    )
+    assert np.allclose(blend.predict(X), result.steps[0].model.fit(X[:40], y[:40], groups=groups[:40]).predict(X))
+
+
+def test_the_script_of_an_unchanged_model_runs_under_routing_and_keeps_its_fit_params():
+    (X, y), weights = line(200), 1 + np.arange(200) % 2
+    given = {"model": make_pipeline(StandardScaler(), Ridge()), "X": X, "y": y, "sample_weight": weights}
+    with config_context(enable_metadata_routing=True):
+        result = whyerr.improve(**given, **OWN)
+        assert np.allclose(rebuilt(result, **given).predict(X), result.model.predict(X))
+    model = whyerr.from_functions(lambda X, y, seed, alpha=500: Ridge(alpha).fit(X, y), Ridge.predict)
+    given = {"model": model, "X": X, "y": y, "fit_params": {"alpha": 1}}
+    assert np.allclose(rebuilt(whyerr.improve(**given, **OWN), **given).predict(X), Ridge().fit(X, y).predict(X))
+
+
+def test_predictions_have_the_targets_type_and_shape():
+    X, y = line(200)
+    assert whyerr.improve(LinearRegression(), X, y[:, None], **OWN).model.predict(X).shape == (200, 1)
+    assert whyerr.improve(KNeighborsClassifier(), X, X[:, :2] > 0, **OWN).model.predict(X).dtype == bool
+
+
+@pytest.mark.long
+def test_a_formula_that_misses_a_curve_is_corrected_saved_and_made_again():
+    X, y = shop(300)
+    y = 3 * X["a"] ** 2 + X["b"] + y / 5
+    model = pytest.importorskip("statsmodels.formula.api").ols("y ~ a + np.tanh(b) + town", X.assign(y=y))
+    result = whyerr.improve(model, X, y, loss="pinball=0.9", **OWN)
+    assert result.steps[0].kind == "level"
+    for again in (pickle.loads(pickle.dumps(result.model)), rebuilt(result, model=model, X=X, y=y)):
+        assert np.allclose(again.predict(X), result.model.predict(X))
+    assert whyerr.diagnose(model, X, y, **CHEAP).patterns
+
+
+@pytest.mark.long
+def test_dask_workers_that_are_threads_get_their_turn(tmp_path):
+    X, y = line(200)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path)}
+    local |= {"processes": False, "protocol": "tcp://"}
+    with pytest.importorskip("distributed").Client(n_workers=1, threads_per_worker=1, **local) as client:
+        result = whyerr.improve(Ridge(500), X, y, client=client, **OWN)
+    assert result.steps == whyerr.improve(Ridge(500), X, y, **OWN).steps != ()
 
 
 def test_a_plain_object_is_improved_too():

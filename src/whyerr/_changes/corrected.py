@@ -14,7 +14,7 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._data.rows import as_table, held_constant, take_rows
 from whyerr._engine.fit.cloning import unfitted
-from whyerr._engine.fit.metadata import weight_params
+from whyerr._engine.fit.metadata import fit_by_row
 from whyerr._engine.fit.models import check_model, is_pairwise, needs_codes
 from whyerr._stats.calibration import chances_at, score_for, scores_of
 
@@ -23,14 +23,12 @@ class _Corrected(BaseEstimator):
     model: Any
     ignore: Sequence[str] = ()
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Fit a copy of the model. `params` go to its own `fit`."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
+        """Fit a copy of the model. Weights and groups go to the parts that need them, and `params` to its `fit`."""
         self.model_ = unfitted(self.model)
         if self.ignore:
             self.first_row_ = take_rows(as_table(X), np.array([0]))
-        if sample_weight is not None:
-            params |= weight_params(self.model_, sample_weight)
-        self.model_.fit(self._shown(X), self._target(X, y), **params)
+        fit_by_row(self.model_, self._shown(X), self._target(X, y), params, sample_weight, groups)
         return self
 
     def _target(self, X: Any, y: Any) -> Any:
@@ -109,7 +107,7 @@ class RelativeRegressor(RegressorMixin, _Corrected):
         if np.isnan(values := self._values(X)).all():
             raise InputError(f"The column {self.column!r} has no value that can serve for a {self.by}. Choose another.")
         self.median_ = np.nanmedian(values)
-        base = np.nan_to_num(values, nan=self.median_)
+        base = np.nan_to_num(values, nan=self.median_).reshape(np.shape(y))
         return y / base if self.by == "ratio" else y - base
 
     def _values(self, X: Any) -> Floats:
@@ -141,7 +139,7 @@ class CorrectedClassifier(ClassifierMixin, _Corrected):
     """
 
     slopes = offsets = threshold = pos_label = None
-    coded_ = False
+    coded_, codes_labels = False, True
 
     def __init__(
         self,

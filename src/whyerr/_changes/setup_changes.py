@@ -17,7 +17,7 @@ from whyerr._changes.subject import Call, Original
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
 from whyerr._engine.fit.cautions import validates_itself
-from whyerr._engine.fit.models import final_model, parts
+from whyerr._engine.fit.models import model_name, parts
 from whyerr._learners.families import Member, predictor
 from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import Aim
@@ -79,7 +79,7 @@ def _scaled(subject: Original, last: Member | None, preparation: Preparation) ->
         scaled = preparation.then(subject.last, scaled=True)
     else:  # Its output may be sparse, which centring would fill in.
         scaled = subject.ending_in(Call(preprocessing.StandardScaler, with_mean=False), subject.last)
-    name = type(last.estimator if last else final_model(subject.model)).__name__
+    name = model_name(last.estimator if last else subject.model)
     fault = f"the columns reach {name} on very different scales"
     yield Change.of("standardised features", "features", scaled, action="scale", fault=fault, cure="Standardising them")
 

@@ -130,7 +130,7 @@ class Original:
     classify: bool
     adapted: Given | None = None
     as_given: Given = field(default_factory=lambda: Given(None, None))
-    """The model, or the function that builds it."""
+    """For whyerr's own wrappers, which also take what needs a bridge, and the function that builds a model."""
 
     @classmethod
     def of(cls, model: Any, *, factory: Any, classify: bool, as_given: bool = True) -> "Original":
@@ -140,7 +140,7 @@ class Original:
         bridged = isinstance(last, Bridge) and not isinstance(last, FunctionModel)
         source = None if bridged or not as_given else "model()" if factory else "model"
         if native:
-            return cls(model, source, classify, None, Given(model, source))
+            return cls(model, source, classify, None, Given(model, source or ("model" if as_given else None)))
         kind = CorrectedClassifier if classify else CorrectedRegressor
         adapted = Given(kind(factory or model), source and f"whyerr.{kind.__name__}(model)", kind)
         return cls(model, source, classify, adapted, Given(factory or model, source and "model"))

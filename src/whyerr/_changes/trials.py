@@ -17,7 +17,8 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._engine import Dataset, Task
-from whyerr._engine.fit.metadata import weight_keyword
+from whyerr._engine.fit.metadata import takes_groups, takes_plain_keywords
+from whyerr._engine.fit.models import needs_codes
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey
@@ -160,8 +161,7 @@ class Trials:
         examples = corrections.examples_of(self.evidence, {key: held[key] for key in self.tops if key in held})
         learned = corrections.learn(change.corrections, self.evidence, examples.only(examples.weights > 0))
         model, code = change.model, change.code
-        weighted = self.evidence.data.weights is not None and code != ""
-        if learned or (weighted and weight_keyword(model) != "sample_weight"):  # A pipeline takes no plain weights.
+        if learned or (code != "" and not self.fits_plainly(model)):
             unchanged = code == ""
             given = self.subject.as_given if unchanged else Given(model, code and "model")
             wrapped = self._wrapped(given, {name: each for one in learned for name, each in one.settings.items()})
@@ -169,10 +169,21 @@ class Trials:
             code = last if unchanged else last and f"{code}; {last}"
         return Delivered(model, code and saved_safely(code, change.settings), learned, examples)
 
+    def fits_plainly(self, model: Any) -> bool:
+        """Whether its own `fit` takes the labels, weights and groups as the user has them. A pipeline's may not."""
+        data = self.evidence.data
+        by_row = {"weights": data.weights is not None, "groups": data.groups is not None}
+        return takes_plain_keywords(model, **by_row) and not self.needs_codes(model)
+
+    def needs_codes(self, model: Any) -> bool:
+        classes = self.evidence.data.classes
+        return classes is not None and classes.tolist() != list(range(len(classes))) and needs_codes(model, classes)
+
     def _wrapped(self, given: Given, settings: dict[str, Any]) -> Call | Reset:
-        """scikit-learn's own wrapper where it will do. It hands on no weights."""
-        data, native = self.evidence.data, hasattr(given.thing, "__sklearn_tags__")
-        if "threshold" not in settings or not native or data.weights is not None or data.fit_params:
+        """scikit-learn's own wrapper where it will do. It hands on nothing but X and y."""
+        data, native = self.evidence.data, hasattr(given.thing, "__sklearn_tags__") and self.subject.source
+        bare = data.weights is None and not data.fit_params and (data.groups is None or not takes_groups(given.thing))
+        if "threshold" not in settings or not (native and bare) or self.needs_codes(given.thing):
             return Call(CorrectedClassifier if self.subject.classify else CorrectedRegressor, given, **settings)
         if isinstance(given.thing, FixedThresholdClassifier):
             return Reset(given, settings | {"response_method": "auto"})

@@ -7,10 +7,16 @@ import pandas as pd
 
 from whyerr._cli.options import SHORT_NAMES, Options
 from whyerr._cli.problem import Inputs
+from whyerr._core.errors import InputError
+from whyerr._improve.improve import NO_CODE
 from whyerr._tables.reading import Reading, find_column
 
 
 def whole_script(code: str, problem: Inputs, options: Options) -> str:
+    if code.startswith(NO_CODE):
+        if not options["save"]:
+            raise InputError("No code can make this model, so the script has to load it. Give --save as well.")
+        code = code.replace(NO_CODE, f"model = whyerr.named_model({options['save']!r})", 1)
     reading = {
         each.name: options[each.name]
         for each in dataclasses.fields(Reading)

@@ -130,6 +130,17 @@ def one_thread() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def turn_given_up() -> Iterator[None]:
+    """While waiting for a cluster, whose workers may be threads of this process."""
+    with ExitStack() as stack:
+        with suppress(RuntimeError):  # This thread holds it no longer.
+            while True:
+                TURN.release()
+                stack.callback(TURN.acquire)
+        yield
+
+
 @lru_cache(maxsize=1)
 def _thread_pools(n_modules: int) -> ThreadpoolController:
     """Finding the native libraries costs more than a small fit, so it is done again only after new imports."""

@@ -20,11 +20,11 @@ from whyerr._diagnose.actions import Step, is_gamed, model_actions
 from whyerr._diagnose.caveats import caveats
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._engine import one_thread
-from whyerr._engine.fit.metadata import weight_keyword
+from whyerr._engine.fit.metadata import takes_groups
 from whyerr._engine.fit.models import parts
 from whyerr._engine.fit.stopping import needs_validation_rows
 from whyerr._improve.results import Improvement
-from whyerr._improve.search import Search
+from whyerr._improve.search import BLENDS, Search
 from whyerr._report.summary import Code
 from whyerr._stats.differences import Difference
 from whyerr._stats.intervals import scaled
@@ -34,7 +34,8 @@ from whyerr._study.study import MODEL, Study
 
 SHARE_OF_TIME_FOR_THE_MODEL = 0.3
 NO_GAIN = Estimate(0.0, 0.0, 0.0)
-_IMPORT = re.compile(r"(import|from) [\w, ]+(\([\w, ]+\))?")
+_FROM = "from sklearn import "
+NO_CODE = "model = result.model"
 STOPS_EARLY = (
     "The booster stops early, on a tenth of the rows that whyerr set aside. To run the script, give it such rows too."
 )
@@ -111,7 +112,9 @@ def improve(
     first = assessment.error(confidence)
     gain, error = (steps[-1].gain, _error_after(steps[-1], first)) if steps else (NO_GAIN, first)
     notes = [*evidence.notes, *caveats(evidence, assessment), *study.engine.notes]
-    if any(needs_validation_rows(part, options.fit_params) for part in parts(best.model)):
+    if any(
+        needs_validation_rows(part, options.fit_params if best.takes_fit_params else None) for part in parts(best.model)
+    ):
         notes.append(STOPS_EARLY)
     return Improvement(
         **study.header(),
@@ -119,7 +122,7 @@ def improve(
         first_error=first,
         gain=gain,
         steps=tuple(model_actions(steps, "steps")),
-        code=_script(best, study, subject),
+        code=_script(best, search.trials, has_fit_params=bool(fit_params)),
         baseline=baseline,
         lead=lead,
         naive_column=naive_column,
@@ -159,21 +162,23 @@ def _error_after(step: Step, first: Estimate) -> Estimate:
     return Estimate(value, min([value, *(each.low for each in ends)]), max([value, *(each.high for each in ends)]))
 
 
-def _script(change: Change, study: Study, subject: Original) -> str:
-    """Its variables have the names of `improve`'s arguments."""
-    options, keywords = study.options, []
-    if options.sample_weight is not None:
-        keywords.append(f"{weight_keyword(change.model)}=sample_weight")
-    if change.action == "family":
-        keywords += [f"{name}={name}" for name in ("groups", "time") if declared(getattr(options, name)) is not None]
-    if options.fit_params and change.takes_fit_params:
-        keywords.append("**fit_params")
-    making = "model = result.model" if change.code is None else change.code
+def _script(change: Change, trials: Trials, *, has_fit_params: bool) -> str:
+    """Its variables have the names of `improve`'s arguments. Some of the user's `fit_params` may be settings by now."""
+    options, subject, model = trials.study.options, trials.subject, change.model
+    making = NO_CODE if change.code is None else change.code
+    if not making and (subject.source is None or not trials.fits_plainly(model)):
+        making = f"import whyerr; model = whyerr.Corrected{'Classifier' if subject.classify else 'Regressor'}(model)"
     making = making or ("model = model()" if subject.source == "model()" else "")
+    takes = {"sample_weight": True, "groups": takes_groups(model), "time": isinstance(model, BLENDS)}
+    keywords = [f"{name}={name}" for name in takes if takes[name] and declared(getattr(options, name)) is not None]
+    if has_fit_params if change.code == "" else options.fit_params and change.takes_fit_params:
+        keywords.append("**fit_params")
     return edited(making, lambda text: _lines(text, f"model.fit({', '.join(['X', 'y', *keywords])})"))
 
 
 def _lines(code: str, last: str) -> str:
-    lines = Code("", code).lines if code else []
-    imports = sorted(set(filter(_IMPORT.fullmatch, lines)), key=lambda line: (line.startswith("from"), line))
-    return "\n".join([*imports, *(line for line in lines if line not in imports), last, ""])
+    lines = re.split(r"\n(?! )", "\n".join(Code("", code).lines)) if code else []  # a statement each
+    modules = {name for line in lines if line.startswith(_FROM) for name in re.findall(r"\w+", line[len(_FROM) :])}
+    imports = sorted({line for line in lines if line.startswith("import ")})
+    imports += [_FROM + ", ".join(sorted(modules))] if modules else []
+    return "\n".join([*imports, *(line for line in lines if not line.startswith(("import ", _FROM))), last, ""])

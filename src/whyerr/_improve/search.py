@@ -21,7 +21,7 @@ from whyerr._diagnose.actions import is_gamed, is_worthwhile
 from whyerr._diagnose.inference.assessment import Assessment
 from whyerr._diagnose.treat import LARGE, Allowance, Cure, Doctor
 from whyerr._engine import Task
-from whyerr._engine.fit.models import needs_codes, parts
+from whyerr._engine.fit.models import parts
 from whyerr._learners.blend import BlendClassifier, BlendRegressor
 from whyerr._learners.families import BoundParam, bound_params, predictor, size_of
 from whyerr._learners.references import LONG
@@ -46,7 +46,7 @@ MOST_COST = 12.0  # times the fit of the model that is tuned
 
 PARTNER_SHARES = (0.25, 0.5)
 TIME_FOR_A_BLEND, TIME_FOR_A_LONG_ONE = 9, 35  # to test and fit it, over the time of its quick members on one fold
-_BLENDS = (BlendRegressor, BlendClassifier)
+BLENDS = (BlendRegressor, BlendClassifier)
 
 
 class Search(Doctor):
@@ -111,7 +111,7 @@ class Search(Doctor):
     def _cross_blend(self) -> Floats | None:
         """The blend's belief about each tested row, from members and weights that did not see it."""
         study, model = self.trials.study, self.trials.subject.model
-        if self.evidence.features is None or any(isinstance(each, _BLENDS) for each in parts(model)):
+        if self.evidence.features is None or any(isinstance(each, BLENDS) for each in parts(model)):
             return None
         panel = study.new_panel(long=self._is_long)
 
@@ -163,23 +163,25 @@ class Search(Doctor):
     def _partnered(self, partner: Change, share: float) -> Change:
         blend = self._as_blend(partner=self._given(partner), partner_share=share)
         assert blend is not None
-        cure = f"Blending them with {'the model so far' if self.cures else 'your model'}"
+        changed = any(each.kind != "threshold" for each in self.cures)
+        cure = f"Blending them with {'the model so far' if changed else 'your model'}"
         return replace(blend, code=_chained(partner, blend), cure=cure)
 
     def finished(self, change: Change) -> Change:
         """With its corrections built in, and with what the engine did for it in every trial."""
         delivered, study, subject = self.trials.deliver(change), self.trials.study, self.trials.subject
         change = replace(change, model=delivered.model, code=delivered.code, corrections=())
-        ignored, classes = gate.ids_to_ignore([subject.model], study.findings), self.evidence.data.classes
-        named = classes is not None and classes.tolist() != list(range(len(classes)))
-        if change.action == "family" or not (ignored or (named and needs_codes(change.model, np.asarray(classes)))):
+        ignored = gate.ids_to_ignore([subject.model], study.findings)
+        if change.action == "family" or not (ignored or self.trials.needs_codes(change.model)):
             return change
         kind = CorrectedClassifier if subject.classify else CorrectedRegressor
         wrapped = Change.of("", "", Call(kind, self._given(change), **({"ignore": ignored} if ignored else {})))
         return replace(change, model=wrapped.model, code=_chained(change, wrapped))
 
     def _given(self, change: Change) -> Given:
-        return self.trials.subject.estimator if change.code == "" else Given(change.model, change.code and "model")
+        if change.code != "":
+            return Given(change.model, change.code and "model")
+        return self.trials.subject.estimator if self.trials.subject.source else self.trials.subject.as_given
 
 
 def _share_of(own: Floats, crossed: Floats, design: Design) -> tuple[float, bool | None]:

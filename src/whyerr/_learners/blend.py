@@ -19,7 +19,7 @@ from whyerr._data.encoding import FrameEncoder, fit_encoder, standard_table
 from whyerr._data.rows import as_table, count_rows, take_columns, take_rows, to_numpy
 from whyerr._engine import Dataset, prepare
 from whyerr._engine.fit.cloning import unfitted
-from whyerr._engine.fit.metadata import weight_params
+from whyerr._engine.fit.metadata import fit_by_row
 from whyerr._learners.scorers import metric_for_labels, metric_of, positive_class
 from whyerr._learners.stacking import fit_stack, stack_belief
 
@@ -95,13 +95,13 @@ class _Blend(BaseEstimator):
         self.encoder_, self.members_, self.blend_ = encoder, stack.members, stack.blend
         return stack.held_out, stack.held_out_weights
 
-    def _fit_partner(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit_partner(self, X: Any, y: Any, sample_weight: Any, groups: Array | None) -> None:
         if self.partner is None:
             return
         if not 0 <= self.partner_share <= 1:
             raise InputError(f"partner_share must lie between 0 and 1; got {self.partner_share!r}.")
         self.partner_ = unfitted(self.partner)
-        self.partner_.fit(X, y, **({} if sample_weight is None else weight_params(self.partner_, sample_weight)))
+        fit_by_row(self.partner_, X, y, {}, sample_weight, groups)
 
     def _belief(self, X: Any) -> Floats:
         belief = self._members_belief(X)
@@ -208,7 +208,7 @@ class BlendRegressor(RegressorMixin, _Blend):
         metric.output = "value"
         data = self._prepare(X, y, sample_weight, groups, time, classify=False)
         self._fit(data, metric.adapted_to(data.y, None, data.weights))
-        self._fit_partner(X, given, sample_weight)
+        self._fit_partner(X, given, sample_weight, data.groups)
         self._as_column = y.shape[1:] == (1,)
         return self
 
@@ -299,7 +299,7 @@ class BlendClassifier(ClassifierMixin, _Blend):
         metric.positive = positive_class(metric, self.pos_label, data.classes)
         metric = metric.adapted_to(data.y, data.classes, data.weights)
         belief, weights = self._fit(data, metric)
-        self._fit_partner(X, given, sample_weight)
+        self._fit_partner(X, given, sample_weight, data.groups)
         labels = np.arange(data.y.size // data.n_rows, dtype=y.dtype if y.dtype.kind in "iuf" else int)
         self.classes_ = labels if data.classes is None else data.classes
         self.gains_ = None if several else metric.gains(belief, weights)

@@ -349,6 +349,13 @@ class Bridge(BaseEstimator):
         twin.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         return twin
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = self.__sklearn_clone__()
+        attributes(twin).update(
+            copy.deepcopy({name: each for name, each in vars(self).items() if name.endswith("_")}, memo)
+        )
+        return twin
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = self.role

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
+from contextlib import nullcontext
 from itertools import chain
 from numbers import Integral
 from typing import Any, Protocol
@@ -17,6 +18,7 @@ from whyerr._engine.backends import local
 from whyerr._engine.backends.dask import DaskBackend
 from whyerr._engine.backends.serialization import Unsendable
 from whyerr._engine.fit.runner import Runner
+from whyerr._engine.isolation import turn_given_up
 from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
 
 GUESSED_SECONDS_PER_ROW = 1e-4
@@ -206,7 +208,8 @@ class Dispatcher:
                 share = self._costs.seconds(queue[0]) * len(queue) / (2 * backend.width)
                 sent.append(self._next_batch(queue, min(longest, share)))
                 submit(sent[-1])
-            done, _ = futures.wait(running, timeout=0.25, return_when=futures.FIRST_COMPLETED)
+            with turn_given_up() if self._cluster else nullcontext():
+                done, _ = futures.wait(running, timeout=0.25, return_when=futures.FIRST_COMPLETED)
             self._arrived(())
             for future in done:
                 batch = running.pop(future)

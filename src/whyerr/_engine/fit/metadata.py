@@ -40,6 +40,40 @@ def absorb_fit_params(model: Any, fit_params: Any) -> tuple[Any, dict[str, Any] 
     return unfitted(example).set_params(**settings) if settings else model, rest or None
 
 
+def fit_by_row(
+    model: Any, X: Any, y: Any, params: dict[str, Any], weights: Any, groups: Any = None, time: Any = None
+) -> None:
+    """Fit a copy, with each of these that is given taken to the parts that need it."""
+    with nullcontext() if groups is None else routing_for_groups(model, params):
+        params = params | ({} if weights is None else weight_params(model, weights))
+        params |= {} if groups is None else group_params(model, X, y, groups)
+        params |= {} if time is None else time_params(model, time)
+        model.fit(X, y, **params)
+
+
+def takes_plain_keywords(model: Any, *, weights: bool, groups: bool) -> bool:
+    """Whether `fit(X, y, sample_weight=..., groups=...)` gets those that are given to where they are needed."""
+    if _hands_on(model):
+        return True
+    routed = get_config()["enable_metadata_routing"] and len(list(parts(model))) > 1
+    if weights and (routed or weight_keyword(model) != "sample_weight"):
+        return False
+    direct = "groups" in _fit_keywords(model)[0] or (is_search(model) and not _nested_splitters(model))
+    return direct or not (groups and takes_groups(model))
+
+
+def takes_groups(model: Any) -> bool:
+    return any(
+        "groups" in _fit_keywords(part)[0] if hasattr(part, "fit") else "Group" in type(part).__name__
+        for part in parts(model)
+    )
+
+
+def _hands_on(part: Any) -> bool:
+    """whyerr's own estimators take weights and groups to the model that they hold."""
+    return package_of(type(part)) == "whyerr" and "groups" in _fit_keywords(part)[0]
+
+
 def weight_params(model: Any, weights: Array) -> dict[str, Any]:
     """The keyword that carries weights to the model's last step, under the caller's routing setting."""
     refuse_resampled(model, "sample_weight")
@@ -175,7 +209,8 @@ def routing_for_groups(model: Any, params: Mapping[str, Any]) -> AbstractContext
 
 def _nested_splitters(model: Any) -> list[Any]:
     """The estimators that ask for groups, but see only some of the training rows."""
-    asking = [part for part in parts(model) if "Group" in type(attributes(part).get("cv")).__name__]
+    served = {id(step) for _, step in _steps(model) if _hands_on(step)}
+    asking = [part for part in parts(model, served) if "Group" in type(attributes(part).get("cv")).__name__]
     return [part for part in asking if all(part is not step for _, step in _steps(model))]
 
 

@@ -157,8 +157,11 @@ def parts(model: Any, seen: set[int] | None = None) -> Iterator[Any]:
 
 
 def needs_codes(model: Any, classes: Array) -> bool:
-    """Whether it takes these classes only as 0, 1, 2 and so on."""
-    if any(adapter_for(part).needs_consecutive_labels for part in parts(model)):
+    """Whether it takes these classes only as 0, 1, 2 and so on. A part that `codes_labels` does so for its own."""
+    coders = {id(part) for part in parts(model) if getattr(type(part), "codes_labels", False)}
+    if id(final_model(model)) in coders:
+        return False
+    if any(adapter_for(part).needs_consecutive_labels for part in parts(model, coders)):
         return True
     return is_fractional(classes) and model_role(model) == "classifier"
 

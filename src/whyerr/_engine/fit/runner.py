@@ -7,7 +7,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
@@ -22,8 +22,8 @@ from whyerr._core.wording import edited, failure_text, message_of, shortened
 from whyerr._data.rows import count_rows
 from whyerr._engine.fit.cautions import refuse_failed_training, refuse_warm_start
 from whyerr._engine.fit.cloning import WeightWatch, confine, private_files, reseed, seed_for, seed_globals, unfitted
-from whyerr._engine.fit.metadata import group_params, ignores_groups, routing_for_groups, time_params, weight_params
-from whyerr._engine.fit.models import is_factory, needs_codes
+from whyerr._engine.fit.metadata import fit_by_row, group_params, ignores_groups
+from whyerr._engine.fit.models import is_factory, model_role, needs_codes
 from whyerr._engine.fit.outputs import Labels, constant_class, form_for, method_for, predict, standardise
 from whyerr._engine.fit.shortcuts import LeastSquares, are_counts, closed_forms, has_stages, last_step
 from whyerr._engine.fit.stopping import (
@@ -97,6 +97,10 @@ class Fitter:
     def fitted(self, split: Split, seed: int) -> Any:
         """A model to be kept, with its own seeds, threads and labels."""
         y = self._job.classes[split.y] if self._job.classes is not None and self._classify else split.y
+        if y.ndim > 1 and split.y_form and model_role(self._template) == "classifier":
+            y = y.astype(split.y_form.dtype or bool)
+        elif split.y_form and split.y_form.is_column and not form_for(self._template, split.y_form):
+            y = y[:, None]  # Some models then predict a column, too.
         with TURN, _borrowed_globals(), silenced():
             model = self._fit(split, y, seed, {}, to_keep=True)
         stop_validating(model)
@@ -149,15 +153,9 @@ class Fitter:
                 group_params(model, y[~held], y[~held], split.groups[~held])
             fit_with_validation(model, split.X, y, held, split.weights, **params)
             return
-        with nullcontext() if split.groups is None else routing_for_groups(model, params):
-            if split.weights is not None:
-                params |= weight_params(model, split.weights)
-            if split.groups is not None:
-                params |= group_params(model, split.X, y, split.groups)
-            if split.time is not None:
-                params |= time_params(model, split.time)
-            form = form_for(model, split.y_form)
-            model.fit(split.X, form.restore(y, split.X) if form else y, **params)
+        form = form_for(model, split.y_form)
+        target = form.restore(y, split.X) if form else y
+        fit_by_row(model, split.X, target, params, split.weights, split.groups, split.time)
 
     def _output(self, model: Any, split: Split, labels: Labels | None) -> Array:
         if self._job.extract is None:

@@ -239,11 +239,12 @@ def _as_matrix(constraints: tuple[Constraint, ...], names: list[str]) -> tuple[F
 
 
 def _names_used(model: Any, terms: str) -> dict[str, Any]:
-    """What the terms take from the place where the formula was written, such as `np`."""
+    """What the terms take from the place where the formula was written. `np`, which no pickle takes, is implied."""
     design = getattr(model.data, "model_spec", None) or model.data.design_info
     words = set(re.findall(r"[^\W\d]\w*", terms)) - set(model.data.frame)
     spaces = [info.state["eval_env"].namespace for info in getattr(design, "factor_infos", {}).values()]
-    return {"np": np} | {word: space[word] for word in sorted(words) for space in spaces if word in space}
+    names = {word: space[word] for word in sorted(words) for space in spaces if word in space}
+    return {word: each for word, each in names.items() if word != "np" or each is not np}
 
 
 def _environment(names: dict[str, Any]) -> Any:
@@ -262,7 +263,7 @@ def _environment(names: dict[str, Any]) -> Any:
 
     if names.get("bs") is patsy.bs:
         names = names | {"bs": patsy.stateful_transform(LevelBeyondItsRange)}
-    return patsy.EvalEnvironment([names])
+    return patsy.EvalEnvironment([names, {"np": np}])
 
 
 ADAPTER = Statsmodels()
