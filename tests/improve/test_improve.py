@@ -133,6 +133,11 @@ def test_a_relative_model_restores_the_targets_units(base, by):
     assert np.isfinite(model.predict(pd.DataFrame({"last": [np.nan, -1.0]}))).all()
 
 
+def test_nearly_all_of_the_error_is_not_called_all():
+    X = line(200)[0]
+    assert "errs 99." in whyerr.improve(Ridge(500), X, X[:, 0] + X[::-1, 1] / 25, **OWN).headline
+
+
 def test_a_relative_model_takes_a_target_in_one_column():
     X, y = line(20)
     model = whyerr.RelativeRegressor(LinearRegression(), column=0)

@@ -43,7 +43,8 @@ def with_span(estimate: Estimate) -> str:
 
 
 def percent_with_span(share: Estimate) -> str:
-    return f"{percent(share.value)} ({percent(share.low)} to {percent(share.high)})"
+    decimals = int(0.995 <= share.value < 1)  # "100%" would say that nothing is left.
+    return "{} ({} to {})".format(*(percent(each, decimals) for each in (share.value, share.low, share.high)))
 
 
 def more_rows(twice: Estimate, fourfold: Estimate, unit: str = "rows") -> str:
