@@ -45,6 +45,7 @@ def is_as_saved(library):
         pytest.param({"keras.joblib"}, ["scikit-learn", "keras"], id="keras", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.long
 def test_a_saved_model_predicts_what_it_did(names, libraries, tmp_path):
     assert names
     for library in libraries:

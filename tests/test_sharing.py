@@ -80,6 +80,7 @@ def leaks(text):
     return [text[max(found.start() - 70, 0) : found.end() + 20] for found in PLANTED.finditer(text)]
 
 
+@pytest.mark.long
 def test_addresses_a_key_and_an_outlying_salary_are_not_saved(tmp_path):
     X, y = payroll()
     y[7] = SALARY
@@ -97,6 +98,7 @@ def test_addresses_a_key_and_an_outlying_salary_are_not_saved(tmp_path):
 
 
 @pytest.mark.parametrize("column", PEOPLE)
+@pytest.mark.long
 def test_patterns_and_slices_name_people_only_in_memory(column):
     found = whyerr.diagnose(remote(), *payroll(column), loss="absolute", groups=False, **QUICK)
     assert leaks(found.slices[0].rule)
@@ -160,6 +162,7 @@ ANALYSES = {
 
 @pytest.mark.filterwarnings("ignore:canary")
 @pytest.mark.parametrize("name", ANALYSES)
+@pytest.mark.long
 def test_no_analysis_saves_a_planted_value(name):
     X, y = payroll(n=200)
     y[7] = SALARY

@@ -38,6 +38,7 @@ def forest():
     return RandomForestRegressor(20)
 
 
+@pytest.mark.long
 def test_ridge_beats_a_forest_that_memorises_patients():
     models = {"ridge": without_the_id(Ridge()), "forest": without_the_id(forest())}
     found = whyerr.compare(models, *patients(), **QUICK)
@@ -68,6 +69,7 @@ def test_subjects_that_the_model_reads_as_a_category_recur(tmp_path):
     assert whyerr.load(tmp_path / "saved.json").error_on_new_subjects == found.error_on_new_subjects
 
 
+@pytest.mark.long
 def test_a_random_walk_is_tested_on_later_days():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=730), "a": rng.normal(size=730)})
@@ -82,6 +84,7 @@ def test_a_random_walk_is_tested_on_later_days():
     assert "later rows" in found.headline
 
 
+@pytest.mark.long
 def test_an_id_that_gives_the_class_away_is_left_out(tmp_path):
     rng = np.random.default_rng(0)
     label = np.arange(600) // 300
@@ -97,6 +100,7 @@ def test_an_id_that_gives_the_class_away_is_left_out(tmp_path):
     assert table["id"].is_unique
 
 
+@pytest.mark.long
 def test_the_command_line_regroups_unless_it_is_overruled(tmp_path):
     X, y = patients()
     X.assign(y=y).to_csv(tmp_path / "visits.csv", index=False)
@@ -117,6 +121,7 @@ class Parity(ClassifierMixin, BaseEstimator):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_the_error_is_what_was_measured_whatever_the_references_do(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(800, 6))

@@ -92,6 +92,7 @@ def test_a_category_takes_an_encoder_or_a_library_that_reads_labels():
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, np.asarray, sparse.csr_matrix])
+@pytest.mark.long
 def test_a_leak_that_is_left_out_sets_no_floor(form):
     X, y = leaky()
     model = make_pipeline(make_column_transformer(("passthrough", [0, 1])), Ridge())

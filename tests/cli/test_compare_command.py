@@ -65,6 +65,7 @@ def test_bad_models_are_explained(run, models, words):
     assert done.exit_code == 2 and words in done.stderr
 
 
+@pytest.mark.long
 def test_a_crash_of_the_process_names_the_line_of_the_model(run, tmp_path):
     (tmp_path / "crash.py").write_text(BY_TOWN.replace("return self\n", "__import__('ctypes').string_at(0)\n"))
     words = "-m whyerr compare t.csv --target price --noise 1 --jobs 1 --model crash.py:ByTown --model linear"

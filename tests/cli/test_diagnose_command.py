@@ -77,6 +77,7 @@ def test_a_plain_noisy_model_prints_on_an_ascii_terminal_and_saves():
     assert whyerr.load("out.json").verdict == "bias"
 
 
+@pytest.mark.long
 def test_the_demo_finds_what_was_planted(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(main, ["demo", "--json", "-"])
@@ -175,6 +176,7 @@ def test_a_suspect_row_is_numbered_as_in_the_file(table):
     assert ",99.0," in Path("t.csv").read_text(encoding="utf-8").splitlines()[first["file_row"] - 1]
 
 
+@pytest.mark.long
 def test_another_process_resumes_a_checkpoint():
     def saved():
         return {path: path.stat().st_mtime_ns for path in Path("fits").glob("*/*.npz")}

@@ -87,6 +87,7 @@ def test_a_tie_is_called_one_and_the_same_model_is_noticed():
     assert same.pairs[0].identical and same.tied == ("Ridge (1)", "Ridge (2)")
 
 
+@pytest.mark.long
 def test_equally_good_models_are_seldom_called_different():
     cells = [("trees on halves", "squared"), ("stumps on halves", "roc_auc"), ("forests, other seeds", "zero_one")]
     runs = np.concatenate([BENCHMARK["measure"](name, loss, 60, 6) for name, loss in cells])

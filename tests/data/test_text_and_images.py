@@ -45,6 +45,7 @@ def test_a_shallow_tree_on_documents_has_bias(corpus, linear_error):
     assert result.noise.value <= linear_error and result.verdict != "noise"
 
 
+@pytest.mark.long
 def test_a_column_of_text_in_a_file_is_used(corpus, linear_error, tmp_path):
     texts, topics = corpus
     table = pd.DataFrame({"text": texts, "length": map(len, texts), "topic": np.array(list("abc"))[topics]})

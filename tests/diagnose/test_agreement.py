@@ -23,6 +23,7 @@ MODELS = {
 
 @settings(max_examples=10)
 @given(st.sampled_from([*MODELS]), st.integers(60, 400), st.floats(0.05, 3), st.integers(0, 99))
+@pytest.mark.long
 def test_the_figures_agree_and_stay_in_range(diagnose, loss, n_rows, noise, seed):
     rng, model = np.random.default_rng(seed), MODELS[loss][seed % len(MODELS[loss])]
     X = rng.normal(size=(n_rows, 3))

@@ -78,7 +78,7 @@ def test_each_kind_of_target_is_told_apart(diagnose, found, line):
         "below_noise",
     ]
     rigid = diagnose(DummyRegressor(), *line, noise=1, target_error=2, effort="quick")
-    assert rigid.target_status == "out_of_reach" and "reach" in rigid.headline
+    assert rigid.target_status == "out_of_reach" and "beyond" in rigid.headline
 
 
 def test_a_loaded_diagnosis_is_equal_and_still_forecasts(found, tmp_path):
@@ -127,6 +127,7 @@ def test_segments_locate_each_part_and_do_not_cry_wolf(diagnose):
     assert len(at_random.segments) == 12 and not any(segment.stands_out for segment in at_random.segments)
 
 
+@pytest.mark.long
 def test_changed_labels_lead_the_suspects(diagnose):
     X, y = load_digits(return_X_y=True)
     rng = np.random.default_rng(0)

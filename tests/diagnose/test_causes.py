@@ -131,6 +131,7 @@ def test_what_recalibration_shrinks_in_a_noisy_classifier_is_no_pattern(diagnose
 
 
 @pytest.mark.parametrize(("loss", "stand_in"), [("zero_one", None), ("matthews_corrcoef", "zero_one")])
+@pytest.mark.long
 def test_a_model_that_gives_only_labels(diagnose, loss, stand_in):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 4))
@@ -140,6 +141,7 @@ def test_a_model_that_gives_only_labels(diagnose, loss, stand_in):
     assert found.actions[0].kind == "features"
 
 
+@pytest.mark.long
 def test_an_overconfident_booster_is_reined_in(diagnose):
     table = real("lending_club")
     X, y = table.select_dtypes("number").to_numpy(), table["Class"]

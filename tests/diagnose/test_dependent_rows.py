@@ -19,7 +19,7 @@ def spy():
             self.rows, self.mean = X[:, -1].astype(int), y.mean()
 
         def predict(self, X):
-            if np.all(X[:, -1] % 1 == 0):  # A trial of standardised columns hides the numbers.
+            if X.shape[1] == 4 and np.all(X[:, -1] % 1 == 0):  # A trial of other columns hides the numbers.
                 seen.append((self.rows, np.setdiff1d(X[:, -1].astype(int), self.rows)))
             return np.full(len(X), self.mean)
 
@@ -30,6 +30,7 @@ def numbered(X):
     return np.c_[X, np.arange(len(X))]
 
 
+@pytest.mark.long
 def test_groups_are_never_split_for_the_model_or_its_references(diagnose, line):
     groups = np.random.default_rng(0).integers(0, 40, 300)
     (model, seen), (reference, seen_by_reference) = spy(), spy()
@@ -56,6 +57,7 @@ def test_groups_reach_a_model_that_splits_by_them(diagnose, line):
 
 
 @pytest.mark.parametrize("with_groups", [False, True])
+@pytest.mark.long
 def test_no_model_is_tested_before_the_end_of_its_gap(diagnose, line, with_groups):
     rng = np.random.default_rng(0)
     days, groups = rng.integers(0, 150, 300), rng.integers(0, 30, 300) if with_groups else None
@@ -73,6 +75,7 @@ def test_no_model_is_tested_before_the_end_of_its_gap(diagnose, line, with_group
     [lambda t, X: 6 * t, lambda t, X: -6 * t * X[:, 0], lambda t, X: 3 * np.sin(9 * t)],
     ids=["trend", "slope", "cycle"],
 )
+@pytest.mark.long
 def test_a_drifting_series_is_reported_as_drift(diagnose, line, change):
     X, y = line
     found = diagnose(LinearRegression(), X, y + change(np.linspace(0, 1, 300), X), time=np.arange(300))

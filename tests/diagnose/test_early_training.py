@@ -4,6 +4,7 @@ from dataclasses import replace
 from unittest import mock
 
 import numpy as np
+import pytest
 
 import whyerr
 from whyerr._diagnose.inference import assessment
@@ -31,6 +32,7 @@ def predict(weights, X):
     return X @ weights
 
 
+@pytest.mark.long
 def test_a_curve_that_steepens_is_not_forecast_to_level_off():
     rng = np.random.default_rng(0)
     now, later = (np.array([train(*sample(rng, n), 0, 1) for _ in range(30)]) for n in (ROWS, 4 * ROWS))

@@ -36,6 +36,7 @@ def test_noise_is_not_called_bias(diagnose, line):
     assert "no model tried does better" in found.headline and "irreducible" not in str(found)
 
 
+@pytest.mark.long
 def test_the_spelling_of_labels_changes_nothing(diagnose, line):
     X, positive = line[0][:120], line[1][:120] > 0
     spellings = [(False, True), ("0", "1"), ("yes", "no"), (-1, 1), (0, 10**10)]
@@ -119,6 +120,7 @@ def test_groups_are_the_units_of_variance(diagnose):
     assert np.mean(shares) == pytest.approx(1 / 21, rel=0.3)
 
 
+@pytest.mark.long
 def test_the_interval_is_not_the_spread_of_folds(diagnose):
     def holds(seed):
         y = np.random.default_rng(seed).normal(size=100)

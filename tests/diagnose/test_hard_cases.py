@@ -45,6 +45,7 @@ def test_more_features_than_rows(diagnose):
 
 
 @pytest.mark.parametrize("d", [45, 80, 120])
+@pytest.mark.long
 def test_least_squares_with_its_peak_between_two_rungs(diagnose, d):
     n = 240  # The rungs are 210, 105, 52 and 26 rows.
     found = diagnose(LinearRegression(), *gaussian_line(n, d, signal=4))
@@ -117,6 +118,7 @@ def test_a_target_with_outliers(diagnose):
     assert found.verdict in ("noise", "unclear")
 
 
+@pytest.mark.long
 def test_ten_classes(diagnose):
     X, y = load_digits(return_X_y=True)
     found = diagnose(DecisionTreeClassifier(), X[:900], y[:900], effort="quick")
@@ -147,6 +149,7 @@ def test_rows_that_repeat_by_chance_are_not_copies(diagnose):
     assert holds(found.noise, 0.2) and found.verdict == "noise" and not says(found, "duplicates")
 
 
+@pytest.mark.long
 def test_no_signal_and_unlearnable_signal_look_alike(diagnose):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 10))
@@ -158,6 +161,7 @@ def test_no_signal_and_unlearnable_signal_look_alike(diagnose):
     assert diagnose(LinearRegression(), X, rng.normal(size=400)).verdict == "noise"
 
 
+@pytest.mark.long
 def test_a_reference_of_your_own_finds_what_the_panel_cannot(diagnose):
     class Parity(LogisticRegression):
         def fit(self, X, y):

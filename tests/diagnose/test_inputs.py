@@ -90,6 +90,7 @@ def test_a_failed_fit_is_reported_in_the_models_words(line):
         whyerr.diagnose(Ridge(alpha=-1), *line, n_jobs=1)
 
 
+@pytest.mark.long
 def test_any_number_of_jobs_gives_the_same_result(diagnose, line, forgetful):
     one, two = (diagnose(DecisionTreeRegressor(max_features=2), *line, effort="quick", n_jobs=n) for n in (1, 2))
     assert one == two

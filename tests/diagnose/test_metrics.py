@@ -72,10 +72,11 @@ def test_r2_and_the_root_restate_the_squared_split():
     assert r2.error.value == pytest.approx(squared.error.value / y.var(), rel=0.005)
     assert r2.shares["bias"].value == pytest.approx(squared.shares["bias"].value, abs=0.005)
     assert r2.baseline.value == pytest.approx(1)
-    for name in ("error", "noise", "baseline"):
+    for name in ("error", "baseline"):
         assert getattr(root, name).value ** 2 == pytest.approx(getattr(squared, name).value)
     # A change's optimism is taken off in each metric's own units.
-    assert root.reached.value**2 == pytest.approx(squared.reached.value, rel=1e-4)
+    for name in ("reached", "noise"):
+        assert getattr(root, name).value ** 2 == pytest.approx(getattr(squared, name).value, rel=1e-4)
     assert root.forecast(1200).value ** 2 == pytest.approx(squared.forecast(1200).value)
     assert sum(getattr(root, part).value for part in PARTS) == pytest.approx(root.error.value)
 
@@ -97,6 +98,7 @@ def test_the_interval_of_r2_allows_for_the_targets_own_variance(signal):
     assert np.log(found.error.high / found.error.low) == pytest.approx(2 * 1.96 * sd, rel=0.25)
 
 
+@pytest.mark.long
 def test_auc_is_split():
     X, y = two_classes(1000, offset=-2)
     X_new, y_new = two_classes(100_000, offset=-2, seed=1)
@@ -119,6 +121,7 @@ def test_auc_agrees_with_cross_validation(model):
 
 
 @pytest.mark.parametrize("loss", ["f1", "average_precision", "recall"])
+@pytest.mark.long
 def test_the_positive_class_is_named_and_can_be_chosen(loss):
     X, y = two_classes(500, offset=-3.5)
     words = np.where(y, "fraud", "normal")
@@ -133,6 +136,7 @@ def test_the_positive_class_is_named_and_can_be_chosen(loss):
     assert chosen.error.value > 3 * default.error.value
 
 
+@pytest.mark.long
 def test_a_score_with_no_split_gives_its_forecast_and_what_the_references_reached():
     X, y = two_classes(500, offset=-2)
     found = diagnose(DecisionTreeClassifier(), X, y, loss="matthews_corrcoef")
@@ -188,6 +192,7 @@ def test_tweedie_as_a_users_bregman_loss_on_a_target_with_zeros():
 
 
 @pytest.mark.parametrize("loss", ["auto", "accuracy", "f1_macro"])
+@pytest.mark.long
 def test_several_labels_for_a_row(loss):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 3))
@@ -229,6 +234,7 @@ def test_a_model_of_a_quantile_is_pointed_to_the_pinball_loss(model):
     assert quantile_notes(model, 0.9) == quantile_notes(LGBMRegressor(), None) == []
 
 
+@pytest.mark.long
 def test_the_floor_of_a_quantile_follows_the_scatter():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 3))

@@ -26,6 +26,7 @@ def diagnose(model, X, y, **keywords):
 
 
 @pytest.mark.parametrize("jitter", [0.02, 1.0])
+@pytest.mark.long
 def test_it_covers_the_closed_form(jitter):
     model = whyerr.from_functions(shaken, lambda weights, X: X @ weights, jitter=jitter)
     runs = [diagnose(model, *linear(seed=seed), random_state=seed) for seed in range(12)]
@@ -74,6 +75,7 @@ def test_a_bad_number_of_seeds_is_refused(seeds):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.long
 def test_fixed_epochs_are_named():
     X, y = linear(600, 3)
     hurried = diagnose(MLPRegressor(hidden_layer_sizes=8, max_iter=3, batch_size=8), X, y + 3, seeds=1, effort="quick")

@@ -54,6 +54,7 @@ def test_planted_slips_are_found(kind, slip, least):
 @pytest.mark.parametrize(
     ("kind", "model", "loss"), [("claims", Ridge(), "squared"), ("counts", PoissonRegressor(), "poisson")]
 )
+@pytest.mark.long
 def test_a_diagnosis_of_true_claims_does_not_doubt_the_labels(diagnose, kind, model, loss):
     X, _, y = sample(kind, 2000, 1)
     found = diagnose(model, X, y, loss=loss, effort="quick")

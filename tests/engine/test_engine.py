@@ -82,6 +82,7 @@ class HangsOnAnOddSample(DummyRegressor):
         return super().fit(X, y)
 
 
+@pytest.mark.long
 def test_a_fit_that_hangs_on_a_worker_costs_its_round_and_the_engine_goes_on(job):
     rounds = [[Task("model", (size,))] for size in (100, 102, 103, 104)]
     with Engine({"model": job(HangsOnAnOddSample())}, schedule=Schedule(n_jobs=2)) as engine:

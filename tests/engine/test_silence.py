@@ -4,6 +4,8 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 SCRIPT = """
     import logging, os, sys, threading, warnings
     import whyerr
@@ -35,6 +37,7 @@ SCRIPT = """
 """
 
 
+@pytest.mark.long
 def test_only_the_fitting_thread_is_silenced():
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(SCRIPT)], capture_output=True, text=True, check=False)
     assert done.stderr.split() == ["main"] * 3

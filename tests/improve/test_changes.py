@@ -10,7 +10,7 @@ from lightgbm import LGBMRegressor
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.metrics import jaccard_score, make_scorer, recall_score
+from sklearn.metrics import jaccard_score, log_loss, make_scorer, recall_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -70,6 +70,7 @@ ENCODED = make_pipeline(make_column_transformer((OneHotEncoder(), ["town"]), rem
 
 
 @pytest.mark.parametrize("loss", ["squared", "brier"])
+@pytest.mark.long
 def test_a_stack_gives_trees_what_their_patterns_promise(loss, monkeypatch):
     monkeypatch.setattr(treat, "SYMPTOMATIC", 2)  # The patterns of the tree as it is, before it is deepened.
     (X, y), (X_new, y_new) = shop(600), shop(5000, seed=1)
@@ -105,6 +106,7 @@ def test_a_missed_pattern_gains_on_other_rows_what_was_promised():
 
 
 @pytest.mark.parametrize("model", [LGBMRegressor(n_estimators=3, verbose=-1), TransformedTargetRegressor(ENCODED)])
+@pytest.mark.long
 def test_bagging_and_feature_changes_run_on_a_frame_with_categories(model):
     X, y = shop(200)
     changes = [
@@ -166,12 +168,16 @@ def test_the_threshold_is_tuned_for_the_users_metric_and_class(loss, pos_label):
     assert np.array_equal(from_code(change, model).fit(X, y).predict(X), said)
 
 
-def test_the_linear_family_finds_the_penalty_that_weak_signals_need():
+def test_the_linear_family_has_the_penalty_that_weak_signals_need():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 60))
     y = X.sum(axis=1) / 12 + rng.logistic(size=300) > 1
-    change = changes_for(GaussianNB(), X, y, loss="roc_auc")["another family: a linear model"]
-    assert change.model.fit(X, y)[-1].best_params_["C"] <= 0.01
+    changes, name = changes_for(GaussianNB(), X[:150], y[:150], loss="log"), "another family: a linear model"
+    plain, strong = (
+        log_loss(y[150:], changes[name + more].model.fit(X[:150], y[:150]).predict_proba(X[150:]))
+        for more in ("", " with a strong penalty")
+    )
+    assert strong < 0.8 * plain
 
 
 def test_few_positive_rows_cannot_tell_and_the_gains_stay_possible():

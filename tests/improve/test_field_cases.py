@@ -72,6 +72,7 @@ def test_one_wild_prediction_does_not_hide_the_better_models():
     assert any("boosted trees" in each.name and each.tested == 1 for each in result.ranked)
 
 
+@pytest.mark.long
 def test_a_recommended_model_takes_weights_and_has_its_settings_tried():
     X, y = rare(300)
     weights = np.arange(300) % 2 + 1.0
@@ -84,6 +85,7 @@ def test_a_recommended_model_takes_weights_and_has_its_settings_tried():
     assert not [note for note in again.notes if "not known" in note]
 
 
+@pytest.mark.long
 def test_a_recalibration_never_learns_from_copies_of_its_rows():
     def copies(n_groups, seed):
         rng = np.random.default_rng(seed)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import whyerr
 from whyerr import lab
+from whyerr._report.summary import CODE_WIDTH
 
 CHEAP = {"effort": "quick", "n_jobs": 1}
 X, y = lab.sine().sample(400)
@@ -86,6 +87,7 @@ def test_the_right_model_is_left_alone():
     assert "Keep the model as it is" in repr(found)
 
 
+@pytest.mark.long
 def test_a_pipeline_on_text_and_gaps_gets_models_that_take_the_same_frame():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"a": rng.normal(size=160), "b": rng.normal(size=160), "it's": rng.choice(["x", "y"], 160)})
@@ -114,6 +116,7 @@ class Line:
         return np.c_[X, np.ones(len(X))] @ self.weights
 
 
+@pytest.mark.long
 def test_printed_code_with_many_imports_runs_when_pasted():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"a": rng.normal(size=200), "kind": rng.choice(["x", "y"], 200)})
@@ -121,7 +124,7 @@ def test_printed_code_with_many_imports_runs_when_pasted():
     model = make_pipeline(columns, DecisionTreeClassifier())
     found = whyerr.remedies(model, frame, frame["a"] + rng.normal(size=200) > 0, loss="brier", **CHEAP)
     longest = max(found.ranked, key=lambda remedy: len((remedy.code or "").partition(";")[0]))
-    assert len(longest.code.partition(";")[0]) > 100
+    assert len(longest.code.partition(";")[0]) > CODE_WIDTH
     alone = replace(found, best_bet=None, ranked=(replace(longest, gain=found.ranked[0].gain),))
     (block,) = (block for block in repr(alone).split("\n\n") if "To apply" in block)
     assert repr(run_code(replace(longest, code=textwrap.dedent(block.split("\n", 1)[1])), model)) == repr(longest.model)

@@ -21,6 +21,7 @@ def table():
 
 
 @pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.long
 def test_each_model_learns_a_target_in_large_units(name, table):
     X, signal = table
     model = clone(builtin_model(name, classify=False, categorical=[False, True]))
@@ -29,6 +30,7 @@ def test_each_model_learns_a_target_in_large_units(name, table):
 
 
 @pytest.mark.parametrize("name", [name for name, recipe in RECIPES.items() if recipe.classifier])
+@pytest.mark.long
 def test_each_classifier_gives_probabilities_for_log_loss(name, table):
     X, signal = table
     model = builtin_model(name, classify=True, categorical=[False, True], loss=get_loss("log")).fit(

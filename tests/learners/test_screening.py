@@ -25,6 +25,7 @@ def test_a_sparse_table_keeps_its_telling_columns_and_its_fullest():
 
 
 @pytest.mark.parametrize("signal", [0.0, 1.0])
+@pytest.mark.long
 def test_the_floor_of_a_wide_table_finds_a_curve_and_gains_nothing_from_the_search(signal):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(300, 2000))

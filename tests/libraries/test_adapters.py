@@ -100,6 +100,7 @@ def test_a_subclass_follows_its_most_particular_library():
     assert not adapter_for(Booster()).defines(Booster())
 
 
+@pytest.mark.long
 def test_loading_the_adapters_imports_no_optional_library():
     code = "from whyerr._libraries import imported_adapters as found; print(*sorted(each.package for each in found()))"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)

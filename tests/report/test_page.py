@@ -63,6 +63,7 @@ def test_hostile_names_are_text_inside_the_pictures(renamed):
         assert name in ElementTree.fromstring(base64.b64decode(each)).itertext()
 
 
+@pytest.mark.long
 def test_a_page_neither_reads_nor_changes_the_users_matplotlib(fixtures, saved):
     done = subprocess.run([sys.executable, "-c", WITHOUT_PYPLOT, fixtures / "sweep.json"], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
@@ -70,6 +71,7 @@ def test_a_page_neither_reads_nor_changes_the_users_matplotlib(fixtures, saved):
         assert done.stdout.decode() == saved("sweep").to_html()
 
 
+@pytest.mark.long
 def test_a_page_keeps_to_its_size(saved, monkeypatch):
     wordy = dataclasses.replace(saved("capacity"), notes=("<" * 100_000,) * 1000)
     page = wordy.to_html()

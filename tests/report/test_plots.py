@@ -58,6 +58,7 @@ def test_a_collision_would_be_seen():
 
 @pytest.mark.parametrize(("factor", "width"), [(0, WIDTH), (1e-34, figures.PHONE_WIDTH), (1e9, figures.PHONE_WIDTH)])
 @pytest.mark.parametrize("kind", sorted(set(KINDS) - {"capacity"}))
+@pytest.mark.long
 def test_text_never_collides_at_any_scale(edited, kind, factor, width):
     def change(data):
         data.update(scaled(data, factor) | ({"finding": "nothing"} if kind == "remedies" else {}))
@@ -67,6 +68,7 @@ def test_text_never_collides_at_any_scale(edited, kind, factor, width):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.long
 def test_long_and_hostile_names_stay_text_and_fit(renamed, hostile, kind):
     result = renamed(kind, hostile + "W" * 80)
     assert "\x1b" not in str(result)

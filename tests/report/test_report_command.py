@@ -32,6 +32,7 @@ def test_a_built_in_model_is_compared_with_the_users_own_on_one_file():
     assert "Comparison of 2 models of y" in page and "<dd>t.csv --target y --drop spare</dd>" in page
 
 
+@pytest.mark.long
 def test_the_demo_prints_the_path_of_its_report_and_overwrites_nothing():
     Path("whyerr-demo.html").write_text("mine")
     path = Path(run("demo").stdout.rpartition("Report: ")[2].strip())

@@ -6,6 +6,7 @@ Those of means, winners and audits are in trust/test_guarantees.py.
 import math
 
 import numpy as np
+import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -109,6 +110,7 @@ def test_a_bound_is_above_what_was_seen_and_within_what_is_possible(loss, case, 
     st.sampled_from(["none", "pairs", "one heavy"]),
     st.booleans(),
 )
+@pytest.mark.long
 def test_a_diagnosis_has_intervals(loss, case, grouping, weighted):
     rng, n, most = np.random.default_rng(0), 60, MOST.get(loss, math.inf)
     y = (np.arange(n) % 5 == 0).astype(int)

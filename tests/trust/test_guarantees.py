@@ -120,6 +120,7 @@ SPLITTERS = [StratifiedKFold(2), GroupKFold(2), RepeatedStratifiedKFold(n_splits
 
 @settings(max_examples=12)
 @given(st.sampled_from(list(RANGES)), st.sampled_from(SPLITTERS), st.sampled_from([30, 0]), st.booleans())
+@pytest.mark.long
 def test_an_audit_has_an_interval(scoring, cv, gap, nested):
     search = GridSearchCV(DecisionTreeClassifier(random_state=0), {"max_depth": [1, 9]}, scoring=scoring, cv=cv)
     groups = np.arange(36) // 6 if isinstance(cv, GroupKFold) else None

@@ -18,6 +18,7 @@ _LIKE_THESE = "The figures speak for new rows like these. They say nothing of an
 _FLOOR = "The noise is judged from the best models tried. A pattern that none of them can learn is counted as noise."
 _WITH_A_FLOOR = ("comparison", "diagnosis", "excess_risk", "remedies", "sweep")
 _LIMITS = {
+    "improvement": ("The figures are for new rows like these, and allow only for the choices made in this one run.",),
     "capacity": ("These are bounds for the worst case. The real gap is usually far smaller.",),
     "comparison": (
         _LIKE_THESE,

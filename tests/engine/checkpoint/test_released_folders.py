@@ -76,6 +76,7 @@ def assert_same_fits(folder, program, fresh):
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.long
 def test_format_1_is_adopted(name, unpack, tmp_path):
     folder = unpack(1, name)
     run = resume(PROGRAMS[name], folder)

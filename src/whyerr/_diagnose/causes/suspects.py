@@ -82,7 +82,8 @@ def wrong_values(y: Floats, belief: Floats, features: Any = None) -> tuple[Indic
     judged among themselves, and being zero or not counts only where rows like it nearly all agree.
     """
     plain = features is None or sparse.issparse(features) or features.shape[1] > MOST_COLUMNS
-    alike = belief[:, None] if plain else np.column_stack([belief, np.clip(features, -1e30, 1e30)])
+    alike = belief[:, None] if plain else np.column_stack([belief, features])
+    alike = alike / np.maximum(np.nan_to_num(np.abs(alike)).max(axis=0), np.finfo(float).tiny)  # Trees read float32.
     distance, skew = _distances(y - belief, alike, max(1e-3 * np.std(y), np.finfo(float).tiny))
     positive = y > 0
     if y.min() >= 0 and (skew > SKEWED or np.mean(~positive) >= MANY_ZEROS):

@@ -26,7 +26,8 @@ def agreeing(
     best = min(posterior.best_noise_share, reached)
     noise, measured = posterior.noise_share, posterior.measured_noise_share
     for gain in (*gains, *([pattern] if pattern else [])):
-        noise, measured = (_at_most(each, 1 - _quantiles(gain, confidence)[::-1]) for each in (noise, measured))
+        if gain.low > 0:  # A gain that may be chance says nothing of the noise's interval.
+            noise, measured = (_at_most(each, 1 - _quantiles(gain, confidence)[::-1]) for each in (noise, measured))
         best = min(best, 1 - gain.value)
     if pattern:
         variance = min(variance, 1 - pattern.value)
