@@ -283,14 +283,14 @@ def test_pure_noise_seldom_beats_a_constant():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("model", ["linear", "xgboost", "mine.py:model"])
+@pytest.mark.parametrize("model", ["linear", "xgboost", "late_model.py:model"])
 def test_the_command_saves_a_model_for_a_fresh_process_and_a_script_that_makes_it(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = shop(400)
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(300, size=400), "D")
     table = X.assign(day=days, member=np.where(X["a"] > 0, "yes", "no"), late=np.where(y > 0.5, "late", "early"))
     table.to_csv("shop.csv", index=False)
-    (tmp_path / "mine.py").write_text(
+    (tmp_path / "late_model.py").write_text(
         "from sklearn import linear_model, pipeline, preprocessing\n"
         "def numbers(X):\n    return X[['a', 'b']].assign(ayr=X['town'] == 'Ayr')\n"
         "model = pipeline.make_pipeline(preprocessing.FunctionTransformer(numbers), linear_model.LogisticRegression())"

@@ -189,13 +189,18 @@ class Doctor:
         pick = measure_pick([*screened.values()], options.confidence, options.random_state) if picked else Pick()
         cures = [self._cure(change, gain, pick if change in screened else Pick()) for change, gain in gains.items()]
         sound = [each for each in cures if each]
-        # What another change gains on a few wild predictions says nothing of the other rows.
-        wild = [each for each in sound if each.kind == "clip" and not self._ordinary.all()]
-        # A setting is a smaller change than bagging is.
-        by_setting = max((each.gain.value for each in sound if each.settings and each.kind == "regularise"), default=0)
-        sound = [each for each in sound if each.change.kind != "bagging" or NEAR * each.gain.value > by_setting]
-        cure = first_of([each for each in sound if not wild or each.gain.value > wild[0].gain.value / NEAR] or wild)
+        cure = first_of([each for each in sound if not any(self._displaces(other, each) for other in sound)])
         return cure and self._with_symptom(cure, {each: gains[each] for each in free if each in gains})
+
+    def _displaces(self, small: Cure, other: Cure) -> bool:
+        """Whether a smaller change gains nearly as much as another, which would otherwise pass for the cause."""
+        if small is other or small.gain.value < NEAR * other.gain.value:
+            return False
+        if small.kind == "clip":  # What a change gains on a few wild predictions says nothing of the other rows.
+            return not self._ordinary.all()
+        if small.kind == "threshold":  # Shrunken scores move the decision too.
+            return other.kind == "regularise"
+        return other.change.kind == "bagging" and small.kind == "regularise" and bool(small.settings)
 
     def patterns(self, cure: Cure | None) -> tuple[Pattern, ...]:
         """In what is left once the faults are cured, with each gain as a share of the first model's error."""
