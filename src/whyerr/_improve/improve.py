@@ -36,7 +36,7 @@ SHARE_OF_TIME_FOR_THE_MODEL = 0.3
 NO_GAIN = Estimate(0.0, 0.0, 0.0)
 _FROM = "from sklearn import "
 NO_CODE = "model = result.model"
-STOPS_EARLY = "The booster stops early, on a tenth of the rows that whyerr set aside. The script sets none aside, so keep the fitted model."
+STOPS_EARLY = "The booster stops early on rows that whyerr set aside. The script sets none, so keep the fitted model."
 
 
 def improve(
