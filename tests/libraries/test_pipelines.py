@@ -93,6 +93,11 @@ def test_refits_stay_out_of_the_autolog(tmp_path):
         mlflow.sklearn.autolog(log_models=False, log_datasets=False, silent=True)
         X, y = whyerr.lab.linear(2).sample(60)
         whyerr.diagnose(DecisionTreeRegressor(), X, y, effort="quick", n_jobs=1)
+        X, y, quick = *whyerr.lab.sine().sample(200), {"effort": "quick", "n_jobs": 1}
+        whyerr.improve(DecisionTreeRegressor(), X, y, **quick)
+        whyerr.acquire(DecisionTreeRegressor(), X, y, budget=20, pool=X + 0.001, **quick)
+        whyerr.diagnose_predictions(0 * y, y, X, **quick)
+        whyerr.shift(DecisionTreeRegressor(), X[:100], y[:100], X[100:], y[100:] + 1, **quick)
         with mlflow.utils.autologging_utils.disable_autologging():
             whyerr.diagnose(DecisionTreeRegressor(), X, y, noise=0.1, effort="quick", n_jobs=1)
             DecisionTreeRegressor().fit(X, y)

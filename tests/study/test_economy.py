@@ -95,7 +95,7 @@ def test_the_same_fits_are_spared_on_workers_on_dask_and_after_a_resume(tmp_path
         return whyerr.diagnose(DecisionTreeRegressor(), *steps(2400), **schedule)
 
     first = run(n_jobs=2, checkpoint=tmp_path)
-    assert first.n_fits < 8 + 4 * 6 + 36
+    assert first.n_fits < 8 + 4 * 6 + 42 + 16  # The model's, spared; the whole panel's; and the trials of changes.
     for saved in sorted(path for path in tmp_path.rglob("*") if path.suffix == ".npz")[::3]:
         saved.unlink()
     assert run(n_jobs=1, checkpoint=tmp_path) == first

@@ -14,6 +14,8 @@ from typing import Any, TextIO
 
 from threadpoolctl import ThreadpoolController
 
+from whyerr._libraries import imported_adapters
+
 # The threads that these packages start only tend worker processes and bars.
 _QUIET_PACKAGES = ("whyerr", "joblib", "loky", "tqdm")
 _THREAD = threading.local()
@@ -124,9 +126,11 @@ def _flush() -> None:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Sums then run in the same order anywhere. Many small products are faster too, since NumPy's and SciPy's idle
-    threads spin against each other.
+    threads spin against each other. No tracker records what is fitted meanwhile.
     """
-    with TURN, _thread_pools(len(sys.modules)).limit(limits=1):
+    with TURN, _thread_pools(len(sys.modules)).limit(limits=1), ExitStack() as stack:
+        for adapter in imported_adapters():
+            stack.enter_context(adapter.pause_recording())
         yield
 
 

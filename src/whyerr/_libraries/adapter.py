@@ -165,6 +165,10 @@ class Adapter:
     def seed_globals(self, seed: int) -> None:
         """Seed the library's global generator. Called before every fit, once the library has been imported."""
 
+    def pause_recording(self) -> AbstractContextManager[Any]:
+        """Keeps whyerr's own fits out of the user's log of runs."""
+        return nullcontext()
+
     def borrow_globals(self) -> AbstractContextManager[Any]:
         """Surrounds each batch of fits, once the library has been imported, and puts its global state back."""
         return nullcontext()

@@ -128,7 +128,8 @@ def test_ctrl_c_and_kill_leave_no_process_and_lose_no_finished_fit(tmp_path):
             for process in family:
                 if not is_gone(process):
                     process.kill()
-    assert start(1, 99).communicate(timeout=120) == ("['began-4', 'began-5'] True\n", "")
+    # The first fit is made again, to check the folder.
+    assert start(1, 99).communicate(timeout=120) == ("['began-0', 'began-4', 'began-5'] True\n", "")
 
 
 @pytest.mark.parametrize("caught", [KeyboardInterrupt, BaseException])

@@ -11,7 +11,7 @@ class MLflow(Adapter):
     # A model may inherit from its PythonModel and from a library that says more.
     is_foundation = True
 
-    def borrow_globals(self) -> AbstractContextManager[Any]:
+    def pause_recording(self) -> AbstractContextManager[Any]:
         from mlflow.utils.autologging_utils import _AUTOLOGGING_GLOBALLY_DISABLED, disable_autologging
 
         # Leaving the block enables it, whatever it was before.
