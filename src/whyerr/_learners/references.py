@@ -37,7 +37,7 @@ MOST_KERNEL_FEATURES = 100
 MOST_BOOSTED_OUTPUTS = 20
 KERNELS, SYMMETRIC = ("kernel", "metric kernel"), ("symmetric trees", "long symmetric trees")
 LONG = ("long boosted trees", "long symmetric trees")  # too slow for a diagnosis
-ROUGH = ("metric kernel", "extra trees", "boosted trees", "symmetric trees", "quantile trees")
+ROUGH = ("metric kernel", "extra trees", "boosted trees", "quantile trees")
 TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 # scikit-learn renamed these settings in 1.7 and 1.8.
 _FIFTEEN_PENALTIES = {"n_alphas" if linear_model.LassoCV().alphas is None else "alphas": 15}

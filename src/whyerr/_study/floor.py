@@ -44,7 +44,8 @@ class Floor:
 def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows: Rows, geometry: Geometry) -> Floor:
     """`members` holds, for each fit on the two top rungs, the predictions of every reference along the first axis.
 
-    `rough` marks the references that can follow a rough function, and so learn slowly.
+    `rough` marks the references that can follow a rough function, and so learn slowly. It is NaN for one that
+    does well on smooth functions too, whose weight therefore says nothing of which kind this is.
     """
     loss, train_folds = geometry.loss, [key for key in sorted(members) if key.rung == 0]
     blend, belief, crossed = cross_blend([members[key] for key in train_folds], rows, loss)
@@ -52,7 +53,6 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
     held = {key: HeldOutPredictions(tested.at, blend(tested.predictions)) for key, tested in members.items()}
     halves = [key for key in held if key.rung == 1]
     moves = distance([[(held[key._replace(rung=0)], held[key]) for key in halves]], rows, smooth)
-    weights = blend.weights / (blend.weights.sum() or 1)
     return Floor(
         blend_losses(belief, crossed, rows, loss),
         belief,
@@ -61,7 +61,7 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
         mean_losses([held[key] for key in halves], rows, smooth)[0],
         np.full(len(belief), np.nan) if moves is None else moves.by_row,
         smooth,
-        float(weights[rough].sum()),
+        _rough_weight([members[key] for key in train_folds], rough, rows, loss),
     )
 
 
@@ -80,6 +80,15 @@ def cross_blend(folds: Sequence[HeldOutPredictions], rows: Rows, loss: SplitMetr
         beliefs[1, tested] = blend_on(~tested)(stacked[:, tested])
     belief, crossed = (_by_row(at, each, len(rows.y)) for each in beliefs)
     return blend, belief, crossed
+
+
+def _rough_weight(folds: Sequence[HeldOutPredictions], rough: Floats, rows: Rows, loss: SplitMetric) -> float:
+    if not (telling := ~np.isnan(rough)).any():
+        return 1.0
+    at = np.concatenate([each.at for each in folds])
+    stacked = np.concatenate([each.predictions[telling] for each in folds], axis=1)
+    weights = blend_for(loss, stacked, rows.y[at], rows.weights[at]).weights
+    return float(weights @ rough[telling] / (weights.sum() or 1))
 
 
 def _smooth_loss(loss: SplitMetric, y: Array) -> SplitMetric:
