@@ -144,17 +144,21 @@ class Trials:
         (after, rows), (before, _) = map(self._values, self._pair(change, over, keys))
         return Difference.of(before - after, rows), rows.mean(before)[0]
 
-    def lead(self, change: Change, over: Change, keys: Sequence[FitKey]) -> Difference:
+    def lead(self, change: Change, over: Change, keys: Sequence[FitKey], *, one_fit: bool = False) -> Difference:
         """The same on these top folds, with all its doubt."""
         after, before = self._with_halves(change, over, keys)
-        return paired_difference(self.evidence, [(1, fits_of(before)), (-1, fits_of(after))], self._rows)
+        return paired_difference(
+            self.evidence, [(1, fits_of(before)), (-1, fits_of(after))], self._rows, one_fit=one_fit
+        )
 
-    def gain(self, change: Change, over: Change, keys: Sequence[FitKey], among: Array | None = None) -> Difference:
+    def gain(
+        self, change: Change, over: Change, keys: Sequence[FitKey], among: Array | None = None, *, one_fit: bool = False
+    ) -> Difference:
         """The `lead` as a share of the other's error, on all the scored rows or `among` a mask of them."""
         after, before = self._with_halves(change, over, keys)
         if among is not None:
             after, before = ({key: _among(among, model) for key, model in each.items()} for each in (after, before))
-        return paired_gain(self.evidence, before, after, self._rows)
+        return paired_gain(self.evidence, before, after, self._rows, one_fit=one_fit)
 
     def deliver(self, change: Change) -> Delivered:
         held = self._fitted[self._key(change)].held

@@ -261,7 +261,7 @@ class Doctor:
             best_of, left = (best_of, left) if cure.builds_on else (1.0, 1.0)
             optimism, best_of = optimism + left * cure.optimism, max(best_of, cure.pick.best_of)
             left *= 1 - cure.gain.value
-            measured = trials.gain(change, trials.original, trials.tops)
+            measured = trials.gain(change, trials.original, trials.tops, one_fit=True)
             gain = self._as_share(change, measured, Pick(optimism, best_of))
             if not self._ordinary.all():  # Other rows may hold none like the few that make most of the error.
                 plain = trials.gain(change, trials.original, trials.tops, self._ordinary)

@@ -150,7 +150,7 @@ class Judge:
     def gains(
         self, changes: Sequence[Change], given: Collection[Change]
     ) -> dict[Change, tuple[Estimate, float, float]]:
-        """Each one's corrected gain, its standard error, and the luck that was taken off it.
+        """Each one's corrected gain, the standard error of its expected gain, and the luck that was taken off it.
 
         The luck is measured among the built-in changes, so that adding one of the user's own moves no other figure. The
         `given` ones get a correction of their own only if they are many enough to be a search.
@@ -164,20 +164,24 @@ class Judge:
             corrected = self._possible(
                 corrected_gain(gain, pick, self._options.confidence, change.found_among, top=top)
             )
-            gains[change] = corrected, gain.standard_error, max(gain.mean - corrected.value, 0.0)
+            gains[change] = (
+                corrected,
+                self._gain(change, one_fit=False).standard_error,
+                max(gain.mean - corrected.value, 0.0),
+            )
         return gains
 
     def plain_gain(self, change: Change) -> Estimate:
         """Of a change that was not picked from many."""
         return self._possible(self._gain(change).estimate(self._options.confidence))
 
-    def _gain(self, change: Change) -> Difference:
+    def _gain(self, change: Change, *, one_fit: bool = True) -> Difference:
         race, keys = self.race, self.trials.tops[: self.race.ran[change]]
         if race.same(change, race.base) and not self.trials.evidence.metric.rate:
             return race.lead(change, race.base)
         measured = self.trials.error(race.base, keys).mean
         scale = min(self._error.value / measured, 1) if measured > 0 else 1.0
-        return self.trials.lead(change, race.base, keys).scaled(scale)
+        return self.trials.lead(change, race.base, keys, one_fit=one_fit).scaled(scale)
 
     def _possible(self, gain: Estimate) -> Estimate:
         """The changed model's error is not below zero, nor above the most that the metric allows."""

@@ -26,30 +26,37 @@ def fits_of(predictions: Predictions) -> Fits:
     return {key: [model] for key, model in predictions.items()}
 
 
-def paired_difference(design: Design, signed: Signed, rows: Rows) -> Difference:
+def paired_difference(design: Design, signed: Signed, rows: Rows, *, one_fit: bool = False) -> Difference:
     """The sum of these models' errors, each times its sign, on the training folds that all of them ran.
 
     Fits on the halves of a fold show how much of its doubt the test rows hide. Without them, the most is assumed.
+    With `one_fit`, it is for the models that this one table gives, whose risks swing about those of their recipes.
     """
     keys = sorted(set.intersection(*(set(each) for _, each in signed)))
     values, units = _values(design, signed, [key for key in keys if key.rung == 0], rows)
     halves = [key for key in keys if key.rung == 1 and key.side < 2 and key._replace(side=1 - key.side) in keys]
-    return with_hidden_variance(
+    risk_variance = _risk_variance(design, signed, halves, rows)
+    expected = with_hidden_variance(
         Difference.of(values.sum(axis=0), units),
         unstable=_unstable_share(design, signed, halves, rows),
-        risk_variance=_risk_variance(design, signed, halves, rows),
+        risk_variance=risk_variance,
         least_sd=ROUNDING * np.nanmean(np.abs(values)) + (0.0 if rows.continuous else rows.unseen),
     )
+    swing = float(np.fmin(risk_variance / 2, expected.row_variance))  # Twice the rows halve it.
+    return replace(expected, extra=expected.extra + swing) if one_fit else expected
 
 
-def paired_gain(design: Design, before: Predictions, after: Predictions, rows: Rows) -> Difference:
+def paired_gain(
+    design: Design, before: Predictions, after: Predictions, rows: Rows, *, one_fit: bool = False
+) -> Difference:
     """The share s of the error that is gone. By the delta method, it scatters as ((1 − s) before − after) / before."""
     tops = [key for key in sorted(before) if key.rung == 0 and key in after]
     values, units = _values(design, [(1, fits_of(before)), (1, fits_of(after))], tops, rows)
     error, left = (units.mean(each)[0] for each in values)
     if not error > 0:
         return Difference(0.0, np.zeros(units.clusters.max() + 1), 1.0)
-    scatter = paired_difference(design, [(left / error, fits_of(before)), (-1, fits_of(after))], rows)
+    signed = [(left / error, fits_of(before)), (-1, fits_of(after))]
+    scatter = paired_difference(design, signed, rows, one_fit=one_fit)
     return replace(scatter.scaled(1 / error), mean=1 - left / error)
 
 
