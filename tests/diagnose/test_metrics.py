@@ -1,5 +1,7 @@
 """A diagnosis in the user's own metric."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 from catboost import CatBoostRegressor
@@ -24,6 +26,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBRegressor
 
 import whyerr
+from whyerr._diagnose.actions import Treatment
 from whyerr._engine.fit.cautions import quantile_notes
 
 PARTS = ("noise", "bias", "variance")
@@ -63,7 +66,9 @@ def test_a_scorer_gets_the_split_of_its_loss(scorer, loss):
     ]
 
 
-def test_r2_and_the_root_restate_the_squared_split():
+def test_r2_and_the_root_restate_the_squared_split(monkeypatch):
+    # A change's optimism is taken off in each metric's own units, so only the split itself is restated exactly.
+    monkeypatch.setattr(import_module("whyerr._diagnose.diagnose"), "treat", lambda *given: Treatment())
     X, y = curved()
     squared, r2, root = (
         diagnose(LinearRegression(), X, y, loss=each) for each in ("neg_mean_squared_error", "r2", "rmse")
@@ -72,11 +77,8 @@ def test_r2_and_the_root_restate_the_squared_split():
     assert r2.error.value == pytest.approx(squared.error.value / y.var(), rel=0.005)
     assert r2.shares["bias"].value == pytest.approx(squared.shares["bias"].value, abs=0.005)
     assert r2.baseline.value == pytest.approx(1)
-    for name in ("error", "baseline"):
+    for name in ("error", "noise", "reached", "baseline"):
         assert getattr(root, name).value ** 2 == pytest.approx(getattr(squared, name).value)
-    # A change's optimism is taken off in each metric's own units.
-    for name in ("reached", "noise"):
-        assert getattr(root, name).value ** 2 == pytest.approx(getattr(squared, name).value, rel=1e-4)
     assert root.forecast(1200).value ** 2 == pytest.approx(squared.forecast(1200).value)
     assert sum(getattr(root, part).value for part in PARTS) == pytest.approx(root.error.value)
 
