@@ -127,7 +127,7 @@ class Level(Correction):
 
     def symptom(self, design: Design, examples: Examples) -> str:
         amount = number(abs(self.shift), 2) if self.factor == 1 else percent(abs(1 / self.factor - 1))
-        aim = "on average" if design.metric.splits and design.loss.bregman else "for this loss"
+        aim = "on average" if design.metric.objective == "squared" else "for this loss"
         return f"the predictions are {amount} too {'low' if self.shift > 0 or self.factor > 1 else 'high'} {aim}"
 
     def cure(self, model: Any, design: Design, examples: Examples) -> str:
