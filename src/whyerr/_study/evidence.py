@@ -59,7 +59,7 @@ class Design:
         cls, data: "Dataset", metric: Metric, subsamples: NestedSubsamples, copies: Indices | None = None, **more: Any
     ) -> Self:
         """A unit gone wrong is taken to lose the most that the metric allows, or else what a constant does."""
-        rows = Rows(data.y[subsamples.scored], _weights(data)[subsamples.scored], subsamples.clusters)
+        rows = Rows(data.y[subsamples.scored], relative_weights(data)[subsamples.scored], subsamples.clusters)
         n_classes = 0 if data.classes is None else len(data.classes)
         limits = metric.limits(n_classes or None)
         wrong = limits[1] if limits else best_constant(metric, rows, n_classes)[1]
@@ -247,7 +247,9 @@ class Evidence(Design):
         """As `errors`, for a rung's models on their own training rows."""
         models = self.on_rung(rung, trained=True)
         probed = _covered(models)
-        rows = Rows(self.data.y[probed], _weights(self.data)[probed], self.clusters_of(probed), most=self.rows.most)
+        rows = Rows(
+            self.data.y[probed], relative_weights(self.data)[probed], self.clusters_of(probed), most=self.rows.most
+        )
         placed = [HeldOutPredictions(np.searchsorted(probed, model.at), model.predictions) for model in models]
         return self.errors(placed, rows, metric)
 
@@ -255,7 +257,7 @@ class Evidence(Design):
         return self.estimate(*self.train_errors(rung))
 
 
-def _weights(data: "Dataset") -> Floats:
+def relative_weights(data: "Dataset") -> Floats:
     return np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
 
 

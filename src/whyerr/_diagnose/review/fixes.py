@@ -21,7 +21,7 @@ from whyerr._diagnose.actions import is_gamed
 from whyerr._diagnose.causes.held_out import FEWEST_ROWS, tells_time
 from whyerr._diagnose.review.corrector import Corrector
 from whyerr._diagnose.review.members import Members, Plan, plan_of
-from whyerr._diagnose.review.trials import Fix, Trials
+from whyerr._diagnose.review.trials import Fix, LogTrials
 from whyerr._engine import one_thread
 from whyerr._learners.scorers import Replay
 from whyerr._study.log import Log
@@ -71,7 +71,7 @@ def find_fixes(log: Log, options: Options) -> Fixes:
 
 
 def _tested(log: Log, plan: Plan, options: Options) -> Fixes:
-    design, form, trials, features = log.design, log.forms[0], Trials(log, plan.trials), _features(log)
+    design, form, trials, features = log.design, log.forms[0], LogTrials(log, plan.trials), _features(log)
     stand_in = Replay({"predict_proba": trials.belief} if form.kind == "proba" else {}, None)
     kinds, base = [*applicable(design, stand_in)], Corrector(form)
     if design.metric.output == "label" and design.n_classes > 2 and form.kind == "proba":

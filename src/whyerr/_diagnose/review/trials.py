@@ -17,7 +17,7 @@ from whyerr._stats.differences import Difference
 from whyerr._stats.folds import Splits
 from whyerr._stats.intervals import clamped
 from whyerr._stats.subsamples import FitKey
-from whyerr._study.evidence import Predictions
+from whyerr._study.evidence import Predictions, relative_weights
 from whyerr._study.log import Log, as_scored
 from whyerr._study.paired import paired_gain
 from whyerr._study.readings import HeldOutPredictions
@@ -55,7 +55,7 @@ class Fix:
 
 
 @dataclass(frozen=True, eq=False)
-class Trials:
+class LogTrials:
     """Each of the `splits` holds the rows of the table that teach a corrector, and those that test it."""
 
     log: Log
@@ -67,10 +67,9 @@ class Trials:
 
     @cached_property
     def _weights(self) -> Floats:
-        data = self.log.design.data
-        return np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
+        return relative_weights(self.log.design.data)
 
-    def within(self, outputs: Outputs) -> "Trials":
+    def within(self, outputs: Outputs) -> "LogTrials":
         """Time may have run out before every fold was fitted. A fold that is left alone is halved."""
         first, scored = next(iter(outputs.values()), self.belief), self.log.design.subsamples.scored
         known = ~np.isnan(first.reshape(len(first), -1)[:, 0])
