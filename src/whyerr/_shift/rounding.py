@@ -13,18 +13,21 @@ COARSEST_STEP, LARGEST_SLIP = 0.25, 0.01
 def without_rounding(values: Floats, is_new: Array) -> Floats:
     """Each value of one table that would round to a value of the other is given that value."""
     values, known = values.copy(), ~np.isnan(values)
-    for side in (~is_new, is_new):
-        levels, others = np.unique(values[known & side]), np.flatnonzero(known & ~side)
-        if len(levels) and len(others):
-            spread = float(np.std(values[known & side]))
-            nearest = np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, values[others])
-            close = np.abs(values[others] - levels[nearest]) <= _reach(levels, spread)[nearest]
-            values[others[close]] = levels[nearest[close]]
+    old, new = known & ~is_new, known & is_new
+    if not (old.any() and new.any()):
+        return values
+    # The coarser table goes first: one value changed in it would hide its precision.
+    for side in sorted((old, new), key=lambda side: -_levels(values[side])[1].mean()):
+        (levels, reach), others = _levels(values[side]), np.flatnonzero(known & ~side)
+        nearest = np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, values[others])
+        close = np.abs(values[others] - levels[nearest]) <= reach[nearest]
+        values[others[close]] = levels[nearest[close]]
     return values
 
 
-def _reach(levels: Floats, spread: float) -> Floats:
-    """How far from each level the number that it stands for may have been."""
+def _levels(values: Floats) -> tuple[Floats, Floats]:
+    """The distinct values, and how far from each the number that it stands for may have been."""
+    levels, spread = np.unique(values), float(np.std(values))
     slip = SIX_DIGITS * np.abs(levels) * (levels % 1 != 0)
     reaches = [np.minimum(slip, LARGEST_SLIP * spread) if spread else slip]
     on_grid = (d for d in range(MOST_DECIMALS + 1) if np.allclose(levels, levels.round(d), rtol=2e-7, atol=0))
@@ -34,4 +37,4 @@ def _reach(levels: Floats, spread: float) -> Floats:
             if np.array_equal(stored := levels.astype(kind), levels):
                 steps.append(np.abs(np.spacing(stored)).astype(float))
     reaches += [np.where(step <= COARSEST_STEP * spread, step / 2 * (1 + 1e-9), 0) for step in steps]
-    return np.max(reaches, axis=0)
+    return levels, np.max(reaches, axis=0)
