@@ -1,8 +1,11 @@
 """Everything public has a docstring, every example runs, and each analysis says what it returns and shows a use."""
 
+import ast
 import doctest
 import inspect
 import re
+from collections import Counter
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
@@ -51,3 +54,9 @@ def test_its_examples_run(name, tmp_path, monkeypatch):
     outcome = doctest.DocTestRunner(verbose=False).run(examples, out=report.append)
     plt.close("all")
     assert outcome.attempted and not outcome.failed, "".join(report)
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text("utf-8")) for path in Path(whyerr.__file__).parent.rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert [name for name, times in names.items() if times > 1] == []

@@ -141,7 +141,7 @@ def bias_variance_decomp(
         n_jobs = 1
 
     parts, remarks = _refit(job, _forms(source), y_new, num_rounds, engine_seed, Schedule(n_jobs=n_jobs))
-    for note in (*notes, *_cautions(example, y, classify), *remarks):
+    for note in (*map(str, notes), *_cautions(example, y, classify), *remarks):
         warnings.warn(note, UserWarning, stacklevel=2)
     return parts
 

@@ -136,7 +136,7 @@ def test_a_row_id_leaks_only_if_it_follows_the_target(table):
 def test_a_column_that_gives_the_target_away_is_named(table):
     X, y = table
     for leak, target, classify in [(y, np.exp(3 * y), False), (y, y > 4, True), ((y > 4).map(str), y > 4, True)]:
-        [note] = examine(X.assign(leak=leak), target, classify=classify).notes
+        [note] = map(str, examine(X.assign(leak=leak), target, classify=classify).notes)
         assert "'leak' alone predicts" in note
 
 
@@ -154,7 +154,7 @@ def test_a_code_for_a_gap_is_refused_unless_the_model_copes(table, code):
 def test_a_long_tail_that_ends_in_nines_is_not_refused(table):
     X, y = table
     gains = np.r_[np.zeros(270), np.linspace(500, 20_000, 25), np.full(5, 99_999)]
-    [note] = examine(X.assign(gain=np.random.default_rng(0).permutation(gains)), y).notes
+    [note] = map(str, examine(X.assign(gain=np.random.default_rng(0).permutation(gains)), y).notes)
     assert "99999 repeats in 'gain'" in note
 
 

@@ -14,6 +14,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from whyerr import InputError
+from whyerr._core.notes import Caveat
 from whyerr._data.encoding import encode_table, fit_encoder
 from whyerr._learners.features import TableFeatures
 
@@ -88,7 +89,7 @@ def test_a_clean_array_is_not_copied_and_an_infinite_one_is_not_changed():
     X[0, 0] = np.inf
     encoded = encode_table(X)
     assert np.isnan(encoded.values[0, 0]) and np.isinf(X[0, 0])
-    assert "1 infinite cell" in encoded.notes[0]
+    assert encoded.notes == (Caveat.INFINITE_CELLS("1 infinite cell"),)
 
 
 def test_a_string_array_has_its_numbers_and_dates_parsed_but_not_its_postcodes():
@@ -105,7 +106,7 @@ def test_empty_columns_of_any_type_are_missing():
 def test_ids_and_nested_values_are_left_out():
     encoded = encode_table(pd.DataFrame({"key": [f"k{i}" for i in range(50)], "tags": [[1]] * 50, "x": range(50)}))
     assert (encoded.names, encoded.skipped) == (("x",), ("key", "tags"))
-    assert "'key'" in encoded.notes[0]
+    assert "'key'" in str(encoded.notes[0])
     assert encode_table([[1], [1, 2]]) is None
 
 

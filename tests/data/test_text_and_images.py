@@ -87,7 +87,7 @@ def test_small_images_are_flattened_and_large_ones_keep_their_signal():
     large[bright == 1, 10:30, 10:30] += 40
     table = encode_table(large)
     np.testing.assert_allclose(fit_encoder(large).transform(large[3:5]).values, table.values[3:5], atol=1e-9)
-    assert table.values.shape == (200, 21) and "reference_features" in table.reductions[0]
+    assert table.values.shape == (200, 21) and "reference_features" in str(table.reductions[0])
     assert abs(np.corrcoef(table.values[:, 0], bright)[0, 1]) > 0.9
     assert encode_table([np.zeros((2, 2)), np.zeros((3, 2))]) is None
 

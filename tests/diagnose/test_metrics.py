@@ -232,7 +232,7 @@ def test_a_perfect_score_keeps_the_width_that_its_rows_leave(loss, grouped):
     ids=lambda model: type(model).__name__,
 )
 def test_a_model_of_a_quantile_is_pointed_to_the_pinball_loss(model):
-    assert "PinballLoss(0.9)" in quantile_notes(model, None)[0]
+    assert "PinballLoss(0.9)" in str(quantile_notes(model, None)[0])
     assert quantile_notes(model, 0.9) == quantile_notes(LGBMRegressor(), None) == []
 
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import softmax
 
-from whyerr._learners.symmetric_trees import PLACES, Plan, SymmetricBooster, _places
+from whyerr._learners.symmetric_trees import PLACES, SymmetricBooster, TreePlan, _places
 
-PLAN = Plan(rounds=60, rate=0.2, depth=3, n_tried=3, most_rows=2000)
+PLAN = TreePlan(rounds=60, rate=0.2, depth=3, n_tried=3, most_rows=2000)
 RNG = np.random.default_rng(0)
 X = RNG.integers(0, 4, size=(4000, 4)).astype(float)
 CROSSED = ((X[:, 0] > 1) & (X[:, 1] > 1)) + X[:, 2] / 3

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
@@ -43,6 +43,7 @@ def test_rounding_is_no_shift(levels, store):
     st.sampled_from([np.float32, np.float16, lambda each: np.round(each, 2), lambda each: np.char.mod("%g", each)]),
     st.booleans(),
 )
+@example(130, np.float16, False)
 def test_either_table_may_be_the_rounded_one(seed, store, old_is_rounded):
     levels, is_new = np.random.default_rng(seed).normal(size=12), np.arange(24) >= 12
     pair = [levels, np.asarray(store(levels)).astype(float)]

@@ -141,6 +141,6 @@ def acquire(
         pool_file_rows=None if pool_rows is None else pool_rows[to_label].tolist(),
         file_rows=None if origin.rows is None else origin.rows[to_relabel].tolist(),
         precautions=(*unlike, *diagnosis.precautions),
-        notes=(*unlike, *diagnosis.notes, *notes, *(unlabelled.notes if unlabelled else ())),
+        notes=(*unlike, *diagnosis.notes, *notes, *map(str, unlabelled.notes if unlabelled else ())),
         run=study.record(model, budget=budget),
     )

@@ -58,7 +58,7 @@ def read_candidates(new_columns: Any, X: Any, n_rows: int, notes: list[str]) -> 
         return {}
     forms = "Give a frame, or a mapping from names to columns, with a row for each of X's and NaN where one is unknown."
     named = dict(new_columns) if isinstance(new_columns, Mapping) else {"new_columns": new_columns}
-    notes += index_notes({"X": X, **{str(name): each for name, each in named.items()}})
+    notes += map(str, index_notes({"X": X, **{str(name): each for name, each in named.items()}}))
     columns: dict[str, pd.Series] = {}
     for key, given in named.items():
         table = None if isinstance(given, str) or sparse.issparse(given) else standard_table(given)
@@ -83,7 +83,7 @@ def weigh_columns(study: Study, evidence: Evidence, subject: Original, columns: 
     if not columns:
         return []
     with one_thread():
-        corrector = Corrector(study, evidence)
+        corrector = ColumnScreen(study, evidence)
         tables = {name: encode_table(column.to_frame(name)) for name, column in columns.items()}
         trials = {name: corrector.enter(tables[name], column.notna().to_numpy()) for name, column in columns.items()}
     study.engine.add(corrector.jobs)
@@ -140,7 +140,7 @@ def _caution(table: EncodedTable, known: Array, evidence: Evidence) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Correction:
+class ColumnFits:
     """The jobs that correct the predictions for the scored rows `at`."""
 
     at: Indices
@@ -148,14 +148,14 @@ class Correction:
     jobs: tuple[str, ...]
 
 
-class Corrector:
+class ColumnScreen:
     """`base` is the best belief that the present columns give, from the reference models and the model together."""
 
     def __init__(self, study: Study, evidence: Evidence) -> None:
         self._study, self._evidence, self._rows = study, evidence, evidence.most_doubtful_rows()
         self.jobs: dict[str, Job] = {}
-        self._without: dict[bytes, Correction] = {}
-        self._beliefs: dict[Correction, Floats] = {}
+        self._without: dict[bytes, ColumnFits] = {}
+        self._beliefs: dict[ColumnFits, Floats] = {}
         rows, n_classes = self._rows, evidence.n_classes
         beliefs = [] if evidence.floor is None else [evidence.floor.crossed]
         if evidence.metric.output != "score":
@@ -169,7 +169,7 @@ class Corrector:
             stack = np.stack(beliefs)
             self._base = blend_for(evidence.loss, stack[:, at], rows.y[at], rows.weights[at])(stack)
 
-    def enter(self, table: EncodedTable | None, known: Array) -> tuple[Correction, Correction] | str:
+    def enter(self, table: EncodedTable | None, known: Array) -> tuple[ColumnFits, ColumnFits] | str:
         """The corrections without the column and with it, or why there are none."""
         evidence = self._evidence
         if table is None or not table.names:
@@ -185,7 +185,7 @@ class Corrector:
             self._without[at.tobytes()] = self._correction(at, None)
         return self._without[at.tobytes()], self._correction(at, table)
 
-    def gain(self, without: Correction, with_column: Correction, best_of: int) -> tuple[Estimate, bool] | str:
+    def gain(self, without: ColumnFits, with_column: ColumnFits, best_of: int) -> tuple[Estimate, bool] | str:
         """As a share of the model's error on the same rows. And whether the column surely holds something new, which
         a smooth loss shows far sooner than a count of mistakes does.
         """
@@ -212,7 +212,7 @@ class Corrector:
         # At best, the column removes as large a share of what the model errs beyond the base.
         return replace(scaled(found, min(left / (whole or np.inf), 1)), high=max(found.high, 0)), fall.low > 0
 
-    def _correction(self, at: Indices, column: EncodedTable | None) -> Correction:
+    def _correction(self, at: Indices, column: EncodedTable | None) -> ColumnFits:
         """A line in the base and the column, and a line and a booster that see the other columns too."""
         evidence, rows, base = self._evidence, self._rows, self._base[at]
         in_table, n_classes, features = evidence.subsamples.scored[at], evidence.n_classes, evidence.features
@@ -236,9 +236,9 @@ class Corrector:
             names.append(f"corrector {len(self.jobs)}")
             output: Any = "proba" if n_classes else "value"
             self.jobs[names[-1]] = Job(model, source, output, classes, optional=True, quiet=True)
-        return Correction(at, subsamples, tuple(names))
+        return ColumnFits(at, subsamples, tuple(names))
 
-    def _belief(self, correction: Correction) -> Floats | None:
+    def _belief(self, correction: ColumnFits) -> Floats | None:
         """A blend of the base and its corrections, with weights from the other folds."""
         if correction in self._beliefs:
             return self._beliefs[correction]

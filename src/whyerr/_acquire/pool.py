@@ -13,7 +13,7 @@ from whyerr._checks import gate
 from whyerr._checks.columns import columns_of
 from whyerr._core.arrays import Floats, Indices
 from whyerr._core.errors import InputError
-from whyerr._core.losses import SplitMetric
+from whyerr._core.notes import Note
 from whyerr._core.wording import count, listing, percent, shortened, with_reason
 from whyerr._data.encoding import EncodedTable, encode_table, fit_encoder
 from whyerr._data.rows import as_table, copy_rows, count_rows, split_origin, take_rows
@@ -39,7 +39,7 @@ OWN, TOO_SIMPLE = "on the pool", (f"{BUILT_IN}linear", f"{BUILT_IN}pruned tree")
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class RowsToLabel:
     """Positions in the pool. `why` is a sentence on the `sampling`."""
 
     rows: Indices
@@ -78,7 +78,11 @@ class Pool:
 
     def __init__(self, pool: Any, X: Any, budget: int, study: Study) -> None:
         self._study, self._budget, design = study, budget, study.design
-        self._rng, self._n_old, self.notes = np.random.default_rng([design.seed, 20]), design.data.n_rows, list[str]()
+        self._rng, self._n_old, self.notes = (
+            np.random.default_rng([design.seed, 20]),
+            design.data.n_rows,
+            list[Note | str](),
+        )
         pool, self.origin = split_origin(pool)
         size = count_rows(pool := as_table(pool, "pool"))
         if design.data.pairwise:
@@ -93,17 +97,17 @@ class Pool:
         most = min(max(SCORED_PER_LABEL * budget, FEWEST_SCORED), MOST_SCORED, MOST_CELLS // (design.n_classes or 1))
         self.rows = self._rng.choice(size, min(max(most, 4 * budget), size), replace=False)
         try:
-            self._stacked = stack_tables(design.data.X, take_rows(pool, self.rows), told := list[str](), "pool")
+            self._stacked = stack_tables(design.data.X, take_rows(pool, self.rows), told := list[Note](), "pool")
         except InputError as error:
             raise InputError(f"The pool is a new table, and must match the old one that has labels. {error}") from error
-        self.notes += [note.replace("the new table", "the pool") for note in told]
+        self.notes += told
         encoder = fit_encoder(as_table(split_origin(X)[0])) if design.features else None
         self._table = encoder.transform(self._stacked).only(design.read) if encoder else None
         self._fresh = self._without_copies()
         with one_thread():
             self.unlike = self._unlike(design.features) if design.features else []
 
-    def select(self, evidence: Evidence, assessment: Assessment, *, drifts: bool) -> Selection:
+    def select(self, evidence: Evidence, assessment: Assessment, *, drifts: bool) -> RowsToLabel:
         budget, shares, n_classes = self._budget, assessment.shares(evidence.confidence), evidence.n_classes
         bias, variance = shares["bias"].value, shares["variance"].value
         if budget >= len(self._fresh):
@@ -141,14 +145,14 @@ class Pool:
             f"The rows listed were drawn with weights, because {steady}. Refit with those, and 1 for each old row. "
             "Give them as sample_weight= (--weight) next time."
         )
-        return Selection(self.rows[self._fresh[drawn]], "weighted", why, chances.mean() / chances[drawn])
+        return RowsToLabel(self.rows[self._fresh[drawn]], "weighted", why, chances.mean() / chances[drawn])
 
     def _picked(
         self, evidence: Evidence, table: EncodedTable, blend: Floats, members: Floats, own: Any, halves: Any
-    ) -> Selection:
+    ) -> RowsToLabel:
         if evidence.n_classes:
             belief, metric = blend if own is None else (blend + own) / 2, evidence.metric
-            gains = metric.gains(belief, np.ones(len(belief))) if isinstance(metric, SplitMetric) else None
+            gains = metric.gains(belief, np.ones(len(belief))) if metric.splits else None
             scores = choosing.closeness(belief if gains is None else belief @ gains)
         else:
             scores = choosing.doubt(blend, [members] if own is None else [members, own[None]], halves)
@@ -164,11 +168,11 @@ class Pool:
             "The rows listed were picked where the models are in most doubt. That should beat random rows, by an "
             "amount that cannot be forecast. They are harder than most, so mark them as chosen= (--chosen) next time."
         )
-        return Selection(self.rows[self._fresh[picked]], "picked", why)
+        return RowsToLabel(self.rows[self._fresh[picked]], "picked", why)
 
-    def _at_random(self, reason: str) -> Selection:
+    def _at_random(self, reason: str) -> RowsToLabel:
         why = f"The rows listed were drawn at random, because {reason}."
-        return Selection(self.rows[self._fresh[: self._budget]], "random", why)
+        return RowsToLabel(self.rows[self._fresh[: self._budget]], "random", why)
 
     def _predictions(self, evidence: Evidence, table: EncodedTable) -> tuple[Any, Any, Any, Any]:
         """For the fresh rows: the blend's, its flexible members', the model's, and those of its fits on halves."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from whyerr._changes import subject as calls
 from whyerr._changes.corrections import Correction, in_order
-from whyerr._changes.subject import Call, Given, Original, Reset
+from whyerr._changes.subject import Call, Original, Reset, Sourced
 from whyerr._core.errors import InputError
 from whyerr._core.wording import edited, either, joined, listing, shared
 from whyerr._learners.families import BoundParam, bound_params, full_name, with_settings
@@ -50,7 +50,7 @@ class Change:
     found_among: int = 1
 
     @classmethod
-    def of(cls, name: str, kind: str, call: Call | Given | Reset, **more: Any) -> "Change":
+    def of(cls, name: str, kind: str, call: Call | Sourced | Reset, **more: Any) -> "Change":
         return cls(name, kind, calls.build(call), calls.code(call), **more)
 
     @classmethod

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from whyerr._core.arrays import Array, Floats, renumber
-from whyerr._core.losses import RowLoss, SplitMetric
+from whyerr._core.losses import SplitMetric
 from whyerr._core.wording import number, percent
 from whyerr._stats.calibration import calibration_fault, chances_at, fit_scores, score_for, scores_of
 from whyerr._study.evidence import Design, Predictions
@@ -213,7 +213,7 @@ class Threshold(Correction):
 
     def symptom(self, design: Design, examples: Examples) -> str:
         metric = design.metric
-        aim = "these costs" if isinstance(metric, RowLoss) and not metric.rate else metric.score_title or "this loss"
+        aim = "these costs" if metric.per_row and not metric.rate else metric.score_title or "this loss"
         return f"the threshold is wrong for {aim}"
 
     def cure(self, model: Any, design: Design, examples: Examples) -> str:

@@ -20,7 +20,7 @@ from sklearn import (
 )
 
 from whyerr._changes.changes import Change
-from whyerr._changes.subject import Call, Given, Original
+from whyerr._changes.subject import Call, Original, Sourced
 from whyerr._data.encoding import EncodedTable, fit_encoder
 from whyerr._engine.fit.models import parts
 from whyerr._learners.blend import BlendClassifier, BlendRegressor
@@ -99,7 +99,7 @@ def preparation_for(X: Any, table: EncodedTable | None, *, with_dates: bool = Fa
     def by_column(first: Call) -> Call:
         blocks = [block for block in ((first, numbers), (one_hot, categories)) if block[1]]
         if encoder is not None:
-            blocks.append((Call(pipeline.make_pipeline, Given(Encoding(encoder), None), first), [*dates]))
+            blocks.append((Call(pipeline.make_pipeline, Sourced(Encoding(encoder), None), first), [*dates]))
         return Call(compose.make_column_transformer, *blocks)
 
     scaling = by_column(Call(pipeline.make_pipeline, fill, Call(preprocessing.StandardScaler)))
@@ -188,7 +188,7 @@ def blend_change(design: Design, loss: Any, loss_source: str | None = None, **mo
         return None
     metric, settings = design.metric, dict[str, Any]()
     if metric.name != ("log" if design.n_classes else "squared"):
-        settings["loss"] = metric.name if isinstance(loss, str) else Given(loss, loss_source)
+        settings["loss"] = metric.name if isinstance(loss, str) else Sourced(loss, loss_source)
     if design.n_classes == 2 and metric.positive != 1:
         settings["pos_label"] = np.asarray(design.data.classes).tolist()[metric.positive]
     if len(read := list(dict.fromkeys(design.features.sources))) + len(design.table.skipped) < design.data.n_columns:

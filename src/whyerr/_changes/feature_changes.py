@@ -9,7 +9,7 @@ from sklearn import compose, ensemble, feature_selection, impute, linear_model, 
 
 from whyerr._changes.changes import Change
 from whyerr._changes.equivalents import MOST_LEVELS, PENALTIES, Preparation
-from whyerr._changes.subject import Call, Given, Original
+from whyerr._changes.subject import Call, Original, Sourced
 from whyerr._core.arrays import Floats
 from whyerr._learners.families import FEATURE_MAKERS, members, predictor
 from whyerr._libraries.family import Shape
@@ -131,7 +131,7 @@ def _basis(term: Term, *, paired: bool) -> Call:
         return Call(preprocessing.OneHotEncoder, handle_unknown="ignore", max_categories=most, sparse_output=False)
     steps, known = [], term.values[~np.isnan(term.values)]
     if term.cycle:
-        read = Given(cycle_of, "lambda dates, name: dates.apply(lambda date: getattr(date.dt, name))")
+        read = Sourced(cycle_of, "lambda dates, name: dates.apply(lambda date: getattr(date.dt, name))")
         steps.append(Call(preprocessing.FunctionTransformer, read, kw_args={"name": term.cycle}))
     if term.only_gaps or np.ptp(known) == 0:
         steps.append(Call(impute.MissingIndicator, features="all"))

@@ -22,7 +22,7 @@ from whyerr._study.evidence import Design
 _PACKAGES = ("numpy", "whyerr")
 
 
-class Given:
+class Sourced:
     """An object that the reader of the code already has, such as `model[:-1]`. Without `source`, they do not.
 
     `by` is the public class that its source calls, if any.
@@ -31,13 +31,13 @@ class Given:
     def __init__(self, thing: Any, source: str | None, by: type | None = None) -> None:
         self.thing, self.source, self.by = thing, source, by
 
-    def part(self, thing: Any, suffix: str) -> "Given":
+    def part(self, thing: Any, suffix: str) -> "Sourced":
         """Something inside it, which the code reaches by this suffix."""
-        return Given(thing, self.source and self.source + suffix)
+        return Sourced(thing, self.source and self.source + suffix)
 
 
 class Call:
-    """A call of a public class or function. Its arguments are literals, sequences, calls or `Given`s."""
+    """A call of a public class or function. Its arguments are literals, sequences, calls or `Sourced`s."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
         self.function, self.arguments, self.keywords = function, arguments, keywords
@@ -46,7 +46,7 @@ class Call:
 class Reset:
     """A given model with other settings."""
 
-    def __init__(self, model: Given, settings: dict[str, Any]) -> None:
+    def __init__(self, model: Sourced, settings: dict[str, Any]) -> None:
         self.model, self.arguments, self.keywords = model, (model,), settings
 
 
@@ -56,15 +56,15 @@ def build(part: Any) -> Any:
         if isinstance(part, Reset):
             return build(part.model).set_params(**keywords)
         return part.function(*map(build, part.arguments), **keywords)
-    if isinstance(part, Given):
+    if isinstance(part, Sourced):
         return copy.deepcopy(part.thing)
     return type(part)(map(build, part)) if isinstance(part, tuple | list) else copy.copy(part)
 
 
-def code(part: Call | Given | Reset) -> str | None:
+def code(part: Call | Sourced | Reset) -> str | None:
     """One line, with its imports, that leaves the new model in `model`. None if it needs what the reader lacks."""
     inside = list(_parts(part))
-    if any(isinstance(each, Given) and each.source is None for each in inside):
+    if any(isinstance(each, Sourced) and each.source is None for each in inside):
         return None
     functions = [each.function if isinstance(each, Call) else getattr(each, "by", each) for each in inside]
     named = sorted({_module(function) for function in functions if callable(function)})
@@ -93,7 +93,7 @@ def _source(part: Any) -> str:
         return f"{_source(part.function)}({', '.join([*map(_source, part.arguments), *_keywords(part.keywords)])})"
     if isinstance(part, Reset):
         return f"{_source(part.model)}.set_params({', '.join(_keywords(part.keywords))})"
-    if isinstance(part, Given):
+    if isinstance(part, Sourced):
         return str(part.source)
     if isinstance(part, tuple):
         return f"({', '.join(map(_source, part))}{',' if len(part) == 1 else ''})"
@@ -109,16 +109,16 @@ def _keywords(keywords: dict[str, Any]) -> list[str]:
     ]
 
 
-def clonable(model: Given) -> Given:
+def clonable(model: Sourced) -> Sourced:
     if (last := predictor(model.thing)) is None:
         return model
     settings = adapter_for(last.estimator).clonable_settings(last.estimator)
     return _reset(model, {last.prefix + name: value for name, value in settings.items()})
 
 
-def _reset(model: Given, settings: dict[str, Any]) -> Given:
+def _reset(model: Sourced, settings: dict[str, Any]) -> Sourced:
     reset = Reset(model, settings)
-    return Given(build(reset), model.source and _source(reset), model.by) if settings else model
+    return Sourced(build(reset), model.source and _source(reset), model.by) if settings else model
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,8 +128,8 @@ class Original:
     model: Any
     source: str | None
     classify: bool
-    adapted: Given | None = None
-    as_given: Given = field(default_factory=lambda: Given(None, None))
+    adapted: Sourced | None = None
+    as_given: Sourced = field(default_factory=lambda: Sourced(None, None))
     """For whyerr's own wrappers, which also take what needs a bridge, and the function that builds a model."""
 
     @classmethod
@@ -140,10 +140,10 @@ class Original:
         bridged = isinstance(last, Bridge) and not isinstance(last, FunctionModel)
         source = None if bridged or not as_given else "model()" if factory else "model"
         if native:
-            return cls(model, source, classify, None, Given(model, source or ("model" if as_given else None)))
+            return cls(model, source, classify, None, Sourced(model, source or ("model" if as_given else None)))
         kind = CorrectedClassifier if classify else CorrectedRegressor
-        adapted = Given(kind(factory or model), source and f"whyerr.{kind.__name__}(model)", kind)
-        return cls(model, source, classify, adapted, Given(factory or model, source and "model"))
+        adapted = Sourced(kind(factory or model), source and f"whyerr.{kind.__name__}(model)", kind)
+        return cls(model, source, classify, adapted, Sourced(factory or model, source and "model"))
 
     @classmethod
     def for_design(cls, model: Any, design: Design, *, as_given: bool = True) -> "Original":
@@ -151,16 +151,16 @@ class Original:
         return cls.of(unfitted(check_model(model)), factory=factory, classify=classify, as_given=as_given)
 
     @property
-    def whole(self) -> Given:
-        return Given(self.model, self.source)
+    def whole(self) -> Sourced:
+        return Sourced(self.model, self.source)
 
     @property
-    def estimator(self) -> Given:
+    def estimator(self) -> Sourced:
         """The whole, in a form that scikit-learn's wrappers take."""
         return self.adapted or clonable(self.whole)
 
     @property
-    def head(self) -> Given | None:
+    def head(self) -> Sourced | None:
         """The steps of a pipeline before its `last`."""
         core = self._core[1]
         if not isinstance(core.thing, Pipeline) or not core.thing.steps[: self._cut]:
@@ -168,7 +168,7 @@ class Original:
         return core.part(core.thing[: self._cut], f"[:{self._cut}]")
 
     @property
-    def last(self) -> Given:
+    def last(self) -> Sourced:
         """The predictor, with any steps from a sampler on. Other steps may put numbers ahead of a bare one."""
         core = self._core[1]
         if not isinstance(core.thing, Pipeline):
@@ -195,7 +195,7 @@ class Original:
         return Reset(self.whole, {key: made}) if key else made
 
     @cached_property
-    def _core(self) -> tuple[str, Given]:
+    def _core(self) -> tuple[str, Sourced]:
         """A pipeline inside wrappers, with its key in `set_params`, since only it can read the table. Or the model."""
         names, inner = [], self.whole
         while self.adapted is None and (name := wrapped_name(inner.thing)):

@@ -12,7 +12,7 @@ from whyerr._changes import subject as calls
 from whyerr._changes.changes import Change, saved_safely
 from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
 from whyerr._changes.corrections import Correction, Examples, Threshold
-from whyerr._changes.subject import Call, Given, Original, Reset
+from whyerr._changes.subject import Call, Original, Reset, Sourced
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
@@ -167,7 +167,7 @@ class Trials:
         model, code = change.model, change.code
         if learned or (code != "" and not self.fits_plainly(model)):
             unchanged = code == ""
-            given = self.subject.as_given if unchanged else Given(model, code and "model")
+            given = self.subject.as_given if unchanged else Sourced(model, code and "model")
             wrapped = self._wrapped(given, {name: each for one in learned for name, each in one.settings.items()})
             model, last = calls.build(wrapped), calls.code(wrapped)
             code = last if unchanged else last and f"{code}; {last}"
@@ -183,7 +183,7 @@ class Trials:
         classes = self.evidence.data.classes
         return classes is not None and classes.tolist() != list(range(len(classes))) and needs_codes(model, classes)
 
-    def _wrapped(self, given: Given, settings: dict[str, Any]) -> Call | Reset:
+    def _wrapped(self, given: Sourced, settings: dict[str, Any]) -> Call | Reset:
         """scikit-learn's own wrapper where it will do. It hands on nothing but X and y."""
         data, native = self.evidence.data, hasattr(given.thing, "__sklearn_tags__") and self.subject.source
         bare = data.weights is None and not data.fit_params and (data.groups is None or not takes_groups(given.thing))

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from whyerr._checks.use import Use
 from whyerr._core.arrays import Floats, Indices
+from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count, percent, words_of
 from whyerr._data.copies import (
     MOST_COLUMNS,
@@ -116,10 +117,6 @@ def _some_rows(some: int, n_rows: int) -> str:
     return f"{count(some, 'row')} ({percent(some / n_rows) if some >= n_rows / 100 else 'under 1%'})"
 
 
-def duplicate_notes(values: Floats, target: Floats) -> list[str]:
-    if not (repeats := repeats_beyond_chance(values, target)):
-        return []
-    return [
-        f"{_some_rows(repeats, len(target))} repeat an earlier row exactly, target included. "
-        "If they are copies, models are tested on rows they have seen and the error is too low: remove them."
-    ]
+def duplicate_notes(values: Floats, target: Floats) -> list[Note]:
+    repeats = repeats_beyond_chance(values, target)
+    return [Caveat.REPEATED_ROWS(_some_rows(repeats, len(target)))] if repeats else []

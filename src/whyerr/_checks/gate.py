@@ -14,6 +14,7 @@ from whyerr._checks.dependence import Clock, Residuals, Subject, find_clock, fin
 from whyerr._checks.use import Use, columns_used
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
+from whyerr._core.notes import SAME_SUBJECTS, Caveat, Note, Precaution
 from whyerr._core.wording import count, percent
 from whyerr._data.columns import spare_of
 from whyerr._data.copies import FEWEST_ROWS, find_copies
@@ -33,8 +34,6 @@ _CODE = re.compile(r"-?(9+[78]?(\.9+)?|8{3,}|7{3,}|3276[78]|65535|214748364[78])
 
 FEWEST_GROUPS = 6
 MOST_NAMED = 3
-SAME_SUBJECTS = "If the model will meet these same subjects again, give groups=False (--no-group)."
-SHUFFLED_ROWS = "If it will meet rows from the same period, give time=False (--no-time)."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +51,7 @@ class Findings:
     clock: Clock | None = None
     leaks: tuple[CheckedColumn, ...] = ()
     gaps: dict[CheckedColumn, list[float]] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     @property
     def groups(self) -> Indices | None:
@@ -171,27 +170,16 @@ def visible(table: EncodedTable, findings: Findings) -> tuple[EncodedTable, Arra
     return table, shown, shown & np.array([findings.uses.get(name) is not Use.LEFT_OUT for name in table.sources])
 
 
-def precautions(findings: Findings) -> list[str]:
-    """What was done, in the words that head a result."""
-    said = [
-        f"The column {each.name!r} numbers the rows and gives the target away, so it was left out."
-        for each in findings.leaks
-        if each.use
-    ]
-    if findings.subject is not None and findings.recurring:
-        said.append(f"{share_subjects(findings.subject)}. The figures are for these same subjects.")
-    elif findings.subject is not None:
-        said.append(f"{share_subjects(findings.subject)}. So the figures are for new subjects. {SAME_SUBJECTS}")
+def precautions(findings: Findings) -> list[Note]:
+    notes = [Precaution.LEAKING_ID(each.name) for each in findings.leaks if each.use]
+    if findings.subject is not None:
+        kind = Precaution.RECURRING_SUBJECTS if findings.recurring else Precaution.NEW_SUBJECTS
+        notes.append(kind(share_subjects(findings.subject)))
     if findings.clock is not None:
-        said.append(f"{depend_in_time(findings.clock)}. So the model was tested on later rows. {SHUFFLED_ROWS}")
+        notes.append(Precaution.LATER_ROWS(depend_in_time(findings.clock)))
     if findings.copies is not None:
-        said.append(
-            f"{describe_duplicates(findings.copies)}. Copies were kept on one side of every split, so the error is "
-            "that on new rows, and more rows means new ones."
-        )
-    for column, codes in list(findings.gaps.items())[:MOST_NAMED]:
-        said.append(f"The number {codes[0]:.15g} in {column.name!r} was taken for a gap. Your model gets it as it is.")
-    return said
+        notes.append(Precaution.COPIES_KEPT_TOGETHER(describe_duplicates(findings.copies)))
+    return notes + [Precaution.GAP_CODE(codes[0], column.name) for column, codes in findings.gaps.items()][:MOST_NAMED]
 
 
 def share_subjects(subject: Subject) -> str:
@@ -236,23 +224,19 @@ def _is_built_in(model: Any) -> bool:
     return any(isinstance(part, TableFeatures) for part in parts(model))
 
 
-def _doubts(columns: Sequence[CheckedColumn], data: Dataset, table: EncodedTable, kept_apart: bool) -> list[str]:
+def _doubts(columns: Sequence[CheckedColumn], data: Dataset, table: EncodedTable, kept_apart: bool) -> list[Note]:
     """Notes on what may be a fault, where nothing in the table can settle it."""
     sample = np.random.default_rng(0).permutation(data.n_rows)[:SAMPLED_ROWS]
     target, classify, read = data.y.astype(float), data.classes is not None, [each for each in columns if each.use]
     notes = [
-        f"The column {each.name!r} alone predicts the target almost perfectly. If it is derived from the target, or "
-        "will not be known when you predict, drop it (--drop)."
+        Caveat.PREDICTS_ALONE(each.name)
         for each in read
         if predicts_alone(each.values[sample], target[sample], coded=each.kind == "category", classify=classify)
     ][:MOST_NAMED]
     numbers = {} if classify else {"the target": target}
     numbers |= {repr(each.name): each.values for each in read if each.kind == "number" and each.use is Use.READ}
     notes += [
-        f"The number {code:.15g} repeats in {name}, apart from the other values. If it stands for a gap, make it NaN, "
-        f"or give --missing={code:.15g}."
-        for name, values in numbers.items()
-        for code in doubtful_codes(values[sample])
+        Caveat.DOUBTFUL_CODE(code, name) for name, values in numbers.items() for code in doubtful_codes(values[sample])
     ][:MOST_NAMED]
     return notes if kept_apart or sparse.issparse(table.values) else notes + duplicate_notes(table.values, target)
 

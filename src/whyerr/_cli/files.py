@@ -14,6 +14,7 @@ from whyerr._cli.output import check_outputs, tell
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath, write_atomically
 from whyerr._core.losses import Metric
+from whyerr._core.notes import Note
 from whyerr._core.wording import count
 from whyerr._engine import model_role
 from whyerr._learners.scorers import metric_of
@@ -60,7 +61,8 @@ def read_old_and_new(options: Options) -> tuple[Table, list[str], int, bool]:
             new.frame[target] = old.frame[target].iloc[np.zeros(len(new.rows), int)].to_numpy()
         if options["chosen"]:
             new.frame[find_column(options["chosen"], old.frame.columns)] = None
-        frame = stack_tables(old.frame, new.frame, reading.notes)
+        frame = stack_tables(old.frame, new.frame, notes := list[Note]())
+        reading.notes += map(str, notes)
     return Table(frame, np.r_[old.rows, new.rows], old.roles), reading.notes, len(old.rows), labelled
 
 

@@ -103,7 +103,7 @@ def of_one_model(log: LogInputs) -> Any:
 def for_a_certificate(log: LogInputs, options: Options) -> dict[str, Any]:
     """The arguments of `certify_predictions`. The other columns may still name subjects."""
     outcomes = read_outcomes({"--prediction": of_one_model(log)}, log.y, log.keywords["loss"], None, None)
-    tell(*outcomes.notes)
+    tell(*map(str, outcomes.notes))
     groups = log.keywords.get("groups", Undeclared(log.X))
     keywords = log.keywords | {"groups": with_outcomes(groups, "groups", outcomes.known), "loss": outcomes.metric.name}
     said, classes = outcomes.predictions[0], outcomes.classes

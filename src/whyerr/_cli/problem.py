@@ -100,7 +100,7 @@ def users_model(spec: str, settings: Mapping[str, Any]) -> Any:
 def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, options: Options, notes: list[str]) -> Any:
     """A built-in model that takes rows of `X` as they were read."""
     if encoder := fit_encoder(X, topics=False):
-        notes += [note for note in encoder.transform(X).notes if note not in notes]
+        notes += [note for note in map(str, encoder.transform(X).notes) if note not in notes]
     task = {"classify": classify, "loss": options["loss"], "pos_label": options.get("positive")}
     return named_model(spec[0], X, settings=spec[1], **task)
 

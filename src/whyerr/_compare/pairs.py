@@ -11,7 +11,8 @@ from scipy.stats import rankdata
 from whyerr._compare.results import Cause, Pair
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
-from whyerr._core.losses import Metric, SplitMetric
+from whyerr._core.losses import Metric
+from whyerr._core.losses.metric import splits
 from whyerr._diagnose.inference.assessment import Answer, Assessment, around
 from whyerr._diagnose.inference.forecast import AHEAD, FOURFOLD
 from whyerr._diagnose.inference.posterior import Posterior
@@ -183,16 +184,16 @@ def _cause(bias: Estimate, variance: Estimate) -> Cause:
 
 def averaging_of(metric: Metric) -> str:
     """The kind of average: "vote", "mean rank", "median", "mean", "geometric mean", or the loss's own "centroid"."""
-    if metric.output == "label" or getattr(metric, "several_labels", False):
+    if metric.output == "label" or metric.several_labels:
         return "vote"
-    if not isinstance(metric, SplitMetric):
+    if not metric.splits:
         return "mean rank" if metric.output == "score" else "mean"
     basis = metric.basis
     if basis.average != "mean":
         return {"vote": "vote", "rank": "mean rank", "median": "median"}.get(basis.average, "centroid")
-    if getattr(basis, "quadratic", False):
+    if basis.quadratic:
         return "mean"
-    return "geometric mean" if basis.name in ("log", "poisson") else "centroid"
+    return "geometric mean" if basis.geometric else "centroid"
 
 
 def averages(members: Sequence[Array], metric: Metric) -> list[Array]:
@@ -205,7 +206,7 @@ def averages(members: Sequence[Array], metric: Metric) -> list[Array]:
             (np.roll(support, -first, axis=0).argmax(axis=0) + first) % len(stack) for first in range(len(stack))
         ]
         return [np.take_along_axis(stack, winner[None], axis=0)[0] for winner in winners]
-    if isinstance(metric, SplitMetric):
+    if splits(metric):
         return [metric.basis.centroid(np.stack([metric.basis.comparable(member) for member in members]))]
     return [
         np.mean(

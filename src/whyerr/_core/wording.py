@@ -159,7 +159,12 @@ def shortened(reason: str, longest: int) -> str:
 
 
 def with_reason(sentence: str, reason: str) -> str:
-    return joined(sentence, " ", edited(reason, lambda text: text.strip().rstrip(".")), ".")
+    return joined(sentence, " ", as_clause(reason), ".")
+
+
+def as_clause(message: str) -> str:
+    """Another program's message, without its full stop."""
+    return edited(message, lambda text: text.strip().rstrip("."))
 
 
 def words_of(name: str) -> list[str]:

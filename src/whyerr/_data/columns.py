@@ -12,6 +12,7 @@ from scipy import sparse
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
+from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count
 from whyerr._data.rows import count_rows, library_of, take_rows, to_numpy
 
@@ -229,7 +230,7 @@ def _parse_dates(column: Array) -> Array:
     return dates.tz_localize(None).to_numpy()
 
 
-def index_notes(columns: Mapping[str, Any]) -> list[str]:
+def index_notes(columns: Mapping[str, Any]) -> list[Note]:
     """Notes on pandas indexes that disagree with the first. Rows are paired by position, whatever their labels.
 
     The same labels in another order are refused, since either pairing may be the one that is meant.
@@ -250,11 +251,7 @@ def index_notes(columns: Mapping[str, Any]) -> list[str]:
                 f"position. {by_label}; if the order is right, pass {name}.to_numpy()."
             )
         if not (_counts_rows(index) or _counts_rows(other_index)):  # A fresh index says nothing of which row is which.
-            notes.append(
-                f"The index of {name} differs from {lead}'s index. Rows were paired by position; if that is wrong, so "
-                f"is every figure here. Check that they hold the same rows in the same order, and then pass "
-                f"{name}.to_numpy()."
-            )
+            notes.append(Caveat.INDEX_DIFFERS(name, lead))
     return notes
 
 

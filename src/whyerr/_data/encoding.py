@@ -18,6 +18,7 @@ from scipy import sparse
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
+from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count
 from whyerr._data.media import MOST_CELLS_KEPT, Components, TextReader, as_images
 
@@ -53,8 +54,8 @@ class EncodedTable:
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     texts: Mapping[str, Array] = field(default_factory=dict)
     skipped: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    reductions: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    reductions: tuple[Note, ...] = ()
 
     @property
     def categorical(self) -> Array:
@@ -145,11 +146,7 @@ class MatrixEncoder(TableEncoder):
         if self.components is not None:
             values = self.components.transform(X)
             names = tuple(f"component {j + 1}" for j in range(values.shape[1]))
-            reductions.append(
-                f"The reference models see each row of {shape} cells as {len(names)} principal components. A network "
-                "may find much that they miss, so the true noise may be far lower than shown. Embeddings, given as "
-                "reference_features=, would set a better floor."
-            )
+            reductions.append(Caveat.COMPONENTS(shape, len(names)))
         else:
             values = sparse.csr_matrix(X) if sparse.issparse(X) else X if X.ndim == 2 else X.reshape(len(X), -1)
             names = tuple(f"x{j}" for j in range(values.shape[1]))
@@ -207,10 +204,7 @@ class FrameEncoder(TableEncoder):
         named = dict(zip(_distinct(each.name for each in features), features, strict=True))
         values, notes = _without_infinities(np.column_stack([np.empty((len(frame), 0)), *(f.values for f in features)]))
         if self.skipped:
-            notes += (
-                "The built-in and reference models leave out what looks like row ids, codes or nested values: "
-                f"{_named(self.skipped)}. Any signal there that your model does not use counts as noise.",
-            )
+            notes += (Caveat.UNREAD_COLUMNS(_named(self.skipped)),)
         return EncodedTable(
             values=values,
             names=tuple(named),
@@ -395,16 +389,14 @@ def _to_pandas(column: Any) -> pd.Series:
     return pd.Series(column.to_numpy())
 
 
-def _without_infinities(values: Any) -> tuple[Any, tuple[str, ...]]:
+def _without_infinities(values: Any) -> tuple[Any, tuple[Note, ...]]:
     """With a note, if there were any. The given array is not changed."""
     infinite = np.isinf(values.data if sparse.issparse(values) else values)
     if not infinite.any():
         return values, ()
     values = values.copy()
     (values.data if sparse.issparse(values) else values)[infinite] = np.nan
-    return values, (
-        f"The built-in and reference models treat {count(int(infinite.sum()), 'infinite cell')} as missing.",
-    )
+    return values, (Caveat.INFINITE_CELLS(count(int(infinite.sum()), "infinite cell")),)
 
 
 def _named(columns: list[str] | tuple[str, ...]) -> str:

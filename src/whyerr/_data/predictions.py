@@ -134,7 +134,7 @@ def probabilities(cells: Floats, title: str) -> Floats:
     else:
         mend = "a sigmoid (scipy.special.expit)" if cells.ndim == 1 else "a softmax (scipy.special.softmax, axis=1)"
         fault = f"they run from {low:.3g} to {high:.3g}, as logits do. Apply {mend} first"
-    scores = " Scores that only rank the rows suit loss='roc_auc', and quantities 'squared'." * (cells.ndim == 1)
+    scores = " Scores that only rank the rows suit loss='roc_auc', and quantities 'squared'." if cells.ndim == 1 else ""
     raise InputError(f"{title} must be probabilities, from 0 to 1 and adding up to 1, but {fault}.{scores}")
 
 

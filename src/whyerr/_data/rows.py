@@ -12,6 +12,7 @@ from scipy import sparse
 
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
+from whyerr._core.notes import Note, WordedNotes, worded
 from whyerr._libraries.adapter import as_array
 
 _OTHER_DATA = ("eval", "_val", "validation", "feature", "callbacks")
@@ -34,9 +35,9 @@ class Origin:
     def file_row(self, row: int) -> int | None:
         return None if self.rows is None else int(self.rows[row])
 
-    def noted(self, *notes: str) -> tuple[str, ...]:
+    def noted(self, *notes: Note | str) -> WordedNotes:
         """An analysis's notes, and then those on reading the file."""
-        return *notes, *(note for note in self.notes if note not in notes)
+        return worded((*notes, *self.notes))
 
 
 def with_origin(table: Any, origin: Origin) -> Any:

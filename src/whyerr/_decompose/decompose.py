@@ -79,7 +79,7 @@ def decompose(
     n_refits, n_rows = refits.predictions.shape[:2]
     across = predictions.T if hasattr(predictions, "iloc") else None  # A frame has a column for each row.
     by_row = {"predictions.T": across, "y": y, "truth": truth, "groups": groups, "sample_weight": sample_weight}
-    misaligned = index_notes(by_row)
+    misaligned = map(str, index_notes(by_row))
     weights, groups = as_weights(sample_weight, n_rows), as_groups(groups, n_rows)
     of_residuals = is_plain and loss.average == "median"
     if n_refits < 2 and not of_residuals:

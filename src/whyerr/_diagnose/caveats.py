@@ -71,12 +71,7 @@ def find_drift(evidence: Evidence) -> Drift | None:
 
 def caveats(evidence: Evidence, assessment: Assessment) -> list[str]:
     """Sentences on the curve, the loss and the sample."""
-    return [
-        *evidence.lost_rungs,
-        *_on_curve(evidence, assessment),
-        *on_loss(evidence),
-        *_on_sample(evidence, assessment),
-    ]
+    return [*_on_curve(evidence, assessment), *on_loss(evidence), *_on_sample(evidence, assessment)]
 
 
 def _on_curve(evidence: Evidence, assessment: Assessment) -> list[str]:

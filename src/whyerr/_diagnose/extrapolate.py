@@ -116,7 +116,7 @@ def extrapolate(sizes: Any, errors: Any, *, train_errors: Any = None, confidence
         error=fitted[len(curve) - 1].error,
         curve=curve,
         fitted_curve=fitted,
-        notes=origin.noted(*_notes(distinct, means, extension.trend)),
+        **origin.noted(*_notes(distinct, means, extension.trend)),
         run=Run(target=str(errors.name), source=origin.source) if origin.source else None,
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from whyerr._core.estimate import Estimate
+from whyerr._core.notes import Note
 from whyerr._core.wording import number
 from whyerr._diagnose import headline
 from whyerr._diagnose.actions import WORTH_TELLING, Circumstances, Treatment, actions_of, is_gamed
@@ -44,7 +45,7 @@ def diagnosis_of(
     *,
     run: Run,
     n_fits: int,
-    on_new_subjects: tuple[Estimate | None, tuple[str, ...]],
+    on_new_subjects: tuple[Estimate | None, tuple[Note, ...]],
     fit_notes: Sequence[str] = (),
     target_error: float | None = None,
     segmentation: Segmentation | None = None,
@@ -70,10 +71,11 @@ def diagnosis_of(
         parts["noise"] = rival.parts(confidence)["noise"]
     curve, contradictions = measured_curve(evidence, assessment), find_contradictions(evidence)
     suspects, constant = tuple(each.row for each in contradictions), evidence.constant_errors()
-    notes = [*evidence.notes, *_on_parts(assessment, verdict, drift, confidence), *caveats(evidence, assessment)]
+    notes = [*_on_parts(assessment, verdict, drift, confidence), *caveats(evidence, assessment)]
     notes += [EPOCHS] if evidence.traits.by_epochs else []
     notes += drift_notes(halves) if drift and halves else []
     segmentation = segmentation and worst_segments(segmentation, evidence, held)
+    notes += segmentation.notes if segmentation else []
     measured = Measurements(
         loss=evidence.metric.name,
         confidence=confidence,
@@ -100,8 +102,7 @@ def diagnosis_of(
         plan_covered=evidence.plan_covered,
         **({} if assessment.flawless else find_causes(evidence, held, assessment)),
         error_on_new_subjects=on_new_subjects[0],
-        precautions=on_new_subjects[1],
-        notes=origin.noted(*on_new_subjects[1], *notes, *(segmentation.notes if segmentation else ()), *fit_notes),
+        **origin.noted(*evidence.notes, *on_new_subjects[1], *notes, *fit_notes),
         run=run,
         _row_columns=row_columns(evidence, held, parts["variance"], suspects),
     )

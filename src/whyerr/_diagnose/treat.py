@@ -72,7 +72,7 @@ QUICK_FITS, SLOW_FITS = Allowance(130_000, 2_500, 4_000), Allowance(9_000, 1_200
 
 
 @dataclass(frozen=True, eq=False)
-class Cure:
+class MeasuredCure:
     """A change, with its share of the error of the model that it changed, and the `optimism` taken off that.
 
     It `builds_on` the earlier cures for this share of its predictions.
@@ -104,7 +104,7 @@ class Doctor:
 
     def __init__(self, trials: Trials, assessment: Assessment, allowance: Allowance | None = None) -> None:
         self.trials, self.evidence, self.assessment = trials, trials.evidence, assessment
-        self.cures: list[Cure] = []
+        self.cures: list[MeasuredCure] = []
         self.n_tried, self.out_of_time = 0, False
         last = predictor(trials.subject.model)
         self.allowance = allowance or (SLOW_FITS if last is None or last.family.slow else QUICK_FITS)
@@ -150,7 +150,7 @@ class Doctor:
             look = cure is not None and (bool(cure.change.fault) if chosen is terms else cure.gain.value >= LARGE)
         return patterns
 
-    def take(self, cure: Cure) -> None:
+    def take(self, cure: MeasuredCure) -> None:
         """Settings that mend the same fault make one step."""
         if self.cures and (last := self.cures[-1]).kind == cure.kind and last.settings and cure.settings:
             left, settings = 1 - last.gain.value, last.settings | cure.settings
@@ -161,7 +161,7 @@ class Doctor:
         else:
             self.cures.append(cure)
 
-    def mend(self, *, refit: bool) -> Cure | None:
+    def mend(self, *, refit: bool) -> MeasuredCure | None:
         """The best of the corrections and, with `refit`, of the changes to the set-up and the settings."""
         trials, current, subject = self.trials, self.current, self._subject()
         own_cost = sum(self._costs[key.rung] for key in self.evidence.held)
@@ -179,7 +179,7 @@ class Doctor:
 
     def best_of(
         self, finalists: list[Change], screened: dict[Change, Difference], free: dict[Change, Difference]
-    ) -> Cure | None:
+    ) -> MeasuredCure | None:
         """Of the `finalists`, which were picked from those `screened`, and of corrections that are already measured."""
         trials, keys = self.trials, self.top_keys
         gains = free | {each: trials.gain(each, self.current, keys) for each in trials.run(finalists, keys)}
@@ -192,7 +192,7 @@ class Doctor:
         cure = first_of([each for each in sound if not any(self._displaces(other, each) for other in sound)])
         return cure and self._with_symptom(cure, {each: gains[each] for each in free if each in gains})
 
-    def _displaces(self, small: Cure, other: Cure) -> bool:
+    def _displaces(self, small: MeasuredCure, other: MeasuredCure) -> bool:
         """Whether a smaller change gains nearly as much as another, which would otherwise pass for the cause."""
         if small is other or small.gain.value < NEAR * other.gain.value:
             return False
@@ -202,7 +202,7 @@ class Doctor:
             return other.kind == "regularise"
         return other.change.kind == "bagging" and small.kind == "regularise" and bool(small.settings)
 
-    def patterns(self, cure: Cure | None) -> tuple[Pattern, ...]:
+    def patterns(self, cure: MeasuredCure | None) -> tuple[Pattern, ...]:
         """In what is left once the faults are cured, with each gain as a share of the first model's error."""
         cures = [*self.cures, *([cure] if cure else [])]
         left = float(np.prod([1 - each.gain.value for each in cures]))
@@ -215,7 +215,7 @@ class Doctor:
             self._patterns[change] = missed_patterns(evidence, read_held_out(evidence))
         return tuple(replace(each, gain=scaled(each.gain, left)) for each in self._patterns[change])
 
-    def add_terms(self, patterns: Sequence[Pattern], rival: Cure | None) -> Cure | None:
+    def add_terms(self, patterns: Sequence[Pattern], rival: MeasuredCure | None) -> MeasuredCure | None:
         """If the patterns promise more than the `rival`. Trees split a column just as they would its spline."""
         usable = [] if self.evidence.traits.of_trees else writable(patterns, self.preparation, self.evidence)
         promise = sum(each.pattern.gain.value for each in usable) / np.prod(
@@ -227,7 +227,7 @@ class Doctor:
             return None
         return self.measure(self._after(with_terms(self._subject(), self.preparation, usable)))
 
-    def another_family(self) -> Cure | None:
+    def another_family(self) -> MeasuredCure | None:
         """The reference models' blend. The floor already holds its predictions, unless the user added to that."""
         floor, options, trials = self.evidence.floor, self.trials.study.options, self.trials
         if floor is None or (change := blend_change(self.evidence, options.loss)) is None:
@@ -242,7 +242,7 @@ class Doctor:
         left = self.assessment.rungs[0].error * np.prod([1 - each.gain.value for each in self.cures])
         return self.measure(change) if rows.mean(values)[0] < (1 - SYMPTOMATIC) * left else None
 
-    def measure(self, change: Change) -> Cure | None:
+    def measure(self, change: Change) -> MeasuredCure | None:
         """One change that needs no screening."""
         if self._affordable_in_time() < self._cost(change, self.top_keys):
             self.out_of_time = True
@@ -365,7 +365,9 @@ class Doctor:
                 tested[at] = True
         return chosen
 
-    def _cure(self, change: Change, measured: Difference, pick: Pick, verdict: bool | None = None) -> Cure | None:
+    def _cure(
+        self, change: Change, measured: Difference, pick: Pick, verdict: bool | None = None
+    ) -> MeasuredCure | None:
         """If it is worthwhile, or if the `verdict` of a sharper test says so."""
         gain = self._as_share(change, measured, pick)
         # Clipping cannot do much harm, and what it gains often rests on one row.
@@ -375,7 +377,9 @@ class Doctor:
             return None
         fault = change.fault or self._symptom(change)
         settings = {key: each for key, each in change.settings.items() if self.current.settings.get(key, ...) != each}
-        return Cure(change, gain, measured.mean - gain.value, pick, settings if change.fault else {}, fault, 1 - is_new)
+        return MeasuredCure(
+            change, gain, measured.mean - gain.value, pick, settings if change.fault else {}, fault, 1 - is_new
+        )
 
     def _as_share(self, change: Change, measured: Difference, pick: Pick) -> Estimate:
         return clamped(corrected_gain(measured, pick, self.evidence.confidence, change.found_among), -np.inf, 1)
@@ -386,7 +390,7 @@ class Doctor:
     def _symptom(self, change: Change) -> str:
         return self._correction(change).symptom(self.evidence, self.trials.deliver(change).examples)
 
-    def _with_symptom(self, cure: Cure, corrections: dict[Change, Difference]) -> Cure:
+    def _with_symptom(self, cure: MeasuredCure, corrections: dict[Change, Difference]) -> MeasuredCure:
         """A correction that gains much of what a cause's cure does shows what that cause leads to."""
         shown = max(corrections, key=lambda each: corrections[each].mean, default=None)
         if shown is None or self.cures or not cure.change.fault or corrections[shown].mean < cure.gain.value / 2:

@@ -8,6 +8,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
+from whyerr._core.notes import Note
 from whyerr._core.wording import count
 from whyerr._data.columns import (
     as_column,
@@ -58,7 +59,7 @@ class Dataset:
     pairwise: bool = False
     y_form: TargetForm | None = None
     fit_params: Mapping[str, Any] | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     origin: Origin = field(default_factory=Origin)
 
     @property

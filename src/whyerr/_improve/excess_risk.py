@@ -154,19 +154,17 @@ def excess_risk(
         **study.header(),
         solver=ending.solver,
         growing_class=growing,
-        precautions=design.precautions,
         run=study.record(model, converged=converged),
     )
-    common_notes = design.data.origin.noted(
-        *design.precautions, *study.notes, *caveats(solved.evidence, assessment), *study.engine.notes
-    )
+    limits = (*caveats(solved.evidence, assessment), *study.engine.notes)
+    noted = partial(design.data.origin.noted, *solved.evidence.notes)
     if solved.split is None:
         errors_seen: dict[str, Any] = {
             "train_error": solved.train_error,
             "test_error": solved.test_error,
             **dict.fromkeys(PARTS),
         }
-        return result(error=assessment.error(confidence), verdict="unclear", notes=common_notes, **errors_seen)
+        return result(error=assessment.error(confidence), verdict="unclear", **noted(*limits), **errors_seen)
 
     draws, costs, best = attribute(solved, freed, rng)
     lag = draw_gap(evidence, assessment, rng) if stopped else np.zeros(len(draws["noise"]))
@@ -208,7 +206,7 @@ def excess_risk(
         held_back_by=cause,
         held_back=cost,
         not_ruled_out=doubt,
-        notes=(*compress(said, said.values()), *common_notes),
+        **noted(*compress(said, said.values()), *limits),
     )
 
 

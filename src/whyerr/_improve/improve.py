@@ -104,12 +104,12 @@ def improve(
             search.run(same_family=same_family)
             steps, best = search.steps(), search.finished(search.current)
             naive_column, baseline, lead = _against_the_baseline(search)
-        precautions = study.on_new_subjects(model)[1]
+        on_new_subjects = study.on_new_subjects(model)[1]
         fitted = study.fitted(best.model, takes_fit_params=best.takes_fit_params)
 
     first = assessment.error(confidence)
     gain, error = (steps[-1].gain, _error_after(steps[-1], first)) if steps else (NO_GAIN, first)
-    notes = [*evidence.notes, *caveats(evidence, assessment), *study.engine.notes]
+    notes = [*caveats(evidence, assessment), *study.engine.notes]
     if any(
         needs_validation_rows(part, options.fit_params if best.takes_fit_params else None) for part in parts(best.model)
     ):
@@ -128,8 +128,7 @@ def improve(
         obstacle=_obstacle(search),
         same_family=bool(same_family),
         model=fitted,
-        precautions=precautions,
-        notes=evidence.data.origin.noted(*precautions, *notes),
+        **evidence.data.origin.noted(*evidence.notes, *on_new_subjects, *notes),
         run=study.record(model),
     )
 

@@ -114,7 +114,7 @@ def remedies(
             # The largest pattern is what a diagnosis names as the cause, so its remedy is always measured in full.
             kept = [constant, *[each for each in changes if each.kind == PATTERN][:1]]
             race.run(changes[len(yours) :], given=yours, kept=kept + [each for each in changes if each.code == ""])
-        precautions = study.on_new_subjects(model)[1]
+        on_new_subjects = study.on_new_subjects(model)[1]
 
     judge, finished = Judge(race, error), [each for each in changes if each in race.ran]
     gains = judge.gains(finished, yours)
@@ -138,13 +138,12 @@ def remedies(
         luck=max(gains.values(), key=lambda each: each[0].value)[2] if gains else 0.0,
         too_few_rows=bool(doubts) if finding == "no_signal" else not assessment.flawless and _cannot_tell(bets, error),
         best_bet=bets[0].name if bets else None,
-        precautions=precautions,
-        notes=design.data.origin.noted(
-            *precautions,
+        **design.data.origin.noted(
             *doubts,
             *notes,
             *_on_race(race, changes, evidence),
-            *study.notes,
+            *evidence.notes,
+            *on_new_subjects,
             *caveats(evidence, assessment),
             *study.engine.notes,
             *on_code,

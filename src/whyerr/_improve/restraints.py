@@ -306,7 +306,7 @@ def _aims_at(last: Member, metric: Metric) -> bool:
         return False
     if last.family.solver == "greedy" and settings.get("criterion") == "absolute_error":
         return wanted == 0.5
-    return wanted is None or metric.name == "hamming"
+    return wanted is None or metric.several_labels
 
 
 def _suited(last: Member, metric: Metric, n_rows: int) -> Any:

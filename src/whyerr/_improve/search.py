@@ -10,7 +10,7 @@ from whyerr._changes.changes import Change, relative_cost
 from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
 from whyerr._changes.corrections import Threshold
 from whyerr._changes.equivalents import blend_change
-from whyerr._changes.subject import Call, Given, Original
+from whyerr._changes.subject import Call, Original, Sourced
 from whyerr._changes.trials import Trials
 from whyerr._checks import gate
 from whyerr._core.arrays import Floats
@@ -19,7 +19,7 @@ from whyerr._core.losses import get_loss
 from whyerr._core.wording import joined
 from whyerr._diagnose.actions import is_gamed, is_worthwhile
 from whyerr._diagnose.inference.assessment import Assessment
-from whyerr._diagnose.treat import LARGE, Allowance, Cure, Doctor
+from whyerr._diagnose.treat import LARGE, Allowance, Doctor, MeasuredCure
 from whyerr._engine import Task
 from whyerr._engine.fit.models import parts
 from whyerr._learners.blend import BlendClassifier, BlendRegressor
@@ -81,7 +81,7 @@ class Search(Doctor):
             return full
         return full // 3 - (lead.mean > LARGE)
 
-    def _tune(self, generations: int) -> Cure | None:
+    def _tune(self, generations: int) -> MeasuredCure | None:
         """Random moves in several settings at once, each generation from the best so far."""
         subject, options, shape = self._subject(), self.trials.study.options, self.evidence.shape
         params = [each for each in bound_params(subject.model) if each.spec.role not in ("solver", "averaging")]
@@ -130,7 +130,7 @@ class Search(Doctor):
         panel.race(study.fit(panel.first_round()))
         return panel.crossed(study.fit(tasks(range(panel.subsamples.n_folds))))
 
-    def _blend(self, crossed: Floats) -> Cure | None:
+    def _blend(self, crossed: Floats) -> MeasuredCure | None:
         """Alone, or with the model so far as its partner.
 
         Mistakes and ranks scatter far more than probabilities do, so under those the Brier loss sets the partner's
@@ -178,9 +178,9 @@ class Search(Doctor):
         wrapped = Change.of("", "", Call(kind, self._given(change), **({"ignore": ignored} if ignored else {})))
         return replace(change, model=wrapped.model, code=_chained(change, wrapped))
 
-    def _given(self, change: Change) -> Given:
+    def _given(self, change: Change) -> Sourced:
         if change.code != "":
-            return Given(change.model, change.code and "model")
+            return Sourced(change.model, change.code and "model")
         return self.trials.subject.estimator if self.trials.subject.source else self.trials.subject.as_given
 
 

@@ -262,10 +262,7 @@ def sweep(
         threshold=None if threshold is None else swept[threshold],
         shape=shape_of(worse[np.ix_(order, order)], likely[np.ix_(order, order)], ordered=ordered),
         order=tuple(np.argsort(sizes, kind="stable").tolist()) if ordered else None,
-        precautions=design.precautions,
-        notes=design.data.origin.noted(
-            *dict.fromkeys((*design.precautions, *notes, *study.notes, *study.engine.notes))
-        ),
+        **design.data.origin.noted(*notes, *study.notes, *study.engine.notes),
         run=replace(run, _private=(*run._private, *texts, *(joined(name, "=", text) for text in texts))),
         _shared_values=tuple(map(_shared_value, swept, labels)),
     )

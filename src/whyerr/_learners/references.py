@@ -15,7 +15,7 @@ from whyerr._data.encoding import EncodedTable
 from whyerr._data.media import TextWeights
 from whyerr._learners import kernel_machines
 from whyerr._learners.features import TableFeatures, screen, split_texts, weigh_texts
-from whyerr._learners.symmetric_trees import Plan, SymmetricBooster, Target
+from whyerr._learners.symmetric_trees import SymmetricBooster, Target, TreePlan
 
 MOST_ROWS = {
     "linear": 50_000,
@@ -227,9 +227,9 @@ class _Reference(BaseEstimator):
     def _symmetric_trees(self, target: Target, n_rows: int, n_columns: int) -> SymmetricBooster:
         depth, n_tried = int(np.clip(np.log2(n_rows) - 2.5, 2, 8)), int(np.clip(n_columns**0.5, 5, 10))
         if self.family in LONG:
-            plan = Plan(700, min(0.05 * max(n_rows / 1500, 1) ** 0.22, 0.15), depth, n_tried - 1, most_rows=30_000)
+            plan = TreePlan(700, min(0.05 * max(n_rows / 1500, 1) ** 0.22, 0.15), depth, n_tried - 1, most_rows=30_000)
         else:
-            plan = Plan(68, 0.26, depth, n_tried, most_rows=3_500)
+            plan = TreePlan(68, 0.26, depth, n_tried, most_rows=3_500)
         return SymmetricBooster(target, plan, self.random_state)
 
 

@@ -26,7 +26,7 @@ _SIDES = np.vstack([np.tri(BINS - 1, BINS), 1 - np.tri(BINS - 1, BINS)])
 
 
 @dataclass(frozen=True)
-class Plan:
+class TreePlan:
     """Each split is the best among `n_tried` columns, judged on at most `most_rows`. Leaves use all the rows."""
 
     rounds: int
@@ -42,7 +42,7 @@ class SymmetricBooster:
     Under squared loss it starts from a ridge regression, since trees follow a trend badly where rows are few.
     """
 
-    def __init__(self, target: Target, plan: Plan, random_state: int | None) -> None:
+    def __init__(self, target: Target, plan: TreePlan, random_state: int | None) -> None:
         self.target, self.plan, self.random_state = target, plan, random_state
 
     def fit(self, X: Floats, y: Array, sample_weight: Floats | None = None) -> None:
@@ -125,7 +125,7 @@ def _places(column: Floats) -> tuple[Array, Floats]:
 
 
 def _grow(
-    places: Array, slopes: Floats, curvatures: Floats, uses: Floats, plan: Plan, rng: np.random.Generator
+    places: Array, slopes: Floats, curvatures: Floats, uses: Floats, plan: TreePlan, rng: np.random.Generator
 ) -> tuple[Indices, Indices, Indices]:
     """One tree: the column of each level, the last place on the left of its cut, and each row's leaf.
 

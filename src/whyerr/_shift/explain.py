@@ -9,6 +9,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.estimate import Estimate
+from whyerr._core.notes import Note
 from whyerr._core.wording import count, joined, percent
 from whyerr._shift import accidents
 from whyerr._shift.blame import blame_columns, unfamiliar_rule
@@ -103,7 +104,7 @@ class Explanation:
     columns: tuple[ShiftedColumn, ...]
     harmless: tuple[ShiftedColumn, ...]
     accidents: tuple[Accident, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Note | str, ...]
 
     def suspects(self, part: str) -> bool:
         """Whether a part may be worth a cure: it is not small, or not known to be."""

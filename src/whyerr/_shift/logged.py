@@ -9,6 +9,7 @@ import pandas as pd
 
 from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError
+from whyerr._core.notes import worded
 from whyerr._data.columns import index_notes
 from whyerr._data.predictions import Given
 from whyerr._data.rows import split_origin, to_numpy, with_origin
@@ -44,7 +45,7 @@ def explain_rows(log: Log, old: Indices, new: Indices) -> Shift | None:
         return None
     if log.of_losses:  # There is no target for anything to have happened to.
         account = replace(account, accidents=tuple(each for each in account.accidents if each.column))
-    return account.result(confidence=design.confidence, n_fits=0, notes=account.notes)
+    return account.result(confidence=design.confidence, n_fits=0, **worded(account.notes))
 
 
 class LoggedModel(Replay):
@@ -67,7 +68,7 @@ def from_logs(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if given["y_new"] is not None and not np.all(pd.isna(to_numpy(given["y_new"], "y_new"))):
         y_new, known, pending = known_values(given["y_new"], "y_new")
         check_length(new.title, len(new.cells), len(known), "y_new")
-        notes += [f"In the new table: {note}" for note in pending]
+        notes += [note.about("the new table") for note in pending]
     else:
         y_new = None
     said = np.concatenate([old.predictions[0], old.forms[0].read(new.only(known))])

@@ -14,6 +14,7 @@ from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.files import StrPath
 from whyerr._core.losses import Metric, RowLoss, get_loss
+from whyerr._core.notes import Caveat, Precaution
 from whyerr._core.wording import count, shortened, with_reason
 from whyerr._data.columns import declared, spare_of
 from whyerr._data.copies import find_copies
@@ -137,10 +138,7 @@ def shift(
         confidence=design.confidence,
         n_fits=study.engine.n_fits,
         cures=tuple(sorted(cures, key=lambda cure: -cure.gain.value)),
-        precautions=design.precautions,
-        notes=design.data.origin.noted(
-            *dict.fromkeys((*design.precautions, *explanation.notes, *study.engine.notes, *untested))
-        ),
+        **design.data.origin.noted(*explanation.notes, *study.engine.notes, *untested),
         run=study.record(model, held_out=held_out or None),
     )
 
@@ -208,11 +206,11 @@ class TwoTables(Study):
         self._old, both = data, stack_data(data, new.X, new.y, new.sample_weight, known_classes, self.notes)
         if new.y is not None and metric.per_row:
             cast(RowLoss, metric).check(both.y[n_old:])
-        both, table, precautions = self._cleared(replace(both, groups=self._groups(both.n_rows - n_old)))
+        both, table = self._cleared(replace(both, groups=self._groups(both.n_rows - n_old)))
         units = both.groups
         if units is None and table is not None and both.y.ndim == 1:
             units = find_copies(table, both.y)
-        settled: dict[str, Any] = {"confidence": float(options.confidence), "table": table, "precautions": precautions}
+        settled: dict[str, Any] = {"confidence": float(options.confidence), "table": table}
         design = across_tables(both, metric, n_old, units, FOLDS[options.effort], options.random_state, **settled)
         is_new = folds_of(design).is_new
         for side, name in ((~is_new, "old"), (is_new, "new")):
@@ -232,10 +230,10 @@ class TwoTables(Study):
         if grouped:
             raise InputError("shift takes groups or time, not both. Give the one along which rows are more alike.")
         if time is None or time_new is None:
-            self.notes.append("Only one table has times, so the other's rows were taken to be in order of time.")
+            self.notes.append(Caveat.ONE_TABLE_TIMED())
         return stack_blocks(time, time_new, n_old, n_new)
 
-    def _cleared(self, data: Dataset) -> tuple[Dataset, EncodedTable | None, tuple[str, ...]]:
+    def _cleared(self, data: Dataset) -> tuple[Dataset, EncodedTable | None]:
         """The gate examines the old table alone. What has gone wrong in the new one is for `shift` to explain."""
         options, old, new, table = self.options, self._old, self._new, encode_table(data.X)
         n_old, decided = old.n_rows, data.groups is not None
@@ -248,25 +246,25 @@ class TwoTables(Study):
             fitted=self._held_out and not self._logged,
         )
         if table is None:
-            return data, table, ()
+            return data, table
         spare = [spare_columns(old.X, spare_of(options.groups)), spare_columns(new.X, spare_of(new.groups))]
         both = pd.concat(spare).reindex(range(data.n_rows)) if spare[1].empty else pd.concat(spare, ignore_index=True)
         stacked = {each.name: each for each in columns_of(None, table, {}, both)}
-        said = gate.precautions(replace(findings, subject=None, clock=None, copies=None, gaps={}))
+        self.notes += gate.precautions(replace(findings, subject=None, clock=None, copies=None, gaps={}))
         if (subject := findings.subject) is not None and not findings.recurring:
             groups = groups_of([stacked[each.name] for each in subject.columns])
             findings = replace(findings, recurring=np.isin(groups[n_old:], groups[:n_old]).mean() > 0.5)
             if not findings.recurring:
                 data = replace(data, groups=groups)
-                said.append(f"{gate.share_subjects(subject)}. So both errors are for new subjects.")
+                self.notes.append(Precaution.NEW_SUBJECTS_IN_BOTH(gate.share_subjects(subject)))
         if (clock := findings.clock) is not None and data.groups is None:
             time = np.arange(data.n_rows) if clock.column is None else stacked[clock.column.name].values
             later = time[n_old:] if np.isfinite(time).all() else None
             data = replace(data, groups=stack_blocks(time[:n_old], later, n_old, data.n_rows - n_old))
-            said.append(f"{gate.depend_in_time(clock)}. So stretches of time served as groups.")
+            self.notes.append(Precaution.STRETCHES_AS_GROUPS(gate.depend_in_time(clock)))
         self.notes += findings.notes
         X = data.X if self._held_out else gate.without_ids([self._model], data.X, findings)
-        return replace(data, X=X), table.only(gate.visible(table, replace(findings, gaps={}))[1]), tuple(said)
+        return replace(data, X=X), table.only(gate.visible(table, replace(findings, gaps={}))[1])
 
     def _as_fitted(self, output: Output) -> Array:
         data, scored, labels = self.design.data, self.design.subsamples.scored, None

@@ -11,6 +11,7 @@ from scipy import sparse
 from whyerr._core.arrays import Array, Indices, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
+from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count
 from whyerr._data.columns import as_column, encode_groups, encode_time, refuse_target_scale
 from whyerr._data.rows import as_table, count_rows, library_of
@@ -50,7 +51,9 @@ def across_tables(
     return Design(data=data, metric=metric, subsamples=subsamples, rows=rows, units=units, seed=seed, **more)
 
 
-def stack_data(old: Dataset, X_new: Any, y_new: Any, weights_new: Any, known_classes: Any, notes: list[str]) -> Dataset:
+def stack_data(
+    old: Dataset, X_new: Any, y_new: Any, weights_new: Any, known_classes: Any, notes: list[Note]
+) -> Dataset:
     """Both tables as one, without groups or time. Where the new rows have no labels, `y` holds zeros."""
     if old.pairwise:
         raise InputError("shift needs features, not a precomputed kernel or distances. Give the model the features.")
@@ -64,7 +67,7 @@ def stack_data(old: Dataset, X_new: Any, y_new: Any, weights_new: Any, known_cla
         refuse_target_scale(new.y, power=1)
     except InputError as error:
         raise InputError(f"In the new table: {error}") from error
-    notes += [f"In the new table: {note}" for note in new.notes]
+    notes += [note.about("the new table") for note in new.notes]
     if (n_used := n_new if new.weights is None else np.count_nonzero(new.weights)) < FEWEST_NEW_ROWS:
         raise InputError(
             f"Too few new rows: there are {n_used}, and at least {FEWEST_NEW_ROWS} are needed. Wait for more of them."
@@ -87,9 +90,7 @@ def stack_data(old: Dataset, X_new: Any, y_new: Any, weights_new: Any, known_cla
             [np.ones(each.n_rows) if each.weights is None else each.weights for each in (old, new)]
         )
         if old.weights is None or new.weights is None:
-            notes.append(
-                "Only one table has weights, so that is part of the change (sample_weight_new= gives the new)."
-            )
+            notes.append(Caveat.ONE_TABLE_WEIGHTED())
     chosen = None if old.chosen is None else np.r_[old.chosen, np.zeros(n_new, bool)]
     return replace(
         old, X=X, y=np.concatenate([y_old, y]), chosen=chosen, classes=classes, weights=weights, groups=None, time=None
@@ -107,17 +108,15 @@ def _positions(labels: Array, y: Array, place: dict[Any, int]) -> Indices:
     return np.array([place[label] for label in labels.tolist()])[y]
 
 
-def stack_groups(groups: Any, groups_new: Any, n_old: int, n_new: int, notes: list[str]) -> Indices:
+def stack_groups(groups: Any, groups_new: Any, n_old: int, n_new: int, notes: list[Note]) -> Indices:
     """A label that is in both tables is one group. A table without labels has a group for each row."""
     if groups is not None and groups_new is not None:
         both = [as_column(groups, "groups", n_old), as_column(groups_new, "groups_new", n_new)]
         codes = encode_groups(np.concatenate([each.astype(object) for each in both]), n_old + n_new)
         if len(np.intersect1d(codes[:n_old], codes[n_old:])):
-            notes.append(
-                "Some groups are in both tables. Every row was predicted by a fit that had not seen its group."
-            )
+            notes.append(Caveat.GROUPS_IN_BOTH())
         return codes
-    notes.append("Only one table has groups, so the other's rows count as independent (groups_new= gives the new).")
+    notes.append(Caveat.ONE_TABLE_GROUPED())
     old, new = (np.arange(n) if g is None else encode_groups(g, n) for g, n in ((groups, n_old), (groups_new, n_new)))
     return np.r_[old, n_old + new]
 
@@ -133,7 +132,7 @@ def time_blocks(time: Any, n_rows: int) -> Indices:
     return renumber(np.searchsorted(np.sort(moments), moments) * TIME_BLOCKS // n_rows)
 
 
-def stack_tables(X: Any, X_new: Any, notes: list[str], name: str = "X_new") -> Any:
+def stack_tables(X: Any, X_new: Any, notes: list[Note], name: str = "X_new") -> Any:
     """In the type of `X`, with its columns in its order."""
     if _family(X) != _family(X_new):
         raise InputError(
@@ -143,10 +142,10 @@ def stack_tables(X: Any, X_new: Any, notes: list[str], name: str = "X_new") -> A
     if isinstance(X, pd.Series):
         return pd.concat([X, X_new], ignore_index=True)
     if isinstance(X, pd.DataFrame):
-        return _stack_pandas(X, X_new[_matched(list(X.columns), list(X_new.columns), notes)])
+        return _stack_pandas(X, X_new[_matched(list(X.columns), list(X_new.columns), notes, name)])
     if _family(X) in ("polars", "pyarrow"):
         old, new = (nw.from_native(each, eager_only=True) for each in (X, X_new))
-        new = new.select(_matched(old.columns, new.columns, notes))
+        new = new.select(_matched(old.columns, new.columns, notes, name))
         _check_types(as_frame(X), as_frame(new.to_native()))
         if library_of(X) == "polars":
             return nw.get_native_namespace(old).concat([X, new.to_native()], how="vertical_relaxed")
@@ -179,19 +178,19 @@ def _family(X: Any) -> str:
     return "pandas" if isinstance(X, pd.DataFrame) else library_of(X)
 
 
-def _matched(old: list[Any], new: list[Any], notes: list[str]) -> list[Any]:
+def _matched(old: list[Any], new: list[Any], notes: list[Note], name: str) -> list[Any]:
     for names, which in ((old, "old"), (new, "new")):
         if len(set(names)) < len(names):
             raise InputError(f"The {which} table repeats a column's name, so columns cannot be matched. Rename one.")
-    extra = ", ".join([repr(name) for name in new if name not in set(old)][:8])
-    if missing := [repr(name) for name in old if name not in set(new)]:
+    extra = ", ".join([repr(each) for each in new if each not in set(old)][:8])
+    if missing := [repr(each) for each in old if each not in set(new)]:
         raise InputError(
             f"The new table lacks the {'column' if len(missing) == 1 else 'columns'} {', '.join(missing[:8])}. "
             + (f"Only it has {extra}: if a name changed, change it back. Or else add" if extra else "Add")
             + " what is missing, or drop it from the old table too (--drop)."
         )
     if extra:
-        notes.append(f"Left out columns that only the new table has: {extra}.")
+        notes.append(Caveat.EXTRA_COLUMNS("the pool" if name == "pool" else "the new table", extra))
     return old
 
 

@@ -10,6 +10,7 @@ from scipy.special import log_softmax, softmax
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.losses import Metric, RowLoss, SplitMetric, get_loss
+from whyerr._core.losses.metric import is_row_loss, splits
 from whyerr._stats.means import Rows
 
 Link = Literal["identity", "log", "classes"]
@@ -49,13 +50,13 @@ def fit_blend(members: Floats, y: Array, weights: Floats, link: Link, loss: RowL
 
 def blending_loss(metric: Metric, y: Array, *, classify: bool) -> SplitMetric:
     """The metric, the loss that it is a function of, or a stand-in for a score that is known only by calling it."""
-    return metric.basis if isinstance(metric, SplitMetric) else get_loss("brier" if classify else "squared", y)
+    return metric.basis if splits(metric) else get_loss("brier" if classify else "squared", y)
 
 
 def blend_for(loss: SplitMetric, members: Floats, y: Array, weights: Floats) -> Blend:
     """`fit_blend`, with the link and the objective that suit the loss."""
     link: Link = "classes" if loss.output != "value" else "log" if loss.log_link else "identity"
-    by_loss = loss if isinstance(loss, RowLoss) and loss.objective != "squared" else None
+    by_loss = loss if is_row_loss(loss) and loss.objective != "squared" else None
     return fit_blend(members, y, weights, link, by_loss)
 
 

@@ -29,7 +29,7 @@ TAMED_AT = 0.995
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangePoint:
     """`at` is the first row after it, and its interval runs from `low` to `high`. A `gradual` one is a drift."""
 
     at: int
@@ -38,7 +38,7 @@ class Change:
     gradual: bool = False
 
 
-def find_changes(values: Floats, weights: Floats, moments: Floats, confidence: float) -> list[Change]:
+def find_changes(values: Floats, weights: Floats, moments: Floats, confidence: float) -> list[ChangePoint]:
     """In order. `moments` are sorted, and a change never parts the rows of one."""
     low, high = np.quantile(values, [1 - TAMED_AT, TAMED_AT])
     series = _Series(np.clip(values, low, high) if low < high else values, weights, moments, confidence)
@@ -105,7 +105,7 @@ class _Series:
         gradual = bool(passed[0] and criteria.argmin() == 0)
         return firsts[cuts[0 if gradual else passed[1:].argmax()][0]].tolist(), gradual
 
-    def dated(self, edges: list[int], gradual: Sequence[bool] = ()) -> list[Change]:
+    def dated(self, edges: list[int], gradual: Sequence[bool] = ()) -> list[ChangePoint]:
         """Each inner edge, moved to the median of the posterior of one step between its neighbours."""
         changes, start = [], edges[0]
         for i, stop in enumerate(edges[2:]):
@@ -116,7 +116,7 @@ class _Series:
             tail = (1 - self.confidence) / 4  # The noisier side makes the plain interval too short.
             places = start + allowed[np.searchsorted(posterior, posterior[-1] * np.array([0.5, tail, 1 - tail]))]
             start, low, high = places.tolist()
-            changes.append(Change(start, low, high, bool(gradual) and gradual[i]))
+            changes.append(ChangePoint(start, low, high, bool(gradual) and gradual[i]))
         return changes
 
 

@@ -7,7 +7,8 @@ from scipy.special import betaincinv, gammaincinv, ndtr
 
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.estimate import Estimate
-from whyerr._core.losses import Metric, RowLoss
+from whyerr._core.losses import Metric
+from whyerr._core.losses.metric import is_row_loss
 from whyerr._stats.intervals import mean_quantiles
 
 WILDEST_RATIO = 1e12
@@ -167,10 +168,9 @@ def count_units(metric: Metric, y: Array, clusters: Indices, positive: int) -> f
 
 def _guesses(metric: Metric, rows: Rows, n_classes: int) -> list[Array]:
     """A metric that does not say which is best gets several."""
-    loss = metric if isinstance(metric, RowLoss) else None
     if metric.output == "value":
         mean = np.asarray(np.average(rows.y, axis=0, weights=rows.weights))
-        if (loss and loss.bregman) or (metric.objective is not None and metric.best_constant == "mean"):
+        if metric.bregman or (metric.objective is not None and metric.best_constant == "mean"):
             return [mean]
         levels = [metric.quantile] if metric.quantile else np.arange(1, 20) / 20 if metric.splits else [0.5]
         quantiles = np.quantile(rows.y, levels, axis=0, weights=rows.weights, method="inverted_cdf")
@@ -179,6 +179,6 @@ def _guesses(metric: Metric, rows: Rows, n_classes: int) -> list[Array]:
     if metric.output == "label":
         commonest = np.argsort(-frequencies, kind="stable")
         return [np.asarray(label) for label in commonest[: 1 if metric.counts_mistakes else MOST_CLASSES_TRIED]]
-    if loss and loss.output == "score" and loss.average == "mean":
-        return [np.asarray(loss.best(frequencies))]
+    if is_row_loss(metric) and metric.output == "score" and metric.average == "mean":
+        return [np.asarray(metric.best(frequencies))]
     return [np.zeros(()) if metric.output == "score" and n_classes == 2 else frequencies]

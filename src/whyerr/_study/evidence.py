@@ -10,7 +10,8 @@ from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Metric, RowLoss, SplitMetric
-from whyerr._core.losses.metric import MOST_BLOCKS, undefined
+from whyerr._core.losses.metric import MOST_BLOCKS, splits, undefined
+from whyerr._core.notes import Note
 from whyerr._data.encoding import EncodedTable
 from whyerr._learners.families import Traits
 from whyerr._learners.scorers import Scorer
@@ -52,7 +53,6 @@ class Design:
     found_time: bool = False
     found_subjects: tuple[str, ...] = ()
     """The columns by which the checks grouped the rows."""
-    precautions: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -134,7 +134,7 @@ class Design:
         pseudo-values for blocks of rows. Either way, differences between models are paired.
         """
         rows, metric = rows or self.rows, metric or self.metric
-        if not isinstance(metric, SplitMetric):
+        if not splits(metric):
             at, n_blocks = np.concatenate([model.at for model in models]), min(rows.clusters.max() + 1, MOST_BLOCKS)
             predictions = np.concatenate([model.predictions for model in models])
             blocks = rows.clusters[at] % n_blocks
@@ -169,8 +169,8 @@ class Evidence(Design):
     """One model's predictions under a design, whoever made them, and the reference models' `floor`.
 
     `held` has positions among the scored rows. `trained` has predictions for each fit's own rows of the table.
-    `reseeded` has further fits of the same samples, and `seconds` the mean time of a fit on each rung. `lost_rungs`
-    says why the smallest samples are missing, and `plan_covered` is the share of the planned fits that time allowed.
+    `reseeded` has further fits of the same samples, and `seconds` the mean time of a fit on each rung. `plan_covered`
+    is the share of the planned fits that time allowed.
     """
 
     held: Predictions
@@ -181,8 +181,7 @@ class Evidence(Design):
     seconds: tuple[float, ...] = ()
     n_fits: int = 0
     plan_covered: float = 1.0
-    lost_rungs: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     @property
     def n_rungs(self) -> int:
@@ -227,7 +226,7 @@ class Evidence(Design):
     def blend_errors(self, floor: Floor) -> tuple[Floats, Rows]:
         """As `errors`, for the blend of the reference models."""
         rows = self.most_doubtful_rows()
-        if isinstance(self.metric, SplitMetric):
+        if splits(self.metric):
             return self.metric.restate(floor.losses, rows.y, rows.weights), rows
         at = tested_rows(floor.crossed)
         decisions = cast(Scorer, self.metric).decide(floor.crossed[at], rows.weights[at])

@@ -12,7 +12,7 @@ from whyerr._checks import gate
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
-from whyerr._core.losses.signed import GivenLoss
+from whyerr._core.notes import Note, Precaution
 from whyerr._data import predictions as forms
 from whyerr._data.columns import (
     declared,
@@ -59,11 +59,11 @@ class Log:
     places: Indices
     n_given: int
     encoder: TableEncoder | None
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def of_losses(self) -> bool:
-        return isinstance(self.design.metric, GivenLoss)
+        return self.design.metric.given
 
     def evidence(self, model: int = 0, metric: Metric | None = None) -> Evidence:
         design = self.design if metric is None else replace(self.design, metric=metric)
@@ -115,7 +115,7 @@ def read_log(outcomes: Outcomes, X: Any, given: Mapping[str, Any], options: Opti
     index = next((each.index for each in (X, *given.values()) if isinstance(each, pd.Series | pd.DataFrame)), None)
     X = with_outcomes(X if has_columns else pd.DataFrame({"": np.zeros(len(known))}, index), "X", known)
     by_row = {name: with_outcomes(each, name, known) for name, each in by_row.items()}
-    of_losses, classes = isinstance(metric, GivenLoss), outcomes.classes
+    of_losses, classes = metric.given, outcomes.classes
     data = prepare(X, outcomes.y, classify=classes is not None, allow_constant=of_losses, **by_row)
     y = data.y if classes is None else forms.positions_of(np.asarray(data.classes), classes, "y")[data.y]
     name = getattr(named, "name", None)
@@ -133,18 +133,15 @@ def read_log(outcomes: Outcomes, X: Any, given: Mapping[str, Any], options: Opti
     findings = findings if has_columns and not of_losses else replace(findings, copies=None, notes=())
     data = replace(gate.mended([], data, replace(findings, leaks=(), subject=None)), X=X)
     data = data if findings.groups is None else replace(data, groups=findings.groups)
-    columns, precautions = dict[str, Any](), _precautions(findings)
+    columns = dict[str, Any]()
+    notes += _precautions(findings)
     if table is not None and has_columns:
         table, shown, read = gate.visible(table, findings)
         copied = _copies_of(table, (examined.y, outcomes.y))
-        precautions += [f"The column {table.names[j]!r} is the outcome itself, so it was left out." for j in copied]
+        notes += [Precaution.OUTCOME_AS_COLUMN(table.names[j]) for j in copied]
         shown[copied] = read[copied] = False
         columns = {"table": table, "shown": shown & (as_images(X) is None), "read": read}
-    settled: dict[str, Any] = {
-        "confidence": float(options.confidence),
-        "seed": options.random_state,
-        "precautions": tuple(precautions),
-    }
+    settled: dict[str, Any] = {"confidence": float(options.confidence), "seed": options.random_state}
     assumed = options.pos_label is None and metric.pos_label is None
     design = _design(data, metric, findings.copies, positive_is_assumed=assumed, **settled, **columns)
     if len(design.rows.y) < FEWEST_ROWS or design.rows.clusters.max() + 1 < gate.FEWEST_GROUPS:
@@ -193,12 +190,12 @@ def _misses(data: Dataset, predictions: Sequence[Array]) -> Floats:
     return both / np.where(both.std(axis=0) > 0, both.std(axis=0), 1)
 
 
-def _precautions(findings: gate.Findings) -> list[str]:
+def _precautions(findings: gate.Findings) -> list[Note]:
     said = gate.precautions(replace(findings, clock=None, gaps={}, copies=None))
     if findings.clock is not None:
-        said.append(f"{gate.depend_in_time(findings.clock)}. So the log was read in that order. {gate.SHUFFLED_ROWS}")
+        said.append(Precaution.LOG_IN_ORDER(gate.depend_in_time(findings.clock)))
     if findings.copies is not None:
-        said.append(f"{gate.describe_duplicates(findings.copies)}. Copies count as one piece of evidence.")
+        said.append(Precaution.COPIES_COUNT_ONCE(gate.describe_duplicates(findings.copies)))
     return said
 
 

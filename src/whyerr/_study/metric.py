@@ -11,6 +11,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
 from whyerr._core.losses.known import is_scorer, responses_of
 from whyerr._core.losses.signed import PinballLoss
+from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count
 from whyerr._data.columns import (
     as_column,
@@ -33,7 +34,7 @@ FEWEST_REPEATS = 10
 
 def resolve(
     model: Any, X: Any, y: Any, options: Options, others: Sequence[Any] = ()
-) -> tuple[Dataset, Metric, list[str]]:
+) -> tuple[Dataset, Metric, list[Note]]:
     """The table, the measure of error, and notes on anything that had to be inferred."""
     loss = options.loss
     if isinstance(loss, str) and loss == "auto":
@@ -82,11 +83,7 @@ def _with_chosen(data: Dataset, chosen: Any) -> Dataset:
             f"chosen leaves {count(n_left, 'row')} to test on, and at least {FEWEST_ROWS} with different targets are "
             "needed. Mark only the rows that were picked, or label more rows that are drawn at random."
         )
-    note = (
-        f"The {count(int(data.chosen.sum()), 'chosen row')} trained the models and tested none. Forecasts are for more "
-        "rows in the same mix of chosen and drawn."
-    )
-    return replace(data, notes=(*data.notes, note))
+    return replace(data, notes=(*data.notes, Caveat.CHOSEN_ROWS(count(int(data.chosen.sum()), "chosen row"))))
 
 
 def _with_second_labels(data: Dataset, labels: Any) -> Dataset:
@@ -99,14 +96,14 @@ def _with_second_labels(data: Dataset, labels: Any) -> Dataset:
     return replace(data, second_labels=coded)
 
 
-def _metric_for(model: Any, X: Any, y: Any, loss: Any) -> tuple[Metric, list[str]]:
+def _metric_for(model: Any, X: Any, y: Any, loss: Any) -> tuple[Metric, list[Note]]:
     """Set to ask of the model what it can give."""
     role, target, notes = model_role(model), as_column(y, "the target y", count_rows(as_table(X)), several=True), []
     classify = role == "classifier" if role else looks_like_classes(target)
     if isinstance(loss, str) and loss == "auto":
         loss = "zero_one" if classify else "squared"
         if role is None:
-            notes.append(f"The model does not say what it predicts, so the loss was inferred from y: {loss}.")
+            notes.append(Caveat.INFERRED_LOSS(loss))
     metric, scorer = metric_of(loss), _scorer_behind(loss)
     if metric.output == "score":
         raise InputError(

@@ -12,6 +12,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
 from whyerr._core.losses.costs import has_several_labels
 from whyerr._core.losses.signed import GivenLoss
+from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count, number, words_of
 from whyerr._data import predictions as forms
 from whyerr._data.columns import (
@@ -42,7 +43,7 @@ class Outcomes:
     metric: Metric
     forms: tuple[Form, ...]
     predictions: tuple[Array, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def read_outcomes(predictions: Mapping[str, Any], y: Any, loss: Any, pos_label: Any, classes: Any) -> Outcomes:
@@ -61,7 +62,7 @@ def read_outcomes(predictions: Mapping[str, Any], y: Any, loss: Any, pos_label: 
     if told is None:
         told = target.ndim == 1 and all(forms.is_for_classes(each, target) for each in every)
         if told and target.dtype.kind in "iuf" and every[0].cells.ndim == 1 and len(np.unique(target)) > 2:
-            notes.append("The whole numbers were read as classes. If they are quantities, give loss='absolute'.")
+            notes.append(Caveat.INFERRED_CLASSES())
     labelled = has_several_labels(target) and (metric is None or metric.output != "value" or metric.several_labels)
     metric = metric or metric_of("zero_one" if told or labelled else "squared")
     if not metric.says_task:
@@ -80,7 +81,7 @@ def read_outcomes(predictions: Mapping[str, Any], y: Any, loss: Any, pos_label: 
 
 
 def _of_classes(
-    every: list[Given], target: Array, known: Array, metric: Metric, pos_label: Any, listed: Any, notes: list[str]
+    every: list[Given], target: Array, known: Array, metric: Metric, pos_label: Any, listed: Any, notes: list[Note]
 ) -> Outcomes:
     target = target.astype(np.int64) if target.dtype.kind == "f" and not is_fractional(target) else target
     labels, y = encode_labels(target)
@@ -101,7 +102,7 @@ def _of_classes(
             forms.refuse_scrambled(given, form, standard[-1], y)
             if lone and set(classes.tolist()) != {0, 1}:
                 label = classes.tolist()[metric.positive]
-                notes.append(f"A high prediction was taken to mean {label!r}. If not, give pos_label= (--positive).")
+                notes.append(Caveat.INFERRED_POSITIVE(label))
     return Outcomes(known, target, classes, metric, tuple(each_form), tuple(standard), tuple(dict.fromkeys(notes)))
 
 
@@ -125,10 +126,8 @@ def read_losses(losses: Mapping[str, Any], higher_is_better: bool | None) -> Out
         words = [word for each in losses.values() for word in words_of(str(getattr(each, "name", None)))]
         higher_is_better = metric.rate and any(word in SUCCESS for word in words) and "not" not in words
         taken = f"1, or True, was taken for a {'pass' if higher_is_better else 'failure'}"
-        notes.append(
-            f"{taken if metric.rate else 'A higher number was taken to be worse'}. If it is the reverse, give "
-            f"higher_is_better={not higher_is_better} (--losses {'low' if higher_is_better else 'high'}-is-good)."
-        )
+        taken = taken if metric.rate else "A higher number was taken to be worse"
+        notes.append(Caveat.INFERRED_DIRECTION(taken, not higher_is_better, "low" if higher_is_better else "high"))
     if higher_is_better:
         metric.perfect, metric.score_title = (1.0, "pass rate") if metric.rate else (float(high), "mean score")
         values = [metric.perfect - each for each in values]
@@ -141,7 +140,7 @@ def read_losses(losses: Mapping[str, Any], higher_is_better: bool | None) -> Out
     return Outcomes(known, np.zeros(known.sum()), None, metric, (form,) * len(values), tuple(values), tuple(notes))
 
 
-def known_values(y: Any, title: str) -> tuple[Array, Array, list[str]]:
+def known_values(y: Any, title: str) -> tuple[Array, Array, list[Note]]:
     """The values that are there, a mask of their rows, and a note on the others."""
     cells = without_lone_column(to_numpy(y, title))
     if cells.ndim not in (1, 2) or not cells.size:
@@ -157,12 +156,8 @@ def known_values(y: Any, title: str) -> tuple[Array, Array, list[str]]:
     return forms.narrowed(cells[known]), known, _pending(known)
 
 
-def _pending(known: Array) -> list[str]:
-    left_out = (
-        f"Left out {count(int(np.sum(~known)), 'row')} with no outcome yet. If late outcomes differ from early ones, "
-        "the figures speak only for the early kind."
-    )
-    return [] if known.all() else [left_out]
+def _pending(known: Array) -> list[Note]:
+    return [] if known.all() else [Caveat.PENDING_OUTCOMES(count(int(np.sum(~known)), "row"))]
 
 
 def check_length(title: str, length: int, n_rows: int, other: str = "y") -> None:

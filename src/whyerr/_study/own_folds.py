@@ -13,6 +13,7 @@ from whyerr._checks.columns import CheckedColumn, columns_of, describe_duplicate
 from whyerr._checks.dependence import groups_of
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
+from whyerr._core.notes import SAME_SUBJECTS, SHUFFLED_ROWS, Caveat, Note, Precaution
 from whyerr._core.wording import count, failure_text, joined, percent
 from whyerr._data.columns import declared
 from whyerr._data.encoding import EncodedTable
@@ -39,8 +40,7 @@ class OwnFolds:
     splits: Splits
     random: bool
     forward: bool = False
-    precautions: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     @classmethod
     def of(cls, options: Options, X: Any, y: Any, data: Dataset) -> Self:
@@ -90,7 +90,7 @@ class OwnFolds:
             elif not findings.recurring:
                 raise InputError(
                     f"{gate.share_subjects(subject)}, and the folds of cv split them, which flatters the model. Give "
-                    f"cv=GroupKFold() with groups=, {_OR_LEAVE_OUT}. {gate.SAME_SUBJECTS}"
+                    f"cv=GroupKFold() with groups=, {_OR_LEAVE_OUT}. {SAME_SUBJECTS}"
                 )
         if findings.copies is not None and self._share_seen(findings.copies) > STRAYS:
             if options.groups is not False:
@@ -106,7 +106,7 @@ class OwnFolds:
         self, data: Dataset, table: EncodedTable | None, findings: gate.Findings, gap: float
     ) -> tuple[Self, Dataset]:
         """For the table as the gate mended it. Refuses folds that break its order, and adds the groups they imply."""
-        forward, said, notes = data.time is not None and self._runs_forward(data.time, gap), [], []
+        forward, notes = data.time is not None and self._runs_forward(data.time, gap), []
         if data.time is not None and not forward:
             if findings.clock is None:
                 later = f"more than the gap of {gap:g} later" if gap else "later"
@@ -117,19 +117,16 @@ class OwnFolds:
             if not self._tests_stretches(data.time):
                 raise InputError(
                     f"{gate.depend_in_time(findings.clock)}, and the folds of cv shuffle them, which flatters the "
-                    f"model. Sort the rows by time and give cv=TimeSeriesSplit(), {_OR_LEAVE_OUT}. {gate.SHUFFLED_ROWS}"
+                    f"model. Sort the rows by time and give cv=TimeSeriesSplit(), {_OR_LEAVE_OUT}. {SHUFFLED_ROWS}"
                 )
-            said.append(
-                f"{gate.depend_in_time(findings.clock)}. Your folds train on both sides of the stretch that they test, "
-                "so the figures are for gaps in the series. For later rows, give cv=TimeSeriesSplit()."
-            )
+            notes.append(Precaution.FOLDS_FILL_GAPS(gate.depend_in_time(findings.clock)))
         if data.groups is None and data.time is None and not self.random:
             if column := self._column_kept_whole(_columns(data, table), data.n_rows):
                 data = replace(data, groups=groups_of([column]))
-                said.append(f"Your folds keep rows with the same {column.name!r} together, so those served as groups.")
+                notes.append(Precaution.FOLDS_IMPLY_GROUPS(column.name))
             elif findings.copies is None:
-                notes.append("The intervals take the rows within your folds to be independent. If not, give groups=.")
-        return replace(self, forward=forward, precautions=tuple(said), notes=tuple(notes)), data
+                notes.append(Caveat.INDEPENDENT_WITHIN_FOLDS())
+        return replace(self, forward=forward, notes=tuple(notes)), data
 
     def _runs_forward(self, time: Floats, gap: float = 0.0) -> bool:
         """Without a gap, a fold may begin among rows of one moment."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses import SplitMetric
+from whyerr._core.losses.metric import splits
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey
@@ -114,7 +114,7 @@ def _unstable_share(design: Design, signed: Signed, halves: list[FitKey], rows: 
 
 def _risk_variance(design: Design, signed: Signed, halves: list[FitKey], rows: Rows) -> float:
     """Of the difference in risk, from one half of a training fold to another. NaN if rows have no values."""
-    if not halves or not isinstance(metric := design.metric, SplitMetric):
+    if not halves or not splits(metric := design.metric):
         return np.nan
     ats = [signed[0][1][key][0].at for key in halves]
     at, total = np.concatenate(ats), np.zeros(())

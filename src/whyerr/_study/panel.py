@@ -8,7 +8,8 @@ import numpy as np
 
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
-from whyerr._core.wording import with_reason
+from whyerr._core.notes import Caveat, Note
+from whyerr._core.wording import as_clause
 from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._data.rows import as_table, count_rows
 from whyerr._engine import Fit, Job, Output, Task, check_model, check_output, one_thread
@@ -25,10 +26,6 @@ from whyerr._study.readings import HeldOutPredictions
 
 BUILT_IN, ON_FEATURES, GIVEN = "reference: ", "reference on your features: ", "your reference: "
 FIRST = FitKey(0, 0, 0)
-NO_FLOOR = (
-    "The reference models could not learn from this table, so the noise floor comes from your model alone: noise and "
-    "bias cannot be told apart. Give noise=, or references= that can read it."
-)
 
 
 class Panel:
@@ -91,17 +88,17 @@ class Panel:
             self._dropped |= {name for i, name in enumerate(names) if i not in needed and not name.startswith(GIVEN)}
 
     @one_thread()
-    def floor(self, fits: Mapping[Task, Fit], failures: Mapping[Task, str]) -> tuple[Floor | None, list[str]]:
+    def floor(self, fits: Mapping[Task, Fit], failures: Mapping[Task, str]) -> tuple[Floor | None, list[Note]]:
         """From the references that never failed, with notes on the user's own that did."""
         failed = {task.job: reason for task, reason in sorted(failures.items(), reverse=True) if task.job in self.jobs}
         notes = [
-            with_reason(f"Your reference model {name.removeprefix(GIVEN)!r} is left out, because it failed.", reason)
+            Caveat.FAILED_REFERENCE(name.removeprefix(GIVEN), as_clause(reason))
             for name, reason in sorted(failed.items())
             if name.startswith(GIVEN)
         ]
         names = [name for name in self.jobs if name not in failed and name not in self._dropped]
         if not names:
-            return None, [*notes, NO_FLOOR]
+            return None, [*notes, Caveat.NO_FLOOR()]
         keys = sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
         members = {key: self._held_out(fits, names, key) for key in keys}
         families = [name.removeprefix(BUILT_IN).removeprefix(ON_FEATURES) for name in names]

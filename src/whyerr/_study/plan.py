@@ -11,7 +11,7 @@ import pandas as pd
 from whyerr._checks.gate import FEWEST_GROUPS
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
-from whyerr._core.losses import Metric, SplitMetric
+from whyerr._core.losses import Metric
 from whyerr._engine import Dataset, Key, Split
 from whyerr._stats.folds import ForwardFolds, GivenFolds, ShuffledFolds, Units, fewer_splits
 from whyerr._stats.subsamples import BlockHalves, Budget, FitKey, NestedSubsamples, RandomHalves, RecentHalves
@@ -92,7 +92,7 @@ def plan_subsamples(
             budget = _BUDGETS["thorough"][size]
         elif n_units > AMPLE and (data.classes is None or _n_uncommon(data.y[data.testable]) > AMPLE_UNCOMMON):
             budget = _AMPLE_BUDGETS[size]
-    if isinstance(metric, SplitMetric) and metric.basis.average not in ("mean", "median"):
+    if metric.splits and metric.basis.average not in ("mean", "median"):
         # Its variance is read by averaging models, which takes the lower rungs of two folds.
         fewer = budget.laddered_if_steady
         budget = replace(budget, laddered=max(budget.laddered, 2), laddered_if_steady=fewer and max(fewer, 2))

@@ -18,7 +18,8 @@ from whyerr._checks import gate
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import Metric
-from whyerr._core.wording import count, percent, with_reason, with_span
+from whyerr._core.notes import SHUFFLED_ROWS, Caveat, Note, Precaution
+from whyerr._core.wording import as_clause, count, with_span
 from whyerr._data.columns import declared
 from whyerr._data.encoding import encode_table
 from whyerr._engine import Dataset, Engine, Fit, Job, Task, pin_size_dependent_settings
@@ -108,7 +109,7 @@ class Study:
         """
         design = self._designs[name] = design or self.design
         model, notes = pin_size_dependent_settings(model, self._n_rows)
-        self._note(notes if fields.get("optional") else (*notes, *quantile_notes(model, design.metric.quantile)))
+        self.notes += notes if fields.get("optional") else (*notes, *quantile_notes(model, design.metric.quantile))
         data = data or design.data
         source = SubsampleSource(data, design.subsamples, probed, fields.pop("thinned", False))
         output = fields.pop("output", design.metric.output)
@@ -170,13 +171,10 @@ class Study:
         self.fits |= fits
         if done < len(rounds):
             self.plan_covered = sum(map(len, rounds[:done])) / sum(map(len, rounds))
-            self.notes.append(
-                f"max_seconds allowed {percent(self.plan_covered)} of the planned fits ({done} of {len(rounds)} "
-                "folds), so the intervals are wider than they need be."
-            )
+            self.notes.append(Caveat.OUT_OF_TIME(self.plan_covered, done, len(rounds)))
         if self.panel:
             self._floor, notes = self.panel.floor(fits, engine.failures)
-            self._note(notes)
+            self.notes += notes
 
     def new_panel(self, *, long: bool) -> Panel:
         """The built-in reference models, in a study without a floor."""
@@ -204,8 +202,7 @@ class Study:
         if failed:
             n_rungs, task = min(n_rungs, failed[0][0]), failed[0][1]
             rows = count(len(subsamples.train(FitKey(*task.sample))), "row")
-            loss = f"Samples of {rows} or fewer are left out, because the model failed on one."
-            lost.append(with_reason(loss, failures[task]))
+            lost.append(Caveat.LOST_RUNGS(rows, as_clause(failures[task])))
         held, trained, reseeded = {}, {}, dict[FitKey, list[HeldOutPredictions]]()
         for key in sorted(key for key in fits if key.rung < n_rungs):
             predictions, test = (
@@ -227,15 +224,14 @@ class Study:
             seconds=tuple(np.mean([fits[key].seconds for key in held if key.rung == rung]) for rung in range(n_rungs)),
             n_fits=len(fits),
             plan_covered=self.plan_covered,
-            lost_rungs=tuple(lost),
-            notes=tuple(self.notes),
+            notes=(*self.notes, *lost),
         )
 
-    def on_new_subjects(self, model: Any, X: Any = None) -> tuple[Estimate | None, tuple[str, ...]]:
-        """Where subjects recur, the model's error on new ones. And the precautions, with a sentence on that error."""
+    def on_new_subjects(self, model: Any, X: Any = None) -> tuple[Estimate | None, tuple[Note, ...]]:
+        """Where subjects recur, the model's error on new ones, and a note of it."""
         subject, design = self.findings.subject, self.design
         if subject is None or not self.findings.recurring or subject.n_subjects < gate.FEWEST_GROUPS:
-            return None, design.precautions
+            return None, ()
         data = replace(design.data, X=design.data.X if X is None else X, groups=subject.groups, time=None)
         subsamples = plan_subsamples(data, design.metric, replace(self.options, effort="quick", gap=None), None)[0]
         apart, keys = (
@@ -247,12 +243,12 @@ class Study:
         self._waiting[name] = Job(model, source, design.metric.output, data.classes, optional=True, quiet=True)
         fits = self.fit(Task(name, FitKey(fold, 0, 0)) for fold in keys)
         if len(fits) < len(keys):
-            return None, (*design.precautions, "The model fails on new subjects, so their error was not measured.")
+            return None, (Precaution.FAILS_ON_NEW_SUBJECTS(),)
         held = [
             HeldOutPredictions(subsamples.folds.test(fold), fit.predictions) for fold, fit in enumerate(fits.values())
         ]
         error = apart.estimate(*apart.errors(held))
-        return error, (*design.precautions, f"On new subjects, the error is {with_span(error)}.")
+        return error, (Precaution.ERROR_ON_NEW_SUBJECTS(with_span(error)),)
 
     def record(self, model: Any, **settings: Any) -> Run:
         """What is needed to repeat the run."""
@@ -298,9 +294,8 @@ class Study:
         data, columns = gate.mended(models, data, findings), {}
         if own:
             own, data = own.settled(data, table, findings, gap_of(options.gap, data))
-            self.notes += own.notes
-        said = gate.precautions(replace(findings, clock=None) if own else findings)
-        self.notes += findings.notes
+        self.notes += gate.precautions(replace(findings, clock=None) if own else findings)
+        self.notes += [*(own.notes if own else ()), *findings.notes]
         if table is not None:
             table, shown, read = gate.visible(table, findings)
             columns = {"table": table, "shown": shown, "read": read, "features": table.only(read)}
@@ -309,7 +304,7 @@ class Study:
         except InputError as error:
             if findings.clock is None or own:
                 raise
-            raise InputError(f"{gate.depend_in_time(findings.clock)}. {error} {gate.SHUFFLED_ROWS}") from error
+            raise InputError(f"{gate.depend_in_time(findings.clock)}. {error} {SHUFFLED_ROWS}") from error
         subjects = findings.subject.columns if findings.subject and not findings.recurring else ()
         design = Design.of(
             data,
@@ -321,13 +316,9 @@ class Study:
             positive_is_assumed=options.pos_label is None and metric.pos_label is None,
             found_time=findings.clock is not None and (own is None or own.forward),
             found_subjects=tuple(column.name for column in subjects),
-            precautions=(*said, *(own.precautions if own else ())),
             **columns,
         )
         return design, of_references
-
-    def _note(self, notes: Iterable[str]) -> None:
-        self.notes += [note for note in notes if note not in self.notes]
 
     def _rounds(self, names: Sequence[str], seeds: int, ladders: int | None = None) -> list[list[Task]]:
         return [

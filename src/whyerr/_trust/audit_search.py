@@ -16,6 +16,7 @@ from whyerr._core.arrays import Floats, whole_number
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.files import StrPath
+from whyerr._core.notes import worded
 from whyerr._core.wording import count, number, with_reason
 from whyerr._data.columns import DOUBLES_HELD, refuse_target_scale
 from whyerr._data.rows import to_numpy
@@ -214,14 +215,15 @@ def audit_search(
         method="nested" if nested else "bootstrap",
         confidence=confidence,
         n_rows=data.n_rows,
-        precautions=precautions,
-        notes=(
-            *precautions,
-            *data.notes,
-            *examined.notes,
-            *_limits(folds, metric, nested),
-            *notes_on_units(n_units),
-            *notes,
+        **worded(
+            (
+                *precautions,
+                *data.notes,
+                *examined.notes,
+                *_limits(folds, metric, nested),
+                *notes_on_units(n_units),
+                *notes,
+            )
         ),
         run=describe_run(search, data, seed, nested=bool(nested)),
     )

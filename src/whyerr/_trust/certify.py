@@ -13,6 +13,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.losses import Loss, RowLoss, SplitMetric, find_metric, get_loss
 from whyerr._core.losses.known import is_scorer, score_name
+from whyerr._core.notes import SHUFFLED_ROWS, Note
 from whyerr._core.wording import count, number
 from whyerr._data import columns
 from whyerr._data.columns import as_groups, index_notes
@@ -173,8 +174,7 @@ def certify(
         trained_on=bool(trained_on),
         interval=interval,
         outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
-        precautions=precautions,
-        notes=origin.noted(
+        **origin.noted(
             *precautions,
             *misaligned,
             *checked,
@@ -189,7 +189,7 @@ def certify(
 
 def _cleared(
     model: Any, X: Any, scored: FittedLosses, groups: Indices | None, given_groups: Any, time: Any
-) -> tuple[Indices | None, tuple[str, ...]]:
+) -> tuple[Indices | None, list[Note]]:
     """The independent units, with the gate's precautions. What matters here is whether the losses depend."""
     classes = None if scored.n_classes is None or scored.y.ndim > 1 else np.arange(scored.n_classes)
     data, table = Dataset(X=X, y=scored.y, classes=classes, groups=groups), encode_table(X, read_text=False)
@@ -198,11 +198,9 @@ def _cleared(
         raise InputError(
             f"{gate.depend_in_time(findings.clock)}, and a bound needs independent rows. Give stretches of time that "
             "are long enough to be independent as groups= (--group), or use diagnose for an estimate. "
-            f"{gate.SHUFFLED_ROWS}"
+            f"{SHUFFLED_ROWS}"
         )
-    return groups if findings.groups is None else findings.groups, tuple(
-        gate.precautions(replace(findings, copies=None))
-    )
+    return groups if findings.groups is None else findings.groups, gate.precautions(replace(findings, copies=None))
 
 
 def _root(loss: Any) -> SplitMetric | None:

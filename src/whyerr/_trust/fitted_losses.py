@@ -11,6 +11,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.losses import Loss, RowLoss, for_several_labels, get_loss
 from whyerr._core.losses.costs import HammingLoss, has_several_labels, sorted_classes
 from whyerr._core.losses.metric import METHODS
+from whyerr._core.notes import Note
 from whyerr._core.wording import Private, count, joined
 from whyerr._data.columns import (
     DOUBLES_HELD,
@@ -42,7 +43,7 @@ class GivenPredictions:
 
     classes_: Array
 
-    def __init__(self, given: Array, misaligned: Sequence[str]) -> None:
+    def __init__(self, given: Array, misaligned: Sequence[Note]) -> None:
         self.given, self.misaligned = given, misaligned
 
     def predict(self, rows: Array) -> Array:

@@ -128,7 +128,7 @@ def mean_interval(sample: Any, confidence: float = 0.95, *, groups: Any = None, 
     refuse_target_scale(values, power=1, held=(0, 1e300), name="sample")
     # An `Estimate` has no notes.
     for note in index_notes({"sample": sample, "groups": groups, "sample_weight": sample_weight}):
-        warnings.warn(note, UserWarning, stacklevel=2)
+        warnings.warn(str(note), UserWarning, stacklevel=2)
     weights, groups = as_weights(sample_weight, len(values)), as_groups(groups, len(values))
     if np.count_nonzero(np.ones(len(values)) if weights is None else weights) < 2:
         raise InputError("An interval needs at least 2 values (of positive weight). Give more.")

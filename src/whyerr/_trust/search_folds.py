@@ -18,6 +18,7 @@ from sklearn.model_selection import check_cv
 from whyerr._checks import gate
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.errors import InputError
+from whyerr._core.notes import SHUFFLED_ROWS, Note
 from whyerr._core.wording import count
 from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._engine import Dataset, Key, Split
@@ -166,7 +167,7 @@ class Examination(NamedTuple):
 
 def cleared(
     search: Any, data: Dataset, splits: Splits, groups: Any, time: Any
-) -> tuple[Indices | None, tuple[str, ...]]:
+) -> tuple[Indices | None, tuple[Note, ...]]:
     """The subjects that the gate finds, if the folds split them, and its precautions."""
     if time is not None and time is not False:
         raise InputError("audit_search takes only time=False. For rows in time, give the search cv=TimeSeriesSplit().")
@@ -177,7 +178,7 @@ def cleared(
         if any(np.count_nonzero(np.diff(np.isin(order, test))) > max(len(test) / 4, 2) for _, test in splits):
             raise InputError(
                 f"{gate.depend_in_time(findings.clock)}, and the search's folds shuffle them, which flatters every "
-                f"score. Sort the rows by time, and give the search cv=TimeSeriesSplit(). {gate.SHUFFLED_ROWS}"
+                f"score. Sort the rows by time, and give the search cv=TimeSeriesSplit(). {SHUFFLED_ROWS}"
             )
     return findings.groups, tuple(gate.precautions(replace(findings, clock=None, copies=None)))
 

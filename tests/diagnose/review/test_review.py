@@ -213,7 +213,7 @@ def test_a_level_by_which_the_model_errs_is_no_subject():
     X = pd.DataFrame({"x": rng.permutation(np.arange(960) % 24)})
     y = 10 * np.sin(X.x / 4) + rng.normal(size=960)
     said = 10 * np.sin(X.x / 4) + rng.normal(size=24)[X.x]
-    assert read_log(read_outcomes({"p": said}, y, "auto", None, None), X, {"y": y}, Options()).design.precautions == ()
+    assert read_log(read_outcomes({"p": said}, y, "auto", None, None), X, {"y": y}, Options()).notes == ()
 
 
 def test_the_outcome_among_the_columns_is_not_used_to_correct():

@@ -31,7 +31,7 @@ MOST_RIVALS = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class Contender:
     """`values` are the mean over its runs of what `Design.errors` gives, and `errors` has each run's own."""
 
     values: Floats
@@ -39,7 +39,7 @@ class Recipe:
     errors: Floats
 
     @classmethod
-    def of(cls, log: Log, runs: Sequence[int], chosen: Array | None = None) -> "Recipe":
+    def of(cls, log: Log, runs: Sequence[int], chosen: Array | None = None) -> "Contender":
         """On a mask of the scored rows, or on all."""
         clustered, total, errors = log.evidence().most_doubtful_rows(), np.zeros(()), []
         for run in runs:
@@ -51,7 +51,7 @@ class Recipe:
         return cls(total, rows, np.array(errors))
 
 
-def seed_doubt(recipes: Sequence[Recipe], confidence: float) -> float:
+def seed_doubt(recipes: Sequence[Contender], confidence: float) -> float:
     """The variance that the luck of the runs adds to a sum or a difference of errors, widened by Student's t.
 
     The degrees of freedom are Welch's, but no more than one over those of the recipe with the fewest runs, since two
@@ -67,7 +67,7 @@ def seed_doubt(recipes: Sequence[Recipe], confidence: float) -> float:
     return float((variances.sum() + borrowed) * (stdtrit(freedom, level) / ndtri(level)) ** 2)
 
 
-def difference(one: Recipe, other: Recipe, confidence: float) -> Estimate:
+def difference(one: Contender, other: Contender, confidence: float) -> Estimate:
     """The error of `one` less that of the `other`. It allows for one more row on which they disagree."""
     rows, measured = one.rows, Difference.of(one.values - other.values, one.rows)
     least = ROUNDING * np.mean(np.abs(one.errors)) + (0.0 if rows.continuous else rows.unseen)
@@ -78,7 +78,7 @@ def difference(one: Recipe, other: Recipe, confidence: float) -> Estimate:
 def comparison_of(described: Described, runs: Mapping[str, Sequence[int]], run: Run) -> PredictionComparison:
     """`runs` holds the places of each name's predictions in the log."""
     log, design = described.whole, described.whole.design
-    recipes, errors = {name: Recipe.of(log, own) for name, own in runs.items()}, {}
+    recipes, errors = {name: Contender.of(log, own) for name, own in runs.items()}, {}
     for name, recipe in recipes.items():
         loss = MeanLoss.of(recipe.values, recipe.rows, rate=design.metric.rate)
         errors[name] = loss.estimate(design.confidence, seed_doubt([recipe], design.confidence) / loss.unit**2)
@@ -109,10 +109,7 @@ def comparison_of(described: Described, runs: Mapping[str, Sequence[int]], run: 
         seed_spread=FrozenMapping(spreads),
         wins=tuple(wins),
         score=design.score,
-        precautions=design.precautions,
-        notes=design.data.origin.noted(
-            *design.precautions, *log.notes, *on_loss(log.evidence()), *(borrowed if spreads else ())
-        ),
+        **design.data.origin.noted(*log.notes, *on_loss(log.evidence()), *(borrowed if spreads else ())),
         run=run,
     )
 
@@ -148,7 +145,9 @@ def _wins(described: Described, runs: Mapping[str, Sequence[int]], winner: str, 
     for weak in find_slices(table, LeadSearch(behind - ahead, held.rows), held.folds):
         with suppress(UndefinedScore):
             lead, elsewhere = (
-                difference(Recipe.of(sample, runs[loser], at), Recipe.of(sample, runs[winner], at), evidence.confidence)
+                difference(
+                    Contender.of(sample, runs[loser], at), Contender.of(sample, runs[winner], at), evidence.confidence
+                )
                 for at in (weak.fresh & weak.inside, weak.fresh & ~weak.inside)
             )
             if lead.low > 0 and lead.value > elsewhere.value:

@@ -73,9 +73,9 @@ def _advice(result: PredictionComparison) -> Iterator[str]:
     elif first.rows_to_settle and first.rows_to_settle.value <= FURTHEST * result.n_rows:
         rows = number(first.rows_to_settle.value, 2)
         yield f"Choose by cost or simplicity. If the lead is real, about {rows} rows in all would show it."
+    elif result.seed_spread:
+        yield "Choose by cost or simplicity. More runs of each would narrow the interval."
     else:
-        yield "Choose by cost or simplicity." + " More runs of each would narrow the interval." * bool(
-            result.seed_spread
-        )
+        yield "Choose by cost or simplicity."
     for win in [each for each in result.wins if each.loser == result.best][:1]:
         yield f"Where {win.rule}, use {win.winner!r}, or find out why {win.loser!r} does worse there."

@@ -190,6 +190,7 @@ class PoissonLoss(_Deviance):
     """The Poisson deviance, 2 (y ln(y/f) − y + f). The average model is the geometric mean."""
 
     name = "poisson"
+    geometric = True
     title = "Poisson deviance"
     objective = "poisson"
 
@@ -312,6 +313,7 @@ class LogLoss(_OnProbabilities):
     """−ln of the true class's probability. The average model is the normalised geometric mean."""
 
     name = "log"
+    geometric = True
     title = "log loss"
 
     def __call__(self, y: Array, predictions: Array) -> Floats:

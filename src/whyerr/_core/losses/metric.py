@@ -1,6 +1,6 @@
 """What scores a model. Losses and scorers declare the same properties, which other code reads."""
 
-from typing import Any, Literal, Protocol, Self, get_args, runtime_checkable
+from typing import Any, Literal, Protocol, Self, TypeGuard, get_args, runtime_checkable
 
 import numpy as np
 
@@ -83,6 +83,18 @@ class Metric:
     """Each row has several labels of 0 or 1, which models are handed as numbers."""
     says_task = True
     """Its `output` shows whether it is for numbers or for classes. A user's scorer of `predict` does not."""
+    given = False
+    """The user worked out each row's loss, so there is no target and no prediction."""
+    average: Average = "other"
+    """The kind of `centroid`. A mean is taken in the coordinates of `to_dual`. A "decision" is a vote whose mistakes
+    have unequal costs, and a "rank" is the mean of ranks.
+    """
+    bregman = False
+    """The loss is a Bregman `divergence`, so its variance term needs no labels."""
+    quadratic = False
+    """It is a Bregman divergence that is a squared distance."""
+    geometric = False
+    """Its average model is the geometric mean."""
     titles_one_row = False
     """The `title` names one row's loss, as "log loss" does and "error rate" does not."""
 
@@ -104,6 +116,9 @@ class Metric:
     def basis(self) -> "Metric":
         """The metric under which a split is measured. `restate` leads from its values to this metric's."""
         return self
+
+    def restate(self, values: Floats, y: Array, weights: Floats) -> Floats:
+        return values
 
     def adapted_to(self, y: Array, classes: Array | None, weights: Floats | None) -> Self:
         """This metric, checked against a table's targets and told what it needs to know of them."""
@@ -145,12 +160,6 @@ class SplitMetric(Metric):
     """A metric with a best prediction and an average model, and so with a split by their effects."""
 
     splits = True
-    average: Average = "other"
-    """The kind of `centroid`. A mean is taken in the coordinates of `to_dual`. A "decision" is a vote whose mistakes
-    have unequal costs, and a "rank" is the mean of ranks.
-    """
-    bregman = False
-    """The loss is a Bregman `divergence`, so its variance term needs no labels."""
 
     @property
     def basis(self) -> "SplitMetric":
@@ -160,9 +169,6 @@ class SplitMetric(Metric):
         self.check_classes(0 if classes is None else len(classes))
         self.check(y)
         return self.for_targets(y)
-
-    def restate(self, values: Floats, y: Array, weights: Floats) -> Floats:
-        return values
 
     def check(self, y: Array) -> None:
         raise NotImplementedError
@@ -215,8 +221,6 @@ class RowLoss(SplitMetric):
     """A `Loss` that declares its properties. Its shapes are those that `Loss` states."""
 
     per_row = True
-    quadratic = False
-    """It is a Bregman divergence that is a squared distance."""
     label_free_variance = False
     has_best = True
     """It knows its `best` prediction."""
@@ -284,6 +288,15 @@ class OwnLoss(RowLoss):
         if not hasattr(self._loss, "best"):
             raise InputError(f"The {self.name} loss has no best(truth) method. Add one.")
         return self._loss.best(truth)
+
+
+def splits(metric: Metric) -> TypeGuard[SplitMetric]:
+    """The property, in the form that a type checker follows."""
+    return metric.splits
+
+
+def is_row_loss(metric: Metric) -> TypeGuard[RowLoss]:
+    return metric.splits and metric.per_row
 
 
 def refuse_rows(wrong: Array, y: Array, need: str, mend: str) -> None:

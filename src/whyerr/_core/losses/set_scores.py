@@ -155,7 +155,7 @@ def _hit_rate(missed: Floats, counted: Floats, weights: Floats) -> tuple[float, 
     return score, (1 - missed - score * counted) / whole
 
 
-class Ranking(SetScore):
+class RankScore(SetScore):
     """Takes probabilities or scores. The average model is the mean rank of the refits."""
 
     output: Output = "proba"
@@ -174,7 +174,7 @@ class Ranking(SetScore):
         return np.mean(predictions, axis=0)
 
 
-class AUC(Ranking):
+class AUC(RankScore):
     """One less the area is the share of pairs, of a positive and a negative row, that are in the wrong order."""
 
     name, score_title = "roc_auc", "AUC"
@@ -193,7 +193,7 @@ class AUC(Ranking):
         return error + (wrong - error) / shares
 
 
-class AveragePrecision(Ranking):
+class AveragePrecision(RankScore):
     """The mean, over positive rows, of the precision among the rows that score at least as high."""
 
     name, score_title = "average_precision", "average precision"

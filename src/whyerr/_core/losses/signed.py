@@ -92,6 +92,7 @@ class GivenLoss(AbsoluteLoss):
     """Losses that the user worked out. Each stands as the prediction of a target of zero."""
 
     name, title = "given losses", "mean loss"
+    given = True
 
 
 class PinballLoss(_QuantileLoss):

@@ -7,12 +7,12 @@ from scipy.special import ndtri
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
-from whyerr._core.losses import SplitMetric
+from whyerr._core.losses.metric import splits
 from whyerr._diagnose.inference.forecast import AHEAD
 from whyerr._diagnose.inference.label_noise import LabelNoise, read_label_noise
 from whyerr._diagnose.inference.parts import MOST_SHARE
 from whyerr._diagnose.inference.posterior import Posterior, draw_posterior
-from whyerr._diagnose.inference.record import Break, Record, find_break, floor_record, record_of
+from whyerr._diagnose.inference.record import CurveBreak, Record, find_break, floor_record, record_of
 from whyerr._diagnose.inference.regression import LEVELS, within
 from whyerr._stats.means import MeanLoss, Rows, best_constant
 from whyerr._study.evidence import Evidence
@@ -121,7 +121,7 @@ class Assessment(Answer):
 
     rungs: list[Rung]
     rows: Rows
-    fault: Break | None
+    fault: CurveBreak | None
     floor: Floor | None = None
     labels: LabelNoise | None = None
 
@@ -156,13 +156,13 @@ def _from_fits(evidence: Evidence, known_noise: float | None, only: Array | None
     evidence = replace(evidence, rows=evidence.most_doubtful_rows())
     evidence = evidence if only is None else evidence.only(only)
     fractions = [evidence.subsamples.train_fraction(rung) for rung in range(evidence.n_rungs)]
-    basis = metric.basis if isinstance(metric, SplitMetric) else metric
+    basis = metric.basis
     trained = (evidence.train_errors(rung, basis) for rung in range(len(fractions)))
     train_errors = [rows.mean(values)[0] for values, rows in trained]
     # This also refuses rows on which the metric is undefined.
     checked = len(fractions) if basis is metric and not metric.per_row else 1
     errors = [evidence.errors(evidence.on_rung(rung)) for rung in range(checked)]
-    if not isinstance(metric, SplitMetric):
+    if not splits(metric):
         rungs = [
             Rung(share, values, float(values.mean())) for share, (values, _) in zip(fractions, errors, strict=True)
         ]

@@ -17,7 +17,8 @@ from scipy.stats import rankdata
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.estimate import Estimate
-from whyerr._core.losses import RowLoss, SplitMetric
+from whyerr._core.losses import RowLoss
+from whyerr._core.losses.metric import is_row_loss
 from whyerr._core.wording import count, percent
 from whyerr._diagnose.inference.posterior import Posterior
 from whyerr._stats.differences import Difference
@@ -79,7 +80,7 @@ def read_label_noise(evidence: Evidence, error: Estimate) -> LabelNoise | None:
     repeated, notes = ~np.isnan(differ), []
     only_hard = _are_harder(repeated, miss, rows)
     seen = MeanLoss.of(differ, rows, rate=bool(n_classes)).estimate(evidence.confidence)
-    if not (isinstance(metric, SplitMetric) and isinstance(loss := metric.basis, RowLoss) and loss.never_negative):
+    if not (is_row_loss(loss := metric.basis) and loss.never_negative):
         what = f"Two labels differ {percent(seen.value)} of the time" if n_classes else "The labels were repeated"
         said = f"{what}, but that gives no bound under this score. For one, use squared, zero_one, log or brier."
         return LabelNoise(None, seen if n_classes and not only_hard else None, (said,))

@@ -26,7 +26,7 @@ Cause = Literal["constant", "interpolates", "peak", "rising"]
 
 
 @dataclass(frozen=True)
-class Break:
+class CurveBreak:
     """`rung` and all smaller ones are left out. `erratic` is the doubt that this adds to the forecast, in logs."""
 
     rung: int
@@ -34,7 +34,7 @@ class Break:
     erratic: float = 0.0
 
 
-def find_break(rungs: list[Rung], train_errors: list[float], rows: Rows, *, values: bool) -> Break | None:
+def find_break(rungs: list[Rung], train_errors: list[float], rows: Rows, *, values: bool) -> CurveBreak | None:
     """The largest rung at which the learner is in another regime than at the training fold. `values` is true for
     regression.
     """
@@ -46,18 +46,18 @@ def find_break(rungs: list[Rung], train_errors: list[float], rows: Rows, *, valu
         larger, rung = rungs[i - 1], rungs[i]
         erratic = WITHOUT_A_CURVE if i == 1 else 0.0
         if values and rung.constant and not rungs[0].constant:
-            return Break(i, "constant", erratic)
+            return CurveBreak(i, "constant", erratic)
         # A full tree is not past a peak just because a few of its rows have twins with other targets.
         if interpolates[i] and train_errors[0] > RIGID_ABOVE * errors[0]:
-            return Break(i, "interpolates", erratic)
+            return CurveBreak(i, "interpolates", erratic)
         rise = _rise(larger, rung, rows)
         if rise and i == 1:
-            return Break(i, "rising", max(rise, 0.2))
+            return CurveBreak(i, "rising", max(rise, 0.2))
         if rise:
             # The peak is near the larger of the two, so that one cannot be trusted either unless it is the half.
-            return Break(max(i - 1, 2), "peak", 0.1 if i == 2 else 0.0)
+            return CurveBreak(max(i - 1, 2), "peak", 0.1 if i == 2 else 0.0)
         if larger.apart and rung.apart and _measurably_closer(rung.apart, larger.apart):
-            return Break(i, "constant" if rung.constant else "peak")
+            return CurveBreak(i, "constant" if rung.constant else "peak")
     return None
 
 
@@ -161,7 +161,7 @@ class Record:
 def record_of(
     rungs: list[Rung],
     train_errors: list[float],
-    fault: Break | None,
+    fault: CurveBreak | None,
     rows: Rows,
     geometry: Geometry | None,
     *,

@@ -29,7 +29,7 @@ _PARTS = {
 
 
 @dataclass(frozen=True)
-class Context:
+class LogContext:
     """What the words need besides the figures. `lead` is the best constant's error less the model's."""
 
     fixes: Fixes
@@ -59,12 +59,13 @@ def dated(change: Break) -> str:
     return when(change.time, change.earliest, change.latest)
 
 
-def headline_of(figures: Figures, context: Context) -> str:
+def headline_of(figures: Figures, context: LogContext) -> str:
     name = score_name(figures.score) if figures.score else error_name(figures.loss)
     said = [f"The {name} is {as_known(figures.error, figures.score)}."]
     if figures.breaks:
         said = [_break_sentence(figures, figures.breaks[-1])]
-        said += [f"It had changed {count(len(figures.breaks) - 1, 'time')} before."] * (len(figures.breaks) > 1)
+        if len(figures.breaks) > 1:
+            said.append(f"It had changed {count(len(figures.breaks) - 1, 'time')} before.")
     if context.gamed:
         return f"{said[0]} {sentence(headline.GAMED.reason)}"
     lead = None if figures.breaks else context.lead
@@ -102,7 +103,7 @@ def _break_sentence(figures: Figures, change: Break) -> str:
     return f"{moved} from {before} to {after} {'on' if isinstance(change.time, datetime) else 'at time'} {at}{doubt}."
 
 
-def actions_of(figures: Figures, context: Context) -> tuple[Action, ...]:
+def actions_of(figures: Figures, context: LogContext) -> tuple[Action, ...]:
     """A column that went wrong at a break is to be mended before anything is corrected."""
     if context.gamed:
         return (cast(Action, headline.GAMED.remedy),)
@@ -120,7 +121,7 @@ def actions_of(figures: Figures, context: Context) -> tuple[Action, ...]:
     return tuple(actions) or (Action(kind="keep", text="Keep the model: this log shows nothing to change."),)
 
 
-def _fix_action(fix: Fix, figures: Figures, context: Context, place: int) -> Action:
+def _fix_action(fix: Fix, figures: Figures, context: LogContext, place: int) -> Action:
     reads, rows = fix.corrector._encoder is not None, "later rows than it" if figures.periods else "rows that it never"
     cuts = f"cuts the error by {percent_with_span(fix.gain)}, on {rows} learned from."
     if fix.fault:
@@ -147,7 +148,7 @@ def _on_break(figures: Figures) -> Iterator[Action]:
         yield Action(kind="column", text=text)
 
 
-def _on_rows(figures: Figures, context: Context) -> Iterator[Action]:
+def _on_rows(figures: Figures, context: LogContext) -> Iterator[Action]:
     many = figures.outliers or len(figures.suspects) >= MANY_SUSPECTS * figures.n_rows
     if figures.suspects and many and context.suspect_share >= WORTH_TELLING:
         rows, share = count(len(figures.suspects), "suspect row"), percent(min(context.suspect_share, 1))
@@ -161,11 +162,12 @@ def _on_rows(figures: Figures, context: Context) -> Iterator[Action]:
         yield Action(kind="column", text=f"{text} row_table() (--rows) marks them.")
 
 
-def causes_of(figures: Figures, context: Context) -> tuple[str, ...]:
+def causes_of(figures: Figures, context: LogContext) -> tuple[str, ...]:
     said = [
         joined(*_account(figures, each), by=" ") for each in figures.breaks if each.shift or len(figures.breaks) > 1
     ]
-    said += ["The error shows no change over time, beyond chance."] * bool(figures.periods and not figures.breaks)
+    if figures.periods and not figures.breaks:
+        said.append("The error shows no change over time, beyond chance.")
     error = described(figures.stand_in).title if figures.stand_in else "error"
     found = [
         f"It misses {each.description}, worth {percent_with_span(each.gain)} of the {error}."

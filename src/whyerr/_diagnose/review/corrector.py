@@ -108,7 +108,7 @@ class Corrector:
 
     def __repr__(self) -> str:
         parts = [step.name for step in self._steps] + [*(self._mix.names or ["rescaling"] if self._mix else ())]
-        return f"Corrector({'; '.join(parts + ['the best decision'] * (self._gains is not None)) or 'no change'})"
+        return f"Corrector({'; '.join(parts if self._gains is None else [*parts, 'the best decision']) or 'no change'})"
 
     @property
     def _n_classes(self) -> int:

@@ -69,9 +69,7 @@ def review_of(
         contradictions=contradictions,
         periods=timeline.periods,
         breaks=timeline.breaks,
-        precautions=evidence.precautions,
-        notes=origin.noted(
-            *evidence.precautions,
+        **origin.noted(
             *log.notes,
             *on_loss(evidence),
             *fixes.notes,
@@ -80,7 +78,7 @@ def review_of(
         run=run,
         _row_columns=_row_columns(log, held, suspicion, sliced),
     )
-    context = advice.Context(
+    context = advice.LogContext(
         fixes=fixes,
         lead=constant and Difference.of(constant[0] - values, rows).estimate(evidence.confidence),
         suspect_share=share_of_error(evidence, np.searchsorted(log.places, figures.suspects).tolist()),
@@ -160,6 +158,6 @@ def _row_columns(log: Log, held: HeldOut, suspicion: Floats, sliced: Array) -> d
     columns["slice"] = sliced
     texts = log.design.table.texts if log.design.table else {}
     return columns | {
-        name + "_" * (name in (*columns, "suspect")): np.array([*map(str, each)], object)
+        (f"{name}_" if name in (*columns, "suspect") else name): np.array([*map(str, each)], object)
         for name, each in texts.items()
     }

@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.model_selection import PredefinedSplit
 
 from whyerr._core.errors import FitError, InputError
+from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import percent
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import check_model, final_model, is_factory, parts
@@ -14,12 +15,12 @@ from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import Pin, attributes
 
 
-def pin_size_dependent_settings(model: Any, n_rows: int) -> tuple[Any, tuple[str, ...]]:
+def pin_size_dependent_settings(model: Any, n_rows: int) -> tuple[Any, tuple[Note, ...]]:
     """A model that does at every sample size what this one would do on `n_rows`, and notes on what was pinned.
 
     Otherwise a learning curve could mix two algorithms.
     """
-    notes = tuple(dict.fromkeys(pin.note for _, pin in _pins(check_model(model), n_rows)))
+    notes = tuple(dict.fromkeys(Caveat.PINNED_SETTING(pin.note) for _, pin in _pins(check_model(model), n_rows)))
     if not notes:
         return model, ()
     return (lambda: _pinned(model, n_rows)) if is_factory(model) else _pinned(model, n_rows), notes
@@ -89,12 +90,11 @@ def trained_quantile(model: Any) -> float | None:
     return float(quantile) if isinstance(quantile, Real) else None
 
 
-def quantile_notes(model: Any, scored: float | None) -> list[str]:
+def quantile_notes(model: Any, scored: float | None) -> list[Note]:
     """A model of a quantile looks biased under any loss but that quantile's. `scored` is the loss's own, if any."""
     quantiles = (adapter_for(part).quantile(part) for part in parts(check_model(model)))
     return [
-        f"The model predicts the {each:g} quantile, which this loss counts as bias. To judge it as it was trained, use "
-        f"the pinball loss: whyerr.PinballLoss({each:g}), or --loss pinball={each:g}."
+        Caveat.OTHER_QUANTILE(each)
         for each in dict.fromkeys(each for each in quantiles if isinstance(each, Real))
         if each != (scored or 0.5)
     ]
