@@ -21,7 +21,7 @@ MODELS = ("linear", "tree", "forest")
 CLASSES = {"wine": ((1, False), (2, True)), "sine": ((1, False), (5, False))}  # order, interactions
 PARTS = ("error", "noise", "approximation", "estimation", "optimization")
 ONE_PROCESS = {"n_jobs": 1, "progress": False}
-FRESH_ROWS = 5000
+FRESH_ROWS = 30_000  # With fewer, the truth has an error of its own that is not small beside the intervals.
 
 
 def model_named(name, classify):
