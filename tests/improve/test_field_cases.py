@@ -123,3 +123,17 @@ def test_every_remedy_runs_for_a_pipeline_that_resamples():
     X, y = rare(600)
     y = y | (np.abs(X[:, 1]) > 1.8)
     assert untried(whyerr.remedies(model, X, y, loss="log", **CHEAP)) == []
+
+
+@pytest.mark.long
+def test_on_a_large_table_each_change_is_fitted_once_and_the_curve_is_found():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(100_000, 10))).add_prefix("x")
+    result = whyerr.remedies(Ridge(), X, X["x0"] + np.sin(2 * X["x1"]) + rng.normal(size=len(X)) / 2, **CHEAP)
+    changes = [each for each in result.ranked if each.model is not None]
+    # Two folds of each would make over 50.
+    assert result.n_fits < 50
+    assert {each.tested for each in changes} == {1.0}
+    assert not any("RidgeCV" in each.code for each in changes)
+    # The sine's variance is 1/2, of which a line explains 4 exp(-4).
+    assert named(result, "missed pattern").gain.low < 0.5 - 4 * np.exp(-4) < changes[0].gain.high

@@ -163,6 +163,28 @@ def test_an_id_that_leaks_has_no_effect_on_the_model():
     assert np.array_equal(result.model.predict(X), result.model.predict(X.assign(id=10**6)))
 
 
+@pytest.mark.parametrize("ask", [whyerr.diagnose, whyerr.remedies])
+def test_nor_on_the_model_of_an_action_or_a_remedy_or_on_its_code(ask):
+    X, y = line(300)
+    order = np.argsort(y)
+    X, y = pd.DataFrame(X[order]).add_prefix("x").assign(id=np.arange(300)), y[order]
+    result = ask(Ridge(3000), X, y, **CHEAP)
+    first = (result.actions if ask is whyerr.diagnose else result.ranked)[0]
+    for model in (first.model, rebuilt(first, model=Ridge(3000))):
+        assert np.array_equal(model.fit(X, y).predict(X), model.predict(X.assign(id=10**6)))
+        assert 0.8 < squared(model, X, y) < 1.3
+
+
+@pytest.mark.parametrize("in_a_pipeline", [False, True])
+def test_the_action_and_the_script_of_a_booster_that_stops_early_run_as_they_are(in_a_pipeline):
+    xgboost, (X, y) = pytest.importorskip("xgboost"), line(300)
+    model = xgboost.XGBRegressor(n_estimators=4, learning_rate=0.05, max_depth=2, early_stopping_rounds=3, n_jobs=1)
+    model = make_pipeline(StandardScaler(), model) if in_a_pipeline else model
+    result = whyerr.improve(model, X, y, **OWN)
+    for made in (rebuilt(result, model=clone(model), X=X, y=y), result.steps[0].model.fit(X, y), result.model):
+        assert squared(pickle.loads(pickle.dumps(made)), *line(2000, seed=1)) < 0.7 * result.first_error.value
+
+
 def test_a_booster_that_needs_codes_and_validation_rows_gives_the_users_labels():
     xgboost, (X, y) = pytest.importorskip("xgboost"), line(300)
     labels = np.where(y > 0, "up", "down")

@@ -14,6 +14,7 @@ from whyerr._learners.families import BoundParam, bound_params, full_name, with_
 from whyerr._libraries.family import Shape, magnitude
 from whyerr._study.provenance import setting_text
 
+USUAL_RATES = (0.05, 0.2)
 # For each role, towards the stiff side and towards the flexible one: the kind of remedy and of action, and the fault.
 _OVERFITS, _TOO_STIFF = ("regularise", "the model overfits with"), ("loosen", "the model is too stiff with")
 _TOO_SHORT = ("longer training", "loosen", "training stops too soon, at")
@@ -102,8 +103,19 @@ def setting_changes(subject: Original, shape: Shape) -> Iterator[Change]:
 
 
 def ladders(subject: Original, shape: Shape) -> Iterator[Iterator[Change]]:
-    """For each known setting and direction, the first step and then all the others. The main setting comes first."""
-    for param in bound_params(subject.model):
+    """For each known setting and direction, the first step and then all the others. The main setting comes first.
+
+    A usual learning rate is passed over, since moving it does what moving the rounds does.
+    """
+    params = list(bound_params(subject.model))
+    has_rounds = any(each.spec.role == "training" for each in params)
+    for param in params:
+        if (
+            has_rounds
+            and param.spec.name == "learning_rate"
+            and USUAL_RATES[0] <= magnitude(param.current) <= USUAL_RATES[1]
+        ):
+            continue
         for flexible, values in enumerate(param.ladders(shape)):
             yield _along(subject, param, flexible, values)
 

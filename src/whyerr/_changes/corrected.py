@@ -14,8 +14,8 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._data.rows import as_table, held_constant, take_rows
 from whyerr._engine.fit.cloning import unfitted
-from whyerr._engine.fit.metadata import fit_by_row
 from whyerr._engine.fit.models import check_model, is_pairwise, needs_codes
+from whyerr._engine.fit.stopping import fit_as_refitted
 from whyerr._stats.calibration import chances_at, score_for, scores_of
 
 
@@ -24,11 +24,14 @@ class _Corrected(BaseEstimator):
     ignore: Sequence[str] = ()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
-        """Fit a copy of the model. Weights and groups go to the parts that need them, and `params` to its `fit`."""
+        """Fit a copy of the model. Weights and groups go to the parts that need them, and `params` to its `fit`.
+
+        A booster that stops early, and is given no validation rows, gets a tenth of these.
+        """
         self.model_ = unfitted(self.model)
         if self.ignore:
             self.first_row_ = take_rows(as_table(X), np.array([0]))
-        fit_by_row(self.model_, self._shown(X), self._target(X, y), params, sample_weight, groups)
+        fit_as_refitted(self.model_, self._shown(X), self._target(X, y), params, sample_weight, groups)
         return self
 
     def _target(self, X: Any, y: Any) -> Any:

@@ -30,6 +30,7 @@ from whyerr._study.evidence import Design
 
 MOST_LEVELS = 32
 FEW_COLUMNS = 4
+MANY_ROWS = 15_000  # beyond which tuning a ridge, or growing each tree on them all, costs much and gains little
 PENALTIES = (0.001, 0.01, 0.1, 1, 10, 100, 1000, 10_000, 100_000)
 
 
@@ -127,11 +128,12 @@ def equivalents(preparation: Preparation, design: Design, *, noisy: bool) -> dic
             return Call(linear_model.LogisticRegression, C=round(1 / strength, 2), max_iter=500)
         if objective in LOG_LINEAR:
             return Call(LOG_LINEAR[objective], alpha=float(f"{strength / n_rows:.1g}"), max_iter=500)
-        return (
-            Call(linear_model.RidgeCV, PENALTIES)
-            if design.independent and not preparation.is_sparse
-            else Call(linear_model.Ridge, strength)
-        )
+        tunes = design.independent and not preparation.is_sparse and n_rows <= MANY_ROWS
+        return Call(linear_model.RidgeCV, PENALTIES) if tunes else Call(linear_model.Ridge, strength)
+
+    def extra_trees(**settings: Any) -> Call:
+        sampled = {"bootstrap": True, "max_samples": round(MANY_ROWS / n_rows, 3)} if n_rows > 2 * MANY_ROWS else {}
+        return preparation.then(of(ensemble, "ExtraTrees", n_estimators=40, **settings, **sampled))
 
     kernel = Call(kernel_approximation.Nystroem, n_components=min(n_rows // 2, 200 if n_rows < 2500 else 500), **seeded)
     # The reference kernel learns a length scale for each column. Dropping the idle columns does much of the same.
@@ -147,7 +149,7 @@ def equivalents(preparation: Preparation, design: Design, *, noisy: bool) -> dic
     families = {
         "a linear model": preparation.then(linear(1), scaled=True),
         "a kernel model": preparation.then(*relevant, kernel, linear(0.1), scaled=True),
-        "extra trees": preparation.then(of(ensemble, "ExtraTrees", n_estimators=40, min_samples_leaf=min(leaf, 3))),
+        "extra trees": extra_trees(min_samples_leaf=min(leaf, 3)),
         "boosted trees": preparation.then(of(ensemble, "HistGradientBoosting", **boosting)),
         "a pruned tree": preparation.then(
             of(tree, "DecisionTree", max_leaf_nodes=round(12 * growth**0.5), min_samples_leaf=2 * leaf)
@@ -161,12 +163,11 @@ def equivalents(preparation: Preparation, design: Design, *, noisy: bool) -> dic
     if noisy:
         wide_leaves = max(round(n_rows**0.5 / 3), 4)
         gentle = boosting | {"max_leaf_nodes": 4, "min_samples_leaf": 4 * leaf, "learning_rate": 0.04}
-        trees = of(ensemble, "ExtraTrees", n_estimators=40, min_samples_leaf=wide_leaves, max_features=0.5)
-        families["extra trees with large leaves"] = preparation.then(trees)
+        families["extra trees with large leaves"] = extra_trees(min_samples_leaf=wide_leaves, max_features=0.5)
         families["boosted trees, small and slow"] = preparation.then(of(ensemble, "HistGradientBoosting", **gentle))
     else:
         deep = boosting | {"max_leaf_nodes": 3 * boosting["max_leaf_nodes"]}
-        families["extra trees, fully grown"] = preparation.then(of(ensemble, "ExtraTrees", n_estimators=40))
+        families["extra trees, fully grown"] = extra_trees()
         families["boosted trees, larger"] = preparation.then(of(ensemble, "HistGradientBoosting", **deep))
     return {
         name: call

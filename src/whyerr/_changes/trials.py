@@ -13,12 +13,14 @@ from whyerr._changes.changes import Change, saved_safely
 from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
 from whyerr._changes.corrections import Correction, Examples, Threshold
 from whyerr._changes.subject import Call, Original, Reset, Sourced
+from whyerr._checks.gate import ids_to_ignore
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._engine import Dataset, Task
 from whyerr._engine.fit.metadata import takes_groups, takes_plain_keywords
 from whyerr._engine.fit.models import needs_codes
+from whyerr._engine.fit.stopping import stops_on_held_rows
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey
@@ -29,6 +31,8 @@ from whyerr._study.readings import HeldOutPredictions
 from whyerr._study.study import Study
 
 HALVES = (FitKey(0, 1, 0), FitKey(0, 1, 1))
+# Test rows that settle a paired gain. Where classes are uneven, a fifth as many must lie outside the commonest.
+AMPLE_ROWS = {"quick": 20_000, "standard": 40_000, "thorough": np.inf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +57,19 @@ class _Fitted:
 
 
 class Trials:
-    """`evidence` is that of the `subject`, which got `data`. Changes that differ only in corrections share fits."""
+    """`evidence` is that of the `subject`, which got `data`. Changes that differ only in corrections share fits.
+
+    `tops` are the training folds on which changes are measured: all of them, or on a large table the first few.
+    """
 
     def __init__(
         self, study: Study, evidence: Evidence, subject: Original, data: Dataset | None = None, **fields: Any
     ) -> None:
         """`fields` are those of every `Job`."""
         self.study, self.evidence, self.subject, self.original = study, evidence, subject, Change.none(subject)
-        self.tops = [key for key in sorted(evidence.held) if key.rung == 0]
+        self.tops = _ample_folds(evidence, AMPLE_ROWS[study.options.effort])
         self._data, self._fields, self._rows = data, fields, evidence.most_doubtful_rows()
+        self._ignored = ids_to_ignore([subject.model], study.findings)
         self._fitted: dict[tuple[int, str], _Fitted] = {}
         self._held: dict[tuple[Change, tuple[FitKey, ...], bool], Predictions] = {}
         self._errors: dict[int, tuple[Floats, Rows]] = {}
@@ -165,21 +173,27 @@ class Trials:
         examples = corrections.examples_of(self.evidence, {key: held[key] for key in self.tops if key in held})
         learned = corrections.learn(change.corrections, self.evidence, examples.only(examples.weights > 0))
         model, code = change.model, change.code
-        if learned or (code != "" and not self.fits_plainly(model)):
+        settings = {name: each for one in learned for name, each in one.settings.items()}
+        if self._ignored and change.action != "family":
+            settings["ignore"] = self._ignored
+        if settings or self._needs_codes(model) or (code != "" and not self.fits_plainly(model)):
             unchanged = code == ""
-            given = self.subject.as_given if unchanged else Sourced(model, code and "model")
-            wrapped = self._wrapped(given, {name: each for one in learned for name, each in one.settings.items()})
+            wrapped = self._wrapped(self.subject.as_given if unchanged else Sourced(model, code and "model"), settings)
             model, last = calls.build(wrapped), calls.code(wrapped)
             code = last if unchanged else last and f"{code}; {last}"
         return Delivered(model, code and saved_safely(code, change.settings), learned, examples)
 
     def fits_plainly(self, model: Any) -> bool:
-        """Whether its own `fit` takes the labels, weights and groups as the user has them. A pipeline's may not."""
+        """Whether its own `fit` needs nothing but the labels, weights and groups as the user has them."""
         data = self.evidence.data
         by_row = {"weights": data.weights is not None, "groups": data.groups is not None}
-        return takes_plain_keywords(model, **by_row) and not self.needs_codes(model)
+        return takes_plain_keywords(model, **by_row) and not self._needs_help(model)
 
-    def needs_codes(self, model: Any) -> bool:
+    def _needs_help(self, model: Any) -> bool:
+        """With what the engine did for it in every trial: numbered classes, or rows to stop early on."""
+        return self._needs_codes(model) or stops_on_held_rows(model, self.evidence.data.fit_params)
+
+    def _needs_codes(self, model: Any) -> bool:
         classes = self.evidence.data.classes
         return classes is not None and classes.tolist() != list(range(len(classes))) and needs_codes(model, classes)
 
@@ -187,7 +201,12 @@ class Trials:
         """scikit-learn's own wrapper where it will do. It hands on nothing but X and y."""
         data, native = self.evidence.data, hasattr(given.thing, "__sklearn_tags__") and self.subject.source
         bare = data.weights is None and not data.fit_params and (data.groups is None or not takes_groups(given.thing))
-        if "threshold" not in settings or not (native and bare) or self.needs_codes(given.thing):
+        if (
+            "threshold" not in settings
+            or "ignore" in settings
+            or not (native and bare)
+            or self._needs_help(given.thing)
+        ):
             return Call(CorrectedClassifier if self.subject.classify else CorrectedRegressor, given, **settings)
         if isinstance(given.thing, FixedThresholdClassifier):
             return Reset(given, settings | {"response_method": "auto"})
@@ -230,6 +249,15 @@ class Trials:
         if id(held) not in self._errors:
             self._errors[id(held)] = self.evidence.errors(list(held.values()), self._rows)
         return self._errors[id(held)]
+
+
+def _ample_folds(evidence: Evidence, n_rows: float) -> list[FitKey]:
+    tops = [key for key in sorted(evidence.held) if key.rung == 0]
+    if not evidence.independent:
+        return tops
+    uncommon = 1 - np.bincount(evidence.rows.y).max() / len(evidence.rows.y) if evidence.n_classes else 1.0
+    tested = np.cumsum([len(evidence.held[key].at) for key in tops]) * min(5 * uncommon, 1)
+    return tops[: np.searchsorted(tested, n_rows) + 1]
 
 
 def _among(chosen: Array, model: HeldOutPredictions) -> HeldOutPredictions:

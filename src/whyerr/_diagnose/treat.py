@@ -114,6 +114,7 @@ class Doctor:
         self.screen_keys = self._enough([k for k in self.evidence.held if k.rung == rung], self.allowance.screened)
         self.top_keys = self._enough(trials.tops, self.allowance.confirmed)
         self._costs, self._left = [size + OVERHEAD for size in sizes], 0.0
+        self._own_cost = sum(self._costs[key.rung] for key in self.evidence.held)
         self._patterns: dict[Change, tuple[Pattern, ...]] = {}
         self._ordinary = ~np.isin(self.evidence.subsamples.scored, [*dominant_rows(self.evidence)])
         X, features = self.evidence.data.X, self.evidence.features
@@ -164,8 +165,7 @@ class Doctor:
     def mend(self, *, refit: bool) -> MeasuredCure | None:
         """The best of the corrections and, with `refit`, of the changes to the set-up and the settings."""
         trials, current, subject = self.trials, self.current, self._subject()
-        own_cost = sum(self._costs[key.rung] for key in self.evidence.held)
-        self._left = min(SHARE_OF_OWN_COST * own_cost + self.allowance.spare, self._affordable_in_time())
+        self._left = min(SHARE_OF_OWN_COST * self._own_cost + self.allowance.spare, self._affordable_in_time())
         kinds = [kind for kind in applicable(self.evidence, subject.model) if kind not in current.corrections]
         corrected = [current.corrected_by(kind) for kind in kinds]
         free = [each for each in corrected if trials.is_fitted(each)]
@@ -309,6 +309,9 @@ class Doctor:
         """The first step of each way, then the rest of the best ways. Half of what is left stays for the finalists."""
         way_of = {first: way for way in ways for first in islice(way, 1)}
         gains = self._screened(self._within(way_of, self.screen_keys, self._left / 2))
+        floor = self.assessment.record.floor
+        if floor is not None and floor.error > 1 - LARGE and 2 * self._own_cost > QUICK_FITS.spare:
+            return gains  # Fits are dear, and even the blend is little ahead.
         best = sorted((each for each in gains if gains[each].mean > FAINT), key=lambda each: -gains[each].mean)
         best = sorted(best[:MOST_CLIMBED], key=lambda each: each.kind != "longer training")
         # A much slower model is worth trying only where the first step gained much.

@@ -21,8 +21,6 @@ from whyerr._diagnose.caveats import caveats
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._engine import one_thread
 from whyerr._engine.fit.metadata import takes_groups
-from whyerr._engine.fit.models import parts
-from whyerr._engine.fit.stopping import needs_validation_rows
 from whyerr._improve.results import Improvement
 from whyerr._improve.search import BLENDS, Search
 from whyerr._report.summary import Code
@@ -36,7 +34,6 @@ SHARE_OF_TIME_FOR_THE_MODEL = 0.3
 NO_GAIN = Estimate(0.0, 0.0, 0.0)
 _FROM = "from sklearn import "
 NO_CODE = "model = result.model"
-STOPS_EARLY = "The booster stops early on rows that whyerr set aside. The script sets none, so keep the fitted model."
 
 
 def improve(
@@ -110,10 +107,6 @@ def improve(
     first = assessment.error(confidence)
     gain, error = (steps[-1].gain, _error_after(steps[-1], first)) if steps else (NO_GAIN, first)
     notes = [*caveats(evidence, assessment), *study.engine.notes]
-    if any(
-        needs_validation_rows(part, options.fit_params if best.takes_fit_params else None) for part in parts(best.model)
-    ):
-        notes.append(STOPS_EARLY)
     return Improvement(
         **study.header(),
         error=error,

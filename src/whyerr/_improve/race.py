@@ -49,7 +49,8 @@ class Race:
         self._recall(given, changes)
         # Two more fits show how much doubt the test rows hide, which is otherwise taken at its most.
         finished = [each for each, n_folds in self.ran.items() if n_folds == self.n_folds and self.gain(each) > 0]
-        if not self.out_of_time and self.trials.evidence.held.keys() >= set(HALVES):
+        is_ample = self.n_folds < len(self.trials.evidence.on_rung(0))
+        if not (self.out_of_time or is_ample) and self.trials.evidence.held.keys() >= set(HALVES):
             self.trials.run(finished, HALVES, optional=True)
 
     def lead(self, change: Change, over: Change) -> Difference:

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from whyerr._changes.changes import Change, relative_cost
-from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
 from whyerr._changes.corrections import Threshold
 from whyerr._changes.equivalents import blend_change
-from whyerr._changes.subject import Call, Original, Sourced
+from whyerr._changes.subject import Original, Sourced
 from whyerr._changes.trials import Trials
-from whyerr._checks import gate
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses import get_loss
@@ -85,7 +83,7 @@ class Search(Doctor):
         """Random moves in several settings at once, each generation from the best so far."""
         subject, options, shape = self._subject(), self.trials.study.options, self.evidence.shape
         params = [each for each in bound_params(subject.model) if each.spec.role not in ("solver", "averaging")]
-        if len(params) < 2:
+        if len(params) < 2 or generations < 1:
             return None
         overfits = self.evidence.train_error().value < (1 - LARGE) * self.assessment.rungs[0].error
         rng, best, seen = np.random.default_rng([options.random_state, 31]), dict[str, Any](), [dict[str, Any]()]
@@ -168,15 +166,9 @@ class Search(Doctor):
         return replace(blend, code=_chained(partner, blend), cure=cure)
 
     def finished(self, change: Change) -> Change:
-        """With its corrections built in, and with what the engine did for it in every trial."""
-        delivered, study, subject = self.trials.deliver(change), self.trials.study, self.trials.subject
-        change = replace(change, model=delivered.model, code=delivered.code, corrections=())
-        ignored = gate.ids_to_ignore([subject.model], study.findings)
-        if change.action == "family" or not (ignored or self.trials.needs_codes(change.model)):
-            return change
-        kind = CorrectedClassifier if subject.classify else CorrectedRegressor
-        wrapped = Change.of("", "", Call(kind, self._given(change), **({"ignore": ignored} if ignored else {})))
-        return replace(change, model=wrapped.model, code=_chained(change, wrapped))
+        """With its corrections built in."""
+        delivered = self.trials.deliver(change)
+        return replace(change, model=delivered.model, code=delivered.code, corrections=())
 
     def _given(self, change: Change) -> Sourced:
         if change.code != "":

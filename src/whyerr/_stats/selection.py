@@ -66,7 +66,7 @@ def correct_winner(
     means = np.average(losses, axis=0, weights=weights)
     winner = int(np.argmin(means)) if position is None else position
     totals, sizes = _sum_by(units, row_weights[:, None] * losses), np.bincount(units, row_weights)
-    distinct = np.sort(np.unique(totals, axis=1, return_index=True)[1])
+    distinct = np.sort(np.unique(np.array([column.tobytes() for column in totals.T], object), return_index=True)[1])
     tied = _tied(totals, sizes, means, winner, len(distinct), confidence)
 
     blocks = rng.permutation(len(sizes)) % MOST_UNITS_RESAMPLED

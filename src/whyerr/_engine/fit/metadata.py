@@ -53,7 +53,7 @@ def fit_by_row(
 
 def takes_plain_keywords(model: Any, *, weights: bool, groups: bool) -> bool:
     """Whether `fit(X, y, sample_weight=..., groups=...)` gets those that are given to where they are needed."""
-    if _hands_on(model):
+    if hands_on(model):
         return True
     routed = get_config()["enable_metadata_routing"] and len(list(parts(model))) > 1
     if weights and (routed or weight_keyword(model) != "sample_weight"):
@@ -69,7 +69,7 @@ def takes_groups(model: Any) -> bool:
     )
 
 
-def _hands_on(part: Any) -> bool:
+def hands_on(part: Any) -> bool:
     """whyerr's own estimators take weights and groups to the model that they hold."""
     return package_of(type(part)) == "whyerr" and "groups" in _fit_keywords(part)[0]
 
@@ -209,7 +209,7 @@ def routing_for_groups(model: Any, params: Mapping[str, Any]) -> AbstractContext
 
 def _nested_splitters(model: Any) -> list[Any]:
     """The estimators that ask for groups, but see only some of the training rows."""
-    served = {id(step) for _, step in _steps(model) if _hands_on(step)}
+    served = {id(step) for _, step in _steps(model) if hands_on(step)}
     asking = [part for part in parts(model, served) if "Group" in type(attributes(part).get("cv")).__name__]
     return [part for part in asking if all(part is not step for _, step in _steps(model))]
 

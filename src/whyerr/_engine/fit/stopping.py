@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from whyerr._core.arrays import Array
 from whyerr._data.rows import take_fit_params, take_rows
-from whyerr._engine.fit.metadata import refuse_resampled
+from whyerr._engine.fit.metadata import fit_by_row, hands_on, refuse_resampled
 from whyerr._engine.fit.models import final_model, is_search, model_role, parts, samplers_in
 from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import ValidationRows
@@ -48,6 +48,24 @@ def inner_boosters(model: Any, params: Params) -> list[Any]:
     outer = outer_booster(model, params)
     needy = (part for part in parts(model) if samplers_in(part) or needs_validation_rows(part, params))
     return [part for part in needy if (booster := outer_booster(part, params)) is not None and booster is not outer]
+
+
+def stops_on_held_rows(model: Any, params: Params) -> bool:
+    """Whether a plain call of its `fit` would lack validation rows. whyerr's own wrappers set them aside."""
+    return not hands_on(model) and any(needs_validation_rows(part, params) for part in parts(model))
+
+
+def fit_as_refitted(model: Any, X: Any, y: Any, params: dict[str, Any], weights: Any, groups: Any) -> None:
+    """`fit_by_row`, with validation rows for each booster that needs them."""
+    for booster in inner_boosters(model, params):
+        validate_itself(booster)
+    if outer_booster(model, params) is None:
+        fit_by_row(model, X, y, params, weights, groups)
+    else:
+        y, groups, weights = (None if each is None else np.asarray(each) for each in (y, groups, weights))
+        held = validation_mask(y, groups, 0, classify=model_role(model) == "classifier")
+        fit_with_validation(model, X, y, held, weights, **params)
+    stop_validating(model)
 
 
 def validate_itself(model: Any) -> None:
