@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import whyerr
-from whyerr._stats.breaks import find_changes
+from whyerr._stats.breaks import Series
 
 TRAINED, LOGGED, FRESH = 1000, 1000, 6000
 DRAWS = 5
@@ -108,34 +108,66 @@ def dependent(rng: np.random.Generator, n_rows: int, correlation: float) -> np.n
     return signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], rng.normal(size=n_rows + 500))[500:]
 
 
+def searched(residuals: np.ndarray) -> Series:
+    """As a review gives them: the mistakes, or the sizes and the signs of the residuals."""
+    return Series(np.abs(residuals), np.ones(len(residuals)), np.arange(len(residuals)), 0.95, np.sign(residuals))
+
+
+def wandering(rng: np.random.Generator, n_rows: int, spread: float = 1 / 3) -> np.ndarray:
+    """Independent residuals, the logarithm of whose scatter remembers 50 rows."""
+    return rng.normal(size=n_rows) * np.exp(spread * dependent(rng, n_rows, 0.98))
+
+
+def steady_logs(shrink: int, tables: Path | None) -> Iterator[Row]:
+    rng, lengths = np.random.default_rng(0), (100, 300, 1000, 3000, 20_000)
+    logs = {
+        "independent residuals": lambda n: rng.normal(size=n),
+        "heavy tails": lambda n: rng.standard_t(3, n),
+        "correlation 0.8": lambda n: dependent(rng, n, 0.8),
+        "correlation 0.95": lambda n: dependent(rng, n, 0.95),
+        "correlation 0.98": lambda n: dependent(rng, n, 0.98),
+        "correlation 0.98, under independent noise": lambda n: 2 * dependent(rng, n, 0.98) + rng.normal(size=n),
+        "a scatter that wanders": lambda n: wandering(rng, n),
+        "a scatter that wanders widely": lambda n: wandering(rng, n, 0.8),
+        "10% mistakes": lambda n: 1.0 * (rng.random(n) < 0.1),
+        "mistakes whose rate wanders": lambda n: 1.0 * (rng.normal(size=n) + 0.6 * dependent(rng, n, 0.98) > 1),
+    }
+    for name, draw in logs.items():
+        false = [np.mean([bool(searched(draw(n)).changes()) for _ in range(300 // shrink)]) for n in lengths]
+        work = f"False breaks in {', '.join(map(str, lengths))} rows: {name}"
+        yield work, "≤ 5%", ", ".join(f"{each:.1%}" for each in false), max(false) <= 0.05
+
+
+def oracle_date(before: np.ndarray, after: np.ndarray, near: int) -> int:
+    """From each row's log likelihood in both regimes: the date that is most often near, given that there is one break
+    in the middle 70% of the log.
+    """
+    scores, edge = np.r_[0, np.cumsum(before - after)], int(0.15 * len(before))
+    return edge + np.convolve(special.softmax(scores[edge:-edge]), np.ones(2 * near + 1), "same").argmax()
+
+
 def breaks(shrink: int, tables: Path | None) -> Iterator[Row]:
-    """The search is given what a review gives it: the mistakes, or the sizes of the residuals."""
-    rng, n_rows, runs = np.random.default_rng(0), 2000, 200 // shrink
+    rng, n_rows, near = np.random.default_rng(0), 2000, 60
     logs = {
         "independent residuals, which grow by half": lambda after: rng.normal(size=n_rows) * (1 + after / 2),
-        "residuals of correlation 0.8, which double": lambda after: dependent(rng, n_rows, 0.8) * (1 + after),
-        "residuals of correlation 0.95, which treble": lambda after: dependent(rng, n_rows, 0.95) * (1 + 2 * after),
         "heavy tails, which double": lambda after: rng.standard_t(3, n_rows) * (1 + after),
-        "a scatter that wanders over 50 rows, and then trebles": lambda after: (
-            rng.normal(size=n_rows) * np.exp(dependent(rng, n_rows, 0.98) / 3) * (1 + 2 * after)
-        ),
-        "mistakes, from 10% to 25%": lambda after: 1.0 * (rng.random(n_rows) < 0.1 + 0.15 * after),
-        "mistakes, from 10% to 20%": lambda after: 1.0 * (rng.random(n_rows) < 0.1 + 0.1 * after),
+        "residuals of correlation 0.8, which double": lambda after: dependent(rng, n_rows, 0.8) * (1 + after),
+        "residuals of correlation 0.8, which gain a bias of 2": lambda after: dependent(rng, n_rows, 0.8) + 2 * after,
+        "residuals of correlation 0.95, which treble": lambda after: dependent(rng, n_rows, 0.95) * (1 + 2 * after),
+        "a scatter that wanders, and then trebles": lambda after: wandering(rng, n_rows) * (1 + 2 * after),
     }
-    order = np.arange(n_rows, dtype=float)
-    for name, draw in logs.items():
-        starts = [*rng.integers(0.15 * n_rows, 0.85 * n_rows, runs), *[n_rows] * runs]
-        found = [find_changes(np.abs(draw(order >= at)), np.ones(n_rows), order, 0.95) for at in starts]
-        dated = np.mean(
-            [any(abs(each.at - at) <= 0.03 * n_rows for each in found[i]) for i, at in enumerate(starts[:runs])]
-        )
-        false = np.mean([bool(each) for each in found[runs:]])
-        yield (
-            f"A break in {name}",
-            "dated ≥ 90%; in a steady log ≤ 5%",
-            f"{dated:.0%}; {false:.1%}",
-            dated >= 0.9 and false <= 0.05,
-        )
+    rates = {f"mistakes, from 10% to {rate:.0%}": rate for rate in (0.25, 0.2)}
+    for name in (*logs, *rates):
+        runs = []
+        for at in rng.integers(0.15 * n_rows, 0.85 * n_rows, 300 // shrink):
+            after, rate = np.arange(n_rows) >= at, rates.get(name)
+            log = 1.0 * (rng.random(n_rows) < np.where(after, rate, 0.1)) if rate else logs[name](after)
+            best = oracle_date(*(np.log(np.where(log, p, 1 - p)) for p in (0.1, rate)), near) if rate else at
+            found = searched(log).changes()
+            runs.append((any(abs(each.at - at) <= near for each in found), bool(found), abs(best - at) <= near))
+        dated, seen, oracle = np.mean(runs, axis=0)
+        measured = f"{dated:.0%}; found in {seen:.0%}" + (f"; the oracle dates {oracle:.0%}" if rate else "")
+        yield f"A break in {name}", "dated ≥ 90%", measured, dated >= 0.9
 
 
 def equal_recipes(shrink: int, tables: Path | None) -> Iterator[Row]:
@@ -184,4 +216,4 @@ def million(shrink: int, tables: Path | None) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    report(__doc__, fixable, best_predictor, breaks, equal_recipes, million, shrink=10)
+    report(__doc__, fixable, best_predictor, steady_logs, breaks, equal_recipes, million, shrink=10)

@@ -1,29 +1,38 @@
 """Changes in the mean of a series whose values may depend on their neighbours.
 
-The series is cut into blocks. A line, and the best one, two and three steps, are fitted to the blocks' means. Each is
-scored by the squares that it explains, over the long-run variance of what it leaves. The same search on simulated
-series with no change, and with the blocks' own autocorrelation, says how high a score chance gives (a sieve bootstrap,
-as in Diebold and Chen 1996). That allows both for the search and for the dependence.
+The series is cut into blocks. In a steady one, the blocks' means are white noise plus a level that wanders as a
+first-order autoregression. A change adds a line, a step, or a step there and back, whose size has a normal prior. The
+Bayes factor averages over every place of the change, and over every memory and share of the wandering. So it allows for
+the search, for the dependence, and for how little a short series shows of that dependence.
+
+Where signed residuals follow their neighbours, the moves between them are nearly independent, and show a change in
+scale far sooner than their sizes do. Both are then searched. benchmarks/predictions.py measures the false alarms.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
-from scipy.signal import lfilter
+from scipy.linalg import toeplitz
+from scipy.signal import fftconvolve
+from scipy.special import logsumexp, softmax
 
 from whyerr._core.arrays import Floats, Indices
 
 FEWEST_BLOCKS, MOST_BLOCKS, FEWEST_ROWS_IN_A_BLOCK = 12, 48, 4
 SHORTEST = 2  # blocks between two steps
-DRAWS, BURN_IN = 2000, 100
-# Of the false alarms, for a line and for one, two and three steps. What is left over is for the model's own faults.
-SHARES = np.array([0.1, 0.36, 0.1, 0.04])
-PRICES = np.array([3, 2.5, 5, 7.5])  # in parameters, as for the Bayesian information criterion
-MOST_CORRELATION = 0.97
-HIDDEN = np.array([0.3, 0.3, 0.5, 0.6])  # about the most that each fit takes off a steady series' own correlation
+MEMORIES = 2.0 ** np.arange(-1, 5)  # in blocks
+SHARES = np.array([0.02, 0.25, 0.5, 0.75, 0.95])  # of a block's variance, that wanders
+# A steady series may remember this share of itself, or this many moments. What lasts longer is a change.
+LONGEST_SHARE, LONGEST_MOMENTS = 0.065, 65
+PRIORS = np.array([0.1, 0.75, 0.15])  # of a line, a step, and a step there and back
+SIZE = 2.5  # of a change, in standard deviations of a block
+# The Bayes factor must pass this over the rate of false alarms. Among few moments, wandering looks more like a step.
+STRICTNESS = {500: 1.2, 1000: 0.6, 2000: 0.35}  # by the number of moments
+WANDERS = 3  # a Bayes factor too, of slow wandering against any with a short memory
+NEAR = 0.04  # of the rows. A change is dated where the posterior has the most mass that near.
+FOLLOWS = 0.5  # a correlation of neighbours
 MOST_CHANGES = 8
 TAMED_AT = 0.995
 
@@ -38,147 +47,162 @@ class ChangePoint:
     gradual: bool = False
 
 
-def find_changes(values: Floats, weights: Floats, moments: Floats, confidence: float) -> list[ChangePoint]:
-    """In order. `moments` are sorted, and a change never parts the rows of one."""
-    low, high = np.quantile(values, [1 - TAMED_AT, TAMED_AT])
-    series = _Series(np.clip(values, low, high) if low < high else values, weights, moments, confidence)
-    found, waiting = dict[int, bool](), [(0, len(values))]
-    while waiting and len(found) < MOST_CHANGES:
-        start, stop = waiting.pop(0)
-        # Each further search is another chance of a false alarm.
-        rough, gradual = series.search(start, stop, (1 - confidence) / (4 if found else 1))
-        cuts = [each.at for each in series.dated([start, *rough, stop])]
-        found |= dict.fromkeys(cuts, gradual)
-        waiting += list(pairwise([start, *cuts, stop])) if cuts and not gradual else []
-    for cut in sorted(found):  # One step that was fitted to two may lie between them.
-        edges = [0, *sorted(found), len(values)]
-        if (
-            len(found) > 2
-            and not series.search(edges[edges.index(cut) - 1], edges[edges.index(cut) + 1], 1 - confidence)[0]
-        ):
-            del found[cut]
-    return series.dated([0, *sorted(found), len(values)], [found[cut] for cut in sorted(found)])
+class Series:
+    """`moments` are sorted, and a change never parts the rows of one. `signs` are those of the residuals, if any."""
 
+    def __init__(
+        self, values: Floats, weights: Floats, moments: Floats, confidence: float, signs: Floats | None = None
+    ) -> None:
+        self._weights, self._moments, self._level = weights, moments, 1 - confidence
+        self._readings = [_tamed(values)]
+        if signs is not None:
+            moves = np.diff(signed := signs * self._readings[0])
+            if moves @ moves < 2 * (1 - FOLLOWS) * len(moves) * signed.var():
+                self._readings.append(_tamed(np.abs(np.r_[moves[0], moves])))
+        n_moments = np.count_nonzero(np.diff(moments)) + 1
+        self._moment = len(values) / n_moments if n_moments >= FEWEST_BLOCKS else 1  # in rows
 
-@dataclass(frozen=True, eq=False)
-class _Series:
-    values: Floats
-    weights: Floats
-    moments: Floats
-    confidence: float
+    def changes(self) -> list[ChangePoint]:
+        """In order. Each side of a change is searched again, more strictly, as that is another chance of an alarm."""
+        n_rows = len(self._moments)
+        found, waiting = dict[int, bool](), [(0, n_rows)]
+        while waiting and len(found) < MOST_CHANGES:
+            start, stop = waiting.pop(0)
+            rough, gradual = self._search(start, stop, self._level / (4 if found else 1))
+            cuts = [at for at, _, _ in self._dated([start, *rough, stop])]
+            found |= dict.fromkeys(cuts, gradual)
+            waiting += pairwise([start, *cuts, stop]) if cuts and not gradual else []
+        for cut in sorted(found):  # One step that was fitted to two may lie between them.
+            edges = [0, *sorted(found), n_rows]
+            start, _, stop = edges[edges.index(cut) - 1 :][:3]
+            if len(found) > 2 and not self._search(start, stop, self._level)[0]:
+                del found[cut]
+        dates = self._dated([0, *sorted(found), n_rows])
+        return [ChangePoint(*date, found[cut]) for date, cut in zip(dates, sorted(found), strict=False)]
 
-    def blocks(self, start: int, stop: int) -> tuple[Indices, Floats]:
-        """Their first rows, and their means on a scale on which high ones scatter as low ones do.
+    def can_tell(self) -> bool:
+        """Not if the series is too short to search, or if its level moves so slowly that a change would look alike."""
+        if (blocks := self._blocks(0, len(self._moments))) is None:
+            return bool(np.ptp(self._readings[0]) == 0)
+        steady = _log_evidence(means := blocks[1][0], len(MEMORIES))[0].reshape(len(MEMORIES), -1)
+        slow = steady[MEMORIES >= LONGEST_SHARE * len(means) / 2, 1:]
+        return bool(logsumexp(slow, b=1 / slow.size) < steady[0].max() + np.log(WANDERS))
 
-        A skewed series gets longer blocks, so that the means are nearly normal.
-        """
-        values, weights, moments = (each[start:stop] for each in (self.values, self.weights, self.moments))
+    def _blocks(self, start: int, stop: int) -> tuple[Indices, list[Floats]] | None:
+        """Their first rows, and each reading's means. A skewed series gets longer blocks, to be nearly normal."""
+        values, weights, moments = (each[start:stop] for each in (self._readings[0], self._weights, self._moments))
+        if len(values) < FEWEST_BLOCKS * FEWEST_ROWS_IN_A_BLOCK or np.count_nonzero(values) < FEWEST_BLOCKS:
+            return None
         centred = values - values.mean()
         skewness = np.mean(centred**3) / (np.mean(centred**2) ** 1.5 or 1)
         n_blocks = int(np.clip(len(values) / max(2 * skewness**2, FEWEST_ROWS_IN_A_BLOCK), FEWEST_BLOCKS, MOST_BLOCKS))
         firsts = np.arange(n_blocks) * len(values) // n_blocks
         whole = np.unique(np.searchsorted(moments, moments[firsts]))
         firsts = whole if len(whole) >= FEWEST_BLOCKS else firsts
-        means = np.add.reduceat(values * weights, firsts) / np.add.reduceat(weights, firsts)
-        if values.min() >= 0:
-            means = np.sqrt(means) if _is_sparse(values) else np.log(means + 0.05 * means.mean())
-        return start + firsts, means
+        means = [_evened(each[start:stop], weights, firsts) for each in self._readings]
+        means = [each for each in means if np.ptp(each) > 1e-9 * np.abs(each).max()]
+        return (start + firsts, means) if means else None
 
-    def search(self, start: int, stop: int, level: float) -> tuple[list[int], bool]:
-        """The rough places of the fewest steps that chance does not explain, and whether a line fits better."""
-        if (
-            stop - start < FEWEST_BLOCKS * FEWEST_ROWS_IN_A_BLOCK
-            or np.count_nonzero(self.values[start:stop]) < FEWEST_BLOCKS
-        ):
+    def _search(self, start: int, stop: int, level: float) -> tuple[list[int], bool]:
+        """The rough places of a change that chance does not explain, and whether it is a line."""
+        if (blocks := self._blocks(start, stop)) is None:
             return [], False
-        firsts, means = self.blocks(start, stop)
-        if np.ptp(means) <= 1e-9 * np.abs(means).max():
+        firsts, readings = blocks
+        shapes, cuts, prior = _changes(len(firsts))
+        longest = max(LONGEST_SHARE * len(self._moments), LONGEST_MOMENTS * self._moment)
+        n_memories = int(np.searchsorted(MEMORIES, longest * len(firsts) / (stop - start)))
+        rises, factors = [(means - means.mean()) @ shapes > 0 for means in readings], []
+        for means, rise in zip(readings, rises, strict=True):
+            steady, changed = _log_evidence(means, n_memories)
+            factors.append(np.where(rise == rises[0], logsumexp(changed, axis=0) - logsumexp(steady), -np.inf))
+        odds = logsumexp(factors, axis=0) + np.log(prior / len(readings))
+        strictness = np.interp((stop - start) / self._moment, [*STRICTNESS], [*STRICTNESS.values()])
+        if logsumexp(odds) < np.log(strictness / level):
             return [], False
-        scores, squares, left_over, cuts = _fits(means[None])
-        correlations = np.minimum(_correlation(means[None] - means.mean()), left_over[:, 0].clip(0) + HIDDEN)
-        rounded = np.clip(np.round(20 * correlations) / 20, 0, MOST_CORRELATION).tolist()
-        by_chance = np.array([_by_chance(len(means), each)[fit] for fit, each in enumerate(rounded)])
-        passed = (1 + np.sum(by_chance >= scores, axis=1)) / (DRAWS + 1) <= np.maximum(level * SHARES, 1 / DRAWS)
-        if not passed.any():
-            return [], False
-        criteria = len(means) * np.log(squares[:, 0]) + PRICES * np.log(len(means))
-        gradual = bool(passed[0] and criteria.argmin() == 0)
-        return firsts[cuts[0 if gradual else passed[1:].argmax()][0]].tolist(), gradual
+        kinds = [np.where([len(each) == n_cuts for each in cuts], odds, -np.inf) for n_cuts in range(len(PRIORS))]
+        kind = int(logsumexp(kinds, axis=1).argmax())
+        return firsts[list(cuts[kinds[kind or 1].argmax()])].tolist(), kind == 0
 
-    def dated(self, edges: list[int], gradual: Sequence[bool] = ()) -> list[ChangePoint]:
-        """Each inner edge, moved to the median of the posterior of one step between its neighbours."""
-        changes, start = [], edges[0]
-        for i, stop in enumerate(edges[2:]):
-            if not len(allowed := np.flatnonzero(np.diff(self.moments[start:stop]) > 0) + 1):
+    def _dated(self, edges: list[int]) -> list[tuple[int, int, int]]:
+        """Each inner edge, moved to the likeliest place of one step between its neighbours. With its interval."""
+        dates, start = [], edges[0]
+        for stop in edges[2:]:
+            if not len(allowed := np.flatnonzero(np.diff(self._moments[start:stop]) > 0) + 1):
                 continue
-            values, weights = self.values[start:stop], self.weights[start:stop] / self.weights[start:stop].mean()
-            posterior = np.cumsum(np.exp(_log_likelihood(values, weights, allowed)))
-            tail = (1 - self.confidence) / 4  # The noisier side makes the plain interval too short.
-            places = start + allowed[np.searchsorted(posterior, posterior[-1] * np.array([0.5, tail, 1 - tail]))]
-            start, low, high = places.tolist()
-            changes.append(ChangePoint(start, low, high, bool(gradual) and gradual[i]))
-        return changes
+            weights = self._weights[start:stop] / self._weights[start:stop].mean()
+            scores = max((_log_likelihood(each[start:stop], weights, allowed) for each in self._readings), key=np.ptp)
+            posterior, tail = softmax(scores), self._level / 4  # The noisier side makes the plain interval too short.
+            low, high = allowed[np.searchsorted(np.cumsum(posterior), [tail, 1 - tail])]
+            window = 1 - np.linspace(-1, 1, 2 * int(NEAR * (stop - start)) + 3) ** 2
+            near = fftconvolve(np.bincount(allowed, posterior), window, "same")[allowed]
+            start, low, high = (start + np.array([np.clip(allowed[near.argmax()], low, high), low, high])).tolist()
+            dates.append((start, low, high))
+        return dates
+
+
+def _tamed(values: Floats) -> Floats:
+    low, high = np.quantile(values, [1 - TAMED_AT, TAMED_AT])
+    return np.clip(values, low, high) if low < high else values
 
 
 def _is_sparse(values: Floats) -> bool:
     return bool(np.mean(values == 0) > 0.25)
 
 
-def _log_likelihood(values: Floats, weights: Floats, cuts: Indices) -> Floats:
-    """Of a step at each cut, less the best one's. It is a quasi-likelihood, which dependence flattens.
+def _evened(values: Floats, weights: Floats, firsts: Indices) -> Floats:
+    """The blocks' means, on a scale on which high ones scatter as low ones do."""
+    means = np.add.reduceat(values * weights, firsts) / np.add.reduceat(weights, firsts)
+    if values.min() < 0:
+        return means
+    return np.sqrt(means + 0.1 * means.mean()) if _is_sparse(values) else np.log(means + 0.3 * means.mean())
 
-    Losses scatter in proportion to their mean, as a gamma variable does. Mistakes, and what may be negative, are
-    taken as normal.
+
+def _log_likelihood(values: Floats, weights: Floats, cuts: Indices) -> Floats:
+    """Of a step at each cut. It is a quasi-likelihood, which dependence flattens.
+
+    The variance goes with the mean's square for losses, with the mean for mistakes, and is constant for what may be
+    negative.
     """
-    overall, relative = np.average(values, weights=weights), values.min() >= 0 and not _is_sparse(values)
+    overall, power = np.average(values, weights=weights), 0 if values.min() < 0 else 1 if _is_sparse(values) else 2
     mass, totals = np.cumsum(weights), np.cumsum(weights * values)
     # One more row at the overall mean keeps a side with no loss finite.
     sizes = np.array([mass[cuts - 1], mass[-1] - mass[cuts - 1]]) + 1
     means = (np.array([totals[cuts - 1], totals[-1] - totals[cuts - 1]]) + overall) / sizes
-    scores = np.sum(-sizes * np.log(means) if relative else sizes * (means - overall) ** 2 / 2, axis=0)
+    deviances = (means - overall) ** 2 / 2 if power == 0 else np.log(means + 1e-300) * (means if power == 1 else -1)
+    scores = np.sum(sizes * deviances, axis=0)
     fitted = means[:, best := scores.argmax()][1 * (np.arange(len(values)) >= cuts[best])]
-    left = weights * (values - fitted) / (fitted if relative else 1)
+    left = weights * (values - fitted) / (np.abs(fitted) + 1e-300) ** (power / 2)
     sums = np.add.reduceat(left, np.unique(np.arange(MOST_BLOCKS) * len(left) // MOST_BLOCKS))
     return (scores - scores[best]) / (max(left @ left, sums @ sums) / len(left) or 1e-12)
 
 
-@lru_cache(maxsize=256)
-def _by_chance(n_blocks: int, correlation: float) -> Floats:
-    """The scores of the four fits, on first-order autoregressions."""
-    shocks = np.random.default_rng(0).normal(size=(DRAWS, BURN_IN + n_blocks))
-    return _fits(lfilter([1], [1, -correlation], shocks)[:, BURN_IN:])[0]
+@lru_cache(maxsize=8)
+def _changes(n_blocks: int) -> tuple[Floats, list[tuple[int, ...]], Floats]:
+    """Blocks × every change's shape; the blocks at which each steps; and their prior chances."""
+    at, inner = np.arange(n_blocks), range(SHORTEST, n_blocks - SHORTEST + 1)
+    cuts = [(), *combinations(inner, 1), *(pair for pair in combinations(inner, 2) if pair[1] - pair[0] >= SHORTEST)]
+    shapes = np.column_stack([np.searchsorted(each, at, "right") == 1 if each else at / n_blocks for each in cuts])
+    kinds = np.array([len(each) for each in cuts])
+    return shapes, cuts, (PRIORS / np.bincount(kinds))[kinds]
 
 
-def _correlation(left: Floats) -> Floats:
-    """Of neighbours in each row of residuals, with Kendall's correction."""
-    plain = np.sum(left[:, 1:] * left[:, :-1], axis=1) / np.maximum(np.sum(left**2, axis=1), np.finfo(float).tiny)
-    return np.clip(plain + (1 + 3 * plain) / left.shape[1], -0.2, MOST_CORRELATION)
+@lru_cache(maxsize=8)
+def _steady(n_blocks: int) -> tuple[Floats, Floats, Floats]:
+    """For each memory and share: the precision about the mean, its log determinant, and each change's precision."""
+    lags, shapes = toeplitz(np.arange(n_blocks)), _changes(n_blocks)[0]
+    covariances = [s * np.exp(-lags / memory) + (1 - s) * np.eye(n_blocks) for memory in MEMORIES for s in SHARES]
+    precisions = np.linalg.inv(covariances)
+    sums, totals = precisions.sum(axis=1), precisions.sum(axis=(1, 2))
+    determinants = np.linalg.slogdet(precisions)[1] - np.log(totals)
+    precisions -= sums[:, :, None] * sums[:, None] / totals[:, None, None]
+    return precisions, determinants, np.sum(shapes * (precisions @ shapes), axis=1) + 1 / SIZE**2
 
 
-def _fits(means: Floats) -> tuple[Floats, Floats, Floats, list[Indices]]:
-    """For series × blocks: each fit's score, and the squares and the correlation that it leaves. Then the steps."""
-    means = means - means.mean(axis=1, keepdims=True)
-    means = means / np.linalg.norm(means, axis=1, keepdims=True)
-    (n_series, n), each = means.shape, np.arange(len(means))
-    line = np.arange(n) - (n - 1) / 2
-    left, cuts = [means - np.outer(means @ line / (line @ line), line)], []
-    sums = np.c_[np.zeros(n_series), np.cumsum(means, axis=1)]
-    lengths = np.arange(n + 1) - np.arange(n + 1)[:, None]
-    explained = np.where(lengths >= SHORTEST, (sums[:, None] - sums[:, :, None]) ** 2 / np.maximum(lengths, 1), -np.inf)
-    best, trail = explained[:, 0], []
-    for _ in range(len(SHARES) - 1):  # Bellman's recursion, one more step at a time.
-        options = best[:, :, None] + explained
-        best = options.max(axis=1)
-        trail.append(options.argmax(axis=1))
-        edges = [np.full(n_series, n)]
-        for previous in reversed(trail):
-            edges.insert(0, previous[each, edges[0]])
-        fitted = np.zeros_like(means)
-        for start, stop in pairwise([np.zeros(n_series, np.intp), *edges]):
-            level = (sums[each, stop] - sums[each, start]) / (stop - start)
-            fitted = np.where(np.arange(n) >= start[:, None], level[:, None], fitted)
-        left.append(means - fitted)
-        cuts.append(np.column_stack(edges[:-1]))
-    squares = np.maximum([np.sum(residuals**2, axis=1) for residuals in left], 1e-12)
-    correlations = np.array([_correlation(residuals) for residuals in left])
-    return (1 - squares) / squares * (1 - correlations) / (1 + correlations), squares, correlations, cuts
+def _log_evidence(means: Floats, n_memories: int) -> tuple[Floats, Floats]:
+    """The marginal likelihood of each steady model, and of models × changes. The level and the scale are unknown."""
+    precisions, determinants, of_changes = (each[: n_memories * len(SHARES)] for each in _steady(len(means)))
+    means = (means - means.mean()) / means.std()
+    squares, freedom = (pulls := precisions @ means) @ means, len(means) - 1
+    left = squares[:, None] - (pulls @ _changes(len(means))[0]) ** 2 / of_changes
+    changed = determinants[:, None] - np.log(SIZE**2 * of_changes) - freedom * np.log(left)
+    return (determinants - freedom * np.log(squares)) / 2, changed / 2

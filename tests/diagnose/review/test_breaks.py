@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 
 import whyerr
 from whyerr._diagnose.review.members import plan_of
-from whyerr._stats.breaks import find_changes
+from whyerr._stats.breaks import Series
 from whyerr._study.log import read_log
 from whyerr._study.options import Options
 from whyerr._study.outcomes import read_outcomes
@@ -19,8 +19,9 @@ from whyerr._study.outcomes import read_outcomes
 QUICK = {"effort": "quick", "n_jobs": 1}
 
 
-def changes(values, moments=None):
-    return find_changes(values, np.ones(len(values)), np.arange(len(values)) if moments is None else moments, 0.95)
+def changes(residuals, moments=None):
+    moments = np.arange(len(residuals)) if moments is None else moments
+    return Series(np.abs(residuals), np.ones(len(residuals)), moments, 0.95, np.sign(residuals)).changes()
 
 
 def dependent(rng, n, correlation):
@@ -96,16 +97,35 @@ def test_changes_are_in_order_and_never_part_a_moment(n, n_moments, rise, seed):
     assert [each.at for each in found] == sorted({each.at for each in found})
 
 
+def test_a_short_log_with_a_long_memory_says_that_it_cannot_tell():
+    rng, time = np.random.default_rng(0), np.arange(300)
+    said = rng.normal(size=300)
+    slow, quick = (
+        whyerr.diagnose_predictions(said, said + dependent(rng, 300, each), time=time, **QUICK) for each in (0.98, 0)
+    )
+    assert (slow.breaks, slow.unsettled, quick.breaks, quick.unsettled) == ((), True, (), False)
+    assert "too short to tell" in slow.causes[0]
+
+
+STEADY = {
+    "independent": lambda rng, n: rng.normal(size=n),
+    "correlated": lambda rng, n: dependent(rng, n, 0.95),
+    "long memory": lambda rng, n: dependent(rng, n, 0.98),
+    "wandering scatter": lambda rng, n: rng.normal(size=n) * np.exp(dependent(rng, n, 0.98) / 3),
+}
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("correlation", [0, 0.8])
-def test_breaks_are_dated_and_steady_logs_get_few(correlation):
-    rng, n = np.random.default_rng(0), 2000
-    assert np.mean([bool(changes(np.abs(dependent(rng, n, correlation)))) for _ in range(200)]) <= 0.05
-    dated = [
-        any(
-            abs(each.at - at) <= 0.03 * n
-            for each in changes(np.abs(dependent(rng, n, correlation)) * (1 + (np.arange(n) >= at)))
-        )
-        for at in rng.integers(300, 1700, 100)
-    ]
-    assert np.mean(dated) >= 0.9
+@pytest.mark.parametrize("n", [100, 300, 2000])
+@pytest.mark.parametrize("kind", ["long memory", "wandering scatter"])
+def test_steady_logs_get_few_breaks(kind, n):
+    rng = np.random.default_rng(0)
+    assert np.mean([bool(changes(STEADY[kind](rng, n))) for _ in range(120)]) <= 0.05
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("kind", "rise"), [("independent", 0.5), ("correlated", 1)])
+def test_breaks_are_dated(kind, rise):
+    rng, rows = np.random.default_rng(0), np.arange(2000)
+    found = {at: changes(STEADY[kind](rng, 2000) * (1 + rise * (rows >= at))) for at in range(300, 1700, 25)}
+    assert np.mean([any(abs(each.at - at) <= 60 for each in own) for at, own in found.items()]) >= 0.9

@@ -26,6 +26,7 @@ MOST_SLICES, MOST_CONDITIONS, BEAM = 3, 3, 12
 MOST_COLUMNS, MOST_LEVELS, MOST_ROWS_SEARCHED = 50, 12, 4000
 CUTS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95])
 FEWEST_ROWS, LEAST_SHARE, MOST_SHARE = 15, 0.04, 0.55  # of the rows searched
+WIDEST = 0.6  # of all the rows. A later rule is sought among fewer, and pruning widens any.
 FEWEST_CLUSTERS = 4
 PRICE_OF_A_CONDITION, IDLE = 4.0, 8.0  # in χ²
 LEAST_RATIO = 1.5
@@ -93,7 +94,8 @@ def find_slices(table: SearchedTable, search: MeanSearch | RankSearch, folds: In
         columns = table.only(at).shortlist(search.hints(at)[:, None], MOST_COLUMNS)
         options = [(each, column) for column in columns for each in _conditions(column) if each not in table.barred]
         for rule in map(_simplest, search.proposals(options, at, MOST_SLICES) if options else ()):
-            inside = meets(rule, table)
+            if (inside := meets(rule, table)).mean() > WIDEST:
+                break
             if (p_value := search.p_value(inside, left)) > FALSE_ALARMS / 3:
                 break
             if search.error(fresh & inside) >= LEAST_RATIO * search.error(fresh & ~inside):

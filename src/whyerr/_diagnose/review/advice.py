@@ -21,6 +21,7 @@ LEAST_GAIN = 0.01  # of the error, for an action
 TOO_WIDE = 0.5  # of the error
 MANY_SUSPECTS = 0.01  # of the rows
 NO_COLUMNS = "No patterns or slices were sought. Give the rows' columns, texts or embeddings to have them."
+UNSETTLED = "This log is too short to tell a lasting change in the error from its ups and downs."
 _PARTS = {
     "mix": "a changed mix of rows",
     "unfamiliar": "rows unlike the earlier ones",
@@ -167,7 +168,7 @@ def causes_of(figures: Figures, context: LogContext) -> tuple[str, ...]:
         joined(*_account(figures, each), by=" ") for each in figures.breaks if each.shift or len(figures.breaks) > 1
     ]
     if figures.periods and not figures.breaks:
-        said.append("The error shows no change over time, beyond chance.")
+        said.append(UNSETTLED if figures.unsettled else "The error shows no change over time, beyond chance.")
     error = described(figures.stand_in).title if figures.stand_in else "error"
     found = [
         f"It misses {each.description}, worth {percent_with_span(each.gain)} of the {error}."

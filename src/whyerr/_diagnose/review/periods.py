@@ -15,7 +15,7 @@ from whyerr._diagnose.causes.held_out import HeldOut
 from whyerr._diagnose.review.results import Break, Moment, Period
 from whyerr._shift.logged import explain_rows
 from whyerr._shift.results import Shift
-from whyerr._stats.breaks import find_changes
+from whyerr._stats.breaks import Series
 from whyerr._stats.folds import stretches
 from whyerr._study.evidence import Evidence
 from whyerr._study.log import ONLY, Log
@@ -29,11 +29,14 @@ MOST_ACCOUNTS = 3
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """`since` holds the table's rows from the last break on, or None if there was none."""
+    """`since` holds the table's rows from the last break on, or None if there was none. A log is `unsettled` if it
+    shows no break, and could not have told one from chance.
+    """
 
     periods: tuple[Period, ...] = ()
     breaks: tuple[Break, ...] = ()
     since: Indices | None = None
+    unsettled: bool = False
 
 
 def read_timeline(log: Log, evidence: Evidence, held: HeldOut, given_time: Any) -> Timeline:
@@ -59,7 +62,10 @@ def read_timeline(log: Log, evidence: Evidence, held: HeldOut, given_time: Any) 
     for start, stop in pairwise(_period_edges(times, dates)):
         if error := _error_between(evidence, start, stop):
             periods.append(Period(start=moment(start), end=moment(stop - 1), n_rows=int(stop - start), error=error))
-    changes = find_changes(_series(evidence, held), evidence.rows.weights, times, evidence.confidence)
+    of_values = not (evidence.n_classes or log.of_losses or data.y.ndim > 1)
+    signs = np.sign(held.rows.y - held.predictions) if of_values and evidence.metric.per_row else None
+    series = Series(_losses(evidence, held), evidence.rows.weights, times, evidence.confidence, signs)
+    changes = series.changes()
     edges = [0, *(each.at for each in changes), len(times)]
     errors = [_error_between(evidence, *ends) for ends in pairwise(edges)] if changes else []
     real = {
@@ -80,10 +86,11 @@ def read_timeline(log: Log, evidence: Evidence, held: HeldOut, given_time: Any) 
         )
         for i, (before, after) in real.items()
     )
-    return Timeline(tuple(periods), breaks, np.sort(scored[changes[max(real)].at :]) if real else None)
+    since = np.sort(scored[changes[max(real)].at :]) if real else None
+    return Timeline(tuple(periods), breaks, since, unsettled=not (changes or series.can_tell()))
 
 
-def _series(evidence: Evidence, held: HeldOut) -> Floats:
+def _losses(evidence: Evidence, held: HeldOut) -> Floats:
     """What each row adds to the error. Squares are searched as their roots, whose tails are far lighter."""
     metric = evidence.metric
     if metric.splits and not metric.basis.per_row:

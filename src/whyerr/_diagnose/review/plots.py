@@ -81,14 +81,9 @@ def _periods(result: Review, ax: Any) -> None:
             dict.fromkeys(periods[i].start for i in np.linspace(0, len(periods) - 1, TICKS).round().astype(int))
         )
         ax.set_xticks(list(map(_place, marked)), [when(each, periods[0].start, periods[-1].end) for each in marked])
-    last = result.breaks[-1] if result.breaks else None
-    title = (
-        "No change beyond chance"
-        if last is None
-        else "The error drifted"
-        if last.gradual
-        else f"The error changed: {dated(last)}"
-    )
+    title = "Too short to tell a change from chance" if result.unsettled else "No change beyond chance"
+    for last in result.breaks[-1:]:
+        title = "The error drifted" if last.gradual else f"The error changed: {dated(last)}"
     ax.set(ylim=marks.limits(np.minimum(high, 2 * value.max())), xlabel="time", title=title)
     ax.set_ylabel(printable(error_name(result.loss)))
     ax.legend()

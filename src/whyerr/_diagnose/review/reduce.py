@@ -69,6 +69,7 @@ def review_of(
         contradictions=contradictions,
         periods=timeline.periods,
         breaks=timeline.breaks,
+        unsettled=timeline.unsettled,
         **origin.noted(
             *log.notes,
             *on_loss(evidence),

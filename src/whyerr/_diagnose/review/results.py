@@ -59,8 +59,9 @@ class Figures(Result):
 
     `fixable` is None where no correction could be tested. After a break it is for the rows since then. `n_pending`
     rows had no outcome yet. `suspects` are positions among the rows as they were given, the firmest first. Where the
-    metric does not judge probabilities, patterns and `miscalibration` are measured in the loss `stand_in`. The other
-    fields are as in a diagnosis. The `corrector` is not saved in the JSON.
+    metric does not judge probabilities, patterns and `miscalibration` are measured in the loss `stand_in`. A log with
+    no `breaks` is `unsettled` if it is too short, or wanders too slowly, to have shown one. The other fields are as in
+    a diagnosis. The `corrector` is not saved in the JSON.
     """
 
     kind: ClassVar[str] = "review"
@@ -88,6 +89,7 @@ class Figures(Result):
     class_errors: tuple[ClassError, ...] = ()
     periods: tuple[Period, ...] = ()
     breaks: tuple[Break, ...] = ()
+    unsettled: bool = False
     corrector: Any = field(default=None, compare=False, metadata=UNSAVED)
     _row_columns: Mapping[str, Any] | None = field(default=None, compare=False, metadata=UNSAVED)
 
