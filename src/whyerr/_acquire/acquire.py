@@ -9,18 +9,12 @@ from whyerr._acquire.columns import read_candidates, weigh_columns
 from whyerr._acquire.pool import Pool
 from whyerr._acquire.relabel import relabelling
 from whyerr._acquire.results import Acquisition
-from whyerr._changes.subject import Original
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
 from whyerr._diagnose.actions import model_actions
-from whyerr._diagnose.caveats import find_drift
-from whyerr._diagnose.diagnose import halves_if_drifting
-from whyerr._diagnose.inference.assessment import assess
-from whyerr._diagnose.reduce import diagnosis_of
-from whyerr._diagnose.treat import treat
-from whyerr._engine import one_thread
+from whyerr._diagnose.diagnose import Examination
 from whyerr._study.options import Effort, model_and_options
-from whyerr._study.study import MODEL, Study
+from whyerr._study.study import Study
 
 SHARE_OF_TIME_FOR_THE_MODEL = 0.5
 
@@ -96,28 +90,11 @@ def acquire(
         columns = read_candidates(new_columns, X, design.data.n_rows, notes)
         prices = reduce.check_costs(costs, list(columns), budget, notes)
         unlabelled = None if pool is None else Pool(pool, X, budget, study)
-        study.add(MODEL, model)
-        study.run([MODEL], share_of_time=SHARE_OF_TIME_FOR_THE_MODEL, economise=True)
-        on_new_subjects, halves = study.on_new_subjects(model), halves_if_drifting(study, [MODEL])
-        evidence, subject = study.evidence(MODEL), Original.for_design(model, design, as_given=model is given)
-        with one_thread():
-            assessment = assess(evidence)
-        drifts = bool(design.metric.splits and find_drift(evidence))
-        selection = unlabelled and unlabelled.select(evidence, assessment, drifts=drifts)
-        relabel, to_relabel = relabelling(study, evidence, assessment, budget)
-        of_columns = weigh_columns(study, evidence, subject, columns)
-        treatment = treat(study, evidence, assessment, subject)
-    with one_thread():
-        diagnosis = diagnosis_of(
-            evidence,
-            assessment,
-            treatment,
-            run=study.record(model),
-            n_fits=study.engine.n_fits,
-            fit_notes=study.engine.notes,
-            on_new_subjects=on_new_subjects,
-            halves=halves,
-        )
+        exam = Examination(study, model, as_given=model is given, share_of_time=SHARE_OF_TIME_FOR_THE_MODEL)
+        selection = unlabelled and unlabelled.select(exam.evidence, exam.assessment)
+        relabel, to_relabel = relabelling(exam, budget)
+        of_columns = weigh_columns(exam, columns)
+        diagnosis, treatment = exam.conclude(study.record(model))
     unlike, how = unlabelled.precautions if unlabelled else (), selection.why if selection else ""
     grouped, mixed = design.data.groups is not None, design.data.chosen is not None
     label = reduce.labelling(diagnosis, budget, unlike=bool(unlike), grouped=grouped, mixed=mixed, how=how)

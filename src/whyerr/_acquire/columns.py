@@ -6,9 +6,7 @@ so the user's own model is then refitted with each of the leaders, where it can 
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -18,9 +16,8 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 
 from whyerr._acquire.reduce import share_text
-from whyerr._acquire.refits import refit
 from whyerr._acquire.results import Purchase
-from whyerr._changes.subject import Call, Original, build
+from whyerr._changes.subject import Call, build
 from whyerr._checks.gate import FEWEST_GROUPS, SAMPLED_ROWS, predicts_alone
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
@@ -30,24 +27,26 @@ from whyerr._core.wording import count, percent
 from whyerr._data.columns import index_notes
 from whyerr._data.encoding import EncodedTable, encode_table, standard_table
 from whyerr._diagnose.actions import LEAST_GAIN
-from whyerr._engine import Dataset, Job, Task, one_thread
+from whyerr._diagnose.causes.held_out import read_held_out
+from whyerr._diagnose.diagnose import Examination
+from whyerr._diagnose.review.corrector import Mix, as_belief
+from whyerr._diagnose.review.members import held_out, residual_jobs
+from whyerr._engine import Job, one_thread
 from whyerr._learners.features import TableFeatures
-from whyerr._learners.references import MOST_BOOSTED_OUTPUTS, ReferenceClassifier, ReferenceRegressor
+from whyerr._learners.references import MOST_BOOSTED_OUTPUTS
 from whyerr._stats.blend import blend_for
 from whyerr._stats.differences import Difference
-from whyerr._stats.folds import ShuffledFolds, Units
+from whyerr._stats.folds import Splits, Units, out_of_fold
 from whyerr._stats.intervals import clamped, scaled
-from whyerr._stats.subsamples import Budget, FitKey, RandomHalves
 from whyerr._study.evidence import Evidence
 from whyerr._study.floor import tested_rows
+from whyerr._study.log import ONLY
 from whyerr._study.paired import paired_gain
-from whyerr._study.plan import SubsampleSource
 from whyerr._study.readings import HeldOutPredictions
 from whyerr._study.study import Study
 
 MOST_CANDIDATES, MOST_REFITTED, MOST_BESIDE = 100, 5, 100
 FEWEST_KNOWN, MOST_KNOWN, FOLDS = 40, 6_000, 4
-KEYS = [FitKey(fold, 0, 0) for fold in range(FOLDS)]
 UNSEEN = 5.0  # over the rows: the doubt in a share that no test would find
 NEARLY_ALL = 0.95  # of the rows; the gaps of such a column can be filled for a refit
 
@@ -78,51 +77,38 @@ def read_candidates(new_columns: Any, X: Any, n_rows: int, notes: list[str]) -> 
     return columns
 
 
-def weigh_columns(study: Study, evidence: Evidence, subject: Original, columns: dict[str, pd.Series]) -> list[Purchase]:
+def weigh_columns(exam: Examination, columns: dict[str, pd.Series]) -> list[Purchase]:
     """The low ends allow for the number of columns."""
     if not columns:
         return []
+    known = {name: column.notna().to_numpy() for name, column in columns.items()}
     with one_thread():
-        corrector = ColumnScreen(study, evidence)
-        tables = {name: encode_table(column.to_frame(name)) for name, column in columns.items()}
-        trials = {name: corrector.enter(tables[name], column.notna().to_numpy()) for name, column in columns.items()}
-    study.engine.add(corrector.jobs)
+        screen = ColumnScreen(exam.study, exam.evidence)
+        tables: dict[str, Any] = {name: encode_table(column.to_frame(name)) for name, column in columns.items()}
+        trials = {name: screen.enter(tables[name], known[name]) for name in columns}
+    exam.study.engine.add(screen.jobs)
+    found = {name: each if isinstance(each, str) else screen.gain(*each, len(columns)) for name, each in trials.items()}
+    gains = {name: each[0].value for name, each in found.items() if not isinstance(each, str)}
+    leaders = [name for name in gains if gains[name] >= LEAST_GAIN / 2 and known[name].mean() >= NEARLY_ALL]
+    leaders = sorted(leaders, key=lambda name: -gains[name])[:MOST_REFITTED]
 
-    found = {
-        name: each if isinstance(each, str) else corrector.gain(*each, len(columns)) for name, each in trials.items()
-    }
-    gains = {name: each[0] for name, each in found.items() if not isinstance(each, str)}
-    complete = [name for name in gains if columns[name].notna().mean() >= NEARLY_ALL]
-    leaders = sorted((name for name in complete if gains[name].value >= LEAST_GAIN / 2), key=lambda n: -gains[n].value)
-    purchases = []
-    for name, table in tables.items():
-        known, opening, outcome = columns[name].notna().to_numpy(), f"The column {name!r}", found[name]
-        purchase, rows = (
-            partial(Purchase, kind="column", column=name, n_rows=int(known.sum())),
-            count(known.sum(), "row"),
-        )
-        if isinstance(outcome, str) or table is None:
-            purchases.append(purchase(text=f"{opening} was not measured: {outcome}."))
-            continue
-        gain, informs, own = *outcome, None
-        if name in leaders[:MOST_REFITTED] and study.seconds_left != 0:
-            own = (
-                _estimate(refitted, evidence, len(columns))
-                if (refitted := _refitted(study, evidence, subject, table))
-                else None
-            )
+    def weighed(name: str) -> dict[str, Any]:
+        opening, rows = f"The column {name!r}", count(known[name].sum(), "row")
+        if isinstance(outcome := found[name], str):
+            return {"text": f"{opening} was not measured: {outcome}."}
+        gain, informs = outcome
+        own = _refitted(exam, tables[name], len(columns)) if name in leaders and exam.study.seconds_left != 0 else None
         how = f" That is from correcting the predictions on {rows}, so a refit may gain more."
         if own and own.value > 0 and own.high >= gain.value:
             gain, how = own, ""
         elif own:
             how = f" That needs a model that can use it: added to this one, it gains {percent(max(own.value, 0))}."
-        if (informs or gain.low > 0) and gain.value >= LEAST_GAIN:
-            text = f"{opening} {'should' if gain.low > 0 else 'could'} cut the error by {share_text(gain)}.{how}"
-            text += _caution(table, known, evidence)
-            purchases.append(purchase(text=text, gain=gain, recommended=True))
-        else:
-            purchases.append(purchase(text=f"{opening} shows no clear gain on {rows}: {share_text(gain)}.", gain=gain))
-    return purchases
+        if not (informs or gain.low > 0) or gain.value < LEAST_GAIN:
+            return {"text": f"{opening} shows no clear gain on {rows}: {share_text(gain)}.", "gain": gain}
+        text = f"{opening} {'should' if gain.low > 0 else 'could'} cut the error by {share_text(gain)}.{how}"
+        return {"text": text + _caution(tables[name], known[name], exam.evidence), "gain": gain, "recommended": True}
+
+    return [Purchase(kind="column", column=name, n_rows=int(known[name].sum()), **weighed(name)) for name in columns]
 
 
 def _estimate(gain: Difference, evidence: Evidence, best_of: int) -> Estimate:
@@ -144,7 +130,7 @@ class ColumnFits:
     """The jobs that correct the predictions for the scored rows `at`."""
 
     at: Indices
-    subsamples: RandomHalves
+    splits: Splits
     jobs: tuple[str, ...]
 
 
@@ -156,18 +142,15 @@ class ColumnScreen:
         self.jobs: dict[str, Job] = {}
         self._without: dict[bytes, ColumnFits] = {}
         self._beliefs: dict[ColumnFits, Floats] = {}
-        rows, n_classes = self._rows, evidence.n_classes
-        beliefs = [] if evidence.floor is None else [evidence.floor.crossed]
-        if evidence.metric.output != "score":
-            beliefs.append(own := np.full((len(rows.y), *((n_classes,) if n_classes else rows.y.shape[1:])), np.nan))
-            for model in evidence.on_rung(0):
-                own[model.at] = (
-                    np.eye(n_classes)[model.predictions] if own.ndim > model.predictions.ndim else model.predictions
-                )
-        self._at = at = tested_rows(np.sum(beliefs, axis=0)) if beliefs else np.zeros(0, np.intp)
+        held, rows = read_held_out(evidence), self._rows
+        beliefs = [as_belief(held.predictions, evidence.n_classes)]
+        beliefs += [] if evidence.floor is None else [evidence.floor.crossed[held.at]]
+        stack = np.stack(beliefs)[:, tested := tested_rows(np.sum(beliefs, axis=0))]
+        self._at = at = held.at[tested]
+        self._base = np.full((evidence.data.n_rows, *stack.shape[2:]), np.nan)
         if len(at):
-            stack = np.stack(beliefs)
-            self._base = blend_for(evidence.loss, stack[:, at], rows.y[at], rows.weights[at])(stack)
+            blend = blend_for(evidence.loss, stack, rows.y[at], rows.weights[at])
+            self._base[evidence.subsamples.scored[at]] = blend(stack)
 
     def enter(self, table: EncodedTable | None, known: Array) -> tuple[ColumnFits, ColumnFits] | str:
         """The corrections without the column and with it, or why there are none."""
@@ -203,7 +186,7 @@ class ColumnScreen:
         try:
             errors = (evidence.errors(each, rows) for each in ([before], own))
             left, whole = (units.mean(values)[0] for values, units in errors)
-            gain = paired_gain(evidence, {KEYS[0]: before}, {KEYS[0]: after}, rows)
+            gain = paired_gain(evidence, {ONLY: before}, {ONLY: after}, rows)
         except InputError:
             return "the score is undefined on the rows where it is known"
         # A blend that gives the column no weight shows no scatter, though a faint effect would have been missed.
@@ -213,53 +196,39 @@ class ColumnScreen:
         return replace(scaled(found, min(left / (whole or np.inf), 1)), high=max(found.high, 0)), fall.low > 0
 
     def _correction(self, at: Indices, column: EncodedTable | None) -> ColumnFits:
-        """A line in the base and the column, and a line and a booster that see the other columns too."""
-        evidence, rows, base = self._evidence, self._rows, self._base[at]
-        in_table, n_classes, features = evidence.subsamples.scored[at], evidence.n_classes, evidence.features
-        start = np.log(base + 1e-4) if n_classes else base.reshape(len(at), -1)
-        blocks = [(start, np.zeros(start.shape[1], bool))]
-        blocks += [(column.values[in_table], column.categorical)] if column else []
-        designs = [("linear", blocks)]
-        if features and not sparse.issparse(features.values) and len(features.names) <= MOST_BESIDE:
-            blocks = [*blocks, (features.values[in_table], features.categorical)]
-            designs.append(("linear", blocks))
-        designs.append(("symmetric trees" if n_classes <= MOST_BOOSTED_OUTPUTS else "extra trees", blocks))
-        units = Units(np.ones(len(at), bool), evidence.seed, rows.y[at] if n_classes else None, rows.clusters[at])
-        subsamples, names = RandomHalves(ShuffledFolds(units, FOLDS), Budget(FOLDS, 0), units), []
-        classes, y = (np.arange(n_classes), rows.y[at]) if n_classes else (None, rows.y[at] - base)
-        for family, blocks in designs:
-            X, flags = (np.hstack(part) for part in zip(*blocks, strict=True))
-            model = (ReferenceClassifier if n_classes else ReferenceRegressor)(
-                family, categorical=tuple(flags.tolist())
-            )
-            source = SubsampleSource(Dataset(X=X, y=y, classes=classes, weights=rows.weights[at]), subsamples, False)
-            names.append(f"corrector {len(self.jobs)}")
-            output: Any = "proba" if n_classes else "value"
-            self.jobs[names[-1]] = Job(model, source, output, classes, optional=True, quiet=True)
-        return ColumnFits(at, subsamples, tuple(names))
+        """A line in the base and the column, and a line and trees that see the other columns too."""
+        evidence, features, rows = self._evidence, self._evidence.features, self._evidence.subsamples.scored[at]
+        labels = self._rows.y[at] if evidence.n_classes else None
+        units = Units(np.ones(len(at), bool), evidence.seed, labels, self._rows.clusters[at])
+        dealt = units.deal(FOLDS)[units.of_row]
+        splits = tuple((rows[dealt != fold], rows[dealt == fold]) for fold in np.unique(dealt))
+        alone, tag = [column] if column else [], f" {len(self.jobs)}"
+        fits_beside = features and not sparse.issparse(features.values) and len(features.names) <= MOST_BESIDE
+        beside = [features, *alone] if features and fits_beside else alone
+        families = "linear", "symmetric trees" if evidence.n_classes <= MOST_BOOSTED_OUTPUTS else "extra trees"
+        jobs = residual_jobs(evidence, splits, beside, self._base, families, tag)
+        jobs |= residual_jobs(evidence, splits, alone, self._base, families[:1], f"{tag} alone")
+        self.jobs |= jobs
+        return ColumnFits(at, splits, tuple(jobs))
 
-    def _belief(self, correction: ColumnFits) -> Floats | None:
-        """A blend of the base and its corrections, with weights from the other folds."""
-        if correction in self._beliefs:
-            return self._beliefs[correction]
-        evidence, at, plan = self._evidence, correction.at, correction.subsamples
-        fits = self._study.engine.run(tasks := [Task(job, key) for job in correction.jobs for key in KEYS])
-        if len(fits) < len(tasks):
-            return None
-        members = np.stack([self._base[at]] * (1 + len(correction.jobs)))
-        for task, fit in fits.items():
-            place = 1 + correction.jobs.index(task.job), plan.test(FitKey(*task.sample))
-            members[place] = fit.predictions + (0 if evidence.n_classes else members[place])
-        y, weights, belief = self._rows.y[at], self._rows.weights[at], np.empty_like(members[0])
-        with one_thread():
-            for train, test in ((plan.train(key), plan.test(key)) for key in KEYS):
-                belief[test] = blend_for(evidence.loss, members[:, train], y[train], weights[train])(members[:, test])
-        return self._beliefs.setdefault(correction, belief)
+    def _belief(self, fits: ColumnFits) -> Floats | None:
+        """The base mixed with its corrections, as a review's corrector mixes them."""
+        if fits not in self._beliefs:
+            evidence, base = self._evidence, self._base
+            if len(outputs := held_out(self._study.engine, fits.splits, fits.jobs, len(base))) < len(fits.jobs):
+                return None
+            with one_thread():
+                rows, said = out_of_fold(
+                    fits.splits, lambda train, test: Mix.learn(evidence, base, outputs, train)(base, outputs, test)
+                )
+            self._beliefs[fits] = said[np.searchsorted(rows, evidence.subsamples.scored[fits.at])]
+        return self._beliefs[fits]
 
 
-def _refitted(study: Study, evidence: Evidence, subject: Original, column: EncodedTable) -> Difference | None:
+def _refitted(exam: Examination, column: EncodedTable, best_of: int) -> Estimate | None:
     """The column goes in as standardised numbers, after a pipeline's own steps. None if the model will not take it."""
-    X, model, new = evidence.data.X, subject.model, TableFeatures(column.categorical).fit_transform(column.values)
+    evidence, subject = exam.evidence, exam.subject
+    X, new = evidence.data.X, TableFeatures(column.categorical).fit_transform(column.values)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame) and all(isinstance(name, str) for name in frame.columns):
         old, added = frame.columns, [f"new_column_{j}" for j in range(new.shape[1])]
@@ -269,11 +238,9 @@ def _refitted(study: Study, evidence: Evidence, subject: Original, column: Encod
         old, added = (each.tolist() for each in np.split(np.arange(wider.shape[1]), [X.shape[1]]))
     else:
         return None
-    if subject.head is not None:
-        model = build(
-            subject.made_of(Call(make_column_transformer, (subject.head, old), ("passthrough", added)), subject.last)
-        )
-    held = refit(study, evidence, model, replace(evidence.data, X=wider))
-    with suppress(InputError):  # Its loss is not finite.
-        return paired_gain(evidence, evidence.held, held, evidence.most_doubtful_rows()) if held else None
-    return None
+    head = Call(make_column_transformer, (subject.head, old), ("passthrough", added))
+    model = None if subject.head is None else build(subject.made_of(head, subject.last))
+    if (held := exam.refit(replace(evidence.data, X=wider), model)) is None:
+        return None
+    gain = paired_gain(evidence, evidence.held, held, evidence.most_doubtful_rows(), one_fit=True)
+    return _estimate(gain, evidence, best_of)

@@ -17,6 +17,7 @@ from whyerr._core.notes import Note
 from whyerr._core.wording import count, listing, percent, shortened, with_reason
 from whyerr._data.encoding import EncodedTable, encode_table, fit_encoder
 from whyerr._data.rows import as_table, copy_rows, count_rows, split_origin, take_rows
+from whyerr._diagnose.caveats import find_drift
 from whyerr._diagnose.inference.assessment import Assessment
 from whyerr._engine import Dataset, Job, Key, Output, Split, Task, check_model, one_thread
 from whyerr._engine.fit.cloning import unfitted
@@ -107,12 +108,12 @@ class Pool:
         with one_thread():
             self.unlike = self._unlike(design.features) if design.features else []
 
-    def select(self, evidence: Evidence, assessment: Assessment, *, drifts: bool) -> RowsToLabel:
+    def select(self, evidence: Evidence, assessment: Assessment) -> RowsToLabel:
         budget, shares, n_classes = self._budget, assessment.shares(evidence.confidence), evidence.n_classes
         bias, variance = shares["bias"].value, shares["variance"].value
         if budget >= len(self._fresh):
             return self._at_random("the budget covers the whole pool")
-        if self.unlike or drifts:
+        if self.unlike or (evidence.metric.splits and find_drift(evidence)):
             return self._at_random("the next test must stand for rows like the pool's")
         if evidence.floor is None or self._table is None:
             return self._at_random("the reference models cannot read this table, and picking rests on them")

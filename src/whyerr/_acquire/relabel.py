@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from whyerr._acquire.reduce import share_text
-from whyerr._acquire.refits import refit
 from whyerr._acquire.results import Purchase
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
@@ -22,14 +21,13 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count
 from whyerr._diagnose.actions import MANY_SUSPECTS, is_worthwhile
 from whyerr._diagnose.causes.suspects import LEAST_CHANCE, RATES, find_contradictions, slip_model
-from whyerr._diagnose.inference.assessment import Assessment
+from whyerr._diagnose.diagnose import Examination
 from whyerr._diagnose.inference.label_noise import least_flips
 from whyerr._engine import one_thread
 from whyerr._stats.intervals import clamped
 from whyerr._study.evidence import Evidence, Predictions
 from whyerr._study.floor import tested_rows
 from whyerr._study.paired import fits_of, paired_difference
-from whyerr._study.study import MODEL, Study
 
 ENOUGH_SIMULATED, MOST_DRAWS = 2_000, 3  # tested rows over all draws of the slips
 
@@ -94,15 +92,16 @@ class Slips:
         return targets
 
 
-def relabelling(study: Study, evidence: Evidence, assessment: Assessment, budget: int) -> tuple[Purchase, Indices]:
+def relabelling(exam: Examination, budget: int) -> tuple[Purchase, Indices]:
     """With the rows to check, the firmest first."""
+    evidence, assessment = exam.evidence, exam.assessment
     data, floor, scored, suspects = evidence.data, evidence.floor, evidence.subsamples.scored, np.zeros(0, np.intp)
 
     def purchase(text: str, **more: Any) -> tuple[Purchase, Indices]:
         return Purchase(kind="relabel", text=text, n_rows=len(suspects), **more), suspects
 
     def fitted_on(y: Array) -> Predictions | None:
-        return refit(study, evidence, study.engine.model(MODEL), replace(data, y=y))
+        return exam.refit(replace(data, y=y))
 
     if floor is None or data.y.ndim > 1:
         return purchase(
@@ -120,7 +119,7 @@ def relabelling(study: Study, evidence: Evidence, assessment: Assessment, budget
     opening = f"Checking the labels of {count(len(suspects), 'suspect row')}"
     if not len(suspects):
         return purchase("No label stands out as wrong, so relabelling has no forecast.")
-    if study.seconds_left == 0:
+    if exam.study.seconds_left == 0:
         return purchase(f"{opening} was not tried within max_seconds.")
     if slips:
         rng = np.random.default_rng([evidence.seed, 22])

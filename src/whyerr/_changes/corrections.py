@@ -12,6 +12,7 @@ from whyerr._core.arrays import Array, Floats, renumber
 from whyerr._core.losses import SplitMetric
 from whyerr._core.wording import number, percent
 from whyerr._stats.calibration import calibration_fault, chances_at, fit_scores, score_for, scores_of
+from whyerr._stats.folds import out_of_fold
 from whyerr._study.evidence import Design, Predictions
 from whyerr._study.readings import HeldOutPredictions
 
@@ -265,6 +266,12 @@ def learn(kinds: Kinds, design: Design, examples: Examples) -> list[Correction]:
     return learned
 
 
+def corrected_by(corrections: Sequence[Correction], predictions: Array) -> Array:
+    for correction in corrections:
+        predictions = correction(predictions)
+    return predictions
+
+
 def cross_fit(kinds: Kinds, design: Design, held: Predictions) -> Predictions:
     """Each row corrected by what other clusters teach. In time order those are the earlier ones.
 
@@ -273,17 +280,16 @@ def cross_fit(kinds: Kinds, design: Design, held: Predictions) -> Predictions:
     examples, at = examples_of(design, held), np.concatenate([model.at for model in held.values()])
     clusters, forward = renumber(design.rows.clusters[at]), design.data.time is not None
     part = clusters * STRETCHES // (clusters.max() + 1) if forward else clusters % PARTS
-    pieces, places = [], []
-    for tested in np.unique(part)[int(forward) :] if part.any() else ():
-        places.append(np.flatnonzero(part == tested))
-        predictions = examples.predictions[places[-1]]
-        for correction in learn(kinds, design, examples.only(part < tested if forward else part != tested)):
-            predictions = correction(predictions)
-        pieces.append(predictions)
-    if not pieces:
+    splits = tuple(
+        (part < k if forward else part != k, np.flatnonzero(part == k)) for k in np.unique(part)[int(forward) :]
+    )
+    if not part.any():
         return {}
-    order = np.argsort(kept := np.concatenate(places))
-    kept, corrected = kept[order], np.concatenate(pieces)[order]
+
+    def predict(train: Array, test: Array) -> Array:
+        return corrected_by(learn(kinds, design, examples.only(train)), examples.predictions[test])
+
+    kept, corrected = out_of_fold(splits, predict)
     made_by = np.repeat(range(len(held)), [len(model.at) for model in held.values()])[kept]
     return {
         key: HeldOutPredictions(at[kept[own]], corrected[own])

@@ -1,12 +1,16 @@
 """Where does the error come from?"""
 
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
 from typing import Any, Literal, overload
 
 from sklearn.frozen import FrozenEstimator
 
 from whyerr._changes.subject import Original
+from whyerr._changes.trials import Trials
 from whyerr._core.files import StrPath
+from whyerr._diagnose.actions import Treatment
 from whyerr._diagnose.caveats import find_drift
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._diagnose.reduce import diagnosis_of
@@ -15,11 +19,14 @@ from whyerr._diagnose.review.review import review_fitted
 from whyerr._diagnose.seeds import check_seeds
 from whyerr._diagnose.segments import segment_rows
 from whyerr._diagnose.treat import treat
-from whyerr._engine import one_thread
+from whyerr._engine import Dataset, one_thread
+from whyerr._report.result import Run
 from whyerr._shift.shift import halves_in_time
-from whyerr._study.evidence import Evidence
+from whyerr._study.evidence import Evidence, Predictions
 from whyerr._study.options import Effort, check_error_level, model_and_options
 from whyerr._study.study import MODEL, Study
+
+ENOUGH_TESTED = 5_000  # rows, for a refit
 
 
 @overload
@@ -125,27 +132,39 @@ def diagnose(  # type: ignore[misc]
         study.refuse_unused(noise)
         segmentation = None if by is None else segment_rows(by, study.design)
         seeds = check_seeds(seeds, study.design.metric)
+        examination = Examination(study, model, as_given=model is given, noise=noise, seeds=seeds)
+        run = study.record(model, target_error=target_error, noise=noise, seeds=seeds if seeds > 1 else None)
+        return examination.conclude(run, target_error=target_error, segmentation=segmentation)[0]
+
+
+class Examination:
+    """Fits one model in an open study, and assesses it. More may be fitted before it is concluded."""
+
+    def __init__(
+        self, study: Study, model: Any, *, as_given: bool, noise: float | None = None, seeds: int = 1, **timing: float
+    ) -> None:
         study.add(MODEL, model, reseeded=seeds > 1)
-        study.run([MODEL], seeds=seeds, economise=seeds == 1)
-        on_new_subjects, halves = study.on_new_subjects(model), halves_if_drifting(study, [MODEL])
-        evidence = study.evidence(MODEL)
+        study.run([MODEL], seeds=seeds, economise=seeds == 1, **timing)
+        self._on_new_subjects, self._halves = study.on_new_subjects(model), halves_if_drifting(study, [MODEL])
+        self.study, self.evidence = study, study.evidence(MODEL)
+        self.subject = Original.for_design(model, study.design, as_given=as_given)
         with one_thread():
-            assessment = assess(evidence, known_noise=noise)
-        subject = Original.for_design(model, study.design, as_given=model is given)
-        treatment = treat(study, evidence, assessment, subject)
-    with one_thread():
-        return diagnosis_of(
-            evidence,
-            assessment,
-            treatment,
-            run=study.record(model, target_error=target_error, noise=noise, seeds=seeds if seeds > 1 else None),
-            n_fits=study.engine.n_fits,
-            fit_notes=study.engine.notes,
-            target_error=target_error,
-            segmentation=segmentation,
-            on_new_subjects=on_new_subjects,
-            halves=halves,
-        )
+            self.assessment = assess(self.evidence, known_noise=noise)
+
+    def refit(self, data: Dataset, model: Any = None) -> Predictions | None:
+        """The model, or another, on the same training folds of a changed table. None if it fails there."""
+        trials = Trials(self.study, self.evidence, self.subject, data)
+        # Trials know a model by its identity, and know the original's predictions already.
+        change = replace(trials.original, model=copy(self.study.engine.model(MODEL)) if model is None else model)
+        keys = self.evidence.enough(trials.tops, ENOUGH_TESTED)
+        return trials.held(change, keys) if trials.run([change], keys) else None
+
+    def conclude(self, run: Run, **asked: Any) -> tuple[Diagnosis, Treatment]:
+        treatment, engine = treat(self.study, self.evidence, self.assessment, self.subject), self.study.engine
+        asked |= {"on_new_subjects": self._on_new_subjects, "halves": self._halves, "fit_notes": engine.notes}
+        with one_thread():
+            diagnosis = diagnosis_of(self.evidence, self.assessment, treatment, run=run, n_fits=engine.n_fits, **asked)
+        return diagnosis, treatment
 
 
 def halves_if_drifting(study: Study, names: list[str]) -> Evidence | None:

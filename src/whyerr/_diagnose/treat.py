@@ -111,8 +111,10 @@ class Doctor:
         sizes = [self.evidence.train_size(rung) for rung in range(self.evidence.n_rungs)]
         small = (rung for rung in range(1, len(sizes)) if sizes[rung] <= self.allowance.largest_screened)
         rung = next(small, len(sizes) - 1)
-        self.screen_keys = self._enough([k for k in self.evidence.held if k.rung == rung], self.allowance.screened)
-        self.top_keys = self._enough(trials.tops, self.allowance.confirmed)
+        self.screen_keys = self.evidence.enough(
+            [k for k in self.evidence.held if k.rung == rung], self.allowance.screened
+        )
+        self.top_keys = self.evidence.enough(trials.tops, self.allowance.confirmed)
         self._costs, self._left = [size + OVERHEAD for size in sizes], 0.0
         self._own_cost = sum(self._costs[key.rung] for key in self.evidence.held)
         self._patterns: dict[Change, tuple[Pattern, ...]] = {}
@@ -357,16 +359,6 @@ class Doctor:
     def _affordable_in_time(self) -> float:
         seconds = self.trials.study.seconds_left
         return np.inf if seconds is None else seconds / max(self.evidence.seconds[0], 1e-9) * self._costs[0]
-
-    def _enough(self, keys: Iterable[FitKey], n_rows: int) -> list[FitKey]:
-        """The first fits that test this many rows, or nearly all, without those that test no new ones."""
-        chosen, tested = [], np.zeros(len(self.evidence.rows.y), bool)
-        for key in sorted(key for key in keys if key.side < 2):
-            at = self.evidence.held[key].at
-            if tested.sum() < min(n_rows, 0.95 * len(tested)) and not tested[at].all():
-                chosen.append(key)
-                tested[at] = True
-        return chosen
 
     def _cure(
         self, change: Change, measured: Difference, pick: Pick, verdict: bool | None = None

@@ -85,7 +85,7 @@ class Series:
         if (blocks := self._blocks(0, len(self._moments))) is None:
             return bool(np.ptp(self._readings[0]) == 0)
         steady = _log_evidence(means := blocks[1][0], len(MEMORIES))[0].reshape(len(MEMORIES), -1)
-        slow = steady[MEMORIES >= LONGEST_SHARE * len(means) / 2, 1:]
+        slow = steady[LONGEST_SHARE * len(means) / 2 <= MEMORIES, 1:]
         return bool(logsumexp(slow, b=1 / slow.size) < steady[0].max() + np.log(WANDERS))
 
     def _blocks(self, start: int, stop: int) -> tuple[Indices, list[Floats]] | None:

@@ -1,6 +1,7 @@
 """Cross-validation folds: which rows train each fold's model, and which rows test it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -88,6 +89,12 @@ def deal(strata: Array, n_folds: int, rng: np.random.Generator) -> Array:
     folds = np.empty(len(order), np.int16)
     folds[order] = np.arange(len(order)) % n_folds
     return folds
+
+
+def out_of_fold(splits: Splits, predict: Callable[[Indices, Indices], Array]) -> tuple[Indices, Array]:
+    """The tested rows in order, and what `predict(train, test)` says of each in its own fold."""
+    order = np.argsort(tested := np.concatenate([test for _, test in splits]))
+    return tested[order], np.concatenate([predict(train, test) for train, test in splits])[order]
 
 
 class ShuffledFolds(Folds):

@@ -1,6 +1,6 @@
 """Held-out predictions with their rows, metric and plan. Every answer is a pure function of these."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -195,6 +195,16 @@ class Evidence(Design):
     def on_rung(self, rung: int, *, trained: bool = False) -> list[HeldOutPredictions]:
         fits = self.trained if trained else self.held
         return [fits[key] for key in sorted(fits) if key.rung == rung and key.side < 2]
+
+    def enough(self, keys: Iterable[FitKey], n_rows: int) -> list[FitKey]:
+        """The first fits that test this many rows, or nearly all, without those that test no new ones."""
+        chosen, tested = [], np.zeros(len(self.rows.y), bool)
+        for key in sorted(key for key in keys if key.side < 2):
+            at = self.held[key].at
+            if tested.sum() < min(n_rows, 0.95 * len(tested)) and not tested[at].all():
+                chosen.append(key)
+                tested[at] = True
+        return chosen
 
     def train_size(self, rung: int = 0) -> int:
         return round(np.mean([len(self.subsamples.train(key)) for key in self.held if key.rung == rung]))

@@ -1,25 +1,33 @@
 """What corrects a fixed model's predictions. Users' saved correctors name these classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from whyerr._changes.corrections import Correction
-from whyerr._core.arrays import Array, Floats
+from whyerr._changes.corrections import Correction, corrected_by
+from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._data.encoding import EncodedTable, TableEncoder
 from whyerr._data.predictions import Form, Given
 from whyerr._data.rows import as_table, count_rows
 from whyerr._learners.references import input_for
 from whyerr._learners.stacking import belief_of
-from whyerr._stats.blend import Blend
-from whyerr._stats.calibration import chances_at, scores_of
+from whyerr._stats.blend import Blend, blend_for
+from whyerr._stats.calibration import chances_at, fit_scores, scores_of
+from whyerr._study.evidence import Design, relative_weights
 from whyerr._study.outcomes import check_length
 
 OF_RESIDUALS = "residuals: "
 MOST_CLASSES_SHOWN = 20
+MOST_CELLS = 60_000  # rows × classes, from which the members' weights are learned
+ROWS_FOR_AN_OFFSET = 40  # of each class
+LEAST_WEIGHT = 0.03  # A lighter member is not worth its time, or its room in a saved corrector.
+
+Outputs = dict[str, Floats]  # by a member's name, for each row
 
 
 def as_belief(predictions: Array, n_classes: int) -> Floats:
@@ -27,7 +35,7 @@ def as_belief(predictions: Array, n_classes: int) -> Floats:
     return np.eye(n_classes)[predictions] if n_classes and predictions.ndim == 1 else predictions
 
 
-def beside_predictions(table: EncodedTable | None, belief: Floats, n_classes: int) -> tuple[Any, Array]:
+def beside_predictions(tables: Sequence[EncodedTable], belief: Floats, n_classes: int) -> tuple[Any, Array]:
     """What a model of the residuals reads: the columns and then the predictions. With a flag for each category."""
     said, flags = belief.reshape(len(belief), -1), np.zeros(belief[0].size, bool)
     if n_classes > MOST_CLASSES_SHOWN:
@@ -35,10 +43,8 @@ def beside_predictions(table: EncodedTable | None, belief: Floats, n_classes: in
     elif n_classes:
         logs = scores_of(belief)[1]
         said, flags = logs[:, 1:] - logs.mean(axis=1, keepdims=True), flags[1:]
-    if table is None:
-        return said, flags
-    values = sparse.hstack([table.values, said], "csr") if sparse.issparse(table.values) else np.c_[table.values, said]
-    return values, np.r_[table.categorical, flags]
+    blocks, flags = [*(each.values for each in tables), said], np.r_[*(each.categorical for each in tables), flags]
+    return sparse.hstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.hstack(blocks), flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +55,33 @@ class Mix:
     blend: Blend | None = None
     point: Floats | None = None
 
-    def __call__(self, belief: Floats, outputs: dict[str, Floats]) -> Floats:
-        terms = terms_of(belief, {name: outputs[name] for name in self.names}, classify=self.blend is None)
+    @classmethod
+    def learn(cls, design: Design, belief: Floats, outputs: Outputs, rows: Indices) -> "Mix":
+        """The weights with the least loss. Members that get next to none are dropped, and the others weighed again."""
+        rows, n_classes = rows[:: len(rows) * belief[0].size // MOST_CELLS + 1], design.n_classes
+        y, weights, names = design.data.y[rows], relative_weights(design.data)[rows], tuple(outputs)
+        with_offsets = n_classes == 2 or len(rows) >= ROWS_FOR_AN_OFFSET * n_classes
+        while True:
+            terms = terms_of(belief[rows], {name: outputs[name][rows] for name in names}, classify=bool(n_classes))
+            if n_classes:
+                free = np.r_[np.ones(len(terms), bool), np.full(n_classes, with_offsets)]
+                mix = cls(names, point=(point := fit_scores(terms, y, weights, free=free)))
+                # These weights are free, so a negative one may only offset another. They go one at a time.
+                kept = (shares := point[2 : len(terms)]) >= LEAST_WEIGHT
+                kept |= shares > shares.min(initial=np.inf)
+            else:
+                mix = cls(names, blend=(blend := blend_for(design.loss, terms, y, weights)))
+                kept = blend.weights[1:] >= LEAST_WEIGHT
+            if kept.all():
+                return mix
+            names = tuple(compress(names, kept))
+
+    def __call__(self, belief: Floats, outputs: Outputs, rows: Any = slice(None)) -> Floats:
+        terms = terms_of(belief[rows], {name: outputs[name][rows] for name in self.names}, classify=self.blend is None)
         return chances_at(np.asarray(self.point), terms) if self.blend is None else self.blend(terms)
 
 
-def terms_of(belief: Floats, outputs: dict[str, Floats], *, classify: bool) -> Floats:
+def terms_of(belief: Floats, outputs: Outputs, *, classify: bool) -> Floats:
     """Terms × rows (× classes). The predictions come first: as they are, or as the two scores of a recalibration."""
     if not classify:
         return np.stack([belief, *(each + belief * name.startswith(OF_RESIDUALS) for name, each in outputs.items())])
@@ -121,7 +148,8 @@ class Corrector:
                 f"predictions must hold one number a row, as in the log, but has the shape {belief.shape}."
             )
         table = self._table(X, len(belief))
-        beside = beside_predictions(table, self._stepped(belief), self._n_classes)[0] if self._members else None
+        stepped = corrected_by(self._steps, belief)
+        beside = beside_predictions([table] if table else [], stepped, self._n_classes)[0] if self._members else None
 
         def output(name: str, model: Any) -> Floats:
             if name.startswith(OF_RESIDUALS) or table is None:
@@ -140,14 +168,9 @@ class Corrector:
         table = self._encoder.transform(X)
         return table.only(np.isin(table.names, self._features))
 
-    def _stepped(self, belief: Floats) -> Floats:
-        for step in self._steps:
-            belief = step(belief)
-        return belief
-
-    def _joined(self, belief: Floats, outputs: dict[str, Floats]) -> Floats:
-        belief = self._stepped(belief)
-        belief = belief if self._mix is None else self._mix(belief, outputs)
+    def _joined(self, belief: Floats, outputs: Outputs, rows: Any = slice(None)) -> Floats:
+        belief = corrected_by(self._steps, belief[rows])
+        belief = self._mix(belief, {name: outputs[name][rows] for name in self._mix.names}) if self._mix else belief
         if self._gains is None:
             return belief
         # Less each class's worst outcome, the expected gains are in the same order, and none is negative.

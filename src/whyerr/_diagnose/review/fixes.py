@@ -1,37 +1,28 @@
 """The corrections that a log supports, and the one to hand over.
 
-    fixable = 1 − error(corrected predictions) / error(predictions)
-
-It is measured for correctors that learn from a share f of the log, and the one handed over learns from all of it. So
-its members are also fitted on half as many rows. If the gain g nears its limit as 1/√n, the whole log adds
-
-    (g(f) − g(f/2)) × (1 − √f) / (√2 − 1)
+fixable = 1 − error(corrected predictions) / error(predictions)
 """
 
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from whyerr._changes.corrections import Calibration, Clip, applicable
+from whyerr._changes.corrections import Calibration, Clip, applicable, corrected_by
 from whyerr._core.errors import UndefinedScore
 from whyerr._core.estimate import Estimate
 from whyerr._data.encoding import EncodedTable, FrameEncoder
 from whyerr._diagnose.actions import is_gamed
 from whyerr._diagnose.causes.held_out import FEWEST_ROWS, tells_time
-from whyerr._diagnose.review.corrector import Corrector
-from whyerr._diagnose.review.members import Members, Plan, plan_of
+from whyerr._diagnose.review.corrector import MOST_CLASSES_SHOWN, Corrector
+from whyerr._diagnose.review.members import Plan, fitted, held_out, plan_of, residual_jobs, target_jobs
 from whyerr._diagnose.review.trials import Fix, LogTrials
-from whyerr._engine import one_thread
+from whyerr._engine import Engine, one_thread
 from whyerr._learners.scorers import Replay
 from whyerr._study.log import Log
 from whyerr._study.options import Options
 
 MOST_ROWS, MOST_CELLS = 80_000, 4_000_000  # Cells are rows × classes.
-LIKELY, LEAST_GAIN = (
-    0.5,
-    0.005,
-)  # in standard errors and of the error, by which a correction must gain to be made at all
+LIKELY, LEAST_GAIN = 0.5, 0.005  # in standard errors and of the error, for a correction to be made at all
+FAMILIES = ("linear", "kernel", "extra trees", "boosted trees")  # of the residuals; the later ones are slower
 WORTH_MEMBERS = 0.01  # of the error, beyond a simple correction
 WILD = 0.1  # of the error, which clipping must remove to come before the members
 
@@ -78,33 +69,30 @@ def _tested(log: Log, plan: Plan, options: Options) -> Fixes:
         kinds.append(Calibration)
     if Clip in kinds and (clip := trials.simple(Clip, stand_in)).gain.value >= WILD:
         base = clip.corrector
-    members = Members(design, features, base._stepped(trials.belief), plan, options)
-    with members.engine as engine:
-        outputs = members.held_out(options.max_seconds and options.max_seconds / 2)
-        if not (trials := trials.within(outputs)).splits:
-            return untested(log, "max_seconds allowed too few folds")
-        with one_thread():
-            simple, joined = [trials.simple(kind, stand_in) for kind in kinds], trials.joined(base, outputs)
-        best, complete = _best(simple, joined), len(trials.splits) == len(plan.trials)
-        names = joined.corrector._mix.names if best is joined and joined.corrector._mix else ()
-        halved = members.held_out(None, names) if names and complete and not options.max_seconds else {}
+    n_families = 2 if features is None or design.n_classes > MOST_CLASSES_SHOWN else 3 if design.n_classes > 2 else 4
+    jobs, tables = (target_jobs(design, plan.splits, features), [features]) if features else ({}, [])
+    jobs |= residual_jobs(design, plan.splits, tables, corrected_by(base._steps, trials.belief), FAMILIES[:n_families])
+    with Engine(jobs, seed=design.seed, schedule=options.schedule) as engine:
+        seconds = options.max_seconds and options.max_seconds / 2
+        outputs = held_out(engine, plan.splits, list(jobs), design.data.n_rows, seconds)
+    if not (trials := trials.within(outputs)).splits:
+        return untested(log, "max_seconds allowed too few folds")
     with one_thread():
-        if halved:
-            rise = max(joined.gain.value - trials.joined(base, halved).gain.value, 0)
-            rise *= (1 - np.sqrt(1 - 1 / len(plan.splits))) / (np.sqrt(2) - 1)
-            mean = joined.gain.value + min(rise, (1 - joined.gain.value) / 4)
-            joined = replace(joined, difference=replace(joined.difference, mean=mean), implied=trials.implied(joined))
-        if names:
+        simple, joined = [trials.simple(kind, stand_in) for kind in kinds], trials.joined(base, outputs)
+        best, members = _best(simple, joined), {}
+        if best is joined and joined.corrector._mix:
+            members = {name: fitted(design, name, jobs[name]) for name in joined.corrector._mix.names}
             reads: Any = {"_encoder": _encoder(log, features), "_features": features.names} if features else {}
-            fitted = {name: members.fitted(name) for name in names}
-            best = joined = replace(joined, corrector=replace(joined.corrector, _members=fitted, **reads))
+            corrector = replace(joined.corrector, _members=members, **reads if members else {})
+            best = joined = replace(joined, corrector=corrector, steadied=trials.steadied(joined))
+    complete = len(trials.splits) == len(plan.trials)
     cut = () if complete else ("max_seconds allowed only some of the corrector's folds, so its interval is wider.",)
     return Fixes(
         fixable=best.gain if best else Estimate(0, 0, max(0, *(each.gain.high for each in (*simple, joined)))),
         corrector=best.corrector if best else Corrector(form),
         tested=(*simple, *([joined] if best is joined else ())),
         chosen=best,
-        n_fits=engine.n_fits + len(names),
+        n_fits=engine.n_fits + len(members),
         n_rows=len(design.rows.y),
         notes=(*engine.notes, *cut),
     )

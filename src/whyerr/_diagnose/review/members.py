@@ -1,7 +1,8 @@
 """The reference models that a corrector may hold, each tested on rows of the log that it did not learn from."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.base import clone
 
 from whyerr._core.arrays import Floats, Indices
 from whyerr._data.encoding import EncodedTable
-from whyerr._diagnose.review.corrector import MOST_CLASSES_SHOWN, OF_RESIDUALS, beside_predictions
+from whyerr._diagnose.review.corrector import OF_RESIDUALS, Outputs, beside_predictions
 from whyerr._engine import Dataset, Engine, Job, Key, Split, Task
 from whyerr._learners.references import WIDE, ReferenceRegressor, input_for, panel_for
 from whyerr._stats.folds import Splits, Units
@@ -22,19 +23,14 @@ FOLDS = {"quick": (4, 4, 4), "standard": (8, 4, 4), "thorough": (16, 8, 4)}
 STRETCHES, STRETCHES_TO_LEARN_FROM = 8, 2
 REFITS = ((1, 2, 3, 4, 5, 6, 7), (2, 4, 6), (4,))  # In time order, the stretches at which members are fitted anew.
 SEEDS = {"metric kernel": 3}
-RESIDUAL_FAMILIES = ("linear", "kernel", "extra trees", "boosted trees")
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`splits` are the members' folds, and `halves` the same with half of each training fold, if they are needed.
-
-    On the `trials`, the members' held-out outputs are joined and then tested. All hold rows of the table.
-    """
+    """`splits` are the members' folds. On the `trials`, their held-out outputs are joined and then tested."""
 
     splits: Splits
     trials: Splits
-    halves: Splits = ()
 
 
 def plan_of(design: Design, options: Options) -> Plan:
@@ -46,11 +42,10 @@ def plan_of(design: Design, options: Options) -> Plan:
     n_folds = min(FOLDS[options.effort][size], len(units.stratum))
     # One fold of a large log tests enough rows. It is divided again for the trials.
     parts = n_folds if size == len(SIZES) and options.effort != "thorough" else 1
-    dealt, side = units.deal(n_folds * parts)[units.of_row[scored]], units.deal(2, repeat=1)[units.of_row]
+    dealt = units.deal(n_folds * parts)[units.of_row[scored]]
     splits = tuple((scored[dealt // parts != k], scored[dealt // parts == k]) for k in range(n_folds // parts))
     trials = tuple((scored[(dealt < n_folds) & (dealt != k)], scored[dealt == k]) for k in range(n_folds))
-    halves = tuple((train[side[train] == k % 2], test) for k, (train, test) in enumerate(splits))
-    return Plan(splits, trials, halves if parts == 1 else ())
+    return Plan(splits, trials)
 
 
 def _forward(design: Design, time: Floats, starts: tuple[int, ...], gap: float) -> Plan:
@@ -74,68 +69,67 @@ def _forward(design: Design, time: Floats, starts: tuple[int, ...], gap: float) 
 
 @dataclass(frozen=True, eq=False)
 class _Source:
-    """A sample is a fold, and then 1 for the half of it."""
-
     data: Dataset
-    rungs: tuple[Splits, Splits]
+    splits: Splits
 
     def split(self, sample: Key) -> Split:
-        return self.data.split(*self.rungs[sample[1]][sample[0]])
+        return self.data.split(*self.splits[sample[0]])
 
     def size(self, sample: Key) -> int:
-        return len(self.rungs[sample[1]][sample[0]][0])
+        return len(self.splits[sample[0]][0])
 
 
-class Members:
-    """The reference models of the target, from the `features` alone, and models of the residuals, which read the
-    predictions too. The first kind can replace a poor model, and the second can mend a good one.
+def target_jobs(design: Design, splits: Splits, features: EncodedTable) -> dict[str, Job]:
+    """The reference models of the target, from the `features` alone. They can replace a poor model."""
+    data, positions = design.data, np.arange(design.n_classes) if design.n_classes else None
+    panel = panel_for(features, data.y, design.metric, classify=bool(design.n_classes))
+    plain = Dataset(X=None, y=data.y, classes=positions, weights=data.weights)
+    sources = {each.reads_text: _Source(replace(plain, X=input_for(each, features)), splits) for each in panel.values()}
+    output: Any = "proba" if design.n_classes else "value"
+    return {
+        name: Job(model, sources[model.reads_text], output, positions, optional=True, quiet=True)
+        for name, model in panel.items()
+    }
 
-    Use its `engine` in a `with` block.
-    """
 
-    def __init__(
-        self, design: Design, features: EncodedTable | None, belief: Floats, plan: Plan, options: Options
-    ) -> None:
-        data, n_classes, self._rungs = design.data, design.n_classes, (plan.splits, plan.halves)
-        self._design, self._jobs = design, dict[str, Job]()
-        positions = np.arange(n_classes) if n_classes else None
-        plain, sources = Dataset(X=None, y=data.y, classes=positions, weights=data.weights), dict[bool, _Source]()
-        panel = panel_for(features, data.y, design.metric, classify=bool(n_classes)) if features else {}
-        for name, model in panel.items():
-            if features and model.reads_text not in sources:
-                sources[model.reads_text] = _Source(replace(plain, X=input_for(model, features)), self._rungs)
-            output: Any = "proba" if n_classes else "value"
-            self._jobs[name] = Job(model, sources[model.reads_text], output, positions, optional=True, quiet=True)
-        residuals = np.eye(n_classes)[data.y] - belief if n_classes else data.y - belief
-        values, flags = beside_predictions(features, belief, n_classes)
-        of_residuals = Dataset(X=values, y=residuals[:, 1] if n_classes == 2 else residuals, weights=data.weights)
-        source = _Source(of_residuals, self._rungs)
-        n_families = 2 if features is None or n_classes > MOST_CLASSES_SHOWN else 3 if n_classes > 2 else 4
-        for family in RESIDUAL_FAMILIES[:n_families]:
-            model = ReferenceRegressor(family, categorical=flags if len(flags) > WIDE else tuple(flags.tolist()))
-            self._jobs[OF_RESIDUALS + family] = Job(model, source, "value", optional=True, quiet=True)
-        self.engine = Engine(self._jobs, seed=design.seed, schedule=options.schedule)
+def residual_jobs(
+    design: Design,
+    splits: Splits,
+    tables: Sequence[EncodedTable],
+    belief: Floats,
+    families: Sequence[str],
+    tag: str = "",
+) -> dict[str, Job]:
+    """Models of the residuals, which read the predictions beside the `tables`. They can mend a good model."""
+    data, n_classes = design.data, design.n_classes
+    residuals = np.eye(n_classes)[data.y] - belief if n_classes else data.y - belief
+    values, flags = beside_predictions(tables, belief, n_classes)
+    source = _Source(
+        Dataset(X=values, y=residuals[:, 1] if n_classes == 2 else residuals, weights=data.weights), splits
+    )
+    model = partial(ReferenceRegressor, categorical=flags if len(flags) > WIDE else tuple(flags.tolist()))
+    return {
+        OF_RESIDUALS + each + tag: Job(model(each), source, "value", optional=True, quiet=True) for each in families
+    }
 
-    def held_out(self, max_seconds: float | None, halved: Collection[str] | None = None) -> dict[str, Floats]:
-        """By name, the output for each row of the table, or NaN. One that fails on any fold is left out.
 
-        With the names of those to be `halved`, it is of their fits on half the rows.
-        """
-        rung, names = int(halved is not None), list(self._jobs if halved is None else halved)
-        splits = self._rungs[rung]
-        rounds = [[Task(name, (fold, rung)) for name in reversed(names)] for fold in range(len(splits))]
-        (fits, done), outputs = self.engine.run_rounds(rounds, max_seconds=max_seconds), {}
-        for name in names:
-            own = [fits[task].predictions for fold in range(done) if (task := Task(name, (fold, rung))) in fits]
-            if len(own) == done > 0:
-                outputs[name] = np.full((self._design.data.n_rows, *own[0].shape[1:]), np.nan)
-                outputs[name][np.concatenate([test for _, test in splits[:done]])] = np.concatenate(own)
-        return outputs
+def held_out(
+    engine: Engine, splits: Splits, names: Sequence[str], n_rows: int, seconds: float | None = None
+) -> Outputs:
+    """By name, the output for each row of the table, or NaN. One that fails on any fold is left out."""
+    rounds = [[Task(name, (fold,)) for name in reversed(names)] for fold in range(len(splits))]
+    (fits, done), outputs = engine.run_rounds(rounds, max_seconds=seconds), {}
+    for name in names:
+        own = [fit.predictions for task, fit in fits.items() if task.job == name]
+        if len(own) == done > 0:
+            outputs[name] = np.full((n_rows, *own[0].shape[1:]), np.nan)
+            outputs[name][np.concatenate([test for _, test in splits[:done]])] = np.concatenate(own)
+    return outputs
 
-    def fitted(self, name: str) -> tuple[Any, ...]:
-        """On all the rows. One whose skill depends much on its seed is fitted several times, to be averaged."""
-        job: Any = self._jobs[name]
-        rows = job.source.data.split(self._design.subsamples.scored, np.zeros(1, np.intp))
-        weights = None if rows.weights is None or np.ptp(rows.weights) == 0 else rows.weights
-        seeds = (self._design.seed + np.arange(SEEDS.get(name, 1))) % 2**32
-        return tuple(clone(job.model).set_params(random_state=int(s)).fit(rows.X, rows.y, weights) for s in seeds)
+
+def fitted(design: Design, name: str, job: Any) -> tuple[Any, ...]:
+    """On all the rows. One whose skill depends much on its seed is fitted several times, to be averaged."""
+    rows = job.source.data.split(design.subsamples.scored, np.zeros(1, np.intp))
+    weights = None if rows.weights is None or np.ptp(rows.weights) == 0 else rows.weights
+    seeds = (design.seed + np.arange(SEEDS.get(name, 1))) % 2**32
+    return tuple(clone(job.model).set_params(random_state=int(s)).fit(rows.X, rows.y, weights) for s in seeds)
