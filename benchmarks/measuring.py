@@ -17,7 +17,7 @@ import cloudpickle
 import psutil
 
 CORES = 2
-Row = tuple[str, str, str, bool]
+Row = tuple[str, str, str, bool] | tuple[str, str, str, bool, float]
 Part = Callable[[int, Path | None], Iterator[Row]]
 
 
@@ -56,19 +56,28 @@ def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any
         return pickle.load(child.stdout), peak / 1e9
 
 
-def report(description: str, *parts: Part, shrink: int) -> None:
-    """Run the parts that the command line asks for. Under --quick they divide their rows by `shrink`."""
+def report(description: str, *parts: Part, shrink: int, repeatable: bool = False) -> None:
+    """Run the parts that the command line asks for. Under --quick they divide their rows by `shrink`.
+
+    If `repeatable`, each row ends with one more item: the figure by which its median run is found.
+    """
     named = {part.__name__.replace("_", "-"): part for part in parts}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", nargs="+", choices=named, default=list(named), help="the parts to run")
     parser.add_argument("--tables", type=Path, help="a folder of real tables: .csv.gz files with a column `target`")
     parser.add_argument("--quick", action="store_true", help="a smoke run on small tables, whose figures mean nothing")
+    if repeatable:
+        parser.add_argument("--runs", type=int, default=1, help="show each row's median of this many runs")
     options = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     print("| Work | Target | Measured | Met |\n|---|---|---|---|")
     for name in options.only:
-        for *cells, met in named[name](shrink if options.quick else 1, options.tables):
+        runs = [
+            named[name](shrink if options.quick else 1, options.tables) for _ in range(vars(options).get("runs", 1))
+        ]
+        for rows in zip(*runs, strict=True):
+            *cells, met = sorted(rows, key=lambda row: row[4:])[len(rows) // 2][:4]
             print("|", " | ".join([*cells, "yes" if met else "**no**"]), "|", flush=True)
 
 

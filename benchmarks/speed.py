@@ -1,6 +1,6 @@
-"""What a diagnosis costs, beside 5-fold cross-validation in the same run. Meant for two idle cores, on Linux.
+"""What each answer costs, beside 5-fold cross-validation in the same run. Meant for two idle cores, on Linux.
 
-Both get two jobs, with their workers already started unless a row says otherwise. Each diagnosis runs in a fresh
+Both get two jobs, with their workers already started unless a row says otherwise. Each row runs in a fresh
 process, so that none reuses another's reference models. A unit is the cross-validation of default LightGBM on 20,000
 rows of California housing. --tables names a folder with `california.csv.gz` and `magic.csv.gz`; without it, simulated
 tables of the same shapes stand in.
@@ -9,7 +9,7 @@ tables of the same shapes stand in.
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,12 +25,19 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
 
 import whyerr
 
 Table = tuple[Any, np.ndarray]
 # Left to itself, each of the two jobs would take both cores, and the peer would be far slower than it need be.
 LIGHTGBM = LGBMRegressor(verbose=-1, n_jobs=1)
+OPTIONS: dict[str, Any] = {"n_jobs": CORES, "progress": False}
+
+
+def framed(X: Any) -> Any:
+    """A frame on the array's own memory, so that the peak counts the table once."""
+    return X if sparse.issparse(X) else pd.DataFrame(X, columns=[f"x{j}" for j in range(X.shape[1])], copy=False)
 
 
 def real(name: str, n_rows: int, folder: Path | None) -> Table:
@@ -51,7 +58,7 @@ def movies(n_rows: int) -> Table:
 
 def cross_validation(model: Any, X: Any, y: np.ndarray) -> float:
     cross_val_score(model, X[:200], y[:200], cv=4, n_jobs=CORES)
-    return timed(cross_val_score, model, X, y, cv=5, n_jobs=CORES)[0]
+    return timed(cross_val_score, model, framed(X), y, cv=5, n_jobs=CORES)[0]
 
 
 @cache
@@ -63,8 +70,7 @@ def unit(shrink: int, folder: Path | None) -> float:
 
 def diagnoses(models: list[Any], table: Table, warm: bool = True, effort: str = "standard") -> list[float]:
     """The seconds of each model's diagnosis in turn. Last is the share that the trials added to the first."""
-    options, (X, y) = {"n_jobs": CORES, "progress": False}, table
-    X = X if sparse.issparse(X) else pd.DataFrame(X).add_prefix("x")
+    options, X, y = dict(OPTIONS), framed(table[0]), table[1]
     if warm:
         whyerr.diagnose(models[0], table[0][:200, :5], y[:200], effort="quick", **options)
     options["effort"] = effort
@@ -78,11 +84,20 @@ def diagnoses(models: list[Any], table: Table, warm: bool = True, effort: str = 
     return [first, *later, trials / (first - trials)]
 
 
-def row(work: str, seconds: float, peer: float, words: str, target: float, peak: float | None, added: float = 0) -> Row:
-    memory = "" if peak is None else f", peak {peak:.2f} GB"
-    measured = f"{seconds / peer:.2f}{words} ({seconds:.1f} s against {peer:.1f} s){memory}"
+def row(
+    work: str,
+    seconds: float,
+    peer: float,
+    words: str,
+    target: float,
+    peak: float,
+    added: float = 0,
+    most_memory: float = np.inf,
+) -> Row:
+    measured = f"{seconds / peer:.2f}{words} ({seconds:.1f} s against {peer:.1f} s), peak {peak:.2f} GB"
     measured += f", trials add {added:.0%}" if added else ""
-    return work, f"≤ {target:g}{words}", measured, seconds <= target * peer
+    aim = f"≤ {target:g}{words}" + (f", under {most_memory:g} GB" if most_memory < np.inf else "")
+    return work, aim, measured, seconds <= target * peer and peak < most_memory, seconds / peer
 
 
 def forests(shrink: int, folder: Path | None) -> Iterator[Row]:
@@ -105,12 +120,28 @@ def cheap(shrink: int, folder: Path | None) -> Iterator[Row]:
     table = real("california", 10_000 // shrink, folder)
     (first, second, added), peak = in_fresh_process(diagnoses, [Ridge(), Lasso(0.01)], table)
     yield row(f"Ridge, {len(table[1]):,} rows of it", first, one, " units", 4, peak, added)
-    yield row("A second cheap model on that table", second, first, "× the first", 0.35, None)
+    yield row("A second cheap model on that table", second, first, "× the first", 0.35, peak)
     (seconds, _), peak = in_fresh_process(diagnoses, [Ridge()], table, False)
     yield row("Ridge as a process's first call, which starts the workers", seconds, one, " units", 6, peak)
+    seconds, peak = in_fresh_process(demo)
+    yield row("`whyerr demo`, start to end", seconds, one, " units", 6, peak)
+
+
+def demo() -> float:
+    command = [sys.executable, "-m", "whyerr", "demo"]
     with tempfile.TemporaryDirectory() as place:
-        seconds = timed(subprocess.run, [sys.executable, "-m", "whyerr", "demo"], cwd=place, capture_output=True)[0]
-    yield row("`whyerr demo`, start to end", seconds, one, " units", 6, None)
+        return timed(subprocess.run, command, cwd=place, capture_output=True, check=True)[0]
+
+
+def remedies(shrink: int, folder: Path | None) -> Iterator[Row]:
+    def of_ridge(X: pd.DataFrame, y: np.ndarray) -> float:
+        whyerr.remedies(Ridge(), X[:200], y[:200], effort="quick", **OPTIONS)
+        return timed(whyerr.remedies, Ridge(), X, y, effort="quick", **OPTIONS)[0]
+
+    X, y = make_friedman1(100_000 // shrink, 10, noise=1, random_state=0)
+    seconds, peak = in_fresh_process(of_ridge, framed(X), y)
+    work = f"`remedies` of ridge at quick effort, {len(y):,} × 10"
+    yield row(work, seconds, unit(shrink, folder), " units", 30, peak, most_memory=2)
 
 
 def wide(shrink: int, folder: Path | None) -> Iterator[Row]:
@@ -122,8 +153,7 @@ def wide(shrink: int, folder: Path | None) -> Iterator[Row]:
         y = X[:, :100] @ rng.normal(size=100) + rng.normal(size=X.shape[0])
         (seconds, added), peak = in_fresh_process(diagnoses, [Ridge()], (X, y), True, "quick")
         work = f"Ridge at quick effort, {kind} {X.shape[0]:,} × {X.shape[1]:,}"
-        work, target, measured, met = row(work, seconds, unit(shrink, folder), " units", 20, peak, added)
-        yield work, target + ", under 2 GB", measured, met and peak < 2
+        yield row(work, seconds, unit(shrink, folder), " units", 20, peak, added, most_memory=2)
 
 
 def growth(shrink: int, folder: Path | None) -> Iterator[Row]:
@@ -140,5 +170,40 @@ def growth(shrink: int, folder: Path | None) -> Iterator[Row]:
         yield row(f"{type(model).__name__}, {words}", long, short, "× the time", 10, peak, max(first, second))
 
 
+def improve(X: pd.DataFrame, y: np.ndarray) -> Any:
+    return whyerr.improve(GaussianNB(), X, y, effort="quick", **OPTIONS)
+
+
+def acquire(X: pd.DataFrame, y: np.ndarray) -> Any:
+    half = len(y) // 2
+    return whyerr.acquire(GaussianNB(), X[:half], y[:half], budget=50, pool=X[half:], effort="quick", **OPTIONS)
+
+
+def compare(X: pd.DataFrame, y: np.ndarray) -> Any:
+    models = {"bayes": GaussianNB(), "tree": DecisionTreeClassifier(max_depth=8)}
+    return whyerr.compare(models, X, y, effort="quick", **OPTIONS)
+
+
+def diagnose_predictions(X: pd.DataFrame, y: np.ndarray) -> Any:
+    tenth = len(y) // 10
+    said = GaussianNB().fit(X[:tenth], y[:tenth]).predict(X[tenth:])
+    return whyerr.diagnose_predictions(said, y[tenth:], X[tenth:], effort="quick", **OPTIONS)
+
+
+def tenfold(shrink: int, folder: Path | None) -> Iterator[Row]:
+    def times(analysis: Callable[..., Any], shapes: list[tuple[int, int, int]]) -> list[float]:
+        tables = [make_classification(n, p, n_informative=8, n_classes=k, random_state=0) for n, p, k in shapes]
+        return [timed(analysis, framed(X), y)[0] for X, y in tables]
+
+    n = max(500 // shrink, 300)
+    larger = {"rows": (10 * n, 10, 3), "columns": (n, 100, 3), "classes": (n, 10, 30)}
+    for analysis in (improve, acquire, compare, diagnose_predictions):
+        # The first table only starts the workers.
+        (_, base, *others), peak = in_fresh_process(times, analysis, [(200, 10, 3), (n, 10, 3), *larger.values()])
+        for what, seconds in zip(larger, others, strict=True):
+            work = f"`{analysis.__name__}` at quick effort, ten times the {what} of {n:,} × 10 with 3 classes"
+            yield row(work, seconds, base, "× the time", 10, peak)
+
+
 if __name__ == "__main__":
-    report(__doc__, forests, cheap, wide, growth, shrink=20)
+    report(__doc__, forests, cheap, remedies, wide, growth, tenfold, shrink=20, repeatable=True)

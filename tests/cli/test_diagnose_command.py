@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -86,6 +87,9 @@ def test_the_demo_finds_what_was_planted(tmp_path, monkeypatch):
     assert [each["columns"] for each in found["patterns"]] == [["hour"], ["hour", "weekend"]]
     assert (found["slices"][0]["columns"], found["slices"][0]["excess"]) == (["distance"], "noise")
     assert "weekend is True" in found["slices"][1]["rule"]
+    after, before = map(float, re.search(r"error is ([\d.]+), where .* is (\d+\.\d+)", result.stderr).groups())
+    gain = found["actions"][0]["gain"]
+    assert gain["low"] < 1 - after / before < gain["high"]
 
 
 def test_columns_with_a_role_are_not_features(handed):

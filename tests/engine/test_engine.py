@@ -18,6 +18,7 @@ from sklearn.tree import ExtraTreeRegressor
 from whyerr import InputError
 from whyerr._engine import Engine, Schedule, Task
 from whyerr._engine.backends import dispatch
+from whyerr._engine.backends.serialization import Packer
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.progress import Progress
 
@@ -128,6 +129,9 @@ def test_a_short_run_stays_here_and_a_long_one_sends_its_longest_fits_first(cloc
             future.set_result(self.runner.run(batch))
             return future
 
+        def update(self):
+            pass
+
         def close(self, abandon):
             pass
 
@@ -219,3 +223,25 @@ def test_progress_goes_to_standard_error_with_the_time_remaining(clock, job, rep
 def test_bad_settings_are_refused(setting, job, repeat):
     with pytest.raises(InputError, match="must be"):
         repeat(job(Ridge()), **setting)
+
+
+def test_a_job_that_is_added_later_goes_to_the_workers_without_its_table(job, monkeypatch):
+    sizes, next_part = [], Packer.next_part
+
+    def measured(packer):
+        sizes.append(sum(map(len, part := next_part(packer))))
+        return part
+
+    rng = np.random.default_rng(0)
+    first = job(Ridge(), rng.normal(size=(2000, 20)), rng.normal(size=2000))
+    later, wanted = {"later": replace(first, model=Ridge(50))}, [Task("first", (900,)), Task("later", (900,))]
+    monkeypatch.setattr(Packer, "next_part", measured)
+    with Engine({"first": first}, schedule=Schedule(n_jobs=2)) as engine:
+        engine.run(wanted[:1])
+        engine.add(later)
+        there = engine.run(wanted)
+    with Engine({"first": first} | later, schedule=Schedule(n_jobs=1)) as engine:
+        here = engine.run(wanted)
+    assert sizes[0] > 320_000 > 100 * sizes[1]
+    for task in wanted:
+        np.testing.assert_array_equal(there[task].predictions, here[task].predictions)

@@ -288,12 +288,12 @@ def acquire_command(budget: int, new_column: tuple[str, ...], costs: dict[str, A
             tell(f"Saved {options['rows']}")
 
 
-def deliveries(n_rows: int = 2000) -> tuple[Any, Any]:
+def deliveries(n_rows: int = 2000, seed: int = 0) -> tuple[Any, Any]:
     """Simulated, with a rush at six in the evening that is worse at weekends, and erratic traffic on long trips."""
     import numpy as np
     import pandas as pd
 
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     hour, distance = rng.uniform(10, 22, n_rows).round(1), rng.uniform(1, 10, n_rows).round(1)
     weekend, items = rng.random(n_rows) < 0.3, rng.integers(1, 7, n_rows)
     rush = (4 + 5 * weekend) * np.exp(-((hour - 18) ** 2) / 4)
@@ -302,27 +302,39 @@ def deliveries(n_rows: int = 2000) -> tuple[Any, Any]:
     return X, pd.Series(minutes, name="minutes")
 
 
-@click.command("demo", short_help="Diagnose a model on a built-in table, and write a report.")
+@click.command("demo", short_help="Find and cure a model's fault on a built-in table, and write a report.")
 @shared.outputs
 def demo_command(**options: Any) -> None:
-    """Diagnose a linear model on a simulated table, whose faults are known, and write a report.
+    """Diagnose a linear model on a simulated table, check the cure on new rows, and write a report.
 
     Without --html, the report is a new file in this folder: whyerr-demo.html, or whyerr-demo-2.html if that is taken.
     """
     check_outputs(options)
     tell(
-        "A linear model predicts the minutes that 2,000 simulated deliveries take. It does not know of the evening",
-        "rush, which is worse at weekends, and traffic makes trips over 8 km erratic. whyerr is told none of this.",
+        "A linear model predicts the minutes that 2,000 simulated deliveries take. It does not know of the",
+        "evening rush, which is worse at weekends, and traffic makes trips over 8 km erratic. whyerr is told",
+        "none of this.",
         "",
     )
     from sklearn.linear_model import LinearRegression
 
     # The fits are over sooner than workers could start.
-    result = whyerr.diagnose(LinearRegression(), *deliveries(), effort="quick", n_jobs=1)
+    model, (X, y), (X_new, y_new) = LinearRegression(), deliveries(), deliveries(seed=1)
+    result = whyerr.diagnose(model, X, y, effort="quick", n_jobs=1)
     emit(result, options | {"html": None})
-    tell("")
+    models = model, result.actions[0].model
+    before, after = (((each.fit(X, y).predict(X_new) - y_new) ** 2).mean() for each in models)
+    tell(
+        "",
+        "The mended model is result.actions[0].model. On 2,000 new deliveries, which whyerr never saw, its",
+        f"mean squared error is {after:.2f}, where the first model's is {before:.2f}.",
+        "",
+    )
     save_page(result.to_html(), options["html"], "whyerr-demo", to_stderr=options["json"] == "-")
-    tell("Now try your own table: whyerr diagnose FILE --target COLUMN")
+    tell(
+        "Now try your own table: whyerr diagnose FILE --target COLUMN",
+        "To save a better model: whyerr improve FILE --target COLUMN --save model.joblib",
+    )
 
 
 COMMANDS = (

@@ -14,6 +14,7 @@ from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count
+from whyerr._data.encoding import standard_table
 from whyerr._data.rows import count_rows, library_of, take_rows, to_numpy
 
 MOST_FRACTIONAL_LABELS = 10
@@ -292,30 +293,22 @@ def _counts_rows(index: Any) -> bool:
     return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
 
 
-def _sampled(n_rows: int) -> Array:
-    return np.arange(0, n_rows, n_rows // SAMPLED_ROWS + 1)
-
-
 def _sampled_floats(X: Any) -> Iterator[tuple[str, Floats]]:
-    """The columns of floats on some of the rows, by name. Those of an array are given only if they hold huge values."""
-    sample = take_rows(X, _sampled(count_rows(X)))
+    """On some of the rows, the columns of floats that hold huge values, by name."""
+    sample = take_rows(X, np.arange(0, count_rows(X), count_rows(X) // SAMPLED_ROWS + 1))
     if sparse.issparse(sample):
         yield "X", np.asarray(sample.data, dtype=float)
-    elif library_of(sample) in ("pandas", "polars", "pyarrow") and hasattr(type(sample), "columns"):
-        names = list(getattr(sample, "column_names", ()) if library_of(sample) == "pyarrow" else sample.columns)
-        for j, name in enumerate(names):
-            column = np.asarray(sample.iloc[:, j] if hasattr(sample, "iloc") else sample[name])
-            if column.dtype.kind == "f":
-                yield f"the column {name!r}", column.astype(float)
-    elif isinstance(sample, np.ndarray) or (isinstance(sample, list) and not isinstance(sample[0], str)):
-        try:
-            values = np.asarray(sample)
-        except (TypeError, ValueError, RuntimeError):  # Rows of different lengths, or of a library's own type.
-            return
-        if values.dtype.kind == "f" and values.size:
-            values = values.reshape(len(values), -1).astype(float)
-            for j in np.flatnonzero((np.abs(values) > LARGEST_FEATURE).any(axis=0)).tolist():
-                yield f"the column 'x{j}'", values[:, j]
+        return
+    sample = standard_table(sample)
+    if isinstance(sample, pd.DataFrame):
+        sample = sample.infer_objects().select_dtypes("floating")
+        names, values = sample.columns, sample.to_numpy(float, na_value=np.nan)
+    elif isinstance(sample, np.ndarray) and sample.dtype.kind == "f":
+        names, values = None, sample.reshape(len(sample), -1).astype(float)
+    else:
+        return
+    for j in np.flatnonzero((np.abs(values) > LARGEST_FEATURE).any(axis=0)).tolist():
+        yield f"the column {f'x{j}' if names is None else names[j]!r}", values[:, j]
 
 
 def as_labels(values: Any, name: str) -> Array:

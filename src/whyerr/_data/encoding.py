@@ -106,8 +106,11 @@ def fit_encoder(X: Any, *, read_text: bool = True, topics: bool = True) -> "Tabl
         reduced = X.ndim > 2 and X[0].size > MOST_CELLS_KEPT
         return MatrixEncoder(X.shape[1:], X.dtype == bool, Components(X) if reduced else None)
     coders, readers, skipped = {}, {}, []
-    for name, column in pd.DataFrame(X).items():
-        if coder := _fit_column(column):
+    frame = pd.DataFrame(X)
+    for name, dtype in frame.dtypes.items():
+        if _is_plain(dtype):  # Taking a column out of a wide frame costs more than coding it.
+            coders[name] = _ColumnCoder("number", _FLAG_LABELS if dtype.kind == "b" else ())
+        elif coder := _fit_column(column := frame[name]):
             coders[name] = coder
         # One bare column of strings is a list of documents, whatever they look like.
         elif read_text and _is_language(column, surely=X.ndim == 1):
@@ -187,8 +190,9 @@ class FrameEncoder(TableEncoder):
         if lacking := [name for name in (*self.coders, *self.readers) if name not in frame]:
             raise InputError(f"The new rows lack columns that the old ones had: {_named(lacking)}. Add them.")
         # A model transforms in every fit, and plain numbers are read far faster as one block.
-        plain = [name for name, dtype in frame.dtypes.items() if isinstance(dtype, np.dtype) and dtype.kind in "biuf"]
-        numbers = dict(zip(plain, frame[plain].to_numpy(np.float64).T, strict=True))
+        plain = [name for name, dtype in frame.dtypes.items() if _is_plain(dtype)]
+        block = (frame if len(plain) == frame.shape[1] else frame[plain]).to_numpy(np.float64)
+        numbers = dict(zip(plain, block.T, strict=True))
         features: list[_Feature] = []
         for name, coder in self.coders.items():
             is_read = coder.content == "number" and name in numbers
@@ -202,7 +206,9 @@ class FrameEncoder(TableEncoder):
             for j, values in enumerate(reader.topics(texts[name]).T):
                 features.append(_Feature(f"{name} (topic {j + 1})", "topic", name, values))
         named = dict(zip(_distinct(each.name for each in features), features, strict=True))
-        values, notes = _without_infinities(np.column_stack([np.empty((len(frame), 0)), *(f.values for f in features)]))
+        if list(named) != plain or any(each.content != "number" for each in self.coders.values()):
+            block = np.column_stack([np.empty((len(frame), 0)), *(each.values for each in features)])
+        values, notes = _without_infinities(block)
         if self.skipped:
             notes += (Caveat.UNREAD_COLUMNS(_named(self.skipped)),)
         return EncodedTable(
@@ -254,6 +260,10 @@ class _ColumnCoder:
         else:
             by_level = pd.Index(self.labels).get_indexer(levels) % (len(self.labels) + 1)
         return [np.append(by_level, np.nan)[codes]]
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _fit_column(column: pd.Series) -> _ColumnCoder | None:

@@ -15,7 +15,6 @@ from whyerr._diagnose.caveats import find_drift
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._diagnose.reduce import diagnosis_of
 from whyerr._diagnose.results import Diagnosis
-from whyerr._diagnose.review.review import review_fitted
 from whyerr._diagnose.seeds import check_seeds
 from whyerr._diagnose.segments import segment_rows
 from whyerr._diagnose.treat import treat
@@ -124,7 +123,7 @@ def diagnose(  # type: ignore[misc]
     'bias'
     """
     if held_out or isinstance(model, FrozenEstimator):
-        return review_fitted(locals())
+        return _review(locals())
     given = model
     model, options = model_and_options(locals())
     target_error, noise = check_error_level("target_error", target_error), check_error_level("noise", noise)
@@ -165,6 +164,12 @@ class Examination:
         with one_thread():
             diagnosis = diagnosis_of(self.evidence, self.assessment, treatment, run=run, n_fits=engine.n_fits, **asked)
         return diagnosis, treatment
+
+
+def _review(arguments: dict[str, Any]) -> Any:
+    from whyerr._diagnose.review.review import review_fitted  # Its libraries take a while to load.
+
+    return review_fitted(arguments)
 
 
 def halves_if_drifting(study: Study, names: list[str]) -> Evidence | None:

@@ -93,14 +93,13 @@ class Engine:
         return (*notes, *self._store.notes, *self._dispatcher.notes)
 
     def add(self, jobs: Mapping[str, Job]) -> None:
-        """More jobs, under new names. Workers are sent the data again."""
+        """More jobs, under new names. Workers keep the data that they hold."""
         self._jobs |= jobs
         for name, job in jobs.items():
             self._inspect(name, job)
         accepted = {name: self._jobs[name] for name in jobs if name not in self._refused}
         self._runner.jobs |= accepted
         self._store.add(accepted)
-        self._dispatcher.close(interrupted=False)
 
     def model(self, job: str) -> Any:
         """The job's model as an estimator, also where it was given as a function that builds one."""

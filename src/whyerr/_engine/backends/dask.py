@@ -11,13 +11,15 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from whyerr._core.errors import FitError, InputError, require
-from whyerr._engine.backends.serialization import Payload, Unsendable, pack, unpack
+from whyerr._engine.backends.serialization import Packer, Payload, Unsendable
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Outcome, Task
 
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 120
 MOST_RUNS_HELD = 4
+
+Lack = tuple[str, int]  # a worker's address, and how many of the runner's parts it holds
 
 _held: dict[str, Payload] = {}
 _opening = threading.Lock()
@@ -39,10 +41,10 @@ def connect(address: str) -> Iterator[Any]:
 
 
 class DaskBackend:
-    """The runner is the result of a task, which the scheduler can repeat; scattered data dies with its worker.
+    """The runner's parts are results of tasks, which the scheduler can repeat; scattered data dies with its worker.
 
-    Dask also drops idle copies of a result, so each worker keeps the runner itself, and a batch names the result
-    only after a worker has answered that it lacks it.
+    Dask also drops idle copies of a result, so each worker keeps the runner itself, and a batch names a result only
+    after a worker has answered that it lacks it.
     """
 
     batch_seconds = 1.0
@@ -53,8 +55,7 @@ class DaskBackend:
         if client.status != "running":
             raise InputError(f"The Dask client is {client.status}. Connect a new one.")
         self._client, self._runner = client, runner
-        self._token = ""
-        self._payload: Any = None
+        self._token, self._packer, self._parts = "", Packer(runner), list[Any]()
         self._pending: set[Any] = set()
         self._width, self._counted_at, self._staffed_at = 1, -float("inf"), time.monotonic()
 
@@ -78,23 +79,23 @@ class DaskBackend:
         return self._width
 
     def submit(self, batch: Sequence[Task]) -> "Future[list[Outcome]]":
-        if self._payload is None:
-            self._payload = self._send_runner()
         answer: Future[list[Outcome]] = Future()
-        self._send(batch, answer, lacking=None)
+        self._send(batch, answer)
         return answer
 
     def close(self, *, abandon: bool) -> None:
-        payload, self._payload = self._payload, None
-        if payload is not None:
+        parts, self._parts, self._packer = self._parts, [], Packer(self._runner)
+        if parts:
             with suppress(Exception):
-                self._client.cancel([*self._pending, payload])
+                self._client.cancel([*self._pending, *parts])
                 self._client.run(_forget, self._token, on_error="ignore", callback_timeout=1)
 
-    def _send_runner(self) -> Any:
-        self._token = f"whyerr-{uuid.uuid4().hex}"  # The runner may have gained jobs since it was last sent.
+    def update(self) -> None:
+        if not self._packer.unsent:
+            return
+        self._token = self._token if self._parts else f"whyerr-{uuid.uuid4().hex}"
         try:
-            body, _ = pack(self._runner)
+            (body,) = self._packer.next_part()
         except Unsendable as error:
             raise InputError(
                 f"The model cannot be sent to Dask workers ({error}). Pass a function that builds it, move that part "
@@ -102,21 +103,21 @@ class DaskBackend:
             ) from error
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(bytes, body, key=f"{self._token}-data")
+            self._parts.append(self._client.submit(bytes, body.obj, key=f"{self._token}-data-{len(self._parts)}"))
 
-    def _send(self, batch: Sequence[Task], answer: "Future[list[Outcome]]", lacking: str | None) -> None:
-        place = {"workers": [lacking], "allow_other_workers": True} if lacking else {}
-        payload = self._payload if lacking else None
+    def _send(self, batch: Sequence[Task], answer: "Future[list[Outcome]]", lacking: Lack | None = None) -> None:
+        place = {"workers": [lacking[0]], "allow_other_workers": True} if lacking else {}
+        parts = self._parts[lacking[1] :] if lacking else []
         key = f"whyerr-fits-{uuid.uuid4().hex}"
-        remote = self._client.submit(_run, self._token, pickle.dumps(batch), payload, key=key, **place)
+        remote = self._client.submit(_run, self._token, pickle.dumps(batch), len(self._parts), *parts, key=key, **place)
         self._pending.add(remote)
         remote.add_done_callback(lambda remote: self._receive(remote, batch, answer))
 
     def _receive(self, remote: Any, batch: Sequence[Task], answer: "Future[list[Outcome]]") -> None:
         try:
-            if self._payload is None:
+            if not self._parts:
                 answer.cancel()
-            elif isinstance(reply := remote.result(), str):
+            elif isinstance(reply := remote.result(), tuple):
                 self._send(batch, answer, lacking=reply)
             else:
                 answer.set_result(reply)
@@ -131,19 +132,20 @@ class DaskBackend:
             self._pending.discard(remote)
 
 
-def _run(token: str, batch: bytes, payload: bytes | None) -> list[Outcome] | str:
-    """The outcomes, or this worker's address if it has yet to be sent the runner."""
+def _run(token: str, batch: bytes, n_parts: int, *last_parts: bytes) -> list[Outcome] | Lack:
     with _opening:
-        if token not in _held:
-            if payload is None:
-                from distributed import get_worker
+        held = _held.pop(token, None) or Payload()
+        for index, part in enumerate(last_parts, n_parts - len(last_parts)):
+            if index == held.n_parts:
+                held.read(part)
+        # A client that was killed never says goodbye.
+        for old in list(_held)[: 1 - MOST_RUNS_HELD]:
+            _forget(old)
+        _held[token] = held
+        if held.n_parts < n_parts:
+            from distributed import get_worker
 
-                return get_worker().address
-            # A client that was killed never says goodbye.
-            for old in list(_held)[: 1 - MOST_RUNS_HELD]:
-                _forget(old)
-            _held[token] = unpack(payload)
-        held = _held[token]
+            return get_worker().address, held.n_parts
     return held.run(pickle.loads(batch))
 
 

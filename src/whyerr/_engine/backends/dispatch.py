@@ -90,6 +90,9 @@ class Backend(Protocol):
     @property
     def width(self) -> int: ...
 
+    def update(self) -> None:
+        """Send the jobs that the runner has gained, without the tables that the workers hold."""
+
     def submit(self, batch: Batch) -> "futures.Future[list[Outcome]]": ...
 
     def close(self, *, abandon: bool) -> None:
@@ -154,6 +157,11 @@ class Dispatcher:
         return list(dict.fromkeys([*sorted(pilots.values(), key=self._costs.rows), *tasks]))
 
     def _has_backend_for(self, queue: deque[Task]) -> bool:
+        if self._backend:
+            try:
+                self._backend.update()
+            except Unsendable:  # It may only have run out of room.
+                self.close(interrupted=False)
         if self._backend is None and self._workers > 1 and (not self._automatic or self._workers_pay(queue)):
             try:
                 self._backend = local.LocalBackend(self._workers, self._runner)

@@ -18,13 +18,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
 
 from whyerr._core.errors import FitError
-from whyerr._engine.backends.serialization import Payload, Unsendable, pack, unpack
+from whyerr._engine.backends.serialization import Packer, Payload, Unsendable
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Outcome, Task
 from whyerr._engine.user_code import Origins, is_compiled, package_of
@@ -39,6 +40,7 @@ _ONE_THREAD = dict.fromkeys(
 
 _spare: list[tuple[int, float, ProcessPoolExecutor]] = []
 _opened: dict["Shipment", Payload] = {}
+Span = tuple[int, int]
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_spare.clear)
 
@@ -49,13 +51,37 @@ class LocalBackend:
     def __init__(self, width: int, runner: Runner) -> None:
         if multiprocessing.current_process().daemon:
             raise Unsendable("this process is a daemon, which may not start others")
-        self.width = width
+        self.width, self._packer = width, Packer(runner, share_above=SHARE_ABOVE_BYTES)
+        self._written: dict[Span, tuple[Span, memoryview]] = {}
+        part = self._packer.next_part()
+        n_bytes = sum(map(len, part))
         with ExitStack() as stack:
-            self._shipment = stack.enter_context(ship(runner))
+            with _sending():
+                surroundings = pickle.dumps((os.getcwd(), sys.path, dict(os.environ)))
+                self._descriptor, path = stack.enter_context(_temporary_file(n_bytes))
+                self._shipment = Shipment(uuid.uuid4().hex, path, os.stat(path).st_ino, surroundings)
+            self._append(part)
             stack.enter_context(_quiet_restarts())
-            spare = _take_spare(width if self._shipment.n_bytes <= LARGEST_WARM_BYTES else None)
-            self._executor = spare or _new_executor(width)
+            self._executor = _take_spare(width if n_bytes <= LARGEST_WARM_BYTES else None) or _new_executor(width)
             self._held = stack.pop_all()
+
+    def update(self) -> None:
+        if self._packer.unsent:
+            self._append(self._packer.next_part())
+
+    def _append(self, part: list[memoryview]) -> None:
+        """Arrays that share their memory, as a frame and its encoding may, are written once."""
+        spans = []
+        with _sending(), open(self._descriptor, "ab", closefd=False) as file:
+            for piece in part:
+                memory = np.frombuffer(piece, np.uint8).ctypes.data, len(piece)
+                if memory not in self._written:
+                    file.write(bytes(-file.tell() % 64))
+                    # Holding the piece keeps its address from being used again.
+                    self._written[memory] = (file.tell(), file.tell() + len(piece)), piece
+                    file.write(piece)
+                spans.append(self._written[memory][0])
+        self._shipment = replace(self._shipment, parts=(*self._shipment.parts, tuple(spans)))
 
     def submit(self, batch: Sequence[Task]) -> "Future[list[Outcome]]":
         with _deaf_children():
@@ -78,17 +104,13 @@ class LocalBackend:
 
 @dataclass(frozen=True)
 class Shipment:
-    """`spans` locate the pickles and then each array. `surroundings` are the caller's folder, path and environment."""
+    """`surroundings` are the caller's folder, path and environment. Each of the `parts` locates pickles and arrays."""
 
     token: str
     path: str
     inode: int
-    spans: tuple[tuple[int, int], ...]
     surroundings: bytes
-
-    @property
-    def n_bytes(self) -> int:
-        return self.spans[-1][1]
+    parts: tuple[tuple[Span, ...], ...] = field(default=(), compare=False)
 
     def exists(self) -> bool:
         try:
@@ -96,31 +118,22 @@ class Shipment:
         except OSError:
             return False
 
-    def pieces(self) -> list[memoryview]:
+    def pieces(self, part: Sequence[Span]) -> list[memoryview]:
+        first, last = min(part)[0], max(part)[1]
+        first -= first % mmap.ALLOCATIONGRANULARITY
         with open(self.path, "rb") as file:
-            mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+            mapped = memoryview(mmap.mmap(file.fileno(), last - first, access=mmap.ACCESS_COPY, offset=first))
         # loky takes growth after a worker's first batch for a leak, so every page is touched before then.
         bytes(mapped[:: mmap.PAGESIZE])
-        return [mapped[start:stop] for start, stop in self.spans]
+        return [mapped[start - first : stop - first] for start, stop in part]
 
 
 @contextmanager
-def ship(runner: Runner) -> Iterator[Shipment]:
-    body, arrays = pack(runner, share_above=SHARE_ABOVE_BYTES)
-    pieces, spans = [memoryview(body), *arrays], []
-    with ExitStack() as stack:
-        try:
-            surroundings = pickle.dumps((os.getcwd(), sys.path, dict(os.environ)))
-            descriptor, path = stack.enter_context(_temporary_file(sum(map(len, pieces))))
-            with open(descriptor, "wb", closefd=False) as file:
-                for piece in pieces:
-                    file.write(bytes(-file.tell() % 64))
-                    spans.append((file.tell(), file.tell() + len(piece)))
-                    file.write(piece)
-        except OSError as error:
-            raise Unsendable(str(error)) from error
-        del body, arrays, pieces, piece
-        yield Shipment(uuid.uuid4().hex, path, os.stat(path).st_ino, tuple(spans), surroundings)
+def _sending() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unsendable(str(error)) from error
 
 
 def remove(path: str) -> None:
@@ -222,27 +235,29 @@ def _watch(parent: int) -> None:
 
 
 def _run(shipment: Shipment, batch: Sequence[Task]) -> list[Outcome]:
-    payload = _opened.get(shipment)
+    payload = _opened.pop(shipment, None)
     if payload is None:
         _opened.clear()
-        payload = _opened[shipment] = _open(shipment)
+        _enter(shipment.surroundings)
+        payload = Payload()
+    for pieces in map(shipment.pieces, shipment.parts[payload.n_parts :]):
+        try:
+            payload.read(*pieces)
+        except Exception as error:
+            raise FitError(
+                f"A worker process could not load the model ({type(error).__name__}: {error}). "
+                "Use one process (n_jobs=1 or --jobs 1), or define the model in a module that can be imported."
+            ) from error
+    _opened[shipment] = payload
     return payload.run(batch)
 
 
-def _open(shipment: Shipment) -> Payload:
-    body, *arrays = shipment.pieces()
-    folder, sys.path[:], environment = pickle.loads(shipment.surroundings)
+def _enter(surroundings: bytes) -> None:
+    folder, sys.path[:], environment = pickle.loads(surroundings)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment | _ONE_THREAD)
     _forget_user_modules()
-    try:
-        return unpack(body, arrays)
-    except Exception as error:
-        raise FitError(
-            f"A worker process could not load the model ({type(error).__name__}: {error}). "
-            "Use one process (n_jobs=1 or --jobs 1), or define the model in a module that can be imported."
-        ) from error
 
 
 def _forget_user_modules() -> None:

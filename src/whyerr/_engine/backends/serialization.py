@@ -11,8 +11,8 @@ import re
 import sys
 import threading
 import uuid
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -21,7 +21,7 @@ import numpy as np
 
 from whyerr._core.wording import failure_text
 from whyerr._engine.fit.runner import Runner
-from whyerr._engine.tasks import Outcome, Task
+from whyerr._engine.tasks import Job, Outcome, Task
 from whyerr._engine.user_code import Origins, globals_read, is_compiled, modules_imported, namespace
 
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
@@ -35,58 +35,83 @@ class Unsendable(Exception):
     """The model or its data cannot reach another process."""
 
 
-@dataclass(frozen=True)
 class Payload:
     """A runner in a worker, with copies of the user's modules that stand in for the worker's own while it runs."""
 
-    runner: Runner
-    modules: dict[str, ModuleType]
+    _runner: Runner
+
+    def __init__(self) -> None:
+        self.n_parts = 0
+        self._modules: dict[str, ModuleType] = {}
+        self._stream, self._arrays = io.BytesIO(), deque[memoryview]()
+        self._unpickler = pickle.Unpickler(self._stream, buffers=iter(self._arrays.popleft, None))
+
+    def read(self, body: bytes | memoryview, *arrays: memoryview) -> None:
+        """The `Packer`'s next part."""
+        self._arrays += arrays
+        self._stream.write(body)
+        self._stream.seek(0)
+        with _TURN:
+            sender, self._runner, jobs = self._unpickler.load()
+            self._runner.jobs |= jobs
+            for modules in iter(self._unpickler.load, None):
+                # A worker that is a thread of the sender already has the originals.
+                self._modules |= {} if sender == _process() else modules
+        self._stream.truncate(self._stream.seek(0))
+        self.n_parts += 1
 
     def run(self, batch: Sequence[Task]) -> list[Outcome]:
         with _TURN:
-            before = {name: sys.modules[name] for name in self.modules if name in sys.modules}
-            sys.modules.update(self.modules)
+            before = {name: sys.modules[name] for name in self._modules if name in sys.modules}
+            sys.modules.update(self._modules)
             try:
-                return self.runner.run(batch)
+                return self._runner.run(batch)
             finally:
-                for name in self.modules.keys() - before.keys():
+                for name in self._modules.keys() - before.keys():
                     sys.modules.pop(name, None)
                 sys.modules.update(before)
 
 
-def pack(runner: Runner, *, share_above: float = float("inf")) -> tuple[bytes, list[memoryview]]:
-    """Pickles, and apart from them the memory of each array larger than `share_above` bytes, uncopied."""
-    shared: list[memoryview] = []
+class Packer:
+    """Pickles a runner in parts. A later part holds the jobs added since, and only refers to tables already sent."""
 
-    def keep_inside(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes <= share_above:
-            return True
-        shared.append(buffer.raw())
-        return False
+    def __init__(self, runner: Runner, *, share_above: float = float("inf")) -> None:
+        self._runner, self._sent = runner, dict[str, Job]()
+        self._stream = io.BytesIO()
+        self._shared = shared = list[memoryview]()
 
-    stream = io.BytesIO()
-    pickler = _ByValue(stream, protocol=5, buffer_callback=keep_inside)
-    try:
-        pickler.dump((_process(), runner))
-        # Each module can bring more, through the imports in its functions.
-        while pickler.unsent:
-            modules, pickler.unsent = pickler.unsent, {}
-            pickler.dump(modules)
-        pickler.dump(None)
-    except Exception as error:
-        raise Unsendable(failure_text(error)) from error
-    finally:
-        for module in pickler.registered:
-            cloudpickle.unregister_pickle_by_value(module)
-    return stream.getvalue(), shared
+        def keep_inside(buffer: pickle.PickleBuffer) -> bool:
+            if buffer.raw().nbytes <= share_above:
+                return True
+            shared.append(buffer.raw())
+            return False
 
+        self._pickler = _ByValue(self._stream, protocol=5, buffer_callback=keep_inside)
 
-def unpack(body: bytes | memoryview, arrays: Iterable[memoryview] = ()) -> Payload:
-    unpickler = pickle.Unpickler(io.BytesIO(body), buffers=arrays)
-    sender, runner = unpickler.load()
-    modules = {name: module for more in iter(unpickler.load, None) for name, module in more.items()}
-    # A worker that is a thread of the sender already has the originals.
-    return Payload(runner, {} if sender == _process() else modules)
+    @property
+    def unsent(self) -> dict[str, Job]:
+        return {name: job for name, job in self._runner.jobs.items() if self._sent.get(name) is not job}
+
+    def next_part(self) -> list[memoryview]:
+        """Pickles, and after them the memory of each array larger than `share_above` bytes, uncopied."""
+        pickler, jobs = self._pickler, self.unsent
+        try:
+            pickler.dump((_process(), self._runner, jobs))
+            # Each module can bring more, through the imports in its functions.
+            while pickler.unsent:
+                modules, pickler.unsent = pickler.unsent, {}
+                pickler.dump(modules)
+            pickler.dump(None)
+        except Exception as error:
+            raise Unsendable(failure_text(error)) from error
+        finally:
+            while pickler.registered:
+                cloudpickle.unregister_pickle_by_value(pickler.registered.pop())
+        part = [memoryview(self._stream.getvalue()), *self._shared]
+        self._stream.truncate(self._stream.seek(0))
+        self._shared.clear()
+        self._sent |= jobs
+        return part
 
 
 def _process() -> tuple[str, int]:

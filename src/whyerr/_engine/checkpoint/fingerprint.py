@@ -8,7 +8,7 @@ import logging
 import sys
 import threading
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -126,7 +126,7 @@ class Fingerprinter:
         return [self._of(self._content(thing))]
 
     def _array_pieces(self, array: np.ndarray) -> Iterable[Any]:
-        yield self._of((str(array.dtype), array.shape))
+        yield self._of((_name_of(array.dtype), array.shape))
         rows = np.atleast_1d(array)
         step = max(1, _CHUNK_BYTES // max(1, rows[:1].nbytes))
         for start in range(0, len(rows), step):
@@ -140,19 +140,12 @@ class Fingerprinter:
                 yield chunk.tobytes()
 
     def _frame_pieces(self, frame: Any) -> Iterable[Any]:
-        is_pandas = library_of(frame) == "pandas"
-        if len(frame.shape) == 1:
-            columns = [frame]
-        else:
-            columns = [column for _, column in frame.items()] if is_pandas else frame.get_columns()
         yield library_of(frame).encode()
-        if is_pandas:
+        if library_of(frame) == "pandas":
             yield from self._array_pieces(frame.index.to_numpy())
-        for column in columns:
-            levels = getattr(column.dtype, "categories", None) if is_pandas else None
-            order = None if levels is None else (levels.tolist(), column.dtype.ordered)
-            yield self._of((column.name, str(column.dtype), order))
-            yield from self._array_pieces(column.to_numpy())
+        for description, values in _columns_of(frame):
+            yield self._of(description)
+            yield from self._array_pieces(values)
 
     def _content(self, thing: Any) -> Any:
         """Simpler objects that stand for this one."""
@@ -264,6 +257,30 @@ class Fingerprinter:
         if package not in self._files:
             self._files[package] = b"".join(hashlib.sha256(file.read_bytes()).digest() for file in code_files(package))
         return module_name, hashlib.sha256(self._files[package]).digest()
+
+
+def _columns_of(frame: Any) -> Iterator[tuple[Any, np.ndarray]]:
+    """The name, type and order of levels of each, with its values."""
+    is_pandas = library_of(frame) == "pandas"
+    if len(frame.shape) == 1:
+        columns = [frame]
+    elif not is_pandas:
+        columns = frame.get_columns()
+    elif set(frame.dtypes) == {np.dtype(float)} and frame.columns.inferred_type == "string":
+        # The same, without a series for each column of a wide frame.
+        yield from zip(((name, "float64", None) for name in frame.columns), frame.to_numpy().T, strict=True)
+        return
+    else:
+        columns = [column for _, column in frame.items()]
+    for column in columns:
+        levels = getattr(column.dtype, "categories", None) if is_pandas else None
+        order = None if levels is None else (levels.tolist(), column.dtype.ordered)
+        yield (column.name, str(column.dtype), order), column.to_numpy()
+
+
+@functools.lru_cache(maxsize=64)
+def _name_of(dtype: np.dtype) -> str:
+    return str(dtype)
 
 
 def _is_whyerrs(definition: Any) -> bool:

@@ -25,7 +25,7 @@ from whyerr._engine.fit.cloning import WeightWatch, confine, private_files, rese
 from whyerr._engine.fit.metadata import fit_by_row, group_params, ignores_groups
 from whyerr._engine.fit.models import is_factory, model_role, needs_codes
 from whyerr._engine.fit.outputs import Labels, constant_class, form_for, method_for, predict, standardise
-from whyerr._engine.fit.shortcuts import LeastSquares, are_counts, closed_forms, has_stages, last_step
+from whyerr._engine.fit.shortcuts import LeastSquares, are_counts, as_arrays, closed_forms, has_stages, last_step
 from whyerr._engine.fit.stopping import (
     fit_with_validation,
     inner_boosters,
@@ -67,6 +67,7 @@ class Fitter:
     def __call__(self, sample: Key, seed: int, remarks: list[str]) -> Array:
         job = self._job
         split = job.source.split(sample)
+        split = as_arrays(split) if self._least_squares else split
         known = closed_forms(self._least_squares, split) if self._least_squares else [None]
         if job.stages is None and known[0] is not None:
             return known[0]

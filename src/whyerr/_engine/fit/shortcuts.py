@@ -22,6 +22,7 @@ from whyerr._libraries import adapter_for
 LARGEST_CONDITION = 1e5
 # scikit-learn 1.6 has no `tol`. Its cutoff, the number of rows times the machine's epsilon, stays below this.
 CUTOFF_WITHOUT_TOL = 1e-6
+_DOUBLES = ("float64", "int64", "int32")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +109,12 @@ class LeastSquares:
         return predictions.reshape(len(X_test), *outputs) if np.isfinite(predictions.sum()) else None
 
 
+def as_arrays(split: Split) -> Split:
+    """Least squares reads only the numbers, and scikit-learn checks a wide frame for longer than it fits it."""
+    X, X_test = _as_floats(split.X), _as_floats(split.X_test)
+    return split if X is None or X_test is None else replace(split, X=X, X_test=X_test)
+
+
 def closed_forms(models: Sequence[LeastSquares], split: Split) -> list[Floats | None]:
     """What each estimator would predict, from one Gram matrix; `None` where only the estimator can say."""
     X, X_test, weights = _as_floats(split.X), _as_floats(split.X_test), split.weights
@@ -129,9 +136,8 @@ def _is_penalty(value: Any) -> bool:
 def _as_floats(X: Any) -> Floats | None:
     """A dense table of doubles or integers as doubles. scikit-learn treats other tables in other ways."""
     if library_of(X) in ("pandas", "polars") and len(X.shape) == 2:
-        if len({type(name) for name in X.columns}) > 1 or not all(
-            str(kind).lower().startswith(("float64", "int64", "int32")) for kind in X.dtypes
-        ):
+        kinds = (str(kind).lower() for kind in set(X.dtypes))
+        if len(set(map(type, X.columns))) > 1 or not all(each.startswith(_DOUBLES) for each in kinds):
             return None
         X = X.to_numpy()
     if type(X) is np.ndarray and X.ndim == 2 and X.size and (X.dtype == np.float64 or X.dtype.kind in "iu"):
