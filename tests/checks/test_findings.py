@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from whyerr import InputError
 from whyerr._checks import gate
-from whyerr._checks.columns import describe_duplicates
+from whyerr._data.copies import describe_duplicates
 from whyerr._data.encoding import encode_table
 from whyerr._engine import prepare
 

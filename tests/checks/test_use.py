@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import whyerr
-from whyerr._checks.use import Use, columns_used
+from whyerr._checks.columns import Use, columns_used
 from whyerr._engine import check_model, prepare
 
 QUICK = {"effort": "quick", "n_jobs": 1}

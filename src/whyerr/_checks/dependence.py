@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import f as fisher
 
-from whyerr._checks.columns import CheckedColumn
-from whyerr._checks.use import Use
+from whyerr._checks.columns import CheckedColumn, Use
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 
 MOST_ROWS = 20_000

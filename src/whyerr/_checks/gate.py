@@ -9,15 +9,14 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
 
-from whyerr._checks.columns import CheckedColumn, columns_of, describe_duplicates, duplicate_notes
+from whyerr._checks.columns import CheckedColumn, Use, columns_of, columns_used
 from whyerr._checks.dependence import Clock, Residuals, Subject, find_clock, find_subject, is_by_target, ridge_residuals
-from whyerr._checks.use import Use, columns_used
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.notes import SAME_SUBJECTS, Caveat, Note, Precaution
 from whyerr._core.wording import count, percent
 from whyerr._data.columns import spare_of
-from whyerr._data.copies import FEWEST_ROWS, find_copies
+from whyerr._data.copies import FEWEST_ROWS, describe_duplicates, duplicate_notes, find_copies
 from whyerr._data.encoding import EncodedTable
 from whyerr._data.rows import held_constant
 from whyerr._engine import Dataset, check_model, one_thread

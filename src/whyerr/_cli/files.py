@@ -34,11 +34,6 @@ def read_file(options: Options) -> tuple[Table, list[str]]:
         return read(options["file"], reading), reading.notes
 
 
-def read_with_training_rows(options: Options) -> tuple[Table, list[str], pd.DataFrame]:
-    table, notes, train = read_with_other(options, "train")
-    return table, notes, train.frame
-
-
 def read_with_other(options: Options, flag: str) -> tuple[Table, list[str], Table]:
     """Both files by one convention, so that equal rows are read as equal."""
     check_outputs(options, options["file"], options[flag])

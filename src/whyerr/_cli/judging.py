@@ -73,7 +73,7 @@ def certify_command(**options: Any) -> None:
     --loss-range, or the answer is only approximate.
     """
     from whyerr._cli import logs
-    from whyerr._cli.files import read_with_training_rows, spelt_like_the_model
+    from whyerr._cli.files import read_with_other, spelt_like_the_model
     from whyerr._cli.problem import load_problem
     from whyerr._tables.reading import folded
 
@@ -87,11 +87,9 @@ def certify_command(**options: Any) -> None:
             f"certify needs a fitted model, and {options['model']!r} is only a recipe. "
             "Fit one on other rows, save it with joblib.dump, and give that file to --model."
         )
-    table, notes, X_train = read_with_training_rows(options) if options["train"] else (None, [], None)
+    table, notes, train = read_with_other(options, "train") if options["train"] else (None, [], None)
     with load_problem(options, table=table, notes=notes) as problem:
-        if X_train is not None:
-            spelt = {folded(str(name)): name for name in problem.X.columns}
-            X_train = X_train.rename(columns=lambda name: spelt.get(folded(name), name))
+        spelt = {folded(str(name)): name for name in problem.X.columns}
         result = whyerr.certify(
             problem.model,
             problem.X,
@@ -99,7 +97,7 @@ def certify_command(**options: Any) -> None:
             n_tried=options["tried"],
             loss_range=options["loss_range"],
             trained_on=options["trained_on"],
-            X_train=X_train,
+            X_train=train and train.frame.rename(columns=lambda name: spelt.get(folded(name), name)),
             held_out=options["held_out"],
             **problem.keywords,
         )

@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -123,11 +123,9 @@ def save_page(page: str, path: str | None, stem: str, *, to_stderr: bool = False
 
 def _claim(folder: Path, stem: str) -> Path:
     """Create the first of stem.html, stem-2.html and so on that is free."""
-    for serial in itertools.count(1):
-        path = folder / (f"{stem}-{serial}.html" if serial > 1 else f"{stem}.html")
-        try:
+    path, serials = folder / f"{stem}.html", itertools.count(2)
+    while True:
+        with suppress(FileExistsError):
             path.touch(exist_ok=False)
-        except FileExistsError:
-            continue
-        return path
-    raise AssertionError("unreachable")
+            return path
+        path = folder / f"{stem}-{next(serials)}.html"

@@ -1,4 +1,4 @@
-"""From a command's options to the arguments of an analysis."""
+"""From a command's options to the arguments of an analysis, and to the lines of Python that make them."""
 
 import dataclasses
 import os
@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from whyerr._cli.files import as_target, infer_task, labelled_rows, model_task, read_file, telling
-from whyerr._cli.options import Options
+from whyerr._cli.options import SHORT_NAMES, Options
 from whyerr._cli.output import check_outputs, stdout_reserved
 from whyerr._core.errors import FitError, InputError
 from whyerr._data.columns import Undeclared
@@ -23,11 +23,10 @@ from whyerr._data.rows import Origin, with_origin
 from whyerr._engine.backends.dask import connect
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.fit.models import check_model, fitted_columns, model_name
-from whyerr._learners.builtin import SHORT_NAMES
 from whyerr._learners.named import named_model
 from whyerr._study.provenance import harmless
 from whyerr._tables.read import Table
-from whyerr._tables.reading import find_column, folded, listed, rows_named
+from whyerr._tables.reading import Reading, find_column, folded, listed, rows_named
 
 Spec = tuple[str, Mapping[str, Any]]
 """What was given to --model, and its settings."""
@@ -305,3 +304,40 @@ def _explained(error: FitError, problem: Inputs, specs: dict[str, Spec]) -> Exce
             "If it cannot take those, put it in a pipeline that encodes them, or use a built-in --model."
         )
     return error
+
+
+def whole_script(code: str, problem: Inputs, options: Options) -> str:
+    """The lines that make the command's model and table, and then an improvement's own `code`."""
+    from whyerr._improve.improve import NO_CODE
+
+    if code.startswith(NO_CODE):
+        if not options["save"]:
+            raise InputError("No code can make this model, so the script has to load it. Give --save as well.")
+        code = code.replace(NO_CODE, f"model = whyerr.named_model({options['save']!r})", 1)
+    reading = {
+        each.name: options[each.name]
+        for each in dataclasses.fields(Reading)
+        if each.name in options and options[each.name] not in (each.default, ())
+    }
+    target, names = problem.y.name, {find_column(str(name), problem.frame.columns): name for name in problem.X}
+    renaming = "" if all(name == new for name, new in names.items()) else f".set_axis({[*names.values()]!r}, axis=1)"
+    model: dict[str, Any] = {"settings": dict(options["settings"])} if options["settings"] else {}
+    if options["model"] in SHORT_NAMES:
+        model |= {"classify": problem.classify, "loss": options["loss"]}
+        model |= {"pos_label": options["positive"]} if options["positive"] is not None else {}
+    by_row = {name: each.name for name, each in problem.keywords.items() if isinstance(each, pd.Series)}
+    lines = [
+        "import whyerr",
+        "",
+        f"table = whyerr.read_table({options['file']!r}{_keywords(reading)}).dropna(subset=[{target!r}])",
+        f"X = table[{[*names]!r}]{renaming}",
+        f"y = table[{target!r}].astype({'str' if problem.y.dtype.kind == 'O' else repr(str(problem.y.dtype))})",
+        *(f"{name} = table[{column!r}]" for name, column in by_row.items() if name != "chosen"),
+        f"model = whyerr.named_model({options['model']!r}, X{_keywords(model)})",
+        "",
+    ]
+    return "\n".join([*lines, code.replace("import whyerr\n", "")])
+
+
+def _keywords(given: dict[str, Any]) -> str:
+    return "".join(f", {name}={value!r}" for name, value in given.items())

@@ -12,10 +12,11 @@ from whyerr._core.errors import InputError
 from whyerr._core.files import write_atomically
 from whyerr._core.wording import WITHHELD
 
+_FILE = "FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input."
 _SETTING = re.compile(r"\s+(?=\w+=)")
 
 
-@click.command("diagnose", short_help="Split a model's error into noise, bias and variance.")
+@click.command("diagnose", short_help="Split a model's error into noise, bias and variance.", epilog=_FILE)
 @shared.refitting(
     shared.prediction,
     shared.losses,
@@ -36,14 +37,11 @@ _SETTING = re.compile(r"\s+(?=\w+=)")
 def diagnose_command(
     target_error: float | None, noise: float | None, by: tuple[str, ...], excess_risk: bool, **options: Any
 ) -> None:
-    """Split a model's error into noise, bias and variance, and say what to do next.
-
-    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
-    """
+    """Split a model's error into noise, bias and variance, and say what to do next."""
     from whyerr._cli import logs
     from whyerr._cli.files import save_csv, spelt_like_the_model
     from whyerr._cli.problem import load_problem
-    from whyerr._engine.fit.saved import save_model
+    from whyerr._engine.fit.models import save_model
     from whyerr._tables.reading import find_column
 
     def segments(frame: Any) -> dict[str, Any]:
@@ -101,7 +99,7 @@ def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str
     return models
 
 
-@click.command("compare", short_help="Say which of several models is better, and why.")
+@click.command("compare", short_help="Say which of several models is better, and why.", epilog=_FILE)
 @shared.table
 @shared.positive
 @click.option(
@@ -121,10 +119,7 @@ def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str
 @click.option("--noise", type=float, help="A known floor on the error, such as that of human experts.")
 @shared.refitting_run
 def compare_command(noise: float | None, **options: Any) -> None:
-    """Compare models on the same folds: which is better, whether by bias or variance, and if averaging pays.
-
-    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
-    """
+    """Compare models on the same folds: which is better, whether by bias or variance, and if averaging pays."""
     from whyerr._cli import logs
     from whyerr._cli.problem import load_problem
 
@@ -149,7 +144,7 @@ def _values(context: click.Context, parameter: click.Parameter, text: str | None
     return [shared.parse_value(item) for item in items if item.strip()]
 
 
-@click.command("sweep", short_help="Trace bias and variance along one setting.")
+@click.command("sweep", short_help="Trace bias and variance along one setting.", epilog=_FILE)
 @shared.refitting(
     click.option("--param", metavar="NAME", help="The setting; by default the model's main complexity setting."),
     click.option(
@@ -157,10 +152,7 @@ def _values(context: click.Context, parameter: click.Parameter, text: str | None
     ),
 )
 def sweep_command(param: str | None, values: list[Any] | None, **options: Any) -> None:
-    """Trace the error, its bias and its variance along one setting, and name the best value.
-
-    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
-    """
+    """Trace the error, its bias and its variance along one setting, and name the best value."""
     from whyerr._cli.problem import load_problem
 
     if param in options["settings"]:
@@ -170,7 +162,7 @@ def sweep_command(param: str | None, values: list[Any] | None, **options: Any) -
     emit(result, options)
 
 
-@click.command("remedies", short_help="Try changes to a model, and rank them beside more rows.")
+@click.command("remedies", short_help="Try changes to a model, and rank them beside more rows.", epilog=_FILE)
 @shared.refitting(
     click.option(
         "--candidate",
@@ -181,10 +173,7 @@ def sweep_command(param: str | None, values: list[Any] | None, **options: Any) -
     )
 )
 def remedies_command(specs: tuple[str, ...], **options: Any) -> None:
-    """Try concrete changes to a model, and rank them beside more rows by how much each lowers the error.
-
-    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
-    """
+    """Try concrete changes to a model, and rank them beside more rows by how much each lowers the error."""
     from whyerr._cli.problem import built_in_for, files_of, load_problem, users_model
 
     check_outputs(options, *(path for spec in specs for path in files_of(spec)))
@@ -204,20 +193,16 @@ def remedies_command(specs: tuple[str, ...], **options: Any) -> None:
     emit(result, options)
 
 
-@click.command("improve", short_help="Make a better model, and say why it is better.")
+@click.command("improve", short_help="Make a better model, and say why it is better.", epilog=_FILE)
 @shared.refitting(
     click.option("--save", metavar="PATH", help="Save the fitted model, for joblib.load."),
     click.option("--script", metavar="PATH", help="Save a Python script that reads FILE and makes the model again."),
     click.option("--same-family", is_flag=True, help="Keep to the model's own library: do not use the blend."),
 )
 def improve_command(same_family: bool, **options: Any) -> None:
-    """Change a model for as long as a change pays, and fit the better one on all the rows.
-
-    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
-    """
-    from whyerr._cli.problem import load_problem
-    from whyerr._cli.script import whole_script
-    from whyerr._engine.fit.saved import save_model
+    """Change a model for as long as a change pays, and fit the better one on all the rows."""
+    from whyerr._cli.problem import load_problem, whole_script
+    from whyerr._engine.fit.models import save_model
 
     if options["second_labels"]:
         raise InputError("improve has no use for --second-labels. Leave those columns out with --drop.")
@@ -237,7 +222,7 @@ def improve_command(same_family: bool, **options: Any) -> None:
     emit(result, options)
 
 
-@click.command("acquire", short_help="Say which data to buy: new rows, second labels or a column.")
+@click.command("acquire", short_help="Say which data to buy: new rows, second labels or a column.", epilog=_FILE)
 @shared.refitting(
     click.option("--budget", type=click.IntRange(1), metavar="N", required=True, help="How many labels you could buy."),
     click.option("--pool", metavar="FILE", help="Unlabelled rows. By default, those of FILE that have no target."),
@@ -258,10 +243,7 @@ def improve_command(same_family: bool, **options: Any) -> None:
     click.option("--rows", metavar="PATH", help="Save the rows to label and to relabel as CSV."),
 )
 def acquire_command(budget: int, new_column: tuple[str, ...], costs: dict[str, Any], **options: Any) -> None:
-    """Rank new labels, checked labels and new columns by the error that they remove, and name the rows to label.
-
-    FILE is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
-    """
+    """Rank new labels, checked labels and new columns by the error that they remove, and name the rows to label."""
     from whyerr._cli.files import save_csv
     from whyerr._cli.pools import pool_for, read_with_pool, rows_to_label
     from whyerr._cli.problem import load_problem

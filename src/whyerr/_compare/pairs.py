@@ -225,7 +225,7 @@ def average_of(design: Design, ranked: Sequence[Entrant]) -> tuple[Estimate, Est
     for key, first in best.evidence.held.items():
         if key.rung < 2 and key.side < 2 and all(key in each.evidence.held for each in ranked):
             members = [each.evidence.held[key].predictions for each in ranked]
-            averaged[key] = [HeldOutPredictions(first.at, own) for own in averages(members, metric)]
+            averaged[key] = [HeldOutPredictions(first.at, each) for each in averages(members, metric)]
     on_folds = float(np.mean([each.rungs[0].error for each in assessments]))
     on_table = float(np.mean([each.diagnosis.error.value for each in ranked]))
     measured = _difference(design, [each.fits for each in ranked], [averaged], assessments)
@@ -233,7 +233,7 @@ def average_of(design: Design, ranked: Sequence[Entrant]) -> tuple[Estimate, Est
     if metric.splits and design.loss.bregman:
         diversity = clamped(diversity, 0)
 
-    tops = [own for key in sorted(averaged) if key.rung == 0 for own in averaged[key]]
+    tops = [each for key in sorted(averaged) if key.rung == 0 for each in averaged[key]]
     loss = MeanLoss.of(*design.errors(tops, best.assessment.rows if metric.splits else None), rate=metric.rate)
     spread = loss.estimate(confidence, added_variance(loss.variance, best.assessment.variance_share))
     value = max(on_table - diversity.value, 0.0)

@@ -31,12 +31,11 @@ _APART = (
 )
 
 
-def plot_comparison(result: Comparison, ax: Any, *, view: str | None = None) -> Any:
+def plot_comparison(result: Comparison, ax: Any, *, view: str | None = None) -> None:
     views = pictures_of_comparison(result, "")
     if view is not None and view not in tuple(views):
         raise unknown_name("view", view, views)
     views[view or "differences"].draw(ax)
-    return ax
 
 
 def pictures_of_comparison(result: Comparison, headline: str) -> dict[str, Picture]:

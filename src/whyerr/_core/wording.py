@@ -17,6 +17,18 @@ _SECRET = re.compile(
 )
 
 
+_MEANINGS = {
+    "id": "id ids uuid guid key code no nr num number idx index serial rownames rowname unnamed mrn",
+    "counter": "id index idx rownames rowname",
+    "subject": "subject subj patient participant person individual respondent user customer client household family "
+    "student pupil child employee member player speaker animal donor pid uid sid",
+    "time": "t ts time timestamp datetime date day days week weeks month months quarter year yr period step tick epoch",
+    # Dates and counts that describe a row, and do not say when it was seen.
+    "attribute": "age birth born dob hire hired built build founded opened since duration tenure experience of",
+    "kind": "category cat type kind class level grade hour hr minute weekday count amount price size rating score",
+}
+
+
 def number(value: float, digits: int = 3) -> str:
     """A figure to `digits` significant digits, in plain notation wherever that is short."""
     if not math.isfinite(value):
@@ -170,6 +182,14 @@ def as_clause(message: str) -> str:
 def words_of(name: str) -> list[str]:
     """Of a column's or a setting's name, in lower case, however they were joined."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def is_named(name: str, meaning: str) -> bool:
+    """Whether a word of a column's name, as in patient_id, PatientID or patientid, has this meaning."""
+    words = [part for word in words_of(name) for part in re.split(r"(?<=\w{4})(id)$", word) if part]
+    if meaning == "subject":  # Not patient_age.
+        words = [word for word in words if word not in [*_MEANINGS["id"].split(), "name"]][-1:]
+    return any(word in _MEANINGS[meaning].split() for word in words)
 
 
 def names_a_secret(name: str) -> bool:

@@ -205,3 +205,10 @@ def held_constant(X: Any, name: str, source: Any) -> Any:
     cells, first = (t[name] if t.dtype.names else t.reshape(len(t), -1)[:, int(name[1:])] for t in (X, source))
     cells[:] = first[0]
     return X
+
+
+def as_pandas(X: Any) -> Any:
+    """Another library's frame as pandas', with the same cells. Anything else is left as it is."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    is_other = isinstance(frame, nw.DataFrame) and not isinstance(X, pd.DataFrame)
+    return pd.DataFrame(frame.to_dict(as_series=False)) if is_other else X

@@ -17,26 +17,26 @@ VIEWS = ("parts", "rows", "residuals")
 MOST_POINTS = 500
 
 
-def plot_decomposition(result: Decomposition, ax: Any, *, view: str | None = None) -> Any:
+def plot_decomposition(result: Decomposition, ax: Any, *, view: str | None = None) -> None:
     view = view or ("parts" if result.variance else "residuals")
     if view not in VIEWS:
         raise unknown_name("view", view, VIEWS)
     if view == "residuals":
         if result.residuals is None:
             raise InputError("Only absolute loss has a split of the residuals. Choose view='parts' or 'rows'.")
-        colours = ("bias", "approximation", "noise")
         parts = [(label, getattr(result.residuals, part)) for part, label in RESIDUAL_LABELS.items()]
-        return _bars(result, ax, parts, colours, "One model's absolute error")
-    if result.variance is None:
+        _bars(result, ax, parts, ("bias", "approximation", "noise"), "One model's absolute error")
+    elif result.variance is None:
         raise InputError("One model has no variance to draw. Choose view='residuals'.")
-    if view == "rows":
-        return _rows(result, ax)
-    labels = part_labels(result)
-    parts = [(label, getattr(result, part)) for part, label in labels.items()]
-    return _bars(result, ax, parts, tuple(labels), "Parts of the error")
+    elif view == "rows":
+        _rows(result, ax)
+    else:
+        labels = part_labels(result)
+        parts = [(label, getattr(result, part)) for part, label in labels.items()]
+        _bars(result, ax, parts, tuple(labels), "Parts of the error")
 
 
-def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, ...], title: str) -> Any:
+def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, ...], title: str) -> None:
     """An endless interval runs to the edge of the axes."""
     labels, estimates = zip(*parts, (PartLabel("error"), result.error), strict=True)
     ends = np.array([(each.low, each.value, each.high) for each in estimates])
@@ -51,10 +51,9 @@ def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, 
     ax.set_yticks(places, [label.text("\n") for label in labels])
     ax.set(xlim=limits, ylim=(len(labels) - 0.5, -0.5), title=title)
     ax.set_xlabel(f"{printable(result.loss)} loss, with {result.confidence * 100:g}% intervals", parse_math=False)
-    return ax
 
 
-def _rows(result: Decomposition, ax: Any) -> Any:
+def _rows(result: Decomposition, ax: Any) -> None:
     if result.rows is None:
         raise InputError("A saved result, or one of a whole problem, has no rows to draw. Choose view='parts'.")
     assert result.rows.variance is not None
@@ -64,7 +63,6 @@ def _rows(result: Decomposition, ax: Any) -> Any:
     ax.plot([0, 100], [0, running[-1]], color=COLOURS["noise"], linestyle=":", label="if all rows were alike")
     ax.set(xlabel="% of rows, most variable first", ylabel="variance (unweighted)", title="Where the variance lives")
     ax.legend(frameon=False)
-    return ax
 
 
 def pictures_of_decomposition(result: Decomposition, headline: str) -> dict[str, Picture]:
@@ -74,7 +72,7 @@ def pictures_of_decomposition(result: Decomposition, headline: str) -> dict[str,
     return one_picture(result, headline, caption, bars_height(3))
 
 
-def plot_lab_excess_risk(result: LabExcessRisk, ax: Any) -> Any:
+def plot_lab_excess_risk(result: LabExcessRisk, ax: Any) -> None:
     causes = cause_labels(result)
     labels = causes | effect_labels(result)
     places = [place + 0.6 * (part not in causes) for place, part in enumerate(labels)]
@@ -87,7 +85,6 @@ def plot_lab_excess_risk(result: LabExcessRisk, ax: Any) -> Any:
     ax.set_yticks(places, [label.text("\n") for label in labels.values()])
     ax.set(ylim=(places[-1] + 0.5, -0.5), title="Two splits of the risk above the noise")
     ax.set_xlabel(f"{printable(result.loss)} loss, with {result.confidence * 100:g}% intervals", parse_math=False)
-    return ax
 
 
 def pictures_of_lab_excess_risk(result: LabExcessRisk, headline: str) -> dict[str, Picture]:

@@ -1,31 +1,32 @@
-"""The views of a diagnosis: the split, its causes, the learning curve and the segments."""
+"""The learning curve of a diagnosis or an extrapolation, and a diagnosis's split and path of actions."""
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from statistics import median
 from typing import Any
 
 import numpy as np
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.errors import unknown_name
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count, number, percent, printable, with_span
+from whyerr._diagnose.causes.plots import (
+    cause_pictures,
+    cause_views,
+    scale_name,
+)
 from whyerr._diagnose.forecasting import Forecasting, ForecastPoint
-from whyerr._diagnose.results import Action, Diagnosis, Extrapolation, Pattern, Reliability
+from whyerr._diagnose.results import Action, Diagnosis, Extrapolation
 from whyerr._report import marks
 from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, drawing, one_picture
-from whyerr._report.summary import COLOURS, error_name, part_labels, value_label
+from whyerr._report.summary import COLOURS, error_name, part_labels
 
 REACH = 8  # times the table
 TALLEST = 4  # times the usual error: a peak must not flatten the rest
 NEAR = 1.4  # times the rest of the plot: a constant that errs more is left off the scale
 MEASURED_ALPHA, FORECAST_ALPHA = 0.72, 0.3
 
-LONGEST_TICK, LONGEST_RANGE = 14, 24
-SERIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")  # Okabe and Ito's
 
 ACTION_NAMES = {
     "level": "correct the level",
@@ -41,9 +42,6 @@ ACTION_NAMES = {
     "target": "transform the target",
     "family": "use the blend",
 }
-_STANDINGS = {"higher": "▲ ", "lower": "▼ ", None: ""}
-PATTERN_VIEWS = ("pattern", "pattern 2", "pattern 3", "pattern 4", "pattern 5")
-MOST_PATTERNS_SHOWN, MOST_CONFUSIONS_SHOWN = 3, 6
 
 
 def draw_curve(result: Diagnosis, ax: Any) -> None:
@@ -182,85 +180,11 @@ def _stack(result: Diagnosis, ax: Any, reach: float) -> list[Any]:
     return [*keys, Patch(label="negative variance", **marks.fill("variance", -1))] if np.any(variance < 0) else keys
 
 
-def draw_pattern(pattern: Pattern, ax: Any) -> None:
-    """Levels get dots side by side. On a scale of numbers, the rows with a gap stand apart at the right."""
-    places = {point.label: point.place for point in pattern.profile}
-    numbers = [place for place in places.values() if place is not None]
-    if len(numbers) > 2:
-        beyond = max(numbers) + 0.15 * np.ptp(numbers)
-        along = {label: beyond if place is None else place for label, place in places.items()}
-    else:
-        along = {label: float(i) for i, label in enumerate(places)}
-    joined = len(numbers) > 2 or pattern.kinds[0] == "date"
-    lines = list(dict.fromkeys(point.line for point in pattern.profile))
-    keys = []
-    for i, line in enumerate(lines):
-        points = [point for point in pattern.profile if point.line == line]
-        x = np.array([along[point.label] for point in points]) + (0 if joined else 0.16 * (i - (len(lines) - 1) / 2))
-        observed, predicted = np.array([(point.observed, point.predicted) for point in points]).T
-        data, model = (SERIES[i % len(SERIES)],) * 2 if line else (marks.INK, COLOURS["bias"])
-        linked = np.array([joined and (point.place is not None or not numbers) for point in points])
-        ax.plot(x[linked], predicted[linked], "--", color=model, linewidth=1.4)
-        ax.plot(x[linked], observed[linked], color=data, linewidth=1.6)
-        ax.vlines(x[~linked], observed[~linked], predicted[~linked], color=model, linewidth=1, linestyle=":")
-        ax.plot(x[~linked], predicted[~linked], "o", color=model, markerfacecolor="white", markersize=6)
-        ax.plot(x, observed, "o", color=data, markersize=3.5 if joined else 5.5)
-        if line:
-            keys.append(Line2D([], [], color=data, linewidth=5, label=printable(f"{pattern.features[-1]}: {line}")))
-    shown, said = ({}, {"linestyle": "--"}) if joined else ({"linestyle": ""}, {"linestyle": "", "marker": "o"})
-    model = marks.INK if keys else COLOURS["bias"]
-    keys += [
-        Line2D([], [], color=marks.INK, marker="o", markersize=4, label="the data", **shown),  # type: ignore[arg-type]
-        Line2D([], [], color=model, markerfacecolor="white", label="the model", **said),  # type: ignore[arg-type]
-    ]
-    if len(numbers) <= 2:
-        names = [printable(value_label(label, LONGEST_RANGE if joined else LONGEST_TICK)) for label in along]
-        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, names)) > 24 else {}
-        ax.set_xticks(list(along.values()), names, parse_math=False, **slant)
-        ax.set_xlim(-0.6, len(along) - 0.4)
-    apart = " (at the far right, the rows where it is missing)" if len(numbers) > 2 and None in places.values() else ""
-    title = f"It misses {pattern.description}, worth {percent(pattern.gain.value)}"
-    ax.set(xlabel=printable(pattern.features[0]) + apart, ylabel=printable(pattern.outcome), title=printable(title))
-    ax.legend(handles=keys)
-
-
-def draw_reliability(reliability: Reliability, ax: Any) -> None:
-    said = [point.predicted for point in reliability.points]
-    value, low, high = (
-        [getattr(each.observed, end) for each in reliability.points] for end in ("value", "low", "high")
-    )
-    top = min(1.1 * max([*said, *high, 0.01]), 1)
-    ax.plot((0, top), (0, top), "--", color=COLOURS["noise"], linewidth=1.2, label="calibrated")
-    ax.vlines(said, low, high, color=marks.INK, linewidth=1)
-    ax.plot(said, value, "o-", color=COLOURS["bias"], markeredgecolor=marks.INK, markersize=5, label="the model")
-    title = f"The probabilities are {reliability.fault}" if reliability.fault else "Do the probabilities come true?"
-    ax.set(xlabel=printable(f"predicted probability of {reliability.outcome}"), ylabel="how often it came true")
-    ax.set_title(title)
-    ax.legend()
-
-
-def cause_views() -> dict[str, Any]:
-    """Those that a review of predictions has too."""
-    patterns = {name: partial(_pattern, i) for i, name in enumerate(PATTERN_VIEWS)}
-    return {
-        "segments": _segments,
-        "slices": _slices,
-        "reliability": _reliability,
-        "confusions": _confusions,
-        **patterns,
-    }
-
-
-def plot_diagnosis(result: Diagnosis, ax: Any, *, view: str | None = None) -> Any:
+def plot_diagnosis(result: Diagnosis, ax: Any, *, view: str | None = None) -> None:
     views = {"split": _split, "curve": draw_curve, "path": _path, **cause_views()}
     if view is not None and view not in tuple(views):
         raise unknown_name("view", view, views)
     views[view or "curve"](result, ax)
-    return ax
-
-
-def _scale(result: Diagnosis, loss: str | None = None) -> str:
-    return f"{printable(error_name(loss or result.loss))}, with {result.confidence * 100:g}% intervals"
 
 
 def draw_path(error: Estimate, actions: Sequence[Action], floor: Estimate | None, ax: Any) -> None:
@@ -289,7 +213,7 @@ def draw_path(error: Estimate, actions: Sequence[Action], floor: Estimate | None
 
 def _path(result: Diagnosis, ax: Any) -> None:
     draw_path(result.error, result.actions, result.noise, ax)
-    ax.set_xlabel(_scale(result))
+    ax.set_xlabel(scale_name(result))
 
 
 def path_picture(result: Any) -> dict[str, Picture]:
@@ -311,97 +235,7 @@ def _split(result: Diagnosis, ax: Any) -> None:
             f"{label}, {percent(result.shares[part].value)}" if result.shares and result.error.value else label
         )
     marks.name_rows(ax, names)
-    ax.set(xlabel=_scale(result), title="Where the error comes from" if result.shares else "The error")
-
-
-def _pattern(i: int, result: Diagnosis, ax: Any) -> None:
-    if i >= len(result.patterns):
-        raise InputError(f"This diagnosis found {count(len(result.patterns), 'pattern')}. Choose another view.")
-    draw_pattern(result.patterns[i], ax)
-
-
-def _reliability(result: Diagnosis, ax: Any) -> None:
-    if result.reliability is None:
-        raise InputError("This diagnosis has no probabilities to plot. Diagnose with loss='log' or 'brier'.")
-    draw_reliability(result.reliability, ax)
-
-
-def _confusions(result: Diagnosis, ax: Any) -> None:
-    if not (shown := result.confusions[:MOST_CONFUSIONS_SHOWN]):
-        raise InputError("This diagnosis has no confusions of classes. Choose another view.")
-    colours = [COLOURS["bias" if each.stands_out else "whole"] for each in shown]
-    ax.barh(range(len(shown)), [100 * each.share for each in shown], height=marks.THICKNESS, color=colours)
-    marks.name_rows(ax, [printable(f"{each.label} taken for {each.predicted} ({each.n_rows:,})") for each in shown])
-    ax.set(xlabel="per cent of the error", title="The confusions that cost most")
-
-
-def _slices(result: Diagnosis, ax: Any) -> None:
-    if not result.slices:
-        raise InputError("This diagnosis found no slices. Choose another view.")
-    for place, each in enumerate(result.slices):
-        marks.stacked_bar(ax, place, each)
-    rests = [each.rest.value for each in result.slices]
-    keys = marks.part_keys(part_labels(result.loss), result.slices)
-    keys += ax.plot(rests, range(len(rests)), "|", color=marks.INK, markersize=18, mew=1.6, label="the other rows")
-    marks.name_rows(ax, [printable(each.rule) for each in result.slices])
-    ax.set(xlabel=_scale(result, result.slice_loss), title="Where it errs most")
-    ax.legend(handles=keys)
-
-
-def _segments(result: Diagnosis, ax: Any) -> None:
-    if not result.segments:
-        raise InputError("This diagnosis has no segments. Diagnose with by=, or choose view='split' or 'curve'.")
-    for place, segment in enumerate(result.segments):
-        marks.stacked_bar(ax, place, segment)
-    keys = marks.part_keys(part_labels(result.loss), result.segments)
-    keys += ax.plot([result.error.value] * 2, (-1, len(result.segments)), ":", color=marks.INK, label="all rows")
-    for standing, marker in (("higher", "^"), ("lower", "v")):
-        if any(segment.stands_out == standing for segment in result.segments):
-            keys += ax.plot([], [], marker, color=marks.INK, markersize=5, label=f"clearly {standing}")
-    names = [
-        f"{_STANDINGS[each.stands_out]}{printable(value_label(each.name, 60))}\n{count(each.n_rows, 'row')}"
-        for each in result.segments
-    ]
-    marks.name_rows(ax, names)
-    ax.set(xlabel=_scale(result), title="Where the error lives")
-    ax.legend(handles=keys)
-
-
-def cause_pictures(result: Any) -> dict[str, Picture]:
-    views = {}
-    if result.reliability is not None and result.miscalibration is not None:
-        views["reliability"] = Picture(
-            drawing(result, view="reliability"),
-            3.4,
-            "Each dot is a group of unseen rows that got about the same probability. A calibrated model's dots lie on "
-            "the dashed line. Upright lines are intervals.",
-            f"Reliability plot. Recalibration would remove {with_span(result.miscalibration)} from the error.",
-        )
-    for view, pattern in zip(PATTERN_VIEWS[:MOST_PATTERNS_SHOWN], result.patterns, strict=False):
-        views[view] = Picture(
-            drawing(result, view=view),
-            3.4,
-            "Averages of the data, and of the model's predictions for the same unseen rows. Where they part, the model "
-            "is biased.",
-            f"Line chart. The model misses {pattern.description}, worth {percent(pattern.gain.value)} of the error.",
-        )
-    if result.slices:
-        views["slices"] = Picture(
-            drawing(result, view="slices"),
-            bars_height(len(result.slices)) + 0.2,
-            "Each rule was found on two thirds of the rows, and its error is measured on the rest.",
-            f"Bar chart of {count(len(result.slices), 'slice')}. The largest excess is where {result.slices[0].rule}.",
-        )
-    if any(each.stands_out for each in result.confusions):
-        views["confusions"] = Picture(
-            drawing(result, view="confusions"),
-            bars_height(min(len(result.confusions), MOST_CONFUSIONS_SHOWN)),
-            "Each bar is one kind of mistake, with its number of rows. A coloured one is far commoner than its turn.",
-            f"Bar chart. The largest confusion makes {percent(result.confusions[0].share)} of the error.",
-        )
-    if result.reliability and not result.reliability.fault and "reliability" in views:
-        views["reliability"] = views.pop("reliability")  # It shows no cause, so it goes last.
-    return views
+    ax.set(xlabel=scale_name(result), title="Where the error comes from" if result.shares else "The error")
 
 
 def pictures_of_diagnosis(result: Diagnosis, headline: str) -> dict[str, Picture]:
@@ -441,7 +275,7 @@ def pictures_of_diagnosis(result: Diagnosis, headline: str) -> dict[str, Picture
     return views
 
 
-def plot_extrapolation(result: Extrapolation, ax: Any) -> Any:
+def plot_extrapolation(result: Extrapolation, ax: Any) -> None:
     reach, curve = REACH * result.n_rows, result.curve
     highest = max(result.forecast(reach).high, *(point.error.high for point in curve))
     bottom, top = marks.limits([min(highest, 2 * TALLEST * (result.error.value or highest))])
@@ -454,7 +288,6 @@ def plot_extrapolation(result: Extrapolation, ax: Any) -> Any:
     ax.set(xlabel="training rows", title="What more rows would buy")
     ax.set_ylabel(printable(result.run.target if result.run and result.run.target else "error"), parse_math=False)
     ax.legend(handles=keys)
-    return ax
 
 
 def pictures_of_extrapolation(result: Extrapolation, headline: str) -> dict[str, Picture]:

@@ -194,10 +194,10 @@ def _standing(inside: Array, evidence: Evidence, overall: MeanLoss, level: float
             return None
         by_size = overall.influence @ overall.influence / chosen.mean()
         sides.append((side.mean, max(side.influence @ side.influence, by_size), side.clusters))
-    (here, own_variance, clusters), (there, other_variance, other_clusters) = sides
+    (here, variance, clusters), (there, other_variance, other_clusters) = sides
     if abs(here - there) <= MATERIAL * overall.mean:
         return None
-    t = abs(here - there) / np.sqrt(own_variance + other_variance + 1e-300)
+    t = abs(here - there) / np.sqrt(variance + other_variance + 1e-300)
     if 2 * stdtr(max(min(clusters, other_clusters) - 1, 1), -t) >= level:
         return None
     return "higher" if here > there else "lower"

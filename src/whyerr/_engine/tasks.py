@@ -6,9 +6,9 @@ from typing import Any, Literal, Protocol
 
 from whyerr._core.arrays import Array
 from whyerr._core.files import StrPath
+from whyerr._core.losses.metric import Output as Output
 
 Key = tuple[int, ...]
-Output = Literal["value", "label", "proba", "score"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._data.encoding import fit_encoder
-from whyerr._engine.fit.saved import load_model
+from whyerr._engine.fit.models import load_model
 from whyerr._learners.blend import BlendClassifier, BlendRegressor
 from whyerr._learners.builtin import SHORT_NAMES, builtin_model
 from whyerr._learners.families import with_settings

@@ -1,6 +1,5 @@
 """From held-out predictions on both tables to the parts of the change and the columns behind them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
@@ -10,7 +9,7 @@ import numpy as np
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.estimate import Estimate
 from whyerr._core.notes import Note
-from whyerr._core.wording import count, joined, percent
+from whyerr._core.wording import count, is_named, joined, percent
 from whyerr._shift import accidents
 from whyerr._shift.blame import blame_columns, unfamiliar_rule
 from whyerr._shift.columns import StackedColumn, bin_means
@@ -40,9 +39,6 @@ APART = 0.5  # total variation
 BEYOND = 0.9  # of the new rows
 RELIED_ON = 0.05  # of the old mean squared residual
 LEANED_ON = 0.3  # of the variance of the predictions
-_CLOCK_NAME = re.compile(
-    r"(?i:(^|[\W_])(date|time|timestamp|year|quarter|month|week|day|period|id|index|row.?names?)($|[\W_]))|[a-z]I[dD]$"
-)
 
 MANY_UNFAMILIAR = 0.1
 FEW_ROWS = 5
@@ -246,9 +242,9 @@ def _is_clock(column: StackedColumn, *, leaned_on: bool) -> bool:
         return True
     if not len(old) or not len(new) or column.kind not in ("number", "cycle", "category"):
         return False
+    named = any(is_named(column.name, each) for each in ("time", "counter")) and not is_named(column.name, "attribute")
     if column.kind in ("cycle", "category"):
-        named = column.kind == "cycle" or bool(_CLOCK_NAME.search(column.name))
-        return named and bool(np.mean(~np.isin(new, old)) >= BEYOND)
+        return (named or column.kind == "cycle") and bool(np.mean(~np.isin(new, old)) >= BEYOND)
     # A clock goes on from about where it stopped, and at about its old pace. A changed unit does neither.
     # One that only stays at an end which many old rows share, as a season may, is a value that the model knows.
     onwards = np.mean(new >= old.max()) >= BEYOND and (
@@ -261,7 +257,7 @@ def _is_clock(column: StackedColumn, *, leaned_on: bool) -> bool:
     both = np.r_[old, new]
     counts = bool(np.all(both % 1 == 0)) and len(np.unique(both)) > 0.99 * len(both) and pace < 10
     in_order = all(np.mean(np.diff(each) >= 0) > 0.99 for each in (old, new) if len(each) > 1)
-    return bool(_CLOCK_NAME.search(column.name) or counts or (in_order and not leaned_on))
+    return bool(named or counts or (in_order and not leaned_on))
 
 
 def _measured(scored: Scored, overlap: Overlap, forecast: Floats, refits: Sequence[Array]) -> dict[str, Difference]:

@@ -16,18 +16,19 @@ MOST_COLUMNS, MOST_BINS = 3, 11
 _PAINT = {"mix": "estimation", "unfamiliar": "optimization", "relation": "approximation"}
 
 
-def plot_shift(result: Shift, ax: Any, column: str | None = None) -> Any:
+def plot_shift(result: Shift, ax: Any, column: str | None = None) -> None:
     if column is None:
-        return _waterfall(result, ax)
+        _waterfall(result, ax)
+        return
     drawn = {each.name: each for each in result.columns if each.bins}
     if not drawn:
         raise InputError("No column is behind this change, so there is none to draw. Leave out column=.")
     if column not in drawn:
         raise unknown_name("leading column", column, drawn)
-    return _column(drawn[column], ax)
+    _column(drawn[column], ax)
 
 
-def _waterfall(result: Shift, ax: Any) -> Any:
+def _waterfall(result: Shift, ax: Any) -> None:
     last = "new rows" if result.relation is not None else "expected on familiar new rows"
     steps = [("old rows", "whole", result.old_error)]
     steps += [(label, _PAINT[part], each) for part, (label, each) in parts(result).items()]
@@ -46,7 +47,6 @@ def _waterfall(result: Shift, ax: Any) -> Any:
     )
     ax.set_title("From the old error to the new")
     ax.set_xlabel(printable(error_name(result.loss)), parse_math=False)
-    return ax
 
 
 def _shown(column: ShiftedColumn) -> list[Bin]:
@@ -55,7 +55,7 @@ def _shown(column: ShiftedColumn) -> list[Bin]:
     return [each for each in column.bins if each in fullest]
 
 
-def _column(column: ShiftedColumn, ax: Any) -> Any:
+def _column(column: ShiftedColumn, ax: Any) -> None:
     bins = _shown(column)
     for offset, side, colour in ((-0.2, "old", COLOURS["noise"]), (0.2, "new", COLOURS["variance"])):
         shares, losses = ([getattr(each, f"{side}_{what}") for each in bins] for what in ("share", "loss"))
@@ -68,7 +68,6 @@ def _column(column: ShiftedColumn, ax: Any) -> Any:
     ax.set_title(printable(column.name), parse_math=False)
     ax.set_xlabel("percent of each table's rows")
     ax.legend()
-    return ax
 
 
 def pictures_of_shift(result: Shift, headline: str) -> dict[str, Picture]:

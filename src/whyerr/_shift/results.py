@@ -1,11 +1,10 @@
 """The answer to "why is it worse on new data?"."""
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from whyerr._core.estimate import Estimate
-from whyerr._report.result import Result
+from whyerr._report.result import Result, check_estimates
 
 Verdict = Literal["chance", "mix", "unfamiliar", "relation", "unclear"]
 
@@ -88,8 +87,6 @@ class Shift(Result):
     by_rank: bool = False
 
     def __post_init__(self) -> None:
-        estimates = (self.old_error, self.new_error, self.change, self.mix, self.unfamiliar, self.relation)
-        if not all(math.isfinite(each.value) and each.low <= each.value <= each.high for each in estimates if each):
-            raise ValueError("an estimate is not a number inside its interval")
+        check_estimates(self.old_error, self.new_error, self.change, self.mix, self.unfamiliar, self.relation)
         if self.verdict == "relation" and self.relation is None:
             raise ValueError("the verdict names a part that is missing")

@@ -346,9 +346,8 @@ def halves_in_time(study: Study) -> Evidence | None:
         return None
     weights = None if data.weights is None else data.weights[order]
     rows = Dataset(X=features.values[order], y=y, classes=data.classes, weights=weights)
-    table = replace(table, values=table.values[order], texts={name: each[order] for name, each in table.texts.items()})
     loss = get_loss("brier" if classify else "squared")
-    halves = across_tables(rows, loss, n_old, None, FOLDS["quick"], design.seed, table=table)
+    halves = across_tables(rows, loss, n_old, None, FOLDS["quick"], design.seed, table=table.take(order))
     model = builtin_model("boosting", classify=classify, categorical=features.categorical, settings={"max_iter": 40})
     study.add(DRIFT, model, design=halves, optional=True, quiet=True)
     return study.cross_validate(DRIFT)

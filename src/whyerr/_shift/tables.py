@@ -14,13 +14,13 @@ from whyerr._core.losses import Metric
 from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count
 from whyerr._data.columns import as_column, encode_groups, encode_time, refuse_target_scale
-from whyerr._data.rows import as_table, count_rows, library_of
+from whyerr._data.rows import as_pandas, as_table, count_rows, library_of
 from whyerr._engine import Dataset, prepare
 from whyerr._shift.explain import TableFolds
 from whyerr._stats.folds import Units
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import Budget, RandomHalves
-from whyerr._study.evidence import Design
+from whyerr._study.evidence import Design, relative_weights
 
 FEWEST_NEW_ROWS = 20
 TIME_BLOCKS = 20
@@ -42,7 +42,7 @@ def across_tables(
     **more: Any,
 ) -> Design:
     """The design for stacked tables, of which the first `n_old` rows are old. `more` are its other fields."""
-    weights = np.ones(data.n_rows) if data.weights is None else data.weights / data.weights.max()
+    weights = relative_weights(data)
     strata = (np.arange(data.n_rows) >= n_old) * data.n_rows + (0 if data.classes is None else data.y)
     dealt = Units(weights > 0, seed, strata, units, data.chosen)
     folds = TableFolds(dealt, n_folds, n_old, trained)
@@ -146,7 +146,7 @@ def stack_tables(X: Any, X_new: Any, notes: list[Note], name: str = "X_new") -> 
     if _family(X) in ("polars", "pyarrow"):
         old, new = (nw.from_native(each, eager_only=True) for each in (X, X_new))
         new = new.select(_matched(old.columns, new.columns, notes, name))
-        _check_types(as_frame(X), as_frame(new.to_native()))
+        _check_types(as_pandas(X), as_pandas(new.to_native()))
         if library_of(X) == "polars":
             return nw.get_native_namespace(old).concat([X, new.to_native()], how="vertical_relaxed")
         return nw.get_native_namespace(old).concat_tables([X, new.to_native()], promote_options="permissive")
@@ -159,17 +159,8 @@ def stack_tables(X: Any, X_new: Any, notes: list[Note], name: str = "X_new") -> 
     if isinstance(X, list | tuple):
         return [*X, *X_new]
     if X.ndim == 2 and {X.dtype.kind, X_new.dtype.kind} - set("biuf"):
-        _check_types(as_frame(X), as_frame(X_new))
+        _check_types(*(pd.DataFrame(each).add_prefix("x") for each in (X, X_new)))
     return np.concatenate([X, X_new])
-
-
-def as_frame(X: Any) -> pd.DataFrame:
-    """A dense table's cells as they were given, under the names that `encode_table` uses."""
-    if isinstance(X, pd.DataFrame | pd.Series) or (isinstance(X, list | tuple) and isinstance(X[0], dict)):
-        return pd.DataFrame(X).rename(columns=str)
-    if library_of(X) in ("polars", "pyarrow"):
-        return pd.DataFrame(nw.from_native(X, eager_only=True).to_dict(as_series=False))
-    return pd.DataFrame(X).rename(columns=lambda name: name if isinstance(name, str) else f"x{name}")
 
 
 def _family(X: Any) -> str:

@@ -141,8 +141,8 @@ def margins_of(estimate: Estimate) -> Margins:
 
 def widened(estimate: Estimate, margins: Margins) -> Estimate:
     """Add an independent source of uncertainty: each side becomes √(own margin² + other margin²)."""
-    own, value = margins_of(estimate), estimate.value
-    return Estimate(value, value - np.hypot(own.below, margins.below), value + np.hypot(own.above, margins.above))
+    first, value = margins_of(estimate), estimate.value
+    return Estimate(value, value - np.hypot(first.below, margins.below), value + np.hypot(first.above, margins.above))
 
 
 def _centroid_risk(loss: RowLoss, predictions: Array, risk: Risk) -> Floats:

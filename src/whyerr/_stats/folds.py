@@ -235,6 +235,12 @@ def blocks_of(splits: Splits, n_rows: int) -> Indices:
     return blocks
 
 
+def tests_stretches(splits: Splits, time: Floats) -> bool:
+    """Whether few tested rows lie next to training rows in time."""
+    order = np.argsort(time, kind="stable")
+    return all(np.count_nonzero(np.diff(np.isin(order, test))) <= max(len(test) / 4, 2) for _, test in splits)
+
+
 def fewer_splits(splits: Splits, n_folds: int, *, consecutive: bool) -> Splits:
     """About this many folds that test the same rows, where that is possible without gutting the training rows.
 

@@ -28,9 +28,8 @@ from whyerr._report.result import Run
 from whyerr._stats.folds import LogFolds, Units
 from whyerr._stats.subsamples import Budget, FitKey, RandomHalves
 from whyerr._study.evidence import Design, Evidence
-from whyerr._study.options import Options
+from whyerr._study.options import FEWEST_ROWS, Options
 from whyerr._study.outcomes import Outcomes, with_outcomes
-from whyerr._study.plan import FEWEST_ROWS
 from whyerr._study.provenance import describe_run
 from whyerr._study.readings import HeldOutPredictions
 

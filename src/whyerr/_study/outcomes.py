@@ -27,7 +27,7 @@ from whyerr._data.columns import (
 from whyerr._data.predictions import Form, Given
 from whyerr._data.rows import as_table, count_rows, take_rows, to_numpy
 from whyerr._learners.scorers import metric_for_labels, metric_of, positive_class
-from whyerr._study.plan import FEWEST_ROWS
+from whyerr._study.options import FEWEST_ROWS
 
 MARKS = {"pass": 0.0, "passed": 0.0, "fail": 1.0, "failed": 1.0}
 SUCCESS = ("pass", "passed", "passes", "correct", "success", "ok", "right", "solved")

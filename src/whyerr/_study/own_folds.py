@@ -9,17 +9,18 @@ import numpy as np
 from sklearn import model_selection
 
 from whyerr._checks import gate
-from whyerr._checks.columns import CheckedColumn, columns_of, describe_duplicates
+from whyerr._checks.columns import CheckedColumn, columns_of
 from whyerr._checks.dependence import groups_of
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.notes import SAME_SUBJECTS, SHUFFLED_ROWS, Caveat, Note, Precaution
 from whyerr._core.wording import count, failure_text, joined, percent
 from whyerr._data.columns import declared
+from whyerr._data.copies import describe_duplicates
 from whyerr._data.encoding import EncodedTable
 from whyerr._data.rows import split_origin
 from whyerr._engine import Dataset
-from whyerr._stats.folds import FEWEST_ROWS_IN_A_FIT, Splits, blocks_of
+from whyerr._stats.folds import FEWEST_ROWS_IN_A_FIT, Splits, blocks_of, tests_stretches
 from whyerr._study.options import MOST_FOLDS, Options
 
 FEWEST_TESTED = 10
@@ -52,7 +53,7 @@ class OwnFolds:
             splitter = model_selection.check_cv(copy.deepcopy(options.cv), y, classifier=classify)
             if getattr(splitter, "random_state", 0) is None:
                 splitter.random_state = options.random_state
-            groups = None if _draws_rows(splitter) else declared(options.groups)
+            groups = None if draws_rows(splitter) else declared(options.groups)
             pairs = islice(splitter.split(split_origin(X)[0], y, groups), MOST_FOLDS + 1)
             splits = [(_taken(rows, train), _taken(rows, test)) for train, test in pairs]
         except (TypeError, ValueError, IndexError) as error:
@@ -64,7 +65,7 @@ class OwnFolds:
         _refuse_unfit(splits, data)
         shuffles = getattr(splitter, "shuffle", True)
         by_group = type(splitter).__module__.startswith("sklearn.") and "Group" in type(splitter).__name__
-        return cls(tuple(splits), by_group or (_draws_rows(splitter) and shuffles))
+        return cls(tuple(splits), by_group or (draws_rows(splitter) and shuffles))
 
     def in_order(self, data: Dataset, table: EncodedTable | None) -> Dataset:
         """With the time that the folds imply, if none was given: a column of dates, or else the order of the rows."""
@@ -114,7 +115,7 @@ class OwnFolds:
                     f"The folds of cv leak: they test rows that are not {later} than their training rows. Sort the "
                     f"rows by time and give cv=TimeSeriesSplit({'gap=…' if gap else ''}), {_OR_LEAVE_OUT}."
                 )
-            if not self._tests_stretches(data.time):
+            if not tests_stretches(self.splits, data.time):
                 raise InputError(
                     f"{gate.depend_in_time(findings.clock)}, and the folds of cv shuffle them, which flatters the "
                     f"model. Sort the rows by time and give cv=TimeSeriesSplit(), {_OR_LEAVE_OUT}. {SHUFFLED_ROWS}"
@@ -132,11 +133,6 @@ class OwnFolds:
         """Without a gap, a fold may begin among rows of one moment."""
         leads = np.array([(time[test].min() - time[train].max(), np.ptp(time[train])) for train, test in self.splits])
         return bool(np.all(leads[:, 0] > gap) or (not gap and np.all(leads[:, 0] >= 0) and np.all(leads[:, 1] > 0)))
-
-    def _tests_stretches(self, time: Floats) -> bool:
-        """Whether few tested rows lie next to training rows in time."""
-        order = np.argsort(time, kind="stable")
-        return all(np.count_nonzero(np.diff(np.isin(order, test))) <= len(test) / 4 for _, test in self.splits)
 
     def _share_seen(self, units: Indices) -> float:
         """The share of the tested rows whose unit is also among their fold's training rows."""
@@ -162,7 +158,8 @@ def _taken(rows: Indices, chosen: Any) -> Indices:
     return rows[np.asarray(chosen)].ravel() if len(chosen) else rows[:0]
 
 
-def _draws_rows(splitter: Any) -> bool:
+def draws_rows(splitter: Any) -> bool:
+    """Whether it takes rows to be interchangeable. Any other splitter may stand for a time order or for groups."""
     return type(splitter) in (
         model_selection.KFold,
         model_selection.StratifiedKFold,

@@ -15,10 +15,9 @@ from whyerr._core.losses import Metric
 from whyerr._engine import Dataset, Key, Split
 from whyerr._stats.folds import ForwardFolds, GivenFolds, ShuffledFolds, Units, fewer_splits
 from whyerr._stats.subsamples import BlockHalves, Budget, FitKey, NestedSubsamples, RandomHalves, RecentHalves
-from whyerr._study.options import Effort, Options
+from whyerr._study.options import FEWEST_ROWS, Effort, Options
 from whyerr._study.own_folds import OwnFolds
 
-FEWEST_ROWS = 20
 MOST_TO_SCREEN_ON = 6_000
 LADDERED_ROWS = 30  # the fewest that test the folds which get smaller samples
 FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
@@ -70,7 +69,7 @@ def thinned(tested: Array, key: FitKey) -> Array:
 
 
 def plan_subsamples(
-    data: Dataset, metric: Metric, options: Options, copies: Indices | None, own: OwnFolds | None = None
+    data: Dataset, metric: Metric, options: Options, copies: Indices | None, cv: OwnFolds | None = None
 ) -> tuple[NestedSubsamples, NestedSubsamples]:
     """The model's subsamples and the reference models'. They test the same rows, in nested folds."""
     effort, seed = options.effort, options.random_state
@@ -99,28 +98,28 @@ def plan_subsamples(
     labels, of_references = None if data.classes is None else data.y, _REFERENCE_BUDGETS[effort][size]
     units = Units(usable, seed, labels, groups, data.chosen)
 
-    def build(budget: Budget, own: OwnFolds | None) -> NestedSubsamples:
-        if own is not None:
-            return _halves_of(own, budget, data, units)
+    def build(budget: Budget, cv: OwnFolds | None) -> NestedSubsamples:
+        if cv is not None:
+            return _halves_of(cv, budget, data, units)
         if data.time is None:
             return RandomHalves(ShuffledFolds(units, budget.folds, budget.repeats), budget, units)
         n_splits, gap = budget.folds * budget.repeats, gap_of(options.gap, data)
         folds = ForwardFolds(usable, n_splits, seed, time=data.time, gap=gap, groups=groups, chosen=data.chosen)
         return RecentHalves(folds, budget, seed, labels, groups)
 
-    fewer_folds = own and replace(own, splits=fewer_splits(own.splits, of_references.folds, consecutive=own.forward))
-    plans = build(budget, own), build(of_references, fewer_folds)
+    fewer_folds = cv and replace(cv, splits=fewer_splits(cv.splits, of_references.folds, consecutive=cv.forward))
+    plans = build(budget, cv), build(of_references, fewer_folds)
     for plan in plans:
         plan.chosen = data.chosen
     return plans
 
 
-def _halves_of(own: OwnFolds, budget: Budget, data: Dataset, units: Units) -> NestedSubsamples:
-    labels, splits = None if data.classes is None else data.y, own.splits
+def _halves_of(cv: OwnFolds, budget: Budget, data: Dataset, units: Units) -> NestedSubsamples:
+    labels, splits = None if data.classes is None else data.y, cv.splits
     enough = np.searchsorted(np.cumsum([units.testable[test].sum() for _, test in splits]), LADDERED_ROWS) + 1
     if enough > budget.laddered:
         budget = replace(budget, laddered=int(enough), laddered_if_steady=None)
-    if own.forward and (time := data.time) is not None:
+    if cv.forward and (time := data.time) is not None:
         # Windows may grow. Those of about the mean size come first, since the first get the smaller samples.
         sizes = np.array([len(train) for train, _ in splits])
         typical = (splits[fold] for fold in np.argsort(np.abs(sizes - sizes.mean()), kind="stable"))
@@ -128,7 +127,7 @@ def _halves_of(own: OwnFolds, budget: Budget, data: Dataset, units: Units) -> Ne
         return RecentHalves(GivenFolds(splits, units, time), budget, units.seed, labels, data.groups)
     folds = GivenFolds(splits, units, data.time)
     apart = not any(np.isin(units.of_row[test], units.of_row[train]).any() for train, test in splits)
-    return RandomHalves(folds, budget, units) if own.random and apart else BlockHalves(folds, budget, units, labels)
+    return RandomHalves(folds, budget, units) if cv.random and apart else BlockHalves(folds, budget, units, labels)
 
 
 def _n_uncommon(labels: Indices) -> int:

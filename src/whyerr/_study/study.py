@@ -29,8 +29,7 @@ from whyerr._report.result import Run
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
 from whyerr._study.evidence import Design, Evidence
 from whyerr._study.floor import Floor
-from whyerr._study.metric import resolve
-from whyerr._study.options import Options
+from whyerr._study.options import Options, resolve
 from whyerr._study.own_folds import OwnFolds
 from whyerr._study.panel import Panel
 from whyerr._study.plan import SubsampleSource, gap_of, plan_subsamples
@@ -58,7 +57,7 @@ class Study:
         """`with_blend` fits the reference models even for a score with no split. The `others` share the table."""
         self._started, self.options = time.monotonic(), options
         data, metric, self.notes = resolve(model, X, y, options, others)
-        self._own = None if options.cv is None else OwnFolds.of(options, X, y, data)
+        self._cv = None if options.cv is None else OwnFolds.of(options, X, y, data)
         design, self._of_references = self._plan([model, *others], data, metric)
         self.design, self._n_rows, self._designs = design, data.n_rows, dict[str, Design]()
         self.panel: Panel | None = None
@@ -286,23 +285,23 @@ class Study:
 
     def _plan(self, models: Sequence[Any], data: Dataset, metric: Metric) -> tuple[Design, NestedSubsamples]:
         """The table as it passed the gate, with its plan. And the reference models' subsamples."""
-        options, own = self.options, self._own
+        options, cv = self.options, self._cv
         table = None if data.pairwise else encode_table(data.X)
-        data = own.in_order(data, table) if own else data
+        data = cv.in_order(data, table) if cv else data
         findings = gate.examine(models, data, table, groups=options.groups, time=options.time)
-        self.findings = findings = own.reconciled(findings, data, options) if own else findings
+        self.findings = findings = cv.reconciled(findings, data, options) if cv else findings
         data, columns = gate.mended(models, data, findings), {}
-        if own:
-            own, data = own.settled(data, table, findings, gap_of(options.gap, data))
-        self.notes += gate.precautions(replace(findings, clock=None) if own else findings)
-        self.notes += [*(own.notes if own else ()), *findings.notes]
+        if cv:
+            cv, data = cv.settled(data, table, findings, gap_of(options.gap, data))
+        self.notes += gate.precautions(replace(findings, clock=None) if cv else findings)
+        self.notes += [*(cv.notes if cv else ()), *findings.notes]
         if table is not None:
             table, shown, read = gate.visible(table, findings)
             columns = {"table": table, "shown": shown, "read": read, "features": table.only(read)}
         try:
-            subsamples, of_references = plan_subsamples(data, metric, options, findings.copies, own)
+            subsamples, of_references = plan_subsamples(data, metric, options, findings.copies, cv)
         except InputError as error:
-            if findings.clock is None or own:
+            if findings.clock is None or cv:
                 raise
             raise InputError(f"{gate.depend_in_time(findings.clock)}. {error} {SHUFFLED_ROWS}") from error
         subjects = findings.subject.columns if findings.subject and not findings.recurring else ()
@@ -314,7 +313,7 @@ class Study:
             confidence=float(options.confidence),
             seed=options.random_state,
             positive_is_assumed=options.pos_label is None and metric.pos_label is None,
-            found_time=findings.clock is not None and (own is None or own.forward),
+            found_time=findings.clock is not None and (cv is None or cv.forward),
             found_subjects=tuple(column.name for column in subjects),
             **columns,
         )

@@ -15,8 +15,7 @@ import pandas as pd
 
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
-from whyerr._tables import body, declared
-from whyerr._tables.arrow import read_arrow, read_parquet, read_parquet_folder
+from whyerr._tables import body, stored
 from whyerr._tables.cells import CellGrid
 from whyerr._tables.delimited import read_delimited
 from whyerr._tables.reading import Reading, as_utf8, chunks, listed, load, quoted
@@ -29,11 +28,11 @@ MOST_LAYERS = 2  # as in a gzipped file inside a zip archive
 
 # These store their own types. Each has its name, the start of its files, its reader, and the options that apply to it.
 _STORED: tuple[tuple[str, bytes, Any, tuple[str, ...]], ...] = (
-    ("Parquet", rb"PAR1[^ -~]", read_parquet, ()),
-    ("Arrow", rb"ARROW1\0\0|\xff\xff\xff\xff", read_arrow, ()),
-    ("Stata", rb"<stata_dta>|[\x66-\x73][\0-\x02]\x01\0", declared.read_stata, ("numbers",)),
-    ("SPSS", rb"\$FL[23]@", declared.read_spss, ("numbers", "encoding")),
-    ("SAS", rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB", declared.read_sas, ("encoding",)),
+    ("Parquet", rb"PAR1[^ -~]", stored.read_parquet, ()),
+    ("Arrow", rb"ARROW1\0\0|\xff\xff\xff\xff", stored.read_arrow, ()),
+    ("Stata", rb"<stata_dta>|[\x66-\x73][\0-\x02]\x01\0", stored.read_stata, ("numbers",)),
+    ("SPSS", rb"\$FL[23]@", stored.read_spss, ("numbers", "encoding")),
+    ("SAS", rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB", stored.read_sas, ("encoding",)),
 )
 _NOT_READ = {
     "a PDF document": rb"%PDF-",
@@ -72,7 +71,7 @@ def read_content(path: StrPath, reading: Reading) -> CellGrid | pd.DataFrame:
     try:
         if str(path) not in ("-", "") and (folder := Path(path).expanduser()).is_dir():
             _refuse_options(reading, "a folder")
-            return read_parquet_folder(folder, reading)
+            return stored.read_parquet_folder(folder, reading)
         content, file = load(path, reading)
     except OSError as error:
         raise InputError(f"Cannot read {str(path)!r}: {error.strerror or error}. Check the path.") from error
@@ -140,10 +139,10 @@ def _by_format(content: bytes, file: Path | None, reading: Reading) -> CellGrid 
         return grid
     if _ARFF_START.match(text):
         _refuse_options(reading, "ARFF", "encoding")
-        return declared.read_arff(text, reading)
+        return stored.read_arff(text, reading)
     if reading.separator is None and _is_libsvm(text):
         _refuse_options(reading, "libsvm", "encoding")
-        return declared.read_libsvm(text, reading)
+        return stored.read_libsvm(text, reading)
     reading.refuse_options("a text file", "sheet")
     return read_delimited(text, file if text == content.removeprefix(codecs.BOM_UTF8) else None, reading)
 

@@ -15,10 +15,10 @@ from whyerr._core.wording import Private
 from whyerr._tables import body
 from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, holds_text, is_missing
 from whyerr._tables.columns import PROBED_LEVELS, narrowed, typed_columns
-from whyerr._tables.declared import ROLES, SPARSE
 from whyerr._tables.formats import read_content
 from whyerr._tables.layout import is_quantity
 from whyerr._tables.reading import Reading, folded, quoted, rows_named
+from whyerr._tables.stored import ROLES, SPARSE
 
 _EMPTY = "The table has no rows of data, or no columns. Check the export and --drop."
 

@@ -18,8 +18,8 @@ from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._tables.body import read_grid
 from whyerr._tables.cells import SPREADSHEET_ERRORS, CellGrid, TextColumn, tidy
-from whyerr._tables.frames import spread_names
 from whyerr._tables.reading import Reading, chunks, folded, listed, quoted
+from whyerr._tables.stored import spread_names
 
 _FILLED_CELL = re.compile(rb'\sr="([A-Z]{1,3})(\d{1,10})"[^<>]{0,200}(?<!/)>')
 _CELL = re.compile(rb"<(?:\w+:)?c(\s[^<>]*)(?<!/)>(?:</?(?:\w+:)?f\b[^<>]*>[^<>]*){0,2}(?:<(?:\w+:)?v>(#[^<>]*))?")

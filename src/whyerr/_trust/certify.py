@@ -17,6 +17,7 @@ from whyerr._core.notes import SHUFFLED_ROWS, Note
 from whyerr._core.wording import count, number
 from whyerr._data import columns
 from whyerr._data.columns import as_groups, index_notes
+from whyerr._data.copies import comparable, describe_copies, find_originals
 from whyerr._data.encoding import encode_table
 from whyerr._data.rows import as_table, split_origin
 from whyerr._engine import Dataset
@@ -25,7 +26,6 @@ from whyerr._stats.means import Rows, best_constant
 from whyerr._study.provenance import describe_run
 from whyerr._trust.capacity import check_fitted
 from whyerr._trust.certificates import GROWTHS, Claim, approximate_claim, held_out_claim, training_claim
-from whyerr._trust.copies import comparable, describe_copies, find_originals
 from whyerr._trust.fitted_losses import FittedLosses, GivenPredictions, fitted_losses
 from whyerr._trust.held_out import check_held_out
 from whyerr._trust.results import Certificate, Outlook

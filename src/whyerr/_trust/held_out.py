@@ -17,7 +17,7 @@ from whyerr._core.arrays import Array, Floats, Indices, without_lone_column
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
 from whyerr._data.columns import as_labels
-from whyerr._data.rows import as_table, copy_rows, count_columns, count_rows, library_of
+from whyerr._data.rows import as_pandas, as_table, copy_rows, count_columns, count_rows
 from whyerr._trust import training_rows
 from whyerr._trust.fitted_losses import FittedLosses
 from whyerr._trust.training_rows import SUSPECT, strongest_sign
@@ -232,7 +232,10 @@ def _stacked(X: Any, X_train: Any) -> pd.DataFrame:
     """Both tables' rows, with equal cells for equal values, whatever the types and the order of the columns."""
     if not count_rows(X_train):
         raise InputError("X_train has no rows. Give those that the model was fitted on.")
-    X, X_train = (_with_names(each) for each in (X, X_train))
+    X, X_train = (
+        pd.DataFrame(each) if isinstance(each, list | tuple) and isinstance(each[0], dict) else as_pandas(each)
+        for each in (X, X_train)
+    )
     if isinstance(X, pd.DataFrame) and isinstance(X_train, pd.DataFrame) and not X.columns.equals(X_train.columns):
         if lacking := [name for name in X.columns if name not in X_train.columns]:
             raise InputError(f"X_train (--train) lacks the column {lacking[0]!r}. Give it every column of these rows.")
@@ -245,12 +248,6 @@ def _stacked(X: Any, X_train: Any) -> pd.DataFrame:
     if sparse.issparse(X) or sparse.issparse(X_train):
         return pd.DataFrame(training_rows.row_digests(sparse.vstack([sparse.csr_array(X), sparse.csr_array(X_train)])))
     return pd.concat([_cells(X), _cells(X_train)], ignore_index=True).apply(_plain)
-
-
-def _with_names(X: Any) -> Any:
-    if library_of(X) in ("polars", "pyarrow") and hasattr(X, "schema"):
-        return pd.DataFrame({name: np.asarray(X[name]) for name in getattr(X, "column_names", None) or X.columns})
-    return pd.DataFrame(X) if isinstance(X, list | tuple) and isinstance(X[0], dict) else X
 
 
 def _cells(X: Any) -> pd.DataFrame:

@@ -16,7 +16,7 @@ DOUBLINGS_SHOWN = 8
 FARTHEST_GUESS = 4
 
 
-def plot_certificate(result: Certificate, ax: Any) -> Any:
+def plot_certificate(result: Certificate, ax: Any) -> None:
     points = result.outlook[: DOUBLINGS_SHOWN * (2 if result.vacuous else 1) + 1]
     sizes, bounds = [point.n_rows for point in points], [point.bound for point in points]
     word = "approximate bound" if result.method == "approximate" else "upper bound"
@@ -31,7 +31,6 @@ def plot_certificate(result: Certificate, ax: Any) -> Any:
     vacuous = " (vacuous)" if result.vacuous else ""
     ax.set_title(f"{word.capitalize()} at {result.confidence * 100:g}% confidence{vacuous}")
     ax.legend()
-    return ax
 
 
 def pictures_of_certificate(result: Certificate, headline: str) -> dict[str, Picture]:
@@ -39,7 +38,7 @@ def pictures_of_certificate(result: Certificate, headline: str) -> dict[str, Pic
     return one_picture(result, headline, caption)
 
 
-def plot_capacity(result: Capacity, ax: Any) -> Any:
+def plot_capacity(result: Capacity, ax: Any) -> None:
     needed = rows_for_useful_gap(result)
     sizes = np.geomspace(10, 30.0 * needed, 200)
     ax.plot(
@@ -52,7 +51,6 @@ def plot_capacity(result: Capacity, ax: Any) -> Any:
     )
     ax.set_title("What the model's size costs, at 95% confidence")
     ax.legend()
-    return ax
 
 
 def pictures_of_capacity(result: Capacity, headline: str) -> dict[str, Picture]:
@@ -60,7 +58,7 @@ def pictures_of_capacity(result: Capacity, headline: str) -> dict[str, Picture]:
     return one_picture(result, headline, caption)
 
 
-def plot_selection(result: Selection, ax: Any) -> Any:
+def plot_selection(result: Selection, ax: Any) -> None:
     corrected = result.corrected
     scores = np.array(result.scores, dtype=float)
     order = np.argsort(-scores if result.greater_is_better else scores, kind="stable")
@@ -80,7 +78,6 @@ def plot_selection(result: Selection, ax: Any) -> Any:
     ax.set(xlabel="candidates, best first", title="How much of the winning score is luck")
     ax.set_ylabel(printable(result.metric), parse_math=False)
     ax.legend()
-    return ax
 
 
 def pictures_of_selection(result: Selection, headline: str) -> dict[str, Picture]:

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,11 +18,12 @@ from whyerr._checks import gate
 from whyerr._core.arrays import Array, Floats, Indices, renumber
 from whyerr._core.errors import InputError
 from whyerr._core.notes import SHUFFLED_ROWS, Note
-from whyerr._core.wording import count
+from whyerr._core.wording import count, is_named
+from whyerr._data.copies import comparable, describe_copies, find_originals
 from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._engine import Dataset, Key, Split
-from whyerr._stats.folds import Splits, deal
-from whyerr._trust.copies import comparable, describe_copies, find_originals
+from whyerr._stats.folds import Splits, deal, tests_stretches
+from whyerr._study.own_folds import draws_rows
 from whyerr._trust.search_score import FoldRows, SearchScore
 
 N_BLOCKS = 50
@@ -33,23 +33,12 @@ N_STRETCHES = 20
 FALSE_ALARMS = 1e-4
 MOST_COLUMNS = 200
 MOST_LEVELS = 10
-_CLOCK_NAME = re.compile(r"(?i)(^|[\W_])(date|time|datetime|timestamp|year|month|week|day|period)s?($|[\W_])")
 
 # The mean of R² over folds of n rows overstates the unexplained part by about n/(n − 3).
 FEWEST_ROWS = 20
 FEWEST_OF_A_CLASS = 5
 MOST_FOLDS = 10
 CONSECUTIVE = (model_selection.KFold, model_selection.StratifiedKFold)
-# These take rows to be interchangeable. Any other splitter may stand for a time order or groups, which must be kept.
-INTERCHANGEABLE = (
-    *CONSECUTIVE,
-    model_selection.RepeatedKFold,
-    model_selection.RepeatedStratifiedKFold,
-    model_selection.ShuffleSplit,
-    model_selection.StratifiedShuffleSplit,
-    model_selection.LeaveOneOut,
-    model_selection.LeavePOut,
-)
 SHUFFLE = "Give the search cv=KFold(shuffle=True), or StratifiedKFold(shuffle=True) for classes."
 
 
@@ -173,13 +162,11 @@ def cleared(
         raise InputError("audit_search takes only time=False. For rows in time, give the search cv=TimeSeriesSplit().")
     table, forward = None if data.pairwise else encode_table(data.X, read_text=False), runs_forward(splits)
     findings = gate.examine([search], data, table, groups=False if forward else groups, time=time, fitted=True)
-    if findings.clock is not None:
-        order = np.argsort(findings.clock.time, kind="stable")
-        if any(np.count_nonzero(np.diff(np.isin(order, test))) > max(len(test) / 4, 2) for _, test in splits):
-            raise InputError(
-                f"{gate.depend_in_time(findings.clock)}, and the search's folds shuffle them, which flatters every "
-                f"score. Sort the rows by time, and give the search cv=TimeSeriesSplit(). {SHUFFLED_ROWS}"
-            )
+    if findings.clock is not None and not tests_stretches(splits, findings.clock.time):
+        raise InputError(
+            f"{gate.depend_in_time(findings.clock)}, and the search's folds shuffle them, which flatters every score. "
+            f"Sort the rows by time, and give the search cv=TimeSeriesSplit(). {SHUFFLED_ROWS}"
+        )
     return findings.groups, tuple(gate.precautions(replace(findings, clock=None, copies=None)))
 
 
@@ -203,7 +190,7 @@ def examine(
             f"{describe_copies(originals)}. A fold that tests a copy of a row it trained on flatters models that "
             "memorise, so the sound folds keep copies together. Remove the copies, or oversample inside each fold."
         )
-    free = type(splitter) in INTERCHANGEABLE and data.groups is None
+    free = draws_rows(splitter) and data.groups is None
     order = None
     if free and type(splitter) in CONSECUTIVE and not splitter.shuffle:
         fold_of = np.zeros(data.n_rows, np.intp)
@@ -252,7 +239,7 @@ def find_order(table: EncodedTable | None, y: Array, classify: bool, rows: Indic
     columns = [_Column("the target", target.astype(float), classify, False) for target in targets]
     if table is not None and isinstance(table.values, np.ndarray):
         for j, (name, kind) in enumerate(zip(table.names[:MOST_COLUMNS], table.kinds, strict=False)):
-            clock = kind == "date" or bool(_CLOCK_NAME.search(name))
+            clock = kind == "date" or is_named(name, "time")
             values = np.nan_to_num(table.values[rows, j], nan=np.inf)
             columns.append(_Column(f"the column {name!r}", values, kind == "category", clock))
     chances = np.array([_chance_alike(column, fold_of[rows]) for column in columns])

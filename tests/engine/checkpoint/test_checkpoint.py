@@ -20,10 +20,10 @@ from xgboost import XGBRegressor
 
 from whyerr import InputError
 from whyerr._engine import Split
-from whyerr._engine.checkpoint import keys
+from whyerr._engine.checkpoint import store
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter
 from whyerr._engine.checkpoint.store import Checkpoint
-from whyerr._engine.fit.saved import load_model
+from whyerr._engine.fit.models import load_model
 from whyerr._learners.references import ReferenceRegressor
 
 TREE = ExtraTreeRegressor(max_depth=3)
@@ -218,7 +218,7 @@ def test_a_note_counts_the_saved_fits_that_cannot_serve_and_says_why(why, job, r
     assert repeat.notes == ()
     if why == "scikit-learn":
         monkeypatch.setattr("sklearn.__version__", "0.1")
-    monkeypatch.setattr(keys, "FIT_VERSION", keys.FIT_VERSION + (why == "fits models diff"))
+    monkeypatch.setattr(store, "FIT_VERSION", store.FIT_VERSION + (why == "fits models diff"))
     changed = job(Ridge() if why == "another model" else TREE, table[0] + (why == "other rows"))
     resume(changed, seed=int(why == "another seed"))
     (note,) = repeat.notes

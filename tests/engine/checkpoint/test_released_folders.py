@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 import whyerr
 from whyerr._diagnose.actions import Treatment
 from whyerr._engine import Dataset, Task
-from whyerr._engine.checkpoint import keys
+from whyerr._engine.checkpoint import store
 from whyerr._engine.checkpoint.files import read_fit, read_header, stem_of, write_fit
 from whyerr._engine.checkpoint.store import Checkpoint
 from whyerr._engine.fit.runner import Fitter
@@ -96,7 +96,7 @@ def test_format_2_is_reused_with_the_libraries_that_wrote_it(name, unpack, tmp_p
     assert all(read_fit(file, Task("", tuple(header["identity"]["sample"]))) for file, header in headers.items())
     versions = {pair for header in headers.values() for pair in header["versions"].items()}
     run = resume(PROGRAMS[name], folder)
-    if all(keys.current_version(library) == version for library, version in versions):
+    if all(store.current_version(library) == version for library, version in versions):
         # One reference model has been added since.
         assert (set(run.remade) - {"reference: symmetric trees"}, run.notes) == (set(), "")
     else:

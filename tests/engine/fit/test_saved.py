@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from whyerr import InputError
-from whyerr._engine.fit.saved import load_model
+from whyerr._engine.fit.models import load_model
 
 CODE = """
 from sklearn.linear_model import Ridge

@@ -13,9 +13,8 @@ from whyerr._diagnose.review.review import embeddings_of, refuse_beside_losses
 from whyerr._diagnose.review.traits import describe
 from whyerr._engine import one_thread
 from whyerr._study.log import options_of, read_log
-from whyerr._study.options import Effort
+from whyerr._study.options import FEWEST_ROWS, Effort
 from whyerr._study.outcomes import read_losses, read_outcomes
-from whyerr._study.plan import FEWEST_ROWS
 
 MOST_MODELS = 50
 

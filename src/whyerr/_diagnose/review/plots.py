@@ -7,7 +7,8 @@ import numpy as np
 
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.wording import count, printable, with_span
-from whyerr._diagnose.plots import cause_pictures, cause_views, ends
+from whyerr._diagnose.causes.plots import cause_pictures, cause_views
+from whyerr._diagnose.plots import ends
 from whyerr._diagnose.review.advice import dated, when
 from whyerr._diagnose.review.results import Moment, Review
 from whyerr._diagnose.review.words import levels

@@ -16,7 +16,7 @@ from whyerr.lab._figures.style import STYLE, DrawnData
 
 
 class Entry(NamedTuple):
-    draw: Callable[[Any, int], DrawnData]
+    draw: Callable[[DrawnData, Any, int], None]
     inches: tuple[float, float]
     shows: str
 
@@ -52,12 +52,12 @@ UNDATED: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {
 
 def render(name: str, seed: int, suffix: str) -> tuple[bytes, DrawnData]:
     """The figure as a file's bytes, and its numbers."""
-    entry, image = FIGURES[name], io.BytesIO()
+    entry, table, image = FIGURES[name], DrawnData(), io.BytesIO()
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(STYLE)
         figure = Figure(figsize=entry.inches, layout="constrained")
-        table = entry.draw(figure, seed)
+        entry.draw(table, figure, seed)
         figure.savefig(image, format=suffix, metadata=UNDATED[suffix])
     return image.getvalue(), table
 

@@ -25,8 +25,8 @@ COLUMNS = ("Penalty: weight $a_m$", "Spectrum", "Kernel", "Draws from the prior"
 PENALTIES = {"Ornstein–Uhlenbeck": 0.5, "Matérn 3/2": 1.5, "Matérn 5/2": 2.5}
 
 
-def uniform_bound(figure: Any, seed: int) -> DrawnData:
-    table, (ax,), problem = DrawnData(), panels(figure, "A"), xor()
+def uniform_bound(table: DrawnData, figure: Any, seed: int) -> None:
+    (ax,), problem = panels(figure, "A"), xor()
     rng, counts = np.random.default_rng(seed), 2 ** np.arange(13)
     # Each similar rule is XOR about another centre, and differs from the best rule on an area that is known exactly.
     centres = rng.uniform(-0.25, 0.25, (counts[-1], 2))
@@ -49,11 +49,10 @@ def uniform_bound(figure: Any, seed: int) -> DrawnData:
     ax.set(xlabel="hypotheses", ylabel="largest |training loss − risk|", ylim=(0, 0.19))
     ax.legend(loc="lower right")
     title(ax, f"The gap that {1 - DELTA:.0%} of samples of {ROWS} rows stay under")
-    return table
 
 
-def mean_to_gaussian(figure: Any, seed: int) -> DrawnData:
-    table, (*shapes, ax) = DrawnData(), panels(figure, "ABC;DDD", height_ratios=(4, 5))
+def mean_to_gaussian(table: DrawnData, figure: Any, seed: int) -> None:
+    *shapes, ax = panels(figure, "ABC;DDD", height_ratios=(4, 5))
     expansions = (
         ("Gaussian", COLOURS["noise"], "--"),
         ("Edgeworth, with skewness", COLOURS["estimation"], "-"),
@@ -84,11 +83,10 @@ def mean_to_gaussian(figure: Any, seed: int) -> DrawnData:
     log_x(ax, sizes)
     ax.set(yscale="log", xlabel="draws in the mean, $n$", ylabel="largest error in probability", xlim=(2.5, 1600))
     title(ax, "Each further cumulant speeds the approach")
-    return table
 
 
-def penalty_kernels(figure: Any, seed: int) -> DrawnData:
-    table, axes, problem = DrawnData(), panels(figure, "ABCDE;FGHIJ;KLMNO"), sine(noise=NOISE)
+def penalty_kernels(table: DrawnData, figure: Any, seed: int) -> None:
+    axes, problem = panels(figure, "ABCDE;FGHIJ;KLMNO"), sine(noise=NOISE)
     (X, y), x, colour = problem.sample(20, seed), np.linspace(0, 1, 300), COLOURS["variance"]
     frequencies, distances = np.geomspace(0.3, 300, 80), np.linspace(-1, 1, 201)
 
@@ -124,4 +122,3 @@ def penalty_kernels(figure: Any, seed: int) -> DrawnData:
     labels = ("on the integrated square of", r"frequency $\omega$", "$x - x'$", "$x$", "$x$ (dashed: the truth)")
     for ax, label in zip(axes[-5:], labels, strict=True):
         ax.set_xlabel(label)
-    return table

@@ -131,8 +131,8 @@ def _errors(truth: Truth, count: int, n: int, n_fits: int) -> tuple[Estimate, Es
     return mean_risk(truth, fits), mean_estimate(losses, CONFIDENCE)
 
 
-def learning_curves(figure: Any, seed: int) -> DrawnData:
-    table, axes, problem = DrawnData(), panels(figure, "AB", sharey=True), linear(30, noise=0.5)
+def learning_curves(table: DrawnData, figure: Any, seed: int) -> None:
+    axes, problem = panels(figure, "AB", sharey=True), linear(30, noise=0.5)
     truth, sizes = Truth(problem, "squared", 2 * TEST_ROWS, seed), [40, 45, 52, 62, 78, 100, 140, 200, 300, 500]
     for ax, count, heading, advice in (
         (axes[0], 15, "High bias: 15 of the 30 features", "The curves meet above the target:\nenlarge the class."),
@@ -154,16 +154,15 @@ def learning_curves(figure: Any, seed: int) -> DrawnData:
         title(ax, heading)
     axes[0].set_ylabel("mean squared error")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    return table
 
 
-def double_descent(figure: Any, seed: int) -> DrawnData:
+def double_descent(table: DrawnData, figure: Any, seed: int) -> None:
     n, width = 40, 70
     # Half the signal lies in the first few features, which gives the first descent. The rest is spread over all.
     strong = np.exp(-np.arange(width) / 2.5)
     squares = (strong / strong.sum() + 1 / width) / 2
     problem = linear(weights=np.sqrt(squares), noise=0.2)
-    table, (left, right), truth = DrawnData(), panels(figure, "AB"), Truth(problem, "squared", 2 * TEST_ROWS, seed)
+    (left, right), truth = panels(figure, "AB"), Truth(problem, "squared", 2 * TEST_ROWS, seed)
     noise, counts = problem.bayes_risk, np.arange(1, width + 1)
     bias, variance, train = np.transpose(
         [
@@ -187,11 +186,10 @@ def double_descent(figure: Any, seed: int) -> DrawnData:
         title(ax, heading)
     figure.legend(*left.get_legend_handles_labels(), loc="outside lower left", ncols=4)
     right.legend(loc="upper left")
-    return table
 
 
-def trade_off(figure: Any, seed: int) -> DrawnData:
-    table, (*examples, ax) = DrawnData(), panels(figure, "ABC;DDD", height_ratios=(2, 3))
+def trade_off(table: DrawnData, figure: Any, seed: int) -> None:
+    *examples, ax = panels(figure, "ABC;DDD", height_ratios=(2, 3))
     truth, orders = Truth(sine(cycles=1.25, noise=1), "squared", N_TEST, seed), range(1, 11)
     staged = refits(truth, Polynomial(), ROWS, 150, stages=("order", orders))
     shown = np.flatnonzero(truth.weights)[::7]
@@ -211,7 +209,6 @@ def trade_off(figure: Any, seed: int) -> DrawnData:
     ax.set(xticks=orders, xlabel="order of the polynomial", ylabel="squared error", ylim=(-0.03, 1.6))
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     title(ax, f"Bias falls and variance rises (150 samples of {ROWS} rows)")
-    return table
 
 
 class _Corner(Problem):
@@ -229,8 +226,8 @@ class _Corner(Problem):
         return np.column_stack([1 - chance, chance])
 
 
-def three_losses(figure: Any, seed: int) -> DrawnData:
-    table, (*axes, last), counts = DrawnData(), panels(figure, "ABC"), [1, 2, 3, 5, 8, 12, 18, 27, 40, 60]
+def three_losses(table: DrawnData, figure: Any, seed: int) -> None:
+    (*axes, last), counts = panels(figure, "ABC"), [1, 2, 3, 5, 8, 12, 18, 27, 40, 60]
     for ax, loss in zip(axes, ("squared", "absolute"), strict=True):
         truth = Truth(sine(), loss, N_TEST, seed)
         staged = refits(truth, KNeighborsRegressor(), ROWS, 60, stages=("n_neighbors", counts))
@@ -248,7 +245,6 @@ def three_losses(figure: Any, seed: int) -> DrawnData:
         log_x(ax, [1, 2, 5, 10, 20, 50])
         ax.set_xlabel(f"neighbours, of {ROWS} rows")
     figure.legend(*last.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    return table
 
 
 @lru_cache(maxsize=1)
@@ -275,8 +271,8 @@ def _stop(ax: Any, place: Point, symbol: str, meaning: str, shift: float = 0) ->
     ax.text(place[0] + 1.6 * shift, place[1] - 0.7, meaning, ha="center", va="top", fontsize=9, color=FAINT)
 
 
-def _map(figure: Any, seed: int, n_steps: int, heading: str) -> DrawnData:
-    table, (ax,), result = DrawnData(), panels(figure, "A"), _measured(seed)
+def _map(table: DrawnData, figure: Any, seed: int, n_steps: int, heading: str) -> None:
+    (ax,), result = panels(figure, "A"), _measured(seed)
     ax.add_patch(FancyBboxPatch((2.25, -2.05), 7.6, 4.1, "round,pad=0.15", facecolor="#F6F6F6", edgecolor=FAINT))
     ax.add_patch(Ellipse((7.3, 0), 5.2, 3.7, facecolor="#E3EEF6", edgecolor=FAINT))
     ax.text(2.3, 1.8, "all functions", color=FAINT, style="italic")
@@ -292,23 +288,22 @@ def _map(figure: Any, seed: int, n_steps: int, heading: str) -> DrawnData:
     title(ax, heading)
     footer = f"Wine problem, squared loss, mean over {result.n_refits} samples of {WINE_ROWS} rows. Not to scale."
     figure.supxlabel(footer if n_steps > 2 else "Wine problem, squared loss. Not to scale.", fontsize=9, color=FAINT)
-    return table
 
 
-def approximation(figure: Any, seed: int) -> DrawnData:
-    return _map(figure, seed, 2, "Approximation error is the price of the class")
+def approximation(table: DrawnData, figure: Any, seed: int) -> None:
+    _map(table, figure, seed, 2, "Approximation error is the price of the class")
 
 
-def estimation(figure: Any, seed: int) -> DrawnData:
-    return _map(figure, seed, 3, "Estimation error is the price of a finite sample")
+def estimation(table: DrawnData, figure: Any, seed: int) -> None:
+    _map(table, figure, seed, 3, "Estimation error is the price of a finite sample")
 
 
-def optimization(figure: Any, seed: int) -> DrawnData:
-    return _map(figure, seed, 4, f"Optimisation error is the price of stopping after {STEPS} steps")
+def optimization(table: DrawnData, figure: Any, seed: int) -> None:
+    _map(table, figure, seed, 4, f"Optimisation error is the price of stopping after {STEPS} steps")
 
 
-def two_decompositions(figure: Any, seed: int) -> DrawnData:
-    table, (causes, effects, constants), result = DrawnData(), panels(figure, "A;B;C"), _measured(seed)
+def two_decompositions(table: DrawnData, figure: Any, seed: int) -> None:
+    (causes, effects, constants), result = panels(figure, "A;B;C"), _measured(seed)
     average = (r"$\bar f$", "average\noutput")
     for ax, parts, stops, xs in (
         (causes, CHAIN, STOPS, (0.5, 2.6, 4.9, 7.2, 9.5)),
@@ -348,4 +343,3 @@ def two_decompositions(figure: Any, seed: int) -> DrawnData:
     for ax in (causes, effects, constants):
         ax.set(xlim=(0, 10), ylim=(-1.45, 1.15))
         ax.set_axis_off()
-    return table

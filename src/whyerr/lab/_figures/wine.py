@@ -59,39 +59,38 @@ def _errors(orders: range, seed: int) -> Floats:
     return np.transpose([fit_once(Polynomial(order, interactions=True), *train, read) for order in orders])
 
 
-def _frame(figure: Any, orders: range, heading: str) -> tuple[DrawnData, Any]:
+def _frame(figure: Any, orders: range, heading: str) -> Any:
     (ax,) = panels(figure, "A")
     ax.set(xticks=orders, xlabel="order of the polynomial", ylabel="mean squared error")
     title(ax, heading)
-    return DrawnData(), ax
+    return ax
 
 
-def _finish(table: DrawnData, ax: Any, orders: range, train: Floats) -> DrawnData:
+def _finish(table: DrawnData, ax: Any, orders: range, train: Floats) -> None:
     table.line(ax, f"training loss on {WINE_ROWS} rows", orders, train, COLOURS["train_error"], marker="o")
     table.level(ax, "Bayes risk", wine().bayes_risk, COLOURS["noise"], linestyle="--")
     ax.legend()
-    return table
 
 
-def training_loss(figure: Any, seed: int) -> DrawnData:
+def training_loss(table: DrawnData, figure: Any, seed: int) -> None:
     orders = range(1, 10)
-    table, ax = _frame(figure, orders, "A larger class always fits its own sample better")
-    return _finish(table, ax, orders, _errors(orders, seed)[0])
+    ax = _frame(figure, orders, "A larger class always fits its own sample better")
+    _finish(table, ax, orders, _errors(orders, seed)[0])
 
 
-def overfitting(figure: Any, seed: int) -> DrawnData:
+def overfitting(table: DrawnData, figure: Any, seed: int) -> None:
     orders = range(1, 10)
-    table, ax = _frame(figure, orders, "With interactions, the risk soars as the training loss falls")
+    ax = _frame(figure, orders, "With interactions, the risk soars as the training loss falls")
     train, test, risk = _errors(orders, seed)
     table.line(ax, "true risk", orders, risk, INK, marker="o")
     table.line(ax, f"test error on {N_TEST:,} rows", orders, test, INK, marker="o", linestyle=":", mfc="white")
     ax.set_yscale("log")
-    return _finish(table, ax, orders, train)
+    _finish(table, ax, orders, train)
 
 
-def restricted_class(figure: Any, seed: int) -> DrawnData:
+def restricted_class(table: DrawnData, figure: Any, seed: int) -> None:
     orders = range(1, 6)
-    table, ax = _frame(figure, orders, "Without interactions, the risk stays near the Bayes risk")
+    ax = _frame(figure, orders, "Without interactions, the risk stays near the Bayes risk")
     truth = Truth(wine(), "squared", N_TEST, seed)
     staged, losses = refits_with_losses(truth, Polynomial(), WINE_ROWS, SAMPLES, stages=("order", orders))
     risks = np.array([truth.total_risks(fits) for fits in staged])
@@ -103,7 +102,7 @@ def restricted_class(figure: Any, seed: int) -> DrawnData:
         table.add("A", f"{name} quartile of the risk", orders, values)
     table.line(ax, "true risk, on a typical sample", orders, risks[:, typical], INK, marker="o")
     ax.fill_between(orders, *quartiles, color=FAINT, alpha=0.18, lw=0, label=f"middle half of {SAMPLES} samples")
-    return _finish(table, ax, orders, losses[:, typical])
+    _finish(table, ax, orders, losses[:, typical])
 
 
 def _best_risk(truth: Truth, polynomial: Polynomial) -> float:
@@ -120,8 +119,8 @@ def _floors(table: DrawnData, ax: Any, truth: Truth) -> tuple[float, float]:
     return noise, best
 
 
-def approximation(figure: Any, seed: int) -> DrawnData:
-    table, (left, right), truth = DrawnData(), panels(figure, "AB"), Truth(wine(), "squared", N_TEST, seed)
+def approximation(table: DrawnData, figure: Any, seed: int) -> None:
+    (left, right), truth = panels(figure, "AB"), Truth(wine(), "squared", N_TEST, seed)
     noise, best = _floors(table, left, truth)
     gap(left, 300, noise, best)
     left.text(325, (noise + best) / 2, f"approximation error\n{number(best - noise)}", va="center")
@@ -138,11 +137,10 @@ def approximation(figure: Any, seed: int) -> DrawnData:
     right.set(yscale="log", xticks=orders, xlabel="order of the polynomial", ylabel="approximation error")
     right.legend()
     title(right, "No additive order can express $x_1 x_2$")
-    return table
 
 
-def bias_limit(figure: Any, seed: int) -> DrawnData:
-    table, (ax,), truth = DrawnData(), panels(figure, "A"), Truth(wine(), "squared", N_TEST, seed)
+def bias_limit(table: DrawnData, figure: Any, seed: int) -> None:
+    (ax,), truth = panels(figure, "A"), Truth(wine(), "squared", N_TEST, seed)
     ridge, sizes = Polynomial(2, alpha=30, standardize=True), [30, 100, 300, 1000, 3000, 10_000, 30_000]
     totals = [split(truth, refits(truth, ridge, n, 60), CONFIDENCE).totals for n in sizes]
     for part, label in (("bias", "squared bias"), ("variance", "variance")):
@@ -153,11 +151,10 @@ def bias_limit(figure: Any, seed: int) -> DrawnData:
     ax.set(yscale="log", xlabel="training rows (ridge, order 2)", ylabel="squared error")
     ax.legend()
     title(ax, "As the rows grow, bias approaches the approximation error")
-    return table
 
 
-def estimation(figure: Any, seed: int) -> DrawnData:
-    table, (left, right) = DrawnData(), panels(figure, "AB", width_ratios=(3, 2))
+def estimation(table: DrawnData, figure: Any, seed: int) -> None:
+    left, right = panels(figure, "AB", width_ratios=(3, 2))
     truth, sizes = Truth(wine(), "squared", N_TEST, seed), np.arange(5, 1000)
     path = nested_errors(Polynomial(2), *wine().sample(sizes[-1], seed), sizes=sizes, test=wine())
     table.line(left, "one growing sample", sizes, path, FAINT, linewidth=0.8)
@@ -181,11 +178,10 @@ def estimation(figure: Any, seed: int) -> DrawnData:
     right.set_xticks(range(3), CHOICES.values())
     right.set(yscale="log", ylabel="estimation error (bar: median)", xlabel="what chooses among orders 1 to 5")
     title(right, f"100 samples of {WINE_ROWS} rows")
-    return table
 
 
-def optimization(figure: Any, seed: int) -> DrawnData:
-    table, (left, right), truth = DrawnData(), panels(figure, "AB"), Truth(wine(), "squared", N_TEST, seed)
+def optimization(table: DrawnData, figure: Any, seed: int) -> None:
+    (left, right), truth = panels(figure, "AB"), Truth(wine(), "squared", N_TEST, seed)
     rungs = [100, 140, 200, 280, 400, 550, 750, 1000]
     rough, exact = (
         [mean_risk(truth, refits(truth, model, n, 60)) for n in rungs] for model in (short_descent(), Polynomial(2))
@@ -211,7 +207,6 @@ def optimization(figure: Any, seed: int) -> DrawnData:
     log_x(right, [10, 30, 100, 300, 1000])
     right.set(xlabel="steps of gradient descent", ylabel="optimisation error")
     title(right, f"Steps do ({WINE_ROWS} rows)")
-    return table
 
 
 def _exact(X: Floats, y: Floats, order: int) -> Floats:
@@ -236,19 +231,18 @@ def _slice(table: DrawnData, ax: Any, X: Floats, y: Floats) -> tuple[Floats, flo
     return rest, best[0]
 
 
-def loss_slice(figure: Any, seed: int) -> DrawnData:
-    table, (ax,), (X, y) = DrawnData(), panels(figure, "A"), wine().sample(WINE_ROWS, seed)
+def loss_slice(table: DrawnData, figure: Any, seed: int) -> None:
+    (ax,), (X, y) = panels(figure, "A"), wine().sample(WINE_ROWS, seed)
     rest, best = _slice(table, ax, X, y)
     least = np.mean((rest - best * X[:, 0]) ** 2)
     table.line(ax, "minimum", [best], [least], INK, marker="o", markersize=6)
     arrow = {"arrowstyle": "->", "color": FAINT, "shrinkB": 5}
     ax.annotate(f"minimum {least:.3f}\nat weight {best:.3f}", (best, least), (best, 10), ha="center", arrowprops=arrow)
     title(ax, "The training loss along one weight, the other three at their best")
-    return table
 
 
-def descent_path(figure: Any, seed: int) -> DrawnData:
-    table, (one, two, four), (X, y) = DrawnData(), panels(figure, "ABC"), wine().sample(WINE_ROWS, seed)
+def descent_path(table: DrawnData, figure: Any, seed: int) -> None:
+    (one, two, four), (X, y) = panels(figure, "ABC"), wine().sample(WINE_ROWS, seed)
     rest, best = _slice(table, one, X, y)
     path = _path(X[:, :1], rest, 1, step=0.005, max_steps=15, start=[best - 1])
     heights = _losses(X[:, :1], rest, path)
@@ -279,7 +273,6 @@ def descent_path(figure: Any, seed: int) -> DrawnData:
     four.set(xscale="log", yscale="log", ylim=(1e-5, 30), xlabel="steps", ylabel="training loss above its minimum")
     four.legend(loc="lower left")
     title(four, "Four: scaling matters")
-    return table
 
 
 def _running_means(forest: RandomForestRegressor, X: Floats) -> Floats:
@@ -287,8 +280,8 @@ def _running_means(forest: RandomForestRegressor, X: Floats) -> Floats:
     return np.array([totals[size - 1] / size for size in BAGGED])
 
 
-def bagging_and_boosting(figure: Any, seed: int) -> DrawnData:
-    table, (left, right), truth = DrawnData(), panels(figure, "AB", sharey=True), Truth(wine(), "squared", N_TEST, seed)
+def bagging_and_boosting(table: DrawnData, figure: Any, seed: int) -> None:
+    (left, right), truth = panels(figure, "AB", sharey=True), Truth(wine(), "squared", N_TEST, seed)
     # A forest that offers every feature to every split is plain bagging.
     bagging = RandomForestRegressor(BAGGED[-1], max_features=1.0)
     draw_parts(table, left, truth, BAGGED, refits(truth, bagging, WINE_ROWS, 20, extract=_running_means))
@@ -301,11 +294,10 @@ def bagging_and_boosting(figure: Any, seed: int) -> DrawnData:
     title(left, "Bagging lowers variance")
     title(right, "Boosting lowers bias, and raises variance")
     figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    return table
 
 
-def xor_pruning(figure: Any, seed: int) -> DrawnData:
-    table, (*maps, ax), problem = DrawnData(), panels(figure, "ABC;DDD"), xor()
+def xor_pruning(table: DrawnData, figure: Any, seed: int) -> None:
+    (*maps, ax), problem = panels(figure, "ABC;DDD"), xor()
     truth, (X, y) = Truth(problem, "zero_one", N_TEST, seed), problem.sample(XOR_ROWS, seed)
     side = np.linspace(-1, 1, 200)
     grid = np.column_stack([axis.ravel() for axis in np.meshgrid(side, side)])
@@ -338,4 +330,3 @@ def xor_pruning(figure: Any, seed: int) -> DrawnData:
     ax.set(xlabel="price of a leaf, in Gini impurity", ylabel="true risk", ylim=(0.05, 0.55))
     ax.legend(loc="upper left")
     title(ax, f"Mean over 30 samples of {XOR_ROWS} rows")
-    return table
