@@ -100,12 +100,13 @@ def released_files():
 
 
 def pages_to_run():
-    """Today's pages, and each released page whose examples are not also the first ones of today's."""
+    """Today's pages, and each released page whose examples do not also stand together on one of today's."""
     today = {page.relative_to(ROOT).as_posix(): page.read_text(encoding="utf-8") for page in PAGES}
+    kept = ["".join(examples(text)) for text in today.values()]
     return today | {
         f"{RELEASE}:{name}": text
         for name, text in RELEASED_PAGES.items()
-        if examples(text) != examples(today.get(name, ""))[: len(examples(text))]
+        if not any("".join(examples(text)) in code for code in kept)
     }
 
 
