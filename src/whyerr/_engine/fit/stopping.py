@@ -130,12 +130,12 @@ def fit_with_validation(model: Any, X: Any, y: Array, held: Array, weights: Arra
     while isinstance(model, Pipeline):
         *head, (last_name, model) = model.steps
         for name, step in (each for each in head if each[1] not in (None, "passthrough")):
-            own = {key.removeprefix(f"{name}__"): params.pop(key) for key in [*params] if key.startswith(f"{name}__")}
+            given = {key.removeprefix(f"{name}__"): params.pop(key) for key in [*params] if key.startswith(f"{name}__")}
             if adapter_for(step).resamples(step):
-                X, y = adapter_for(step).resampled(step, X, y, **own)
+                X, y = adapter_for(step).resampled(step, X, y, **given)
             else:
                 at_once = hasattr(step, "fit_transform")
-                X = step.fit_transform(X, y, **own) if at_once else step.fit(X, y, **own).transform(X)
+                X = step.fit_transform(X, y, **given) if at_once else step.fit(X, y, **given).transform(X)
                 X_held = step.transform(X_held)
         params = {key.removeprefix(f"{last_name}__"): value for key, value in params.items()}
     last = final_model(model)
