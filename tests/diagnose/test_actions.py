@@ -1,5 +1,7 @@
 """Each action names a fault, and its code and its model keep the promise on other rows."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -17,10 +20,13 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVR, LinearSVC
+from sklearn.tree import DecisionTreeRegressor
 
 import whyerr
 from whyerr._changes.corrections import Calibration, Examples, Level, cross_fit
+from whyerr._changes.defaults import default_ways
+from whyerr._changes.subject import Original
 from whyerr._core.losses import find_metric
 from whyerr._diagnose.actions import Step, first_of
 from whyerr._study.options import Options
@@ -362,3 +368,48 @@ def test_a_difference_in_auc_stays_within_one():
     models = {"line": LogisticRegression(), "bayes": GaussianNB()}
     gap = whyerr.compare(models, X, np.arange(60) < 2, loss="roc_auc", n_jobs=1, **QUICK).difference("line", "bayes")
     assert -1 <= gap.low <= gap.high <= 1
+
+
+def slopes(n, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 3)) * (3, 1, 1)
+    return X, 2 * X[:, 1] + X[:, 2] + rng.normal(size=n) / 2
+
+
+@pytest.mark.parametrize(
+    ("model", "setting"),
+    [
+        (make_pipeline(PCA(1), Ridge(2)), "n_components=1"),
+        (DecisionTreeRegressor(min_samples_leaf=5, ccp_alpha=2.0, min_samples_split=3), "ccp_alpha=2.0"),
+        (LGBMRegressor(n_estimators=30, min_child_samples=150, verbose=-1), "min_child_samples=150"),
+        (LGBMRegressor(n_estimators=30, min_gain_to_split=400, subsample=0.9, verbose=-1), "min_gain_to_split=400"),
+    ],
+    ids=["a step", "among harmless ones", "too stiff to show a slope", "a booster's keyword"],
+)
+def test_a_harmful_number_is_named_whichever_setting_it_is(model, setting):
+    first, (X, y) = whyerr.diagnose(model, *slopes(400), effort="quick", n_jobs=1).actions[0], slopes(3000, seed=1)
+    before, after = (np.mean((clone(each).fit(*slopes(400)).predict(X) - y) ** 2) for each in (model, first.model))
+    assert (first.kind, first.text.count(setting)) == ("loosen", 1)
+    assert first.gain.low - 0.05 < 1 - after / before
+    assert after < before / 2
+
+
+def test_what_says_how_a_fit_runs_or_what_it_aims_at_has_no_default_to_go_back_to():
+    booster = LGBMRegressor(objective="quantile", alpha=0.8, n_jobs=1, random_state=3, verbose=-1, n_estimators=7)
+    model = make_pipeline(SimpleImputer(missing_values=-1, strategy="constant", fill_value=7), booster)
+    assert list(default_ways(Original.of(model, factory=None, classify=False))) == [[], []]
+
+
+def test_a_kernel_machine_is_told_to_standardise_a_large_target():
+    X, y = slopes(300)
+    first = whyerr.diagnose(SVR(), X / (3, 1, 1), 1e5 * y, effort="quick", n_jobs=1).actions[0]
+    assert (first.kind, first.gain.low > 0.7) == ("scale", True)
+    assert isinstance(first.model, TransformedTargetRegressor)
+
+
+def test_steps_that_lengthen_training_do_not_multiply_without_end():
+    model = LGBMRegressor(n_estimators=50, learning_rate=0.1, reg_lambda=1e5, num_leaves=2, verbose=-1)
+    with patch("whyerr._diagnose.treat.default_ways", return_value=[]):
+        actions = whyerr.diagnose(model, *slopes(200), effort="quick", n_jobs=1).actions
+    rounds = [each.model.get_params().get("n_estimators", 0) for each in actions if each.model is not None]
+    assert 50 < max(rounds) <= 30 * 50

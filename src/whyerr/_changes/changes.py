@@ -83,6 +83,7 @@ class Change:
             settings=settings,
             corrections=in_order(*earlier.corrections, *self.corrections),
             cost=self.cost * earlier.cost,
+            found_among=max(self.found_among, earlier.found_among),
             takes_fit_params=self.takes_fit_params and earlier.takes_fit_params,
         )
 

@@ -16,6 +16,7 @@ from whyerr._changes.equivalents import PENALTIES, Preparation
 from whyerr._changes.subject import Call, Original
 from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
+from whyerr._core.wording import number
 from whyerr._engine.fit.cautions import validates_itself
 from whyerr._engine.fit.models import model_name, parts
 from whyerr._learners.families import Member, predictor
@@ -25,7 +26,8 @@ from whyerr._study.evidence import Design
 
 CLASS_WEIGHTS = "class weights"
 UNKNOWN_BAGS = 10
-SKEWED = 1.0
+SKEWED, FAR_FROM_ONE = 1.0, 10
+_FOR_STANDARD_TARGETS = ("network", "support vectors", "kernel ridge", "Gaussian process")
 MOST_ROWS_FOR_QUANTILES = 5000  # A linear model of one is a linear programme.
 _SCALERS = ("Scaler", "Normalizer", "QuantileTransformer", "PowerTransformer", "TableFeatures")
 _ROBUST = (linear_model.HuberRegressor, linear_model.QuantileRegressor)
@@ -38,6 +40,7 @@ def setup_changes(subject: Original, design: Design, preparation: Preparation | 
         yield from _unweighted(subject, last, design)
     elif design.data.y.ndim == 1:
         yield from _aimed(subject, design)
+        yield from _target_scaled(subject, last, design)
     if last is not None and last.settings.get("fit_intercept") is False:
         fault, settings = "the model has no intercept", {last.prefix + "fit_intercept": True}
         yield Change.of_settings("level", subject, settings, action="level", fault=fault)
@@ -82,6 +85,27 @@ def _scaled(subject: Original, last: Member | None, preparation: Preparation) ->
     name = model_name(last.estimator if last else subject.model)
     fault = f"the columns reach {name} on very different scales"
     yield Change.of("standardised features", "features", scaled, action="scale", fault=fault, cure="Standardising them")
+
+
+def _target_scaled(subject: Original, last: Member | None, design: Design) -> Iterator[Change]:
+    """A network's first weights, and a kernel machine's penalty and margin, are made for targets of about one."""
+    size = float(np.sqrt(np.mean(design.data.y**2.0)))
+    suited = last is None or last.family.name not in _FOR_STANDARD_TARGETS or 1 / FAR_FROM_ONE < size < FAR_FROM_ONE
+    if last is None or suited or _transforms_its_target(subject) or design.metric.log_link:
+        return
+    scaler, name = Call(preprocessing.StandardScaler), model_name(last.estimator)
+    yield Change.of(
+        "target: standardised",
+        "target",
+        Call(compose.TransformedTargetRegressor, subject.estimator, transformer=scaler),
+        action="scale",
+        fault=f"the target's values are about {number(size, 1)}, far from the scale that {name} is made for",
+        cure="Standardising the target",
+    )
+
+
+def _transforms_its_target(subject: Original) -> bool:
+    return any(isinstance(each, compose.TransformedTargetRegressor) for each in parts(subject.model))
 
 
 def aim_of(metric: Metric) -> Aim | None:
@@ -135,10 +159,7 @@ def _linear_model_for(aim: Aim, last: Member, n_rows: int) -> Call | None:
 
 def target_changes(subject: Original, design: Design) -> Iterator[Change]:
     """The logarithm of a skewed target. Its mean is not the mean's logarithm, so the level is corrected too."""
-    y, wrapped = (
-        design.data.y,
-        any(isinstance(each, compose.TransformedTargetRegressor) for each in parts(subject.model)),
-    )
+    y, wrapped = design.data.y, _transforms_its_target(subject)
     if subject.classify or y.ndim > 1 or wrapped or design.metric.log_link or y.min() < 0 or not skew(y) > SKEWED:
         return
     there, back = (np.log, np.exp) if y.min() > 0 else (np.log1p, np.expm1)

@@ -6,6 +6,7 @@ measures the few that look best on the training folds. The plan depends on the f
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from whyerr._changes.changes import Change, as_options, ladders, spelled
 from whyerr._changes.corrections import applicable
+from whyerr._changes.defaults import DEFAULT, default_ways
 from whyerr._changes.equivalents import blend_change, preparation_for, reads_dates
 from whyerr._changes.lags import lag_changes
 from whyerr._changes.setup_changes import averaging_changes, setup_changes, target_changes
@@ -53,6 +55,7 @@ UNSTEADY = 0.2  # the variance's share from which bagging is tried
 
 # A fit's cost is counted in rows, with an overhead. A round may spend a share of the model's own, and some to spare.
 OVERHEAD, SHARE_OF_OWN_COST = 1_000, 0.15
+MOST_COST = 30  # times the first model's fit. Steps multiply, and more rounds may pay again and again.
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,11 @@ class Doctor:
     def current(self) -> Change:
         return self.cures[-1].change if self.cures else self.trials.original
 
+    @cached_property
+    def overfits(self) -> bool:
+        """Whether the model as it came fits its own rows clearly better than new ones."""
+        return self.evidence.train_error().value < (1 - LARGE) * self.assessment.rungs[0].error
+
     def treatment(self) -> Treatment:
         if self.assessment.flawless:
             return Treatment()
@@ -198,8 +206,10 @@ class Doctor:
         """Whether a smaller change gains nearly as much as another, which would otherwise pass for the cause."""
         if small is other or small.gain.value < NEAR * other.gain.value:
             return False
+        if other.change.kind == DEFAULT and small.settings:  # A step that was chosen says more than a default.
+            return small.change.kind != DEFAULT or len(small.settings) < len(other.settings)
         if small.kind == "clip":  # What a change gains on a few wild predictions says nothing of the other rows.
-            return not self._ordinary.all()
+            return not self._ordinary.all() and 1 - small.gain.value < 2 * (1 - other.gain.value)
         if small.kind == "threshold":  # Shrunken scores move the decision too.
             return other.kind == "regularise"
         return other.change.kind == "bagging" and small.kind == "regularise" and bool(small.settings)
@@ -264,7 +274,7 @@ class Doctor:
             optimism, best_of = optimism + left * cure.optimism, max(best_of, cure.pick.best_of)
             left *= 1 - cure.gain.value
             measured = trials.gain(change, trials.original, trials.tops, one_fit=True)
-            gain = self._as_share(change, measured, Pick(optimism, best_of))
+            gain = self._as_share(measured, Pick(optimism, best_of), change.found_among)
             if not self._ordinary.all():  # Other rows may hold none like the few that make most of the error.
                 plain = trials.gain(change, trials.original, trials.tops, self._ordinary)
                 gain = replace(gain, low=min(gain.low, plain.estimate(self.evidence.confidence).low))
@@ -295,17 +305,19 @@ class Doctor:
         design, unsteady = self.evidence, (self.assessment.variance_share or 0) >= UNSTEADY
         averaging = averaging_changes(subject, design, self.preparation) if not design.data.pairwise else ()
         along = [steps for way in ladders(subject, design.shape) if (steps := list(islice(way, MOST_RUNGS + 1)))]
-        if not self.cures and self.evidence.train_error().value > (1 - LARGE) * self.assessment.rungs[0].error:
-            # It hardly fits its own rows better than new ones.
+        if not self.cures and not self.overfits:
             along.sort(key=lambda steps: (steps[0].action == "regularise", steps[0].kind != "longer training"))
+        firsts = [steps[0].settings for steps in along]
+        restored = [way for way in default_ways(subject) if way and way[0].settings not in firsts]
         ways = [
             *([each] for each in setup_changes(subject, design, self.preparation) if each.action),
             *([each] for each in lag_changes(subject, design, self.preparation)),
+            *restored,
             *along,
             *([each] for each in averaging if each.kind != "bagging" or (unsteady and not self.cures)),
             *([each] for each in target_changes(subject, design)),
         ]
-        return [map(self._after, way) for way in ways]
+        return [(each for each in map(self._after, way) if each.cost <= MOST_COST) for way in ways]
 
     def _screen(self, ways: list[Iterator[Change]]) -> dict[Change, Difference]:
         """The first step of each way, then the rest of the best ways. Half of what is left stays for the finalists."""
@@ -364,20 +376,20 @@ class Doctor:
         self, change: Change, measured: Difference, pick: Pick, verdict: bool | None = None
     ) -> MeasuredCure | None:
         """If it is worthwhile, or if the `verdict` of a sharper test says so."""
-        gain = self._as_share(change, measured, pick)
+        gain = self._as_share(measured, pick, change.found_among if change.action == "features" else 1)
         # Clipping cannot do much harm, and what it gains often rests on one row.
         doubt, is_new = 0.0 if change.action == "clip" else measured.standard_error, change.action == "family"
         chance = CHANCE_FOR_ANOTHER_FAMILY if is_new and self.allowance.firmer_for_a_family else LEAST_CHANCE
         if not (is_worthwhile(gain.value, doubt, self.allowance.least_gain, chance) if verdict is None else verdict):
             return None
         fault = change.fault or self._symptom(change)
+        # What the search for its terms explains is taken off when the step is measured again.
+        optimism = measured.mean - corrected_gain(measured, pick, self.evidence.confidence).value
         settings = {key: each for key, each in change.settings.items() if self.current.settings.get(key, ...) != each}
-        return MeasuredCure(
-            change, gain, measured.mean - gain.value, pick, settings if change.fault else {}, fault, 1 - is_new
-        )
+        return MeasuredCure(change, gain, optimism, pick, settings if change.fault else {}, fault, 1 - is_new)
 
-    def _as_share(self, change: Change, measured: Difference, pick: Pick) -> Estimate:
-        return clamped(corrected_gain(measured, pick, self.evidence.confidence, change.found_among), -np.inf, 1)
+    def _as_share(self, measured: Difference, pick: Pick, found_among: int) -> Estimate:
+        return clamped(corrected_gain(measured, pick, self.evidence.confidence, found_among), -np.inf, 1)
 
     def _correction(self, change: Change) -> Any:
         return next(each for each in self.trials.deliver(change).corrections if each.action == change.action)

@@ -85,13 +85,12 @@ class Search(Doctor):
         params = [each for each in bound_params(subject.model) if each.spec.role not in ("solver", "averaging")]
         if len(params) < 2 or generations < 1:
             return None
-        overfits = self.evidence.train_error().value < (1 - LARGE) * self.assessment.rungs[0].error
         rng, best, seen = np.random.default_rng([options.random_state, 31]), dict[str, Any](), [dict[str, Any]()]
         screened, settings_of = dict[Change, Difference](), dict[Change, dict[str, Any]]()
         for _ in range(generations):
             drawn = []
             for _ in range(DRAWS_IF_SLOW if self._is_slow else DRAWS):
-                settings = _moved(subject, params, best, shape, rng, overfits)
+                settings = _moved(subject, params, best, shape, rng, self.overfits)
                 if settings not in seen and (change := _tuned(subject, params, settings)):
                     seen.append(settings)
                     drawn.append(self._after(change))
