@@ -16,6 +16,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -403,13 +404,26 @@ def test_what_says_how_a_fit_runs_or_what_it_aims_at_has_no_default_to_go_back_t
 def test_a_kernel_machine_is_told_to_standardise_a_large_target():
     X, y = slopes(300)
     first = whyerr.diagnose(SVR(), X / (3, 1, 1), 1e5 * y, effort="quick", n_jobs=1).actions[0]
-    assert (first.kind, first.gain.low > 0.7) == ("scale", True)
+    assert (first.kind, first.gain.value > 0.8) == ("scale", True)
     assert isinstance(first.model, TransformedTargetRegressor)
 
 
 def test_steps_that_lengthen_training_do_not_multiply_without_end():
-    model = LGBMRegressor(n_estimators=50, learning_rate=0.1, reg_lambda=1e5, num_leaves=2, verbose=-1)
+    model = LGBMRegressor(n_estimators=50, learning_rate=0.1, reg_lambda=2000, num_leaves=2, verbose=-1)
     with patch("whyerr._diagnose.treat.default_ways", return_value=[]):
         actions = whyerr.diagnose(model, *slopes(200), effort="quick", n_jobs=1).actions
     rounds = [each.model.get_params().get("n_estimators", 0) for each in actions if each.model is not None]
-    assert 50 < max(rounds) <= 30 * 50
+    assert 3 * 50 < max(rounds) <= 30 * 50
+
+
+@pytest.mark.parametrize("outside", [True, False])
+def test_a_search_whose_grid_ends_too_soon_gets_a_wider_one(outside):
+    grid = 10.0 ** np.arange(3, 5)
+    model = make_pipeline(SimpleImputer(), GridSearchCV(Ridge(), {"alpha": grid}, cv=2))
+    if outside:
+        model = GridSearchCV(make_pipeline(SimpleImputer(), Ridge()), {"ridge__alpha": grid}, cv=2)
+    first = whyerr.diagnose(model, *slopes(200), effort="quick", n_jobs=1).actions[0]
+    exec(first.code, names := {"model": clone(model)})
+    X, y = slopes(2000, seed=1)
+    assert (first.kind, "alpha ends too soon, at 1000.0" in first.text) == ("loosen", True)
+    assert np.mean((names["model"].fit(*slopes(200)).predict(X) - y) ** 2) < 0.3

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from whyerr._changes import subject as calls
 from whyerr._changes.corrections import Correction, in_order
 from whyerr._changes.subject import Call, Original, Reset, Sourced
 from whyerr._core.errors import InputError
 from whyerr._core.wording import edited, either, joined, listing, shared
-from whyerr._learners.families import BoundParam, bound_params, full_name, with_settings
+from whyerr._learners.families import BoundParam, bound_params, full_name, size_of, with_settings
+from whyerr._libraries.adapter import is_search
 from whyerr._libraries.family import Shape, magnitude
 from whyerr._study.provenance import setting_text
 
@@ -133,6 +136,32 @@ def _along(subject: Original, param: BoundParam, flexible: int, values: list[Any
             )
         except InputError:  # The table's step is outside what this model allows.
             continue
+
+
+def grid_changes(subject: Original, shape: Shape) -> Iterator[Change]:
+    """A grid search's range of numbers, taken further at each end. Its best value may lie beyond."""
+    inside = {} if subject.adapted else {f"{key}__": part for key, part in subject.model.get_params().items()}
+    searches = ((path, part) for path, part in {"": subject.model, **inside}.items() if is_search(part))
+    path, search = next(searches, ("", None))
+    if search is None or not isinstance(grid := getattr(search, "param_grid", None), dict):
+        return
+    for param in (each for each in bound_params(search.estimator) if each.spec.role != "averaging"):
+        values = np.asarray(grid.get(param.key, ()), object).tolist()
+        if len(values) < 2 or np.isnan(sizes := [size_of(param.key, each) for each in values]).any():
+            continue
+        ends = [values[np.argmin(sizes)], values[np.argmax(sizes)]][:: 1 if param.spec.flexible_upwards else -1]
+        for flexible, end in enumerate(ends):
+            further = replace(param, current=end).ladders(shape)[flexible][:3]
+            if further and (way := _WAYS[param.spec.role][flexible]):
+                yield Change.of_settings(
+                    way[0],
+                    subject,
+                    {f"{path}param_grid": {**grid, param.key: [*values, *further]}},
+                    action=way[1],
+                    fault=f"the search's range of {param.name} ends too soon, at {end!r}",
+                    cure=f"Taking it on to {further[-1]!r}",
+                    cost=1 + sum(relative_cost(replace(param, current=end), each) for each in further) / len(values),
+                )
 
 
 def relative_cost(param: BoundParam, value: Any) -> float:

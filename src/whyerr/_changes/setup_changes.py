@@ -29,7 +29,7 @@ UNKNOWN_BAGS = 10
 SKEWED, FAR_FROM_ONE = 1.0, 10
 _FOR_STANDARD_TARGETS = ("network", "support vectors", "kernel ridge", "Gaussian process")
 MOST_ROWS_FOR_QUANTILES = 5000  # A linear model of one is a linear programme.
-_SCALERS = ("Scaler", "Normalizer", "QuantileTransformer", "PowerTransformer", "TableFeatures")
+_SCALERS = ("Scaler", "QuantileTransformer", "PowerTransformer", "TableFeatures")
 _ROBUST = (linear_model.HuberRegressor, linear_model.QuantileRegressor)
 
 

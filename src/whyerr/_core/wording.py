@@ -55,6 +55,8 @@ def with_span(estimate: Estimate) -> str:
 
 
 def percent_with_span(share: Estimate) -> str:
+    if share.low >= 0.9995:
+        return "over 99.9%"
     decimals = int(0.995 <= share.value < 1)  # "100%" would say that nothing is left.
     return "{} ({} to {})".format(*(percent(each, decimals) for each in (share.value, share.low, share.high)))
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._changes.changes import Change, as_options, ladders, spelled
+from whyerr._changes.changes import Change, as_options, grid_changes, ladders, spelled
 from whyerr._changes.corrections import applicable
 from whyerr._changes.defaults import DEFAULT, default_ways
 from whyerr._changes.equivalents import blend_change, preparation_for, reads_dates
@@ -312,6 +312,7 @@ class Doctor:
         ways = [
             *([each] for each in setup_changes(subject, design, self.preparation) if each.action),
             *([each] for each in lag_changes(subject, design, self.preparation)),
+            *([each] for each in grid_changes(subject, design.shape)),
             *restored,
             *along,
             *([each] for each in averaging if each.kind != "bagging" or (unsteady and not self.cures)),

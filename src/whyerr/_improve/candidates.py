@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from whyerr._changes import subject as calls
-from whyerr._changes.changes import Change, setting_changes
+from whyerr._changes.changes import Change, grid_changes, setting_changes
 from whyerr._changes.corrections import applicable
 from whyerr._changes.defaults import unlisted_defaults
 from whyerr._changes.equivalents import Preparation, equivalents, preparation_for, reads_dates
@@ -59,7 +59,8 @@ def built_in_changes(trials: Trials, *, noisy: bool) -> tuple[list[Change], list
     preparation = preparation_for(design.data.X, design.features, with_dates=reads_dates(subject))
     changes = [*setting_changes(subject, design.shape), *setup_changes(subject, design, preparation)]
     changes += [*map(trials.original.corrected_by, applicable(design, subject.model)), *target_changes(subject, design)]
-    changes += [*unlisted_defaults(subject), *lag_changes(subject, design, preparation)]
+    changes += [*grid_changes(subject, design.shape), *unlisted_defaults(subject)]
+    changes += lag_changes(subject, design, preparation)
     if predictor(subject.model) is None:
         notes.append(
             f"The settings of {model_name(subject.model)} are not known, so none of its own was changed. Give any that "
