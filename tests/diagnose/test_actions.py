@@ -395,6 +395,13 @@ def test_a_harmful_number_is_named_whichever_setting_it_is(model, setting):
     assert after < before / 2
 
 
+def test_catboost_goes_back_to_a_default_that_can_be_cloned():
+    settings = {"iterations": 20, "depth": 2, "border_count": 1, "verbose": False, "allow_writing_files": False}
+    model = pytest.importorskip("catboost").CatBoostRegressor(**settings)
+    [change], _ = default_ways(Original.of(model, factory=None, classify=False))
+    assert clone(change.model).fit(*slopes(300)).score(*slopes(300, seed=1)) > 0.9
+
+
 def test_what_says_how_a_fit_runs_or_what_it_aims_at_has_no_default_to_go_back_to():
     booster = LGBMRegressor(objective="quantile", alpha=0.8, n_jobs=1, random_state=3, verbose=-1, n_estimators=7)
     model = make_pipeline(SimpleImputer(missing_values=-1, strategy="constant", fill_value=7), booster)
@@ -408,6 +415,7 @@ def test_a_kernel_machine_is_told_to_standardise_a_large_target():
     assert isinstance(first.model, TransformedTargetRegressor)
 
 
+@pytest.mark.long
 def test_steps_that_lengthen_training_do_not_multiply_without_end():
     model = LGBMRegressor(n_estimators=50, learning_rate=0.1, reg_lambda=2000, num_leaves=2, verbose=-1)
     with patch("whyerr._diagnose.treat.default_ways", return_value=[]):

@@ -44,7 +44,7 @@ def unlisted_defaults(subject: Original) -> list[Change]:
 
 
 def _defaults_left(subject: Original) -> dict[str, Any]:
-    """By its key, the default of each setting that holds another number or shape. A booster takes None for it."""
+    """By its key, the default of each setting that holds another number or shape."""
     if subject.adapted is not None:
         return {}
     settings, defaults = subject.model.get_params(), {}
@@ -59,7 +59,7 @@ def _defaults_left(subject: Original) -> dict[str, Any]:
         is_booster = isinstance(adapter_for(owner), BoosterAdapter)
         is_step = package_of(type(owner)) == "sklearn" and (hasattr(owner, "transform") or _among(owner, predictors))
         if (is_booster or is_step) and not _among(owner, searched) and not _sets_the_quantile(owner, name):
-            default = getattr(inspect.signature(type(owner).__init__).parameters.get(name), "default", None)
+            default = adapter_for(owner).default_of(owner, name)
             if default != value and default is not inspect.Parameter.empty:
                 defaults[key] = default
     return defaults

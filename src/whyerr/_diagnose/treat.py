@@ -72,6 +72,8 @@ class Allowance:
 
 
 QUICK_FITS, SLOW_FITS = Allowance(130_000, 2_500, 4_000), Allowance(9_000, 1_200, 1_200)
+FAR_BEHIND = 0.25  # of the error. Where the blend removes this much, a fault is likely, and worth more fits.
+SLOW_FITS_FAR_BEHIND = replace(SLOW_FITS, spare=50_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,9 @@ class Doctor:
         self.cures: list[MeasuredCure] = []
         self.n_tried, self.out_of_time = 0, False
         last = predictor(trials.subject.model)
-        self.allowance = allowance or (SLOW_FITS if last is None or last.family.slow else QUICK_FITS)
+        self._blends_lead = np.nan if assessment.record.floor is None else 1 - assessment.record.floor.error
+        slow = SLOW_FITS_FAR_BEHIND if self._blends_lead > FAR_BEHIND else SLOW_FITS
+        self.allowance = allowance or (slow if last is None or last.family.slow else QUICK_FITS)
         sizes = [self.evidence.train_size(rung) for rung in range(self.evidence.n_rungs)]
         small = (rung for rung in range(1, len(sizes)) if sizes[rung] <= self.allowance.largest_screened)
         rung = next(small, len(sizes) - 1)
@@ -141,7 +145,9 @@ class Doctor:
             return Treatment(patterns=self.patterns(None))
         patterns = self.cure_faults()
         if family := self.another_family():
-            self.cures.append(family)
+            # Terms that barely dent what the blend removes are not the cause.
+            slight = all(each.kind == "features" and each.gain.value < SYMPTOMATIC for each in self.cures)
+            self.cures = [family] if slight and family.gain.value > FAR_BEHIND else [*self.cures, family]
         return Treatment(self.steps(), patterns, self.n_tried, self.out_of_time)
 
     def cure_faults(self) -> tuple[Pattern, ...]:
@@ -324,8 +330,7 @@ class Doctor:
         """The first step of each way, then the rest of the best ways. Half of what is left stays for the finalists."""
         way_of = {first: way for way in ways for first in islice(way, 1)}
         gains = self._screened(self._within(way_of, self.screen_keys, self._left / 2))
-        floor = self.assessment.record.floor
-        if floor is not None and floor.error > 1 - LARGE and 2 * self._own_cost > QUICK_FITS.spare:
+        if self._blends_lead < LARGE and 2 * self._own_cost > QUICK_FITS.spare:
             return gains  # Fits are dear, and even the blend is little ahead.
         best = sorted((each for each in gains if gains[each].mean > FAINT), key=lambda each: -gains[each].mean)
         best = sorted(best[:MOST_CLIMBED], key=lambda each: each.kind != "longer training")

@@ -64,11 +64,10 @@ class Traits:
     """What the forecast and the advice must know of a model. The defaults are for one of no known family.
 
     One that trains `by_epochs` passes over its rows a set number of times, and so may take more steps on more rows.
-    One that `may_train_longer` has rounds or epochs. One made `of_trees` splits a column just as it would its spline.
+    One made `of_trees` splits a column just as it would its spline.
     """
 
     by_epochs: bool = False
-    may_train_longer: bool = True
     of_trees: bool = False
 
 
@@ -77,9 +76,9 @@ def traits_of(model: Any) -> Traits:
         return Traits()
     family, settings = member.family, member.settings
     by_epochs = family.name == "network" and settings.get("solver") != "lbfgs"
-    has_rounds, copied = any(each.role == "training" for each in family.params), settings.get("estimator")
+    copied = settings.get("estimator")
     of_trees = family.solver == "greedy" and (copied is None or traits_of(copied).of_trees)
-    return Traits(by_epochs, by_epochs or has_rounds, of_trees)
+    return Traits(by_epochs, of_trees)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The questions that whyerr asks of a model's library, with the answers for a plain object."""
 
 import copy
+import inspect
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -116,6 +117,10 @@ class Adapter:
     def unset_settings(self, part: Any) -> Iterable[str]:
         """Names that `set_params` takes and `get_params` may not list."""
         return ()
+
+    def default_of(self, part: Any, name: str) -> Any:
+        """What to set in order to undo a setting, or `Parameter.empty`. None undoes an extra keyword."""
+        return getattr(inspect.signature(type(part).__init__).parameters.get(name), "default", None)
 
     def shown_settings(self, part: Any) -> dict[str, Any]:
         """The settings that describe a part."""

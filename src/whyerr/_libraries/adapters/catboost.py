@@ -3,15 +3,20 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from whyerr._libraries.adapter import Aim, BoosterAdapter, ValidationRows
-from whyerr._libraries.family import Family, Grid, penalty, rounds
+from whyerr._libraries.family import Family, Grid, learning_rate, penalty, rounds
 from whyerr._libraries.traces import MOST_TREES, LeafCounts, Trace
 
 _ROUNDS = rounds("iterations", 1000, ("n_estimators", "num_boost_round", "num_trees"))
+_DEFAULTS = {"depth": 6, "l2_leaf_reg": 3.0, "border_count": 254, "max_bin": 254, "subsample": 0.8}
+_DEFAULTS |= dict.fromkeys(
+    ("rsm", "colsample_bylevel", "random_strength", "bagging_temperature", "min_data_in_leaf"), 1
+)
 
 
 class CatBoost(BoosterAdapter):
@@ -29,6 +34,7 @@ class CatBoost(BoosterAdapter):
                 _ROUNDS,
                 Grid("depth", "complexity", values=(1, 2, 4, 6, 8), default=6, aliases=("max_depth",)),
                 penalty("l2_leaf_reg", 3.0, ("reg_lambda",), default=3.0),
+                replace(learning_rate(), applies=lambda settings: "learning_rate" in settings),
             ),
             "greedy",
             bags=5,
@@ -55,6 +61,10 @@ class CatBoost(BoosterAdapter):
 
     def ignored_columns(self, part: Any, names: list[Any]) -> list[Any]:
         return list(part.get_params().get("ignored_features") or ())
+
+    def default_of(self, part: Any, name: str) -> Any:
+        """A model with a setting of None cannot be cloned, so only defaults that are numbers will do."""
+        return _DEFAULTS.get(name, inspect.Parameter.empty)
 
     def unset_settings(self, part: Any) -> Iterable[str]:
         return inspect.signature(type(part)).parameters if self.defines(part) else ()
