@@ -111,6 +111,21 @@ def test_the_command_line_regroups_unless_it_is_overruled(tmp_path):
     assert CliRunner().invoke(main, [*arguments, "--no-group", "--group", "patient_id"]).exit_code == 2
 
 
+@pytest.mark.parametrize("command", ["sweep visits.csv", "sweep visits.parquet", "shift visits.csv others.csv"])
+def test_an_id_that_is_dropped_on_the_command_line_still_names_the_subjects(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    for name, first in (("visits", 0), ("others", 100)):
+        X, y = patients(seed=first, n_patients=50, first=first)
+        table = X.assign(
+            patient_id="P" + X["patient_id"].astype(str), y=y.mask(X.index < 3), junk=X["dose"].astype(str) + "?"
+        )
+        table.drop(columns=["age", "height"]).to_csv(f"{name}.csv", index=False)
+        table.drop(columns=["age", "height"]).to_parquet(f"{name}.parquet")
+    options = "--target y --drop patient_id --drop junk --model linear --effort quick --jobs 1 --json -"
+    result = json.loads(CliRunner().invoke(main, f"{command} {options}".split()).stdout)
+    assert "'patient_id' are alike (50 subjects" in result["precautions"][0]
+
+
 class Parity(ClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         self.classes_ = np.array([0, 1])

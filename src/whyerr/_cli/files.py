@@ -58,7 +58,11 @@ def read_old_and_new(options: Options) -> tuple[Table, list[str], int, bool]:
             new.frame[find_column(options["chosen"], old.frame.columns)] = None
         frame = stack_tables(old.frame, new.frame, notes := list[Note]())
         reading.notes += map(str, notes)
-    return Table(frame, np.r_[old.rows, new.rows], old.roles), reading.notes, len(old.rows), labelled
+    dropped = None if old.dropped is None else pd.concat([old.dropped, new.dropped], ignore_index=True)
+    stacked = Table(
+        frame, np.r_[old.rows, new.rows], old.roles, None if dropped is None else dropped.reindex(frame.index)
+    )
+    return stacked, reading.notes, len(old.rows), labelled
 
 
 @contextmanager
@@ -87,7 +91,7 @@ def labelled_rows(table: Table, target: str, notes: list[str], of_which: str = "
         return table
     left_out = rows_named(table.rows[~known].tolist()) + (f"{of_which}," if of_which else "")
     notes.append(f"Left out {left_out} where the target {target!r} is missing.")
-    return Table(table.frame[known].reset_index(drop=True), table.rows[known], table.roles)
+    return table.only(known)
 
 
 def chosen_metric(loss: str) -> Metric | None:

@@ -78,7 +78,7 @@ def load_log(
         raise InputError(f"A prediction is missing in {rows}. Mend the file, or leave such rows out with --skip-rows.")
     X = frame.drop(columns=list({*roles.values(), *taken, *(find_column(name, frame.columns) for name in spared)}))
     with telling(notes) as told:
-        keywords = keywords_of(options, frame.drop(columns=taken), roles, X, told)
+        keywords = keywords_of(options, pd.concat([frame.drop(columns=taken), table.dropped], axis=1), roles, X, told)
     if options["loss"] == "auto" and options["task"]:
         keywords["loss"] = "zero_one" if options["task"] == "classification" else "squared"
     if options.get("scheduler"):

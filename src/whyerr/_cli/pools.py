@@ -27,7 +27,7 @@ def read_with_pool(options: Options, budget: int) -> tuple[Table, Table | None, 
     if pool is table and (waiting is None or waiting.sum() < budget):
         return table, None, notes
     if waiting is not None and waiting.any():  # A pool whose every row has a target may be a trial.
-        pool = Table(pool.frame[waiting].reset_index(drop=True), pool.rows[waiting])
+        pool = pool.only(waiting)
     return table, pool, notes
 
 

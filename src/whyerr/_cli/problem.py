@@ -137,7 +137,7 @@ def _inputs(
     first, *others = (list(each.items()) for each in columns.values())
     alike = all(each == first for each in others)
     X = _select(usable, dict(first) if alike else {name: name for each in columns.values() for name in each}).copy()
-    keywords = keywords_of(options, frame, roles, X, notes)
+    keywords = keywords_of(options, pd.concat([frame, table.dropped], axis=1), roles, X, notes)
     keywords |= {"second_labels": second_labels} if seconds else {}
     if loss == "auto" and not all(map(model_task, users)):
         keywords["loss"] = "zero_one" if classify else "squared"

@@ -153,8 +153,15 @@ def settle_names(grid: CellGrid, reading: Reading) -> None:
         reading.note(f"Columns with no name are called {listed(unnamed)} (--header-row, --drop).")
     _number_repeats(names, reading)
     dropped = {find_column(name, names.values()) for name in reading.drop}
+    reading.dropped = {names[j]: raw_cells(grid.columns[j]) for j in kept if names[j] in dropped}
     kept = [j for j in kept if names[j] not in dropped]
     grid.names, grid.columns = [names[j] for j in kept], [grid.columns[j] for j in kept]
+
+
+def raw_cells(column: GridColumn) -> np.ndarray:
+    if isinstance(column, TextColumn):
+        return np.array([cell or None for cell in column.levels], object)[column.codes]
+    return column
 
 
 def _is_index(name: str, column: GridColumn) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from whyerr._core.arrays import Indices
+from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
 from whyerr._core.wording import Private
@@ -30,6 +30,19 @@ class Table:
     """Each row's number in the file, for messages."""
     roles: Mapping[str, str] = field(default_factory=dict)
     """The columns that the file itself declares as a "weight" or a "group"."""
+    dropped: pd.DataFrame | None = None
+    """The columns that were left out as asked. No model gets them, but they may still name subjects or times."""
+
+    def only(self, chosen: Array) -> "Table":
+        """The rows of a mask."""
+        frame, dropped = (
+            None if each is None else each[chosen].reset_index(drop=True) for each in (self.frame, self.dropped)
+        )
+        return Table(frame, self.rows[chosen], self.roles, dropped)
+
+    def with_dropped(self, cells: Mapping[str, Any]) -> "Table":
+        """A last row of totals may have gone since they were set aside."""
+        return replace(self, dropped=pd.DataFrame(cells).iloc[: len(self.rows)]) if cells else self
 
 
 def read_table(
@@ -98,7 +111,7 @@ def read_table(
 
 def read(path: StrPath, reading: Reading) -> Table:
     content = _read_content(path, reading)
-    table = _typed(content, reading)
+    table = _typed(content, reading).with_dropped(reading.dropped)
     is_one_column = isinstance(content, CellGrid) and table.frame.shape[1] == 1
     if is_one_column and not reading.drop and holds_text(table.frame.iloc[:, 0]):
         reading.note("The table is a single column of text. If it should have more, give --separator.")
@@ -163,6 +176,16 @@ def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Tabl
     }
     if len(set(renamed.values())) < len(renamed):
         raise InputError(f"{names[1]!r} has columns whose names differ only by case or spaces. Rename one.")
+    asked = [name for name in _names(second) if name not in renamed]
+    aside = [
+        readings[0].dropped,
+        {
+            spelt: _cells(second, name)
+            for name in asked
+            for spelt in readings[0].dropped
+            if folded(spelt) == folded(name)
+        },
+    ]
     if isinstance(second, CellGrid):
         second.columns = [column for name, column in zip(second.names, second.columns, strict=True) if name in renamed]
         second.names = list(renamed.values())
@@ -170,11 +193,13 @@ def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Tabl
         second = second[list(renamed)].rename(columns=renamed)
     if not isinstance(first, CellGrid) or not isinstance(second, CellGrid):
         # Beside a format that stores its types, there is no convention to share.
-        return _typed(first, reading), _typed(second, reading)
+        return _typed(first, reading).with_dropped(aside[0]), _typed(second, reading).with_dropped(aside[1])
     typed, n_old = typed_columns(_stacked(first, second, names, reading), reading), len(first.rows)
     return (
-        _as_table({name: typed[name][:n_old] for name in first.names}, first.rows, reading),
-        _as_table({name: typed[name][n_old:] for name in second.names if name in typed}, second.rows, reading),
+        _as_table({name: typed[name][:n_old] for name in first.names}, first.rows, reading).with_dropped(aside[0]),
+        _as_table(
+            {name: typed[name][n_old:] for name in second.names if name in typed}, second.rows, reading
+        ).with_dropped(aside[1]),
     )
 
 
@@ -191,6 +216,14 @@ def _content(path: StrPath, name: str, reading: Reading, pair: Reading) -> CellG
 
 def _names(content: CellGrid | pd.DataFrame) -> list[str]:
     return content.names if isinstance(content, CellGrid) else list(content.columns)
+
+
+def _cells(content: CellGrid | pd.DataFrame, name: str) -> Any:
+    return (
+        body.raw_cells(content.columns[content.names.index(name)])
+        if isinstance(content, CellGrid)
+        else content[name].array
+    )
 
 
 def _stacked(first: CellGrid, second: CellGrid, files: list[str], reading: Reading) -> CellGrid:

@@ -70,6 +70,8 @@ class Reading:
     merge_labels: bool = False
     limit_factor: float = 1
     notes: list[str] = field(default_factory=list, init=False)
+    dropped: dict[str, Any] = field(default_factory=dict, init=False)
+    """The cells of the columns in `drop`, as they came. No rule of reading applies to them."""
 
     def __post_init__(self) -> None:
         choices = {"decimal": (".", ","), "date_order": ("dmy", "mdy"), "ragged": ("skip", "pad")}
