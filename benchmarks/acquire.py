@@ -127,7 +127,9 @@ def planted_run(kind, seed):
     labels = np.where(np.isin(np.arange(len(y)), result.to_relabel if kind == "relabel" else []), right, y)
     rows = np.arange(n_rows + budget * (kind == "label"))
     before = error_of(model, X[old], y[old], (X[-3000:], right[-3000:]))
-    real = (before - error_of(model, wider[rows], labels[rows], (wider[-3000:], right[-3000:]))) / result.error.value
+    # A gain is a share of the error on labels like those in hand, wrong ones included.
+    today = error_of(model, X[old], y[old], (X[-3000:], y[-3000:]))
+    real = (before - error_of(model, wider[rows], labels[rows], (wider[-3000:], right[-3000:]))) / today
     return run | {
         "real": real,
         "said": gain.value if gain else np.nan,

@@ -34,9 +34,12 @@ def doubt(blend: Floats, committees: Sequence[Floats], halves: Floats | None) ->
     return np.sum([part / (part.mean() or 1) for part in parts], axis=0)
 
 
-def candidates(scores: Floats, budget: int) -> Indices:
-    """The highest, as many as the geometric mean of the budget and the pool. The very highest alone are too alike."""
-    return np.argsort(-scores, kind="stable")[: round(np.sqrt(budget * len(scores)))]
+def candidates(scores: Floats, budget: int, n_classes: int) -> Indices:
+    """The highest. The very highest alone are too alike, so their number goes part of the way from the budget to the
+    pool, in logarithms. Two classes have only one boundary to cover, and do best close to it.
+    """
+    way = 0.2 if n_classes == 2 else 0.5
+    return np.argsort(-scores, kind="stable")[: round(budget * (len(scores) / budget) ** way)]
 
 
 def relevance(features: Floats, belief: Floats, seed: int) -> Floats:

@@ -157,7 +157,7 @@ class Pool:
             scores = choosing.closeness(belief if gains is None else belief @ gains)
         else:
             scores = choosing.doubt(blend, [members] if own is None else [members, own[None]], halves)
-        best, values = choosing.candidates(scores, self._budget), table.values
+        best, values = choosing.candidates(scores, self._budget, evidence.n_classes), table.values
         encoder = TableFeatures(table.categorical, random_state=evidence.seed)
         sample = encoder.fit_transform(values[self._n_old + self._fresh[: choosing.MOST_FITTED]])
         factors = choosing.relevance(sample, blend, evidence.seed)

@@ -30,6 +30,7 @@ from whyerr._study.floor import tested_rows
 from whyerr._study.paired import fits_of, paired_difference
 
 ENOUGH_SIMULATED, MOST_DRAWS = 2_000, 3  # tested rows over all draws of the slips
+USUAL_RATE = 0.2  # of slips, before the table is seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class Slips:
         )
         rates = tuple(np.clip(np.array(wrong) / (1 - 1 / n_classes), *RATES))
         logs = np.log(np.maximum(belief[judged][:, present], 1e-12))
-        return cls(judged, present, labels, *slip_model(labels, logs, rates))
+        return cls(judged, present, labels, *slip_model(labels, logs, rates, USUAL_RATE))
 
     @property
     def of_own_label(self) -> Floats:

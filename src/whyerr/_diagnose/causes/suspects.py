@@ -49,17 +49,18 @@ def wrong_classes(y: Array, belief: Floats) -> Indices:
     return suspects[np.argsort(q[suspects], kind="stable")]
 
 
-def slip_model(y: Indices, logs: Floats, rates: tuple[float, float] = RATES) -> tuple[float, Floats]:
-    """The rate and q of `wrong_classes`, from the logarithms of the beliefs. The rate lies between `rates`."""
-    step = logs.size // MOST_CELLS + 1
-    point = _fit_slips(y[::step], logs[::step], rates)
-    return point[0], softmax(point[1] * logs + point[2:], axis=1)
+def slip_model(
+    y: Indices, every_log: Floats, rates: tuple[float, float] = RATES, usual: float | None = None
+) -> tuple[float, Floats]:
+    """The likeliest rate and q of `wrong_classes`, from the logarithms of the beliefs. The rate lies between `rates`.
 
-
-def _fit_slips(y: Indices, logs: Floats, rates: tuple[float, float]) -> Floats:
-    """The likeliest (rate, a, *b). A weak prior keeps them finite where the classes are separable."""
-    n_classes, labelled = logs.shape[1], (np.arange(len(y)), y)
-    plain = np.r_[1.0, np.zeros(n_classes)]
+    A weak prior keeps a and b finite where the classes are separable. On a few hundred rows, slips may fit no better
+    than overlap does, and the likeliest rate is then zero or not by luck. An exponential prior with the mean `usual`
+    gives about the posterior mean instead.
+    """
+    step, n_classes = every_log.size // MOST_CELLS + 1, every_log.shape[1]
+    y, logs = y[::step], every_log[::step]
+    labelled, plain = (np.arange(len(y)), y), np.r_[1.0, np.zeros(n_classes)]
 
     def objective(point: Floats) -> tuple[float, Floats]:
         rate, moved = np.exp(point[0]), point[1:] - plain
@@ -68,11 +69,12 @@ def _fit_slips(y: Indices, logs: Floats, rates: tuple[float, float]) -> Floats:
         by_rate, pull = rate * np.sum((1 / n_classes - q[labelled]) / chance), (1 - rate) * q[labelled] / chance
         q[labelled] -= 1
         slope = np.r_[-by_rate, pull @ np.sum(q * logs, axis=1), pull @ q]
-        return moved @ moved / 8 - np.log(chance).sum(), slope + np.r_[0, moved / 4]
+        price, its_slope = (rate / usual - point[0], rate / usual - 1) if usual else (0, 0)
+        return price + moved @ moved / 8 - np.log(chance).sum(), slope + np.r_[its_slope, moved / 4]
 
     bounds = [tuple(np.log(rates)), (0, None), *[(None, None)] * n_classes]
-    optimum = minimize(objective, np.r_[np.log(0.1), plain], jac=True, bounds=bounds)
-    return np.r_[np.exp(optimum.x[0]), optimum.x[1:]]
+    point = minimize(objective, np.r_[np.log(0.1), plain], jac=True, bounds=bounds).x
+    return np.exp(point[0]), softmax(point[1] * every_log + point[2:], axis=1)
 
 
 def wrong_values(y: Floats, belief: Floats, features: Any = None) -> tuple[Indices, Floats]:
