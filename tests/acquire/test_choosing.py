@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from whyerr._acquire import choosing
 from whyerr._acquire.relabel import Slips
@@ -41,6 +42,20 @@ def test_the_picks_cover_what_the_highest_scores_would_miss():
     rng = np.random.default_rng(0)
     places = np.repeat([[0.0], [10], [20], [30]], 50, axis=0) + rng.normal(size=(200, 1))
     assert set(choosing.spread_over(places, np.ones(200), 20, rng) // 50) == {0, 1, 2, 3}
+
+
+def test_slips_that_fit_no_better_than_overlap_still_have_suspects():
+    """The beliefs are the true chances of the slipped labels, so no rate explains those better than zero does."""
+    found = []
+    for rng in map(np.random.default_rng, range(10)):
+        chances = expit(3 * rng.normal(size=500))
+        right, flipped = 1 * (rng.random(500) < chances), rng.random(500) < 0.1
+        clean, slipped = (np.column_stack([1 - each, each]) for each in (chances, 0.1 + 0.8 * chances))
+        suspects = Slips.of(right ^ flipped, slipped, 0, None).suspects
+        found.append((flipped[suspects].sum(), len(Slips.of(right, clean, 0, None).suspects)))
+    caught, doubted = np.transpose(found)
+    assert caught.min() >= 10
+    assert doubted.mean() < 5
 
 
 def test_slips_are_found_at_their_rate_and_second_labels_overrule_it():

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 
-from whyerr._acquire.reduce import share_text
+from whyerr._acquire.reduce import PROMISING, share_text
 from whyerr._acquire.results import Purchase
 from whyerr._changes.subject import Call, build
 from whyerr._checks.gate import FEWEST_GROUPS, SAMPLED_ROWS, predicts_alone
@@ -104,7 +104,9 @@ def weigh_columns(exam: Examination, columns: dict[str, pd.Series]) -> list[Purc
         elif own:
             how = f" That needs a model that can use it: added to this one, it gains {percent(max(own.value, 0))}."
         if not (informs or gain.low > 0) or gain.value < LEAST_GAIN:
-            return {"text": f"{opening} shows no clear gain on {rows}: {share_text(gain)}.", "gain": gain}
+            said = "may cut the error by {1}, but {0} cannot rule out chance"
+            said = said if gain.value >= PROMISING else "shows no clear gain on {0}: {1}"
+            return {"text": f"{opening} {said.format(rows, share_text(gain))}.", "gain": gain}
         text = f"{opening} {'should' if gain.low > 0 else 'could'} cut the error by {share_text(gain)}.{how}"
         return {"text": text + _caution(tables[name], known[name], exam.evidence), "gain": gain, "recommended": True}
 
@@ -191,9 +193,10 @@ class ColumnScreen:
             return "the score is undefined on the rows where it is known"
         # A blend that gives the column no weight shows no scatter, though a faint effect would have been missed.
         gain = replace(gain, extra=gain.extra + (UNSEEN / len(at)) ** 2)
-        found, fall = (_estimate(each, evidence, best_of) for each in (gain, Difference.of(falls, rows)))
+        found, fall = _estimate(gain, evidence, best_of), Difference.of(falls, rows)
+        informs = fall.quantiles([(1 - evidence.confidence) / best_of])[0] > 0
         # At best, the column removes as large a share of what the model errs beyond the base.
-        return replace(scaled(found, min(left / (whole or np.inf), 1)), high=max(found.high, 0)), fall.low > 0
+        return replace(scaled(found, min(left / (whole or np.inf), 1)), high=max(found.high, 0)), bool(informs)
 
     def _correction(self, at: Indices, column: EncodedTable | None) -> ColumnFits:
         """A line in the base and the column, and a line and trees that see the other columns too."""

@@ -26,7 +26,7 @@ from whyerr._learners.features import TableFeatures
 from whyerr._learners.references import input_for
 from whyerr._shift.reading import read_columns
 from whyerr._shift.tables import across_tables, stack_tables
-from whyerr._study.evidence import Evidence
+from whyerr._study.evidence import Evidence, relative_weights
 from whyerr._study.panel import BUILT_IN
 from whyerr._study.study import MODEL, Study
 
@@ -79,11 +79,7 @@ class Pool:
 
     def __init__(self, pool: Any, X: Any, budget: int, study: Study) -> None:
         self._study, self._budget, design = study, budget, study.design
-        self._rng, self._n_old, self.notes = (
-            np.random.default_rng([design.seed, 20]),
-            design.data.n_rows,
-            list[Note | str](),
-        )
+        self._rng, self._n_old = np.random.default_rng([design.seed, 20]), design.data.n_rows
         pool, self.origin = split_origin(pool)
         size = count_rows(pool := as_table(pool, "pool"))
         if design.data.pairwise:
@@ -101,7 +97,7 @@ class Pool:
             self._stacked = stack_tables(design.data.X, take_rows(pool, self.rows), told := list[Note](), "pool")
         except InputError as error:
             raise InputError(f"The pool is a new table, and must match the old one that has labels. {error}") from error
-        self.notes += told
+        self.notes: list[Note | str] = [*told]
         encoder = fit_encoder(as_table(split_origin(X)[0])) if design.features else None
         self._table = encoder.transform(self._stacked).only(design.read) if encoder else None
         self._fresh = self._without_copies()
@@ -243,16 +239,11 @@ class Pool:
         groups, columns = () if design.data.groups is None else design.data.groups, columns_of(None, features, {}, None)
         ignored = {each.name for each in columns if gate.is_row_id(each) or np.array_equal(each.codes, groups)}
         compared = set(features.sources) - ignored - {design.time_column, *design.found_subjects}
-        weights, units = (
-            np.ones(len(old)) if design.data.weights is None else design.data.weights[old],
-            design.clusters_of(old),
-        )
+        weights, units = relative_weights(design.data)[old], design.clusters_of(old)
         is_new = np.arange(len(old) + len(new)) >= len(old)
         data = Dataset(X=None, y=np.zeros(len(is_new)), weights=np.r_[weights / weights.mean(), np.ones(len(new))])
-        units, table = (
-            np.r_[units, units.max() + 1 + np.arange(len(new))],
-            both.only(np.isin(both.sources, [*compared])),
-        )
+        units = np.r_[units, units.max() + 1 + np.arange(len(new))]
+        table = both.only(np.isin(both.sources, [*compared]))
         stacked = across_tables(data, design.metric, len(old), units, 2, design.seed, table=table)
         moved = sorted(
             (each for each in read_columns(stacked, is_new)[0] if each.moved), key=lambda each: -each.distance

@@ -14,6 +14,7 @@ from whyerr._diagnose.actions import LEAST_GAIN
 from whyerr._diagnose.results import Action, Diagnosis
 
 MOST_TOLD = 6
+PROMISING = 0.1  # of the error, for a column whose gain may be chance
 
 
 def check_costs(costs: Any, columns: Sequence[str], budget: int, notes: list[str]) -> dict[str, float] | None:
@@ -105,8 +106,12 @@ def headline_of(options: Sequence[Purchase], changes: Sequence[Action]) -> str:
 
 
 def advice_of(options: Sequence[Purchase], changes: Sequence[Action], actions: Sequence[Action]) -> tuple[str, ...]:
-    """The `changes` are those of the `actions` that come first. Columns without a clear gain are not advice."""
-    told = [each.text for each in options if each.kind != "column" or each.recommended or each.gain is None]
+    """The `changes` are those of the `actions` that come first. Columns that show no promise are not advice."""
+    told = [
+        each.text
+        for each in options
+        if each.recommended or not (each.column and each.gain) or each.gain.value >= PROMISING
+    ]
     again = ["Run this again with the changed model, since the gains below are for the model as it is."]
     first, later = ([each.text for each in part] for part in (changes, actions[len(changes) :]))
     return *first, *(again if changes else ()), *told[:MOST_TOLD], *later

@@ -148,7 +148,7 @@ def relabelling(exam: Examination, budget: int) -> tuple[Purchase, Indices]:
     gain = found if is_proven else replace(found, low=min(found.low, 0))
     # A few changed classes move a count of mistakes by luck as much as by learning.
     is_luck = slips is not None and not many and found.low <= 0
-    if is_luck or not is_worthwhile(gain.value, share.standard_error / np.sqrt(len(falls))):
+    if is_luck or not is_worthwhile(gain.value, share.standard_error):
         return purchase(f"{opening} shows no clear gain for this model: {share_text(gain)}.", gain=gain)
     doubt = ", if they are slips. If they are true exceptions it gains nothing, so check the first few before the rest"
     text = f"{opening} {'should' if gain.low > 0 else 'could'} cut the error by {share_text(gain)}"

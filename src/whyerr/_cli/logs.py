@@ -64,10 +64,8 @@ def load_log(
     open_roles = (role for role in table.roles if options.get(role, "") is None and not options.get(f"no_{role}"))
     frame, options = table.frame, options | {role: table.roles[role] for role in open_roles}
     roles, named = role_columns(frame, options), {text: _parts(text, frame) for text in options["prediction"]}
-    taken, known = (
-        [name for parts in named.values() for names in parts for name in names],
-        frame[roles["target"]].notna(),
-    )
+    taken = [name for parts in named.values() for names in parts for name in names]
+    known = frame[roles["target"]].notna()
     for role, name in roles.items():
         if name in taken:
             raise InputError(f"{name!r} is both --prediction and --{role}. Choose another column for one of them.")

@@ -33,6 +33,8 @@ class Given:
     @classmethod
     def of(cls, predictions: Any, title: str = "predictions") -> "Given":
         """Also from a list of a label and a score for each class, as text classifiers give."""
+        if hasattr(predictions, "predict") and not hasattr(predictions, "shape"):
+            raise InputError(f"{title} is a model. For a fitted one, use diagnose(model, X, y, held_out=True).")
         first = predictions[0] if isinstance(predictions, list | tuple) and predictions else None
         if isinstance(first, list) and first and isinstance(first[0], dict) and {"label", "score"} <= set(first[0]):
             predictions = pd.DataFrame([{each["label"]: each["score"] for each in row} for row in predictions])
@@ -42,8 +44,7 @@ class Given:
         if cells.dtype == object and cells.ndim == 1 and len(cells) and np.ndim(cells[0]):
             cells = to_numpy(cells.tolist(), title)
         if cells.ndim not in (1, 2) or not cells.size:
-            hint = " For a fitted model, use diagnose(model, X, y, held_out=True)." * hasattr(predictions, "predict")
-            raise InputError(f"{title} must hold a value, a label or a line of probabilities for each row.{hint}")
+            raise InputError(f"{title} must hold a value, a label or a line of probabilities for each row.")
         cells = without_lone_column(cells)
         names = getattr(predictions, "column_names", getattr(predictions, "columns", None))
         names = tuple(names) if names is not None and cells.ndim == 2 else None
@@ -113,11 +114,9 @@ class Form:
         if like.names is not None:
             names = self.names if self.names and set(self.names) == set(like.names) else like.names
             return pd.DataFrame(cells, index, list(names))[list(like.names)]
-        return (
-            cells
-            if like.pandas is None or cells.ndim > 1
-            else pd.Series(cells, index, name=getattr(like.pandas, "name", None))
-        )
+        if like.pandas is None or cells.ndim > 1:
+            return cells
+        return pd.Series(cells, index, name=getattr(like.pandas, "name", None))
 
 
 def probabilities(cells: Floats, title: str) -> Floats:

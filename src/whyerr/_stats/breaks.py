@@ -5,8 +5,9 @@ first-order autoregression. A change adds a line, a step, or a step there and ba
 Bayes factor averages over every place of the change, and over every memory and share of the wandering. So it allows for
 the search, for the dependence, and for how little a short series shows of that dependence.
 
-Where signed residuals follow their neighbours, the moves between them are nearly independent, and show a change in
-scale far sooner than their sizes do. Both are then searched. benchmarks/predictions.py measures the false alarms.
+Residuals are read in up to three ways. Their sizes are the error. Their signed values show a new bias sooner. And where
+they follow their neighbours, the moves between them are nearly independent, and show a change of scale far sooner.
+benchmarks/predictions.py measures the false alarms, by which the strictness was set.
 """
 
 from dataclasses import dataclass
@@ -25,16 +26,17 @@ SHORTEST = 2  # blocks between two steps
 MEMORIES = 2.0 ** np.arange(-1, 5)  # in blocks
 SHARES = np.array([0.02, 0.25, 0.5, 0.75, 0.95])  # of a block's variance, that wanders
 # A steady series may remember this share of itself, or this many moments. What lasts longer is a change.
-LONGEST_SHARE, LONGEST_MOMENTS = 0.065, 65
+LONGEST_SHARE, LONGEST_MOMENTS = 0.065, 85
 PRIORS = np.array([0.1, 0.75, 0.15])  # of a line, a step, and a step there and back
 SIZE = 2.5  # of a change, in standard deviations of a block
 # The Bayes factor must pass this over the rate of false alarms. Among few moments, wandering looks more like a step.
-STRICTNESS = {500: 1.2, 1000: 0.6, 2000: 0.35}  # by the number of moments
+STRICTNESS = {200: 3.0, 500: 1.2, 1000: 0.6, 2000: 0.35}  # by the number of moments
 WANDERS = 3  # a Bayes factor too, of slow wandering against any with a short memory
 NEAR = 0.04  # of the rows. A change is dated where the posterior has the most mass that near.
 FOLLOWS = 0.5  # a correlation of neighbours
 MOST_CHANGES = 8
 TAMED_AT = 0.995
+ROUNDING = 1e-15  # in squares of the largest mean
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,11 @@ class Series:
     ) -> None:
         self._weights, self._moments, self._level = weights, moments, 1 - confidence
         self._readings = [_tamed(values)]
-        if signs is not None:
-            moves = np.diff(signed := signs * self._readings[0])
-            if moves @ moves < 2 * (1 - FOLLOWS) * len(moves) * signed.var():
+        if signs is not None and signs.min() < 0 < signs.max():
+            signed = signs * self._readings[0]
+            # Compressed, or a stretch that scatters widely would pass for one with a bias.
+            self._readings.append(np.arcsinh(2 * signed / (np.abs(signed).mean() or 1)))
+            if (moves := np.diff(signed)) @ moves < 2 * (1 - FOLLOWS) * len(moves) * signed.var():
                 self._readings.append(_tamed(np.abs(np.r_[moves[0], moves])))
         n_moments = np.count_nonzero(np.diff(moments)) + 1
         self._moment = len(values) / n_moments if n_moments >= FEWEST_BLOCKS else 1  # in rows
@@ -82,15 +86,15 @@ class Series:
 
     def can_tell(self) -> bool:
         """Not if the series is too short to search, or if its level moves so slowly that a change would look alike."""
-        if (blocks := self._blocks(0, len(self._moments))) is None:
+        if (firsts := self._blocks(0, len(self._moments))) is None:
             return bool(np.ptp(self._readings[0]) == 0)
-        steady = _log_evidence(means := blocks[1][0], len(MEMORIES))[0].reshape(len(MEMORIES), -1)
-        slow = steady[LONGEST_SHARE * len(means) / 2 <= MEMORIES, 1:]
-        return bool(logsumexp(slow, b=1 / slow.size) < steady[0].max() + np.log(WANDERS))
+        steady = _log_evidence(_evened(self._readings[0], self._weights, firsts), len(MEMORIES))[0]
+        slow = steady.reshape(len(MEMORIES), -1)[LONGEST_SHARE * len(firsts) / 2 <= MEMORIES, 1:]
+        return bool(logsumexp(slow, b=1 / slow.size) < steady[: len(SHARES)].max() + np.log(WANDERS))
 
-    def _blocks(self, start: int, stop: int) -> tuple[Indices, list[Floats]] | None:
-        """Their first rows, and each reading's means. A skewed series gets longer blocks, to be nearly normal."""
-        values, weights, moments = (each[start:stop] for each in (self._readings[0], self._weights, self._moments))
+    def _blocks(self, start: int, stop: int) -> Indices | None:
+        """Their first rows, from `start`. A skewed series gets longer blocks, whose means are nearly normal."""
+        values, moments = self._readings[0][start:stop], self._moments[start:stop]
         if len(values) < FEWEST_BLOCKS * FEWEST_ROWS_IN_A_BLOCK or np.count_nonzero(values) < FEWEST_BLOCKS:
             return None
         centred = values - values.mean()
@@ -98,30 +102,33 @@ class Series:
         n_blocks = int(np.clip(len(values) / max(2 * skewness**2, FEWEST_ROWS_IN_A_BLOCK), FEWEST_BLOCKS, MOST_BLOCKS))
         firsts = np.arange(n_blocks) * len(values) // n_blocks
         whole = np.unique(np.searchsorted(moments, moments[firsts]))
-        firsts = whole if len(whole) >= FEWEST_BLOCKS else firsts
-        means = [_evened(each[start:stop], weights, firsts) for each in self._readings]
-        means = [each for each in means if np.ptp(each) > 1e-9 * np.abs(each).max()]
-        return (start + firsts, means) if means else None
+        return whole if len(whole) >= FEWEST_BLOCKS else firsts
+
+    def _odds(self, start: int, stop: int, firsts: Indices) -> Floats:
+        """Readings × changes: each one's part of the Bayes factor, in logarithms."""
+        longest = max(LONGEST_SHARE * len(self._moments), LONGEST_MOMENTS * self._moment)
+        n_memories, weights = (
+            np.searchsorted(MEMORIES, longest * len(firsts) / (stop - start)),
+            self._weights[start:stop],
+        )
+        evidence = [_log_evidence(_evened(each[start:stop], weights, firsts), n_memories) for each in self._readings]
+        odds = np.array([logsumexp(changed, axis=0) - logsumexp(steady) for steady, changed in evidence])
+        # The other readings count half, and only for changes that the error shows too, as if it did not wander.
+        (steady, changed), *_ = evidence
+        odds[1:] += np.where(changed[0] > steady[0], np.log(0.5), -np.inf)
+        return odds + np.log(_changes(len(firsts))[2])
 
     def _search(self, start: int, stop: int, level: float) -> tuple[list[int], bool]:
         """The rough places of a change that chance does not explain, and whether it is a line."""
-        if (blocks := self._blocks(start, stop)) is None:
+        if (firsts := self._blocks(start, stop)) is None:
             return [], False
-        firsts, readings = blocks
-        shapes, cuts, prior = _changes(len(firsts))
-        longest = max(LONGEST_SHARE * len(self._moments), LONGEST_MOMENTS * self._moment)
-        n_memories = int(np.searchsorted(MEMORIES, longest * len(firsts) / (stop - start)))
-        rises, factors = [(means - means.mean()) @ shapes > 0 for means in readings], []
-        for means, rise in zip(readings, rises, strict=True):
-            steady, changed = _log_evidence(means, n_memories)
-            factors.append(np.where(rise == rises[0], logsumexp(changed, axis=0) - logsumexp(steady), -np.inf))
-        odds = logsumexp(factors, axis=0) + np.log(prior / len(readings))
+        odds, cuts = logsumexp(self._odds(start, stop, firsts), axis=0), _changes(len(firsts))[1]
         strictness = np.interp((stop - start) / self._moment, [*STRICTNESS], [*STRICTNESS.values()])
         if logsumexp(odds) < np.log(strictness / level):
             return [], False
         kinds = [np.where([len(each) == n_cuts for each in cuts], odds, -np.inf) for n_cuts in range(len(PRIORS))]
         kind = int(logsumexp(kinds, axis=1).argmax())
-        return firsts[list(cuts[kinds[kind or 1].argmax()])].tolist(), kind == 0
+        return (start + firsts[list(cuts[kinds[kind or 1].argmax()])]).tolist(), kind == 0
 
     def _dated(self, edges: list[int]) -> list[tuple[int, int, int]]:
         """Each inner edge, moved to the likeliest place of one step between its neighbours. With its interval."""
@@ -129,8 +136,9 @@ class Series:
         for stop in edges[2:]:
             if not len(allowed := np.flatnonzero(np.diff(self._moments[start:stop]) > 0) + 1):
                 continue
-            weights = self._weights[start:stop] / self._weights[start:stop].mean()
-            scores = max((_log_likelihood(each[start:stop], weights, allowed) for each in self._readings), key=np.ptp)
+            firsts, weights = self._blocks(start, stop), self._weights[start:stop] / self._weights[start:stop].mean()
+            telling = 0 if firsts is None else self._odds(start, stop, firsts).max(axis=1).argmax()
+            scores = _log_likelihood(self._readings[telling][start:stop], weights, allowed)
             posterior, tail = softmax(scores), self._level / 4  # The noisier side makes the plain interval too short.
             low, high = allowed[np.searchsorted(np.cumsum(posterior), [tail, 1 - tail])]
             window = 1 - np.linspace(-1, 1, 2 * int(NEAR * (stop - start)) + 3) ** 2
@@ -201,8 +209,8 @@ def _steady(n_blocks: int) -> tuple[Floats, Floats, Floats]:
 def _log_evidence(means: Floats, n_memories: int) -> tuple[Floats, Floats]:
     """The marginal likelihood of each steady model, and of models × changes. The level and the scale are unknown."""
     precisions, determinants, of_changes = (each[: n_memories * len(SHARES)] for each in _steady(len(means)))
-    means = (means - means.mean()) / means.std()
-    squares, freedom = (pulls := precisions @ means) @ means, len(means) - 1
+    means = (means - means.mean()) / (np.abs(means).max() or 1)
+    squares, freedom = (pulls := precisions @ means) @ means + ROUNDING, len(means) - 1
     left = squares[:, None] - (pulls @ _changes(len(means))[0]) ** 2 / of_changes
     changed = determinants[:, None] - np.log(SIZE**2 * of_changes) - freedom * np.log(left)
     return (determinants - freedom * np.log(squares)) / 2, changed / 2

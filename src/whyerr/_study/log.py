@@ -14,11 +14,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
 from whyerr._core.notes import Note, Precaution
 from whyerr._data import predictions as forms
-from whyerr._data.columns import (
-    declared,
-    index_notes,
-    refuse_target_scale,
-)
+from whyerr._data.columns import declared, index_notes, refuse_target_scale
 from whyerr._data.encoding import EncodedTable, TableEncoder, fit_encoder, standard_table
 from whyerr._data.media import as_images
 from whyerr._data.predictions import Form
@@ -29,7 +25,7 @@ from whyerr._stats.folds import LogFolds, Units
 from whyerr._stats.subsamples import Budget, FitKey, RandomHalves
 from whyerr._study.evidence import Design, Evidence
 from whyerr._study.options import FEWEST_ROWS, Options
-from whyerr._study.outcomes import Outcomes, with_outcomes
+from whyerr._study.outcomes import Outcomes, read_losses, read_outcomes, with_outcomes
 from whyerr._study.provenance import describe_run
 from whyerr._study.readings import HeldOutPredictions
 
@@ -59,6 +55,7 @@ class Log:
     n_given: int
     encoder: TableEncoder | None
     notes: tuple[Note, ...]
+    options: Options
 
     @property
     def of_losses(self) -> bool:
@@ -90,7 +87,8 @@ class Log:
         drawn = np.random.default_rng([design.seed, 21]).permutation(len(scored))[:n_rows]
         return self.only(np.sort(scored[drawn]))
 
-    def record(self, options: Options, model: Any = None) -> Run:
+    def record(self, model: Any = None) -> Run:
+        options = self.options
         given = {name: getattr(options, name) for name in ("groups", "time", "sample_weight", "reference_features")}
         said = {
             name: each if each is False else "given"
@@ -101,6 +99,22 @@ class Log:
         data = self.design.data
         run = describe_run(model, data, options.random_state, loss=self.design.metric.name, **settings, **said)
         return replace(run, model=run.model or "given predictions", n_columns=run.n_columns if self.encoder else None)
+
+
+def read_given(arguments: Mapping[str, Any], given: Mapping[str, Any]) -> Log:
+    """From the `locals()` of a public function. `given` holds each model's predictions, or else its losses."""
+    options, y, higher_is_better = options_of(arguments), arguments["y"], arguments["higher_is_better"]
+    if arguments["losses"] is not None:
+        for name in ("predictions", "y", "loss", "pos_label", "classes"):
+            if (value := arguments[name]) is not None and not (isinstance(value, str) and value == "auto"):
+                raise InputError(
+                    f"losses= stands in for the predictions, y and the loss. Leave out {name}; X goes in X=."
+                )
+        return read_log(read_losses(given, higher_is_better), arguments["X"], given, options)
+    if arguments["predictions"] is None or y is None or higher_is_better is not None:
+        raise InputError("Give predictions and their outcomes y, or else losses=, which higher_is_better describes.")
+    outcomes = read_outcomes(given, y, options.loss, options.pos_label, arguments["classes"])
+    return read_log(outcomes, arguments["X"], {**given, "y": y}, options)
 
 
 def read_log(outcomes: Outcomes, X: Any, given: Mapping[str, Any], options: Options, model: Any = None) -> Log:
@@ -149,10 +163,8 @@ def read_log(outcomes: Outcomes, X: Any, given: Mapping[str, Any], options: Opti
             "groups or more. Give more of them."
         )
     notes += findings.notes
-    places = np.flatnonzero(known)
-    return Log(
-        design, outcomes.forms, outcomes.predictions, places, len(known), encoder if columns else None, tuple(notes)
-    )
+    places, encoder = np.flatnonzero(known), encoder if columns else None
+    return Log(design, outcomes.forms, outcomes.predictions, places, len(known), encoder, tuple(notes), options)
 
 
 def _design(data: Dataset, metric: Metric, copies: Indices | None, seed: int, **more: Any) -> Design:

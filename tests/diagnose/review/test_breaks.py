@@ -97,6 +97,11 @@ def test_changes_are_in_order_and_never_part_a_moment(n, n_moments, rise, seed):
     assert [each.at for each in found] == sorted({each.at for each in found})
 
 
+def test_a_new_bias_is_found_in_a_short_log():
+    residuals = np.random.default_rng(0).normal(size=120) + 2 * (np.arange(120) >= 40)
+    assert [each.at for each in changes(residuals)] == pytest.approx([40], abs=3)
+
+
 def test_a_short_log_with_a_long_memory_says_that_it_cannot_tell():
     rng, time = np.random.default_rng(0), np.arange(300)
     said = rng.normal(size=300)

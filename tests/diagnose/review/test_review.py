@@ -272,6 +272,15 @@ def test_a_cluster_of_embeddings_is_shown_by_its_words():
     assert review.slices[0].n_rows == pytest.approx(np.sum(subject == 1), abs=3)
 
 
+def test_no_slice_covers_most_of_the_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((4000, 2)), columns=["a", "b"])
+    losses = rng.exponential(np.where(X.a > 0.5, 10, np.where(X.b > 0.5, 3, 1)))
+    X["either"] = (X.a > 0.5) | (X.b > 0.5)
+    sizes = [each.n_rows for each in whyerr.diagnose_predictions(losses=losses, X=X[["a", "either"]]).slices]
+    assert sizes == [pytest.approx(2000, abs=100)]
+
+
 def test_a_column_named_passed_is_no_loss():
     passed = pd.Series(np.arange(100) % 10 > 0, name="passed")
     assert whyerr.diagnose_predictions(losses=passed).error.value == pytest.approx(0.1)

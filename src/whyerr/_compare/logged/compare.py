@@ -9,12 +9,10 @@ import numpy as np
 from whyerr._compare.logged.reduce import comparison_of
 from whyerr._compare.logged.results import PredictionComparison
 from whyerr._core.errors import InputError
-from whyerr._diagnose.review.review import embeddings_of, refuse_beside_losses
 from whyerr._diagnose.review.traits import describe
 from whyerr._engine import one_thread
-from whyerr._study.log import options_of, read_log
+from whyerr._study.log import read_given
 from whyerr._study.options import FEWEST_ROWS, Effort
-from whyerr._study.outcomes import read_losses, read_outcomes
 
 MOST_MODELS = 50
 
@@ -68,22 +66,15 @@ def compare_predictions(
     >>> result.best, result.difference("old", "new").low > 0
     ('new', True)
     """
-    options, given, runs = options_of(locals()), dict[str, Any](), dict[str, range]()
+    arguments, given, runs = dict(locals()), dict[str, Any](), dict[str, range]()
     for name, each in _named(predictions if losses is None else losses).items():
         own = list(each) if _are_runs(each) else [each]
         runs[name] = range(len(given), len(given) + len(own))
         given |= {f"run {i} of {name!r}" if len(own) > 1 else repr(name): run for i, run in enumerate(own, 1)}
-    if losses is None:
-        refuse_beside_losses(y is None or higher_is_better is not None)
-        outcomes, given = read_outcomes(given, y, loss, pos_label, classes), given | {"y": y}
-    else:
-        refuse_beside_losses(False, predictions=predictions, y=y, loss=loss, pos_label=pos_label, classes=classes)
-        outcomes = read_losses(given, higher_is_better)
-    log = read_log(outcomes, X, given, options)
-    run = log.record(options)
+    run = (log := read_given(arguments, given)).record()
     run = replace(run, model="; ".join(runs), target=run.target if losses is None else None)
     with one_thread():
-        return comparison_of(describe(log, embeddings_of(reference_features, log)), runs, run)
+        return comparison_of(describe(log), runs, run)
 
 
 def _named(given: Any) -> dict[str, Any]:

@@ -20,23 +20,19 @@ def ranked(result: PredictionComparison) -> list[str]:
 
 def summarise_prediction_comparison(result: PredictionComparison) -> Summary:
     name, spreads = result.score.name if result.score else error_name(result.loss), result.seed_spread
+    header = ("", name, "behind the best by", "runs")[: 4 if spreads else 3]
     rows = tuple(
         (
             model,
             as_known(result.errors[model], result.score),
             "" if model == result.best else with_span(result.difference(model, result.best)),
             f"{result.n_runs[model]}, with a spread of {number(spreads[model], 2)}" if model in spreads else "",
-        )
+        )[: len(header)]
         for model in ranked(result)
     )
-    header = ("", name, "behind the best by", "runs")[: 4 if spreads else 3]
     blocks = (
         Sentences("What to do", tuple(_advice(result)), "next_step"),
-        TextTable(
-            f"The models, with {result.confidence * 100:g}% intervals",
-            header,
-            tuple(row[: len(header)] for row in rows),
-        ),
+        TextTable(f"The models, with {result.confidence * 100:g}% intervals", header, rows),
         Sentences("Where each wins", tuple(map(_win, result.wins)), "cause"),
         Sentences("Limits", () if spreads else (ONE_RUN,), "limit"),
     )

@@ -61,11 +61,8 @@ def confusion_sentences(confusions: Sequence[Confusion]) -> tuple[str, ...]:
     """On the costliest confusion that stands out, with its reverse if that does too."""
     if (first := next((each for each in confusions if each.stands_out), None)) is None:
         return ()
-    both = [
-        each
-        for each in confusions
-        if each.stands_out and {each.label, each.predicted} == {first.label, first.predicted}
-    ]
+    pair = {first.label, first.predicted}
+    both = [each for each in confusions if each.stands_out and {each.label, each.predicted} == pair]
     verb, link = ("confuses", "with") if len(both) > 1 else ("takes", "for")
     cost = (
         f"{count(sum(each.n_rows for each in both), 'row')}, {percent(sum(each.share for each in both))} of the error"

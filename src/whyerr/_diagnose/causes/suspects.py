@@ -133,13 +133,8 @@ def find_contradictions(evidence: Evidence) -> tuple[Contradiction, ...]:
     if (floor := evidence.floor) is None or evidence.rows.y.ndim > 1:
         return ()
     judged = np.flatnonzero(~np.isnan(floor.losses))
-    y, belief, rows, classes = (
-        evidence.rows.y[judged],
-        floor.belief[judged],
-        evidence.subsamples.scored[judged],
-        evidence.data.classes,
-    )
-    if classes is None:
+    y, belief, rows = evidence.rows.y[judged], floor.belief[judged], evidence.subsamples.scored[judged]
+    if not evidence.n_classes:
         suspects, firmness = wrong_values(y, belief, evidence.features and evidence.features.values[rows])
     else:
         suspects, firmness = wrong_classes(y, belief), belief[np.arange(len(y)), y]

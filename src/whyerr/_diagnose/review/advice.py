@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from math import floor, log10
 from typing import Any, cast
 
 from whyerr._core.estimate import Estimate
@@ -18,7 +19,7 @@ from whyerr._report.result import as_known, score_name
 from whyerr._report.summary import error_name
 
 LEAST_GAIN = 0.01  # of the error, for an action
-TOO_WIDE = 0.5  # of the error
+TOO_WIDE = 0.25  # of the error
 MANY_SUSPECTS = 0.01  # of the rows
 NO_COLUMNS = "No patterns or slices were sought. Give the rows' columns, texts or embeddings to have them."
 UNSETTLED = "This log is too short to tell a lasting change in the error from its ups and downs."
@@ -50,9 +51,9 @@ class LogContext:
 
 
 def when(moment: Moment, first: Any, last: Any) -> str:
-    """With the hour, only if it lies in a span of under three days."""
+    """As finely as the span from `first` to `last` needs. A date has its hour only within three days."""
     if not isinstance(moment, datetime):
-        return f"{moment:.12g}"
+        return f"{moment if moment % 1 == 0 else round(moment, 3 - floor(log10(last - first or 1))):.12g}"
     return f"{moment:%Y-%m-%d}" if (last - first).days >= 3 else f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
 
@@ -60,9 +61,12 @@ def dated(change: Break) -> str:
     return when(change.time, change.earliest, change.latest)
 
 
+def _name(figures: Figures) -> str:
+    return score_name(figures.score) if figures.score else error_name(figures.loss)
+
+
 def headline_of(figures: Figures, context: LogContext) -> str:
-    name = score_name(figures.score) if figures.score else error_name(figures.loss)
-    said = [f"The {name} is {as_known(figures.error, figures.score)}."]
+    said = [f"The {_name(figures)} is {as_known(figures.error, figures.score)}."]
     if figures.breaks:
         said = [_break_sentence(figures, figures.breaks[-1])]
         if len(figures.breaks) > 1:
@@ -72,7 +76,7 @@ def headline_of(figures: Figures, context: LogContext) -> str:
     lead = None if figures.breaks else context.lead
     if figures.baseline and lead and lead.high < 0:
         said.append(f"A constant does better, with {as_known(figures.baseline, figures.score)}.")
-    elif lead and lead.low <= 0:
+    elif figures.baseline and lead and lead.low <= 0 and figures.baseline.low <= figures.error.high:
         said.append("That may be no better than a constant.")
     error, share = "the error since then" if figures.breaks else "the error", figures.fixable
     said += [sentence(each.fault) for each in context.sure[:1] if each.fault]
@@ -94,9 +98,7 @@ def _break_sentence(figures: Figures, change: Break) -> str:
         score_figure(score.of(each).value, score.of(change.after)) if score else number(each.value)
         for each in (change.before, change.after)
     )
-    moved = (
-        f"The {score_name(score) if score else error_name(figures.loss)} {'rose' if rose != bool(score) else 'fell'}"
-    )
+    moved = f"The {_name(figures)} {'rose' if rose != bool(score) else 'fell'}"
     if change.gradual:
         return f"{moved} gradually, from {before} before {at} to {after} after it."
     first, last = (when(end, change.earliest, change.latest) for end in (change.earliest, change.latest))

@@ -18,7 +18,6 @@ from whyerr._diagnose.review.trials import Fix, LogTrials
 from whyerr._engine import Engine, one_thread
 from whyerr._learners.scorers import Replay
 from whyerr._study.log import Log
-from whyerr._study.options import Options
 
 MOST_ROWS, MOST_CELLS = 80_000, 4_000_000  # Cells are rows × classes.
 LIKELY, LEAST_GAIN = 0.5, 0.005  # in standard errors and of the error, for a correction to be made at all
@@ -44,7 +43,7 @@ def untested(log: Log, reason: str) -> Fixes:
     return Fixes(corrector=Corrector(log.forms[0]), notes=(f"No correction was tested: {reason}.",))
 
 
-def find_fixes(log: Log, options: Options) -> Fixes:
+def find_fixes(log: Log) -> Fixes:
     if log.of_losses:
         return Fixes()
     if log.design.data.y.ndim > 1:
@@ -52,16 +51,16 @@ def find_fixes(log: Log, options: Options) -> Fixes:
     if is_gamed(log.design):
         return untested(log, "a useless one would win")
     log = log.at_most(min(MOST_ROWS, MOST_CELLS // max(log.design.n_classes, 1)))
-    plan = plan_of(log.design, options)
+    plan = plan_of(log.design, log.options)
     if len(log.design.rows.y) < FEWEST_ROWS or not plan.trials:
         return untested(log, f"that takes {FEWEST_ROWS} rows, and in time order some that come early enough")
     try:
-        return _tested(log, plan, options)
+        return _tested(log, plan)
     except UndefinedScore:
         return untested(log, "too few rows of some class could be held out")
 
 
-def _tested(log: Log, plan: Plan, options: Options) -> Fixes:
+def _tested(log: Log, plan: Plan) -> Fixes:
     design, form, trials, features = log.design, log.forms[0], LogTrials(log, plan.trials), _features(log)
     stand_in = Replay({"predict_proba": trials.belief} if form.kind == "proba" else {}, None)
     kinds, base = [*applicable(design, stand_in)], Corrector(form)
@@ -72,8 +71,8 @@ def _tested(log: Log, plan: Plan, options: Options) -> Fixes:
     n_families = 2 if features is None or design.n_classes > MOST_CLASSES_SHOWN else 3 if design.n_classes > 2 else 4
     jobs, tables = (target_jobs(design, plan.splits, features), [features]) if features else ({}, [])
     jobs |= residual_jobs(design, plan.splits, tables, corrected_by(base._steps, trials.belief), FAMILIES[:n_families])
-    with Engine(jobs, seed=design.seed, schedule=options.schedule) as engine:
-        seconds = options.max_seconds and options.max_seconds / 2
+    with Engine(jobs, seed=design.seed, schedule=log.options.schedule) as engine:
+        seconds = log.options.max_seconds and log.options.max_seconds / 2
         outputs = held_out(engine, plan.splits, list(jobs), design.data.n_rows, seconds)
     if not (trials := trials.within(outputs)).splits:
         return untested(log, "max_seconds allowed too few folds")
@@ -84,7 +83,7 @@ def _tested(log: Log, plan: Plan, options: Options) -> Fixes:
             members = {name: fitted(design, name, jobs[name]) for name in joined.corrector._mix.names}
             reads: Any = {"_encoder": _encoder(log, features), "_features": features.names} if features else {}
             corrector = replace(joined.corrector, _members=members, **reads if members else {})
-            best = joined = replace(joined, corrector=corrector, steadied=trials.steadied(joined))
+            best = joined = replace(joined, corrector=corrector, gain=trials.forecast(joined))
     complete = len(trials.splits) == len(plan.trials)
     cut = () if complete else ("max_seconds allowed only some of the corrector's folds, so its interval is wider.",)
     return Fixes(
@@ -99,9 +98,7 @@ def _tested(log: Log, plan: Plan, options: Options) -> Fixes:
 
 
 def _best(simple: list[Fix], joined: Fix) -> Fix | None:
-    likely = [
-        each for each in (*simple, joined) if each.gain.value > max(LIKELY * each.difference.standard_error, LEAST_GAIN)
-    ]
+    likely = [each for each in (*simple, joined) if each.gain.value > max(LIKELY * each.standard_error, LEAST_GAIN)]
     return max(likely, key=lambda each: each.gain.value - WORTH_MEMBERS * (each is joined), default=None)
 
 

@@ -23,6 +23,7 @@ FOLDS = {"quick": (4, 4, 4), "standard": (8, 4, 4), "thorough": (16, 8, 4)}
 STRETCHES, STRETCHES_TO_LEARN_FROM = 8, 2
 REFITS = ((1, 2, 3, 4, 5, 6, 7), (2, 4, 6), (4,))  # In time order, the stretches at which members are fitted anew.
 SEEDS = {"metric kernel": 3}
+_job = partial(Job, optional=True, quiet=True, remembered=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +87,7 @@ def target_jobs(design: Design, splits: Splits, features: EncodedTable) -> dict[
     plain = Dataset(X=None, y=data.y, classes=positions, weights=data.weights)
     sources = {each.reads_text: _Source(replace(plain, X=input_for(each, features)), splits) for each in panel.values()}
     output: Any = "proba" if design.n_classes else "value"
-    return {
-        name: Job(model, sources[model.reads_text], output, positions, optional=True, quiet=True)
-        for name, model in panel.items()
-    }
+    return {name: _job(model, sources[model.reads_text], output, positions) for name, model in panel.items()}
 
 
 def residual_jobs(
@@ -108,9 +106,7 @@ def residual_jobs(
         Dataset(X=values, y=residuals[:, 1] if n_classes == 2 else residuals, weights=data.weights), splits
     )
     model = partial(ReferenceRegressor, categorical=flags if len(flags) > WIDE else tuple(flags.tolist()))
-    return {
-        OF_RESIDUALS + each + tag: Job(model(each), source, "value", optional=True, quiet=True) for each in families
-    }
+    return {OF_RESIDUALS + each + tag: _job(model(each), source, "value") for each in families}
 
 
 def held_out(

@@ -39,11 +39,11 @@ class Timeline:
     unsettled: bool = False
 
 
-def read_timeline(log: Log, evidence: Evidence, held: HeldOut, given_time: Any) -> Timeline:
+def read_timeline(log: Log, evidence: Evidence, held: HeldOut) -> Timeline:
     data, scored = evidence.data, evidence.subsamples.scored
     if data.time is None:
         return Timeline()
-    times, dtype = data.time[scored], getattr(given_time, "dtype", None)
+    times, dtype = data.time[scored], getattr(log.options.time, "dtype", None)
     dates = None
     if data.time_is_dates and getattr(dtype, "kind", "") != "m":
         dates = pd.DatetimeIndex(np.round(times * 86_400_000).astype("datetime64[ms]"))

@@ -77,11 +77,8 @@ def _periods(result: Review, ax: Any) -> None:
     ax.stairs([each.value for each in steps], edges, baseline=None, color=COLOURS["bias"], linewidth=2, label=label)
     for each in (each for each in result.breaks if not each.gradual):
         ax.axvspan(_place(each.earliest), _place(each.latest), color=COLOURS["bias"], alpha=0.25, linewidth=0)
-    if isinstance(periods[0].start, datetime):
-        marked = list(
-            dict.fromkeys(periods[i].start for i in np.linspace(0, len(periods) - 1, TICKS).round().astype(int))
-        )
-        ax.set_xticks(list(map(_place, marked)), [when(each, periods[0].start, periods[-1].end) for each in marked])
+    marked = [each.start for each in periods[:: len(periods) // TICKS + 1]]
+    ax.set_xticks(list(map(_place, marked)), [when(each, periods[0].start, periods[-1].end) for each in marked])
     title = "Too short to tell a change from chance" if result.unsettled else "No change beyond chance"
     for last in result.breaks[-1:]:
         title = "The error drifted" if last.gradual else f"The error changed: {dated(last)}"
@@ -92,8 +89,6 @@ def _periods(result: Review, ax: Any) -> None:
 
 def _place(moment: Moment) -> float:
     """Dates are in days."""
-    return (
-        (moment.replace(tzinfo=None) - datetime(1970, 1, 1)).total_seconds() / 86_400
-        if isinstance(moment, datetime)
-        else moment
-    )
+    if not isinstance(moment, datetime):
+        return moment
+    return (moment.replace(tzinfo=None) - datetime(1970, 1, 1)).total_seconds() / 86_400

@@ -70,12 +70,7 @@ def review_of(
         periods=timeline.periods,
         breaks=timeline.breaks,
         unsettled=timeline.unsettled,
-        **origin.noted(
-            *log.notes,
-            *on_loss(evidence),
-            *fixes.notes,
-            *(segmentation.notes if segmentation else ()),
-        ),
+        **origin.noted(*log.notes, *on_loss(evidence), *fixes.notes, *(segmentation.notes if segmentation else ())),
         run=run,
         _row_columns=_row_columns(log, held, suspicion, sliced),
     )
@@ -146,10 +141,8 @@ def _row_columns(log: Log, held: HeldOut, suspicion: Floats, sliced: Array) -> d
     data, said = log.design.data, log.predictions[0]
     columns = {"row": log.places} | ({} if data.origin.rows is None else {"file_row": data.origin.rows[log.places]})
     if data.classes is not None:
-        columns |= {
-            "label": data.classes[data.y],
-            "prediction": data.classes[said.argmax(1) if said.ndim > 1 else said],
-        }
+        columns["label"] = data.classes[data.y]
+        columns["prediction"] = data.classes[said.argmax(1) if said.ndim > 1 else said]
         columns |= {"label_probability": said[np.arange(data.n_rows), data.y]} if said.ndim > 1 else {}
     elif not log.of_losses:
         columns |= by_output("label", data.y) | by_output("prediction", said)

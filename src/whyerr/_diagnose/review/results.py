@@ -107,15 +107,16 @@ class Figures(Result):
             raise InputError("A saved review does not hold its rows. Run it again, or save them with --rows.")
         known = pd.DataFrame(dict(self._row_columns)).set_index("row")
         table = known.reindex(pd.RangeIndex(self.n_rows + self.n_pending, name="row")).reset_index()
+        table = table.astype({"file_row": "Int64"}) if "file_row" in table else table
         return table.assign(suspect=table["row"].isin(self.suspects))
 
     def _for_saving(self) -> Self:
         return without_names(self)
 
     def _figures(self) -> dict[str, Any]:
-        latest = {"latest_error": self.breaks[-1].after if self.breaks else self.error} if self.periods else {}
-        more = {"score": self.score and self.score.of(self.error), "n_breaks": len(self.breaks) if latest else None}
-        return super()._figures() | latest | more
+        latest = self.breaks[-1].after if self.breaks else self.error
+        timed = {"latest_error": latest, "n_breaks": len(self.breaks)} if self.periods else {"unsettled": None}
+        return super()._figures() | timed | {"score": self.score and self.score.of(self.error)}
 
     def __post_init__(self) -> None:
         check_estimates(self.error, self.baseline, self.fixable, *(each.error for each in self.periods))

@@ -4,14 +4,11 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
-from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 
-from whyerr._core.arrays import finite_numbers
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
 from whyerr._core.losses import Metric
-from whyerr._data.predictions import Given
 from whyerr._data.rows import as_table, copy_rows, count_rows, split_origin, to_numpy
 from whyerr._diagnose.causes.held_out import read_held_out
 from whyerr._diagnose.review.fixes import find_fixes, untested
@@ -25,15 +22,17 @@ from whyerr._engine.fit.cautions import trained_quantile
 from whyerr._engine.fit.models import is_factory
 from whyerr._learners.scorers import metric_of, positive_class
 from whyerr._stats.calibration import score_for
-from whyerr._study.log import Log, options_of, read_log
-from whyerr._study.options import Effort, Options
-from whyerr._study.outcomes import check_length, read_losses, read_outcomes, with_outcomes
+from whyerr._study.log import Log, options_of, read_given, read_log
+from whyerr._study.options import Effort
+from whyerr._study.outcomes import read_outcomes, with_outcomes
 from whyerr._trust.capacity import check_fitted
 from whyerr._trust.training_rows import CERTAIN, strongest_sign
 
 FEWEST_ROWS_SINCE_A_BREAK = 150
 # The options of `diagnose` that only refits can honour, with their defaults.
-FOR_REFITS = dict.fromkeys(("target_error", "noise", "cv", "fit_params", "references", "chosen", "second_labels"))
+FOR_REFITS = {"seeds": 1} | dict.fromkeys(
+    ("target_error", "noise", "cv", "fit_params", "references", "chosen", "second_labels")
+)
 
 
 def diagnose_predictions(
@@ -99,61 +98,30 @@ def diagnose_predictions(
     >>> review.patterns[0].description, review.fixable.low > 0.8
     ("a curve in 'x1'", True)
     """
-    options = options_of(locals())
-    if losses is None:
-        refuse_beside_losses(predictions is None or y is None or higher_is_better is not None)
-        given = {"predictions": predictions, "y": y}
-        outcomes = read_outcomes({"predictions": predictions}, y, loss, pos_label, classes)
-    else:
-        refuse_beside_losses(False, predictions=predictions, y=y, loss=loss, pos_label=pos_label, classes=classes)
-        outcomes = read_losses(given := {"losses": losses}, higher_is_better)
-    return _review(read_log(outcomes, X, given, options), by, options)
+    return _review(read_given(locals(), {"predictions": predictions} if losses is None else {"losses": losses}), by)
 
 
-def refuse_beside_losses(neither: bool, **arguments: Any) -> None:
-    """A log holds predictions and outcomes, or else losses."""
-    if neither:
-        raise InputError("Give predictions and their outcomes y, or else losses=, which higher_is_better describes.")
-    for name, value in arguments.items():
-        if value is not None and not (isinstance(value, str) and value == "auto"):
-            raise InputError(f"losses= stands in for the predictions, y and the loss. Leave out {name}; X goes in X=.")
-
-
-def embeddings_of(features: Any, log: Log) -> Any:
-    if features is None:
-        return None
-    if not sparse.issparse(features):
-        features = finite_numbers(Given.of(features, "reference_features").cells, "reference_features")
-        features = features.reshape(len(features), -1)
-    check_length("reference_features", features.shape[0], log.n_given)
-    return sparse.csr_matrix(features, dtype=float) if sparse.issparse(features) else features
-
-
-def _review(log: Log, by: Any, options: Options, model: Any = None) -> Review:
-    embeddings, known = embeddings_of(options.reference_features, log), np.zeros(log.n_given, bool)
-    known[log.places] = True
+def _review(log: Log, by: Any, model: Any = None) -> Review:
+    known = np.isin(np.arange(log.n_given), log.places)
     are_names = isinstance(by, list | tuple) and len(by) != log.n_given
     segmentation = None if by is None else segment_rows(by if are_names else with_outcomes(by, "by", known), log.design)
     with one_thread():
-        held = read_held_out(evidence := log.evidence())
-        timeline = read_timeline(log, evidence, held, options.time)
+        described, held = describe(log), read_held_out(evidence := log.evidence())
+        timeline = read_timeline(log, evidence, held)
     # After a break, only the rows since then are like those to come.
     recent = log if timeline.since is None else log.only(timeline.since)
     if recent is log or len(recent.places) >= FEWEST_ROWS_SINCE_A_BREAK or log.of_losses:
-        fixes = find_fixes(recent, options)
+        fixes = find_fixes(recent)
     else:
         recent, fixes = log, untested(log, "too few rows have come since the last change")
     with one_thread():
-        parts = describe(log, embeddings), recent, evidence, held, timeline
-        return review_of(*parts, fixes, segmentation, log.record(options, model))
+        return review_of(described, recent, evidence, held, timeline, fixes, segmentation, log.record(model))
 
 
 def review_fitted(arguments: Mapping[str, Any]) -> Review:
     """From the arguments of `diagnose`, for a model that is judged as it was fitted."""
     model, X, y, loss = (arguments[name] for name in ("model", "X", "y", "loss"))
-    for name in (
-        name for name, default in (FOR_REFITS | {"seeds": 1}).items() if arguments.get(name, default) is not default
-    ):
+    for name in (name for name, default in FOR_REFITS.items() if arguments[name] is not default):
         raise InputError(f"{name}= needs refits, and this model is judged as it was fitted (held_out). Leave it out.")
     model = model.estimator if isinstance(model, FrozenEstimator) else model
     if is_factory(model) or not hasattr(model, "predict"):
@@ -173,8 +141,7 @@ def review_fitted(arguments: Mapping[str, Any]) -> Review:
             f"The model was fitted on these rows: {sign.reason}. Its error here would be too low. Give rows that it "
             "never saw, or have it refitted: give the model itself, without held_out (--held-out)."
         )
-    options = options_of(arguments)
-    return _review(read_log(outcomes, X, {"y": y}, options, model), arguments["by"], options, model)
+    return _review(read_log(outcomes, X, {"y": y}, options_of(arguments), model), arguments["by"], model)
 
 
 def _predicted(model: Any, X: Any, metric: Metric | None, pos_label: Any) -> tuple[Any, Any]:

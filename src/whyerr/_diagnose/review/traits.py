@@ -12,13 +12,15 @@ from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 from sklearn.preprocessing import normalize
 
-from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.arrays import Array, Floats, Indices, finite_numbers
 from whyerr._core.wording import Private, joined
 from whyerr._data.encoding import EncodedTable
 from whyerr._data.media import LONGEST_FOR_WORDS
+from whyerr._data.predictions import Given
 from whyerr._data.privacy import FEWEST_HOLDERS
 from whyerr._stats.columns import Rule, SearchedTable, meets
 from whyerr._study.log import Log
+from whyerr._study.outcomes import check_length
 
 MOST_ROWS, MOST_ROWS_CLUSTERED = 20_000, 5_000
 MOST_WORDS, LEAST_SHARE = 600, 0.02  # of the rows
@@ -57,18 +59,12 @@ class Described:
         for source, model in self.clusterings:
             points = _points(source, table, self.embeddings, places)
             blocks.append(np.eye(model.n_clusters)[model.predict(points)])
-        return (
-            blocks[0]
-            if len(blocks) == 1
-            else sparse.hstack(blocks, "csr")
-            if sparse.issparse(blocks[0])
-            else np.hstack(blocks)
-        )
+        return sparse.hstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.hstack(blocks)
 
 
-def describe(log: Log, embeddings: Any) -> Described:
-    """`embeddings` have a line for each row that the user gave. Without them, a text is clustered by its topics."""
-    sample = log.at_most(MOST_ROWS)
+def describe(log: Log) -> Described:
+    """Without embeddings, a text is clustered by its topics."""
+    sample, embeddings = log.at_most(MOST_ROWS), _embeddings(log)
     design, table = sample.design, sample.design.table
     texts = table.texts if table else {}
     vocabularies = {name: words for name, each in texts.items() if (words := _Vocabulary.of(each, design.data.groups))}
@@ -107,14 +103,20 @@ def describe(log: Log, embeddings: Any) -> Described:
         labels={**base.labels, **{name: phrases for name, _, phrases in features if phrases}},
     )
     more = np.ones(len(features), bool)
-    design = replace(
-        design,
-        table=wider,
-        shown=np.r_[design.shown, more],
-        read=np.r_[design.read, ~more],
-        data=replace(design.data, X=None),
-    )
+    shown, read = np.r_[design.shown, more], np.r_[design.read, ~more]
+    design = replace(design, table=wider, shown=shown, read=read, data=replace(design.data, X=None))
     return replace(described, sample=replace(sample, design=design))
+
+
+def _embeddings(log: Log) -> Any:
+    """With a line for each row that the user gave."""
+    if (features := log.options.reference_features) is None:
+        return None
+    if not sparse.issparse(features):
+        features = finite_numbers(Given.of(features, "reference_features").cells, "reference_features")
+        features = features.reshape(len(features), -1)
+    check_length("reference_features", features.shape[0], log.n_given)
+    return sparse.csr_matrix(features, dtype=float) if sparse.issparse(features) else features
 
 
 def _points(source: str | None, table: Any, embeddings: Any, places: Indices) -> Any:

@@ -12,7 +12,6 @@ from whyerr._core.arrays import Floats, Indices
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import RowLoss, get_loss
 from whyerr._diagnose.review.corrector import Corrector, Mix, Outputs, as_belief
-from whyerr._stats.differences import Difference
 from whyerr._stats.folds import Splits, out_of_fold
 from whyerr._stats.intervals import clamped
 from whyerr._stats.subsamples import FitKey
@@ -28,25 +27,16 @@ TRUST_IN_LABELS = 0.7
 class Fix:
     """A tested correction. One without a `fault` and a `cure`, which are as in a `Step`, joins members.
 
-    `expected` is each row's corrected belief when it was held out, or NaN. `steadied` is a better guess of the gain.
+    `expected` is each row's corrected belief when it was held out, or NaN.
     """
 
     kind: str
-    difference: Difference
+    gain: Estimate
+    standard_error: float
     expected: Floats
-    confidence: float
     corrector: Corrector
     fault: str = ""
     cure: str = ""
-    steadied: float | None = None
-
-    @cached_property
-    def gain(self) -> Estimate:
-        """The interval rests on the labels alone."""
-        seen = clamped(self.difference.estimate(self.confidence), -np.inf, 1)
-        return (
-            seen if self.steadied is None else replace(seen, value=float(np.clip(self.steadied, seen.low, seen.high)))
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +80,7 @@ class LogTrials:
         tested = self._tested(lambda rows: learned(rows)[0], {})
         corrector, step, examples = learned(design.subsamples.scored)
         words = step.symptom(design, examples), step.cure(model, design, examples)
-        return Fix(kind.action, *tested, design.confidence, corrector, *words)
+        return Fix(kind.action, *tested, corrector, *words)
 
     def joined(self, base: Corrector, outputs: Outputs) -> Fix:
         """The members' outputs, joined with what `base` makes of the predictions. They are still to be fitted."""
@@ -100,18 +90,31 @@ class LogTrials:
             return self._deciding(replace(base, _mix=Mix.learn(design, belief, outputs, rows)), rows, outputs)
 
         taught = np.unique(np.concatenate([rows for split in self.splits for rows in split]))
-        return Fix("features", *self._tested(learn, outputs), design.confidence, learn(taught))
+        return Fix("features", *self._tested(learn, outputs), learn(taught))
 
-    def steadied(self, fix: Fix) -> float | None:
-        """The gain, with less of the labels' luck. None where the corrected beliefs do not imply one, or may be stale.
+    def forecast(self, fix: Fix) -> Estimate:
+        """The gain of members that learn from the whole log. Its low end rests on the labels alone.
+
+        Its high end allows for the rows that each tested corrector lacked, as if the error left fell as n^(-1/4).
+        """
+        seen, sizes = fix.gain, np.array([[len(rows) for rows in split] for split in self.splits])
+        if self.log.design.data.time is not None:  # What the corrector believes may be stale.
+            return seen
+        high = 1 - (1 - seen.high) * (sizes[:, 0].sum() / sizes.sum()) ** 0.25
+        return Estimate(
+            float(np.clip(np.nan_to_num(self._steadied(fix), nan=seen.value), seen.low, high)), seen.low, high
+        )
+
+    def _steadied(self, fix: Fix) -> float:
+        """The gain, with less of the labels' luck. NaN where the corrected beliefs do not imply one.
 
         Were they the truth, the gain would be r / (r + the error left), where r is the predictions' regret. That hardly
         scatters, but it flatters the corrector. So it is moved most of the way by which the labels disagree with it,
         under a smooth loss. What flattery remains about makes up for the rows that each tested corrector lacked.
         """
         design, rows = self.log.design, np.concatenate([test for _, test in self.splits])
-        if not design.metric.per_row or design.data.time is not None or fix.corrector._gains is not None:
-            return None
+        if not design.metric.per_row or fix.corrector._gains is not None:
+            return np.nan
         y, weights, expected = design.data.y[rows], self._weights[rows], fix.expected[rows]
 
         def readings(loss: RowLoss) -> tuple[float, float]:
@@ -122,8 +125,7 @@ class LogTrials:
             return 1 - after / before, regret / (regret + after)
 
         seen, implied = readings(get_loss("brier") if design.loss.output == "label" else design.loss)
-        gain = readings(design.loss)[1] + TRUST_IN_LABELS * (seen - implied)
-        return gain if np.isfinite(gain) else None
+        return readings(design.loss)[1] + TRUST_IN_LABELS * (seen - implied)
 
     def _deciding(self, corrector: Corrector, rows: Indices, outputs: Outputs) -> Corrector:
         """Under a metric of labels, with the rule that makes the best decision from its probabilities."""
@@ -133,8 +135,8 @@ class LogTrials:
         belief = corrector._joined(self.belief, outputs, rows)
         return replace(corrector, _gains=metric.gains(belief, self._weights[rows]))
 
-    def _tested(self, learn: Callable[[Indices], Corrector], outputs: Outputs) -> tuple[Difference, Floats]:
-        """The gain of what each split teaches on its test rows, with their corrected beliefs."""
+    def _tested(self, learn: Callable[[Indices], Corrector], outputs: Outputs) -> tuple[Estimate, float, Floats]:
+        """The gain of what each split teaches on its test rows, with its standard error and their corrected beliefs."""
         design, belief, scored = self.log.design, self.belief, self.log.design.subsamples.scored
         rows, said = out_of_fold(self.splits, lambda train, test: learn(train)._joined(belief, outputs, test))
         expected = np.full(belief.shape, np.nan)
@@ -144,4 +146,5 @@ class LogTrials:
             {key: HeldOutPredictions(at, as_scored(each[scored[at]], design.metric)) for key, at in ats.items()}
             for each in (belief, expected)
         )
-        return paired_gain(design, before, after, design.rows), expected
+        gain = paired_gain(design, before, after, design.rows)
+        return clamped(gain.estimate(design.confidence), -np.inf, 1), gain.standard_error, expected

@@ -1,5 +1,7 @@
 """A review, as blocks for the terminal and the page."""
 
+from math import hypot
+
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count, percent_with_span, with_span
 from whyerr._diagnose.review.advice import dated, when
@@ -20,15 +22,11 @@ def levels(result: Review) -> dict[str, Estimate]:
     if result.breaks:
         shown[f"since {dated(result.breaks[-1])}"] = result.breaks[-1].after
     if (share := result.fixable) and share.value > 0:
-        now, ends = list(shown.values())[-1], (share.value, share.high, share.low)
-        reach = zip((now.value, now.low, now.high), ends, strict=True)
-        left = now.value * (1 - share.value)
+        now, kept = list(shown.values())[-1], 1 - share.value
         # The two doubts are taken to be independent.
-        below, above = (
-            ((end - now.value) * (1 - share.value)) ** 2 + (now.value * (gain - share.value)) ** 2
-            for end, gain in list(reach)[1:]
-        )
-        shown["corrected"] = Estimate(left, max(left - below**0.5, 0), left + above**0.5)
+        below = hypot((now.value - now.low) * kept, now.value * (share.high - share.value))
+        above = hypot((now.high - now.value) * kept, now.value * (share.value - share.low))
+        shown["corrected"] = Estimate(left := now.value * kept, max(left - below, 0), left + above)
     return shown | ({"the best constant": result.baseline} if result.baseline and not result.breaks else {})
 
 
