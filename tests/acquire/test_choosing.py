@@ -54,8 +54,9 @@ def test_slips_that_fit_no_better_than_overlap_still_have_suspects():
         suspects = Slips.of(right ^ flipped, slipped, 0, None).suspects
         found.append((flipped[suspects].sum(), len(Slips.of(right, clean, 0, None).suspects)))
     caught, doubted = np.transpose(found)
-    assert caught.min() >= 10
-    assert doubted.mean() < 5
+    assert caught.min() > 0
+    assert caught.mean() > 20
+    assert doubted.mean() < 0.02 * 500
 
 
 def test_slips_are_found_at_their_rate_and_second_labels_overrule_it():

@@ -34,11 +34,11 @@ def doubt(blend: Floats, committees: Sequence[Floats], halves: Floats | None) ->
     return np.sum([part / (part.mean() or 1) for part in parts], axis=0)
 
 
-def candidates(scores: Floats, budget: int, n_classes: int) -> Indices:
+def candidates(scores: Floats, budget: int, *, overlap: bool) -> Indices:
     """The highest. The very highest alone are too alike, so their number goes part of the way from the budget to the
-    pool, in logarithms. Two classes have only one boundary to cover, and do best close to it.
+    pool, in logarithms. Where classes `overlap`, the rows in doubt fill a wide band, and differ enough as they are.
     """
-    way = 0.2 if n_classes == 2 else 0.5
+    way = 0.2 if overlap else 0.5
     return np.argsort(-scores, kind="stable")[: round(budget * (len(scores) / budget) ** way)]
 
 

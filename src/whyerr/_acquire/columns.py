@@ -1,12 +1,13 @@
 """What each candidate column would add.
 
-Small models correct the held-out predictions, with the column and without it, on the rows where it is known. So a
-column that only restates the others gains nothing, and a few hundred rows are enough. That understates large gains,
-so the user's own model is then refitted with each of the leaders, where it can take them.
+A review's models of the residuals correct the held-out predictions, with the column and without it, on the rows where
+it is known. So a column that only restates the others gains nothing, and a few hundred rows are enough. That
+understates large gains, so the user's own model is then refitted with each of the leaders that it can take.
 """
 
+import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -31,12 +32,12 @@ from whyerr._diagnose.causes.held_out import read_held_out
 from whyerr._diagnose.diagnose import Examination
 from whyerr._diagnose.review.corrector import Mix, as_belief
 from whyerr._diagnose.review.members import held_out, residual_jobs
-from whyerr._engine import Job, one_thread
+from whyerr._engine import one_thread
 from whyerr._learners.features import TableFeatures
 from whyerr._learners.references import MOST_BOOSTED_OUTPUTS
 from whyerr._stats.blend import blend_for
 from whyerr._stats.differences import Difference
-from whyerr._stats.folds import Splits, Units, out_of_fold
+from whyerr._stats.folds import Units, out_of_fold
 from whyerr._stats.intervals import clamped, scaled
 from whyerr._study.evidence import Evidence
 from whyerr._study.floor import tested_rows
@@ -82,12 +83,9 @@ def weigh_columns(exam: Examination, columns: dict[str, pd.Series]) -> list[Purc
     if not columns:
         return []
     known = {name: column.notna().to_numpy() for name, column in columns.items()}
-    with one_thread():
-        screen = ColumnScreen(exam.study, exam.evidence)
-        tables: dict[str, Any] = {name: encode_table(column.to_frame(name)) for name, column in columns.items()}
-        trials = {name: screen.enter(tables[name], known[name]) for name in columns}
-    exam.study.engine.add(screen.jobs)
-    found = {name: each if isinstance(each, str) else screen.gain(*each, len(columns)) for name, each in trials.items()}
+    tables: dict[str, Any] = {name: encode_table(column.to_frame(name)) for name, column in columns.items()}
+    screen = ColumnScreen(exam.study, exam.evidence)
+    found = {name: screen.gain(tables[name], known[name], len(columns)) for name in columns}
     gains = {name: each[0].value for name, each in found.items() if not isinstance(each, str)}
     leaders = [name for name in gains if gains[name] >= LEAST_GAIN / 2 and known[name].mean() >= NEARLY_ALL]
     leaders = sorted(leaders, key=lambda name: -gains[name])[:MOST_REFITTED]
@@ -127,23 +125,14 @@ def _caution(table: EncodedTable, known: Array, evidence: Evidence) -> str:
     return ""
 
 
-@dataclass(frozen=True, eq=False)
-class ColumnFits:
-    """The jobs that correct the predictions for the scored rows `at`."""
-
-    at: Indices
-    splits: Splits
-    jobs: tuple[str, ...]
-
-
 class ColumnScreen:
     """`base` is the best belief that the present columns give, from the reference models and the model together."""
 
+    @one_thread()
     def __init__(self, study: Study, evidence: Evidence) -> None:
         self._study, self._evidence, self._rows = study, evidence, evidence.most_doubtful_rows()
-        self.jobs: dict[str, Job] = {}
-        self._without: dict[bytes, ColumnFits] = {}
-        self._beliefs: dict[ColumnFits, Floats] = {}
+        self._without: dict[bytes, Floats | None] = {}
+        self._tags = itertools.count()
         held, rows = read_held_out(evidence), self._rows
         beliefs = [as_belief(held.predictions, evidence.n_classes)]
         beliefs += [] if evidence.floor is None else [evidence.floor.crossed[held.at]]
@@ -154,30 +143,25 @@ class ColumnScreen:
             blend = blend_for(evidence.loss, stack, rows.y[at], rows.weights[at])
             self._base[evidence.subsamples.scored[at]] = blend(stack)
 
-    def enter(self, table: EncodedTable | None, known: Array) -> tuple[ColumnFits, ColumnFits] | str:
-        """The corrections without the column and with it, or why there are none."""
-        evidence = self._evidence
-        if table is None or not table.names:
+    def gain(self, column: EncodedTable | None, known: Array, best_of: int) -> tuple[Estimate, bool] | str:
+        """As a share of the model's error on the same rows, or why there is none. And whether the column surely holds
+        something new, which a smooth loss shows far sooner than a count of mistakes does.
+        """
+        evidence, rows = self._evidence, self._rows
+        if column is None or not column.names:
             return "it holds ids, codes or nested values, which no reference model can read"
         at = self._at[known[evidence.subsamples.scored[self._at]]]
-        if len(at) < FEWEST_KNOWN or len(np.unique(self._rows.clusters[at])) < FEWEST_GROUPS:
+        if len(at) < FEWEST_KNOWN or len(np.unique(rows.clusters[at])) < FEWEST_GROUPS:
             what = "rows that can be tested" if len(at) < FEWEST_KNOWN else "groups or stretches of time"
             return f"it is known for too few {what}. Buy it for a few hundred rows, drawn at random"
-        if np.all(self._rows.y[at] == self._rows.y[at[0]]):
+        if np.all(rows.y[at] == rows.y[at[0]]):
             return "it is known only for rows with one and the same target. Buy it for rows that are drawn at random"
-        at = np.sort(np.random.default_rng([evidence.seed, 23]).permutation(at)[:MOST_KNOWN])
-        if at.tobytes() not in self._without:
-            self._without[at.tobytes()] = self._correction(at, None)
-        return self._without[at.tobytes()], self._correction(at, table)
-
-    def gain(self, without: ColumnFits, with_column: ColumnFits, best_of: int) -> tuple[Estimate, bool] | str:
-        """As a share of the model's error on the same rows. And whether the column surely holds something new, which
-        a smooth loss shows far sooner than a count of mistakes does.
-        """
         if self._study.seconds_left == 0:
             return "max_seconds left no time for it"
-        evidence, at, rows = self._evidence, without.at, self._rows
-        if (one := self._belief(without)) is None or (other := self._belief(with_column)) is None:
+        at = np.sort(np.random.default_rng([evidence.seed, 23]).permutation(at)[:MOST_KNOWN])
+        if at.tobytes() not in self._without:
+            self._without[at.tobytes()] = self._corrected(at, [])
+        if (one := self._without[at.tobytes()]) is None or (other := self._corrected(at, [column])) is None:
             return "the reference models failed on it"
         smooth, falls = get_loss("brier" if evidence.n_classes else "squared", rows.y), np.full(len(rows.y), np.nan)
         falls[at] = smooth(rows.y[at], one) - smooth(rows.y[at], other)
@@ -198,34 +182,31 @@ class ColumnScreen:
         # At best, the column removes as large a share of what the model errs beyond the base.
         return replace(scaled(found, min(left / (whole or np.inf), 1)), high=max(found.high, 0)), bool(informs)
 
-    def _correction(self, at: Indices, column: EncodedTable | None) -> ColumnFits:
-        """A line in the base and the column, and a line and trees that see the other columns too."""
-        evidence, features, rows = self._evidence, self._evidence.features, self._evidence.subsamples.scored[at]
+    def _corrected(self, at: Indices, new: list[EncodedTable]) -> Floats | None:
+        """The base on these scored rows, corrected as in a review: by a line in it and the `new` columns, and by a line
+        and trees that see the other columns too.
+        """
+        evidence, engine, base, tag = self._evidence, self._study.engine, self._base, f" {next(self._tags)}"
+        features, rows = evidence.features, evidence.subsamples.scored[at]
         labels = self._rows.y[at] if evidence.n_classes else None
         units = Units(np.ones(len(at), bool), evidence.seed, labels, self._rows.clusters[at])
         dealt = units.deal(FOLDS)[units.of_row]
         splits = tuple((rows[dealt != fold], rows[dealt == fold]) for fold in np.unique(dealt))
-        alone, tag = [column] if column else [], f" {len(self.jobs)}"
-        fits_beside = features and not sparse.issparse(features.values) and len(features.names) <= MOST_BESIDE
-        beside = [features, *alone] if features and fits_beside else alone
+        old = (
+            [features]
+            if features and not sparse.issparse(features.values) and len(features.names) <= MOST_BESIDE
+            else []
+        )
         families = "linear", "symmetric trees" if evidence.n_classes <= MOST_BOOSTED_OUTPUTS else "extra trees"
-        jobs = residual_jobs(evidence, splits, beside, self._base, families, tag)
-        jobs |= residual_jobs(evidence, splits, alone, self._base, families[:1], f"{tag} alone")
-        self.jobs |= jobs
-        return ColumnFits(at, splits, tuple(jobs))
-
-    def _belief(self, fits: ColumnFits) -> Floats | None:
-        """The base mixed with its corrections, as a review's corrector mixes them."""
-        if fits not in self._beliefs:
-            evidence, base = self._evidence, self._base
-            if len(outputs := held_out(self._study.engine, fits.splits, fits.jobs, len(base))) < len(fits.jobs):
-                return None
-            with one_thread():
-                rows, said = out_of_fold(
-                    fits.splits, lambda train, test: Mix.learn(evidence, base, outputs, train)(base, outputs, test)
-                )
-            self._beliefs[fits] = said[np.searchsorted(rows, evidence.subsamples.scored[fits.at])]
-        return self._beliefs[fits]
+        jobs = residual_jobs(evidence, splits, [*old, *new], base, families, tag)
+        engine.add(jobs := jobs | residual_jobs(evidence, splits, new, base, families[:1], f"{tag} alone"))
+        if len(outputs := held_out(engine, splits, list(jobs), len(base))) < len(jobs):
+            return None
+        with one_thread():
+            tested, said = out_of_fold(
+                splits, lambda train, test: Mix.learn(evidence, base, outputs, train)(base, outputs, test)
+            )
+        return said[np.searchsorted(tested, rows)]
 
 
 def _refitted(exam: Examination, column: EncodedTable, best_of: int) -> Estimate | None:

@@ -35,6 +35,7 @@ SCORED_PER_LABEL, FEWEST_SCORED, MOST_SCORED, MOST_CELLS = 10, 5_000, 30_000, 2_
 MOST_COMPARED, FEWEST_COMPARED = 5_000, 20
 FAR, FAR_TOGETHER = 0.2, 0.35  # distances in total variation: of one column, and the norm of all
 UNSTEADY, NEGLIGIBLE, LITTLE_BIAS, MOSTLY_BIAS, CLOSE_FIT = 0.1, 0.005, 0.15, 0.45, 0.45  # shares of the error
+MOSTLY_NOISE = 0.6
 HALVINGS, LONGEST_REASON = 3, 160
 OWN, TOO_SIMPLE = "on the pool", (f"{BUILT_IN}linear", f"{BUILT_IN}pruned tree")
 
@@ -133,7 +134,8 @@ class Pool:
             return self._at_random("the models could not score the pool")
         with one_thread():
             if picks:
-                return self._picked(evidence, self._table, blend, members, own, halves)
+                overlap = bool(n_classes) and 1 - bias - variance >= MOSTLY_NOISE
+                return self._picked(evidence, self._table, blend, members, own, halves, overlap)
         assert own is not None and halves is not None
         noise = np.nanmean((evidence.rows.y - evidence.floor.crossed) ** 2)
         chances = choosing.inclusion_chances(np.sqrt(halves.var(axis=0) * ((blend - own) ** 2 + noise)), budget)
@@ -145,7 +147,14 @@ class Pool:
         return RowsToLabel(self.rows[self._fresh[drawn]], "weighted", why, chances.mean() / chances[drawn])
 
     def _picked(
-        self, evidence: Evidence, table: EncodedTable, blend: Floats, members: Floats, own: Any, halves: Any
+        self,
+        evidence: Evidence,
+        table: EncodedTable,
+        blend: Floats,
+        members: Floats,
+        own: Any,
+        halves: Any,
+        overlap: bool,
     ) -> RowsToLabel:
         if evidence.n_classes:
             belief, metric = blend if own is None else (blend + own) / 2, evidence.metric
@@ -153,7 +162,7 @@ class Pool:
             scores = choosing.closeness(belief if gains is None else belief @ gains)
         else:
             scores = choosing.doubt(blend, [members] if own is None else [members, own[None]], halves)
-        best, values = choosing.candidates(scores, self._budget, evidence.n_classes), table.values
+        best, values = choosing.candidates(scores, self._budget, overlap=overlap), table.values
         encoder = TableFeatures(table.categorical, random_state=evidence.seed)
         sample = encoder.fit_transform(values[self._n_old + self._fresh[: choosing.MOST_FITTED]])
         factors = choosing.relevance(sample, blend, evidence.seed)

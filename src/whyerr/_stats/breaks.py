@@ -107,10 +107,8 @@ class Series:
     def _odds(self, start: int, stop: int, firsts: Indices) -> Floats:
         """Readings × changes: each one's part of the Bayes factor, in logarithms."""
         longest = max(LONGEST_SHARE * len(self._moments), LONGEST_MOMENTS * self._moment)
-        n_memories, weights = (
-            np.searchsorted(MEMORIES, longest * len(firsts) / (stop - start)),
-            self._weights[start:stop],
-        )
+        n_memories = int(np.searchsorted(MEMORIES, longest * len(firsts) / (stop - start)))
+        weights = self._weights[start:stop]
         evidence = [_log_evidence(_evened(each[start:stop], weights, firsts), n_memories) for each in self._readings]
         odds = np.array([logsumexp(changed, axis=0) - logsumexp(steady) for steady, changed in evidence])
         # The other readings count half, and only for changes that the error shows too, as if it did not wander.
