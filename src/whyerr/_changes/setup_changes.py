@@ -26,7 +26,8 @@ from whyerr._study.evidence import Design
 
 CLASS_WEIGHTS = "class weights"
 UNKNOWN_BAGS = 10
-SKEWED, FAR_FROM_ONE = 1.0, 10
+SKEWED = 1.0
+USUAL_SIZES = (0.1, 100)  # of a target
 _FOR_STANDARD_TARGETS = ("network", "support vectors", "kernel ridge", "Gaussian process")
 MOST_ROWS_FOR_QUANTILES = 5000  # A linear model of one is a linear programme.
 _SCALERS = ("Scaler", "QuantileTransformer", "PowerTransformer", "TableFeatures")
@@ -90,7 +91,7 @@ def _scaled(subject: Original, last: Member | None, preparation: Preparation) ->
 def _target_scaled(subject: Original, last: Member | None, design: Design) -> Iterator[Change]:
     """A network's first weights, and a kernel machine's penalty and margin, are made for targets of about one."""
     size = float(np.sqrt(np.mean(design.data.y**2.0)))
-    suited = last is None or last.family.name not in _FOR_STANDARD_TARGETS or 1 / FAR_FROM_ONE < size < FAR_FROM_ONE
+    suited = last is None or last.family.name not in _FOR_STANDARD_TARGETS or USUAL_SIZES[0] < size < USUAL_SIZES[1]
     if last is None or suited or _transforms_its_target(subject) or design.metric.log_link:
         return
     scaler, name = Call(preprocessing.StandardScaler), model_name(last.estimator)
