@@ -25,12 +25,14 @@ FEWEST_BLOCKS, MOST_BLOCKS, FEWEST_ROWS_IN_A_BLOCK = 12, 48, 4
 SHORTEST = 2  # blocks between two steps
 MEMORIES = 2.0 ** np.arange(-1, 5)  # in blocks
 SHARES = np.array([0.02, 0.25, 0.5, 0.75, 0.95])  # of a block's variance, that wanders
-# A steady series may remember this share of itself, or this many moments. What lasts longer is a change.
-LONGEST_SHARE, LONGEST_MOMENTS = 0.065, 85
+# A steady series may remember this share of itself, or so many rows or moments. What lasts longer is a change.
+LONGEST_SHARE, LONGEST_ROWS, LONGEST_MOMENTS = 0.065, 85, 12
 PRIORS = np.array([0.1, 0.75, 0.15])  # of a line, a step, and a step there and back
 SIZE = 2.5  # of a change, in standard deviations of a block
-# The Bayes factor must pass this over the rate of false alarms. Among few moments, wandering looks more like a step.
-STRICTNESS = {200: 3.0, 500: 1.2, 1000: 0.6, 2000: 0.35}  # by the number of moments
+# The Bayes factor must pass this over the rate of false alarms. It goes by how many such memories the series spans,
+# since wandering looks more like a step in a few.
+STRICTNESS = {12: 0.75, 24: 0.35}
+IF_NEIGHBOURS_FOLLOW = 4  # times as strict, for the residuals' own memory then moves all three readings
 WANDERS = 3  # a Bayes factor too, of slow wandering against any with a short memory
 NEAR = 0.04  # of the rows. A change is dated where the posterior has the most mass that near.
 FOLLOWS = 0.5  # a correlation of neighbours
@@ -64,7 +66,8 @@ class Series:
             if (moves := np.diff(signed)) @ moves < 2 * (1 - FOLLOWS) * len(moves) * signed.var():
                 self._readings.append(_tamed(np.abs(np.r_[moves[0], moves])))
         n_moments = np.count_nonzero(np.diff(moments)) + 1
-        self._moment = len(values) / n_moments if n_moments >= FEWEST_BLOCKS else 1  # in rows
+        rows_in_a_moment = len(values) / n_moments if n_moments >= FEWEST_BLOCKS else 1
+        self._memory = max(LONGEST_ROWS, LONGEST_MOMENTS * rows_in_a_moment)
 
     def changes(self) -> list[ChangePoint]:
         """In order. Each side of a change is searched again, more strictly, as that is another chance of an alarm."""
@@ -106,14 +109,14 @@ class Series:
 
     def _odds(self, start: int, stop: int, firsts: Indices) -> Floats:
         """Readings × changes: each one's part of the Bayes factor, in logarithms."""
-        longest = max(LONGEST_SHARE * len(self._moments), LONGEST_MOMENTS * self._moment)
+        longest = max(LONGEST_SHARE * len(self._moments), self._memory)
         n_memories = int(np.searchsorted(MEMORIES, longest * len(firsts) / (stop - start)))
         weights = self._weights[start:stop]
         evidence = [_log_evidence(_evened(each[start:stop], weights, firsts), n_memories) for each in self._readings]
         odds = np.array([logsumexp(changed, axis=0) - logsumexp(steady) for steady, changed in evidence])
-        # The other readings count half, and only for changes that the error shows too, as if it did not wander.
+        # The other readings count a quarter, and only for changes that the error shows too, as if it did not wander.
         (steady, changed), *_ = evidence
-        odds[1:] += np.where(changed[0] > steady[0], np.log(0.5), -np.inf)
+        odds[1:] += np.where(changed[0] > steady[0], np.log(0.25), -np.inf)
         return odds + np.log(_changes(len(firsts))[2])
 
     def _search(self, start: int, stop: int, level: float) -> tuple[list[int], bool]:
@@ -121,7 +124,8 @@ class Series:
         if (firsts := self._blocks(start, stop)) is None:
             return [], False
         odds, cuts = logsumexp(self._odds(start, stop, firsts), axis=0), _changes(len(firsts))[1]
-        strictness = np.interp((stop - start) / self._moment, [*STRICTNESS], [*STRICTNESS.values()])
+        strictness = np.interp((stop - start) / self._memory, [*STRICTNESS], [*STRICTNESS.values()])
+        strictness *= IF_NEIGHBOURS_FOLLOW if len(self._readings) == 3 else 1
         if logsumexp(odds) < np.log(strictness / level):
             return [], False
         kinds = [np.where([len(each) == n_cuts for each in cuts], odds, -np.inf) for n_cuts in range(len(PRIORS))]
