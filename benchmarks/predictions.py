@@ -72,7 +72,8 @@ def fixable(shrink: int, tables: Path | None) -> Iterator[Row]:
     cases = [case for draw in range(max(DRAWS // shrink, 1)) for case in frozen_models(tables, draw)][::shrink]
     gain, value, low, high, luck = np.array([judged(*case[1:]) for case in cases]).T
     miss, held = 100 * np.mean(np.abs(value - gain)), np.mean((low <= gain) & (gain <= high))
-    measured = f"{miss:.1f} points, and {100 * np.mean(value - gain):+.1f} on average; the gain is {gain.mean():.0%}"
+    median, bias = 100 * np.median(np.abs(value - gain)), 100 * np.mean(value - gain)
+    measured = f"{miss:.1f} points; median {median:.1f}, bias {bias:+.1f}; the gain is {gain.mean():.0%}"
     yield f"`fixable` against the gain on fresh rows, {len(cases)} logs", "≤ 3.5 points", measured, miss <= 3.5
     yield (
         "The same miss, had the corrector been tested on 1,000 further rows",
@@ -119,7 +120,7 @@ def wandering(rng: np.random.Generator, n_rows: int, spread: float = 1 / 3) -> n
 
 
 def steady_logs(shrink: int, tables: Path | None) -> Iterator[Row]:
-    rng, lengths = np.random.default_rng(0), (100, 300, 1000, 3000, 20_000)
+    rng, lengths = np.random.default_rng(0), (100, 300, 1000, 2000, 20_000)
     logs = {
         "independent residuals": lambda n: rng.normal(size=n),
         "heavy tails": lambda n: rng.standard_t(3, n),

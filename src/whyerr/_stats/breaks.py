@@ -31,7 +31,7 @@ PRIORS = np.array([0.1, 0.75, 0.15])  # of a line, a step, and a step there and 
 SIZE = 2.5  # of a change, in standard deviations of a block
 # The Bayes factor must pass this over the rate of false alarms. It goes by how many such memories the series spans,
 # since wandering looks more like a step in a few.
-STRICTNESS = {12: 0.75, 24: 0.35}
+STRICTNESS = {12: 0.75, 24: 0.25}
 IF_NEIGHBOURS_FOLLOW = 4  # times as strict, for the residuals' own memory then moves all three readings
 WANDERS = 3  # a Bayes factor too, of slow wandering against any with a short memory
 NEAR = 0.04  # of the rows. A change is dated where the posterior has the most mass that near.
