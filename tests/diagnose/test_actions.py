@@ -29,7 +29,8 @@ from whyerr._changes.corrections import Calibration, Examples, Level, cross_fit
 from whyerr._changes.defaults import default_ways
 from whyerr._changes.subject import Original
 from whyerr._core.losses import find_metric
-from whyerr._diagnose.actions import Step, first_of
+from whyerr._diagnose.actions import Step, first_of, with_code
+from whyerr._diagnose.results import Action
 from whyerr._study.options import Options
 from whyerr._study.study import Study
 
@@ -435,3 +436,8 @@ def test_a_search_whose_grid_ends_too_soon_gets_a_wider_one(outside):
     X, y = slopes(2000, seed=1)
     assert (first.kind, "alpha ends too soon, at 1000.0" in first.text) == ("loosen", True)
     assert np.mean((names["model"].fit(*slopes(200)).predict(X) - y) ** 2) < 0.3
+
+
+def test_code_that_points_to_a_model_counts_the_actions_on_the_data_too():
+    actions = with_code([Action(kind="relabel", text="Check."), Action(kind="loosen", text="Loosen.", model=Ridge())])
+    assert [each.code for each in actions] == [None, "model = result.actions[1].model"]

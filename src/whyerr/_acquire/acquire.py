@@ -11,7 +11,7 @@ from whyerr._acquire.relabel import relabelling
 from whyerr._acquire.results import Acquisition
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
-from whyerr._diagnose.actions import model_actions
+from whyerr._diagnose.actions import model_actions, with_code
 from whyerr._diagnose.diagnose import Examination
 from whyerr._study.options import Effort, model_and_options
 from whyerr._study.study import Study
@@ -98,7 +98,7 @@ def acquire(
     unlike, how = unlabelled.precautions if unlabelled else (), selection.why if selection else ""
     grouped, mixed = design.data.groups is not None, design.data.chosen is not None
     label = reduce.labelling(diagnosis, budget, unlike=bool(unlike), grouped=grouped, mixed=mixed, how=how)
-    purchases, actions = reduce.ranked([label, relabel, *of_columns], prices), tuple(model_actions(treatment.steps))
+    purchases, actions = reduce.ranked([label, relabel, *of_columns], prices), with_code(model_actions(treatment.steps))
     changes, to_label = reduce.changes_first(actions, purchases), selection.rows if selection else to_relabel[:0]
     pool_rows = unlabelled.origin.rows if unlabelled else None
     return Acquisition(

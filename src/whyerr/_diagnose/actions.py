@@ -1,8 +1,8 @@
 """Which of the tested changes comes first, and the list of actions that they make with those on the data."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
@@ -117,11 +117,20 @@ def actions_of(figures: Measurements, treatment: Treatment, context: Circumstanc
     doubtful = [each for each in measured if each not in sure]
     if first and first[0] is context.first and changes:
         first, changes = [*changes[:1], *first], changes[1:]
-    return (*first, *changes, *sure, *keep, *relabel, *doubtful, *_new_columns(figures, context))
+    return with_code((*first, *changes, *sure, *keep, *relabel, *doubtful, *_new_columns(figures, context)))
 
 
-def model_actions(steps: Sequence[Step], field: str = "actions") -> Iterator[Action]:
-    """`field` is where the result holds them."""
+def with_code(actions: Iterable[Action], field: str = "actions") -> tuple[Action, ...]:
+    """A model that no code can spell is taken from its place in this `field` of the result."""
+    return tuple(
+        replace(each, code=f"model = result.{field}[{place}].model")
+        if each.model is not None and not each.code
+        else each
+        for place, each in enumerate(actions)
+    )
+
+
+def model_actions(steps: Sequence[Step]) -> Iterator[Action]:
     for place, step in enumerate(steps):
         later, cuts = place > 0, "cuts" if step.gain.low > 0 else "probably cuts"
         also = " instead" if later and step.stands_alone else " as well" if later else ""
@@ -130,7 +139,7 @@ def model_actions(steps: Sequence[Step], field: str = "actions") -> Iterator[Act
             kind=cast(Any, step.kind),
             text=text + (" in all." if also == " as well" else "."),
             gain=step.gain,
-            code=step.code or f"model = result.{field}[{place}].model",
+            code=step.code,
             model=step.model,
         )
 

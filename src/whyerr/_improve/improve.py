@@ -16,7 +16,7 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
 from whyerr._core.wording import edited
 from whyerr._data.columns import declared
-from whyerr._diagnose.actions import Step, is_gamed, model_actions
+from whyerr._diagnose.actions import Step, is_gamed, model_actions, with_code
 from whyerr._diagnose.caveats import caveats
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._engine import one_thread
@@ -112,7 +112,7 @@ def improve(
         error=error,
         first_error=first,
         gain=gain,
-        steps=tuple(model_actions(steps, "steps")),
+        steps=with_code(model_actions(steps), "steps"),
         code=_script(best, search.trials, has_fit_params=bool(fit_params)),
         baseline=baseline,
         lead=lead,
