@@ -195,7 +195,7 @@ def _after_improving(result: Improvement) -> tuple[str, ...]:
     if result.lead.low <= 0:
         advice.append("Look for columns that bear on the target, or get more rows, before you rely on either model.")
     elif result.steps:
-        use = "Save the better model with --save" if result.run and result.run.source else "Use result.model"
+        use = "Use the model that --save writes" if result.run and result.run.source else "Use result.model"
         check = "" if result.gain.low > 0 else " Check its gain on rows that played no part here."
         advice.append(f"{use}. It is fitted on all the rows, and takes the same columns.{check}")
     if result.obstacle == "time":

@@ -301,3 +301,14 @@ def test_workers_change_nothing_and_many_classes_are_corrected():
     assert list(corrected) == ["c", "a", "b"]
     gain = 1 - log_loss(y[300:], corrected[list("abc")]) / log_loss(y[300:], said[300:][list("abc")])
     assert 0 < one.fixable.low < gain < one.fixable.high
+
+
+@pytest.mark.parametrize("seasonal", [False, True])
+def test_a_level_that_follows_the_seasons_is_not_promised_to_last(seasonal):
+    rng, day = np.random.default_rng(0), np.arange(3000) / 10
+    level = 3 * np.sin(np.pi * day / 290) if seasonal else 2.0
+    said = rng.normal(size=3000)
+    review = whyerr.diagnose_predictions(said, said + level + rng.normal(size=3000), time=day, n_jobs=1)
+    # In the days to come the seasonal level is near zero, and an old correction would do harm.
+    lasting = [each for each in review.actions if each.kind == "level"]
+    assert bool(lasting) != seasonal

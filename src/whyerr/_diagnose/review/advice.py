@@ -80,10 +80,11 @@ def headline_of(figures: Figures, context: LogContext) -> str:
         said.append("That may be no better than a constant.")
     error, share = "the error since then" if figures.breaks else "the error", figures.fixable
     said += [sentence(each.fault) for each in context.sure[:1] if each.fault]
+    doubt = "show that the gain will last" if figures.periods else "rule out chance"
     if share and share.low > 0 and share.value >= LEAST_GAIN:
         said.append(f"{percent_with_span(share)} of {error} can be fixed without retraining.")
     elif share and share.value >= WORTH_TELLING:
-        said.append(f"{percent_with_span(share)} of {error} may be fixable, but this log cannot rule out chance.")
+        said.append(f"{percent_with_span(share)} of {error} may be fixable, but this log cannot {doubt}.")
     elif share and share.high > TOO_WIDE:
         said.append("This log is too short to show how much of that can be fixed.")
     elif share and figures.error.value > 0:

@@ -1,6 +1,7 @@
 """Correctors that learn from some rows of a log, and what they gain on the others."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,13 +10,15 @@ import numpy as np
 
 from whyerr._changes.corrections import Clip, Correction, Examples, Threshold, corrected_by
 from whyerr._core.arrays import Floats, Indices
+from whyerr._core.errors import UndefinedScore
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import RowLoss, get_loss
 from whyerr._diagnose.review.corrector import Corrector, Mix, Outputs, as_belief
+from whyerr._stats.differences import Difference
 from whyerr._stats.folds import Splits, out_of_fold
 from whyerr._stats.intervals import clamped
 from whyerr._stats.subsamples import FitKey
-from whyerr._study.evidence import relative_weights
+from whyerr._study.evidence import Design, Predictions, relative_weights
 from whyerr._study.log import Log, as_scored
 from whyerr._study.paired import paired_gain
 from whyerr._study.readings import HeldOutPredictions
@@ -147,4 +150,26 @@ class LogTrials:
             for each in (belief, expected)
         )
         gain = paired_gain(design, before, after, design.rows)
-        return clamped(gain.estimate(design.confidence), -np.inf, 1), gain.standard_error, expected
+        told = gain if design.data.time is None else _for_the_next_stretch(gain, design, before, after)
+        return clamped(told.estimate(design.confidence), -np.inf, 1), gain.standard_error, expected
+
+
+def _for_the_next_stretch(gain: Difference, design: Design, before: Predictions, after: Predictions) -> Difference:
+    """With the variance of the gain from one stretch of time to the next, beyond what each one's rows explain.
+
+    A level that follows the seasons may have turned by then. Few stretches show that variance, so Satterthwaite's rule
+    lowers the degrees of freedom.
+    """
+    gains = []
+    for key, model in before.items():
+        with suppress(UndefinedScore):
+            gains.append(paired_gain(design, {key: model}, after, design.rows))
+    if len(gains) < 2:
+        return gain
+    by_chance = np.mean([each.row_variance for each in gains])
+    between = float(np.var([each.mean for each in gains], ddof=1) - by_chance)
+    if not between > by_chance:  # Less than that is common in a steady log.
+        return gain
+    within = gain.standard_error**2
+    freedom = (within + between) ** 2 / (within**2 / gain.freedom + between**2 / (len(gains) - 1))
+    return replace(gain, extra=gain.extra + between, freedom=min(gain.freedom, max(freedom, 2)))
