@@ -24,7 +24,10 @@ FEWEST_TO_DROP_FROM, WIDE = 3, 200
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A column of X by its `label`, or the `cycle` of a date there, with the `values` that were read from it."""
+    """A column of X by its `label`, or the `cycle` of a date there, with the `values` that were read from it.
+
+    With a `period`, they are what is left of the column's after whole periods.
+    """
 
     label: str | int
     values: Floats
@@ -32,6 +35,7 @@ class Term:
     categorical: bool = False
     cycle: str | None = None
     only_gaps: bool = False
+    period: float | None = None
 
 
 def can_square(subject: Original) -> bool:
@@ -133,6 +137,9 @@ def _basis(term: Term, *, paired: bool) -> Call:
     if term.cycle:
         read = Sourced(cycle_of, "lambda dates, name: dates.apply(lambda date: getattr(date.dt, name))")
         steps.append(Call(preprocessing.FunctionTransformer, read, kw_args={"name": term.cycle}))
+    if term.period:
+        fold = Sourced(phase_of, "lambda values, period: values % period")
+        steps.append(Call(preprocessing.FunctionTransformer, fold, kw_args={"period": term.period}))
     if term.only_gaps or np.ptp(known) == 0:
         steps.append(Call(impute.MissingIndicator, features="all"))
     else:
@@ -145,6 +152,11 @@ def _basis(term: Term, *, paired: bool) -> Call:
         placing = {"knots": "quantile"} if untied else {}
         steps.append(Call(preprocessing.SplineTransformer, n_knots, degree=2 if smooth else 1, **placing))
     return Call(pipeline.make_pipeline, *steps) if len(steps) > 1 else steps[0]
+
+
+def phase_of(values: Any, period: float) -> Any:
+    """As `cycle_of`."""
+    return values % period
 
 
 def cycle_of(dates: Any, name: str) -> Any:

@@ -64,4 +64,6 @@ def _term(pattern: Pattern, i: int, preparation: Preparation, design: Design) ->
         label, cycle = feature.column, feature.cycle
     if label is None:
         return None
-    return Term(label, values, pattern.n_knots[i], feature.kind == "category", cycle, pattern.shape == "gap")
+    period = pattern.periods[i] if pattern.periods else None
+    values = values % period if period else values
+    return Term(label, values, pattern.n_knots[i], feature.kind == "category", cycle, pattern.shape == "gap", period)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any, ClassVar, Literal, Self
 
 from whyerr._core.errors import InputError
@@ -22,6 +23,7 @@ _SHAPES = {
     "slope": "a slope in {0}",
     "levels": "differences by {0}",
     "gap": "what it means that {0} is missing",
+    "cycle": "a cycle in {0}",
     "interaction": "the interaction {0} × {1}",
 }
 
@@ -46,16 +48,18 @@ class Pattern:
 
     `features` are what was read from the `columns`: a column itself, or a cycle of a date such as "sent (hour)". Each
     has its kind, and the number of knots of the spline that fitted best. `profile` shows the `outcome` along them.
+    A number that repeats is read within one of its `periods`, which is None for any other feature.
     """
 
     columns: tuple[str, ...]
     gain: Estimate
-    shape: Literal["curve", "slope", "levels", "gap", "interaction"]
+    shape: Literal["curve", "slope", "levels", "gap", "cycle", "interaction"]
     features: tuple[str, ...]
     kinds: tuple[Literal["number", "category", "date"], ...]
     n_knots: tuple[int, ...]
     outcome: str
     profile: tuple[ProfilePoint, ...]
+    periods: tuple[float | None, ...] = ()
 
     def __post_init__(self) -> None:
         if len(self.features) != 1 + (self.shape == "interaction") or len(self.kinds) != len(self.features):
@@ -79,7 +83,8 @@ class Pattern:
     @property
     def description(self) -> str:
         """In words, such as "a curve in 'hour'"."""
-        return _SHAPES[self.shape].format(*map(repr, self.features))
+        named = zip_longest(map(repr, self.features), self.periods)
+        return _SHAPES[self.shape].format(*(f"{name} (period {each:g})" if each else name for name, each in named))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,9 @@ from whyerr._core.losses import Metric, Objective
 from whyerr._data.encoding import EncodedTable
 from whyerr._data.media import TextWeights
 from whyerr._learners import kernel_machines
-from whyerr._learners.features import TableFeatures, screen, split_texts, weigh_texts
+from whyerr._learners.features import TableFeatures, screen, split_texts, standard_targets, weigh_texts
 from whyerr._learners.symmetric_trees import SymmetricBooster, Target, TreePlan
+from whyerr._stats.cycles import MOST_OUTPUTS, find_cycles, find_periods, waves
 
 MOST_ROWS = {
     "linear": 50_000,
@@ -68,7 +69,14 @@ def reference_panel(
     if n_outputs > MOST_BOOSTED_OUTPUTS:
         families = [family for family in families if family not in ("boosted trees", *SYMMETRIC, *LONG)]
     kind = ReferenceClassifier if classify else ReferenceRegressor
-    return {family: kind(family, categorical=category_flags(table), objective=objective) for family in families}
+    settings = {"categorical": category_flags(table), "cyclic": _cyclic_columns(table, y, classify=classify)}
+    return {family: kind(family, objective=objective, **settings) for family in families}
+
+
+def _cyclic_columns(table: EncodedTable, y: Array, *, classify: bool) -> tuple[int, ...]:
+    """Searched once, so that a table without a cycle costs nothing more. Each fit finds the periods for itself."""
+    numbers = [j for j, kind in enumerate(table.kinds) if kind == "number"] if len(table.kinds) <= WIDE else []
+    return tuple(dict(find_cycles(table.values, np.arange(len(y)), numbers, standard_targets(y, classify))))
 
 
 def quantile_panel(table: EncodedTable, quantile: float) -> dict[str, Any]:
@@ -137,16 +145,28 @@ class TextClassifier(ClassifierMixin, _TextReference):
 
 
 class _Reference(BaseEstimator):
-    """One family of model, sized to the rows it is given. It takes `EncodedTable.values`."""
+    """One family of model, sized to the rows it is given. It takes `EncodedTable.values`.
+
+    It also gets the sine and cosine of each period that it finds in the `cyclic` columns.
+    """
 
     reads_text = False
+    periods_: tuple[tuple[int, float], ...] = ()
+    cyclic: tuple[int, ...] = ()  # Both are for models that were saved without them.
     _classify: bool
     classes_: Array
 
     def __init__(
-        self, family: str, *, categorical: Any = None, objective: Objective | None = None, random_state: int | None = 0
+        self,
+        family: str,
+        *,
+        categorical: Any = None,
+        cyclic: tuple[int, ...] = (),
+        objective: Objective | None = None,
+        random_state: int | None = 0,
     ) -> None:
         self.family = family
+        self.cyclic = cyclic
         self.categorical = categorical
         self.objective = objective
         self.random_state = random_state
@@ -179,7 +199,10 @@ class _Reference(BaseEstimator):
             keep_sparse=self.family == "linear",
             random_state=self.random_state,
         )
-        features = self.features_.fit_transform(X, y)
+        if self.cyclic:
+            targets = standard_targets(y, self._classify)[:, :MOST_OUTPUTS]
+            self.periods_ = tuple((j, period) for j in self.cyclic for period in find_periods(X[:, j], targets))
+        features = self._with_waves(self.features_.fit_transform(X, y), X)
         if not sparse.issparse(features):
             low, high = features.min(axis=0), features.max(axis=0)
             self.range_ = low - (high - low) / 4, high + (high - low) / 4
@@ -190,9 +213,13 @@ class _Reference(BaseEstimator):
         return self
 
     def _features(self, X: Any) -> Any:
-        features = self.features_.transform(X[:, self.columns_] if self._screens else X)
+        features = self._with_waves(self.features_.transform(X[:, self.columns_] if self._screens else X), X)
         # One wild cell must not throw a linear term far out.
         return features if sparse.issparse(features) else np.clip(features, *self.range_)
+
+    def _with_waves(self, features: Any, X: Any) -> Any:
+        more = [waves(np.asarray(X)[:, j], period) for j, period in self.periods_]
+        return np.hstack([features, *more]) if more else features
 
     def _build(self, features: Any) -> Any:
         raise NotImplementedError

@@ -57,11 +57,15 @@ class SplineBasis:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """NaN is a missing value. A `categorical` column holds codes. `position` is the column's place in the table."""
+    """NaN is a missing value. A `categorical` column holds codes. `position` is the column's place in the table.
+
+    With a `period`, the values are what is left of the column's after whole periods.
+    """
 
     position: int
     values: Floats
     categorical: bool
+    period: float | None = None
 
     @cached_property
     def missing(self) -> Array:

@@ -5,7 +5,8 @@ adds that to the held-out predictions. The gain is the mean fall in loss. Uneven
 fit, and one fit's variance does not carry over to other folds, so only bias gains.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import mul
 from typing import Any, Literal, cast
@@ -19,14 +20,15 @@ from whyerr._core.losses import RowLoss
 from whyerr._core.wording import Private, number
 from whyerr._data.privacy import range_label
 from whyerr._diagnose.causes.corrections import Corrected, CorrectedChances, CorrectedLabels, CorrectedValues
-from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table
+from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table, tells_time
 from whyerr._diagnose.results import Pattern, ProfilePoint
 from whyerr._stats.columns import Column, Screen, SearchedTable, SplineBasis, directions, standardised
+from whyerr._stats.cycles import find_cycles
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._study.evidence import Evidence
 
-Shape = Literal["curve", "slope", "levels", "gap", "interaction"]
+Shape = Literal["curve", "slope", "levels", "gap", "cycle", "interaction"]
 
 MOST_PATTERNS = 5
 MOST_TRIALS = {1: 7, 2: 4}  # of single columns, and of pairs
@@ -62,8 +64,11 @@ def find_patterns(
     folds: Indices,
     confidence: float,
     votes: Floats | None,
+    numbers: Sequence[int] = (),
 ) -> list[Missed]:
     """The largest first. `folds` must keep clusters whole. Predicted labels come with their refits' `votes`.
+
+    The columns at the positions `numbers` are also searched for cycles, each of which then serves as one more column.
 
     A spline that fits by chance, with the score z, has a gain of about z/2 standard errors. So Bonferroni's correction
     for the root of the number of candidates is still cautious.
@@ -77,12 +82,14 @@ def find_patterns(
     columns = table.shortlist(
         np.column_stack(hints), int(np.clip(MOST_CELLS // len(rows.y), FEWEST_COLUMNS, MOST_COLUMNS))
     )
+    for j, period in (cycles := find_cycles(table.values, table.rows, numbers, residuals[:, ::-1])):
+        columns.append(Column(j, table.values[table.rows, j] % period, False, period))
     if not columns:
         return []
     screen = Screen(columns)
     if votes is not None:
         state = CorrectedLabels.of_votes(loss, rows, predictions, votes, _linear_terms(columns, screen, votes))
-    width, weights = int(table.usable.sum()), rows.weights[:, None]
+    width, weights = int(table.usable.sum()) + len(cycles), rows.weights[:, None]
     missed: list[Missed] = []
     tried: list[tuple[int, ...]] = []
     unseen: list[SplineBasis] = []
@@ -90,7 +97,8 @@ def find_patterns(
         tried.append(chosen)
         involved = tuple(columns[j] for j in chosen)
         promise, n_knots, basis = _best_basis(involved, state, folds)
-        if len(involved) > 1 and any(_best_basis((one,), state, folds)[0] > NEARLY * promise for one in involved):
+        mains = [_best_basis((one,), state, folds) for one in involved if len(involved) > 1]
+        if mains and (involved[0].position == involved[1].position or max(each[0] for each in mains) > NEARLY * promise):
             continue
         best_of = np.sqrt(2 * (width if len(chosen) == 1 else width * (width - 1) / 2))
         unseen.append(basis)
@@ -99,7 +107,7 @@ def find_patterns(
         if passed and isinstance(state, CorrectedLabels):
             state, unseen = state.allowing_for(unseen), []
             passed = _test(basis, state, predictions, folds, best_of)
-        if not passed:
+        if not passed or (mains and not _beats_main_effects(basis, [each[2] for each in mains], state, folds, best_of)):
             continue
         mended, correction, gain = passed
         share = gain.estimate(1 - (1 - confidence) / (best_of if votes is None else 1))
@@ -116,10 +124,7 @@ def _test(
     """The mended state, the correction and its share of the error, if that is both real and worth telling."""
     loss, rows = state.loss, state.rows
     mended = state.plus(correction := _cross_fit(basis, state, folds)[1])
-    gains = state.smooth_losses - mended.smooth_losses
-    # A few huge gains widen the interval more than they raise the mean. Capping them can only take evidence away.
-    readings = (Difference.of(each, rows) for each in (gains, np.minimum(gains, np.quantile(gains, CAPPED_AT))))
-    if not any(each.mean > 0 and each.quantiles([FALSE_ALARMS / 2 / best_of])[0] > 0 for each in readings):
+    if not _surely_gains(state, mended, best_of):
         return None
     labelled = isinstance(state, CorrectedLabels)
     if not labelled and loss.output != "value":
@@ -133,6 +138,22 @@ def _test(
     before = min(state.losses, losses, key=lambda each: rows.weights @ each) if labelled else state.losses
     gain = _share(before - mended.losses, losses, rows)
     return None if gain.mean < max(LEAST_GAIN, gain.standard_error) else (mended, correction, gain)
+
+
+def _surely_gains(state: Corrected, mended: Corrected, best_of: float) -> bool:
+    gains = state.smooth_losses - mended.smooth_losses
+    # A few huge gains widen the interval more than they raise the mean. Capping them can only take evidence away.
+    readings = (Difference.of(each, state.rows) for each in (gains, np.minimum(gains, np.quantile(gains, CAPPED_AT))))
+    return any(each.mean > 0 and each.quantiles([FALSE_ALARMS / 2 / best_of])[0] > 0 for each in readings)
+
+
+def _beats_main_effects(
+    pair: SplineBasis, mains: list[SplineBasis], state: Corrected, folds: Indices, best_of: float
+) -> bool:
+    """A pair's basis also holds the sum of its columns' own effects, which may be real though neither shows alone."""
+    for basis in mains:
+        state = state.plus(_cross_fit(basis, state, folds)[1])
+    return _surely_gains(state, state.plus(_cross_fit(pair, state, folds)[1]), np.sqrt(best_of))
 
 
 def _next(screen: Screen, gradient: Floats, tried: list[tuple[int, ...]]) -> tuple[int, ...] | None:
@@ -200,7 +221,8 @@ def _share(gains: Floats, losses: Floats, rows: Rows) -> Difference:
 def _shape(columns: tuple[Column, ...], correction: Floats) -> Shape:
     if len(columns) > 1:
         return "interaction"
-    column = columns[0]
+    if (column := columns[0]).period:
+        return "cycle"
     terms = standardised(np.column_stack([correction, column.missing, column.values]))
     by_gap, by_slope = (terms[:, 0] @ terms[:, 1:] / len(terms)) ** 2
     if by_gap > 0.7:
@@ -214,12 +236,17 @@ def missed_patterns(evidence: Evidence, held: HeldOut, *, left_out: bool = False
     """The largest first, in the columns that the model reads, or else in those `left_out`. It makes no fit of it."""
     classes = evidence.data.classes
     held = held.thinned(held.rows.y[0].size if classes is None else len(classes), evidence.seed)
-    if (table := searched_table(evidence, held, ~evidence.read if left_out else evidence.read)) is None:
+    timeless = replace(evidence, data=replace(evidence.data, time=None))
+    table = searched_table(timeless, held, ~evidence.read if left_out else evidence.read)
+    if table is None or evidence.table is None:
         return ()
+    # Of a column that tells the time, only a cycle carries over to later rows.
+    numbers = [int(j) for j in np.flatnonzero(table.usable) if evidence.table.kinds[j] == "number"]
+    table = replace(table, usable=table.usable & ~tells_time(table.values, evidence.data.time, table.rows))
     votes = held.votes(len(classes)) if classes is not None and held.loss.output == "label" else None
     # A correction that is tried may leave the loss's domain. It then loses to the others.
     with np.errstate(all="ignore"):
-        patterns = find_patterns(table, held.loss, held.rows, held.predictions, held.folds, evidence.confidence, votes)
+        patterns = find_patterns(table, held.loss, held.rows, held.predictions, held.folds, evidence.confidence, votes, numbers)
     return tuple(_named(each, evidence, held) for each in patterns)
 
 
@@ -252,6 +279,7 @@ def _named(missed: Missed, evidence: Evidence, held: HeldOut) -> Pattern:
         features=tuple(features[i].name for i in order),
         kinds=cast(Any, tuple(features[i].kind for i in order)),
         n_knots=tuple(missed.n_knots[i] for i in order),
+        periods=tuple(missed.columns[i].period for i in order),
         outcome=outcome,
         profile=profile,
     )
