@@ -60,6 +60,8 @@ def test_references_that_extrapolate_wildly_do_not_wipe_out_the_noise(diagnose, 
     ]
     for one, other in combinations(results, 2):
         assert one.noise.low < other.noise.high and other.noise.low < one.noise.high
+    shares = [found.shares["noise"].value for found in results]
+    assert max(shares) < 2 * min(shares)
     for found in results:
         assert found.noise.value > 0.1 * found.error.value
         assert found.verdict != "bias" or found.reached.value < found.error.value

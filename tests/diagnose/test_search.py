@@ -74,6 +74,13 @@ def test_a_curve_and_a_pair_are_found_and_their_gains_covered():
     assert np.mean(covered) >= 0.9
 
 
+def test_a_sum_of_many_weak_effects_is_no_interaction():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(500, 20))
+        assert all(len(columns) == 1 for columns in patterns(X, X.sum(axis=1), np.zeros(500)))
+
+
 @pytest.mark.parametrize("loss", ["absolute", "poisson", "gamma", "log", "brier"])
 def test_the_gain_is_that_of_the_true_predictor_under_any_loss(loss):
     rng = np.random.default_rng(0)

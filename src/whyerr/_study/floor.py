@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from whyerr._stats.subsamples import FitKey
 from whyerr._study.readings import Geometry, HeldOutPredictions, distance, mean_losses, row_means
 
 CROSS_FITS = 4
+WILD = 2  # times the median fold's move
+
+Pair = tuple[HeldOutPredictions, HeldOutPredictions]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +55,14 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
     blend, belief, crossed = cross_blend([members[key] for key in train_folds], rows, loss)
     smooth = Geometry(_smooth_loss(loss, rows.y))
     held = {key: HeldOutPredictions(tested.at, blend(tested.predictions)) for key, tested in members.items()}
-    halves = [key for key in held if key.rung == 1]
-    moves = distance([[(held[key._replace(rung=0)], held[key]) for key in halves]], rows, smooth)
+    pairs = _without_wild([(held[key._replace(rung=0)], held[key]) for key in held if key.rung == 1], rows, smooth)
+    moves = distance([pairs], rows, smooth)
     return Floor(
         blend_losses(belief, crossed, rows, loss),
         belief,
         crossed,
         mean_losses([held[key] for key in train_folds], rows, smooth)[0],
-        mean_losses([held[key] for key in halves], rows, smooth)[0],
+        mean_losses([half for _, half in pairs], rows, smooth)[0],
         np.full(len(belief), np.nan) if moves is None else moves.by_row,
         smooth,
         _rough_weight([members[key] for key in train_folds], rough, rows, loss),
@@ -80,6 +84,15 @@ def cross_blend(folds: Sequence[HeldOutPredictions], rows: Rows, loss: SplitMetr
         beliefs[1, tested] = blend_on(~tested)(stacked[:, tested])
     belief, crossed = (_by_row(at, each, len(rows.y)) for each in beliefs)
     return blend, belief, crossed
+
+
+def _without_wild(pairs: list[Pair], rows: Rows, geometry: Geometry) -> list[Pair]:
+    """On half of a few groups, one blend may extrapolate wildly. That says nothing of how much is left to learn."""
+    if len(pairs) < 3:
+        return pairs
+    moves = [distance([[pair]], rows, geometry) for pair in pairs]
+    shares = np.array([each.value / (each.error or np.inf) if each else 0.0 for each in moves])
+    return list(compress(pairs, shares <= WILD * np.median(shares)))
 
 
 def _rough_weight(folds: Sequence[HeldOutPredictions], rough: Floats, rows: Rows, loss: SplitMetric) -> float:

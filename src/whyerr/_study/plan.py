@@ -96,6 +96,9 @@ def plan_subsamples(
         fewer = budget.laddered_if_steady
         budget = replace(budget, laddered=max(budget.laddered, 2), laddered_if_steady=fewer and max(fewer, 2))
     labels, of_references = None if data.classes is None else data.y, _REFERENCE_BUDGETS[effort][size]
+    if data.time is not None and groups is not None:
+        # Each stretch tests only some of the groups, so the references need the model's own folds to test its rows.
+        of_references = replace(budget, laddered=max(of_references.laddered, budget.laddered // 2), most_rungs=2)
     units = Units(usable, seed, labels, groups, data.chosen)
 
     def build(budget: Budget, cv: OwnFolds | None) -> NestedSubsamples:
