@@ -87,7 +87,7 @@ class Generated:
     source, best = "generated", None
 
     def __init__(self, number, *, loss=None, shape=None):
-        """`shape` is "wide" or "long", for tables that the usual draw seldom gives, or "hurried" for such learners."""
+        """A `shape` is a kind of table, or of learner, that the usual draw seldom gives."""
         self.shape = shape
         rng = np.random.default_rng([number, 1])
         self.name = self.family = f"generated {number}"
@@ -103,12 +103,29 @@ class Generated:
         if shape == "wide":
             self.n_rows = round(log_uniform(rng, 70, 220))
             d = round(self.n_rows * log_uniform(rng, 0.2, 2))
-        self.features = random_features(rng, d)
+        if shape == "large":
+            self.n_rows = round(log_uniform(rng, *pick(rng, {(5000, 20_000): 0.8, (20_000, 100_000): 0.2})))
+            d = min(d, 20 if self.n_rows < 20_000 else 8)
+        if shape == "broad":
+            self.n_rows, d = round(log_uniform(rng, 400, 1500)), round(log_uniform(rng, 150, 1500))
+        if shape in ("weak", "leaves"):
+            self.n_rows, d = round(log_uniform(rng, 250, 1500)), round(log_uniform(rng, 4, 40))
+        if shape == "even":
+            self.n_rows, d = round(log_uniform(rng, 250, 1200)), round(log_uniform(rng, 6, 45))
+        if shape == "classes":
+            n_classes, d = round(log_uniform(rng, 15, 90)), round(log_uniform(rng, 8, 40))
+            self.n_rows = round(n_classes * log_uniform(rng, 4, 12))
+        plain = shape in ("broad", "even")
+        self.features = (lambda rng, n: rng.standard_normal((n, d))) if plain else random_features(rng, d)
         X = self.features(rng, 2000)
         self.n_classes = 0
         if self.loss in ("zero_one", "log", "brier", "scores"):
-            self.n_classes = min(pick(rng, CLASSES), 4 if shape == "long" else max(self.n_rows // 35, 2))
-            if self.loss == "scores":
+            self.n_classes = min(pick(rng, CLASSES), 4 if self.n_rows > 10_000 else max(self.n_rows // 35, 2))
+            if shape in ("large", "broad", "weak", "even"):
+                self.n_classes = pick(rng, {2: 0.8, 3: 0.2})
+            elif shape == "classes":
+                self.n_classes = n_classes
+            elif self.loss == "scores":
                 self.n_classes, self.n_rows = pick(rng, {2: 0.92, 4: 0.08}), round(log_uniform(rng, 300, 3000))
             self._classes(rng, X)
         else:
@@ -129,7 +146,16 @@ class Generated:
         k, d = self.n_classes, X.shape[1]
         offsets = np.log(rng.dirichlet(np.full(k, 3.0))) if rng.random() < 0.35 else np.zeros(k)
         flips = rng.uniform(0.03, 0.3) * (rng.random() < 0.15)
-        if rng.random() < (0.45 if k > 2 else 0.12):
+        if self.shape == "classes":
+            logits = self._clusters(rng, d, 0 * offsets, apart=(2.5, 6))
+        elif self.shape in ("weak", "even"):
+            spread = rng.uniform(0, 1 if self.shape == "weak" else 0.4)
+            slopes = rng.normal(1, spread, (d, k)) * np.sign(rng.normal(size=(d, 1))) * (np.arange(k) - 1)
+            slopes *= log_uniform(rng, 1.5, 30) / (X @ slopes[:, 0]).std()
+
+            def logits(X):
+                return X @ slopes
+        elif rng.random() < (0.45 if k > 2 else 0.12):
             logits = self._clusters(rng, d, offsets)
         else:
             score, sharpness = random_function(rng, X, k), (rng.random() > 0.03) * log_uniform(rng, 0.6, 7)
@@ -140,11 +166,11 @@ class Generated:
 
         self.truth = lambda X: (1 - flips) * softmax(logits(X), axis=1) + flips / k
 
-    def _clusters(self, rng, d, offsets):
+    def _clusters(self, rng, d, offsets, apart=(1.3, 4.5)):
         """Each class is a mixture of unit Gaussians, which then also give the features."""
         k, each = self.n_classes, rng.integers(1, 4)
         active = np.arange(d) < rng.integers(min(2, d), d + 1)
-        centres = rng.normal(size=(k, each, d)) * active * log_uniform(rng, 1.3, 4.5) / active.sum() ** 0.5
+        centres = rng.normal(size=(k, each, d)) * active * log_uniform(rng, *apart) / active.sum() ** 0.5
 
         def features(rng, n):
             return centres[rng.choice(k, n, p=softmax(offsets)), rng.integers(0, each, n)] + rng.normal(size=(n, d))

@@ -15,6 +15,7 @@ from whyerr._stats.means import MeanLoss
 
 STORE = Path(__file__).with_name("records.jsonl.gz")
 FOLDS = 5
+LARGE = 5_000  # rows
 LEAST_ERROR = 0.01  # of a public curve; below it a few test rows decide the ratio
 THINNED = ([0, 6], [2, 6], [4, 6], [5, 6], [0, 3, 6], [2, 4, 6], [0, 2, 4, 6])
 
@@ -29,6 +30,7 @@ class Case:
     learner: str
     truth: dict
     record: Record
+    n_rows: int
 
     def share(self, name):
         return self.truth[name] / self.truth["error"]
@@ -65,7 +67,7 @@ def case_of(line):
             "floor": record["floor"] and FloorRecord(**record["floor"]),
         }
     )
-    return Case(line["source"], line["family"], line["loss"], line["learner"], line["truth"], record)
+    return Case(line["source"], line["family"], line["loss"], line["learner"], line["truth"], record, line["n_rows"])
 
 
 def read_cases(path=STORE):

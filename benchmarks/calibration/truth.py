@@ -1,5 +1,7 @@
 """The true parts of a learner's error, from refits on fresh samples. Shares no code with whyerr."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import digamma, ndtr, softmax, xlogy
 from scipy.stats import norm, poisson
@@ -7,14 +9,15 @@ from sklearn.base import clone
 
 from calibration.set_scores import Score
 
+LOSSES = ("squared", "absolute", "poisson", "gamma", "zero_one", "log", "brier")
 LONG = 10_000
 EPSILON = np.finfo(float).eps
-REFITS, VOTERS, REFITS_LATER = 12, 27, 4
+REFITS, VOTERS, MANY_VOTERS, REFITS_LATER = 12, 27, 201, 4
 
 
-def risk_of(population):
+def risk_of(population, loss=None):
     """The function from predictions for the test rows to their mean loss: its expectation, where that is known."""
-    (X, y), loss, known = population.test, population.loss, population.truth is not None
+    (X, y), loss, known = population.test, loss or population.loss, population.truth is not None
     truth = population.truth(X) if known else np.eye(population.n_classes)[y] if population.n_classes else y
     if loss == "zero_one":
         return lambda f: 1 - truth[np.arange(len(X)), f].mean()
@@ -37,19 +40,11 @@ def risk_of(population):
     return lambda f: np.mean((f - truth) * (2 * ndtr((f - truth) / sd) - 1) + 2 * sd * norm.pdf((f - truth) / sd))
 
 
-def decided(population, predictions):
-    """What the loss takes, from values or class probabilities."""
-    if population.loss in ("poisson", "gamma"):
+def decided(loss, predictions):
+    """What the loss takes, from fits × rows of values or of class probabilities."""
+    if loss in ("poisson", "gamma"):
         return np.where(predictions <= 0, predictions.mean() / 100, predictions)
-    return predictions.argmax(1) if population.loss == "zero_one" and predictions.ndim == 2 else predictions
-
-
-def least_error(population):
-    """The noise where it is known; else the least error of strong models, which the noise cannot exceed."""
-    risk = risk_of(population)
-    if population.truth is not None:
-        return {"noise": risk(decided(population, population.truth(population.test[0])))}
-    return {"best": min(risk(decided(population, each)) for each in population.strong_predictions())}
+    return predictions.argmax(2) if loss == "zero_one" and predictions.ndim == 3 else predictions
 
 
 def centroid(loss, fits):
@@ -63,8 +58,8 @@ def centroid(loss, fits):
     return np.median(fits, axis=0) if loss == "absolute" else fits.mean(0)
 
 
-def refitted(population, learner, n, count, rng):
-    """Batches of predictions for the test rows, from refits on fresh samples."""
+def refitted(population, learner, samples, rng):
+    """Batches of predictions for the test rows, from refits on batches of fresh samples."""
     X_test = population.test[0]
 
     def refit(X, y):
@@ -73,32 +68,59 @@ def refitted(population, learner, n, count, rng):
         )
         model.fit(X, y)
         if population.loss not in ("log", "brier", "scores"):
-            return decided(population, model.predict(X_test))
+            return decided(population.loss, model.predict(X_test))
         chances = np.zeros((len(X_test), population.n_classes))
         chances[:, model.classes_] = model.predict_proba(X_test)
         return chances
 
-    return [np.array([refit(*sample) for sample in batch]) for batch in population.samples(n, count, rng)]
+    return [np.array([refit(*sample) for sample in batch]) for batch in samples]
 
 
 def true_scores(population, learner, n, names, rng):
     """As `true_parts`, for each of these scores, from the same refits."""
     now, later = (
-        np.concatenate(refitted(population, learner, *each, rng)) for each in ((n, VOTERS), (4 * n, REFITS_LATER))
+        np.concatenate(refitted(population, learner, population.samples(*each, rng), rng))
+        for each in ((n, VOTERS), (4 * n, REFITS_LATER))
     )
     return {name: score_of(population, name).parts(now, later) for name in names}
 
 
+def true_at_scale(population, learner, samples, names, rng):
+    """As `true_scores`, from a few large `samples` that share no row. The average of k fits removes 1 − 1/k."""
+    (now,), later = (refitted(population, learner, each, rng) for each in samples)
+    found = {}
+    for name in names:
+        score = score_of(population, name)
+        error, ahead = (
+            np.mean([score.risk(each) for each in score.plain(own)]) for own in (now, np.concatenate(later))
+        )
+        gain = error - score.risk(score.centroid(score.plain(now)))
+        found[name] = {"error": error, "variance": gain / (1 - 1 / len(now)), "later": ahead}
+    return found
+
+
 def least_scores(population, names):
-    """As `least_error`."""
-    if population.truth is not None:
-        return {name: {"noise": (score := score_of(population, name)).least(score.truth)} for name in names}
-    strong = population.strong_predictions()
-    return {name: {"best": min(map(score_of(population, name).least, strong))} for name in names}
+    """The noise where it is known; else the least error of strong models, which the noise cannot exceed."""
+    known = population.truth is not None
+    made = [population.truth(population.test[0])] if known else population.strong_predictions()
+    return {name: {"noise" if known else "best": min(map(score_of(population, name).least, made))} for name in names}
+
+
+class Loss:
+    """A mean over rows, in the form of a `Score`."""
+
+    def __init__(self, population, name):
+        self.risk, self.centroid = risk_of(population, name), partial(centroid, name)
+        self.plain = partial(decided, name)
+
+    def least(self, predictions):
+        return self.risk(self.plain(predictions[None])[0])
 
 
 def score_of(population, name):
     X, y = population.test
+    if name in LOSSES:
+        return Loss(population, name)
     return Score(name, np.eye(population.n_classes)[y] if population.truth is None else population.truth(X))
 
 
@@ -107,13 +129,14 @@ def true_parts(population, learner, n, rng):
     loss, risk = population.loss, risk_of(population)
 
     def refits(rows, count):
-        return refitted(population, learner, rows, count, rng)
+        return refitted(population, learner, population.samples(rows, count, rng), rng)
 
     def error(fits):
         return np.mean([risk(each) for each in fits])
 
     more = 3 if n < 300 else 1 if n < LONG else 1 / 3  # small samples scatter more, and cost less
-    batches = refits(n, (VOTERS if n < LONG else 15) if loss in ("zero_one", "absolute") else round(REFITS * more))
+    voters = MANY_VOTERS if population.shape in ("weak", "even") else VOTERS if n < LONG else 15
+    batches = refits(n, voters if loss in ("zero_one", "absolute") else round(REFITS * more))
     fits = np.concatenate(batches)
     if loss in ("zero_one", "absolute"):
         # The centroid of R refits keeps a part of the variance that falls as 1 / R. Those of its thirds measure it.

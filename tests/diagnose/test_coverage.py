@@ -107,17 +107,19 @@ def test_the_verdict_is_right_or_unclear(name):
 @pytest.mark.parametrize(
     ("regression", "parts", "figure"),
     [
-        ("noise", ["centre", "below"], "noise"),
-        ("noise", ["centre", "below"], "bias"),
+        ("noise", ["centre", "both", "below"], "noise"),
+        ("noise", ["centre", "both", "below"], "bias"),
         ("variance", ["centre"], "variance"),
         ("votes", ["centre"], "variance"),
         ("forecast", ["centre"], "gain"),
-        ("forecast", ["below", "above"], "gain"),
+        ("forecast", ["both", "below", "above"], "gain"),
     ],
 )
 def test_they_fail_without_each_part_of_the_method(regression, parts, figure):
     constants = copy.deepcopy(CONSTANTS)
     constants[regression] |= {part: {} for part in parts}
+    if (regression, parts) == ("forecast", ["centre"]):  # Its base is the damped slope, which goes too.
+        constants["curve"]["centre"], constants["decay"]["centre"] = {}, {"level": -30, "gap": 0}
 
     def estimate(_, record):
         answer = Answer(record, draw_posterior(record, np.random.default_rng(0), constants=constants), None)

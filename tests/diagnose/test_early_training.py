@@ -37,11 +37,15 @@ def test_a_curve_that_steepens_is_not_forecast_to_level_off():
     rng = np.random.default_rng(0)
     now, later = (np.array([train(*sample(rng, n), 0, 1) for _ in range(30)]) for n in (ROWS, 4 * ROWS))
     error, then = (0.16 + ((each - 1) ** 2).sum(axis=1).mean() for each in (now, later))
+    X, y = sample(rng, ROWS)
     with mock.patch.object(assessment, "draw_posterior", wraps=draw_posterior) as drawn:
-        found = whyerr.diagnose(whyerr.from_functions(train, predict, epochs=1), *sample(rng, ROWS), n_jobs=1)
+        found = whyerr.diagnose(whyerr.from_functions(train, predict, epochs=1), X, y, n_jobs=1)
     gain, record = found.gain(4 * ROWS), drawn.call_args_list[0].args[0]
     assert is_steepening(record) and gain.low < 1 - then / error < gain.high
     assert found.variance.low < now.var(axis=0, ddof=1).sum() < found.variance.high and found.verdict == "bias"
+
+    told = whyerr.diagnose(whyerr.from_functions(train, predict, epochs=1), X, y, noise=0.16, n_jobs=1).gain(4 * ROWS)
+    assert told.low < 1 - then / error < told.high and told.value == pytest.approx(gain.value, abs=0.05)
 
     usual = replace(record, by_epochs=False)
     assert Answer(usual, draw_posterior(usual, rng), None).gains(0.95)[FOURFOLD].high < 1 - then / error

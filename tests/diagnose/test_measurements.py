@@ -34,8 +34,13 @@ def test_a_daily_cycle_in_hours_since_the_start_is_found_and_cured(diagnose, in_
 
 def test_the_blend_carries_a_cycle_on_to_later_rows():
     rng = np.random.default_rng(0)
-    blend, (X_later, y_later) = whyerr.BlendRegressor().fit(*daily(np.arange(300), rng)), daily(np.arange(300, 600), rng)
+    blend, (X_later, y_later) = (
+        whyerr.BlendRegressor().fit(*daily(np.arange(300), rng)),
+        daily(np.arange(300, 600), rng),
+    )
     assert np.mean((blend.predict(X_later) - y_later) ** 2) < 0.33
+    X, y = daily(np.arange(300), rng)
+    assert whyerr.BlendClassifier().fit(X, y > 0).score(X_later, y_later > 0) > 0.9
 
 
 @pytest.mark.long

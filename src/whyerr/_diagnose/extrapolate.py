@@ -15,15 +15,15 @@ from whyerr._diagnose.inference.forecast import (
     AHEAD,
     SCATTER_OF_TWO_POINTS,
     Trend,
-    curve_terms,
     decay,
     log_errors,
     read_trend,
 )
-from whyerr._diagnose.inference.regression import FREEDOM, Constants
+from whyerr._diagnose.inference.parts import curve_estimator
+from whyerr._diagnose.inference.regression import FREEDOM
 from whyerr._diagnose.results import Extrapolation, MeasuredSize
 from whyerr._report.result import Run
-from whyerr._stats.constants import CONSTANTS
+from whyerr._stats.constants import CONSTANTS, Constants
 
 MOST_SIZE = 1e15
 CLEAR_RISE = 0.01  # in the log of the figure, for each doubling
@@ -55,7 +55,7 @@ def extend(
         sds = np.maximum(sds, np.sqrt(scatter / np.array([len(each) for each in runs])))
         trend = read_trend(sizes, means, train_errors, sds)
     student = stdtrit(FREEDOM, (1 + confidence) / 2) * np.array([-1, 0, 1])
-    prediction = curve_terms(trend, constants).predict(constants)
+    prediction = curve_estimator(trend, constants).predict(constants)
     ratios = log_errors(prediction.quantiles(student), decay(trend, constants), AHEAD, constants)
     levels = np.outer(student, sds)
     return Extended(

@@ -15,7 +15,8 @@ from whyerr._core.losses import Metric
 from whyerr._diagnose.inference.assessment import Assessment, around
 from whyerr._diagnose.inference.parts import MOST_SHARE
 from whyerr._diagnose.inference.posterior import is_parting, last_growth
-from whyerr._diagnose.inference.regression import LEVELS, log_ratio
+from whyerr._diagnose.inference.regression import LEVELS
+from whyerr._diagnose.inference.terms import log_ratio, within
 from whyerr._study.evidence import Evidence
 from whyerr._study.readings import Distance, distance
 
@@ -39,7 +40,7 @@ def seed_shares(evidence: Evidence, assessment: Assessment) -> Floats | None:
         return None if top is None else np.zeros(len(LEVELS))
     record, posterior = assessment.record, assessment.posterior
     octaves = -np.log2(record.rungs[0].train_fraction)
-    step = octaves * log_ratio(_relative(top), _relative(half) if half else np.nan, -1.5, 1.5)
+    step = octaves * within(log_ratio(_relative(top), _relative(half) if half else np.nan), -1.5, 1.5)
     # In the order of the variance's own draws, since the two are high or low together.
     levels = LEVELS[np.argsort(np.argsort(posterior.variance_share))]
     doubt = np.hypot(top.relative_sd, step / 2) * stdtrit(max(top.n_folds - 1, 2), levels)

@@ -1,6 +1,7 @@
 """The reference models, whose blend sets the noise floor. Each encodes the table for itself, at a bounded cost."""
 
 import warnings
+from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -38,7 +39,7 @@ MOST_KERNEL_FEATURES = 100
 MOST_BOOSTED_OUTPUTS = 20
 KERNELS, SYMMETRIC = ("kernel", "metric kernel"), ("symmetric trees", "long symmetric trees")
 LONG = ("long boosted trees", "long symmetric trees")  # too slow for a diagnosis
-ROUGH = ("metric kernel", "extra trees", "boosted trees", "quantile trees")
+ROUGH = ("metric kernel", "extra trees", "boosted trees", "quantile trees", *SYMMETRIC)
 TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 # scikit-learn renamed these settings in 1.7 and 1.8.
 _FIFTEEN_PENALTIES = {"n_alphas" if linear_model.LassoCV().alphas is None else "alphas": 15}
@@ -68,9 +69,10 @@ def reference_panel(
         families.append("lasso")
     if n_outputs > MOST_BOOSTED_OUTPUTS:
         families = [family for family in families if family not in ("boosted trees", *SYMMETRIC, *LONG)]
-    kind = ReferenceClassifier if classify else ReferenceRegressor
-    settings = {"categorical": category_flags(table), "cyclic": _cyclic_columns(table, y, classify=classify)}
-    return {family: kind(family, objective=objective, **settings) for family in families}
+    kind: Any = ReferenceClassifier if classify else ReferenceRegressor
+    if cyclic := _cyclic_columns(table, y, classify=classify):
+        kind = partial(CyclicClassifier if classify else CyclicRegressor, cyclic=cyclic)
+    return {family: kind(family, categorical=category_flags(table), objective=objective) for family in families}
 
 
 def _cyclic_columns(table: EncodedTable, y: Array, *, classify: bool) -> tuple[int, ...]:
@@ -145,28 +147,18 @@ class TextClassifier(ClassifierMixin, _TextReference):
 
 
 class _Reference(BaseEstimator):
-    """One family of model, sized to the rows it is given. It takes `EncodedTable.values`.
-
-    It also gets the sine and cosine of each period that it finds in the `cyclic` columns.
-    """
+    """One family of model, sized to the rows it is given. It takes `EncodedTable.values`."""
 
     reads_text = False
     periods_: tuple[tuple[int, float], ...] = ()
-    cyclic: tuple[int, ...] = ()  # Both are for models that were saved without them.
+    cyclic: tuple[int, ...] = ()
     _classify: bool
     classes_: Array
 
     def __init__(
-        self,
-        family: str,
-        *,
-        categorical: Any = None,
-        cyclic: tuple[int, ...] = (),
-        objective: Objective | None = None,
-        random_state: int | None = 0,
+        self, family: str, *, categorical: Any = None, objective: Objective | None = None, random_state: int | None = 0
     ) -> None:
         self.family = family
-        self.cyclic = cyclic
         self.categorical = categorical
         self.objective = objective
         self.random_state = random_state
@@ -343,6 +335,22 @@ class ReferenceClassifier(ClassifierMixin, _Reference):
         if self.family in SYMMETRIC:
             return self._symmetric_trees("classes", n_rows, n_columns)
         return ensemble.HistGradientBoostingClassifier(**self._tree_settings(n_rows))
+
+
+class _Cyclic(_Reference):
+    """It also gets the sine and cosine of each period that it finds in the `cyclic` columns."""
+
+    def __init__(self, family: str, cyclic: Any, categorical: Any, objective: Any, random_state: Any = 0) -> None:
+        super().__init__(family, categorical=categorical, objective=objective, random_state=random_state)
+        self.cyclic = cyclic
+
+
+class CyclicRegressor(_Cyclic, ReferenceRegressor):
+    pass
+
+
+class CyclicClassifier(_Cyclic, ReferenceClassifier):
+    pass
 
 
 def _gaussian_process(X: Floats, Y: Floats, weights: Floats) -> Any:

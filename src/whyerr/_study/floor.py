@@ -26,9 +26,9 @@ class Floor:
     `belief` is the blend's value or class probabilities, and `crossed` the same with weights that were fitted to
     other rows. `rough_weight` is the share of those weights that slow learners get.
 
-    Whether it is still learning is read under a smooth loss, which for classes is Brier's, and which has this
-    `geometry`. `smooth` holds that loss, `smooth_on_half` the same for the blend on half of its rows, and `moves` the
-    distance between the two blends.
+    Whether it is still learning is read from the blend on half of its rows: by that one's `believed_excess`, where the
+    loss has one, and under a smooth loss with this `geometry`, which for classes is Brier's. `smooth` and
+    `smooth_on_half` hold that loss, and `moves` the distance between the two blends.
     """
 
     losses: Floats
@@ -37,6 +37,7 @@ class Floor:
     smooth: Floats
     smooth_on_half: Floats
     moves: Floats
+    excess_on_half: Floats | None
     geometry: Geometry
     rough_weight: float
 
@@ -48,24 +49,25 @@ class Floor:
 def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows: Rows, geometry: Geometry) -> Floor:
     """`members` holds, for each fit on the two top rungs, the predictions of every reference along the first axis.
 
-    `rough` marks the references that can follow a rough function, and so learn slowly. It is NaN for one that
-    does well on smooth functions too, whose weight therefore says nothing of which kind this is.
+    `rough` marks the references that can follow a rough function, and so learn slowly.
     """
     loss, train_folds = geometry.loss, [key for key in sorted(members) if key.rung == 0]
     blend, belief, crossed = cross_blend([members[key] for key in train_folds], rows, loss)
     smooth = Geometry(_smooth_loss(loss, rows.y))
     held = {key: HeldOutPredictions(tested.at, blend(tested.predictions)) for key, tested in members.items()}
     pairs = _without_wild([(held[key._replace(rung=0)], held[key]) for key in held if key.rung == 1], rows, smooth)
-    moves = distance([pairs], rows, smooth)
+    moves, halves = distance([pairs], rows, smooth), [half for _, half in pairs]
+    decided = [HeldOutPredictions(half.at, loss.decide(half.predictions, rows.weights[half.at])) for half in halves]
     return Floor(
         blend_losses(belief, crossed, rows, loss),
         belief,
         crossed,
         mean_losses([held[key] for key in train_folds], rows, smooth)[0],
-        mean_losses([half for _, half in pairs], rows, smooth)[0],
+        mean_losses(halves, rows, smooth)[0],
         np.full(len(belief), np.nan) if moves is None else moves.by_row,
+        believed_excess(belief, decided, rows, loss),
         smooth,
-        _rough_weight([members[key] for key in train_folds], rough, rows, loss),
+        float(blend.weights @ rough / (blend.weights.sum() or 1)),
     )
 
 
@@ -95,15 +97,6 @@ def _without_wild(pairs: list[Pair], rows: Rows, geometry: Geometry) -> list[Pai
     return list(compress(pairs, shares <= WILD * np.median(shares)))
 
 
-def _rough_weight(folds: Sequence[HeldOutPredictions], rough: Floats, rows: Rows, loss: SplitMetric) -> float:
-    if not (telling := ~np.isnan(rough)).any():
-        return 1.0
-    at = np.concatenate([each.at for each in folds])
-    stacked = np.concatenate([each.predictions[telling] for each in folds], axis=1)
-    weights = blend_for(loss, stacked, rows.y[at], rows.weights[at]).weights
-    return float(weights @ rough[telling] / (weights.sum() or 1))
-
-
 def _smooth_loss(loss: SplitMetric, y: Array) -> SplitMetric:
     if loss.output != "value":
         return get_loss("brier")
@@ -123,15 +116,15 @@ def tested_rows(belief: Floats) -> Indices:
     return np.flatnonzero(~np.isnan(belief.reshape(len(belief), -1)[:, 0]))
 
 
-def believed_excess(floor: Floor, models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> Floats | None:
+def believed_excess(belief: Floats, models: list[HeldOutPredictions], rows: Rows, loss: SplitMetric) -> Floats | None:
     """Each row's loss above the blend's if the blend were the truth. It uses no labels, so it scatters far less."""
-    known = ~np.isnan(floor.losses)
+    known = ~np.isnan(belief.reshape(len(belief), -1)[:, 0])
     models = [HeldOutPredictions(model.at[known[model.at]], model.predictions[known[model.at]]) for model in models]
     at = np.concatenate([model.at for model in models])
     if not len(at):
         return None
     predictions = np.concatenate([loss.comparable(model.predictions) for model in models if len(model.at)])
-    regret = loss.regret(floor.belief[at], predictions, rows.weights[at])
+    regret = loss.regret(belief[at], predictions, rows.weights[at])
     return None if regret is None else row_means([at], [regret], len(known))
 
 

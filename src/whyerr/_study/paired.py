@@ -8,6 +8,7 @@ import numpy as np
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses.metric import splits
+from whyerr._stats.constants import CONSTANTS
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey
@@ -15,7 +16,7 @@ from whyerr._study.evidence import Design, Predictions
 from whyerr._study.readings import HeldOutPredictions, model_values, on_shared_rows, risk_variance
 
 ROUNDING = 1e-9  # of the errors; a smaller difference is none
-SHARED_RISK = 0.25  # of the variance of the difference in risk between models on half a training fold
+SHARED_RISK = CONSTANTS["hidden variance"]["centre"]["shared risk"]
 
 # Each fit's predictions. There are several where they have an equal claim, as in a tied vote.
 Fits = Mapping[FitKey, Sequence[HeldOutPredictions]]

@@ -14,7 +14,7 @@ from whyerr._data.encoding import EncodedTable, encode_table
 from whyerr._data.rows import as_table, count_rows
 from whyerr._engine import Fit, Job, Output, Task, check_model, check_output, one_thread
 from whyerr._engine.fit.models import model_name
-from whyerr._learners.references import LONG, ROUGH, SYMMETRIC, input_for, panel_for
+from whyerr._learners.references import LONG, ROUGH, input_for, panel_for
 from whyerr._libraries.adapter import as_array
 from whyerr._stats.blend import FEWEST_UNITS_FOR_A_RACE, Blend, blend_for, needed_members
 from whyerr._stats.means import Rows
@@ -102,8 +102,7 @@ class Panel:
         keys = sorted(FitKey(*task.sample) for task in fits if task.job == names[0])
         members = {key: self._held_out(fits, names, key) for key in keys}
         families = [name.removeprefix(BUILT_IN).removeprefix(ON_FEATURES) for name in names]
-        rough = np.where(np.isin(families, SYMMETRIC), np.nan, np.isin(families, ROUGH))
-        return read_floor(members, rough, self._design.rows, self._design.geometry), notes
+        return read_floor(members, np.isin(families, ROUGH), self._design.rows, self._design.geometry), notes
 
     def drop_long(self) -> None:
         self._dropped |= {BUILT_IN + family for family in LONG}

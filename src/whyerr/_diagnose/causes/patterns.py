@@ -98,7 +98,9 @@ def find_patterns(
         involved = tuple(columns[j] for j in chosen)
         promise, n_knots, basis = _best_basis(involved, state, folds)
         mains = [_best_basis((one,), state, folds) for one in involved if len(involved) > 1]
-        if mains and (involved[0].position == involved[1].position or max(each[0] for each in mains) > NEARLY * promise):
+        if mains and (
+            involved[0].position == involved[1].position or max(each[0] for each in mains) > NEARLY * promise
+        ):
             continue
         best_of = np.sqrt(2 * (width if len(chosen) == 1 else width * (width - 1) / 2))
         unseen.append(basis)
@@ -246,7 +248,9 @@ def missed_patterns(evidence: Evidence, held: HeldOut, *, left_out: bool = False
     votes = held.votes(len(classes)) if classes is not None and held.loss.output == "label" else None
     # A correction that is tried may leave the loss's domain. It then loses to the others.
     with np.errstate(all="ignore"):
-        patterns = find_patterns(table, held.loss, held.rows, held.predictions, held.folds, evidence.confidence, votes, numbers)
+        patterns = find_patterns(
+            table, held.loss, held.rows, held.predictions, held.folds, evidence.confidence, votes, numbers
+        )
     return tuple(_named(each, evidence, held) for each in patterns)
 
 

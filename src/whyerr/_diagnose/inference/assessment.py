@@ -13,7 +13,7 @@ from whyerr._diagnose.inference.label_noise import LabelNoise, read_label_noise
 from whyerr._diagnose.inference.parts import MOST_SHARE
 from whyerr._diagnose.inference.posterior import Posterior, draw_posterior
 from whyerr._diagnose.inference.record import CurveBreak, Record, find_break, floor_record, record_of
-from whyerr._diagnose.inference.regression import LEVELS, within
+from whyerr._diagnose.inference.regression import LEVELS
 from whyerr._stats.means import MeanLoss, Rows, best_constant
 from whyerr._study.evidence import Evidence
 from whyerr._study.floor import Floor, believed_excess, blend_losses
@@ -101,10 +101,7 @@ class Answer:
             )
         if np.isnan(measured.variance):
             return None
-        sd = np.hypot(
-            power * within(measured.distance_sd, 0, 1),
-            within(measured.averaging_sd / (abs(measured.averaging) + 1e-9), 0, 1),
-        )
+        sd = measured.variance_sd(power)
         return 1 - (1 - np.minimum(measured.variance * np.exp(sd * ndtri(LEVELS)), 1)) ** self.record.exponent
 
     def _carried_back(self, rung: int) -> Floats:
@@ -176,16 +173,12 @@ def _from_fits(evidence: Evidence, known_noise: float | None, only: Array | None
     fault, summary = find_break(rungs, train_errors, rows, values=loss.output == "value"), None
     if floor is not None:
         floor = replace(floor, losses=blend_losses(floor.belief, floor.crossed, rows, loss))
-        believed = believed_excess(floor, evidence.on_rung(0), rows, loss)
+        believed = believed_excess(floor.belief, evidence.on_rung(0), rows, loss)
         summary = floor_record(floor, rungs[0].losses, believed, rows, rate=loss.rate)
-    baseline, crowding = (
-        best_constant(loss, rows.only(evidence.tested), evidence.n_classes)[1],
-        evidence.features_per_row,
-    )
-    record = record_of(
-        rungs, train_errors, fault, rows, geometry, baseline=baseline, features_per_row=crowding, floor=summary
-    )
-    record = replace(record, by_epochs=evidence.traits.by_epochs)
+    record = record_of(rungs, train_errors, fault, rows, geometry)
+    baseline = best_constant(loss, rows.only(evidence.tested), evidence.n_classes)[1] / record.error.unit
+    record = replace(record, baseline=baseline, features_per_row=evidence.features_per_row, floor=summary)
+    record = replace(record, by_epochs=evidence.traits.by_epochs, n_classes=evidence.n_classes)
     if metric is not loss:
         restated = [metric.restate(rung.losses, rows.y, rows.weights) for rung in rungs]
         rungs = [

@@ -1,8 +1,6 @@
-"""The error at larger numbers of rows.
+"""The learning curve's trend, and its shape at larger numbers of rows.
 
-Two regressions give R, the error at four times the largest measured size over the error there. `curve_terms` reads the
-curve alone. `forecast_terms` corrects that by what the refits and the reference models show. Neither bends the curve
-towards the references' error, which is itself still falling. At t doublings from the largest size,
+R is the error at four times the largest measured size, over the error there. At t doublings from the largest size,
 
     log error(t) = log R × (1 − ρᵗ) / (1 − ρ²)
 
@@ -15,9 +13,8 @@ import numpy as np
 from scipy.special import expit
 
 from whyerr._core.arrays import Floats
-from whyerr._diagnose.inference.parts import no_signal
 from whyerr._diagnose.inference.record import Record
-from whyerr._diagnose.inference.regression import Constants, Terms, log_ratio, within
+from whyerr._stats.constants import Constants
 
 BANDWIDTH = 0.7  # doublings back from the largest size, over which a point's weight falls by a factor of e
 SCATTER_OF_TWO_POINTS = 0.04  # of the log error, where neither repeats nor a third size can show it
@@ -42,6 +39,9 @@ class Trend:
     scatter: float
     gap: float
     train_rise: float
+
+
+NO_TREND = Trend(*[np.nan] * 7)
 
 
 def read_trend(sizes: Floats, errors: Floats, train_errors: Floats, sds: Floats | None = None) -> Trend:
@@ -78,82 +78,7 @@ def trend_of(record: Record) -> Trend:
 def decay(trend: Trend, constants: Constants) -> float:
     """ρ."""
     coefficients = constants["decay"]["centre"]
-    return float(expit(coefficients["level"] + coefficients["gap"] * within(trend.gap, 0, 1, missing=0.5)))
-
-
-def curve_terms(trend: Trend, constants: Constants) -> Terms:
-    slope = within(trend.slope, -0.7, 0) * decay(trend, constants) ** (trend.lag - 1)
-    rise, sd = within(trend.slope, 0, 0.3), within(trend.slope_sd, 0, 0.5)
-    gap, unknown = np.sqrt(within(trend.gap, 0, 1)), float(np.isnan(trend.gap))
-    centre = {
-        "slope": slope,
-        "slope × gap": slope * gap,
-        "slope, gap unknown": slope * unknown,
-        "slope × long slope": slope * within(trend.long_slope, -0.4, 0),
-        "slope × training rise": slope * within(trend.train_rise, 0, 0.3),
-        "slope × its sd": slope * min(sd, 0.15),
-        "rise": rise,
-    }
-
-    def spread(ratio: float) -> dict[str, float]:
-        fall = -np.log(ratio)
-        return {
-            "fall": fall,
-            "root of fall": np.sqrt(fall),
-            "slope's sd": sd,
-            "gap": gap + unknown / 2,
-            "rise": rise,
-            "training fall": within(-trend.train_rise, 0, 0.3) * (1 - gap),
-            "lag": fall * max(trend.lag - 1, 0),
-        }
-
-    return Terms("curve", 1.0, 1.0, centre, spread, in_logs=True)
-
-
-def forecast_terms(record: Record, trend: Trend, from_curve: float, variance: float) -> Terms:
-    """`from_curve` is the centre of `curve_terms`, and `variance` the variance term's share. Needs a floor."""
-    assert record.floor is not None
-    top, half, floor = *record.rungs[:2], record.floor
-    fall, gap, variance = np.log(from_curve), np.sqrt(within(trend.gap, 0, 1)), within(variance, 0, 1)
-    removable = 1 - within(floor.error, 0, 1)
-    moving = np.sqrt(within(floor.move, 0, 1))
-    miscalibration = 1 - within(top.recalibrated, 0, 1, missing=1)
-    calibrating = log_ratio(top.recalibrated, half.recalibrated, -0.5, 0.5)
-    train_rise, slope = within(trend.train_rise, -0.3, 0.3), within(trend.slope, -0.7, 0.2)
-    # More rows give a network more steps. If its training error still falls, it will use them.
-    unfinished = record.by_epochs * removable * np.sqrt(max(-train_rise, 0) + 0.01)
-    centre = {
-        "curve": fall,
-        "curve × removable": fall * removable,
-        "curve × its sd": fall * within(trend.slope_sd, 0, 0.15),
-        "slope × gap": slope * gap,
-        "gap × blend's move": gap * moving,
-        "bias × training rise": max(removable - variance, 0) * train_rise,
-        "variance × miscalibration": variance * max(miscalibration - record.clipped, 0),
-        "calibration's trend": calibrating,
-        "calibration's trend × training rise": calibrating * train_rise,
-        "unfinished training": unfinished,
-    }
-    # What a tree's pure leaves cost follows the size of its leaves, so it has a slope of its own, and may rise.
-    centre = {name: term * (1 - record.clipped) for name, term in centre.items()}
-    centre["slope × clipped"] = within(trend.slope, -0.5, 0.5) * record.clipped
-
-    def spread(ratio: float) -> dict[str, float]:
-        fall = -np.log(ratio)
-        return {
-            "fall": fall,
-            "slope's sd": within(trend.slope_sd, 0, 0.5),
-            "variance": variance,
-            "gap × blend's move": gap * moving,
-            "gap × removable": gap * removable,
-            "no signal": fall * no_signal(record),
-            "clipped": record.clipped,
-            "unfinished training": unfinished,
-            "miscalibration": miscalibration * gap,
-            "rise": within(trend.slope, 0, 0.3),
-        }
-
-    return Terms("forecast", 1.0, 1 + record.clipped, centre, spread, in_logs=True)
+    return float(expit(coefficients["level"] + coefficients["gap"] * np.nan_to_num(trend.gap, nan=0.5)))
 
 
 def log_errors(ratios: Floats, decay: float, octaves: Floats, constants: Constants) -> Floats:

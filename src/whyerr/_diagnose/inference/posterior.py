@@ -14,29 +14,29 @@ from whyerr._core.arrays import Floats
 from whyerr._diagnose.inference.forecast import (
     AHEAD,
     FOURFOLD,
-    curve_terms,
-    decay,
     fastest_fall,
-    forecast_terms,
     levelled,
     log_errors,
-    trend_of,
 )
 from whyerr._diagnose.inference.parts import (
     MOST_SHARE,
-    error_terms,
+    error_estimator,
     extra_variance,
+    forecast_estimator,
     growth,
-    noise_terms,
-    variance_terms,
+    noise_estimator,
+    variance_estimator,
 )
-from whyerr._diagnose.inference.record import WITHOUT_A_CURVE, Record
-from whyerr._diagnose.inference.regression import LEVELS, N_DRAWS, Constants, within
-from whyerr._stats.constants import CONSTANTS
+from whyerr._diagnose.inference.record import NO_FLOOR, WITHOUT_A_CURVE, Record
+from whyerr._diagnose.inference.regression import LEVELS, N_DRAWS
+from whyerr._diagnose.inference.terms import within
+from whyerr._stats.constants import CONSTANTS, Constants
 from whyerr._stats.means import unseen_units
 from whyerr._study.readings import power_of
 
 MOST_DOUBT = 0.3  # in logs, about the path between the top rung and four times its rows
+LEAST_FLOOR = 0.01  # of the error
+FAR = 2
 
 MEDIAN = N_DRAWS // 2
 _NORMAL, _UNSEEN_UNITS = ndtri(LEVELS), unseen_units(LEVELS)
@@ -143,27 +143,27 @@ def draw_posterior(
 ) -> Posterior:
     """Until the last step, arrays hold sorted quantiles, and errors are in units of the top rung's."""
     known_noise = known_noise and known_noise ** (1 / record.exponent)
-    level = error_terms(record).predict(constants).centre
+    level = error_estimator(record).predict(constants).centre
     known = None if known_noise is None else min(known_noise / record.error.unit / level, 1)
-    terms = variance_terms(record, np.nan if known is None else 1 - known + np.sqrt(record.error.variance))
-    variance = None if terms is None else terms.predict(constants).quantiles()
-    if variance is not None and is_parting(record):
-        variance = variance * most_growth(record) ** rng.permutation(LEVELS)
-    variance = None if variance is None else np.sort(np.clip(variance, -1, MOST_SHARE))
+    if known is not None and record.by_epochs:  # It shows, as a blend would, how much training could still remove.
+        record = replace(record, floor=replace(NO_FLOOR, error=max(known, LEAST_FLOOR), move=0.0))
     unseen = _unseen_variance(record)
-    variance = None if variance is None else np.where(unseen > 0, np.maximum(variance, unseen), variance)
+    variance = _variance(record, known, unseen, constants, rng)
+    measured = variance is not None
     noise, measured_noise = _noise(record, 0.0 if variance is None else variance[MEDIAN], known, constants)
     if variance is None:
         variance = np.sort(rng.permutation(LEVELS) * np.minimum(1 - rng.permutation(noise), MOST_SHARE))
 
-    levels = record.error.quantiles(LEVELS, extra_variance(record, variance[MEDIAN] if terms else None, constants))
+    levels = record.error.quantiles(LEVELS, extra_variance(record, variance[MEDIAN] if measured else None, constants))
     octaves = AHEAD - np.log2(record.rungs[0].train_fraction)
     logs = _log_errors(record, variance, octaves, constants, rng)
     logs = np.minimum(logs, np.where(unseen > 0, np.log1p(-unseen), np.inf)[::-1, None] * (1 - 2.0**-octaves + 1e-9))
+    carried = _carried(record, octaves[:1], constants, rng)
     if known is not None:
         # The largest falls need the largest errors to fall from.
-        logs = np.maximum(logs, fastest_fall(known * levels[MEDIAN] / np.maximum(levels[::-1], 1e-9), octaves))
-    now, ahead = level * np.exp(_carried(record, octaves[:1], constants, rng)), logs - logs[:, :1]
+        least = fastest_fall(known * levels[MEDIAN] / np.maximum(levels[::-1], 1e-9), octaves)
+        logs, carried = np.maximum(logs, least), np.maximum(carried, least[:, 0])
+    now, ahead = level * np.exp(carried), logs - logs[:, :1]
     if known is None:
         # The model's own forecast bounds the noise, as any error that can be reached does.
         noise = np.minimum(noise, np.exp(ahead[:, FOURFOLD]))
@@ -188,10 +188,28 @@ def draw_posterior(
         np.minimum(measured_noise, 1 - variance),
         variance,
         1.0 if known is not None else _chance_that_the_blend_is_better(record),
-        0.0 if terms is None else growth(record),
-        terms is not None,
+        growth(record) if measured else 0.0,
+        measured,
         np.minimum(np.exp(ahead[by_forecast]), most / np.maximum(error, np.finfo(float).tiny ** 0.25)[:, None]),
     ).to_power(record.exponent)
+
+
+def _variance(
+    record: Record, known: float | None, unseen: Floats, constants: Constants, rng: np.random.Generator
+) -> Floats | None:
+    """Quantiles of its share. Where it and the noise would exceed the error, and it is far the vaguer, it yields."""
+    estimator = variance_estimator(record, np.nan if known is None else 1 - known + np.sqrt(record.error.variance))
+    if estimator is None:
+        return None
+    variance = estimator.predict(constants).quantiles()
+    if is_parting(record):
+        variance = np.sort(variance * most_growth(record) ** rng.permutation(LEVELS))
+    most = MOST_SHARE
+    if known is None and record.floor is not None:
+        noise = noise_estimator(record, 0.0).predict(constants)
+        most = 1 - noise.centre if variance.std() > FAR * noise.below and noise.centre < 1 / FAR else most
+    variance = np.clip(variance, -1, min(most, MOST_SHARE))
+    return np.where(unseen > 0, np.maximum(variance, unseen), variance)
 
 
 def _unseen_variance(record: Record) -> Floats:
@@ -209,7 +227,7 @@ def _noise(record: Record, variance: float, known: float | None, constants: Cons
     """Quantiles of the noise's share, with all doubt and with the sampling error alone. Without a floor it is free."""
     if known is not None or record.floor is None:
         return (LEVELS if known is None else np.full(N_DRAWS, known),) * 2
-    prediction = noise_terms(record, variance).predict(constants)
+    prediction = noise_estimator(record, variance).predict(constants)
     measured = prediction.uncapped * np.exp(within(record.floor.error_sd, 0, 1) * _NORMAL)
     return np.clip(prediction.quantiles(), 0, 1), measured
 
@@ -235,11 +253,8 @@ def _log_errors(
         kept = 1 - variance[:, None] * (1 - 2.0 ** -np.outer(rng.permutation(LEVELS), octaves))
         logs, erratic = np.sort(np.log(kept), axis=0), max(record.erratic, WITHOUT_A_CURVE)
     else:
-        trend = trend_of(record)
-        prediction = curve_terms(trend, constants).predict(constants)
-        if record.floor is not None:
-            prediction = forecast_terms(record, trend, prediction.centre, variance[MEDIAN]).predict(constants)
-        logs, erratic = log_errors(prediction.quantiles(), decay(trend, constants), octaves, constants), record.erratic
+        estimator, erratic = forecast_estimator(record, variance[MEDIAN], constants), record.erratic
+        logs = log_errors(estimator.predict(constants).quantiles(), estimator.facts.decay, octaves, constants)
         logs = steepened(logs, record, octaves) if is_steepening(record) else logs
     return np.clip(logs + erratic * np.outer(_NORMAL, np.sqrt(np.minimum(octaves, 3))), -30, 30)
 

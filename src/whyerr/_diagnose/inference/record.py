@@ -109,22 +109,31 @@ class RungRecord:
     recalibrated: float = nan
     clipped: float = 0.0
 
+    def variance_sd(self, power: int) -> float:
+        """Relative. It grows as this power of the distance, and labels make a gain of averaging noisy."""
+        sds = np.nan_to_num([self.distance_sd, self.averaging_sd / (abs(self.averaging) + 1e-9)]).clip(0, 1)
+        return float(np.hypot(power * sds[0], sds[1]))
+
 
 @dataclass(frozen=True)
 class FloorRecord:
     """The blend of the reference models. `error` is over the top rung's, and `error_sd` is that of its log.
 
-    `believed_excess` is the share of the model's error that would be reducible if the blend were the truth. When the
-    blend's rows were last doubled, the log of its loss fell by `fall`, and the variance term between the two blends was
-    `move` of that loss.
+    `believed_excess` is the share of the model's error that would be reducible if the blend were the truth. `move` is
+    the same for the blend on half of its rows, as a share of the blend's own loss. From that one to the whole, the log
+    of a smooth loss fell by `fall`.
     """
 
     error: float
     error_sd: float
     believed_excess: float
     fall: float
+    fall_sd: float
     move: float
     rough_weight: float
+
+
+NO_FLOOR = FloorRecord(*[nan] * 7)
 
 
 @dataclass(frozen=True)
@@ -147,6 +156,7 @@ class Record:
     floor: FloorRecord | None = None
     exponent: float = 1.0
     by_epochs: bool = False
+    n_classes: int = 0
 
     @property
     def sound(self) -> tuple[RungRecord, ...]:
@@ -158,16 +168,11 @@ class Record:
         return min(float(np.mean([rung.clipped for rung in self.rungs[:2]])), 1)
 
 
+NO_RECORD = Record(None, MeanLoss(nan, nan, nan, nan, nan, nan, rate=False), (), 0)
+
+
 def record_of(
-    rungs: list[Rung],
-    train_errors: list[float],
-    fault: CurveBreak | None,
-    rows: Rows,
-    geometry: Geometry | None,
-    *,
-    baseline: float = nan,
-    features_per_row: float = 0.0,
-    floor: FloorRecord | None = None,
+    rungs: list[Rung], train_errors: list[float], fault: CurveBreak | None, rows: Rows, geometry: Geometry | None
 ) -> Record:
     top = MeanLoss.of(rungs[0].losses, rows, rate=geometry is not None and geometry.loss.rate)
     return Record(
@@ -177,16 +182,14 @@ def record_of(
         fault.rung if fault else len(rungs),
         fault.cause if fault else None,
         fault.erratic if fault else 0.0,
-        baseline / top.unit,
-        features_per_row,
-        floor,
     )
 
 
 def _of_rung(
     rungs: list[Rung], i: int, train_error: float, top: MeanLoss, rows: Rows, geometry: Geometry | None
 ) -> RungRecord:
-    rung, unit, more = rungs[i], max(rungs[i].error, 1e-9 * top.unit), {}
+    rung, unit = rungs[i], max(rungs[i].error, 1e-9 * top.unit)
+    more = {"clipped": rung.clipped / unit}
     error, error_sd = paired_ratio(rung.losses, rungs[0].losses, rows, rate=top.rate) if i else (1.0, 0.0)
     risk_sd = float(np.sqrt(min(rung.risk_variance / unit**2, 1)))
     if rung.from_half is not None:
@@ -206,15 +209,7 @@ def _of_rung(
         more |= {"distance": distance, "distance_sd": rung.apart.relative_sd}
         more["variance"] = nan if variance is None else variance
     error_sd = float(np.hypot(error_sd, risk_sd / np.sqrt(rung.n_models)))
-    return RungRecord(
-        rung.train_fraction,
-        error,
-        error_sd,
-        train_error / top.unit,
-        risk_sd,
-        **more,
-        clipped=rung.clipped / unit,
-    )
+    return RungRecord(rung.train_fraction, error, error_sd, train_error / top.unit, risk_sd, **more)
 
 
 def floor_record(
@@ -224,12 +219,10 @@ def floor_record(
     error, error_sd = paired_ratio(floor.losses, losses, rows, rate=rate)
     if np.isnan(error):
         return None
-    unit, smooth = (MeanLoss.of(each, rows, rate=rate).unit for each in (losses, floor.smooth))
-    return FloorRecord(
-        error,
-        error_sd,
-        nan if believed is None else rows.mean(believed)[0] / unit,
-        float(np.log(paired_ratio(floor.smooth_on_half, floor.smooth, rows, rate=False)[0] + 1e-12)),
-        floor.geometry.variance_share(min(rows.mean(floor.moves)[0] / smooth, 1e6)) or 0.0,
-        floor.rough_weight,
-    )
+    unit, own, smooth = (MeanLoss.of(each, rows, rate=rate).unit for each in (losses, floor.losses, floor.smooth))
+    fall, fall_sd = paired_ratio(floor.smooth_on_half, floor.smooth, rows, rate=False)
+    move = nan if floor.excess_on_half is None else rows.mean(floor.excess_on_half)[0] / own
+    if np.isnan(move):  # Under squared loss this is the same.
+        move = 2 * (floor.geometry.variance_share(min(rows.mean(floor.moves)[0] / smooth, 1e6)) or 0.0)
+    excess = nan if believed is None else rows.mean(believed)[0] / unit
+    return FloorRecord(error, error_sd, excess, float(np.log(fall + 1e-12)), fall_sd, move, floor.rough_weight)

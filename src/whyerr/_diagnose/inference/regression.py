@@ -1,21 +1,22 @@
-"""The one form of model that leads from a record to each answer, and whose constants are fitted to known truth.
+"""The one form of model that leads from a base estimate to each answer, and whose constants are fitted to known truth.
 
-    centre = min(base × exp(Σ βⱼ tⱼ), cap)        sd = √Σ (αⱼ sⱼ)², with its own α below the centre and above it
+    centre = min(base × exp(Σ βⱼ tⱼ), cap)        sd = √Σ (αⱼ sⱼ)²
 
 The truth is the centre plus sd × T, where T is Student's with five degrees of freedom; or, `in_logs`, the centre times
-exp(sd × T). The terms t and s are plain functions of the record, and β and α are in `constants.py`.
+exp(sd × T). Some terms s count on one side only. `terms.py` declares t and s, and `constants.py` holds β and α.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
 from whyerr._core.arrays import Floats
+from whyerr._diagnose.inference.terms import FIGURES, Facts
+from whyerr._stats.constants import Constants
 
-Constants = Mapping[str, Mapping[str, Mapping[str, float]]]
-
+SIDES = ("below", "above")
 FREEDOM = 5
 N_DRAWS = 2001
 LEVELS = (np.arange(N_DRAWS) + 0.5) / N_DRAWS
@@ -39,34 +40,19 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What one record gives to the regression `name`. The terms of the `spread` may depend on the centre."""
+class Estimator:
+    """The figure `name` before its corrections, which is the base of its `facts`."""
 
     name: str
-    base: float
+    facts: Facts
     cap: float
-    centre: Mapping[str, float]
-    spread: Callable[[float], Mapping[str, float]]
-    in_logs: bool
 
     def predict(self, constants: Constants) -> Prediction:
-        coefficients = constants[self.name]
-        linear = sum(weight * self.centre[term] for term, weight in coefficients["centre"].items())
-        uncapped = self.base * float(np.exp(linear))
-        centre = min(uncapped, self.cap)
-        spread = self.spread(centre)
-        below, above = (
-            float(np.sqrt(sum((weight * spread[term]) ** 2 for term, weight in coefficients[side].items())))
-            for side in ("below", "above")
-        )
-        return Prediction(centre, below, above, self.in_logs, uncapped)
+        def weighted(part: str, facts: Facts) -> list[float]:
+            weights: Mapping[str, float] = constants[self.name].get(part, {})
+            return [weight * facts[term] for term, weight in weights.items()]
 
-
-def within(value: float, low: float, high: float, missing: float = 0.0) -> float:
-    """Every term is held to the range that the records span, so that one wild figure cannot carry an answer away."""
-    return missing if np.isnan(value) else float(min(max(value, low), high))
-
-
-def log_ratio(top: float, bottom: float, low: float, high: float, cushion: float = 1e-12) -> float:
-    """Zero if either is missing. The `cushion` steadies a ratio of two figures that may both be near zero."""
-    return within(np.log((np.maximum(top, 0) + cushion) / (np.maximum(bottom, 0) + cushion)), low, high)
+        uncapped = self.facts.base * float(np.exp(sum(weighted("centre", self.facts))))
+        facts = replace(self.facts, centre=min(uncapped, self.cap))
+        below, above = (float(np.linalg.norm(weighted("both", facts) + weighted(side, facts))) for side in SIDES)
+        return Prediction(facts.centre, below, above, FIGURES[self.name].in_logs, uncapped)
