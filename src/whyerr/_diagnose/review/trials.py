@@ -168,7 +168,7 @@ def _for_the_next_stretch(gain: Difference, design: Design, before: Predictions,
         return gain
     by_chance = np.mean([each.row_variance for each in gains])
     between = float(np.var([each.mean for each in gains], ddof=1) - by_chance)
-    if not between > by_chance:  # Less than that is common in a steady log.
+    if not between > 0:
         return gain
     within = gain.standard_error**2
     freedom = (within + between) ** 2 / (within**2 / gain.freedom + between**2 / (len(gains) - 1))
