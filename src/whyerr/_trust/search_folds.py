@@ -139,7 +139,7 @@ def _blocks(units: Indices, splits: Splits, seed: int) -> Indices:
     return blocks[units]
 
 
-class Examination(NamedTuple):
+class FoldReview(NamedTuple):
     """`sound` is `None` if the search's own folds will do, and `pooled` if its predictions are to be scored together.
 
     `too_small` says how the folds are too small for the score. With `undecided`, either set of folds may be the right
@@ -178,7 +178,7 @@ def examine(
     can_pool: bool,
     seed: int,
     subjects: Indices | None,
-) -> Examination:
+) -> FoldReview:
     """`data.y` holds positions in the classes, if any. `subjects` are groups that the search was not given."""
     data = data if subjects is None else replace(data, groups=subjects)
     table, rows, notes = comparable(data.X), np.arange(data.n_rows), []
@@ -216,7 +216,7 @@ def examine(
         remedy = remedy if pooled else "This scorer needs more than predictions, so they could not be pooled."
         notes.append(f"The search's folds do not suit a mean of {metric.name} over folds: {too_small}. {remedy}")
     sound = folds_for(metric, given.data, splits, units, seed) if pooled or splits is not given.splits else None
-    return Examination(sound, pooled, order is not None and order.kind == "unknown", too_small, units, notes)
+    return FoldReview(sound, pooled, order is not None and order.kind == "unknown", too_small, units, notes)
 
 
 class Order(NamedTuple):
