@@ -87,7 +87,7 @@ def _restored(subject: Original, settings: dict[str, Any], known: dict[str, Boun
         listing(spelled({key: given[key] for key in settings})),
         "regularise" if 2 * stiffer > len(settings) else "loosen",
     )
-    fault = f"the setting {names} does harm" if len(settings) == 1 else f"the settings {names} do harm"
+    fault = f"the setting {names} does harm" if len(settings) == 1 else f"the settings {names} together do harm"
     cure = f"Going back to the default{'s' if len(settings) > 1 else ''}"
     with suppress(InputError):  # The default does not go with the model's other settings.
         yield Change.of_settings(DEFAULT, subject, settings, action=action, fault=fault, cure=cure, cost=cost)
