@@ -44,7 +44,7 @@ def test_more_features_than_rows(diagnose):
     assert found.verdict == "unclear"
 
 
-@pytest.mark.parametrize("d", [45, 80, 120])
+@pytest.mark.parametrize("d", [45, 80, 95, 120])
 @pytest.mark.long
 def test_least_squares_with_its_peak_between_two_rungs(diagnose, d):
     n = 240  # The rungs are 210, 105, 52 and 26 rows.

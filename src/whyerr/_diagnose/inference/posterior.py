@@ -204,12 +204,21 @@ def _variance(
     variance = estimator.predict(constants).quantiles()
     if is_parting(record):
         variance = np.sort(variance * most_growth(record) ** rng.permutation(LEVELS))
+    if _is_beside_a_peak(record):
+        fastest = min(record.rungs[1].variance * record.rungs[1].train_fraction / variance[MEDIAN], 1)
+        variance = np.sort(variance * fastest ** rng.permutation(LEVELS))
     most = MOST_SHARE
     if known is None and record.floor is not None:
         noise = noise_estimator(record, 0.0).predict(constants)
         most = 1 - noise.centre if variance.std() > FAR * noise.below and noise.centre < 1 / FAR else most
     variance = np.clip(variance, -1, min(most, MOST_SHARE))
     return np.where(unseen > 0, np.maximum(variance, unseen), variance)
+
+
+def _is_beside_a_peak(record: Record) -> bool:
+    """The half rung is on its slope, where the variance's share says little of the top. It may then fall as 1 / n."""
+    steep = record.n_sound == 2 and record.rungs[1].error > 2 and record.rungs[1].variance > 0
+    return steep and record.average == "mean" and record.cause in ("interpolates", "peak")
 
 
 def _unseen_variance(record: Record) -> Floats:
