@@ -441,3 +441,11 @@ def test_a_search_whose_grid_ends_too_soon_gets_a_wider_one(outside):
 def test_code_that_points_to_a_model_counts_the_actions_on_the_data_too():
     actions = with_code([Action(kind="relabel", text="Check."), Action(kind="loosen", text="Loosen.", model=Ridge())])
     assert [each.code for each in actions] == [None, "model = result.actions[1].model"]
+
+
+def test_the_bias_that_a_cure_brings_is_no_pattern_of_the_model():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 3))
+    y = X @ (1, -1, 0.5) + rng.normal(size=1500)
+    found = whyerr.diagnose(KNeighborsRegressor(1), X, y, effort="quick", n_jobs=1)
+    assert (found.actions[0].kind, found.patterns) == ("regularise", ())

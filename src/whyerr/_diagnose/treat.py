@@ -144,6 +144,10 @@ class Doctor:
         if is_gamed(self.evidence):
             return Treatment(patterns=self.patterns(None))
         patterns = self.cure_faults()
+        if patterns and any(each.kind == "regularise" for each in self.cures):
+            # A stiffer model has a bias of its own, which is no fault of the user's model.
+            missed = {column for each in self._missed_by(self.trials.original) for column in each.columns}
+            patterns = tuple(each for each in patterns if missed.issuperset(each.columns))
         if family := self.another_family():
             # Terms that barely dent what the blend removes are not the cause.
             slight = all(each.kind == "features" and each.gain.value < SYMPTOMATIC for each in self.cures)
@@ -225,13 +229,16 @@ class Doctor:
         cures = [*self.cures, *([cure] if cure else [])]
         left = float(np.prod([1 - each.gain.value for each in cures]))
         change, left = (cures[-1].change, left) if left <= 1 - SYMPTOMATIC else (self.trials.original, 1.0)
+        return tuple(replace(each, gain=scaled(each.gain, left)) for each in self._missed_by(change))
+
+    def _missed_by(self, change: Change) -> tuple[Pattern, ...]:
         if change not in self._patterns:
             evidence, halves = self.evidence, [key for key in self.screen_keys if key.rung == 1]
             if change is not self.trials.original:
                 held = {**self.trials.held(change, self.trials.tops), **self.trials.held(change, halves)}
                 evidence = replace(evidence, held=held)
             self._patterns[change] = missed_patterns(evidence, read_held_out(evidence))
-        return tuple(replace(each, gain=scaled(each.gain, left)) for each in self._patterns[change])
+        return self._patterns[change]
 
     def add_terms(self, patterns: Sequence[Pattern], rival: MeasuredCure | None) -> MeasuredCure | None:
         """If the patterns promise more than the `rival`. Trees split a column just as they would its spline."""
