@@ -43,7 +43,8 @@ def test_built_in_and_own_models_share_a_table_with_text_and_the_gate_tests_the_
     done = run("own.py:ByTown", "linear", "linear alpha=1e9", more=["--fail-above", "0.5"])
     errors = {name: each["value"] for name, each in json.loads(done.stdout)["errors"].items()}
     assert errors == pytest.approx({"own.py:ByTown": 17, "linear": 1, "linear alpha=1e9": 117}, rel=0.25)
-    assert done.exit_code == 3 and f"{errors['linear']:.6g}, is above" in done.stderr
+    assert done.exit_code == 3
+    assert f"{errors['linear']:.6g}, is above" in done.stderr
     assert done.stderr.count("Task:") == 1
 
 
@@ -62,7 +63,8 @@ def test_each_saved_model_gets_the_columns_that_it_was_fitted_on(run):
 )
 def test_bad_models_are_explained(run, models, words):
     done = run(*models)
-    assert done.exit_code == 2 and words in done.stderr
+    assert done.exit_code == 2
+    assert words in done.stderr
 
 
 @pytest.mark.long
@@ -70,4 +72,5 @@ def test_a_crash_of_the_process_names_the_line_of_the_model(run, tmp_path):
     (tmp_path / "crash.py").write_text(BY_TOWN.replace("return self\n", "__import__('ctypes').string_at(0)\n"))
     words = "-m whyerr compare t.csv --target price --noise 1 --jobs 1 --model crash.py:ByTown --model linear"
     done = subprocess.run([sys.executable, *words.split()], capture_output=True, text=True)
-    assert done.returncode != 0 and 'crash.py", line 5 in fit' in done.stderr
+    assert done.returncode != 0
+    assert 'crash.py", line 5 in fit' in done.stderr

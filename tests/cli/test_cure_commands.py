@@ -88,7 +88,8 @@ def test_excess_risk():
 @pytest.mark.parametrize(("drop", "features"), [("", ["size", "town"]), ("--drop town", ["size"])])
 def test_segments_keep_their_readable_names_even_from_a_dropped_column(handed, drop, features):
     _, X, keywords = handed(f"diagnose --by Town {drop}")
-    assert set(keywords["by"]) == {"Köln", "Oslo"} and list(X.columns) == features
+    assert set(keywords["by"]) == {"Köln", "Oslo"}
+    assert list(X.columns) == features
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,8 @@ def test_json_on_standard_output_is_alone_and_describes_what_the_user_gave():
     described = [saved["run"][key] for key in ("model", "target", "n_rows", "n_columns")]
     assert described == ["linear alpha=0.1", "Price", 119, 4]
     dropped = "Left out row 7 where the target 'Price' is missing."
-    assert dropped in saved["notes"] and dropped in result.stderr
+    assert dropped in saved["notes"]
+    assert dropped in result.stderr
 
 
 def test_a_plain_noisy_model_prints_on_an_ascii_terminal_and_saves():
@@ -74,7 +75,8 @@ def test_a_plain_noisy_model_prints_on_an_ascii_terminal_and_saves():
     )
     result = run("t.csv --target price --model mine.py:Mean --json out.json", charset="ascii")
     assert result.exit_code == 0, result.stderr
-    assert "####" in result.stdout and "chatter" not in result.stdout
+    assert "####" in result.stdout
+    assert "chatter" not in result.stdout
     assert whyerr.load("out.json").verdict == "bias"
 
 

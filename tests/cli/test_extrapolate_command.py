@@ -21,10 +21,10 @@ def run(tmp_path, monkeypatch):
 def test_the_command_gives_the_functions_answer(run, tmp_path):
     done = run(RUNS, "--train-error", "Train", "--json", "out.json", "--html", "out.html")
     same = whyerr.extrapolate([1000, 250, 500, 500], [0.21, 0.3, 0.25, 0.26], train_errors=[0.02, 0.01, 0.01, 0.02])
-    assert done.exit_code == 0 and "four times, 4,000" in done.output
-    assert whyerr.load("out.json").gain(4000) == same.gain(4000) and "four times, 4,000" in (
-        tmp_path / "out.html"
-    ).read_text("utf-8")
+    assert done.exit_code == 0
+    assert "four times, 4,000" in done.output
+    assert whyerr.load("out.json").gain(4000) == same.gain(4000)
+    assert "four times, 4,000" in (tmp_path / "out.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -39,4 +39,5 @@ def test_the_command_gives_the_functions_answer(run, tmp_path):
 )
 def test_a_bad_file_is_refused(run, text, words):
     done = run(text)
-    assert done.exit_code == 2 and words in done.output
+    assert done.exit_code == 2
+    assert words in done.output

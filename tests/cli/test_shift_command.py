@@ -57,7 +57,8 @@ def test_a_fitted_model_and_a_file_without_labels():
 )
 def test_bad_input_is_refused(new, words, message):
     result = run(new, *words)
-    assert result.exit_code == 2 and message in result.stderr
+    assert result.exit_code == 2
+    assert message in result.stderr
 
 
 def test_one_file_settles_the_conventions_of_the_other(tmp_path):

@@ -32,16 +32,19 @@ def test_it_finds_the_true_differences_and_their_causes(three):
     assert (three.best, three.tied) == ("line", ("line",))
     assert {pair.trailer: pair.cause for pair in three.pairs[:2]} == {"tree": "variance", "constant": "bias"}
     found = three.difference("constant", "line")
-    assert found.low < 3 < found.high and three.difference("line", "constant").high == -found.low
+    assert found.low < 3 < found.high
+    assert three.difference("line", "constant").high == -found.low
     assert found.value == pytest.approx(three.errors["constant"].value - three.errors["line"].value)
-    assert "“line” is best" in str(three) and three.metrics()["error"] == three.errors["line"].value
+    assert "“line” is best" in str(three)
+    assert three.metrics()["error"] == three.errors["line"].value
     with pytest.raises(whyerr.InputError, match="mean 'line'"):
         three.difference("lin", "tree")
 
 
 def test_the_models_share_one_floor_and_their_parts_add_up(three):
     for found in three.diagnoses.values():
-        assert found.noise == three.noise and found.reached.value <= three.error.value
+        assert found.noise == three.noise
+        assert found.reached.value <= three.error.value
         assert found.noise.value + found.bias.value + found.variance.value == pytest.approx(found.error.value)
     assert three.noise.low < 1 < three.noise.high
 
@@ -56,7 +59,8 @@ def test_the_average_is_that_of_scikit_learns_voting(three):
     voting = VotingRegressor(list(MODELS.items()))
     X_new, y_new = linear(4000, seed=99)
     truth = np.mean([(clone(voting).fit(*linear(500, seed=i)).predict(X_new) - y_new) ** 2 for i in range(1, 11)])
-    assert three.average.low < truth < three.average.high and three.average_gain.high < 0
+    assert three.average.low < truth < three.average.high
+    assert three.average_gain.high < 0
     mean = np.mean([error.value for error in three.errors.values()])
     assert three.average.value == pytest.approx(mean - three.diversity.value)
 
@@ -64,7 +68,8 @@ def test_the_average_is_that_of_scikit_learns_voting(three):
 def test_it_is_saved_whole(three, tmp_path):
     three.to_json(tmp_path / "saved.json")
     loaded = whyerr.load(tmp_path / "saved.json")
-    assert loaded == three and loaded.diagnoses["tree"].forecast(900) == three.diagnoses["tree"].forecast(900)
+    assert loaded == three
+    assert loaded.diagnoses["tree"].forecast(900) == three.diagnoses["tree"].forecast(900)
 
 
 def test_a_crossing_is_forecast_where_it_truly_is():
@@ -74,17 +79,21 @@ def test_a_crossing_is_forecast_where_it_truly_is():
     y = 0.55 * X[:, 0] + X[:, 1] + rng.normal(size=200)
     few = whyerr.from_functions(lambda X, y, seed: Ridge().fit(X[:, 1:2], y), lambda model, X: model.predict(X[:, 1:2]))
     pair = whyerr.compare({"few": few, "all": LinearRegression()}, X, y, noise=1, **QUICK).pairs[0]
-    assert pair.leader == "few" and pair.crossing.low <= 61 + 60 / 0.55**2 <= pair.crossing.high
+    assert pair.leader == "few"
+    assert pair.crossing.low <= 61 + 60 / 0.55**2 <= pair.crossing.high
 
 
 def test_a_tie_is_called_one_and_the_same_model_is_noticed():
     halves = BENCHMARK["models"](BENCHMARK["EQUAL"]["trees on halves"], "squared")
     X, y = BENCHMARK["sample"](300, "squared", np.random.default_rng(0))
     result = whyerr.compare(halves, X, y, noise=1, **QUICK)
-    assert len(result.tied) == 2 and result.pairs[0].rows_to_settle.value > 300
-    assert "No clear winner" in str(result) and "Use the mean of the models" in str(result)
+    assert len(result.tied) == 2
+    assert result.pairs[0].rows_to_settle.value > 300
+    assert "No clear winner" in str(result)
+    assert "Use the mean of the models" in str(result)
     same = whyerr.compare([Ridge(), Ridge(random_state=1)], X, y, noise=1, **QUICK)
-    assert same.pairs[0].identical and same.tied == ("Ridge (1)", "Ridge (2)")
+    assert same.pairs[0].identical
+    assert same.tied == ("Ridge (1)", "Ridge (2)")
 
 
 @pytest.mark.long
@@ -100,7 +109,8 @@ def test_models_with_and_without_probabilities_are_ranked_alike():
     result = whyerr.compare(
         models, X, np.where(y > 0, "up", "down"), loss="roc_auc", pos_label="down", noise=0, **QUICK
     )
-    assert result.difference("stump", "ridge").low > 0 and "AUC for 'down' 0.9" in " ".join(str(result).split())
+    assert result.difference("stump", "ridge").low > 0
+    assert "AUC for 'down' 0.9" in " ".join(str(result).split())
     assert result.metrics()["score"] == pytest.approx(1 - result.error.value)
 
 

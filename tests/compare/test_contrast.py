@@ -30,7 +30,8 @@ def test_the_hidden_variance_mends_cross_validation_at_its_worst():
         mended = paired.with_hidden_variance(naive, unstable=unstable, risk_variance=0, least_sd=0)
         misses.append([not each.low < 0 < each.high for each in (naive.estimate(0.95), mended.estimate(0.95))])
     naive, mended = np.mean(misses, axis=0)
-    assert naive > 0.12 and mended < 0.07
+    assert naive > 0.12
+    assert mended < 0.07
 
 
 def test_the_variance_of_the_risk_is_recovered():
@@ -70,4 +71,5 @@ def test_a_vote_gives_every_plurality_its_turn_and_nothing_else(seed, n_models):
 def test_carrying_a_difference_to_the_whole_table_never_breaks_a_tie(seed, value):
     measured = Difference.of(np.random.default_rng(seed).normal(0.2, 1, 30), rows_of(30))
     plain, carried = measured.estimate(0.95), pairs.on_whole_table(measured, value, 0.95)
-    assert carried.low <= min(plain.low, value) and carried.high >= max(plain.high, value)
+    assert carried.low <= min(plain.low, value)
+    assert carried.high >= max(plain.high, value)

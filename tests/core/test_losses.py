@@ -123,4 +123,8 @@ def test_a_users_loss_claims_no_property_by_its_name():
         check = centroid = __call__ = staticmethod(lambda *arrays: None)
 
     loss = get_loss(Lookalike())
-    assert loss.name == "zero_one" and loss.splits and not (loss.rate or loss.bregman or loss.has_best)
+    assert loss.name == "zero_one"
+    assert loss.splits
+    assert not (loss.rate)
+    assert not (loss.bregman)
+    assert not (loss.has_best)

@@ -88,7 +88,8 @@ def test_a_clean_array_is_not_copied_and_an_infinite_one_is_not_changed():
     assert encode_table(X).values is X
     X[0, 0] = np.inf
     encoded = encode_table(X)
-    assert np.isnan(encoded.values[0, 0]) and np.isinf(X[0, 0])
+    assert np.isnan(encoded.values[0, 0])
+    assert np.isinf(X[0, 0])
     assert encoded.notes == (Caveat.INFINITE_CELLS("1 infinite cell"),)
 
 

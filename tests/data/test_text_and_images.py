@@ -42,7 +42,8 @@ def test_the_weights_of_words_are_scikit_learns(corpus):
 def test_a_shallow_tree_on_documents_has_bias(corpus, linear_error):
     model = make_pipeline(TfidfVectorizer(), DecisionTreeClassifier(max_depth=3))
     result = whyerr.diagnose(model, *corpus, effort="quick", n_jobs=1)
-    assert result.noise.value <= linear_error and result.verdict != "noise"
+    assert result.noise.value <= linear_error
+    assert result.verdict != "noise"
 
 
 @pytest.mark.long
@@ -54,7 +55,8 @@ def test_a_column_of_text_in_a_file_is_used(corpus, linear_error, tmp_path):
     done = CliRunner().invoke(main, [*map(str, words), "--jobs", "1", "--json", str(tmp_path / "out.json")])
     assert done.exit_code == 0, done.output
     result = whyerr.load(tmp_path / "out.json")
-    assert result.error.value < linear_error + 0.04 and "leave out" not in " ".join(result.notes)
+    assert result.error.value < linear_error + 0.04
+    assert "leave out" not in " ".join(result.notes)
 
 
 def test_text_is_told_from_ids_and_survives_its_frame(corpus):
@@ -87,7 +89,8 @@ def test_small_images_are_flattened_and_large_ones_keep_their_signal():
     large[bright == 1, 10:30, 10:30] += 40
     table = encode_table(large)
     np.testing.assert_allclose(fit_encoder(large).transform(large[3:5]).values, table.values[3:5], atol=1e-9)
-    assert table.values.shape == (200, 21) and "reference_features" in str(table.reductions[0])
+    assert table.values.shape == (200, 21)
+    assert "reference_features" in str(table.reductions[0])
     assert abs(np.corrcoef(table.values[:, 0], bright)[0, 1]) > 0.9
     assert encode_table([np.zeros((2, 2)), np.zeros((3, 2))]) is None
 

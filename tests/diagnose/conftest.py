@@ -12,7 +12,9 @@ def diagnose():
         found = whyerr.diagnose(model, X, y, **{"n_jobs": 1, **options})
         assert found.error.low <= found.error.value <= found.error.high
         assert found.forecast(found.n_rows) == found.error
-        assert found.headline and found.advice and str(found)
+        assert found.headline
+        assert found.advice
+        assert str(found)
         if found.shares is not None:
             total = found.noise.value + found.bias.value + found.variance.value
             assert total == pytest.approx(found.error.value, rel=1e-12, abs=1e-300)

@@ -44,12 +44,15 @@ def test_the_curve_and_forecast_match_the_closed_form(found):
 
 
 def test_a_known_noise_is_taken_as_given_and_needs_no_references(found):
-    assert found.noise == whyerr.Estimate(1, 1, 1) and found.reached is None and found.n_fits < 60
+    assert found.noise == whyerr.Estimate(1, 1, 1)
+    assert found.reached is None
+    assert found.n_fits < 60
 
 
 def test_a_known_noise_above_the_error_is_not_believed(diagnose, line):
     found = diagnose(LinearRegression(), *line, noise=5, effort="quick")
-    assert found.verdict == "unclear" and any("exceeds the error" in note for note in found.notes)
+    assert found.verdict == "unclear"
+    assert any("exceeds the error" in note for note in found.notes)
 
 
 @given(st.floats(1.01, 60))
@@ -61,7 +64,8 @@ def test_rows_needed_inverts_the_forecast(found, times):
 
 def test_the_forecast_admits_its_limits(found):
     assert found.rows_needed(0.5) == whyerr.Estimate(math.inf, math.inf, math.inf)
-    assert found.forecast(3).high == math.inf and found.forecast(1e15).value >= 0.99
+    assert found.forecast(3).high == math.inf
+    assert found.forecast(1e15).value >= 0.99
     for wrong in (0, -5, "many", math.nan):
         with pytest.raises(whyerr.InputError, match="positive number"):
             found.forecast(wrong)
@@ -78,15 +82,18 @@ def test_each_kind_of_target_is_told_apart(diagnose, found, line):
         "below_noise",
     ]
     rigid = diagnose(DummyRegressor(), *line, noise=1, target_error=2, effort="quick")
-    assert rigid.target_status == "out_of_reach" and "beyond" in rigid.headline
+    assert rigid.target_status == "out_of_reach"
+    assert "beyond" in rigid.headline
 
 
 def test_a_loaded_diagnosis_is_equal_and_still_forecasts(found, tmp_path):
     text = found.to_json(tmp_path / "saved.json")
     loaded = whyerr.load(tmp_path / "saved.json")
-    assert loaded == found and loaded.forecast(1234) == found.forecast(1234)
+    assert loaded == found
+    assert loaded.forecast(1234) == found.forecast(1234)
     assert json.loads(text, parse_constant=pytest.fail) == found.to_dict()
-    assert found.to_dict()["kind"] == "diagnosis" and found.to_dict()["format"] == 1
+    assert found.to_dict()["kind"] == "diagnosis"
+    assert found.to_dict()["format"] == 1
     with pytest.raises(dataclasses.FrozenInstanceError):
         found.verdict = "noise"
 
@@ -100,8 +107,11 @@ def test_effort_trades_fits_for_precision(diagnose, wide):
 
 def test_a_time_limit_cuts_the_plan_and_widens_the_intervals(diagnose, line):
     cut, whole = (diagnose(LinearRegression(), *line, max_seconds=limit) for limit in (1e-6, 1e6))
-    assert cut.plan_covered < 0.3 and whole.plan_covered == 1 and any("max_seconds" in note for note in cut.notes)
-    assert cut.error.high / cut.error.low > 1.3 * whole.error.high / whole.error.low and cut.verdict != "bias"
+    assert cut.plan_covered < 0.3
+    assert whole.plan_covered == 1
+    assert any("max_seconds" in note for note in cut.notes)
+    assert cut.error.high / cut.error.low > 1.3 * whole.error.high / whole.error.low
+    assert cut.verdict != "bias"
 
 
 def test_segments_locate_each_part_and_do_not_cry_wolf(diagnose):
@@ -119,12 +129,15 @@ def test_segments_locate_each_part_and_do_not_cry_wolf(diagnose):
         "(other)",
         None,
     )
-    assert noisy.noise.low < 9 < noisy.noise.high and noisy.bias.value < 1
-    assert curved.bias.low < 8 < curved.bias.high and curved.noise.value < 2
+    assert noisy.noise.low < 9 < noisy.noise.high
+    assert noisy.bias.value < 1
+    assert curved.bias.low < 8 < curved.bias.high
+    assert curved.noise.value < 2
     for segment in found.segments:
         assert segment.noise.value + segment.bias.value + segment.variance.value == pytest.approx(segment.error.value)
     at_random = diagnose(LinearRegression(), X, y, by=rng.integers(0, 12, 900), effort="quick")
-    assert len(at_random.segments) == 12 and not any(segment.stands_out for segment in at_random.segments)
+    assert len(at_random.segments) == 12
+    assert not any(segment.stands_out for segment in at_random.segments)
 
 
 @pytest.mark.long

@@ -41,7 +41,8 @@ def test_deliveries_miss_the_hour_and_a_spline_gains_what_was_promised(diagnose)
     found = diagnose(linear(), X[:2000], y[:2000], **FAST)
     first = found.patterns[0]
     assert (first.columns, first.shape, found.patterns[1].columns) == (("hour",), "curve", ("hour", "day"))
-    assert "a curve in 'hour'" in found.headline and found.actions[0].kind == "features"
+    assert "a curve in 'hour'" in found.headline
+    assert found.actions[0].kind == "features"
     models = linear(), linear((SplineTransformer(first.n_knots[0]), ["hour"]))
     before, after = (np.mean((each.fit(X[:2000], y[:2000]).predict(X[2000:]) - y[2000:]) ** 2) for each in models)
     assert first.gain.low < 1 - after / before < first.gain.high
@@ -59,7 +60,8 @@ def test_causes_use_the_tables_own_names_with_levels_dates_and_gaps(diagnose, li
         X = pytest.importorskip("polars").DataFrame({"sent": sent.to_numpy(), **X[["town", "age"]].to_dict("list")})
     found = diagnose(DummyRegressor(), X, y, **FAST)
     by_column = {each.columns: each for each in found.patterns}
-    assert set(by_column) == {("sent",), ("age",)} and by_column["age",].shape == "gap"
+    assert set(by_column) == {("sent",), ("age",)}
+    assert by_column["age",].shape == "gap"
     assert max(by_column["sent",].profile, key=lambda point: point.observed).label == "Friday"
     assert (found.slices[0].rule, found.slices[0].n_rows) == ("town is 'Ely'", sum(X["town"] == "Ely"))
 
@@ -75,8 +77,10 @@ def planted(diagnose):
 def test_a_noisy_slice_is_split_and_calls_for_a_feature(planted):
     X, _, found = planted
     worst = found.slices[0]
-    assert worst.columns == ("x1",) and worst.n_rows == pytest.approx(np.sum(X[:, 1] > 1), rel=0.2)
-    assert worst.excess == "noise" and worst.noise.low < 16 < worst.noise.high
+    assert worst.columns == ("x1",)
+    assert worst.n_rows == pytest.approx(np.sum(X[:, 1] > 1), rel=0.2)
+    assert worst.excess == "noise"
+    assert worst.noise.low < 16 < worst.noise.high
     assert worst.noise.value + worst.bias.value + worst.variance.value == pytest.approx(worst.error.value)
     assert [each.columns for each in found.patterns] == [("x0",)]
     assert any(worst.rule in each and "new column" in each for each in found.advice)
@@ -85,7 +89,8 @@ def test_a_noisy_slice_is_split_and_calls_for_a_feature(planted):
 def test_causes_are_saved_and_told_in_order_but_rows_are_not_saved(planted, tmp_path):
     _, y, found = planted
     rows = found.row_table()
-    assert np.array_equal(rows["label"], y) and np.allclose(rows["loss"], (rows["prediction"] - y) ** 2)
+    assert np.array_equal(rows["label"], y)
+    assert np.allclose(rows["loss"], (rows["prediction"] - y) ** 2)
     assert rows["variance"].mean() == pytest.approx(found.variance.value)
     assert set(rows["row"][rows["suspect"]]) == set(found.suspects)
     found.to_json(tmp_path / "d.json")
@@ -95,14 +100,16 @@ def test_causes_are_saved_and_told_in_order_but_rows_are_not_saved(planted, tmp_
         loaded.row_table()
     page = loaded.to_html()
     assert page.index("</header>") < page.index("What to do next") < page.index("The cause") < page.index("<figure>")
-    assert page.count("<figure>") == 5 and len(str(found).splitlines()) < 45
+    assert page.count("<figure>") == 5
+    assert len(str(found).splitlines()) < 45
 
 
 def test_a_pattern_is_drawn_as_data_beside_model(planted):
     from matplotlib.figure import Figure
 
     model, data = planted[2].plot(Figure().subplots(), view="pattern").lines[:2]
-    assert np.allclose(data.get_ydata(), data.get_xdata() ** 2, atol=1) and np.ptp(model.get_ydata()) < 1
+    assert np.allclose(data.get_ydata(), data.get_xdata() ** 2, atol=1)
+    assert np.ptp(model.get_ydata()) < 1
     for view in ("pattern 2", "reliability"):
         with pytest.raises(whyerr.InputError, match="This diagnosis"):
             planted[2].plot(Figure().subplots(), view=view)
@@ -114,12 +121,16 @@ def test_texts_and_images_are_not_searched_and_one_line_says_so(diagnose):
     y = np.array([text.count("good") for text in texts]) + rng.normal(size=120)
     for X in (texts, y[:, None, None] + rng.normal(size=(120, 4, 4))):
         found = diagnose(DummyRegressor(), X, y, **FAST)
-        assert not found.patterns and "no columns of numbers" in found.causes[0] and len(found.row_table()) == 120
+        assert not found.patterns
+        assert "no columns of numbers" in found.causes[0]
+        assert len(found.row_table()) == 120
 
 
 def test_variance_is_no_pattern_and_one_line_says_so(diagnose, line):
     found = diagnose(DecisionTreeRegressor(), *line, **FAST)
-    assert not found.patterns and len(found.causes) == 1 and found.miscalibration is None
+    assert not found.patterns
+    assert len(found.causes) == 1
+    assert found.miscalibration is None
 
 
 def test_what_recalibration_shrinks_in_a_noisy_classifier_is_no_pattern(diagnose):
@@ -127,7 +138,8 @@ def test_what_recalibration_shrinks_in_a_noisy_classifier_is_no_pattern(diagnose
     X = np.column_stack([rng.random((3000, 3)) < 0.5, rng.normal(size=(3000, 2))])
     y = rng.random(3000) < 1 / (1 + np.exp(1 - X @ [1, -1, 0.7, 0.6, 0]))
     found = diagnose(DecisionTreeClassifier(min_samples_leaf=3), X, y, loss="brier", noise=0.18, effort="quick")
-    assert found.miscalibration.low > 0 and not found.patterns
+    assert found.miscalibration.low > 0
+    assert not found.patterns
 
 
 @pytest.mark.parametrize(("loss", "stand_in"), [("zero_one", None), ("matthews_corrcoef", "zero_one")])
@@ -137,7 +149,8 @@ def test_a_model_that_gives_only_labels(diagnose, loss, stand_in):
     X = rng.normal(size=(1000, 4))
     y = rng.random(1000) < expit(2 * X[:, 0] + 1.5 * (X[:, 1] ** 2 - 1))
     found = diagnose(LinearSVC(), X, y, loss=loss, **({"effort": "quick"} if stand_in else FAST))
-    assert [each.columns for each in found.patterns] == [("x1",)] and found.stand_in == stand_in
+    assert [each.columns for each in found.patterns] == [("x1",)]
+    assert found.stand_in == stand_in
     assert found.actions[0].kind == "features"
 
 
@@ -147,7 +160,8 @@ def test_an_overconfident_booster_is_reined_in(diagnose):
     X, y = table.select_dtypes("number").to_numpy(), table["Class"]
     model = pytest.importorskip("lightgbm").LGBMClassifier(verbose=-1)
     found = diagnose(model, X[:1500], y[:1500], loss="log", effort="quick")
-    assert "in fact worse" in found.headline and "overconfident" in found.headline
+    assert "in fact worse" in found.headline
+    assert "overconfident" in found.headline
     assert found.actions[0].kind in ("regularise", "calibrate")
     assert found.miscalibration.low < found.error.value - found.reached.value < found.miscalibration.high
 
@@ -176,8 +190,11 @@ def test_class_weights_shift_the_probabilities(diagnose):
     weighted, plain = (
         diagnose(LogisticRegression(class_weight=w), X, y, loss="log", **FAST) for w in ("balanced", None)
     )
-    assert "class 'fraud' are too high" in weighted.headline and "Reliability plot" in weighted.to_html()
-    assert plain.reliability.fault is None and plain.miscalibration.value < 0.005 and "alibrat" not in str(plain)
+    assert "class 'fraud' are too high" in weighted.headline
+    assert "Reliability plot" in weighted.to_html()
+    assert plain.reliability.fault is None
+    assert plain.miscalibration.value < 0.005
+    assert "alibrat" not in str(plain)
 
 
 def test_a_rare_class_is_not_suspect(diagnose):
@@ -191,7 +208,8 @@ def test_the_rows_that_dominate_are_named_beside_the_verdict(diagnose):
     X, y = table[["Gr_Liv_Area", "Year_Built", "Total_Bsmt_SF"]], table["Sale_Price"].astype(float)
     y[[5, 50, 500]] *= 12
     found = diagnose(LinearRegression(), X, y, **FAST)
-    assert {each.row for each in found.outliers} == {5, 50, 500} and "rows 5, 50 and 500" in found.headline
+    assert {each.row for each in found.outliers} == {5, 50, 500}
+    assert "rows 5, 50 and 500" in found.headline
 
 
 def test_the_worst_of_many_segments_are_shown_and_columns_can_be_crossed(diagnose):
@@ -210,7 +228,8 @@ def test_the_command_speaks_in_the_files_terms_and_keeps_text_as_text(tmp_path, 
     pd.DataFrame({"town": town, "x": x, "kind": kind}).to_csv("t.csv", index=False)
     words = "diagnose t.csv --target kind --model linear --effort quick --noise 0 --jobs 1 --json - --rows"
     found = json.loads(CliRunner().invoke(main, [*words.split(), "rows.csv"]).stdout)
-    assert found["slices"][0]["rule"] == 'town is "King\'s Lynn"' and found["slices"][0]["rule"] in found["causes"][0]
+    assert found["slices"][0]["rule"] == 'town is "King\'s Lynn"'
+    assert found["slices"][0]["rule"] in found["causes"][0]
     with open("rows.csv", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert [row["file_row"] for row in rows] == [str(i + 2) for i in range(400)]
@@ -223,4 +242,5 @@ def test_hostile_names_stay_text_in_the_plots(planted):
     profile = tuple(replace(point, label=name + point.label, place=None) for point in found.patterns[0].profile)
     patterns = (replace(found.patterns[0], features=(name,), outcome=name, profile=profile),)
     page = replace(found, patterns=patterns, slices=(replace(found.slices[0], rule=name),)).to_html()
-    assert "&lt;b&gt;WWW" in page and "<b>WWW" not in page
+    assert "&lt;b&gt;WWW" in page
+    assert "<b>WWW" not in page

@@ -100,7 +100,8 @@ def test_the_figures_hold_the_truth(figure):
 def test_the_verdict_is_right_or_unclear(name):
     verdicts = [found.verdict for found, _ in runs(name)]
     error, true = truth(name)
-    assert "bias" not in verdicts and ("noise" not in verdicts or true["noise"] > 0.8 * error)
+    assert "bias" not in verdicts
+    assert "noise" not in verdicts or true["noise"] > 0.8 * error
     assert verdicts.count("variance") >= SAMPLES / 2
 
 

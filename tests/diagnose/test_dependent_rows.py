@@ -35,7 +35,8 @@ def test_groups_are_never_split_for_the_model_or_its_references(diagnose, line):
     groups = np.random.default_rng(0).integers(0, 40, 300)
     (model, seen), (reference, seen_by_reference) = spy(), spy()
     diagnose(model, numbered(line[0]), line[1], groups=groups, references=[reference], effort="quick")
-    assert seen and seen_by_reference
+    assert seen
+    assert seen_by_reference
     for trained, tested in seen + seen_by_reference:
         assert not set(groups[trained]) & set(groups[tested])
         assert np.isin(groups, groups[trained]).sum() == len(trained)
@@ -47,7 +48,8 @@ def test_groups_stop_a_model_and_the_floor_from_recognising_subjects(diagnose):
     X = rng.normal(size=(80, 2))[groups] + rng.normal(0, 0.001, (320, 2))
     y = rng.normal(size=80)[groups] + rng.normal(0, 0.1, 320)
     found = diagnose(KNeighborsRegressor(1), X, y, groups=groups)
-    assert found.error.low < 2 * y.var() < found.error.high and found.noise.low < y.var() < found.noise.high
+    assert found.error.low < 2 * y.var() < found.error.high
+    assert found.noise.low < y.var() < found.noise.high
     assert "rows" not in " ".join(found.advice)
 
 
@@ -64,7 +66,8 @@ def test_no_model_is_tested_before_the_end_of_its_gap(diagnose, line, with_group
     dates = pd.Series(np.datetime64("2024-01-01") + days)
     (model, seen), (reference, seen_by_reference) = spy(), spy()
     diagnose(model, numbered(line[0]), line[1], time=dates, gap="7D", groups=groups, references=[reference])
-    assert seen and seen_by_reference
+    assert seen
+    assert seen_by_reference
     for trained, tested in seen + seen_by_reference:
         assert days[trained].max() + 7 < days[tested].min()
         assert groups is None or not set(groups[trained]) & set(groups[tested])
@@ -79,14 +82,18 @@ def test_no_model_is_tested_before_the_end_of_its_gap(diagnose, line, with_group
 def test_a_drifting_series_is_reported_as_drift(diagnose, line, change):
     X, y = line
     found = diagnose(LinearRegression(), X, y + change(np.linspace(0, 1, 300), X), time=np.arange(300))
-    assert found.drift and found.verdict == "unclear" and "drift" in found.headline
+    assert found.drift
+    assert found.verdict == "unclear"
+    assert "drift" in found.headline
     assert any(note.startswith("Drift") for note in found.notes)
 
 
 def test_a_stationary_series_is_not(diagnose, line):
     found = diagnose(LinearRegression(), *line, time=np.arange(300))
     tested = (line[1] - 2 * line[0][:, 0])[187:]
-    assert not found.drift and found.noise.low < np.mean(tested**2) < found.noise.high and found.verdict != "bias"
+    assert not found.drift
+    assert found.noise.low < np.mean(tested**2) < found.noise.high
+    assert found.verdict != "bias"
 
 
 def test_weights_enter_the_loss_the_floor_and_a_pipelines_fit(diagnose):
@@ -96,4 +103,5 @@ def test_weights_enter_the_loss_the_floor_and_a_pipelines_fit(diagnose):
     y = np.where(heavy, X[:, 0] + rng.normal(0, 0.5, 600), -X[:, 0] + rng.normal(0, 3, 600))
     model = make_pipeline(StandardScaler(), LinearRegression())
     found = diagnose(model, X, y, sample_weight=np.where(heavy, 1e4, 1), effort="quick")
-    assert found.error.low < 0.254 < found.error.high < 0.35 and found.noise.low < 0.25 < found.noise.high
+    assert found.error.low < 0.254 < found.error.high < 0.35
+    assert found.noise.low < 0.25 < found.noise.high

@@ -41,11 +41,14 @@ def test_a_curve_that_steepens_is_not_forecast_to_level_off():
     with mock.patch.object(assessment, "draw_posterior", wraps=draw_posterior) as drawn:
         found = whyerr.diagnose(whyerr.from_functions(train, predict, epochs=1), X, y, n_jobs=1)
     gain, record = found.gain(4 * ROWS), drawn.call_args_list[0].args[0]
-    assert is_steepening(record) and gain.low < 1 - then / error < gain.high
-    assert found.variance.low < now.var(axis=0, ddof=1).sum() < found.variance.high and found.verdict == "bias"
+    assert is_steepening(record)
+    assert gain.low < 1 - then / error < gain.high
+    assert found.variance.low < now.var(axis=0, ddof=1).sum() < found.variance.high
+    assert found.verdict == "bias"
 
     told = whyerr.diagnose(whyerr.from_functions(train, predict, epochs=1), X, y, noise=0.16, n_jobs=1).gain(4 * ROWS)
-    assert told.low < 1 - then / error < told.high and told.value == pytest.approx(gain.value, abs=0.05)
+    assert told.low < 1 - then / error < told.high
+    assert told.value == pytest.approx(gain.value, abs=0.05)
 
     usual = replace(record, by_epochs=False)
     assert Answer(usual, draw_posterior(usual, rng), None).gains(0.95)[FOURFOLD].high < 1 - then / error

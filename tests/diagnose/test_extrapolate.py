@@ -27,7 +27,8 @@ def test_the_output_of_learning_curve_foretells_a_larger_run(model):
     y = np.linalg.norm(X[:, :4], axis=1) > 1.8
     sizes, train, test = learning_curve(model, X[:1000], y[:1000], cv=5)
     found = whyerr.extrapolate(sizes, 1 - test, train_errors=1 - train)
-    assert found.n_rows == 800 and found.error.value == pytest.approx(1 - test[-1].mean())
+    assert found.n_rows == 800
+    assert found.error.value == pytest.approx(1 - test[-1].mean())
     assert holds(found.forecast(3200), 1 - model.fit(X[:3200], y[:3200]).score(X[4000:], y[4000:]))
     with pytest.raises(whyerr.InputError, match="look like accuracies"):
         whyerr.extrapolate(sizes, test, train_errors=train)
@@ -48,7 +49,8 @@ def test_the_gain_of_least_squares_is_covered_over_repeated_samples():
         return holds(gain, 1 - later / now), abs(gain.value - 1 + later / now)
 
     held, misses = np.transpose([covered(seed) for seed in range(20)])
-    assert held.mean() >= 0.85 and misses.mean() < 0.05
+    assert held.mean() >= 0.85
+    assert misses.mean() < 0.05
 
 
 def test_a_wide_gap_to_the_training_error_promises_more():
@@ -69,9 +71,11 @@ def test_order_repeats_and_units_change_nothing():
 def test_it_saves_prints_and_inverts(tmp_path):
     found = whyerr.extrapolate(SIZES, ERRORS, train_errors=TRAIN)
     found.to_json(tmp_path / "saved.json")
-    assert whyerr.load(tmp_path / "saved.json") == found and "Twice the rows should cut" in str(found)
+    assert whyerr.load(tmp_path / "saved.json") == found
+    assert "Twice the rows should cut" in str(found)
     assert found.rows_needed(found.forecast(3000).value).value == pytest.approx(3000, abs=1.001)
-    assert found.rows_needed(0).value == math.inf and found.gain(1000) == whyerr.Estimate(0, 0, 0)
+    assert found.rows_needed(0).value == math.inf
+    assert found.gain(1000) == whyerr.Estimate(0, 0, 0)
     loose = whyerr.extrapolate(SIZES, ERRORS, train_errors=TRAIN, confidence=0.5).gain(4000)
     assert found.gain(4000).low < loose.low < loose.high < found.gain(4000).high
 
@@ -84,9 +88,8 @@ def test_any_runs_give_ordered_finite_figures_or_a_refusal(runs, times):
         assert "accuracies" in str(error) or "zero" in str(error)
         return
     later, gain = found.forecast(times * found.n_rows), found.gain(times * found.n_rows)
-    assert (
-        0 <= later.low <= later.value <= later.high < math.inf and -math.inf < gain.low <= gain.value <= gain.high <= 1
-    )
+    assert 0 <= later.low <= later.value <= later.high < math.inf
+    assert -math.inf < gain.low <= gain.value <= gain.high <= 1
     assert gain.value >= 0
 
 
@@ -113,4 +116,5 @@ def test_bad_runs_are_refused_with_the_mend(sizes, errors, words):
 
 def test_an_error_that_really_rises_is_answered_with_a_note():
     found = whyerr.extrapolate([100, 200, 400], [0.55, 0.62, 0.66], train_errors=[0.01, 0.02, 0.05])
-    assert found.gain(1600).low < 0 < found.gain(1600).high and "rose" in found.notes[0]
+    assert found.gain(1600).low < 0 < found.gain(1600).high
+    assert "rose" in found.notes[0]

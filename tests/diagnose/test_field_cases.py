@@ -33,7 +33,8 @@ def test_noise_is_not_called_bias(diagnose, line):
     assert found.noise.value == pytest.approx(np.mean((line[1] - 2 * line[0][:, 0]) ** 2), rel=0.04)
     assert found.bias.value < 0.03
     assert found.variance.low < 4 / 300 < found.variance.high
-    assert "no model tried does better" in found.headline and "irreducible" not in str(found)
+    assert "no model tried does better" in found.headline
+    assert "irreducible" not in str(found)
 
 
 @pytest.mark.long
@@ -60,7 +61,8 @@ def test_names_and_types_reach_the_model(diagnose, line):
     X = pd.DataFrame(line[0], columns=list("abc")).assign(town=["Ayr", "Ely", "Rye"] * 100)
     by_name = make_column_transformer((OneHotEncoder(drop="first"), ["town"]), ("passthrough", ["a"]))
     found = diagnose(make_pipeline(by_name, LinearRegression()), X, line[1] + 5 * (X.town == "Ely"), effort="quick")
-    assert found.error.value < 1.1 and found.verdict == "noise"
+    assert found.error.value < 1.1
+    assert found.verdict == "noise"
 
 
 def test_no_state_is_carried_between_fits(diagnose, line):
@@ -98,7 +100,8 @@ def test_a_rare_class_is_in_every_fit(diagnose, sorted_classes):
             return super().fit(X, y)
 
     found = diagnose(Watched(), sorted_classes[0], (np.arange(200) % 20 == 0).astype(int))
-    assert len(fewest) >= 48 and min(fewest) >= 2
+    assert len(fewest) >= 48
+    assert min(fewest) >= 2
     assert found.error.value == pytest.approx(0.05, abs=0.01)
     assert any("uneven" in note and "'log'" in note for note in found.notes)
 
@@ -107,7 +110,8 @@ def test_weights_follow_their_rows(diagnose, line):
     X, y = line
     spoilt = np.arange(300) < 100
     found = diagnose(LinearRegression(), X, y + 10 * spoilt, sample_weight=1.0 * ~spoilt)
-    assert found.error.low < 1 < found.error.high < 1.3 and found.verdict == "noise"
+    assert found.error.low < 1 < found.error.high < 1.3
+    assert found.verdict == "noise"
 
 
 def test_groups_are_the_units_of_variance(diagnose):
@@ -128,7 +132,8 @@ def test_the_interval_is_not_the_spread_of_folds(diagnose):
         return error.low <= 1.01 <= error.high, error.high - error.low
 
     covered, widths = np.transpose([holds(seed) for seed in range(60)])
-    assert covered.mean() >= 0.9 and widths.mean() < 0.75
+    assert covered.mean() >= 0.9
+    assert widths.mean() < 0.75
 
 
 def test_verdict_and_shares_ignore_the_units_of_y(diagnose, line):

@@ -30,9 +30,11 @@ def least_squares_error(n, d):
 
 def test_forty_rows_give_wide_intervals_and_no_verdict(diagnose):
     found = diagnose(LinearRegression(), *gaussian_line(40, 3))
-    assert holds(found.error, least_squares_error(40, 3)) and holds(found.noise, 1)
+    assert holds(found.error, least_squares_error(40, 3))
+    assert holds(found.noise, 1)
     assert found.error.high > 2 * found.error.low
-    assert found.verdict == "unclear" and says(found, "only about 40 independent rows")
+    assert found.verdict == "unclear"
+    assert says(found, "only about 40 independent rows")
 
 
 def test_more_features_than_rows(diagnose):
@@ -40,7 +42,8 @@ def test_more_features_than_rows(diagnose):
     found = diagnose(Ridge(), *gaussian_line(n, d, signal=4))
     # The minimum-norm fit misses the signal outside the span of its rows.
     assert holds(found.error, 1 + 4 * (1 - n / d) + n / (d - n - 1))
-    assert holds(found.noise, 1) and says(found, "many features")
+    assert holds(found.noise, 1)
+    assert says(found, "many features")
     assert found.verdict == "unclear"
 
 
@@ -53,7 +56,8 @@ def test_least_squares_with_its_peak_between_two_rungs(diagnose, d):
     assert holds(found.variance, least_squares_error(n, d) - 1)
     assert holds(found.forecast(4 * n), least_squares_error(4 * n, d))
     assert not any(point.trusted for point in found.curve if point.n_rows < d)
-    assert says(found, "left out of the forecast") and found.verdict in ("variance", "unclear")
+    assert says(found, "left out of the forecast")
+    assert found.verdict in ("variance", "unclear")
 
 
 def test_a_full_tree_on_rows_with_twins_has_no_peak(diagnose):
@@ -64,7 +68,8 @@ def test_a_full_tree_on_rows_with_twins_has_no_peak(diagnose):
 
 def test_a_curve_that_rises_to_a_peak_gets_no_verdict(diagnose):
     found = diagnose(LinearRegression(), *gaussian_line(100, 100))
-    assert found.verdict == "unclear" and says(found, "rose")
+    assert found.verdict == "unclear"
+    assert says(found, "rose")
     assert holds(found.forecast(400), least_squares_error(400, 100))
 
 
@@ -88,33 +93,40 @@ def test_a_booster_that_changes_its_algorithm_at_ten_thousand_rows(diagnose):
             return self
 
     found = diagnose(Watched(max_iter=3), *gaussian_line(14_000, 2), noise=1, effort="quick")
-    assert len(stops) > 10 and all(stops) and says(found, "Early stopping")
+    assert len(stops) > 10
+    assert all(stops)
+    assert says(found, "Early stopping")
 
 
 def test_a_target_with_no_noise(diagnose):
     X = np.random.default_rng(0).random((300, 2))
     y = np.sin(4 * X[:, 0]) + X[:, 1]
     found = diagnose(DecisionTreeRegressor(), X, y)
-    assert found.shares["noise"].high < 0.02 and found.verdict == "variance"
+    assert found.shares["noise"].high < 0.02
+    assert found.verdict == "variance"
 
 
 def test_a_model_with_no_error(diagnose, line):
     exact = diagnose(LinearRegression(), line[0], line[0] @ [1, 2, 3], effort="quick")
     # Its interval allows that a few new rows in 300 could be missed as widely as a constant misses them.
     assert exact.error.value < 1e-20 < exact.error.high < 3 / 300 * exact.baseline.value
-    assert exact.verdict == "unclear" and "no measurable error" in exact.headline
+    assert exact.verdict == "unclear"
+    assert "no measurable error" in exact.headline
     X = line[0] + 3 * np.sign(line[0])
     faultless = diagnose(DecisionTreeClassifier(), X, X[:, 0] > 0, effort="quick")
     assert faultless.gain(1200).value == 0 < faultless.variance.high
-    assert faultless.error.value == 0 and 1 / 300 < faultless.error.high < 5 / 300
+    assert faultless.error.value == 0
+    assert 1 / 300 < faultless.error.high < 5 / 300
 
 
 def test_a_target_with_outliers(diagnose):
     X, y = gaussian_line(600, 3)
     y[:2] += 40
     found = diagnose(LinearRegression(), X, y)
-    assert found.error.high > 3 * found.error.low and holds(found.error, 1 + 2 * 1600 / 600)
-    assert says(found, "Outliers") and set(found.suspects[:2]) == {0, 1}
+    assert found.error.high > 3 * found.error.low
+    assert holds(found.error, 1 + 2 * 1600 / 600)
+    assert says(found, "Outliers")
+    assert set(found.suspects[:2]) == {0, 1}
     assert found.verdict in ("noise", "unclear")
 
 
@@ -123,8 +135,10 @@ def test_ten_classes(diagnose):
     X, y = load_digits(return_X_y=True)
     found = diagnose(DecisionTreeClassifier(), X[:900], y[:900], effort="quick")
     # Bagged trees err about 0.05 here, and a kernel machine under 0.02.
-    assert found.verdict == "variance" and found.noise.high < 0.05
-    assert 0.12 < found.error.value < 0.2 and found.error.value - found.variance.value < 0.08
+    assert found.verdict == "variance"
+    assert found.noise.high < 0.05
+    assert 0.12 < found.error.value < 0.2
+    assert found.error.value - found.variance.value < 0.08
 
 
 def test_a_minority_of_two_per_cent(diagnose):
@@ -133,20 +147,25 @@ def test_a_minority_of_two_per_cent(diagnose):
     X = rng.normal(size=(1000, 3)) + 2.5 * np.outer(y, [1, 0, 0])
     found = diagnose(LogisticRegression(), X, y)
     assert holds(found.noise, 0.0135)  # The Bayes error of these two Gaussians.
-    assert found.verdict == "unclear" and says(found, "uneven")
+    assert found.verdict == "unclear"
+    assert says(found, "uneven")
 
 
 def test_copies_of_a_row_stay_together(diagnose):
     X, y = gaussian_line(150, 1)
     found = diagnose(KNeighborsRegressor(1), np.tile(X, (3, 1)), np.tile(y, 3))
-    assert holds(found.error, 2) and holds(found.noise, 1) and says(found, "duplicates")
+    assert holds(found.error, 2)
+    assert holds(found.noise, 1)
+    assert says(found, "duplicates")
 
 
 def test_rows_that_repeat_by_chance_are_not_copies(diagnose):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 2, (400, 2))
     found = diagnose(DecisionTreeClassifier(), X, (X[:, 0] == 1) ^ (rng.random(400) < 0.2), effort="quick")
-    assert holds(found.noise, 0.2) and found.verdict == "noise" and not says(found, "duplicates")
+    assert holds(found.noise, 0.2)
+    assert found.verdict == "noise"
+    assert not says(found, "duplicates")
 
 
 @pytest.mark.long
@@ -155,7 +174,8 @@ def test_no_signal_and_unlearnable_signal_look_alike(diagnose):
     X = rng.normal(size=(400, 10))
     for y in (rng.random(400) < 0.5, np.prod(np.sign(X), axis=1) > 0):
         found = diagnose(LogisticRegression(), X, y)
-        assert holds(found.error, 0.5) and found.verdict in ("noise", "unclear")
+        assert holds(found.error, 0.5)
+        assert found.verdict in ("noise", "unclear")
         assert "irreducible" not in str(found)
         assert found.verdict == "unclear" or ("no model tried does better" in found.headline and says(found, "Signal"))
     assert diagnose(LinearRegression(), X, rng.normal(size=400)).verdict == "noise"
@@ -172,4 +192,5 @@ def test_a_reference_of_your_own_finds_what_the_panel_cannot(diagnose):
 
     X = np.random.default_rng(0).normal(size=(300, 10))
     found = diagnose(LogisticRegression(), X, np.prod(X, axis=1) > 0, references=[Parity()], effort="quick")
-    assert found.verdict == "bias" and found.noise.value < 0.02
+    assert found.verdict == "bias"
+    assert found.noise.value < 0.02

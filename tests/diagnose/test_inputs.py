@@ -49,14 +49,16 @@ def test_references_read_text_dates_and_gaps(diagnose, line, kind):
     )
     y = line[1] + 3 * (towns == "Ely") + (days - days.min()).astype(float) / 100
     found = diagnose(ByColumn(kind), X, y, effort="quick", by="town", time=False)
-    assert found.verdict == "bias" and found.noise.low < 0.9 < found.noise.high
+    assert found.verdict == "bias"
+    assert found.noise.low < 0.9 < found.noise.high
     assert [segment.name for segment in found.segments] == ["Ayr", "Ely", "(missing)"]
 
 
 @pytest.mark.parametrize("convert", [sparse.coo_array, np.ndarray.tolist])
 def test_sparse_matrices_and_lists(diagnose, line, convert):
     found = diagnose(Ridge(), convert(line[0]), line[1], effort="quick")
-    assert found.verdict == "noise" and found.error.value == pytest.approx(0.88, abs=0.03)
+    assert found.verdict == "noise"
+    assert found.error.value == pytest.approx(0.88, abs=0.03)
 
 
 def test_rows_that_the_references_cannot_read_get_no_floor_and_a_note(diagnose):
@@ -65,7 +67,8 @@ def test_rows_that_the_references_cannot_read_get_no_floor_and_a_note(diagnose):
     texts = [{f"w{word}" for word in rng.integers(10 * label, 40 + 10 * label, 8)} for label in y]
     found = diagnose(make_pipeline(CountVectorizer(analyzer=sorted), MultinomialNB()), texts, y, effort="quick")
     assert any("from your model alone" in note for note in found.notes)
-    assert found.verdict in ("unclear", "variance") and found.shares["noise"].low < 0.1
+    assert found.verdict in ("unclear", "variance")
+    assert found.shares["noise"].low < 0.1
 
 
 @pytest.mark.parametrize(
@@ -82,7 +85,8 @@ def test_a_search_is_rerun_in_every_fit_and_sizes_it_cannot_fit_are_left_out(dia
     search = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 15]}, cv=2, error_score="raise")
     found = diagnose(search, line[0][:, :1], line[1], noise=1, effort="quick")
     assert found.error.value < 1.2  # One neighbour would err 2.
-    assert len(found.curve) == 3 and any("failed" in note and "n_neighbors" in note for note in found.notes)
+    assert len(found.curve) == 3
+    assert any("failed" in note and "n_neighbors" in note for note in found.notes)
 
 
 def test_a_failed_fit_is_reported_in_the_models_words(line):
@@ -101,13 +105,16 @@ def test_several_outputs_are_averaged(diagnose, line):
     X, y = line
     second = 3 * X[:, 1] ** 2 + np.random.default_rng(0).normal(size=300)
     found = diagnose(LinearRegression(), X, np.c_[y, second], effort="quick")
-    assert found.verdict == "bias" and found.noise.low < 1 < found.noise.high and found.bias.low < 9 < found.bias.high
+    assert found.verdict == "bias"
+    assert found.noise.low < 1 < found.noise.high
+    assert found.bias.low < 9 < found.bias.high
 
 
 def test_poisson_deviance_of_the_right_model_is_noise(diagnose, line):
     counts = np.random.default_rng(0).poisson(np.exp(2 + line[0][:, 0] / 2))
     found = diagnose(PoissonRegressor(alpha=0), line[0], counts, loss="poisson", effort="quick")
-    assert found.verdict == "noise" and found.noise.low < 1.03 < found.noise.high  # A deviance near chi-square(1).
+    assert found.verdict == "noise"
+    assert found.noise.low < 1.03 < found.noise.high
 
 
 def test_a_loss_of_your_own_matches_its_built_in_twin(diagnose, line):

@@ -36,7 +36,8 @@ def test_sides_are_disjoint_nested_and_never_tested(n, seed, classes, grouped, t
     for fold in range(subsamples.n_folds):
         rows = {key[1:]: subsamples.train(key) for key in subsamples.keys(fold) if key[2] < 2}
         for (rung, side), train in rows.items():
-            assert usable[train].all() and len(set(train)) == len(train) > 0
+            assert usable[train].all()
+            assert len(set(train)) == len(train) > 0
             assert not set(unit[train]) & set(unit[subsamples.scored[subsamples.test(FitKey(fold, rung, side))]])
             if rung:
                 assert not set(unit[train]) & set(unit[rows[rung, 1 - side]])
@@ -46,8 +47,10 @@ def test_sides_are_disjoint_nested_and_never_tested(n, seed, classes, grouped, t
 def test_a_large_table_is_tested_on_a_bounded_sample():
     units = Units(np.ones(5000, bool), 0)
     subsamples = RandomHalves(ShuffledFolds(units, 4, most_scored=1000), Budget(4, 2, most_scored_low=200), units)
-    assert len(subsamples.scored) == 1000 and len(subsamples.test(FitKey(0, 1, 0))) <= 200
-    assert len(subsamples.train(FitKey(0, 0, 0))) == 3750 and subsamples.keys(2) == [(2, 0, 0)]
+    assert len(subsamples.scored) == 1000
+    assert len(subsamples.test(FitKey(0, 1, 0))) <= 200
+    assert len(subsamples.train(FitKey(0, 0, 0))) == 3750
+    assert subsamples.keys(2) == [(2, 0, 0)]
 
 
 def variance_from_pairs(name, y, a, b):
@@ -79,7 +82,8 @@ def test_the_trend_of_a_power_law_is_its_power(power, sizes):
     errors = (sizes / sizes.max()) ** (power / 4)
     trend = read_trend(sizes, errors, errors / 4)
     assert (trend.slope, trend.long_slope) == pytest.approx([power / 4 * np.log(2)] * 2, abs=1e-6)
-    assert trend.gap == pytest.approx(0.75) and trend.scatter < 1e-9
+    assert trend.gap == pytest.approx(0.75)
+    assert trend.scatter < 1e-9
 
 
 def test_the_metric_kernels_shortcut_is_the_leave_one_out_error():

@@ -26,7 +26,9 @@ def test_a_daily_cycle_in_hours_since_the_start_is_found_and_cured(diagnose, in_
     rng = np.random.default_rng(0)
     found = diagnose(Ridge(), *daily(np.arange(1000) if in_order else rng.uniform(0, 2000, 500), rng), effort="quick")
     assert (found.patterns[0].shape, found.patterns[0].periods) == ("cycle", (24,))
-    assert holds(found.noise, 0.25) and found.noise.high < 0.5 and found.verdict == "bias"
+    assert holds(found.noise, 0.25)
+    assert found.noise.high < 0.5
+    assert found.verdict == "bias"
     cured = pickle.loads(pickle.dumps(found.actions[0].model)).fit(*daily(np.arange(1000), rng))
     X_later, y_later = daily(np.arange(1000, 1500), rng)
     assert np.mean((cured.predict(X_later) - y_later) ** 2) < 0.33
@@ -53,7 +55,8 @@ def test_pure_leaves_under_log_loss_do_not_crush_the_noise(diagnose, seed):
     X, p = rng.normal(size=(600, 5)), chances(rng.normal(size=(100_000, 2)))
     noise = -np.mean(xlogy(p, p) + xlogy(1 - p, 1 - p))
     found = diagnose(DecisionTreeClassifier(), X, rng.random(600) < chances(X), loss="log", effort="quick")
-    assert holds(found.noise, noise) and found.noise.value == pytest.approx(noise, rel=0.25)
+    assert holds(found.noise, noise)
+    assert found.noise.value == pytest.approx(noise, rel=0.25)
 
 
 @pytest.mark.long
@@ -84,4 +87,5 @@ def test_many_classes_of_five_rows_each_gain_much_from_more(diagnose):
     test = sample(40)
     now, later = (np.mean([1 - model.fit(*sample(each)).score(*test) for _ in range(3)]) for each in (5, 20))
     gain = diagnose(model, *sample(5)).gain(4 * 385)
-    assert holds(gain, 1 - later / now) and gain.value == pytest.approx(1 - later / now, abs=0.15)
+    assert holds(gain, 1 - later / now)
+    assert gain.value == pytest.approx(1 - later / now, abs=0.15)

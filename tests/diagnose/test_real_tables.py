@@ -35,7 +35,8 @@ def test_a_tree_on_ten_classes_suffers_from_variance(diagnose, seed):
     fits = np.array([DecisionTreeClassifier(random_state=0).fit(*sample(600)).predict(X_test) for _ in range(61)])
     vote = np.array([(fits == label).sum(axis=0) for label in range(10)]).argmax(axis=0)
     found = diagnose(DecisionTreeClassifier(), *sample(600))
-    assert found.verdict == "variance" and holds(found.variance, np.mean(fits != y_test) - np.mean(vote != y_test))
+    assert found.verdict == "variance"
+    assert holds(found.variance, np.mean(fits != y_test) - np.mean(vote != y_test))
 
 
 def test_an_overconfident_booster_is_allowed_its_late_fall(diagnose):
@@ -44,7 +45,9 @@ def test_an_overconfident_booster_is_allowed_its_late_fall(diagnose):
     X, model = pd.get_dummies(table, dtype=float).to_numpy(), LGBMClassifier(verbose=-1, n_jobs=1)
     found = diagnose(model, X[:1000], y[:1000], loss="log")
     now, later = (log_loss(y[4000:], model.fit(X[:n], y[:n]).predict_proba(X[4000:])) for n in (1000, 4000))
-    assert 1 - later / now > 0.1 and holds(found.gain(4000), 1 - later / now) and found.gain(4000).value > 0.05
+    assert 1 - later / now > 0.1
+    assert holds(found.gain(4000), 1 - later / now)
+    assert found.gain(4000).value > 0.05
     assert "unlikely to help" not in " ".join(found.advice[1:])
 
 
@@ -59,7 +62,8 @@ def test_references_that_extrapolate_wildly_do_not_wipe_out_the_noise(diagnose, 
         diagnose(Ridge(), table[[*lags, "month"]], table.sales, random_state=seed, **options) for seed in range(3)
     ]
     for one, other in combinations(results, 2):
-        assert one.noise.low < other.noise.high and other.noise.low < one.noise.high
+        assert one.noise.low < other.noise.high
+        assert other.noise.low < one.noise.high
     shares = [found.shares["noise"].value for found in results]
     assert max(shares) < 2 * min(shares)
     for found in results:
@@ -73,7 +77,9 @@ def test_copies_of_rounded_rows_stay_together(diagnose, n_columns):
     X, y = rng.normal(size=(480, n_columns)).round(1), rng.integers(0, 2, 480)
     rows = np.r_[np.arange(480), rng.choice(480, 120, replace=False)]
     found = diagnose(DecisionTreeClassifier(), X[rows], y[rows])
-    assert holds(found.error, 0.5) and found.verdict in ("noise", "unclear") and "constant" in found.headline
+    assert holds(found.error, 0.5)
+    assert found.verdict in ("noise", "unclear")
+    assert "constant" in found.headline
     assert found.gain(2400).low < 0.01
     assert any("kept on one side" in note for note in found.notes)
 
@@ -83,10 +89,14 @@ def test_reached_and_baseline_are_measured(diagnose, line):
     y = y + 2 * X[:, 1] ** 2
     found = diagnose(LinearRegression(), X, y)
     assert found.baseline.value == pytest.approx(y.var())
-    assert found.noise.value <= found.reached.value < 0.3 * found.error.value and found.reached.high > 1
-    assert "best model tried" in str(found) and "best constant" in str(found) and found.actions[0].kind == "features"
+    assert found.noise.value <= found.reached.value < 0.3 * found.error.value
+    assert found.reached.high > 1
+    assert "best model tried" in str(found)
+    assert "best constant" in str(found)
+    assert found.actions[0].kind == "features"
     labels = " ".join(text.get_text() for text in found.plot(view="curve").get_legend().get_texts())
-    assert "best model tried" in labels and "best constant" in labels
+    assert "best model tried" in labels
+    assert "best constant" in labels
     assert diagnose(LinearRegression(), X, y, noise=1, effort="quick").reached is None
 
 
@@ -109,7 +119,8 @@ def test_a_constant_is_told_so_under_any_metric(diagnose, line, loss, model, bes
 
 def test_a_model_worse_than_a_constant_is_told_so(diagnose, line):
     found = diagnose(DecisionTreeRegressor(), line[0][:, 1:], line[1], effort="quick")
-    assert "in fact worse" in found.headline and found.verdict == "variance"
+    assert "in fact worse" in found.headline
+    assert found.verdict == "variance"
     assert "constant" not in diagnose(LinearRegression(), *line, effort="quick").headline
 
 
@@ -118,7 +129,8 @@ def test_bias_and_variance_that_both_matter_are_not_called_unclear(diagnose):
     X = rng.uniform(-1, 1, (800, 6))
     y = X.sum(axis=1) + rng.normal(0, 0.3, 800)
     found = diagnose(DecisionTreeRegressor(max_leaf_nodes=15), X, y)
-    assert "both matter" in found.headline and found.verdict == "unclear"
+    assert "both matter" in found.headline
+    assert found.verdict == "unclear"
 
 
 def test_a_measured_gain_leads_the_advice_even_where_most_is_noise(diagnose):
@@ -126,7 +138,8 @@ def test_a_measured_gain_leads_the_advice_even_where_most_is_noise(diagnose):
     X = rng.normal(size=(3000, 2))
     y = X[:, 0] + rng.normal(size=3000)
     found = diagnose(KNeighborsRegressor(12), X, y)  # Its variance is a twelfth of the noise.
-    assert found.verdict == "noise" and found.actions[0].kind == "regularise"
+    assert found.verdict == "noise"
+    assert found.actions[0].kind == "regularise"
     assert found.actions[0].gain.low < 1 / 13 < found.actions[0].gain.high + 0.02
     assert [each.kind for each in diagnose(LinearRegression(), X, y).actions] == ["keep", "column"]
 
@@ -139,11 +152,13 @@ def test_more_rows_are_written_off_only_by_the_whole_interval(diagnose):
         gain = found.gain(4 * n)
         assert ("rows are unlikely to help" in " ".join(found.advice)) == expected == (gain.high < 0.05)
         assert gain.value == pytest.approx(1 - found.forecast(4 * n).value / found.error.value)
-        assert found.gain(n) == whyerr.Estimate(0, 0, 0) and found.gain(n / 1000).low == -np.inf
+        assert found.gain(n) == whyerr.Estimate(0, 0, 0)
+        assert found.gain(n / 1000).low == -np.inf
 
 
 def test_a_released_diagnosis_has_a_gain_too(request):
     found = whyerr.load(request.config.rootpath / "tests" / "fixtures" / "format-1" / "diagnosis.json")
     later, gain = found.forecast(4 * found.n_rows), found.gain(4 * found.n_rows)
-    assert found.reached is None and found.baseline is None
+    assert found.reached is None
+    assert found.baseline is None
     assert (gain.value, gain.high) == pytest.approx([1 - end / found.error.value for end in (later.value, later.low)])

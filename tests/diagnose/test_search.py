@@ -95,7 +95,8 @@ def test_the_gain_is_that_of_the_true_predictor_under_any_loss(loss):
         y = 1.0 * rng.poisson(best) if loss == "poisson" else rng.gamma(2, best / 2)
     truth = 1 - get_loss(loss, y)(y, best).mean() / get_loss(loss, y)(y, own).mean()
     found = patterns(X, y, own, loss)
-    assert list(found) == [(1,)] and found[1,].gain.low < truth < found[1,].gain.high
+    assert list(found) == [(1,)]
+    assert found[1,].gain.low < truth < found[1,].gain.high
     assert found[1,].gain.value == pytest.approx(truth, rel=0.1)
 
 
@@ -164,8 +165,10 @@ def test_flipped_labels_are_suspects_and_wide_noise_is_not():
     x, flipped = rng.normal(size=N), rng.random(N) < 0.1
     y = ((rng.random(N) < expit(8 * x)) ^ flipped).astype(int)
     found = flipped[wrong_classes(y, two_classes(0.1 + 0.8 * expit(8 * x)))]
-    assert found.sum() > 0.7 * flipped.sum() and found.mean() > 0.7
+    assert found.sum() > 0.7 * flipped.sum()
+    assert found.mean() > 0.7
     values = x + np.exp(x) * rng.normal(size=N)
     values[7] += 200
     far = wrong_values(values, x)[0]
-    assert far[0] == 7 and len(far) < 15
+    assert far[0] == 7
+    assert len(far) < 15

@@ -91,7 +91,8 @@ def test_weighted_rows_get_no_stack():
     changes = changes_for(
         make_pipeline(ENCODED[0], DecisionTreeRegressor(max_depth=2)), X, y, sample_weight=X["hour"] + 1
     )
-    assert any(name.startswith("missed pattern") for name in changes) and not any("stacked" in name for name in changes)
+    assert any(name.startswith("missed pattern") for name in changes)
+    assert not any("stacked" in name for name in changes)
 
 
 def test_a_missed_pattern_gains_on_other_rows_what_was_promised():
@@ -101,8 +102,10 @@ def test_a_missed_pattern_gains_on_other_rows_what_was_promised():
     before, after = (
         np.mean((each.fit(X, y).predict(X_new) - y_new) ** 2) for each in (clone(ENCODED), from_code(remedy, ENCODED))
     )
-    assert remedy.tested == 1 and 1 < remedy.gain.low < before - after < remedy.gain.high
-    assert remedy.chance > 0.99 and found.too_few_rows is False
+    assert remedy.tested == 1
+    assert 1 < remedy.gain.low < before - after < remedy.gain.high
+    assert remedy.chance > 0.99
+    assert found.too_few_rows is False
 
 
 @pytest.mark.parametrize("model", [LGBMRegressor(n_estimators=3, verbose=-1), TransformedTargetRegressor(ENCODED)])
@@ -115,7 +118,8 @@ def test_bagging_and_feature_changes_run_on_a_frame_with_categories(model):
     assert {"bagging", "features", "fewer features", "missed pattern"} <= {each.kind for each in changes}
     for change in changes:
         made = from_code(change, model)
-        assert repr(made) == repr(change.model) and np.isfinite(made.fit(X, y).predict(X)).all()
+        assert repr(made) == repr(change.model)
+        assert np.isfinite(made.fit(X, y).predict(X)).all()
 
 
 def day(dates):
@@ -184,7 +188,8 @@ def test_few_positive_rows_cannot_tell_and_the_gains_stay_possible():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(240, 2))
     found = whyerr.remedies(GaussianNB(), X, 1.5 * X[:, 0] + rng.logistic(size=240) > 3, loss="roc_auc", **CHEAP)
-    assert found.finding in ("nothing", "rows") and found.too_few_rows
+    assert found.finding in ("nothing", "rows")
+    assert found.too_few_rows
     assert "Too few rows to tell" in repr(found)
     assert (f"“{found.best_bet}”" in " ".join(found.advice)) == any(
         each.name == found.best_bet and each.gain.value > 0 for each in found.ranked
@@ -199,7 +204,8 @@ def test_with_no_floor_nothing_is_said_of_the_noise():
     X, y = [f"id{each}" for each in rng.permutation(80)], rng.normal(size=80)
     model = whyerr.from_functions(lambda X, y, seed: y.mean(), lambda mean, X: np.full(len(X), mean))
     found = whyerr.remedies(model, pd.DataFrame({"id": X}), y, **CHEAP)
-    assert found.noise is None and "The noise is" not in repr(found)
+    assert found.noise is None
+    assert "The noise is" not in repr(found)
 
 
 def test_the_code_for_a_training_loop_runs():
@@ -219,7 +225,8 @@ def test_the_code_for_a_training_loop_runs():
 def test_no_code_starts_from_a_model_that_needed_a_bridge():
     network = KerasNetwork(lambda: None, "build", "regressor", epochs=3)
     changes = list(setting_changes(Original.of(network, factory=lambda: None, classify=False), Shape(100, 3)))
-    assert changes and all(change.code is None for change in changes)
+    assert changes
+    assert all(change.code is None for change in changes)
 
 
 @pytest.mark.parametrize("in_a_pipeline", [False, True])

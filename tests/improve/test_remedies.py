@@ -39,7 +39,8 @@ def test_the_top_gain_holds_on_fresh_rows(cures):
         np.mean((clone(model).fit(X, y).predict(fresh[0]) - fresh[1]) ** 2)
         for model in (DecisionTreeRegressor(), top.model)
     )
-    assert cures.finding == "change" and cures.luck > 0
+    assert cures.finding == "change"
+    assert cures.luck > 0
     assert 0 < top.gain.low < before - after < top.gain.high
 
 
@@ -48,7 +49,8 @@ def test_every_kind_is_ranked_and_poor_ones_are_dropped(cures):
     kinds = {"less complexity", "more regularisation", "bagging", "features", "another family", "your own", "more rows"}
     assert {remedy.kind for remedy in cures.ranked} == kinds | {"level", "clip"}
     assert named["line"].tested < 1 == cures.ranked[0].tested
-    assert named["twice the rows"].model is None and named["four times the rows"].fit_time >= 4
+    assert named["twice the rows"].model is None
+    assert named["four times the rows"].fit_time >= 4
 
 
 def test_each_line_of_code_makes_its_unfitted_model(cures):
@@ -63,27 +65,34 @@ def test_a_figure_is_unmoved_by_which_other_candidates_ran(cures):
     rivals = {"shallow": CANDIDATES["shallow"], "exact": make_pipeline(PolynomialFeatures(5), LinearRegression())}
     found = whyerr.remedies(DecisionTreeRegressor(), X, y, candidates=rivals, **CHEAP)
     before, after = ({each.name: (each.gain, each.tested) for each in result.ranked} for result in (cures, found))
-    assert before.pop("line") and after.pop("exact") and before == after
+    assert before.pop("line")
+    assert after.pop("exact")
+    assert before == after
 
 
 def test_it_is_saved_printed_and_drawn(cures, tmp_path):
     cures.to_json(tmp_path / "remedies.json")
     loaded = whyerr.load(tmp_path / "remedies.json")
-    assert loaded == cures and all(remedy.model is None for remedy in loaded.ranked)
-    assert cures.ranked[0].name in repr(loaded) and "model = " in repr(loaded)
+    assert loaded == cures
+    assert all(remedy.model is None for remedy in loaded.ranked)
+    assert cures.ranked[0].name in repr(loaded)
+    assert "model = " in repr(loaded)
     assert loaded.plot().get_yticklabels()[0].get_text() == cures.ranked[0].name
 
 
 def test_undoing_overfitting_on_pure_noise_is_no_discovery():
     rng = np.random.default_rng(0)
     found = whyerr.remedies(DecisionTreeRegressor(), rng.normal(size=(150, 3)), rng.normal(size=150), **CHEAP)
-    assert found.finding == "no_signal" and found.constant_gain.low > 0
-    assert "Nothing helps" in repr(found) and "To apply" not in repr(found)
+    assert found.finding == "no_signal"
+    assert found.constant_gain.low > 0
+    assert "Nothing helps" in repr(found)
+    assert "To apply" not in repr(found)
 
 
 def test_the_right_model_is_left_alone():
     found = whyerr.remedies(LinearRegression(), *lab.linear(2).sample(120), loss="r2", **CHEAP)
-    assert found.finding in ("nothing", "rows") and found.score.name == "R²"
+    assert found.finding in ("nothing", "rows")
+    assert found.score.name == "R²"
     assert "Keep the model as it is" in repr(found)
 
 
@@ -98,14 +107,16 @@ def test_a_pipeline_on_text_and_gaps_gets_models_that_take_the_same_frame():
     found = whyerr.remedies(model, frame, labels, loss="brier", groups=np.arange(160) // 2, **CHEAP)
     assert not [note for note in found.notes if "Could not be tried" in note]
     gains = {remedy.name: remedy.gain for remedy in found.ranked}
-    assert gains["quadratic and interaction features"].low > 0.05 and "twice the groups" in gains
+    assert gains["quadratic and interaction features"].low > 0.05
+    assert "twice the groups" in gains
     printed = [textwrap.dedent(block.split("\n", 1)[1]) for block in repr(found).split("\n\n") if "To apply" in block]
     assert len(printed) == 1
     for block, remedy in zip(printed, found.ranked, strict=False):
         assert repr(run_code(replace(remedy, code=block), clone(model))) == repr(remedy.model)
     for remedy in (remedy for remedy in found.ranked if remedy.code):
         made = run_code(remedy, clone(model))
-        assert repr(made) == repr(remedy.model) and set(made.fit(frame, labels).predict(frame)) <= {"up", "down"}
+        assert repr(made) == repr(remedy.model)
+        assert set(made.fit(frame, labels).predict(frame)) <= {"up", "down"}
 
 
 class Line:
@@ -157,7 +168,8 @@ class Breaks(Ridge):
 def test_a_failing_candidate_is_reported_and_time_is_kept_to():
     found = whyerr.remedies(Ridge(), X[:80], y[:80], candidates=[Breaks()], max_seconds=1e-3, loss="r2", **CHEAP)
     assert any("your own: Breaks" in note and "out of order" in note for note in found.notes)
-    assert found.plan_covered < 1 and all("Breaks" not in remedy.name for remedy in found.ranked)
+    assert found.plan_covered < 1
+    assert all("Breaks" not in remedy.name for remedy in found.ranked)
 
 
 @pytest.mark.parametrize(

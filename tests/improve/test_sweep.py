@@ -27,8 +27,10 @@ def depths():
 
 def test_tree_depth_is_the_default_and_gives_a_u(depths):
     assert (depths.param, depths.shape) == ("max_depth", "u")
-    assert depths.best in (2, 3, 4) and depths.simplest <= depths.best
-    assert depths.threshold in (16, None) and depths.threshold_index is not None
+    assert depths.best in (2, 3, 4)
+    assert depths.simplest <= depths.best
+    assert depths.threshold in (16, None)
+    assert depths.threshold_index is not None
     assert depths.bias[0].value > depths.variance[0].value
     assert depths.variance[-1].value > depths.bias[-1].value
 
@@ -43,7 +45,8 @@ def test_one_noise_and_the_parts_add_up(depths):
 def test_it_is_saved_printed_and_drawn(depths, tmp_path):
     depths.to_json(tmp_path / "sweep.json")
     assert whyerr.load(tmp_path / "sweep.json") == depths
-    assert "samples of 300 rows" in repr(depths) and "interpolation threshold" in repr(depths)
+    assert "samples of 300 rows" in repr(depths)
+    assert "interpolation threshold" in repr(depths)
     assert {"best", "interpolation threshold", "noise"} <= set(depths.plot().get_legend_handles_labels()[1])
     (tmp_path / "cut.json").write_text(json.dumps(depths.to_dict() | {"best_index": 99}))
     with pytest.raises(whyerr.InputError, match="damaged"):
@@ -69,7 +72,8 @@ def test_random_features_descend_twice_with_the_peak_at_the_measured_size():
 
 def test_a_setting_with_no_effect_is_flat():
     found = whyerr.sweep(Ridge(), *SMALL, param="max_iter", values=[10, 100, 1000], **CHEAP)
-    assert found.shape == "flat" and len(set(found.error)) == 1
+    assert found.shape == "flat"
+    assert len(set(found.error)) == 1
     assert any("identical predictions" in note for note in found.notes)
 
 
@@ -89,9 +93,12 @@ def test_boosting_rounds_take_one_fit_for_each_sample(monkeypatch):
 def test_a_depth_of_minus_one_is_no_limit():
     model, values = LGBMRegressor(n_estimators=10, learning_rate=0.6, min_child_samples=2), [1, 2, 3, 4, 8, -1]
     found = whyerr.sweep(model, *SINE, param="max_depth", values=values, loss="r2", **CHEAP)
-    assert found.shape in ("u", "rising") and found.order == (0, 1, 2, 3, 4, 5) and found.simplest > 0
+    assert found.shape in ("u", "rising")
+    assert found.order == (0, 1, 2, 3, 4, 5)
+    assert found.simplest > 0
     assert found.plot().get_xticklabels()[-1].get_text() == "-1"
-    assert "where the R² is" in repr(found) and holds_sum(found)
+    assert "where the R² is" in repr(found)
+    assert holds_sum(found)
 
 
 def holds_sum(found):
@@ -103,7 +110,8 @@ def test_a_penalty_is_stiffest_where_it_is_largest():
     X = lab.xor().sample(80)[0]
     found = whyerr.sweep(LogisticRegression(), X, X[:, 0] > 0, param="C", values=[100, 1e-4, 10], loss="brier", **CHEAP)
     assert (found.values, found.shape, found.best) == ((100, 1e-4, 10), "falling", 100)
-    assert found.gap[1].low > 0 and found.gap[0].high == 0
+    assert found.gap[1].low > 0
+    assert found.gap[0].high == 0
 
 
 @pytest.mark.parametrize("model", [XGBRegressor(), LGBMRegressor(), make_pipeline(DecisionTreeRegressor())])

@@ -63,7 +63,8 @@ def test_descent_takes_plain_gradient_steps():
 def test_descent_stops_at_the_exact_minimiser(intercept):
     exact = Polynomial(2, intercept=intercept, alpha=3, standardize=True).fit(X, y)
     fit = Polynomial(**exact.get_params() | {"solver": "descent", "max_steps": 100_000}).fit(X, y)
-    assert fit.converged_ and fit.n_iter_ < 100_000
+    assert fit.converged_
+    assert fit.n_iter_ < 100_000
     assert fit.coef_ == pytest.approx(exact.coef_, abs=1e-6)
 
 

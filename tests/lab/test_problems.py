@@ -36,7 +36,9 @@ def test_samples_show_the_bayes_risk(problem):
 def test_wine_stays_in_its_square(mean, deviation, n):
     problem = lab.wine(means=(5, mean), covariance=np.eye(2) * (deviation + 0.5) ** 2)
     X, y = problem.sample(n, random_state=n)
-    assert X.shape == (n, 2) and X.min() >= 1 and X.max() <= 10
+    assert X.shape == (n, 2)
+    assert X.min() >= 1
+    assert X.max() <= 10
     assert np.array_equal(problem.sample(n, random_state=n)[1], y)
 
 

@@ -54,23 +54,28 @@ def test_intervals_cover_the_closed_form():
 def test_fewer_rows_than_features_match_the_closed_form():
     bias, variance, _ = gaussian_least_squares(20, 40, 0.25, signal=1, intercept=True)
     result = lab.decompose(lab.linear(40, noise=0.5), LinearRegression(), 20, confidence=0.99, n_jobs=1)
-    assert holds(result.bias, bias) and holds(result.variance, variance)
+    assert holds(result.bias, bias)
+    assert holds(result.variance, variance)
 
 
 def test_bias_can_lie_below_approximation_error():
     exact, options = two_constants(0.2, 5), {"n_fits": 1000, "n_test": 1000, "confidence": 0.99, "n_jobs": 1}
     result = lab.excess_risk(Level(), Sign(), 5, best_in_class=lambda X: np.ones(len(X)), **options)
     assert result.approximation.value == pytest.approx(exact.approximation)
-    assert holds(result.estimation, exact.estimation) and holds(result.noise, 1)
-    assert holds(result.bias, exact.squared_bias) and holds(result.variance, exact.variance)
-    assert result.estimation_bias.high < 0 and result.optimization is None
+    assert holds(result.estimation, exact.estimation)
+    assert holds(result.noise, 1)
+    assert holds(result.bias, exact.squared_bias)
+    assert holds(result.variance, exact.variance)
+    assert result.estimation_bias.high < 0
+    assert result.optimization is None
 
 
 def test_absolute_loss_matches_a_closed_form():
     # The mean of 4 draws misses a fifth by a Gaussian of variance 1.25.
     result = lab.decompose(lab.linear(weights=[0]), DummyRegressor(), 4, loss="absolute", n_jobs=1)
     assert result.noise.value == pytest.approx(np.sqrt(2 / np.pi))
-    assert holds(result.error, np.sqrt(2.5 / np.pi)) and holds(result.bias, 0)
+    assert holds(result.error, np.sqrt(2.5 / np.pi))
+    assert holds(result.bias, 0)
 
 
 @pytest.mark.parametrize("loss", ["zero_one", "log", "brier", "logistic", "exponential", "hinge"])
@@ -90,7 +95,8 @@ def test_deviances_match_the_plain_mean_loss(loss):
 
 def test_absolute_loss_needs_the_median():
     result = lab.decompose(Level(), DummyRegressor(), 5, loss="absolute", n_test=100, **QUICK)
-    assert result.noise is None and any("includes the noise" in note for note in result.notes)
+    assert result.noise is None
+    assert any("includes the noise" in note for note in result.notes)
     with pytest.raises(InputError, match="median"):
         lab.excess_risk(Level(), DummyRegressor(), 5, loss="absolute", **QUICK)
 
@@ -101,7 +107,8 @@ def test_optimisation_error_is_the_solvers_alone():
         for options in ({}, {"solver": "descent", "max_steps": 5}, {"solver": "descent", "max_steps": 20_000})
     )
     assert exact.approximation.value == pytest.approx(0.00093322, abs=1e-8)
-    assert exact.optimization.value == 0 and abs(long.optimization.value) < 1e-7
+    assert exact.optimization.value == 0
+    assert abs(long.optimization.value) < 1e-7
     assert short.estimation.value == pytest.approx(exact.estimation.value)
     assert short.optimization.value == pytest.approx(short.error.value - exact.error.value)
     assert short.optimization.low > 0.1
@@ -111,13 +118,15 @@ def test_any_solver_can_be_compared_with_a_minimiser():
     result = lab.excess_risk(
         lab.linear(3), SGDRegressor(max_iter=1, tol=None), 80, minimizer=LinearRegression(), **QUICK
     )
-    assert result.optimization.low > 0 and result.approximation.value == pytest.approx(0, abs=1e-12)
+    assert result.optimization.low > 0
+    assert result.approximation.value == pytest.approx(0, abs=1e-12)
 
 
 def test_a_greedy_tree_only_bounds_the_approximation_error():
     # Depth 2 can express XOR, so the true value is zero.
     result = lab.excess_risk(lab.xor(), DecisionTreeClassifier(max_depth=2), 100, **QUICK)
-    assert result.approximation.low == 0 and any("upper bound" in note for note in result.notes)
+    assert result.approximation.low == 0
+    assert any("upper bound" in note for note in result.notes)
 
 
 def test_the_oracle_chooses_best_and_training_loss_worst():

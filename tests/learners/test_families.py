@@ -32,7 +32,8 @@ def test_the_table_names_real_classes_and_values_that_they_accept(name):
     model = SCIKIT_LEARN[name]()
     for param in bound_params(model):
         stiffer, freer = param.steps(SHAPE)
-        assert stiffer + freer and param.current not in stiffer + freer
+        assert stiffer + freer
+        assert param.current not in stiffer + freer
         for value in param.sweep(SHAPE) + stiffer + freer:
             assert with_settings(model, {param.key: value}).get_params()[param.key] == value
     assert converged(clone(model)).solver != "unknown" or not hasattr(model, "predict")
@@ -74,7 +75,8 @@ def test_steps_go_the_way_that_their_names_say():
     assert steps(Ridge(2.0)) == {"more regularisation": [20, 200], "less regularisation": [0.02]}
     assert steps(SGDRegressor(max_iter=2))["longer training"] == [20, 60]
     network = steps(MLPRegressor(hidden_layer_sizes=(30, 9)))
-    assert network["more complexity"] == [(90, 27)] and network["longer training"] == [800]
+    assert network["more complexity"] == [(90, 27)]
+    assert network["longer training"] == [800]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -82,11 +82,13 @@ def steplib(tmp_path, monkeypatch):
 def test_one_new_file_supports_a_new_library(steplib):
     X, y = whyerr.lab.linear(3).sample(120)
     result = whyerr.sweep(make_pipeline(StandardScaler(), steplib.Stepper()), X, y, **QUICK)
-    assert result.param == "n_steps" and list(result.values) == [1, 3, 9, 27, 81]
+    assert result.param == "n_steps"
+    assert list(result.values) == [1, 3, 9, 27, 81]
     assert {fit["n_steps"] for fit in steplib.FITS} == {81}
     assert {fit["cores"] for fit in steplib.FITS} == {1}
     seeds = {fit["entropy"] for fit in steplib.FITS}
-    assert len(seeds) > 1 and min(seeds) >= 0
+    assert len(seeds) > 1
+    assert min(seeds) >= 0
     assert "steplib" in dict(result.run.versions)
     with pytest.raises(whyerr.InputError, match="Turn resume off"):
         whyerr.diagnose(steplib.Stepper(resume=True), X, y, **QUICK)

@@ -45,7 +45,8 @@ def test_a_rare_class_is_in_every_validation_set():
     for seed in range(30):
         for groups in (None, np.arange(75) % 25):
             held = validation_mask(y, groups, seed, classify=True)
-            assert y[held].sum() == 1 and 7 <= held.sum() <= 9
+            assert y[held].sum() == 1
+            assert 7 <= held.sum() <= 9
             assert groups is None or not set(groups[held]) & set(groups[~held])
 
 
@@ -67,7 +68,8 @@ def test_a_rare_class_is_in_every_validation_set():
 def test_a_booster_inside_a_wrapper_stops_early(model, output, table, refit):
     X, y = table[0], table[1] if output == "value" else table[1] > 0
     first, again = (refit(model, X, y, output)[0] for _ in range(2))
-    assert np.array_equal(first, again) and np.mean((first - y[160:]) ** 2) < y.var() * 0.7
+    assert np.array_equal(first, again)
+    assert np.mean((first - y[160:]) ** 2) < y.var() * 0.7
 
 
 def test_a_tuned_threshold_is_no_search(table):

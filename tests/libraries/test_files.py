@@ -126,4 +126,5 @@ def test_keras_saves_nothing_and_keeps_its_other_callbacks(files, table, refit, 
     assert not np.array_equal(kept, refit(build, X, y))
     refit(keras.wrappers.SKLearnRegressor(build, fit_kwargs={"callbacks": savers}), X, y)
     bias_variance_decomp(build, X, y, X, y, "mse", 2, 0, n_jobs=1, callbacks=savers)
-    assert files() == before and len(savers) == 3
+    assert files() == before
+    assert len(savers) == 3

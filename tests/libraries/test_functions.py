@@ -32,7 +32,8 @@ def apply(slopes, X):
 def test_an_under_trained_loop_is_told_to_train_longer(table):
     model = from_functions(descend, apply, epochs=2)
     swept = whyerr.sweep(model, *table, **QUICK)
-    assert swept.param == "epochs" and list(swept.values) == [1, 2, 6, 18, 54]
+    assert swept.param == "epochs"
+    assert list(swept.values) == [1, 2, 6, 18, 54]
     assert whyerr.excess_risk(model, *table, **QUICK).verdict == "optimization"
     changes = setting_changes(Original.of(model, factory=None, classify=False), Shape(200, 3))
     assert [each.model.get_params()["epochs"] for each in changes if each.kind == "longer training"] == [6, 30]
@@ -47,7 +48,8 @@ def test_fits_differ_by_seed_and_are_the_same_from_a_checkpoint(table, refit, tm
     assert len(np.unique(here[:, 0])) == 3
     saved = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.npz")}
     np.testing.assert_array_equal(refit(model(2), *table, n=3, checkpoint=tmp_path), here)
-    assert saved and saved == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.npz")}
+    assert saved
+    assert saved == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.npz")}
     assert not np.allclose(refit(model(3), *table, n=3, checkpoint=tmp_path), here)
 
 

@@ -74,7 +74,8 @@ def test_a_loop_on_tensors_is_seeded_and_leaves_the_callers_generator(torch, tab
 
     model, state = from_functions(train, outputs), torch.get_rng_state()
     first, again = (refit(model, *map(torch.tensor, table), n=2, checkpoint=at) for at in (tmp_path, None))
-    assert np.array_equal(first, again) and not np.allclose(*first)
+    assert np.array_equal(first, again)
+    assert not np.allclose(*first)
     assert torch.equal(state, torch.get_rng_state())
     refit(model, *map(torch.tensor, table), n=2, checkpoint=tmp_path)
     assert len(list(tmp_path.rglob("*.npz"))) == 2
@@ -132,7 +133,8 @@ def test_an_under_trained_net_on_images_has_optimisation_error(torch):
 
     model = from_functions(train, lambda net, X: outputs(net, X).argmax(1), epochs=2)
     result = whyerr.excess_risk(model, images, y, converged={"epochs": 60}, **QUICK)
-    assert result.verdict == "optimization" and result.noise.value < 0.1
+    assert result.verdict == "optimization"
+    assert result.noise.value < 0.1
 
 
 def test_a_skorch_regressor_gets_its_column_of_targets(torch, skorch, table, capfd):
@@ -141,8 +143,10 @@ def test_a_skorch_regressor_gets_its_column_of_targets(torch, skorch, table, cap
         torch.nn.Linear, module__in_features=3, module__out_features=1, lr=0.3, max_epochs=5
     )
     result = whyerr.diagnose(net, X, y[:, None], **QUICK)
-    assert result.error.value == pytest.approx(0.25, abs=0.07) and result.verdict == "noise"
-    assert "holds out 20%" in " ".join(result.notes) and capfd.readouterr() == ("", "")
+    assert result.error.value == pytest.approx(0.25, abs=0.07)
+    assert result.verdict == "noise"
+    assert "holds out 20%" in " ".join(result.notes)
+    assert capfd.readouterr() == ("", "")
     assert [each.key for each in bound_params(net)] == ["max_epochs", "lr", "optimizer__weight_decay"]
     assert with_settings(net, {"module__bias": False}).module__bias is False
     assert converged(net).model.max_epochs == 100
@@ -166,7 +170,8 @@ def test_keras_classifiers_give_labels_and_probabilities(keras, table, refit):
     ]:
         (chances,) = refit(model, X, y, "proba", fit_params={"epochs": 3})
         assert np.mean(chances.argmax(axis=1) == truth[160:]) > 0.75
-    assert np.mean(refit(model, X, two, "label") == truth[160:]) > 0.7 and "one epoch" in refit.notes
+    assert np.mean(refit(model, X, two, "label") == truth[160:]) > 0.7
+    assert "one epoch" in refit.notes
     with pytest.raises(whyerr.InputError, match="3 classes"):
         refit(model, X, three, "label")
 
@@ -178,13 +183,15 @@ def test_a_trained_keras_model_is_rebuilt_with_fresh_seeded_weights(keras, table
     weights, fits = used.get_weights(), refit(used, X, y, n=2)
     np.testing.assert_array_equal(fits, refit(fresh, X, y, n=2, fit_params={"epochs": 3}))
     np.testing.assert_array_equal(fits, refit(make_pipeline("passthrough", used), X, y, n=2))
-    assert not np.allclose(*fits) and all(map(np.array_equal, weights, used.get_weights()))
+    assert not np.allclose(*fits)
+    assert all(map(np.array_equal, weights, used.get_weights()))
     assert [(each.key, each.current) for each in bound_params(check_model(used))] == [
         ("epochs", 3),
         ("learning_rate", 0.2),
     ]
     loss, _, variance = bias_variance_decomp(used, X[:160], y[:160], X[160:], y[160:], "mse", 2, 0, epochs=3)
-    assert loss < 0.6 and variance > 0
+    assert loss < 0.6
+    assert variance > 0
     used.fit(X, y, verbose=0)
     with pytest.raises(whyerr.InputError, match="for how long"):
         refit(used, X, y)

@@ -41,8 +41,10 @@ def test_a_study_is_read_as_its_matrix_under_its_own_numbers(optuna, tmp_path):
     study, finished = study_of(optuna, losses), [1, 2, 4, 5, 7, 8]
     result, plain = whyerr.winners_curse(study), whyerr.winners_curse(losses[finished].T)
     assert (result.winner, result.corrected) == (study.best_trial.number, plain.corrected)
-    assert result.tied == tuple(finished[each] for each in plain.tied) and result.scores[3] is None
-    assert "alpha=" in str(result) and "Left out 3 trials" in " ".join(result.notes)
+    assert result.tied == tuple(finished[each] for each in plain.tied)
+    assert result.scores[3] is None
+    assert "alpha=" in str(result)
+    assert "Left out 3 trials" in " ".join(result.notes)
     result.to_json(tmp_path / "study.json")
     assert whyerr.load(tmp_path / "study.json") == result
     accuracy = study_of(optuna, losses, "maximize", lambda each: 1 - each.mean())

@@ -51,7 +51,8 @@ def test_a_formula_is_diagnosed_though_a_level_is_rare(sm, rows):
     rows.iloc[0, 1] = "rare"
     model = sm.formula.glm("sold ~ x + town", rows, family=sm.families.Binomial())
     result = whyerr.diagnose(model, rows[["x", "town"]], rows.sold, effort="quick", n_jobs=1)
-    assert result.loss == "zero_one" and result.run.model == "GLM('sold ~ x + town', Binomial)"
+    assert result.loss == "zero_one"
+    assert result.run.model == "GLM('sold ~ x + town', Binomial)"
     assert "A level of 'town'" in " ".join(result.notes)
 
 

@@ -48,6 +48,7 @@ def test_a_report_in_a_real_browser(tab, tmp_path, saved, renamed, hostile):
             shown.add(sources[0])
         assert len(shown) == 2, "a phone gets pictures of its own"
         assert all(len(image.get_attribute("alt")) > 40 for image in tab.locator("img").all())
-        assert printable(name) in tab.inner_text("main") and tab.locator("script").count() == 0
+        assert printable(name) in tab.inner_text("main")
+        assert tab.locator("script").count() == 0
     assert not complaints
     assert all(url.startswith(("data:", tmp_path.as_uri())) and not url.endswith("/x") for url in requests)

@@ -20,7 +20,8 @@ SAVED = sorted((Path(__file__).parents[1] / "fixtures" / "format-1").glob("*.jso
 def test_every_result_gives_finite_floats_under_plain_names(path):
     result = whyerr.load(path)
     figures = result.metrics()
-    assert figures and all(type(value) is float and math.isfinite(value) for value in figures.values())
+    assert figures
+    assert all(type(value) is float and math.isfinite(value) for value in figures.values())
     assert all(re.fullmatch(r"[a-z][\w-]*", name) for name in figures)
     if isinstance(error := getattr(result, "error", None), whyerr.Estimate | tuple):
         error = error[result.best_index] if result.kind == "sweep" else error

@@ -41,7 +41,8 @@ def test_a_result_saved_in_format_1_opens_and_tells_its_story_in_order(fixtures,
     page = result.to_html()
     marks = ['class="verdict"', "<figure>", "The numbers", "Limits and notes", *["To repeat"] * bool(result.run)]
     places = [page.index(mark) for mark in marks]
-    assert places == sorted(places) and len(page.encode()) < 200_000
+    assert places == sorted(places)
+    assert len(page.encode()) < 200_000
     assert "http" not in re.sub(r"base64,[^\"]*|http-equiv", "", page)
 
 
@@ -75,12 +76,14 @@ def test_a_page_neither_reads_nor_changes_the_users_matplotlib(fixtures, saved):
 def test_a_page_keeps_to_its_size(saved, monkeypatch):
     wordy = dataclasses.replace(saved("capacity"), notes=("<" * 100_000,) * 1000)
     page = wordy.to_html()
-    assert len(page.encode()) < 1_000_000 and "more, in the saved result" in page
+    assert len(page.encode()) < 1_000_000
+    assert "more, in the saved result" in page
     with pytest.raises(whyerr.InputError, match="fewer at a time"):
         html.page(plots.stories([("a", wordy)] * 4))
     monkeypatch.setattr(html, "MOST_BYTES", 60_000)
     page = saved("diagnosis").to_html()
-    assert len(page.encode()) < 60_000 and page.count("<figure>") == 1
+    assert len(page.encode()) < 60_000
+    assert page.count("<figure>") == 1
     assert "left out here, to keep the page under 1 MB. Learning curve." in page
 
 
@@ -103,4 +106,5 @@ def test_diagnoses_on_another_footing_are_not_compared(saved):
     others += [rival(first, first.error, settings=(("groups", "given"),)), dataclasses.replace(first, loss="absolute")]
     for other in others:
         stories = plots.stories([("a", first), ("b", other)])
-        assert len(stories) == 2 and all("not compared" in story.limits[0] for story in stories)
+        assert len(stories) == 2
+        assert all("not compared" in story.limits[0] for story in stories)

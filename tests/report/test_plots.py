@@ -95,7 +95,8 @@ def test_a_comparison_of_many_models_with_long_names_fits(saved):
 def test_without_axes_a_diagnosis_draws_every_view_and_returns_the_curve(saved, renamed):
     ax = renamed("diagnosis", "a long name " * 9).plot()
     assert (len(ax.figure.axes), ax.get_xlabel()) == (3, "training rows")
-    assert not faults(ax.figure) and ax.get_position().width > 0.7
+    assert not faults(ax.figure)
+    assert ax.get_position().width > 0.7
     assert len(saved("diagnosis").plot(view="split").figure.axes) == 1
     pyplot.close("all")
 
@@ -130,10 +131,12 @@ def test_negative_variance_is_a_deduction_and_a_peak_does_not_flatten_the_curve(
 
     result = whyerr.load(edited("diagnosis", change))
     bar = result.plot(Figure().subplots(), view="split").patches[2]
-    assert bar.get_hatch() and bar.get_width() == pytest.approx(-300)
+    assert bar.get_hatch()
+    assert bar.get_width() == pytest.approx(-300)
     ax = result.plot(Figure(layout="constrained").subplots())
     assert {"negative variance", "off the scale, up to 1.00e+09"} <= {text.get_text() for text in texts(ax)}
-    assert ax.get_ylim()[1] < 10 * result.error.value and not faults(ax.figure)
+    assert ax.get_ylim()[1] < 10 * result.error.value
+    assert not faults(ax.figure)
 
 
 def test_a_score_without_parts_draws_none(saved):

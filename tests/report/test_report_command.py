@@ -29,14 +29,16 @@ def test_a_built_in_model_is_compared_with_the_users_own_on_one_file():
     Path("t.csv").unlink()
     assert run("report", "a", "b", "--html", "out.html").exit_code == 0
     page = Path("out.html").read_text("utf-8")
-    assert "Comparison of 2 models of y" in page and "<dd>t.csv --target y --drop spare</dd>" in page
+    assert "Comparison of 2 models of y" in page
+    assert "<dd>t.csv --target y --drop spare</dd>" in page
 
 
 @pytest.mark.long
 def test_the_demo_prints_the_path_of_its_report_and_overwrites_nothing():
     Path("whyerr-demo.html").write_text("mine")
     path = Path(run("demo").stdout.rpartition("Report: ")[2].strip())
-    assert path.name == "whyerr-demo-2.html" and "What to do" in path.read_text("utf-8")
+    assert path.name == "whyerr-demo-2.html"
+    assert "What to do" in path.read_text("utf-8")
     assert Path("whyerr-demo.html").read_text() == "mine"
 
 
@@ -59,7 +61,9 @@ def test_a_report_gets_a_name_of_its_own_and_never_replaces_its_input(edited):
 )
 def test_a_damaged_or_newer_file_is_explained_and_no_page_is_written(edited, change, words):
     result = run("report", edited("diagnosis", change))
-    assert result.exit_code == 2 and words in result.stderr and "edited.json" in result.stderr
+    assert result.exit_code == 2
+    assert words in result.stderr
+    assert "edited.json" in result.stderr
     assert not list(Path().glob("*.html"))
 
 
@@ -69,4 +73,5 @@ def test_a_cut_file_a_missing_one_and_too_many_are_explained(fixtures):
     cases = {"damaged": ["cut.json"], "Cannot read": ["no"], "not a whyerr": ["other.json"], "at most": range(26)}
     for words, files in cases.items():
         result = run("report", *files)
-        assert result.exit_code == 2 and words in result.stderr
+        assert result.exit_code == 2
+        assert words in result.stderr

@@ -25,7 +25,8 @@ def test_every_result_prints_in_plain_characters_on_a_narrow_stream(path, encodi
 def test_only_what_the_stream_lacks_is_spelled_out():
     result = replace(whyerr.load(SAVED[0].with_name("diagnosis.json")), notes=("Köln − Plzeň ≤ 東",))
     narrow, wide = printed(result, "cp1252"), printed(result, "utf-8")
-    assert "Köln - Plzen <= \\u6771" in narrow and "#" in narrow
+    assert "Köln - Plzen <= \\u6771" in narrow
+    assert "#" in narrow
     assert "Köln - Plzeň <= 東" in wide
 
 

@@ -26,7 +26,8 @@ def test_the_best_of_many_useless_changes_is_corrected_to_nothing():
         gains = [Difference.of(rng.normal(size=100), ROWS) for _ in range(15)]
         naive.append(max(gain.mean for gain in gains))
         corrected.append(max(corrected_gains(gains, measure_pick(gains, 0.95, seed), 0.95), key=float))
-    assert np.mean(naive) > 0.15 and abs(np.mean([*map(float, corrected)])) < 0.04
+    assert np.mean(naive) > 0.15
+    assert abs(np.mean([*map(float, corrected)])) < 0.04
     assert sum(each.low > 0 for each in corrected) <= 2
 
 

@@ -51,7 +51,8 @@ def test_the_spared_plan_gives_the_whole_plans_answer_with_fewer_fits(monkeypatc
     assert spared.variance.value == pytest.approx(whole.variance.value, rel=0.05)
     assert spared.forecast(20_000).value == pytest.approx(whole.forecast(20_000).value, rel=0.05)
     # A full tree repeats one row's noise, so its variance is at least the noise.
-    assert spared.noise.low < 1 < spared.noise.high and spared.variance.high > 1
+    assert spared.noise.low < 1 < spared.noise.high
+    assert spared.variance.high > 1
 
 
 def test_only_a_steady_model_on_an_ample_table_is_spared():
@@ -78,7 +79,8 @@ def test_one_fold_that_cannot_show_the_variance_says_so():
     X, y = steps(1000)
     model = DecisionTreeClassifier(min_samples_leaf=3)
     found = whyerr.diagnose(model, X, y > 2, loss="f1", noise=0, max_seconds=1e-6, n_jobs=1)
-    assert found.verdict == "unclear" and "max_seconds allowed too few fits" in found.headline
+    assert found.verdict == "unclear"
+    assert "max_seconds allowed too few fits" in found.headline
 
 
 def test_your_own_reference_is_never_dropped():

@@ -69,7 +69,8 @@ def test_words_alone_can_be_lined_up(read):
 def test_one_column_of_text_is_kept_whole_and_never_silently(read, lines):
     frame = read(lines)
     assert frame[lines[0]].tolist() == lines[1:]
-    assert "single column of text" in said(frame) and "--separator" in said(frame)
+    assert "single column of text" in said(frame)
+    assert "--separator" in said(frame)
 
 
 @pytest.mark.parametrize("separator", [" ", "¦"])
@@ -191,7 +192,8 @@ def test_the_advice_on_a_wide_remark_over_words_works(read):
 def test_a_byte_that_windows_1252_lacks(read):
     content = "town,n\nKöln,1\nЃ,2\n"
     frame = read(b"town,n\nK\xf6ln,1\nx\x81,2\n")
-    assert frame["town"][0] == "Köln" and "Latin-1" in said(frame)
+    assert frame["town"][0] == "Köln"
+    assert "Latin-1" in said(frame)
     assert read(content.replace("ö", "o").encode("cp1251"), encoding="cp1251")["town"][1] == "Ѓ"
     with pytest.raises(InputError, match="cannot be read as utf-8"):
         read(b"town\nK\xf6ln\n", encoding="utf-8")

@@ -214,4 +214,6 @@ def test_a_file_parsed_on_several_cores_reads_like_its_gzipped_copy(tmp_path):
     (tmp_path / "packed.csv.gz").write_bytes(gzip.compress(content, 1))
     plain = read_table(tmp_path / "plain.csv")
     pd.testing.assert_frame_equal(plain, read_table(tmp_path / "packed.csv.gz"))
-    assert len(plain) == len(rows) and plain["town"].iloc[-5] == "Ely" and plain["units"].isna().sum() == 1
+    assert len(plain) == len(rows)
+    assert plain["town"].iloc[-5] == "Ely"
+    assert plain["units"].isna().sum() == 1

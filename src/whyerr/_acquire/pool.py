@@ -136,7 +136,8 @@ class Pool:
             if picks:
                 overlap = bool(n_classes) and 1 - bias - variance >= MOSTLY_NOISE
                 return self._picked(evidence, self._table, blend, members, own, halves, overlap)
-        assert own is not None and halves is not None
+        assert own is not None
+        assert halves is not None
         noise = np.nanmean((evidence.rows.y - evidence.floor.crossed) ** 2)
         chances = choosing.inclusion_chances(np.sqrt(halves.var(axis=0) * ((blend - own) ** 2 + noise)), budget)
         drawn = choosing.draw(chances, own, blend - own, self._rng)

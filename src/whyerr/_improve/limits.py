@@ -291,7 +291,8 @@ def attribute(
     chain = [solved, *freed.values()]
     at = min(range(len(chain)), key=lambda i: _limit(chain[i]))
     best, restrained, split = chain[at], solved.split, chain[at].split
-    assert restrained is not None and split is not None
+    assert restrained is not None
+    assert split is not None
     costs = {
         name: draw_gap(before.evidence, after.assessment, rng)
         for name, before, after in zip(list(freed)[:at], chain, chain[1:], strict=False)

@@ -222,7 +222,8 @@ def test_a_note_counts_the_saved_fits_that_cannot_serve_and_says_why(why, job, r
     changed = job(Ridge() if why == "another model" else TREE, table[0] + (why == "other rows"))
     resume(changed, seed=int(why == "another seed"))
     (note,) = repeat.notes
-    assert note.startswith("4 saved fits") and why in note
+    assert note.startswith("4 saved fits")
+    assert why in note
 
 
 def test_a_file_is_no_folder(job, repeat, tmp_path):

@@ -235,4 +235,5 @@ def test_a_comment_in_whyerrs_source_refits_nothing(tmp_path):
     before = {file: file.stat().st_mtime_ns for file in tmp_path.glob("saved/*/*")}
     start = "import os, whyerr; from sklearn.dummy import *; assert whyerr.__file__.startswith(os.getcwd())"
     subprocess.run([sys.executable, "-c", f"{start}; F = 'saved'; {program}"], cwd=tmp_path, check=True)
-    assert before and before == {file: file.stat().st_mtime_ns for file in tmp_path.glob("saved/*/*")}
+    assert before
+    assert before == {file: file.stat().st_mtime_ns for file in tmp_path.glob("saved/*/*")}
