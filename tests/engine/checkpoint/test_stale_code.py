@@ -198,7 +198,8 @@ X = np.random.default_rng(0).random((60, 2))
 print(whyerr.diagnose(model, X, X[:, 0], noise=0, effort="quick", n_jobs=2, checkpoint="fits").n_fits)
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert done.returncode == 0 and int(done.stdout) > 0, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) > 0
 
 
 @pytest.mark.parametrize("processes", [True, False])
