@@ -14,9 +14,11 @@ PRIOR_SD = 2.0  # of each log setting: weak, but it keeps small samples from cha
 MOST_STEPS = 22
 
 ROUNDS = 3
-ROWS_IN_A_BLOCK = 256
+ROWS_IN_A_BLOCK = 128
 MOST_TUNING_ROWS, MOST_TUNING_OUTPUTS = 700, 26
 PENALTIES = (0.003, 0.03, 0.2, 1.0)
+LEAST_RIDGE = 1e-4  # far above the rounding of single precision, however heavy a row is
+FARTHEST = 30  # Beyond it, the kernel and the products that follow would crawl through denormal numbers.
 DIAGONAL_WEIGHT = 0.3  # shrinks the learned distance towards one that only rescales columns
 
 
@@ -91,7 +93,7 @@ class Regression:
     on_features: Floats
 
     def predict(self, X: Floats) -> Floats:
-        chunks = np.array_split(X, len(X) // 4096 + 1)
+        chunks = np.array_split(X, len(X) // 256 + 1)
         curved = np.concatenate([self.kernel.curved(chunk, self.centres) @ self.on_centres for chunk in chunks])
         return curved + X @ self.on_features
 
@@ -99,13 +101,15 @@ class Regression:
 def solve(kernel: Kernel, X: Floats, Y: Floats, n_centres: int, weights: Floats) -> Regression:
     """The posterior mean with the first `n_centres` rows as basis: exact if that is all of them."""
     centres, root_weights = X[:n_centres], np.sqrt(weights)[:, None]
-    basis = np.hstack([kernel.curved(X, centres), X]) * root_weights
-    penalty = linalg.block_diag(kernel.curved(centres, centres), np.eye(X.shape[1]) / kernel.linear)
-    normal = basis.T @ basis + kernel.noise * penalty
+    normal = kernel.noise * linalg.block_diag(kernel.curved(centres, centres), np.eye(X.shape[1]) / kernel.linear)
+    moments = np.zeros((len(normal), Y.shape[1]))
+    for rows in np.array_split(np.arange(len(X)), len(X) // 1024 + 1):
+        basis = np.hstack([kernel.curved(X[rows], centres), X[rows]])
+        basis *= root_weights[rows]
+        normal += basis.T @ basis
+        moments += basis.T @ (Y[rows] * root_weights[rows])
     normal.flat[:: len(normal) + 1] *= 1 + 1e-11
-    coefficients = linalg.cho_solve(
-        linalg.cho_factor(normal, check_finite=False), basis.T @ (Y * root_weights), check_finite=False
-    )
+    coefficients = linalg.cho_solve(linalg.cho_factor(normal, check_finite=False), moments, check_finite=False)
     return Regression(kernel, centres, coefficients[: len(centres)], coefficients[len(centres) :])
 
 
@@ -131,12 +135,13 @@ def fit(X: Floats, Y: Floats, weights: Floats) -> MetricRegression:
     """The round and the penalty with the least leave-one-out error on the first rows, then solved on all of them."""
     transform, penalty = _tune(X[:MOST_TUNING_ROWS], Y[:MOST_TUNING_ROWS, :MOST_TUNING_OUTPUTS])
     centres = X @ transform
-    gram = np.zeros((len(X), len(X)))
+    gram = np.zeros((len(X), len(X)), np.float32)
     for rows in _blocks(len(X)):  # The factorisation reads one triangle.
         gram[rows, rows.start :] = _kernel(centres[rows], centres[rows.start :])
-    np.fill_diagonal(gram, 1 + penalty / weights)
+    np.fill_diagonal(gram, 1 + np.clip(penalty / weights, LEAST_RIDGE, 1 / LEAST_RIDGE**2))
     root = linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
-    return MetricRegression(transform, centres, linalg.cho_solve(root, Y, check_finite=False))
+    coefficients = linalg.cho_solve(root, Y.astype(np.float32), check_finite=False)
+    return MetricRegression(transform, centres, coefficients.astype(float))
 
 
 def leave_one_out(gram: Floats, Y: Floats, penalty: float) -> tuple[float, Floats]:
@@ -144,8 +149,8 @@ def leave_one_out(gram: Floats, Y: Floats, penalty: float) -> tuple[float, Float
     ridged = gram.copy()
     ridged.flat[:: len(gram) + 1] += penalty
     root = linalg.cholesky(ridged.T, lower=True, overwrite_a=True, check_finite=False)
-    inverse = linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
-    coefficients = inverse.T @ (inverse @ Y)
+    inverse = linalg.get_lapack_funcs("trtri", [root])(root, lower=True, overwrite_c=True)[0]
+    coefficients = inverse.T @ (inverse @ Y.astype(gram.dtype))
     return float(np.mean((coefficients / np.einsum("ij,ij->j", inverse, inverse)[:, None]) ** 2)), coefficients
 
 
@@ -167,7 +172,7 @@ def _tune(X: Floats, Y: Floats) -> tuple[Floats, float]:
 
 
 def _next_transform(X: Floats, slopes: Floats, coefficients: Floats, transform: Floats) -> Floats:
-    outer = np.zeros_like(transform)
+    outer, slopes = np.zeros_like(transform), slopes.astype(float)
     for dual in coefficients.T:
         gradients = (slopes @ (dual[:, None] * X) - (slopes @ dual)[:, None] * X) @ (transform @ transform.T)
         outer += gradients.T @ gradients
@@ -186,6 +191,8 @@ def _kernel(a: Floats, b: Floats) -> Floats:
 
 
 def _distances(a: Floats, b: Floats) -> Floats:
+    """In single precision, which halves the cost of all that follows. The squares cancel, so they are double."""
     left = np.column_stack([a, (a**2).sum(axis=1), np.ones(len(a))])
     squares = left @ np.column_stack([-2 * b, np.ones(len(b)), (b**2).sum(axis=1)]).T
-    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+    squares = np.clip(squares, 0, FARTHEST**2, out=np.empty(squares.shape, np.float32))
+    return np.sqrt(squares, out=squares)

@@ -166,7 +166,7 @@ class _Reference(BaseEstimator):
     @property
     def fit_version(self) -> int:
         """Raised for a family when its fits change, so that checkpoints make them again."""
-        version = 2 if self.family in ("extra trees", "boosted trees") else 1
+        version = 2 if self.family in ("metric kernel", "extra trees", "boosted trees") else 1
         return version + 2 if self._screens else version
 
     @property

@@ -22,6 +22,7 @@ MOST_TO_SCREEN_ON = 6_000
 LADDERED_ROWS = 30  # the fewest that test the folds which get smaller samples
 FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
 AMPLE, AMPLE_UNCOMMON = 2_000, 400  # independent units, and rows outside the commonest class
+VAST = 40_000  # independent units. A model on two thirds of them is all but one on three quarters, and a third cheaper.
 
 # For tables of up to 5,000 rows, up to 20,000, and more. A large table's few folds already test enough rows.
 _SIZES = (5_000, 20_000)
@@ -84,18 +85,20 @@ def plan_subsamples(
             "independent units. Give more of them."
         )
     size = int(np.searchsorted(_SIZES, usable.sum()))
-    budget = _BUDGETS[effort][size]
+    budget, of_references = _BUDGETS[effort][size], _REFERENCE_BUDGETS[effort][size]
     if effort == "standard" and data.time is None:
         n_units = data.testable.sum() if groups is None else n_groups
         if usable.sum() <= AMPLE and groups is not None and n_groups <= FEW_GROUPS:
             budget = _BUDGETS["thorough"][size]
         elif n_units > AMPLE and (data.classes is None or _n_uncommon(data.y[data.testable]) > AMPLE_UNCOMMON):
             budget = _AMPLE_BUDGETS[size]
+            if n_units > VAST and cv is None:
+                budget, of_references = replace(budget, folds=3), replace(of_references, folds=3)
     if metric.splits and metric.basis.average not in ("mean", "median"):
         # Its variance is read by averaging models, which takes the lower rungs of two folds.
         fewer = budget.laddered_if_steady
         budget = replace(budget, laddered=max(budget.laddered, 2), laddered_if_steady=fewer and max(fewer, 2))
-    labels, of_references = None if data.classes is None else data.y, _REFERENCE_BUDGETS[effort][size]
+    labels = None if data.classes is None else data.y
     if data.time is not None and groups is not None:
         # Each stretch tests only some of the groups, so the references need the model's own folds to test its rows.
         of_references = replace(budget, laddered=max(of_references.laddered, budget.laddered // 2), most_rungs=2)
