@@ -53,7 +53,8 @@ def test_its_examples_run(name, tmp_path, monkeypatch):
     examples, report = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0), []
     outcome = doctest.DocTestRunner(verbose=False).run(examples, out=report.append)
     plt.close("all")
-    assert outcome.attempted and not outcome.failed, "".join(report)
+    assert outcome.attempted
+    assert not outcome.failed, "".join(report)
 
 
 def test_no_two_classes_share_a_name():
