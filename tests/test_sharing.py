@@ -184,8 +184,8 @@ def test_the_notes_on_a_file_are_saved_without_its_cells(tmp_path):
     reading = Reading()
     read(tmp_path / "t.csv", reading)
     quoting = re.compile("canary|987|/2024", re.IGNORECASE).search
-    assert len(list(filter(quoting, reading.notes))) == 6
-    assert list(filter(quoting, map(shared, reading.notes))) == []
+    assert len(list(filter(quoting, map(str, reading.notes)))) == 6
+    assert list(filter(quoting, (shared(str(note)) for note in reading.notes))) == []
 
 
 def test_a_remedy_keeps_its_code_in_memory():

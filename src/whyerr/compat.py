@@ -161,7 +161,7 @@ def _refit(
                 if engine.n_fits:
                     raise
             else:
-                return parts, engine.notes
+                return parts, tuple(map(str, engine.notes))
     raise failures[job.source]
 
 

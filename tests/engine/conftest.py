@@ -42,7 +42,7 @@ def fit(job):
     def run(model, *data, sample=(160,), **options):
         with Engine({"model": job(model, *data, **options)}, schedule=Schedule(n_jobs=1)) as engine:
             (result,) = engine.run([Task("model", sample)]).values()
-        run.notes = " ".join(engine.notes)
+        run.notes = engine.notes
         return result.predictions
 
     return run

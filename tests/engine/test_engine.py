@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeRegressor
 
 from whyerr import InputError
+from whyerr._core.notes import Remark
 from whyerr._engine import Engine, Schedule, Task
 from whyerr._engine.backends import dispatch
 from whyerr._engine.backends.serialization import Packer
@@ -188,14 +189,16 @@ def test_a_model_that_cannot_travel_runs_here_and_says_so(job, repeat):
     lock = threading.Lock()
     assert (repeat(job(lambda: lock and Ridge(), extract=process_id), 2, n_jobs=2) == os.getpid()).all()
     (note,) = repeat.notes
-    assert "lock" in note
+    assert note.kind is Remark.ONE_CORE
+    assert "lock" in note.facts[0]
 
 
 def test_a_daemon_says_that_it_cannot_start_the_workers_asked_for(job, repeat, monkeypatch):
     monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
     assert (repeat(job(Ridge(), extract=process_id), 2, n_jobs=2) == os.getpid()).all()
     (note,) = repeat.notes
-    assert "daemon" in note
+    assert note.kind is Remark.ONE_CORE
+    assert "daemon" in note.facts[0]
 
 
 def test_a_stream_does_not_run_far_ahead(job):

@@ -36,7 +36,7 @@ def refit():
         job = Job(model, AllButLast(data), output, data.classes)
         with Engine({"model": job}, schedule=Schedule(n_jobs=n_jobs, checkpoint=checkpoint)) as engine:
             fits = engine.run(Task("model", (index,)) for index in range(n))
-        run.notes = " ".join(engine.notes)
+        run.notes = engine.notes
         return np.array([fits[task].predictions for task in sorted(fits)])
 
     return run

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import whyerr
+from whyerr._core.notes import Remark
 from whyerr._engine import check_model
 from whyerr._improve.restraints import converged
 from whyerr._learners.families import bound_params, with_settings
@@ -171,7 +172,7 @@ def test_keras_classifiers_give_labels_and_probabilities(keras, table, refit):
         (chances,) = refit(model, X, y, "proba", fit_params={"epochs": 3})
         assert np.mean(chances.argmax(axis=1) == truth[160:]) > 0.75
     assert np.mean(refit(model, X, two, "label") == truth[160:]) > 0.7
-    assert "one epoch" in refit.notes
+    assert Remark.ONE_EPOCH() in refit.notes
     with pytest.raises(whyerr.InputError, match="3 classes"):
         refit(model, X, three, "label")
 

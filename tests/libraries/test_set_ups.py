@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import whyerr
+from whyerr._core.notes import Remark
 from whyerr._engine.fit.cloning import seed_for
 from whyerr._engine.fit.stopping import validation_mask
 
@@ -89,7 +90,7 @@ def test_a_callback_that_stops_early_gets_validation_rows(rare, refit, wrap, nam
     params = {name: [stop, lightgbm.record_evaluation(history)]}
     refit(wrap(Watched(n_estimators=500, min_child_samples=3)), *rare, "proba", fit_params=params)
     assert 0 < max(rounds for _, _, rounds in FITS) < 200
-    assert "holds out 10%" in refit.notes
+    assert (refit.notes[0].kind, refit.notes[0].facts[1]) == (Remark.STOPS_EARLY, 0.1)
     assert (history, vars(stop)) == ({"mine": 1}, before)
 
 

@@ -100,7 +100,7 @@ def test_a_spline_is_level_beyond_its_sample(sm, rows, refit):
     predictions = refit(sm.formula.ols("claims ~ bs(x, df=4)", rows), rows[["x"]], rows.claims)[0]
     within = test.assign(x=test.x.clip(train.x.min(), train.x.max()))
     np.testing.assert_allclose(predictions, sm.formula.ols("claims ~ bs(x, df=4)", train).fit().predict(within))
-    assert "spline" in refit.notes
+    assert any("spline" in str(note) for note in refit.notes)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -10,6 +10,9 @@ import pandas as pd
 import pytest
 
 from whyerr import InputError, read_table
+from whyerr._core.notes import Guess
+from whyerr._tables.read import read as read_with_notes
+from whyerr._tables.reading import Reading
 
 
 @pytest.fixture
@@ -22,8 +25,15 @@ def read(tmp_path):
     return read
 
 
-def said(frame):
-    return " ".join(frame.attrs["notes"])
+@pytest.fixture
+def guesses(tmp_path):
+    """The kinds of note on the file that was last read."""
+
+    def guesses():
+        read_with_notes(tmp_path / "table", reading := Reading())
+        return [note.kind for note in reading.notes]
+
+    return guesses
 
 
 def advised(read, content, *flags):
@@ -45,11 +55,11 @@ WORDS = [f"{'abc'[i % 3]}x,{('low', 'high')[i % 2]},{'pqrst'[i % 5]}y" for i in 
 
 
 @pytest.mark.parametrize("shape", ['{:>8} {:>5}   "{}"', '{} {} "{}"', '{:<8}{:<6}\t"{}"  \r', "{:<9}{:<7}{}"])
-def test_columns_lined_up_with_spaces(read, shape):
+def test_columns_lined_up_with_spaces(read, guesses, shape):
     lines = [shape.format(*row) for row in [BOATS.columns, *BOATS.values]]
     frame = read(lines)
     pd.testing.assert_frame_equal(frame, BOATS)
-    assert "separated by spaces" in said(frame)
+    assert Guess.SPACES in guesses()
     assert advised(read, lines[1:], "--header-row").values.tolist() == BOATS.values.tolist()
 
 
@@ -66,11 +76,11 @@ def test_words_alone_can_be_lined_up(read):
         ["a:b", "1:x", "2:y"],
     ],
 )
-def test_one_column_of_text_is_kept_whole_and_never_silently(read, lines):
+def test_one_column_of_text_is_kept_whole_and_never_silently(read, guesses, lines):
     frame = read(lines)
     assert frame[lines[0]].tolist() == lines[1:]
-    assert "single column of text" in said(frame)
-    assert "--separator" in said(frame)
+    assert Guess.ONE_COLUMN in guesses()
+    assert "--separator" in frame.attrs["notes"][-1]
 
 
 @pytest.mark.parametrize("separator", [" ", "¦"])
@@ -167,10 +177,10 @@ def test_short_rows_are_still_refused_where_the_last_column_holds_something(read
         (["Harbour survey,spring", ""], ["", "Ask at the office,or write,or call,any day", "Printed on Friday,p. 1"]),
     ],
 )
-def test_remarks_over_several_cells_are_left_out(read, above, below):
+def test_remarks_over_several_cells_are_left_out(read, guesses, above, below):
     frame = read(above + LINES + below)
     pd.testing.assert_frame_equal(frame, BOATS)
-    assert "footnote" in said(frame)
+    assert Guess.FOOTNOTES in guesses()
 
 
 @pytest.mark.parametrize(
@@ -193,7 +203,7 @@ def test_a_byte_that_windows_1252_lacks(read):
     content = "town,n\nKöln,1\nЃ,2\n"
     frame = read(b"town,n\nK\xf6ln,1\nx\x81,2\n")
     assert frame["town"][0] == "Köln"
-    assert "Latin-1" in said(frame)
+    assert frame.attrs["notes"] == [str(Guess.ENCODING("Latin-1"))]
     assert read(content.replace("ö", "o").encode("cp1251"), encoding="cp1251")["town"][1] == "Ѓ"
     with pytest.raises(InputError, match="cannot be read as utf-8"):
         read(b"town\nK\xf6ln\n", encoding="utf-8")
@@ -207,10 +217,10 @@ def test_text_that_is_not_like_prose_is_decoded_right(read, encoding, cell):
 
 @pytest.mark.parametrize("cell", ['"a 3" long one"', '"Tern" of Leith', '3" nail', 'the "Tern"'])
 @pytest.mark.parametrize("n_rows", [2, 30_000])
-def test_stray_quotes_are_kept_as_typed(read, cell, n_rows):
+def test_stray_quotes_are_kept_as_typed(read, guesses, cell, n_rows):
     frame = read(["n,part,x", *['1,"a, ""b""",2'] * n_rows, f"3,{cell},4"])
     assert frame["part"].tolist() == ['a, "b"'] * n_rows + [cell]
-    assert ("kept as typed" in said(frame)) == cell.startswith('"')
+    assert (Guess.STRAY_QUOTES in guesses()) == cell.startswith('"')
 
 
 def test_missing_applies_to_every_kind_of_parquet_column(read):

@@ -14,13 +14,12 @@ from whyerr._cli.output import check_outputs, tell
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath, write_atomically
 from whyerr._core.losses import Metric
-from whyerr._core.notes import Note
-from whyerr._core.wording import count
+from whyerr._core.notes import Guess, Note
 from whyerr._engine import model_role
 from whyerr._learners.scorers import metric_of
 from whyerr._shift.tables import stack_tables
 from whyerr._tables.read import Table, read, read_pair
-from whyerr._tables.reading import Reading, find_column, rows_named
+from whyerr._tables.reading import Reading, find_column
 
 MOST_NUMBERED_CLASSES = 10
 
@@ -28,13 +27,13 @@ MOST_NUMBERED_CLASSES = 10
 _FORMULA_MARKS = tuple("=+-@＝＋－＠")
 
 
-def read_file(options: Options) -> tuple[Table, list[str]]:
+def read_file(options: Options) -> tuple[Table, list[Note]]:
     """The table, and the notes on reading it."""
     with _reading(options) as reading:
         return read(options["file"], reading), reading.notes
 
 
-def read_with_other(options: Options, flag: str) -> tuple[Table, list[str], Table]:
+def read_with_other(options: Options, flag: str) -> tuple[Table, list[Note], Table]:
     """Both files by one convention, so that equal rows are read as equal."""
     check_outputs(options, options["file"], options[flag])
     with _reading(options) as reading:
@@ -42,22 +41,21 @@ def read_with_other(options: Options, flag: str) -> tuple[Table, list[str], Tabl
     return table, reading.notes, other
 
 
-def read_old_and_new(options: Options) -> tuple[Table, list[str], int, bool]:
+def read_old_and_new(options: Options) -> tuple[Table, list[Note], int, bool]:
     """Both tables as one, the notes, the number of old rows, and whether the new ones have labels or placeholders."""
     check_outputs(options, options["file"], options["new"])
     with _reading(options) as reading:
         old, new = read_pair(options["file"], options["new"], reading)
         target = find_column(options["target"], old.frame.columns)
-        old = labelled_rows(old, target, reading.notes, " of the old table")
+        old = labelled_rows(old, target, reading.notes, "old")
         if labelled := target in new.frame and bool(new.frame[target].notna().any()):
-            new = labelled_rows(new, target, reading.notes, " of the new table")
+            new = labelled_rows(new, target, reading.notes, "new")
         else:
-            reading.note(f"The new table has no values of the target {target!r}.")
+            reading.note(Guess.UNLABELLED_TABLE, target)
             new.frame[target] = old.frame[target].iloc[np.zeros(len(new.rows), int)].to_numpy()
         if options["chosen"]:
             new.frame[find_column(options["chosen"], old.frame.columns)] = None
-        frame = stack_tables(old.frame, new.frame, notes := list[Note]())
-        reading.notes += map(str, notes)
+        frame = stack_tables(old.frame, new.frame, reading.notes)
     dropped = None if old.dropped is None else pd.concat([old.dropped, new.dropped], ignore_index=True)
     stacked = Table(
         frame, np.r_[old.rows, new.rows], old.roles, None if dropped is None else dropped.reindex(frame.index)
@@ -73,24 +71,26 @@ def _reading(options: Options) -> Iterator[Reading]:
 
 
 @contextmanager
-def telling(told: Sequence[str] = ()) -> Iterator[list[str]]:
+def telling(told: Sequence[Note] = ()) -> Iterator[list[Note]]:
     """A list of notes, which starts with those already `told`. The others are printed when the block ends."""
     notes = list(told)
     try:
         yield notes
     finally:
         # On a refusal too: an earlier guess may be its cause.
-        tell(*dict.fromkeys(notes[len(told) :]))
+        tell(*map(str, dict.fromkeys(notes[len(told) :])))
 
 
-def labelled_rows(table: Table, target: str, notes: list[str], of_which: str = "") -> Table:
+def labelled_rows(table: Table, target: str, notes: list[Note], which: str = "") -> Table:
+    """`which` is "old" or "new", where there are two tables."""
     known = table.frame[target].notna().to_numpy()
     if not known.any():
+        of_which = which and f" of the {which} table"
         raise InputError(f"The target {target!r} is empty in every row{of_which}. Check --target.")
     if known.all():
         return table
-    left_out = rows_named(table.rows[~known].tolist()) + (f"{of_which}," if of_which else "")
-    notes.append(f"Left out {left_out} where the target {target!r} is missing.")
+    rows = table.rows[~known].tolist()
+    notes.append(Guess.UNLABELLED_ROWS_OF(rows, which, target) if which else Guess.UNLABELLED_ROWS(rows, target))
     return table.only(known)
 
 
@@ -102,8 +102,8 @@ def model_task(model: Any) -> str | None:
     return {"classifier": "classification", "regressor": "regression"}.get(model_role(model) or "")
 
 
-def infer_task(y: pd.Series, task: str | None, loss: str, model: Any) -> tuple[bool, str]:
-    """Whether to classify, and a sentence that says why. `model` is the user's own, or None."""
+def infer_task(y: pd.Series, task: str | None, loss: str, model: Any) -> tuple[bool, Note]:
+    """Whether to classify, and a note that says why. `model` is the user's own, or None."""
     name, n_values, numeric = repr(y.name), y.nunique(), y.dtype.kind in "iufb"
     if y.dtype.kind in "mM":
         raise InputError(f"The target {name} holds dates or times. Predict a number, such as days elapsed, instead.")
@@ -131,14 +131,9 @@ def infer_task(y: pd.Series, task: str | None, loss: str, model: Any) -> tuple[b
     if classify and n_values > max(len(y) / 2, MOST_NUMBERED_CLASSES):
         mend = "Use regression" if numeric else f"Check --target, or give --numbers {name} if they are numbers"
         raise InputError(f"The target {name} has {n_values:,} values in {len(y):,} rows: too many for classes. {mend}.")
-    if classify:
-        sentence = f"Task: classification of {name} into {count(n_values, 'class', 'classes')}"
-    else:
-        sentence = f"Task: regression on {name}, which has {count(n_values, 'distinct value')}"
-    if claims:
-        return classify, f"{sentence}, from {claims[0][1]}."
-    other = "regression" if classify else "classification"
-    return classify, f"{sentence}, inferred from its values" + (f" (or give --task {other})." if numeric else ".")
+    kind, other = (Guess.CLASSIFICATION, "regression") if classify else (Guess.REGRESSION, "classification")
+    inferred = f"inferred from its values (or give --task {other})" if numeric else "inferred from its values"
+    return classify, kind(y.name, n_values, f"from {claims[0][1]}" if claims else inferred)
 
 
 def as_target(y: pd.Series, classify: bool) -> pd.Series:

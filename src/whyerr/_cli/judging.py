@@ -162,8 +162,9 @@ def extrapolate_command(size: str, error: str, train_error: str | None, **option
     FILE has a row for each run. It is CSV, Excel, Parquet, JSON, Stata or the like; - is standard input.
     """
     from whyerr._cli.files import read_file
+    from whyerr._core.wording import rows_named
     from whyerr._data.rows import Origin, with_origin
-    from whyerr._tables.reading import find_column, rows_named
+    from whyerr._tables.reading import find_column
 
     check_outputs(options, options["file"])
     (table, notes), columns = read_file(options), {}

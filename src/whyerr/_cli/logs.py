@@ -14,12 +14,14 @@ from whyerr._cli.options import SHORT_NAMES, Options
 from whyerr._cli.output import check_outputs, tell
 from whyerr._cli.problem import check_role, keywords_of, read_problem, role_columns, source_of
 from whyerr._core.errors import InputError
+from whyerr._core.notes import Note
+from whyerr._core.wording import rows_named
 from whyerr._data.columns import Undeclared
 from whyerr._data.rows import Origin, with_origin
 from whyerr._engine.backends.dask import connect
 from whyerr._study.outcomes import read_outcomes, with_outcomes
 from whyerr._tables.read import Table
-from whyerr._tables.reading import find_column, folded, rows_named
+from whyerr._tables.reading import find_column, folded
 
 _OF_MODELS = ("model", "models", "settings", "held_out", "trained_on", "train", "excess_risk")
 _OF_REFITS = ("target_error", "noise", "seeds", "cv", "chosen", "second_labels")
@@ -53,7 +55,7 @@ def refuse_unfitted(options: Options) -> None:
 
 
 def load_log(
-    options: Options, *, keep: Sequence[str] = (), table: Table | None = None, notes: Sequence[str] = ()
+    options: Options, *, keep: Sequence[str] = (), table: Table | None = None, notes: Sequence[Note] = ()
 ) -> LogInputs:
     """As `load_problem`. Rows with no outcome stay, for the analysis to count."""
     refuse_given((*_OF_MODELS, *_OF_REFITS), "the predictions are in the file, and no model is fitted")

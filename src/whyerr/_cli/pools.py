@@ -9,12 +9,13 @@ from whyerr._cli.files import read_file, read_with_other
 from whyerr._cli.options import Options
 from whyerr._cli.output import check_outputs
 from whyerr._cli.problem import Inputs
+from whyerr._core.notes import Note
 from whyerr._data.rows import Origin, with_origin
 from whyerr._tables.read import Table
 from whyerr._tables.reading import find_column, folded
 
 
-def read_with_pool(options: Options, budget: int) -> tuple[Table, Table | None, list[str]]:
+def read_with_pool(options: Options, budget: int) -> tuple[Table, Table | None, list[Note]]:
     """Without --pool, the file's own rows that have no target are the pool, if they would fill the budget."""
     check_outputs(options, options["file"])
     if options["pool"] is None:

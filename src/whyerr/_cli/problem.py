@@ -17,6 +17,8 @@ from whyerr._cli.files import as_target, infer_task, labelled_rows, model_task, 
 from whyerr._cli.options import SHORT_NAMES, Options
 from whyerr._cli.output import check_outputs, stdout_reserved
 from whyerr._core.errors import FitError, InputError
+from whyerr._core.notes import Guess, Note
+from whyerr._core.wording import listed, rows_named
 from whyerr._data.columns import Undeclared
 from whyerr._data.encoding import fit_encoder
 from whyerr._data.rows import Origin, with_origin
@@ -26,7 +28,7 @@ from whyerr._engine.fit.models import check_model, fitted_columns, model_name
 from whyerr._learners.named import named_model
 from whyerr._study.provenance import harmless
 from whyerr._tables.read import Table
-from whyerr._tables.reading import Reading, find_column, folded, listed, rows_named
+from whyerr._tables.reading import Reading, find_column, folded
 
 Spec = tuple[str, Mapping[str, Any]]
 """What was given to --model, and its settings."""
@@ -59,7 +61,7 @@ class Inputs:
 
 @contextmanager
 def load_problem(
-    options: Options, *, keep: Sequence[str] = (), table: Table | None = None, notes: Sequence[str] = ()
+    options: Options, *, keep: Sequence[str] = (), table: Table | None = None, notes: Sequence[Note] = ()
 ) -> Iterator[Inputs]:
     """Check the output paths, read the table, build the models and connect. Run the analysis inside the block.
 
@@ -96,15 +98,15 @@ def users_model(spec: str, settings: Mapping[str, Any]) -> Any:
     return None if spec in SHORT_NAMES else named_model(spec, settings=settings)
 
 
-def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, options: Options, notes: list[str]) -> Any:
+def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, options: Options, notes: list[Note]) -> Any:
     """A built-in model that takes rows of `X` as they were read."""
     if encoder := fit_encoder(X, topics=False):
-        notes += [note for note in map(str, encoder.transform(X).notes) if note not in notes]
+        notes += [note for note in encoder.transform(X).notes if note not in notes]
     task = {"classify": classify, "loss": options["loss"], "pos_label": options.get("positive")}
     return named_model(spec[0], X, settings=spec[1], **task)
 
 
-def read_problem(options: Options, spared: list[str]) -> tuple[Table, list[str]]:
+def read_problem(options: Options, spared: list[str]) -> tuple[Table, list[Note]]:
     for role in ("target", *_ROLES):
         if options.get(role) and options[role] in options["drop"]:
             raise InputError(f"{options[role]!r} is both --{role} and --drop. Remove the --drop.")
@@ -112,7 +114,7 @@ def read_problem(options: Options, spared: list[str]) -> tuple[Table, list[str]]
 
 
 def _inputs(
-    options: Options, specs: dict[str, Spec], models: dict[str, Any], table: Table, spared: list[str], notes: list[str]
+    options: Options, specs: dict[str, Spec], models: dict[str, Any], table: Table, spared: list[str], notes: list[Note]
 ) -> Inputs:
     roles, loss = role_columns(table.frame, options), options["loss"]
     target = roles["target"]
@@ -202,7 +204,7 @@ def check_role(role: str, column: pd.Series, rows: Any) -> None:
             raise InputError(f"{where} is {fault} in {bad}. Mend the file, or leave such rows out with --skip-rows.")
 
 
-def _feature_columns(frame: pd.DataFrame, roles: dict[str, str], model: Any, notes: list[str]) -> dict[str, Any]:
+def _feature_columns(frame: pd.DataFrame, roles: dict[str, str], model: Any, notes: list[Note]) -> dict[str, Any]:
     """Every column with no other role; or, for a model fitted on named columns, those. Each with the model's name."""
     free = [name for name in frame.columns if name not in roles.values()]
     fitted_on = None if model is None else fitted_columns(model)
@@ -218,8 +220,8 @@ def _feature_columns(frame: pd.DataFrame, roles: dict[str, str], model: Any, not
         raise InputError(f"The model was fitted on a column that the table lacks. {error}") from error
     if roles["target"] in wanted:
         raise InputError(f"The model takes the target {roles['target']!r} as an input. Check --target.")
-    if unused := [repr(name) for name in free if name not in wanted]:
-        notes.append(f"Left out columns that the model was not fitted on: {listed(unused)}.")
+    if unused := [name for name in free if name not in wanted]:
+        notes.append(Guess.UNUSED_COLUMNS(unused))
     return wanted
 
 
@@ -228,7 +230,7 @@ def _select(frame: pd.DataFrame, names: dict[str, Any]) -> pd.DataFrame:
 
 
 def keywords_of(
-    options: Options, frame: pd.DataFrame, roles: dict[str, str], X: pd.DataFrame, notes: list[str]
+    options: Options, frame: pd.DataFrame, roles: dict[str, str], X: pd.DataFrame, notes: list[Note]
 ) -> dict[str, Any]:
     keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
     keywords |= {keyword: frame[roles[role]] for role, keyword in _ROLES.items() if role in roles}
@@ -245,7 +247,7 @@ def keywords_of(
     return keywords
 
 
-def _gap(text: str, time: Any, notes: list[str]) -> Any:
+def _gap(text: str, time: Any, notes: list[Note]) -> Any:
     if not isinstance(time, pd.Series):
         raise InputError("--gap needs --time. Name the column that orders the rows.")
     dated = time.dtype.kind in "mM"
@@ -257,7 +259,7 @@ def _gap(text: str, time: Any, notes: list[str]) -> Any:
     else:
         if not dated:
             return number
-        notes.append(f"--gap {text} was read as days. For other units write such as 12h or 2W.")
+        notes.append(Guess.GAP_IN_DAYS(text))
         text = f"{number:f}D"
     try:
         with warnings.catch_warnings(action="ignore"):  # pandas would rather have 7D than 7d.

@@ -195,7 +195,7 @@ def compare(
         average_gain=gain,
         averaging=averaging_of(design.metric),
         precautions=tuple(_merged({name: each.precautions for name, each in diagnoses.items()})),
-        notes=(*_merged({name: each.notes for name, each in diagnoses.items()}), *study.engine.notes),
+        notes=(*_merged({name: each.notes for name, each in diagnoses.items()}), *map(str, study.engine.notes)),
         run=replace(run, model=described, versions=(*run.versions, *sorted(versions - set(run.versions)))),
     )
 

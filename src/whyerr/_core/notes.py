@@ -1,21 +1,46 @@
 """What is found on the way to an answer, as a kind and its facts. It is worded once, when the result is built."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
+from string import Formatter
 from typing import Any, Self, TypedDict
 
-from whyerr._core.wording import either, shared
+from whyerr._core.wording import (
+    Private,
+    count,
+    either,
+    foreign_message,
+    joined,
+    listed,
+    percent,
+    quoted,
+    rows_named,
+    shared,
+)
 
 SAME_SUBJECTS = "If the model will meet these same subjects again, give groups=False (--no-group)."
 SHUFFLED_ROWS = "If it will meet rows from the same period, give time=False (--no-time)."
+
+# How a gap such as {:rows} shows its fact. Also, {:n fit} counts fits, and {:n class/classes} classes.
+_STYLES: dict[str, Callable[[Any], str]] = {
+    "cell": quoted,
+    "cells": lambda cells: listed([*map(quoted, cells)]),
+    "pairs": lambda pairs: listed([joined(*map(quoted, pair), by=" and ") for pair in pairs]),
+    "private": lambda fact: Private(f"{fact:.15g}"),
+    "foreign": foreign_message,
+    "list": listed,
+    "names": lambda names: listed([*map(repr, names)]),
+    "rows": rows_named,
+    "share": percent,
+}
 
 
 class NoteKind(Enum):
     """Each value is a sentence with gaps, which the facts of a call fill in order."""
 
     def __call__(self, *facts: Any) -> "Note":
-        return Note(self, facts)
+        return Note(self, tuple(tuple(each) if isinstance(each, list) else each for each in facts))
 
 
 class Precaution(NoteKind):
@@ -85,7 +110,6 @@ class Caveat(NoteKind):
         "early kind."
     )
     INDEPENDENT_WITHIN_FOLDS = "The intervals take the rows within your folds to be independent. If not, give groups=."
-    PINNED_SETTING = "{}"  # Only a library's adapter knows what was pinned.
     OTHER_QUANTILE = (
         "The model predicts the {0:g} quantile, which this loss counts as bias. To judge it as it was trained, use the "
         "pinball loss: whyerr.PinballLoss({0:g}), or --loss pinball={0:g}."
@@ -108,9 +132,138 @@ class Caveat(NoteKind):
     GROUPS_IN_BOTH = "Some groups are in both tables. Every row was predicted by a fit that had not seen its group."
 
 
+class Remark(NoteKind):
+    """How the models were fitted, and what became of their fits. Checkpoints store the first four by name."""
+
+    ONE_CLASS = "The training sample held only one class, so that class was predicted for every row"
+    LEAKY_FOLDS = (
+        "The model's own cross-validation split groups, which can mislead its tuning; give it cv=GroupKFold() to avoid "
+        "that"
+    )
+    LEAKY_STOPPING = (
+        "A booster inside the model stops early on rows chosen without regard to groups, so it may stop late"
+    )
+    WARNING = "{}{:foreign}"
+    AS_STORED = "{}"  # by an earlier release, which kept only the words
+    IN_FITS = "{}: {} (in {:n fit})."
+    OTHER_WARNINGS = "The fits gave {:n other warning} too."
+    ONE_CORE = "The fits ran on one core, because they could not be sent to workers ({})."
+
+    STOPS_EARLY = (
+        "{} holds out {:share} of each training sample to stop early, so it learns from fewer rows than the sizes "
+        "shown."
+    )
+    TRAIN_SPLIT = (
+        "{} holds out {:share} of each training sample, so it learns from fewer rows than the sizes shown. With "
+        "train_split=None it uses them all."
+    )
+    STOPPING_KEPT_ON = (
+        "Early stopping turns itself on above {:,} rows. It was kept on for the smaller samples too, so that every fit "
+        "uses the same algorithm."
+    )
+    FROZEN = (
+        "The frozen {} is never refitted, so it shows no variance. If it was trained on these rows, the error is "
+        "understated too."
+    )
+    EPOCHS_AS_TRAINED = (
+        "The network is refitted for {:n epoch}, as it was trained. It records no other argument of fit, so give any "
+        "batch_size or callbacks in fit_params."
+    )
+    ONE_EPOCH = (
+        "The network is trained for one epoch, which is Keras's default. For more, give fit_params={{'epochs': n}}."
+    )
+
+    NOT_CHECKPOINTED = "The fits of {} are not checkpointed, because a change in it could go unseen: {}."
+    NOT_SAVED = "Some fits could not be saved to the checkpoint ({}), so a new run would repeat them."
+    NOT_REPRODUCED = (
+        "The checkpoint's fits of {} were made again, because refits no longer reproduce them. Something that the "
+        "model reads has changed, such as a file."
+    )
+    UNUSED_FITS = "{:n saved fit} in the checkpoint could not be used: {}."
+
+
+class Unused(NoteKind):
+    """Why a saved fit could not be used."""
+
+    DAMAGED = "damaged on disk"
+    OTHER_ROWS = "made from other rows or with another seed"
+    OTHER_MODEL = "made for another model, or before a change in its code or settings"
+    OTHER_LIBRARY = "made with {} {}"
+    OTHER_FITTING = "made by a version of whyerr that fits models differently"
+    FORMAT_1 = "made by whyerr 0.1.0, and not reproduced by refits"
+
+
+class Guess(NoteKind):
+    """What was assumed or left out in reading a file, with the option that settles it."""
+
+    ENCODING = "The file is not UTF-8, so it was read as {}. If letters look wrong, give --encoding."
+    ONLY_TABLE = "Read {:cell}, the only table in the archive (--sheet)."
+    LARGEST_SHEET = "Read {:cell}, the largest of the sheets {:cells} (--sheet)."
+    SPACES = "The columns were taken to be separated by spaces (--separator)."
+    STRAY_QUOTES = "Cells with text after a closing quote, like {:cell}, were kept as typed."
+    ONE_COLUMN = "The table is a single column of text. If it should have more, give --separator."
+    PARQUET_PARTS = "Read {:n Parquet file} as one table, in the order of their names."
+    NOT_PARQUET = "Left out files that are not Parquet: {:cells}."
+    UNEVEN_PARTS = "Some of the files lack {:names}, so their rows have gaps there."
+    LIBSVM = "The libsvm file's labels are the column 'label', and its features 'x{}' and up."
+    LIBSVM_QUERIES = LIBSVM + " Its queries, 'qid', are groups (--no-group)."
+    WEIGHTS = "The rows' weights are the column {0!r}. To do without them, give --drop {0!r}."
+
+    HEADER_BELOW = "Row {} was taken as the header, and {:rows} above it left out (--header-row)."
+    DOUBTFUL_HEADER = (
+        "Row {0} was taken as the header, though some of its cells recur below. Give --header-row 0 if the file has no "
+        "column names, or --header-row {0} if that row holds them."
+    )
+    UNITS_ROW = "Row {} was left out as a row of units (--keep-all)."
+    REPEATED_HEADER = "Left out {:rows} repeating the header (--keep-all)."
+    SKIPPED_ROWS = "Left out {:rows}, as asked."
+    EMPTY_ROWS = "Left out {:rows} with no cells filled."
+    RAGGED_SKIPPED = "Left out {:rows} of the wrong length."
+    RAGGED_PADDED = "Padded with gaps {:rows} of the wrong length."
+    FOOTNOTES = "Left out {:rows} as a footnote (--keep-all)."
+    TOTALS = "Left out {:rows} as totals (--keep-all)."
+    BARE_TOTAL = "Left out row {} as totals: it holds the sums of the rows above (--keep-all)."
+    TOTAL_KEPT = "Row {0} says {1:cell} but was kept as data (--skip-rows {0})."
+
+    EMPTY_COLUMNS = "Left out columns with no name and no values: {:list}."
+    SAVED_INDEX = "Left out column {} as a saved row index (--keep-all)."
+    UNNAMED_COLUMNS = "Columns with no name are called {:names} (--header-row, --drop)."
+    REPEATED_NAME = "Column {} repeats a name, and is called {!r}."
+    SPREAD_LISTS = "The lists in {!r} were read as the columns {!r} to {!r}."
+
+    GAPS = "In {!r}, {:names} was read as a gap (--text keeps it)."
+    GAP_AS_LABEL = "In {0!r}, {1:names} was kept as a label. If it marks a gap, give --missing {1[0]!r}."
+    CODES = "{!r} was kept as text, as {:cell} looks like a code (--numbers)."
+    MIXED_CELLS = "{0} is no {1}, so that column was read as text (--{1}s, --missing)."
+    SEVERAL_UNITS = "{!r} holds numbers in several units ({:cells}), so it was read as text."
+    UNIT = "{!r} was read as numbers, without {:cell} (--text keeps the text)."
+    PERCENTAGES = "{!r} was read as fractions, so 50% is 0.5 (--text keeps the text)."
+    DECIMAL_MARK = "In {!r}, {:cell} was read as {:private} (--decimal)."
+    DATE_ORDER = "Dates in {!r} were read {} first, as {:cell} shows (--date-order)."
+    SHORT_YEARS = "Two-digit years in {!r} were read as 1969 to 2068 (--text keeps the text)."
+    TIME_ZONES = "Times in {!r} were converted to UTC (--text keeps the text)."
+    SERIAL_DATES = "{0!r} was read as numbers. If they stand for dates, give --dates {0!r}."
+    RESPACED_LABELS = "In {!r}, labels that differ only by spaces, such as {:cell}, were merged."
+    LABELS_MERGED = "In {!r}, labels that differ only by case, spaces or a full stop were merged: {:pairs}."
+    LABELS_KEPT_APART = (
+        "In {!r}, labels that differ only by case, spaces or a full stop were kept apart (--merge-labels joins them): "
+        "{:pairs}."
+    )
+    LABELLED_CODES = "The codes in {:names} were read as their labels (--numbers keeps the codes)."
+    PARTLY_LABELLED = "Only some codes have labels in {:list}, so all were kept. For gaps, give --missing."
+
+    CLASSIFICATION = "Task: classification of {!r} into {:n class/classes}, {}."
+    REGRESSION = "Task: regression on {!r}, which has {:n distinct value}, {}."
+    UNLABELLED_ROWS = "Left out {:rows} where the target {!r} is missing."
+    UNLABELLED_ROWS_OF = "Left out {:rows} of the {} table, where the target {!r} is missing."
+    UNLABELLED_TABLE = "The new table has no values of the target {!r}."
+    UNUSED_COLUMNS = "Left out columns that the model was not fitted on: {:names}."
+    GAP_IN_DAYS = "--gap {} was read as days. For other units write such as 12h or 2W."
+
+
 @dataclass(frozen=True)
 class Note:
-    """A `Private` fact stays out of what is saved. `table` is named only where there are two."""
+    """A fact may be another note. A `Private` one is not saved. `table` is named only where there are two."""
 
     kind: NoteKind
     facts: tuple[Any, ...] = ()
@@ -120,8 +273,27 @@ class Note:
         return replace(self, table=table)
 
     def __str__(self) -> str:
-        opening, public = f"In {self.table}: " if self.table else "", map(_shared, self.facts)
-        return either(opening + self.kind.value.format(*self.facts), opening + self.kind.value.format(*public))
+        text = either(*(_Wording(public).format(self.kind.value, *self.facts) for public in (False, True)))
+        return joined("In ", self.table, ": ", text) if self.table else text
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # pandas copies a table's origin at every step, and a note may list a million rows.
+
+
+class _Wording(Formatter):
+    """The `public` wording is the one that is saved."""
+
+    def __init__(self, public: bool) -> None:
+        self._shown: Callable[[str], str] = shared if public else str
+
+    def convert_field(self, value: Any, conversion: str | None) -> Any:
+        value = str(value) if isinstance(value, Note) else value
+        return super().convert_field(self._shown(value) if isinstance(value, str) else value, conversion)
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec.startswith("n "):
+            return count(value, *format_spec[2:].split("/"))
+        return self._shown(_STYLES[format_spec](value)) if format_spec in _STYLES else format(value, format_spec)
 
 
 class WordedNotes(TypedDict):
@@ -135,7 +307,3 @@ def worded(notes: Iterable[Note | str]) -> WordedNotes:
     first = [each for each in distinct if isinstance(each, Note) and isinstance(each.kind, Precaution)]
     every = (each if isinstance(each, str) else str(each) for each in (*first, *distinct))
     return {"precautions": tuple(map(str, first)), "notes": tuple(dict.fromkeys(every))}
-
-
-def _shared(fact: Any) -> Any:
-    return shared(fact) if isinstance(fact, str) else fact

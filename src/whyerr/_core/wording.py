@@ -10,6 +10,9 @@ from whyerr._core.estimate import Estimate
 
 WORTH_MORE_ROWS = 0.05  # of the error, for four times the rows
 
+MOST_LISTED = 8
+LONGEST_QUOTED = 40
+
 WITHHELD = "(withheld)"
 _SECRET = re.compile(
     r"\w*(key|token|secret|password|passwd|passphrase|credential)|secrets|credentials|creds|pass|pwd?|pin|auth|"
@@ -138,6 +141,19 @@ def joined(*parts: str, by: str = "") -> str:
     return either(by.join(parts), by.join(map(shared, parts)))
 
 
+def quoted(cell: str) -> str:
+    return Private(repr(cell if len(cell) <= LONGEST_QUOTED else cell[:LONGEST_QUOTED] + "..."))
+
+
+def listed(items: Sequence[object]) -> str:
+    shown = joined(*(each if isinstance(each, str) else str(each) for each in items[:MOST_LISTED]), by=", ")
+    return joined(shown, f" and {len(items) - MOST_LISTED:,} more") if len(items) > MOST_LISTED else shown
+
+
+def rows_named(numbers: Sequence[int]) -> str:
+    return f"row {numbers[0]}" if len(numbers) == 1 else f"{count(len(numbers), 'row')} ({listed(numbers)})"
+
+
 def numbered(labels: list[str]) -> list[str]:
     """For a table or a plot, where withheld labels must still differ."""
     return [
@@ -151,14 +167,17 @@ def edited(text: str, edit: Callable[[str], str]) -> str:
 
 
 def failure_text(error: object) -> str:
+    return joined(failure_kind(error), foreign_message(str(error).strip()))
+
+
+def failure_kind(error: object) -> str:
     name = type(error).__name__
-    kind = name if name.endswith(("Error", "Exception", "Warning")) else f"{name} Exception"
-    return foreign_message(kind, str(error).strip())
+    return name if name.endswith(("Error", "Exception", "Warning")) else f"{name} Exception"
 
 
-def foreign_message(kind: str, message: str) -> str:
-    """Another program's message may quote a cell or a key, so only its kind is saved."""
-    return Private(f"{kind}: {message}", f"{kind}, whose message is not saved")
+def foreign_message(message: str) -> str:
+    """To follow its kind. Another program's message may quote a cell or a key, so it is not saved."""
+    return Private(f": {message}" if message else "", ", whose message is not saved")
 
 
 def message_of(error: BaseException) -> str:

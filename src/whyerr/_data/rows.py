@@ -30,7 +30,7 @@ class Origin:
     model: str | None = None
     digest: str | None = None
     rows: Indices | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def file_row(self, row: int) -> int | None:
         return None if self.rows is None else int(self.rows[row])

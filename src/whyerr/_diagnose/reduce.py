@@ -46,7 +46,7 @@ def diagnosis_of(
     run: Run,
     n_fits: int,
     on_new_subjects: tuple[Estimate | None, tuple[Note, ...]],
-    fit_notes: Sequence[str] = (),
+    fit_notes: Sequence[Note] = (),
     target_error: float | None = None,
     segmentation: Segmentation | None = None,
     rival: Assessment | None = None,

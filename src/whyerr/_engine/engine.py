@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -17,6 +17,7 @@ import numpy as np
 from whyerr._core.arrays import Array
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.losses.costs import has_several_labels
+from whyerr._core.notes import Note, Remark
 from whyerr._core.wording import count, failure_text, joined, message_of
 from whyerr._engine.backends.dispatch import Costs, Dispatcher, OutOfTime
 from whyerr._engine.checkpoint.store import Checkpoint, Memory, dataset_of
@@ -47,7 +48,7 @@ class Engine:
             raise InputError(f"progress must be True, False or 'auto', not {schedule.progress!r}.")
         self.failures: dict[Task, str] = {}
         self._jobs: dict[str, Job] = {}
-        self._model_notes: list[str] = []
+        self._model_notes: list[Note] = []
         self._models: dict[str, Any] = {}
         self._refused: dict[str, str] = {}
         self._runner = Runner({}, int(seed))
@@ -59,9 +60,7 @@ class Engine:
         )
         self._kept: dict[Task, Fit] = {}
         self._is_verifying = False
-        self._counted: set[Task] = set()
-        self._remarks: Counter[str] = Counter()
-        self._wordings: dict[str, str] = {}
+        self._remarks: dict[Task, tuple[Note, ...]] = {}  # of every fit delivered
         self.add(jobs)
 
     def __enter__(self) -> Self:
@@ -76,20 +75,12 @@ class Engine:
     @property
     def n_fits(self) -> int:
         """The number of different fits delivered, with those read from a checkpoint."""
-        return len(self._counted)
+        return len(self._remarks)
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        """Sentences on the models, and each of their warnings once, with the number of fits that gave it."""
-        ranked = sorted(self._remarks, key=lambda kind: (-self._remarks[kind], kind))
-        notes = [*dict.fromkeys(self._model_notes)]
-        notes += [
-            joined(self._wordings[kind], f" (in {count(self._remarks[kind], 'fit')}).")
-            for kind in ranked[:MOST_REMARKS]
-        ]
-        if len(ranked) > MOST_REMARKS:
-            notes.append(f"The fits gave {count(len(ranked) - MOST_REMARKS, 'other warning')} too.")
-        return (*notes, *self._store.notes, *self._dispatcher.notes)
+    def notes(self) -> tuple[Note, ...]:
+        """On the models, on their fits, on the checkpoint and on the workers."""
+        return (*dict.fromkeys(self._model_notes), *self._tally(), *self._store.notes, *self._dispatcher.notes)
 
     def add(self, jobs: Mapping[str, Job]) -> None:
         """More jobs, under new names. Workers keep the data that they hold."""
@@ -193,7 +184,7 @@ class Engine:
             for task in tasks:
                 outcome = self._restore(task) if task in saved else next(fresh)
                 if outcome.fit is not None:
-                    self._count(outcome)
+                    self._remarks.setdefault(outcome.task, outcome.remarks)
                     yield outcome.task, outcome.fit
 
     def _refit(self, tasks: list[Task]) -> dict[Task, Array]:
@@ -240,15 +231,17 @@ class Engine:
         error.__cause__ = RuntimeError(f"in the fit:\n\n{outcome.traceback}")
         return error
 
-    def _count(self, outcome: Outcome) -> None:
-        task = outcome.task
-        if outcome.remarks and task not in self._counted and not self._jobs[task.job].quiet:
-            # Warnings that differ only in their figures are one warning.
-            worded = [
-                joined(model_name(self.model(task.job)), ": ", remark)
-                for remark in sorted(outcome.remarks, reverse=True)
-            ]
-            for kind, wording in {re.sub(r"[-+]?\d[-+\d.e]*", "#", each): each for each in worded}.items():
-                self._remarks[kind] += 1
-                self._wordings[kind] = min(wording, self._wordings.get(kind, wording))
-        self._counted.add(task)
+    def _tally(self) -> list[Note]:
+        """Each model's commonest remarks, with the number of fits that gave them."""
+        alike: dict[tuple[str, ...], dict[Task, Note]] = defaultdict(dict)
+        for task, remarks in self._remarks.items():
+            for remark in () if self._jobs[task.job].quiet else sorted(remarks, key=lambda each: each.facts):
+                # Warnings that differ only in their figures are one warning.
+                facts = (re.sub(r"[-+]?\d[-+\d.e]*", "#", each) for each in remark.facts)
+                alike[model_name(self.model(task.job)), remark.kind.name, *facts].setdefault(task, remark)
+        ranked = sorted(alike.items(), key=lambda item: (-len(item[1]), item[0]))
+        notes = [
+            Remark.IN_FITS(name, min(by_task.values(), key=lambda each: each.facts), len(by_task))
+            for (name, *_), by_task in ranked[:MOST_REMARKS]
+        ]
+        return [*notes, Remark.OTHER_WARNINGS(len(ranked) - len(notes))] if len(ranked) > len(notes) else notes

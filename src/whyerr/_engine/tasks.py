@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from whyerr._core.arrays import Array
 from whyerr._core.files import StrPath
 from whyerr._core.losses.metric import Output as Output
+from whyerr._core.notes import Note
 
 Key = tuple[int, ...]
 
@@ -89,7 +90,7 @@ class Outcome:
 
     task: Task
     fit: Fit | None
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[Note, ...] = ()
     failure: str = ""
     bad_input: bool = False
     traceback: str = ""

@@ -11,6 +11,7 @@ import numpy as np
 from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
+from whyerr._core.notes import Note
 from whyerr._diagnose.caveats import caveats, find_drift
 from whyerr._diagnose.inference.assessment import around, assess
 from whyerr._engine import check_model
@@ -156,7 +157,7 @@ def excess_risk(
         growing_class=growing,
         run=study.record(model, converged=converged),
     )
-    limits = (*caveats(solved.evidence, assessment), *study.engine.notes)
+    limits: tuple[Note | str, ...] = (*caveats(solved.evidence, assessment), *study.engine.notes)
     noted = partial(design.data.origin.noted, *solved.evidence.notes)
     if solved.split is None:
         errors_seen: dict[str, Any] = {

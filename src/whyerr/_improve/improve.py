@@ -106,7 +106,6 @@ def improve(
 
     first = assessment.error(confidence)
     gain, error = (steps[-1].gain, _error_after(steps[-1], first)) if steps else (NO_GAIN, first)
-    notes = [*caveats(evidence, assessment), *study.engine.notes]
     return Improvement(
         **study.header(),
         error=error,
@@ -121,7 +120,9 @@ def improve(
         obstacle=_obstacle(search),
         same_family=bool(same_family),
         model=fitted,
-        **evidence.data.origin.noted(*evidence.notes, *on_new_subjects, *notes),
+        **evidence.data.origin.noted(
+            *evidence.notes, *on_new_subjects, *caveats(evidence, assessment), *study.engine.notes
+        ),
         run=study.record(model),
     )
 

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
 from whyerr._core.arrays import Array
+from whyerr._core.notes import Note
 from whyerr._libraries.family import Family
 from whyerr._libraries.traces import Trace
 from whyerr._stats.capacity import Structure
@@ -26,10 +27,10 @@ Role = Literal["classifier", "regressor"] | None
 
 @dataclass(frozen=True)
 class Pin:
-    """Attributes that hold a size-dependent choice fixed, and the sentence that tells the reader."""
+    """Attributes that hold a size-dependent choice fixed, and the note that tells the reader."""
 
     attributes: Mapping[str, Any]
-    note: str
+    note: Note
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +139,7 @@ class Adapter:
         """Why refits of this part would not be independent, and what to give instead."""
         return None
 
-    def note(self, part: Any) -> str | None:
+    def note(self, part: Any) -> Note | None:
         """What a reader of the result should know about how this part is fitted."""
         return None
 

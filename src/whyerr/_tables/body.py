@@ -10,10 +10,11 @@ import pandas as pd
 
 from whyerr._core.arrays import Floats, Indices
 from whyerr._core.errors import InputError
-from whyerr._core.wording import count
+from whyerr._core.notes import Guess
+from whyerr._core.wording import count, quoted, rows_named
 from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, best_effort, blanks, is_missing, tidy
 from whyerr._tables.layout import HEAD_ROWS, Layout, filled_at, find_layout, is_empty, is_quantity, take_head
-from whyerr._tables.reading import Reading, find_column, folded, listed, quoted, rows_named
+from whyerr._tables.reading import Reading, find_column, folded
 
 LAST_ROWS = 5
 MOST_LEVELS_SEARCHED = 20_000
@@ -59,12 +60,11 @@ def read_grid(
         raise InputError("The table has a header but no rows of data. Check the export, or --header-row.")
     grid = columns_of(body, layout.names)
     if empty := [number for number in sorted(empty + _remove_empty(grid, rows)) if number < grid.rows.max(initial=0)]:
-        reading.note(f"Left out {rows_named(empty)} with no cells filled.")
+        reading.note(Guess.EMPTY_ROWS, empty)
     if ragged:
-        done = "Left out" if reading.ragged == "skip" else "Padded with gaps"
-        reading.note(f"{done} {rows_named(ragged)} of the wrong length.")
+        reading.note(Guess.RAGGED_SKIPPED if reading.ragged == "skip" else Guess.RAGGED_PADDED, ragged)
     if footnotes:
-        reading.note(f"Left out {rows_named(footnotes)} as a footnote (--keep-all).")
+        reading.note(Guess.FOOTNOTES, footnotes)
     if not reading.keep_all and len(grid.rows):
         if reading.header_row is None:
             _refuse_data_as_header(grid, layout.header_row, layout.quantities, reading)
@@ -144,13 +144,13 @@ def settle_names(grid: CellGrid, reading: Reading) -> None:
     """Leave out empty unnamed columns, a saved index and what was asked; give the rest distinct names."""
     empty = [j for j, name in enumerate(grid.names) if _UNNAMED.fullmatch(name) and blanks(grid.columns[j]).all()]
     if empty:
-        reading.note(f"Left out columns with no name and no values: {listed([j + 1 for j in empty])}.")
+        reading.note(Guess.EMPTY_COLUMNS, [j + 1 for j in empty])
     kept = sorted(set(range(len(grid.names))).difference(empty))
     while len(kept) > 1 and not reading.keep_all and _is_index(grid.names[kept[0]], grid.columns[kept[0]]):
-        reading.note(f"Left out column {kept.pop(0) + 1} as a saved row index (--keep-all).")
+        reading.note(Guess.SAVED_INDEX, kept.pop(0) + 1)
     names = {j: " ".join(grid.names[j].split("\n")) or f"column {j + 1}" for j in kept}
-    if unnamed := [repr(names[j]) for j in kept if not grid.names[j]]:
-        reading.note(f"Columns with no name are called {listed(unnamed)} (--header-row, --drop).")
+    if unnamed := [names[j] for j in kept if not grid.names[j]]:
+        reading.note(Guess.UNNAMED_COLUMNS, unnamed)
     _number_repeats(names, reading)
     dropped = {find_column(name, names.values()) for name in reading.drop}
     reading.dropped = {names[j]: raw_cells(grid.columns[j]) for j in kept if names[j] in dropped}
@@ -196,7 +196,7 @@ def _number_repeats(names: dict[int, str], reading: Reading) -> None:
             copies[name] += 1
             names[j] = f"{name} {copies[name] + 1}"
         taken.add(names[j])
-        reading.note(f"Column {j + 1} repeats a name, and is called {names[j]!r}.")
+        reading.note(Guess.REPEATED_NAME, j + 1, names[j])
 
 
 def remove_repeated_headers(grid: CellGrid, reading: Reading) -> None:
@@ -207,7 +207,7 @@ def remove_repeated_headers(grid: CellGrid, reading: Reading) -> None:
             return
         repeats &= column.equals(name)
     if not any(map(is_quantity, grid.names)) and (removed := grid.remove_rows(repeats)):
-        reading.note(f"Left out {rows_named(removed)} repeating the header (--keep-all).")
+        reading.note(Guess.REPEATED_HEADER, removed)
 
 
 def _refuse_data_as_header(grid: CellGrid, number: int, quantities: list[int], reading: Reading) -> None:
@@ -220,11 +220,13 @@ def _refuse_data_as_header(grid: CellGrid, number: int, quantities: list[int], r
     is_often = whole.sum() > 2 and whole.mean() > 0.2 and not quantities
     n_recurring = sum(bool(is_often or (each & ~whole).any()) for each in matches)
     n_varied = sum(bool(set(column.levels[:3]) - {grid.names[j], ""}) for j, column in columns.items())
-    advice = f"Give --header-row 0 if the file has no column names, or --header-row {number} if that row holds them."
     if n_varied > len(named) / 2 and (n_recurring == len(named) or n_recurring > max(2, len(named) / 2)):
-        raise InputError(f"Row {number} looks like data, as its cells recur in their columns. {advice}")
+        raise InputError(
+            f"Row {number} looks like data, as its cells recur in their columns. Give --header-row 0 if the file has "
+            f"no column names, or --header-row {number} if that row holds them."
+        )
     if n_recurring >= max(len(named) / 2, 1):
-        reading.note(f"Row {number} was taken as the header, though some of its cells recur below. {advice}")
+        reading.note(Guess.DOUBTFUL_HEADER, number)
 
 
 def _refuse_second_header(grid: CellGrid, layout: Layout, reading: Reading) -> None:
@@ -280,11 +282,10 @@ def remove_labelled_totals(grid: CellGrid, reading: Reading) -> None:
         by_sums = adds_up and (at_foot or newly_missing[i] or "total" in label.lower())
         totals[i] = by_sums or (at_foot and (newly_missing[i] or among_numbers or below_total))
         if at_foot and not totals[i]:
-            number = grid.rows[i]
-            reading.note(f"Row {number} says ", quoted(label), f" but was kept as data (--skip-rows {number}).")
+            reading.note(Guess.TOTAL_KEPT, grid.rows[i], label)
         start = i + 1
     if removed := grid.remove_rows(totals):
-        reading.note(f"Left out {rows_named(removed)} as totals (--keep-all).")
+        reading.note(Guess.TOTALS, removed)
 
 
 def is_summary_label(cell: str) -> bool:

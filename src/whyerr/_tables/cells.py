@@ -12,8 +12,9 @@ import pandas as pd
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
-from whyerr._core.wording import Private, joined
-from whyerr._tables.reading import Reading, quoted
+from whyerr._core.notes import Guess
+from whyerr._core.wording import Private, joined, quoted
+from whyerr._tables.reading import Reading
 
 _ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #NV #WERT!"
 SPREADSHEET_ERRORS = frozenset(_ERRORS.split())
@@ -315,9 +316,9 @@ def read_dates(cells: list[str], written: list[WrittenDate], place: Place, readi
             f"or keep the column as text with --text {place.name!r}."
         )
     if any(len(each.year) == 2 for each in written):
-        reading.note(f"Two-digit years in {place.name!r} were read as 1969 to 2068 (--text keeps the text).")
+        reading.note(Guess.SHORT_YEARS, place.name)
     if any(each.zone for each in written):
-        reading.note(f"Times in {place.name!r} were converted to UTC (--text keeps the text).")
+        reading.note(Guess.TIME_ZONES, place.name)
     return values
 
 
@@ -339,8 +340,7 @@ def _is_month_first(cells: list[str], written: list[WrittenDate], place: Place, 
                 f"{place.cell(proof)} is written unlike other dates there, which may have had day and month swapped "
                 "by a spreadsheet. Check them, then give --date-order dmy or mdy."
             )
-        first = "day" if day_first else "month"
-        reading.note(f"Dates in {place.name!r} were read {first} first, as ", quoted(proof), " shows (--date-order).")
+        reading.note(Guess.DATE_ORDER, place.name, "day" if day_first else "month", proof)
     elif unclear := next((cell for cell, each in open_cases if each.day != each.month), None):
         raise InputError(
             f"{place.cell(unclear)} could have the day or the month first. Give --date-order dmy or --date-order mdy."

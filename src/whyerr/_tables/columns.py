@@ -12,7 +12,8 @@ import pandas as pd
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
-from whyerr._core.wording import Private, count, joined
+from whyerr._core.notes import Guess
+from whyerr._core.wording import count, quoted
 from whyerr._tables.cells import (
     ISO,
     MISSING_IN_TEXT,
@@ -34,7 +35,7 @@ from whyerr._tables.cells import (
     read_dates,
 )
 from whyerr._tables.layout import is_quantity
-from whyerr._tables.reading import Reading, find_column, listed, quoted
+from whyerr._tables.reading import Reading, find_column
 
 MOST_LABELS_COMPARED = 20_000
 PROBED_LEVELS = 200
@@ -88,7 +89,7 @@ def _numbers_or_dates(name: str, values: Array, wish: str | None, grid: CellGrid
     if wish is None and _DATE_NAME.search(name):
         known = values[~np.isnan(values)]
         if len(known) and (((known > 10_000) & (known < 80_000)).all() or ((known > 19e6) & (known < 21e6)).all()):
-            reading.note(f"{name!r} was read as numbers. If they stand for dates, give --dates {name!r}.")
+            reading.note(Guess.SERIAL_DATES, name)
     return values
 
 
@@ -134,7 +135,7 @@ class _Typer:
             if not np.isnat(self.moments).any():
                 return "iso"
         if not self.wish and (code := self._code_like()):
-            self.reading.note(f"{self.name!r} was kept as text, as ", quoted(code), " looks like a code (--numbers).")
+            self.reading.note(Guess.CODES, self.name, code)
             return "text"
         self.written = self._as_numbers()
         if self.wish == "numbers" or all(self.written):
@@ -186,8 +187,7 @@ class _Typer:
             spelling = {stem: word for word, stem in reversed(words.items())}
             return [each and each._replace(unit=spelling.get(words.get(each.unit, ""), each.unit)) for each in written]
         if throughout and len(levels) <= MOST_UNITS:
-            units = listed([*map(quoted, levels)])
-            self.reading.note(f"{self.name!r} holds numbers in several units (", units, "), so it was read as text.")
+            self.reading.note(Guess.SEVERAL_UNITS, self.name, list(levels))
         return [None if each and each.unit in words else each for each in written]
 
     def _mostly(self, noun: str) -> bool:
@@ -198,8 +198,7 @@ class _Typer:
         if fraction >= 0.8 or (fraction > 0.5 and counts[~fits].sum() == 1) or (n_odd <= 3 and fits.sum() >= 5 * n_odd):
             return True
         if fraction >= 0.3:
-            odd = self.place.cell(self.cells[fits.argmin()])
-            self.reading.note(odd, f" is no {noun}, so that column was read as text (--{noun}s, --missing).")
+            self.reading.note(Guess.MIXED_CELLS, self.place.cell(self.cells[fits.argmin()]), noun)
         return False
 
     def _require_all(self, noun: str) -> None:
@@ -249,8 +248,8 @@ class _Typer:
         return by_level[self.column.codes]
 
     def _note_missing(self, markers: set[str]) -> None:
-        if shown := [repr(cell) for cell in sorted(markers) if cell not in self.reading.missing and is_missing(cell)]:
-            self.reading.note(f"In {self.name!r}, {listed(shown)} was read as a gap (--text keeps it).")
+        if shown := [cell for cell in sorted(markers) if cell not in self.reading.missing and is_missing(cell)]:
+            self.reading.note(Guess.GAPS, self.name, shown)
 
     def _check_units(self) -> None:
         # Zero is zero in any unit.
@@ -269,8 +268,7 @@ class _Typer:
                 "text."
             )
         if units and units[0]:
-            how = "as fractions, so 50% is 0.5" if units[0] == "%" else joined("as numbers, without ", quoted(units[0]))
-            self.reading.note(f"{self.name!r} was read ", how, " (--text keeps the text).")
+            self.reading.note(Guess.PERCENTAGES if units[0] == "%" else Guess.UNIT, self.name, units[0])
 
     def _settle_mark(self, file_marks: set[str], separator: str | None) -> str:
         typed = [pair for pair in zip(self.cells, self.written, strict=True) if pair[0] not in self.column.exact]
@@ -297,8 +295,7 @@ class _Typer:
             )
         dressed = (cell for cell, each in typed if "," in each.digits or (mark == "," and "." in each.digits))
         if (example := next(dressed, None if self.mark else unclear)) and not self.reading.decimal:
-            value = Private(f"{dict(typed)[example].value(mark):.15g}")
-            self.reading.note(f"In {self.name!r}, ", quoted(example), " was read as ", value, " (--decimal).")
+            self.reading.note(Guess.DECIMAL_MARK, self.name, example, dict(typed)[example].value(mark))
         return mark
 
     def _labels(self) -> Any:
@@ -308,11 +305,11 @@ class _Typer:
         self._note_missing(present - {""})
         labels = np.array(levels, dtype=object)
         if twin := self.column.respaced:
-            note(f"In {name!r}, labels that differ only by spaces, such as ", quoted(twin), ", were merged.")
+            note(Guess.RESPACED_LABELS, name, twin)
         if len(levels) <= MOST_LABELS_COMPARED:
-            kept = [repr(cell) for cell in levels if cell not in missing and is_missing(cell)]
+            kept = [cell for cell in levels if cell not in missing and is_missing(cell)]
             if kept and not self.wish:
-                note(f"In {name!r}, {listed(kept)} was kept as a label. If it marks a gap, give --missing {kept[0]}.")
+                note(Guess.GAP_AS_LABEL, name, kept)
             labels[:] = reconcile_labels(name, levels, self.column.counts, self.reading)
         for marker in present:
             labels[levels.index(marker)] = np.nan
@@ -328,10 +325,6 @@ def reconcile_labels(name: str, levels: list[str], counts: Callable[[], Array], 
         return levels
     commonest = {key: cell for _, cell, key in sorted(zip(counts(), levels, keys, strict=True))}
     merged = [commonest[key] if key else cell for key, cell in zip(keys, levels, strict=True)]
-    twins = [joined(quoted(old), " and ", quoted(new)) for old, new in zip(levels, merged, strict=True) if old != new]
-    if twins:
-        outcome = "were merged" if reading.merge_labels else "were kept apart (--merge-labels joins them)"
-        reading.note(
-            f"In {name!r}, labels that differ only by case, spaces or a full stop {outcome}: ", listed(twins), "."
-        )
+    if twins := [(old, new) for old, new in zip(levels, merged, strict=True) if old != new]:
+        reading.note(Guess.LABELS_MERGED if reading.merge_labels else Guess.LABELS_KEPT_APART, name, twins)
     return merged if reading.merge_labels else levels

@@ -18,6 +18,7 @@ import pandas as pd
 
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
+from whyerr._core.notes import Guess
 from whyerr._tables.body import LAST_ROWS, is_summary_label, read_grid
 from whyerr._tables.cells import (
     ISO,
@@ -36,7 +37,7 @@ from whyerr._tables.cells import (
 )
 from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED, is_measure
 from whyerr._tables.layout import HEAD_ROWS, is_quantity
-from whyerr._tables.reading import CHUNK, LIMITS, Reading, folded, quoted
+from whyerr._tables.reading import CHUNK, LIMITS, Reading, folded
 
 Bits = Array  # One bit for each byte of the text, in words of 64.
 
@@ -70,7 +71,7 @@ def read_delimited(text: bytes, path: Path | None, reading: Reading) -> CellGrid
         separator, width = _sniff(sample)
         if spaces := _sniff_spaces(sample, separator, width):
             separator = " "
-            reading.note("The columns were taken to be separated by spaces (--separator).")
+            reading.note(Guess.SPACES)
     between = spaces or (None if separator.isascii() else separator)
     if between:
         text, path = _with_stand_in(text.decode(), between, trim=bool(spaces)).encode(), None
@@ -235,7 +236,7 @@ class CsvRows:
                 example = example or (whole + after).decode()
             pieces.append(_in_quotes(whole + after + bare) if stray or bare else whole)
         if example:
-            reading.note("Cells with text after a closing quote, like ", quoted(example), ", were kept as typed.")
+            reading.note(Guess.STRAY_QUOTES, example)
         return b"".join([*pieces, text[end:]])
 
 

@@ -15,10 +15,12 @@ import pandas as pd
 
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
+from whyerr._core.notes import Guess
+from whyerr._core.wording import listed, quoted
 from whyerr._tables import body, stored
 from whyerr._tables.cells import CellGrid
 from whyerr._tables.delimited import read_delimited
-from whyerr._tables.reading import Reading, as_utf8, chunks, listed, load, quoted
+from whyerr._tables.reading import Reading, as_utf8, chunks, load
 from whyerr._tables.records import read_json, read_workbook
 
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -105,7 +107,7 @@ def _packed_table(content: bytes, reading: Reading) -> Any:
     if reading.sheet in (tables[0], paths[tables[0]].name):
         reading.sheet = None
     elif len(names) > 1:
-        reading.note("Read ", quoted(tables[0]), ", the only table in the archive (--sheet).")
+        reading.note(Guess.ONLY_TABLE, tables[0])
     return archive.open(tables[0])
 
 

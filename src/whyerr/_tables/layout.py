@@ -9,8 +9,9 @@ from itertools import pairwise
 import numpy as np
 
 from whyerr._core.errors import InputError
+from whyerr._core.notes import Guess
 from whyerr._tables.cells import PLAIN, UNITS, date_parts, is_missing, number_parts, tidy
-from whyerr._tables.reading import Reading, rows_named
+from whyerr._tables.reading import Reading
 
 Row = tuple[int, list[str]]
 """A row's number in the file, from 1, and its cells."""
@@ -66,15 +67,14 @@ def find_layout(head: list[Row], reading: Reading) -> Layout:
     number, names = head[at]
     body = [cells for _, cells in head[at + 1 :]]
     if at:
-        above = rows_named([each for each, _ in head[:at]])
-        reading.note(f"Row {number} was taken as the header, and {above} above it left out (--header-row).")
+        reading.note(Guess.HEADER_BELOW, number, [each for each, _ in head[:at]])
     # R writes no name above its row numbers.
     numbered = len(body) > 1 and all(len(cells) == width and cells[0] == str(i) for i, cells in enumerate(body, 1))
     if numbered and len(names) == width - 1 > 1 and any(cells[-1] for cells in body):
         names = ["", *names]
     if len(body) > 1 and not reading.keep_all and _is_units_row(body[0], quantities):
         number = head[at + 1][0]
-        reading.note(f"Row {number} was left out as a row of units (--keep-all).")
+        reading.note(Guess.UNITS_ROW, number)
     return Layout(names, number + 1, quantities, head[at][0])
 
 

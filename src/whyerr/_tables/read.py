@@ -11,13 +11,14 @@ import pandas as pd
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
-from whyerr._core.wording import Private
+from whyerr._core.notes import Guess
+from whyerr._core.wording import Private, quoted
 from whyerr._tables import body
 from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, holds_text, is_missing
 from whyerr._tables.columns import PROBED_LEVELS, narrowed, typed_columns
 from whyerr._tables.formats import read_content
 from whyerr._tables.layout import is_quantity
-from whyerr._tables.reading import Reading, folded, quoted, rows_named
+from whyerr._tables.reading import Reading, folded
 from whyerr._tables.stored import ROLES, SPARSE
 
 _EMPTY = "The table has no rows of data, or no columns. Check the export and --drop."
@@ -114,7 +115,7 @@ def read(path: StrPath, reading: Reading) -> Table:
     table = _typed(content, reading).with_dropped(reading.dropped)
     is_one_column = isinstance(content, CellGrid) and table.frame.shape[1] == 1
     if is_one_column and not reading.drop and holds_text(table.frame.iloc[:, 0]):
-        reading.note("The table is a single column of text. If it should have more, give --separator.")
+        reading.note(Guess.ONE_COLUMN)
     return table
 
 
@@ -124,7 +125,7 @@ def _read_content(path: StrPath, reading: Reading) -> CellGrid | pd.DataFrame:
         raise InputError(f"Give the path of a file, or '-' for standard input; got {type(path).__name__}.")
     content = read_content(path, reading)
     if reading.skip_rows:
-        reading.note(f"Left out {rows_named(sorted(set(reading.skip_rows)))}, as asked.")
+        reading.note(Guess.SKIPPED_ROWS, sorted(set(reading.skip_rows)))
     if isinstance(content, CellGrid):
         if not reading.keep_all:
             body.remove_labelled_totals(content, reading)
@@ -145,7 +146,7 @@ def _typed(content: CellGrid | pd.DataFrame, reading: Reading) -> Table:
 
 def _as_table(columns: dict[str, Any], rows: Indices, reading: Reading) -> Table:
     if not reading.keep_all and body.ends_in_bare_total(columns):
-        reading.note(f"Left out row {rows[-1]} as totals: it holds the sums of the rows above (--keep-all).")
+        reading.note(Guess.BARE_TOTAL, rows[-1])
         columns, rows = {name: values[:-1] for name, values in columns.items()}, rows[:-1]
     frame = pd.DataFrame({name: narrowed(values) for name, values in columns.items()}, copy=False)
     if frame.empty:
@@ -210,8 +211,7 @@ def _content(path: StrPath, name: str, reading: Reading, pair: Reading) -> CellG
     except InputError as error:
         raise InputError(f"In {name!r}: {error}") from error
     finally:
-        for note in reading.notes:
-            pair.note("In ", Private(repr(name)), ": ", note)
+        pair.notes += [note.about(Private(repr(name))) for note in reading.notes]
 
 
 def _names(content: CellGrid | pd.DataFrame) -> list[str]:

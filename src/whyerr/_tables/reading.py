@@ -16,7 +16,8 @@ import charset_normalizer
 
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.files import StrPath
-from whyerr._core.wording import Private, count, joined
+from whyerr._core.notes import Guess, Note
+from whyerr._core.wording import MOST_LISTED
 
 MEGABYTE = 1_000_000
 LIMITS = {
@@ -32,8 +33,6 @@ LIMITS = {
 # Real tables pack 3 to 30 times. Far beyond that, a large file is refused without unpacking the rest.
 MOST_PACKING = 200
 ALWAYS_UNPACKED = 100 * MEGABYTE
-_MOST_LISTED = 8
-_LONGEST_QUOTED = 40
 
 CHUNK = 1 << 17  # Small enough for a pass over it to stay in the processor's cache.
 # UTF-16 and UTF-32 need a byte-order mark, and Latin-1 fits any bytes.
@@ -69,7 +68,7 @@ class Reading:
     number_repeats: bool = False
     merge_labels: bool = False
     limit_factor: float = 1
-    notes: list[str] = field(default_factory=list, init=False)
+    notes: list[Note] = field(default_factory=list, init=False)
     dropped: dict[str, Any] = field(default_factory=dict, init=False)
     """The cells of the columns in `drop`, as they came. No rule of reading applies to them."""
 
@@ -93,9 +92,8 @@ class Reading:
         if not 0 < self.limit_factor < 1e9:
             raise InputError(f"The limit factor must be above 0 and below a billion; got {self.limit_factor}.")
 
-    def note(self, *parts: str) -> None:
-        """Give what is `quoted` from the file as a part by itself, so that a saved result can leave it out."""
-        self.notes.append(joined(*parts))
+    def note(self, kind: Guess, *facts: Any) -> None:
+        self.notes.append(kind(*facts))
 
     def check(self, what: str, amount: float, where: str = "The file", *, most: int | None = None) -> None:
         if amount > (limit := int((most or LIMITS[what]) * self.limit_factor)):
@@ -109,7 +107,7 @@ class Reading:
     def skipping(self, numbers: Sequence[int]) -> str:
         """The option that leaves out these rows too, spelled out if they are few."""
         every = sorted({*self.skip_rows, *numbers})
-        return f"--skip-rows {','.join(map(str, every))}" if len(every) <= _MOST_LISTED else "--skip-rows"
+        return f"--skip-rows {','.join(map(str, every))}" if len(every) <= MOST_LISTED else "--skip-rows"
 
     def refuse_options(self, kind: str, *options: str) -> None:
         for option in options:
@@ -132,21 +130,6 @@ def find_column(name: str, columns: Iterable[str]) -> str:
 
 def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
-
-
-def quoted(cell: str) -> str:
-    return Private(repr(cell if len(cell) <= _LONGEST_QUOTED else cell[:_LONGEST_QUOTED] + "..."))
-
-
-def listed(items: Sequence[object]) -> str:
-    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return joined(
-        joined(*(each if isinstance(each, str) else str(each) for each in items[:_MOST_LISTED]), by=", "), more
-    )
-
-
-def rows_named(numbers: Sequence[int]) -> str:
-    return f"row {numbers[0]}" if len(numbers) == 1 else f"{count(len(numbers), 'row')} ({listed(numbers)})"
 
 
 def load(path: StrPath, reading: Reading) -> tuple[bytes, Path | None]:
@@ -182,7 +165,7 @@ def as_utf8(content: bytes, reading: Reading) -> bytes:
         # Encoding it again would add a tenth to the time of a large file.
         content = content.removeprefix(codecs.BOM_UTF8) if match.encoding == "utf_8" else match.output()
         if guess := _GUESSES.get(match.encoding):
-            reading.note(f"The file is not UTF-8, so it was read as {guess}. If letters look wrong, give --encoding.")
+            reading.note(Guess.ENCODING, guess)
     if content.count(0, 0, 4096) > len(content[:4096]) / 4:
         raise InputError(_NOT_TEXT)
     if len(_CONTROLS.findall(content, 0, 4096)) > max(len(content[:4096]) / 20, 8) and not reading.separator:

@@ -16,9 +16,11 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.notes import Guess
+from whyerr._core.wording import quoted
 from whyerr._tables.body import read_grid
 from whyerr._tables.cells import SPREADSHEET_ERRORS, CellGrid, TextColumn, tidy
-from whyerr._tables.reading import Reading, chunks, folded, listed, quoted
+from whyerr._tables.reading import Reading, chunks, folded
 from whyerr._tables.stored import spread_names
 
 _FILLED_CELL = re.compile(rb'\sr="([A-Z]{1,3})(\d{1,10})"[^<>]{0,200}(?<!/)>')
@@ -88,8 +90,7 @@ def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> Any:
     shown = [each.name for each in worksheets if each.visible == SheetVisibleEnum.Visible]
     sheet = max(map(workbook.get_sheet_by_name, shown or names), key=lambda each: each.height * each.width)
     if len(names) > 1:
-        every = listed([*map(quoted, names)])
-        reading.note("Read ", quoted(sheet.name), ", the largest of the sheets ", every, " (--sheet).")
+        reading.note(Guess.LARGEST_SHEET, sheet.name, names)
     return sheet
 
 

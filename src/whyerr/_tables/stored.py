@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from whyerr._core.errors import InputError, require
-from whyerr._core.wording import count
+from whyerr._core.notes import Guess
+from whyerr._core.wording import listed
 from whyerr._tables.cells import PLAIN, holds_text
 from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED, narrowed, reconcile_labels
-from whyerr._tables.reading import Reading, find_column, listed, quoted
+from whyerr._tables.reading import Reading, find_column
 
 _NUMBERS = ("floating", "integer", "mixed-integer-float")
 # These keep old versions of their rows in the same folder.
@@ -78,7 +79,7 @@ def spread_names(name: str, lists: Sequence[Any], reading: Reading) -> list[str]
         return []
     check_shape(len(lists), len(lists[0]), reading)
     names = [f"{name}.{place}" for place in range(len(lists[0]))]
-    reading.note(f"The lists in {name!r} were read as the columns {names[0]!r} to {names[-1]!r}.")
+    reading.note(Guess.SPREAD_LISTS, name, names[0], names[-1])
     return names
 
 
@@ -132,8 +133,8 @@ def read_parquet_folder(folder: Path, reading: Reading) -> pd.DataFrame:
     files = [each.as_posix() for each in is_parquet if is_parquet[each]]
     if not files:
         raise InputError(f"{str(folder)!r} is a folder with no Parquet files in it. Give the path of one file.")
-    if others := [quoted(each.name) for each in is_parquet if not is_parquet[each]]:
-        reading.note("Left out files that are not Parquet: ", listed(others), ".")
+    if others := [each.name for each in is_parquet if not is_parquet[each]]:
+        reading.note(Guess.NOT_PARQUET, others)
     require("pyarrow", "Reading Parquet")
     import pyarrow as pa
     import pyarrow.dataset as ds
@@ -148,8 +149,8 @@ def read_parquet_folder(folder: Path, reading: Reading) -> pd.DataFrame:
         schema = pa.unify_schemas([ds.dataset(files, **options).schema, *schemas], promote_options="permissive")
         everywhere = set.intersection(*(set(each.names) for each in schemas))
         if lacking := sorted({name for each in schemas for name in each.names} - everywhere):
-            reading.note(f"Some of the files lack {listed([*map(repr, lacking)])}, so their rows have gaps there.")
-        reading.note(f"Read {count(len(files), 'Parquet file')} as one table, in the order of their names.")
+            reading.note(Guess.UNEVEN_PARTS, lacking)
+        reading.note(Guess.PARQUET_PARTS, len(files))
         return _as_frame(ds.dataset(files, schema, **options).to_table(), reading)
 
 
@@ -271,10 +272,10 @@ def _labelled(frame: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]], read
             if some := sorted(codes & known.keys()):
                 partly.append(f"{name!r} ({listed([*map(_spelt, some)])})")
             columns[name] = narrowed(cells.to_numpy()) if cells.dtype.kind == "f" else cells
-    if named := [repr(name) for name, cells in columns.items() if isinstance(cells, pd.Categorical)]:
-        reading.note(f"The codes in {listed(named)} were read as their labels (--numbers keeps the codes).")
+    if named := [name for name, cells in columns.items() if isinstance(cells, pd.Categorical)]:
+        reading.note(Guess.LABELLED_CODES, named)
     if partly:
-        reading.note(f"Only some codes have labels in {listed(partly)}, so all were kept. For gaps, give --missing.")
+        reading.note(Guess.PARTLY_LABELLED, partly)
     return with_options(pd.DataFrame(columns), reading)
 
 
@@ -296,8 +297,7 @@ def read_libsvm(text: bytes, reading: Reading) -> pd.DataFrame:
             raise InputError("Only some rows of the libsvm file have a qid. Give one to every row, or to none.")
         frame.insert(0, "qid", queries)
     frame.insert(0, "label", narrowed(y))
-    hint = " Its queries, 'qid', are groups (--no-group)." if len(queries) else ""
-    reading.note(f"The libsvm file's labels are the column 'label', and its features 'x{first}' and up.{hint}")
+    reading.note(Guess.LIBSVM_QUERIES if len(queries) else Guess.LIBSVM, first)
     frame = with_options(frame, reading)
     frame.attrs = {SPARSE: True, ROLES: {"group": "qid"} if len(queries) else {}}
     return frame
@@ -331,7 +331,7 @@ def read_arff(text: bytes, reading: Reading) -> pd.DataFrame:
         if any(weights):
             name = roles["weight"] = "instance weight" if "weight" in frame else "weight"
             frame[name] = np.array([float(each[1]) if each else 1.0 for each in weights])
-            reading.note(f"The rows' weights are the column {name!r}. To do without them, give --drop {name!r}.")
+            reading.note(Guess.WEIGHTS, name)
     reading.check("columns", frame.shape[1])
     frame = with_options(frame, reading)
     frame.attrs = {ROLES: roles}

@@ -16,7 +16,7 @@ from whyerr._core.arrays import Floats, whole_number
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.files import StrPath
-from whyerr._core.notes import worded
+from whyerr._core.notes import Note, worded
 from whyerr._core.wording import count, number, with_reason
 from whyerr._data.columns import DOUBLES_HELD, refuse_target_scale
 from whyerr._data.rows import to_numpy
@@ -140,7 +140,7 @@ def audit_search(
     schedule = Schedule(n_jobs=n_jobs, progress=progress, client=client, checkpoint=checkpoint)
     with Engine(jobs, seed=seed, schedule=schedule) as engine:
         as_given = sound = _run(engine, jobs, "", models, folds)
-        notes = [*_failures(engine, as_given, len(models), examined.too_small, metric)]
+        notes: list[Note | str] = [*_failures(engine, as_given, len(models), examined.too_small, metric)]
         if examined.sound:
             sound = _run(engine, jobs, SOUND, models, examined.sound)
             sound = _pooled(sound, metric, data.classes, default_score) if examined.pooled else sound

@@ -212,7 +212,8 @@ def refit(
     }
     with Engine(jobs, seed=truth.seed, schedule=schedule) as engine:
         fits = engine.run(Task(name, key) for name in jobs for key in keys)
-        return {name: np.stack([fits[Task(name, key)].predictions for key in keys]) for name in jobs}, engine.notes
+        notes = tuple(map(str, engine.notes))
+        return {name: np.stack([fits[Task(name, key)].predictions for key in keys]) for name in jobs}, notes
 
 
 def with_choice(model: Any, choose: str | None, truth: Truth) -> Any:

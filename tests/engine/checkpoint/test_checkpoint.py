@@ -19,11 +19,15 @@ from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 from xgboost import XGBRegressor
 
 from whyerr import InputError
-from whyerr._engine import Split
+from whyerr._core.notes import Remark, Unused
+from whyerr._core.wording import shared
+from whyerr._engine import Split, Task
 from whyerr._engine.checkpoint import store
+from whyerr._engine.checkpoint.files import read_fit, write_fit
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter
 from whyerr._engine.checkpoint.store import Checkpoint
 from whyerr._engine.fit.models import load_model
+from whyerr._engine.tasks import Fit, Outcome
 from whyerr._learners.references import ReferenceRegressor
 
 TREE = ExtraTreeRegressor(max_depth=3)
@@ -76,7 +80,7 @@ def test_only_missing_and_damaged_fits_are_made(job, repeat, resume, tmp_path):
     files[3].write_bytes(flipped)
     predictions, made = resume(job(TREE), 7)
     assert made == 6
-    assert repeat.notes == ("4 saved fits in the checkpoint could not be used: damaged on disk.",)
+    assert repeat.notes == (Remark.UNUSED_FITS(4, Unused.DAMAGED()),)
     assert np.array_equal(predictions, repeat(job(TREE), 7))
     assert resume(job(TREE), 7)[1] == 0
 
@@ -147,7 +151,7 @@ def test_a_model_that_cannot_be_fingerprinted_is_refused(job, resume):
 def test_a_full_disk_loses_only_the_saving(job, repeat, resume, tmp_path):
     with mock.patch.object(os, "fsync", side_effect=[None] + [OSError(errno.ENOSPC, "No space left on device")] * 3):
         first, _ = resume(job(TREE))
-    assert "No space left" in repeat.notes[0]
+    assert repeat.notes[0] == Remark.NOT_SAVED("No space left on device")
     assert len(list(tmp_path.glob("saved/*/*"))) == 1
     again, made = resume(job(TREE))
     assert made == 3
@@ -211,7 +215,16 @@ def test_whyerrs_own_estimator_is_keyed_on_its_fit_version_and_not_its_module(jo
     assert [resume(job(model))[1] for model in (ReferenceRegressor("linear"), TREE)] == [4, 0]
 
 
-@pytest.mark.parametrize("why", ["another model", "other rows", "another seed", "scikit-learn", "fits models diff"])
+REASONS = {
+    "another model": Unused.OTHER_MODEL,
+    "other rows": Unused.OTHER_ROWS,
+    "another seed": Unused.OTHER_ROWS,
+    "scikit-learn": Unused.OTHER_LIBRARY,
+    "fits models diff": Unused.OTHER_FITTING,
+}
+
+
+@pytest.mark.parametrize("why", REASONS)
 def test_a_note_counts_the_saved_fits_that_cannot_serve_and_says_why(why, job, repeat, resume, table, monkeypatch):
     resume(job(TREE), 3)
     resume(job(TREE))
@@ -222,8 +235,16 @@ def test_a_note_counts_the_saved_fits_that_cannot_serve_and_says_why(why, job, r
     changed = job(Ridge() if why == "another model" else TREE, table[0] + (why == "other rows"))
     resume(changed, seed=int(why == "another seed"))
     (note,) = repeat.notes
-    assert note.startswith("4 saved fits")
-    assert why in note
+    assert (note.kind, note.facts[0], note.facts[1].kind) == (Remark.UNUSED_FITS, 4, REASONS[why])
+    assert why in str(note)
+
+
+def test_remarks_that_an_earlier_release_stored_as_text_are_read_and_kept_private(tmp_path):
+    task, path = Task("model", (1,)), tmp_path / "v2-a" / "fit_1-b.npz"
+    write_fit(path, Outcome(task, Fit(np.zeros(2), 0.0)), {"remarks": ["UserWarning: saw 'Ann'", "Only one class"]})
+    remarks = read_fit(path, task).remarks
+    assert remarks == (Remark.WARNING("UserWarning", "saw 'Ann'"), Remark.AS_STORED("Only one class"))
+    assert "Ann" not in shared(str(Remark.IN_FITS("Ridge", remarks[0], 2)))
 
 
 def test_a_file_is_no_folder(job, repeat, tmp_path):

@@ -13,6 +13,7 @@ from sklearn.dummy import DummyRegressor
 
 import whyerr
 from whyerr import InputError
+from whyerr._core.notes import Remark
 from whyerr._engine import user_code
 
 pytestmark = pytest.mark.long
@@ -152,7 +153,7 @@ def test_what_cannot_be_traced_runs_here_and_is_not_saved(way, define, level, re
     names["change"]()
     assert level(names["model"], n_jobs=2) == 5
     assert level.here
-    assert "not checkpointed" in repeat.notes[0]
+    assert repeat.notes[0].kind is Remark.NOT_CHECKPOINTED
     assert not list(tmp_path.glob("saved/*"))
 
 

@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
 from whyerr import FitError, InputError
+from whyerr._core.notes import Remark
 from whyerr._engine import fewest_useful_rows, model_role, pin_size_dependent_settings
 
 
@@ -121,7 +122,7 @@ def test_catboost_with_categories_and_several_classes(table, fit):
 def test_one_class_is_predicted_with_a_note(table, fit):
     y = np.arange(200) < 170
     assert (fit(LogisticRegression(), table[0], y, "proba") == [0, 1]).all()
-    assert "only one class" in fit.notes
+    assert [note.facts[1] for note in fit.notes] == [Remark.ONE_CLASS()]
 
 
 @pytest.mark.parametrize("routing", [False, True])
@@ -148,7 +149,7 @@ def test_groups_reach_a_model_that_splits_by_group(routing, fit):
     with config_context(enable_metadata_routing=routing):
         assert not fit(make_pipeline(StandardScaler(), search), groups[:, None], groups=groups).any()
     fit(LassoCV(alphas=[1, 0.1], cv=2), groups=groups)
-    assert "GroupKFold" in fit.notes
+    assert [note.facts[1] for note in fit.notes] == [Remark.LEAKY_FOLDS()]
 
 
 @pytest.mark.parametrize("kind", [XGBRegressor, LGBMRegressor, CatBoostRegressor])
@@ -156,13 +157,13 @@ def test_boosters_stop_early_on_training_rows(kind, table, fit):
     model = make_pipeline(StandardScaler(), kind(n_estimators=5000, learning_rate=0.5, early_stopping_rounds=2))
     predictions = fit(model, weights=np.ones(200), groups=np.arange(200) // 4)
     assert np.mean((predictions - table[1][160:]) ** 2) < 0.6 * table[1].var()
-    assert "holds out 10%" in fit.notes
+    assert (fit.notes[0].kind, fit.notes[0].facts[1]) == (Remark.STOPS_EARLY, 0.1)
 
 
 def test_a_frozen_model_is_noted(table, fit):
     fitted = ExtraTreeRegressor(random_state=1).fit(*table)
     assert np.array_equal(fit(FrozenEstimator(fitted)), table[1][160:])
-    assert "never refitted" in fit.notes
+    assert [note.kind for note in fit.notes] == [Remark.FROZEN]
     assert fitted.random_state == 1
 
 
@@ -183,8 +184,8 @@ def test_warnings_are_counted_once_and_the_callers_filters_hold(job, repeat):
 
     repeat(job(Grumbler()), 5)
     (note,) = repeat.notes
-    assert note.startswith("Grumbler: RuntimeWarning: gap of")
-    assert note.endswith("(in 5 fits).")
+    assert str(note).startswith("Grumbler: RuntimeWarning: gap of")
+    assert str(note).endswith("(in 5 fits).")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "gap")
         repeat(job(Grumbler()), 2)

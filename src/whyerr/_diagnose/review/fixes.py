@@ -9,6 +9,7 @@ from typing import Any
 from whyerr._changes.corrections import Calibration, Clip, applicable, corrected_by
 from whyerr._core.errors import UndefinedScore
 from whyerr._core.estimate import Estimate
+from whyerr._core.notes import Note
 from whyerr._data.encoding import EncodedTable, FrameEncoder
 from whyerr._diagnose.actions import is_gamed
 from whyerr._diagnose.causes.held_out import FEWEST_ROWS, tells_time
@@ -36,7 +37,7 @@ class Fixes:
     chosen: Fix | None = None
     n_fits: int = 0
     n_rows: int = 0
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note | str, ...] = ()
 
 
 def untested(log: Log, reason: str) -> Fixes:

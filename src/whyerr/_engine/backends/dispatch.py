@@ -13,7 +13,8 @@ from typing import Any, Protocol
 import joblib
 
 from whyerr._core.errors import FitError, InputError
-from whyerr._core.wording import joined, message_of
+from whyerr._core.notes import Note, Remark
+from whyerr._core.wording import message_of
 from whyerr._engine.backends import local
 from whyerr._engine.backends.dask import DaskBackend
 from whyerr._engine.backends.serialization import Unsendable
@@ -116,7 +117,7 @@ class Dispatcher:
         self._workers = max(1, joblib.cpu_count() + 1 + int(n_jobs)) if self._automatic else int(n_jobs)
         if self._automatic and local.is_worker():
             self._workers = 1
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         # With a checkpoint, each fit is saved before the next begins.
         self._serial_batch = SERIAL_BATCH_SECONDS if schedule.checkpoint is None else 0.0
         self._serial_seconds = 0.0
@@ -166,8 +167,7 @@ class Dispatcher:
             try:
                 self._backend = local.LocalBackend(self._workers, self._runner)
             except Unsendable as error:
-                fallback = "The fits ran on one core, because they could not be sent to workers"
-                self.notes.append(joined(fallback, " (", message_of(error), ")."))
+                self.notes.append(Remark.ONE_CORE(message_of(error)))
                 self._workers = 1
         return self._backend is not None
 

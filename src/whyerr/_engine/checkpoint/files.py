@@ -13,7 +13,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array
 from whyerr._core.files import write_atomically
-from whyerr._core.wording import foreign_message
+from whyerr._core.notes import Note, Remark
 from whyerr._engine.tasks import Fit, Key, Outcome, Source, Task
 
 Refit = Callable[[list[Task]], Mapping[Task, Array]]
@@ -36,7 +36,7 @@ def write_fit(path: Path, outcome: Outcome, details: Mapping[str, Any]) -> None:
         "identity": _identity(path, outcome.task.sample),
         "sha256": _checksum(outcome.fit.predictions),
         "seconds": outcome.fit.seconds,
-        "remarks": outcome.remarks,
+        "remarks": [(each.kind.name, *each.facts) for each in outcome.remarks],
         **details,
     }
     content = io.BytesIO()
@@ -57,10 +57,12 @@ def read_fit(path: Path, task: Task) -> Outcome | None:
         return None
 
 
-def _remark(stored: str) -> str:
-    """A warning is stored as its kind, a colon and its message. whyerr's own remarks have no colon."""
+def _remark(stored: list[str] | str) -> Note:
+    """Earlier releases stored text, in which a colon marks a warning, whose message must stay private."""
+    if isinstance(stored, list):
+        return Remark[stored[0]](*stored[1:])
     kind, colon, message = stored.partition(": ")
-    return foreign_message(kind, message) if colon else stored
+    return Remark.WARNING(kind, message) if colon else Remark.AS_STORED(stored)
 
 
 def read_header(path: Path) -> dict[str, Any]:

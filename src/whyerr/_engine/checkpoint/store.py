@@ -19,7 +19,7 @@ import numpy as np
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath, check_writable
-from whyerr._core.wording import count
+from whyerr._core.notes import Note, Remark, Unused
 from whyerr._engine.checkpoint.files import Format1, Refit, not_reproduced, read_fit, read_header, stem_of, write_fit
 from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, Unreadable, version_of
 from whyerr._engine.data import Dataset
@@ -133,7 +133,7 @@ def _datasets(source: Any) -> dict[str, Dataset]:
 class Memory:
     """Stands in for a checkpoint, for the jobs that are `remembered`. It has the same keys, so it is never stale."""
 
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def __init__(self, runner: Runner) -> None:
         self._keys = Keys(runner)
@@ -187,7 +187,7 @@ class Checkpoint:
         check_writable(self._root / "checkpoint")
         self._format_1 = Format1(self._root)
         self._keys = Keys(runner)
-        self._troubles: list[str] = []
+        self._troubles: list[Note] = []
         self._made: set[Task] = set()
         self._damaged: set[Path] = set()
         self._jobs = runner.jobs
@@ -198,14 +198,11 @@ class Checkpoint:
         self._troubles += [_without_a_key(jobs[name], error) for name, error in self._keys.add(jobs).items()]
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What could not be saved, and how many saved fits could not be used, and why."""
         damaged = self._damaged | self._format_1.damaged
-        unused = Counter(self._reasons_unused(damaged)) + Counter({"damaged on disk": len(damaged)})
-        return [
-            *dict.fromkeys(self._troubles),
-            *(f"{count(n, 'saved fit')} in the checkpoint could not be used: {why}." for why, n in unused.items()),
-        ]
+        unused = Counter(self._reasons_unused(damaged)) + Counter({Unused.DAMAGED(): len(damaged)})
+        return [*dict.fromkeys(self._troubles), *(Remark.UNUSED_FITS(n, why) for why, n in unused.items())]
 
     def holds(self, task: Task) -> bool:
         return self._saved(task) is not None
@@ -257,10 +254,7 @@ class Checkpoint:
     def _set_aside(self, folder: Path, job: str) -> None:
         """Renamed, so that no later run mixes its fits with new ones."""
         self._outdated.add(folder)
-        self._troubles.append(
-            f"The checkpoint's fits of {model_name(self._jobs[job].model)} were made again, because refits no longer "
-            "reproduce them. Something that the model reads has changed, such as a file."
-        )
+        self._troubles.append(Remark.NOT_REPRODUCED(model_name(self._jobs[job].model)))
         with suppress(OSError):
             folder.rename(folder.with_name(f"outdated-{secrets.token_hex(4)}-{folder.name}"))
             self._outdated.remove(folder)
@@ -287,8 +281,7 @@ class Checkpoint:
                 return
             except (InputError, OSError) as error:
                 reason = getattr(error.__cause__ or error, "strerror", None) or "the folder cannot be written to"
-        trouble = f"Some fits could not be saved to the checkpoint ({reason}), so a new run would repeat them."
-        self._troubles.append(trouble)
+        self._troubles.append(Remark.NOT_SAVED(reason))
 
     def _folder(self, job: str) -> Path:
         return self._root / f"v{FORMAT}-{self._keys.jobs[job].digest}"
@@ -301,7 +294,7 @@ class Checkpoint:
         path = self._path(task)
         return path if path and path.is_file() and path.parent not in self._outdated else None
 
-    def _reasons_unused(self, damaged: set[Path]) -> Iterator[str]:
+    def _reasons_unused(self, damaged: set[Path]) -> Iterator[Note]:
         """A reason for each saved fit that stands where this run had to make one. Others are no concern of this run."""
         if not self._made:
             return
@@ -313,20 +306,20 @@ class Checkpoint:
             stems, written = {stem_of(task.sample) for task in made}, set(map(self._path, made))
             displaced = [file for file in files if file.stem.partition("-")[0] in stems and file not in written]
             if is_ours:
-                yield from ["made from other rows or with another seed"] * len(displaced)
+                yield from [Unused.OTHER_ROWS()] * len(displaced)
             elif displaced:
                 yield from [self._why_foreign(displaced[0])] * len(files)
 
-    def _why_foreign(self, file: Path) -> str:
+    def _why_foreign(self, file: Path) -> Note:
         if file.parent in self._format_1.folders:
-            return "made by whyerr 0.1.0, and not reproduced by refits"
+            return Unused.FORMAT_1()
         header = read_header(file)
         if header.get("fit_version", FIT_VERSION) != FIT_VERSION:
-            return "made by a version of whyerr that fits models differently"
+            return Unused.OTHER_FITTING()
         for name, version in header.get("versions", {}).items():
             if version != current_version(name):
-                return f"made with {name.replace('sklearn', 'scikit-learn')} {version}"
-        return "made for another model, or before a change in its code or settings"
+                return Unused.OTHER_LIBRARY(name.replace("sklearn", "scikit-learn"), version)
+        return Unused.OTHER_MODEL()
 
 
 def _modified(path: Path) -> float:
@@ -336,11 +329,11 @@ def _modified(path: Path) -> float:
         return 0.0
 
 
-def _without_a_key(job: Job, error: Unfingerprintable) -> str:
-    """A note on the job. It is refused where the user can simply take the unreadable part out of the model."""
+def _without_a_key(job: Job, error: Unfingerprintable) -> Note:
+    """The job is refused where the user can simply take the unreadable part out of the model."""
     if isinstance(error, Unreadable):
         raise InputError(
             f"{model_name(job.model)} cannot be checkpointed, because it cannot be fingerprinted: {error}. Saved fits "
             "could then be mistaken for another model's. Remove that part, or run without a checkpoint."
         ) from error
-    return f"The fits of {model_name(job.model)} are not checkpointed, because a change in it could go unseen: {error}."
+    return Remark.NOT_CHECKPOINTED(model_name(job.model), str(error))

@@ -6,8 +6,7 @@ from typing import Any
 from sklearn.model_selection import PredefinedSplit
 
 from whyerr._core.errors import FitError, InputError
-from whyerr._core.notes import Caveat, Note
-from whyerr._core.wording import percent
+from whyerr._core.notes import Caveat, Note, Remark
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import check_model, final_model, is_factory, parts
 from whyerr._engine.fit.stopping import Params, held_out_fraction
@@ -20,7 +19,7 @@ def pin_size_dependent_settings(model: Any, n_rows: int) -> tuple[Any, tuple[Not
 
     Otherwise a learning curve could mix two algorithms.
     """
-    notes = tuple(dict.fromkeys(Caveat.PINNED_SETTING(pin.note) for _, pin in _pins(check_model(model), n_rows)))
+    notes = tuple(dict.fromkeys(pin.note for _, pin in _pins(check_model(model), n_rows)))
     if not notes:
         return model, ()
     return (lambda: _pinned(model, n_rows)) if is_factory(model) else _pinned(model, n_rows), notes
@@ -100,15 +99,12 @@ def quantile_notes(model: Any, scored: float | None) -> list[Note]:
     ]
 
 
-def model_notes(model: Any, params: Params) -> list[str]:
+def model_notes(model: Any, params: Params) -> list[Note]:
     """What a reader of the result should know about how the model is fitted."""
     notes = []
     for part in parts(model):
         if note := adapter_for(part).note(part):
             notes.append(note)
         if fraction := held_out_fraction(part, params):
-            notes.append(
-                f"{type(part).__name__} holds out {percent(fraction)} of each training sample to stop early, "
-                "so it learns from fewer rows than the sizes shown."
-            )
+            notes.append(Remark.STOPS_EARLY(type(part).__name__, fraction))
     return notes

@@ -18,7 +18,8 @@ import sklearn
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import FitError, InputError
-from whyerr._core.wording import edited, failure_text, message_of, shortened
+from whyerr._core.notes import Note, Remark
+from whyerr._core.wording import failure_kind, failure_text, message_of, shortened
 from whyerr._data.rows import count_rows
 from whyerr._engine.fit.cautions import refuse_failed_training, refuse_warm_start
 from whyerr._engine.fit.cloning import WeightWatch, confine, private_files, reseed, seed_for, seed_globals, unfitted
@@ -37,12 +38,6 @@ from whyerr._engine.fit.stopping import (
 from whyerr._engine.isolation import TURN, interruptible, one_thread, recorded_warnings, silenced
 from whyerr._engine.tasks import Fit, Job, Key, Outcome, Split, Task
 from whyerr._libraries import adapter_for, imported_adapters
-
-ONE_CLASS = "The training sample held only one class, so that class was predicted for every row"
-LEAKY_FOLDS = (
-    "The model's own cross-validation split groups, which can mislead its tuning; give it cv=GroupKFold() to avoid that"
-)
-LEAKY_STOPPING = "A booster inside the model stops early on rows chosen without regard to groups, so it may stop late"
 
 LONGEST_WARNING = 240
 
@@ -64,7 +59,7 @@ class Fitter:
         self._least_squares = _least_squares(template, job) if plain and job.output == "value" else None
         self._staged = bool(plain and job.stages and are_counts(job.stages[1]) and has_stages(template, job.stages[0]))
 
-    def __call__(self, sample: Key, seed: int, remarks: list[str]) -> Array:
+    def __call__(self, sample: Key, seed: int, remarks: list[Note]) -> Array:
         job = self._job
         split = job.source.split(sample)
         split = as_arrays(split) if self._least_squares else split
@@ -73,13 +68,13 @@ class Fitter:
             return known[0]
         y, labels = self._labelled(split.y)
         if labels and len(labels.present) == 1 and job.extract is None:
-            remarks.append(ONE_CLASS)
+            remarks.append(Remark.ONE_CLASS())
             constant = constant_class(labels.present[0], labels.n_classes, count_rows(split.X_test), job.output)
             return np.stack([constant] * len(job.stages[1])) if job.stages else constant
         if split.groups is not None and self._ignores_groups:
-            remarks.append(LEAKY_FOLDS)
+            remarks.append(Remark.LEAKY_FOLDS())
         if split.groups is not None and self._stops_early(split)[1]:
-            remarks.append(LEAKY_STOPPING)
+            remarks.append(Remark.LEAKY_STOPPING())
         if job.stages is None:
             return self._output(self._fit(split, y, seed, {}), split, labels)
 
@@ -227,7 +222,7 @@ class Runner:
         return outcomes + self.run(tasks[len(outcomes) :])
 
     def _attempt(self, task: Task, caught: list[warnings.WarningMessage]) -> Outcome:
-        remarks: list[str] = []
+        remarks: list[Note] = []
         try:
             if task.job not in self._fitters:
                 self._fitters[task.job] = Fitter(self.jobs[task.job])
@@ -242,7 +237,7 @@ class Runner:
             failure = message_of(error) if bad_input or isinstance(error, FitError) else failure_text(error)
             return Outcome(task, None, failure=failure, bad_input=bad_input, traceback=traceback.format_exc())
         fit = Fit(predictions, time.perf_counter() - start)
-        remarks += map(_worded, caught)
+        remarks += map(_remark, caught)
         return Outcome(task, fit, tuple(dict.fromkeys(remarks)))
 
     def _is_wanted(self, warning: warnings.WarningMessage) -> bool:
@@ -272,9 +267,9 @@ def _module_at(filename: str) -> str:
     return next((name for name, module in loaded if getattr(module, "__dict__", {}).get("__file__") == filename), "")
 
 
-def _worded(warning: warnings.WarningMessage) -> str:
-    paragraph = edited(failure_text(warning.message), lambda text: " ".join(text.split("\n\n")[0].split()).rstrip(".:"))
-    return shortened(paragraph, LONGEST_WARNING)
+def _remark(warning: warnings.WarningMessage) -> Note:
+    paragraph = " ".join(str(warning.message).strip().split("\n\n")[0].split()).rstrip(".:")
+    return Remark.WARNING(failure_kind(warning.message), shortened(paragraph, LONGEST_WARNING))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._core.wording import count
+from whyerr._core.notes import Note, Remark
 from whyerr._libraries.adapter import Adapter, Bridge, Role, as_array, attributes
 from whyerr._libraries.family import network_family, step_size
 
@@ -275,19 +275,12 @@ class Keras(Adapter):
             return None
         return f"{type(part).__name__} would train the same network in every fit. Leave warm_start off."
 
-    def note(self, part: Any) -> str | None:
+    def note(self, part: Any) -> Note | None:
         if getattr(part, "epochs_chosen", True):
             return None
         if part.epochs_trained:
-            return (
-                f"The network is refitted for {count(part.epochs, 'epoch')}, as it was trained. It records no other "
-                "argument of fit, so give any batch_size or callbacks in fit_params."
-            )
-        if part.epochs != 1:
-            return None
-        return (
-            "The network is trained for one epoch, which is Keras's default. For more, give fit_params={'epochs': n}."
-        )
+            return Remark.EPOCHS_AS_TRAINED(part.epochs)
+        return Remark.ONE_EPOCH() if part.epochs == 1 else None
 
     def failed_training(self, fitted: Any) -> str | None:
         losses = getattr(attributes(fitted).get("history"), "history", {}).get("loss")

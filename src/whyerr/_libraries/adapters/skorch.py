@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from whyerr._core.errors import InputError
-from whyerr._core.wording import percent
+from whyerr._core.notes import Note, Remark
 from whyerr._libraries.adapter import Adapter, attributes, package_of
 from whyerr._libraries.family import network_family, step_size, weight_decay
 
@@ -66,14 +66,11 @@ class Skorch(Adapter):
             )
         return "Check X for gaps, scale X and y, or lower lr."
 
-    def note(self, part: Any) -> str | None:
+    def note(self, part: Any) -> Note | None:
         folds = getattr(attributes(part).get("train_split"), "cv", None)
         if not isinstance(folds, int | float):
             return None
-        return (
-            f"{type(part).__name__} holds out {percent(folds if folds < 1 else 1 / folds)} of each training sample, "
-            "so it learns from fewer rows than the sizes shown. With train_split=None it uses them all."
-        )
+        return Remark.TRAIN_SPLIT(type(part).__name__, folds if folds < 1 else 1 / folds)
 
 
 def _file_callbacks(net: Any) -> Iterator[tuple[str, Any]]:

@@ -8,6 +8,7 @@ from sklearn.linear_model import QuantileRegressor
 from sklearn.pipeline import Pipeline
 
 from whyerr._core.arrays import Array
+from whyerr._core.notes import Note, Remark
 from whyerr._libraries.adapter import Adapter, Aim, Pin, attributes
 from whyerr._libraries.adapters.scikit_learn.fitted import (
     HISTOGRAM_BOOSTERS,
@@ -204,13 +205,8 @@ class ScikitLearn(Adapter):
         # Growing trees on absolute error takes time that is quadratic in the rows.
         return {"criterion": loss} if "criterion" in settings and loss in ("squared_error", "poisson") else {}
 
-    def note(self, part: Any) -> str | None:
-        if not isinstance(part, FrozenEstimator):
-            return None
-        return (
-            f"The frozen {type(part.estimator).__name__} is never refitted, so it shows no variance. If it was "
-            "trained on these rows, the error is understated too."
-        )
+    def note(self, part: Any) -> Note | None:
+        return Remark.FROZEN(type(part.estimator).__name__) if isinstance(part, FrozenEstimator) else None
 
     def confine(self, part: Any) -> None:
         # The clone of a frozen estimator is the caller's own object.
@@ -224,11 +220,7 @@ class ScikitLearn(Adapter):
     def pin(self, part: Any, n_rows: int) -> Pin | None:
         if n_rows <= EARLY_STOPPING_ABOVE or not isinstance(part, HISTOGRAM_BOOSTERS) or part.early_stopping != "auto":
             return None
-        note = (
-            f"Early stopping turns itself on above {EARLY_STOPPING_ABOVE:,} rows. It was kept on for the smaller "
-            "samples too, so that every fit uses the same algorithm."
-        )
-        return Pin({"early_stopping": True}, note)
+        return Pin({"early_stopping": True}, Remark.STOPPING_KEPT_ON(EARLY_STOPPING_ABOVE))
 
     def needs_routing(self, part: Any) -> bool:
         return type(part).__name__ in _ROUTERS
