@@ -9,7 +9,7 @@ from typing import Any
 from whyerr._acquire.results import Purchase
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import WORTH_MORE_ROWS, count, listing, number, percent, percent_with_span
+from whyerr._core.wording import WORTH_MORE_ROWS, Numeral, count, listing, number, percent, percent_with_span
 from whyerr._diagnose.actions import LEAST_GAIN
 from whyerr._diagnose.results import Action, Diagnosis
 
@@ -58,7 +58,7 @@ def share_text(gain: Estimate) -> str:
     """A small budget's gain needs a decimal."""
     if max(gain.high, -gain.low) >= 0.05:
         return percent_with_span(gain)
-    return f"{percent(gain.value, 1)} ({percent(gain.low, 1)} to {percent(gain.high, 1)})"
+    return Numeral(*(percent(each, 1) for each in (gain.value, gain.low, gain.high)))
 
 
 def ranked(purchases: Sequence[Purchase], costs: Mapping[str, float] | None) -> tuple[Purchase, ...]:

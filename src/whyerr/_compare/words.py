@@ -77,15 +77,11 @@ def _pairs(result: Comparison, pairs: list[Pair], title: str, *, detail: bool = 
         (
             pair.trailer if pair.leader == result.best else f"{pair.trailer} over {pair.leader}",
             "the same predictions" if pair.identical else with_span(pair.difference),
-            *(_briefly(amount) if (amount := getattr(pair, part)) else "" for part in parts),
+            *(with_span(amount, 2) if (amount := getattr(pair, part)) else "" for part in parts),
         )
         for pair in pairs
     )
     return TextTable(title, ("", "difference", *(f"from {part}" for part in parts)), rows, detail)
-
-
-def _briefly(estimate: Estimate) -> str:
-    return f"{number(estimate.value, 2)} ({number(estimate.low, 2)} to {number(estimate.high, 2)})"
 
 
 def _why(pair: Pair) -> str:

@@ -32,36 +32,53 @@ _MEANINGS = {
 }
 
 
+class Numeral(str):
+    """A figure as text. A page sets its `value` and its `interval` in type of their own, and lines them up."""
+
+    value: str
+    interval: str
+
+    def __new__(cls, value: str, *ends: str) -> Self:
+        interval = "({} to {})".format(*ends) if ends else ""
+        made = super().__new__(cls, f"{value} {interval}" if ends else value)
+        made.value, made.interval = value, interval
+        return made
+
+
+def whole(n: int) -> str:
+    return Numeral(f"{n:,}")
+
+
 def number(value: float, digits: int = 3) -> str:
     """A figure to `digits` significant digits, in plain notation wherever that is short."""
     if not math.isfinite(value):
         return "unknown" if math.isnan(value) else "infinite" if value > 0 else "-infinite"
     if value == 0:
-        return "0"
+        return Numeral("0")
     rounded = float(f"{value:.{digits}g}")
     exponent = math.floor(math.log10(abs(rounded)))
     if not -5 < exponent < 9:
-        return f"{value:.{digits - 1}e}"
-    return f"{rounded:,.{max(digits - 1 - exponent, 0)}f}"
+        return Numeral(f"{value:.{digits - 1}e}")
+    return Numeral(f"{rounded:,.{max(digits - 1 - exponent, 0)}f}")
 
 
 def percent(share: float, decimals: int = 0) -> str:
-    return f"{share:z.{decimals}%}"
+    return Numeral(f"{share:z.{decimals}%}")
 
 
 def span(estimate: Estimate) -> str:
     return f"{number(estimate.low)} to {number(estimate.high)}"
 
 
-def with_span(estimate: Estimate) -> str:
-    return f"{number(estimate.value)} ({span(estimate)})"
+def with_span(estimate: Estimate, digits: int = 3) -> str:
+    return Numeral(*(number(each, digits) for each in (estimate.value, estimate.low, estimate.high)))
 
 
 def percent_with_span(share: Estimate) -> str:
     if share.low >= 0.9995:
         return "over 99.9%"
     decimals = int(0.995 <= share.value < 1)  # "100%" would say that nothing is left.
-    return "{} ({} to {})".format(*(percent(each, decimals) for each in (share.value, share.low, share.high)))
+    return Numeral(*(percent(each, decimals) for each in (share.value, share.low, share.high)))
 
 
 def more_rows(twice: Estimate, fourfold: Estimate, unit: str = "rows") -> str:
@@ -105,12 +122,11 @@ def score_figure(value: float, like: Estimate) -> str:
     if abs(like.value) >= 10:
         return number(value)
     width = like.high - like.low if like.high - like.low > 1e-9 else 0.03
-    return f"{value:.{min(max(math.ceil(-math.log10(width / 3)), 2), 6)}f}"
+    return Numeral(f"{value:.{min(max(math.ceil(-math.log10(width / 3)), 2), 6)}f}")
 
 
 def score_with_span(score: Estimate, like: Estimate | None = None) -> str:
-    value, low, high = (score_figure(end, like or score) for end in (score.value, score.low, score.high))
-    return f"{value} ({low} to {high})"
+    return Numeral(*(score_figure(end, like or score) for end in (score.value, score.low, score.high)))
 
 
 class Private(str):

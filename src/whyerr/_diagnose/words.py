@@ -14,7 +14,7 @@ from whyerr._core.wording import (
     percent,
     percent_with_span,
     score_with_span,
-    span,
+    whole,
     with_span,
 )
 from whyerr._diagnose.forecasting import Forecasting
@@ -103,7 +103,7 @@ def _causes(result: Diagnosis) -> list[Block]:
     slices = tuple(
         (
             each.rule,
-            f"{each.n_rows:,}",
+            whole(each.n_rows),
             *(with_span(amount) if (amount := getattr(each, part)) else "" for part in ("error", "rest", *labels)),
         )
         for each in result.slices
@@ -124,11 +124,11 @@ def _causes(result: Diagnosis) -> list[Block]:
 def class_tables(result: Any) -> list[Block]:
     """The terminal shows the confusions only where one stands out."""
     confusions = tuple(
-        (f"{each.label} taken for {each.predicted}", f"{each.n_rows:,}", percent(each.rate), percent(each.share))
+        (f"{each.label} taken for {each.predicted}", whole(each.n_rows), percent(each.rate), percent(each.share))
         for each in result.confusions[:CLASSES_SHOWN]
     )
     classes = tuple(
-        (str(each.label), f"{each.n_rows:,}", percent_with_span(each.error))
+        (str(each.label), whole(each.n_rows), percent_with_span(each.error))
         for each in result.class_errors[:CLASSES_SHOWN]
     )
     plain = not any(each.stands_out for each in result.confusions)
@@ -145,8 +145,8 @@ def segment_table(result: Any) -> list[Block]:
     rows = tuple(
         (
             each.name,
-            f"{each.n_rows:,}",
-            f"{number(each.error.value)} ({span(each.error)})",
+            whole(each.n_rows),
+            with_span(each.error),
             *(number(getattr(each, part).value) if getattr(each, part) else "" for part in labels),
             each.stands_out or "",
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import count, number, percent, percent_with_span, score_figure, with_span
+from whyerr._core.wording import Numeral, count, number, percent, percent_with_span, score_figure, with_span
 from whyerr._diagnose.headline import FLAWLESS, GAMED
 from whyerr._diagnose.results import Action
 from whyerr._improve.results import (
@@ -303,7 +303,7 @@ def _table(title: str, remedies: list[Remedy], result: Remedies, *, detail: bool
 
 
 def _times(ratio: float) -> str:
-    return "" if math.isnan(ratio) else "under 0.1×" if ratio < 0.1 else f"{ratio:,.{int(ratio < 10)}f}×"
+    return "" if math.isnan(ratio) else "under 0.1×" if ratio < 0.1 else Numeral(f"{ratio:,.{int(ratio < 10)}f}×")
 
 
 def _advice(result: Remedies, change: Remedy | None) -> tuple[str, ...]:

@@ -1,14 +1,13 @@
 """Results as one self-contained page: no script, no request, and every string escaped."""
 
 import base64
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
 
 from whyerr._core.errors import InputError
-from whyerr._core.wording import count, percent, percent_with_span, printable
+from whyerr._core.wording import Numeral, count, percent, percent_with_span, printable
 from whyerr._report.figures import PHONE_WIDTH, svg
 from whyerr._report.result import Result, Run
 from whyerr._report.show import WIDTH, Picture, pictures
@@ -50,8 +49,6 @@ MOST_BYTES = 990_000
 LONGEST_SENTENCE, LONGEST_CELL, LONGEST_NAME = 1500, 400, 160
 MOST_ITEMS = 60
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_ESTIMATE = re.compile(r"([-+.,%\w]+) (\([-+.,%\w]+ to [-+.,%\w]+\))")
-_FIGURE = re.compile(r"[-+]?[\d.,]+(e[-+]\d+)?[%×]?")
 _LEFT_OUT = "A picture is left out here, to keep the page under 1 MB."
 
 
@@ -240,7 +237,7 @@ def _table(table: TextTable, parts: Sequence[str] = ()) -> str:
     caption = f"<caption>{_text(table.title, LONGEST_CELL)}</caption>"
     kept = [j for j in range(len(table.header)) if j == 0 or any(row[j] for row in rows)]
     # Figures line up on the right, and words on the left.
-    kinds = {j: "figure" if j and any(_is_figure(row[j]) for row in rows) else "words" for j in kept}
+    kinds = {j: "figure" if j and any(isinstance(row[j], Numeral) for row in rows) else "words" for j in kept}
     names = {j: _text(table.header[j], LONGEST_NAME) for j in kept}
     head = "".join(f'<th scope="col" class="{kinds[j]}">{names[j]}</th>' if names[j] else "<td></td>" for j in kept)
     lines = ""
@@ -250,20 +247,15 @@ def _table(table: TextTable, parts: Sequence[str] = ()) -> str:
         lines += f'<tr><th scope="row">{swatch}{_text(row[0], LONGEST_NAME)}</th>{cells}</tr>\n'
     head = f"<thead><tr>{head}</tr></thead>" if any(table.header) else ""
     size = "wide" if len(kept) > 3 else "slim"
-    if sum(any(_ESTIMATE.fullmatch(row[j][:60]) for row in rows) for j in kept) == 1:
+    if sum(any(getattr(row[j], "interval", "") for row in rows) for j in kept) == 1:
         size += " roomy"
     return f'<table class="{size}">{caption}{head}<tbody>\n{lines}</tbody></table>\n{_more(len(table.rows))}'
 
 
-def _is_figure(cell: str) -> bool:
-    return bool(_ESTIMATE.fullmatch(cell) or _FIGURE.fullmatch(cell))
-
-
 def _cell(cell: str) -> str:
-    if len(cell) < 60 and _is_figure(cell):
-        value, _, interval = cell.partition(" ")
-        return f"<b>{_text(value)}</b>" + (f" <small>{_text(interval)}</small>" if interval else "")
-    return _text(cell, LONGEST_CELL)
+    if not isinstance(cell, Numeral):
+        return _text(cell, LONGEST_CELL)
+    return f"<b>{_text(cell.value)}</b>" + (f" <small>{_text(cell.interval)}</small>" if cell.interval else "")
 
 
 def _list(sentences: Sequence[str]) -> str:

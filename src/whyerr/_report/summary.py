@@ -41,7 +41,7 @@ _PLAIN_SIGNS = {"−": "-", "±": "+/-", "×": "x", "≤": "<=", "≥": ">=", "�
 
 @dataclass(frozen=True)
 class TextTable:
-    """The first column names each row; the others hold figures, already worded. A `detail` is for the page alone."""
+    """The first column names each row; the others hold words or a `Numeral`. A `detail` is for the page alone."""
 
     title: str
     header: tuple[str, ...]

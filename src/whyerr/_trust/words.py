@@ -3,7 +3,7 @@
 import math
 
 from whyerr._core.losses import described
-from whyerr._core.wording import count, number, span, with_span
+from whyerr._core.wording import count, number, span, whole, with_span
 from whyerr._report.summary import Block, Sentences, Summary, TextTable
 from whyerr._trust.results import OUT_OF_BAG, Capacity, Certificate, Selection
 
@@ -44,7 +44,7 @@ def summarise_certificate(result: Certificate) -> Summary:
         rows.append(("approximate interval", span(result.interval)))
     rows += [("best constant guess", number(result.baseline)), ("method", METHODS[result.method])]
     if result.n_tried > 1:
-        rows.append(("models tried", f"{result.n_tried:,}" if result.n_tried < 10**15 else "over 10^15"))
+        rows.append(("models tried", whole(result.n_tried) if result.n_tried < 10**15 else "over 10^15"))
     title = metric_title(result)
     blocks: list[Block] = [
         TextTable(title[0].upper() + title[1:], ("", ""), tuple(rows)),
@@ -111,12 +111,12 @@ def rows_for_useful_gap(result: Capacity) -> int:
 
 def summarise_capacity(result: Capacity) -> Summary:
     exact = result.vc_low == result.vc_high
-    dimension = f"{result.vc_low:,}" if exact else f"between {result.vc_low:,} and {result.vc_high:,}"
+    dimension = whole(result.vc_low) if exact else f"between {result.vc_low:,} and {result.vc_high:,}"
     size = [("trees", result.n_trees), ("splits", result.n_splits)]
     if result.family == "linear":
         size = [("parameters", result.n_parameters)]
     rows = (
-        *((name, f"{value:,}") for name, value in size),
+        *((name, whole(value)) for name, value in size),
         ("ln K", f"at most {number(result.log_hypotheses)}"),
         ("description length", f"{number(result.description_length)} nats"),
         ("VC dimension", dimension),

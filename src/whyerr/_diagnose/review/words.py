@@ -3,7 +3,7 @@
 from math import hypot
 
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import count, percent_with_span, with_span
+from whyerr._core.wording import count, percent_with_span, whole, with_span
 from whyerr._diagnose.review.advice import dated, when
 from whyerr._diagnose.review.results import Review
 from whyerr._diagnose.words import class_tables, segment_table, suspect_table
@@ -37,14 +37,14 @@ def summarise_review(result: Review) -> Summary:
     periods = tuple(
         (
             f"{when(each.start, each.start, each.end)} to {when(each.end, each.start, each.end)}",
-            f"{each.n_rows:,}",
+            whole(each.n_rows),
             as_known(each.error, result.score),
         )
         for each in result.periods
     )
     patterns = tuple((each.description, percent_with_span(each.gain)) for each in result.patterns)
     slices = tuple(
-        (each.rule, f"{each.n_rows:,}", with_span(each.error), with_span(each.rest)) for each in result.slices
+        (each.rule, whole(each.n_rows), with_span(each.error), with_span(each.rest)) for each in result.slices
     )
     codes = [Code(f"The code for action {i}", each.code) for i, each in enumerate(result.actions, 1) if each.code]
     blocks: list[Block] = [
