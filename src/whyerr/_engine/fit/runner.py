@@ -8,7 +8,7 @@ import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import Any
 
@@ -23,17 +23,14 @@ from whyerr._core.wording import failure_kind, failure_text, message_of, shorten
 from whyerr._data.rows import count_rows
 from whyerr._engine.fit.cautions import refuse_failed_training, refuse_warm_start
 from whyerr._engine.fit.cloning import WeightWatch, confine, private_files, reseed, seed_for, seed_globals, unfitted
-from whyerr._engine.fit.metadata import fit_by_row, group_params, ignores_groups
+from whyerr._engine.fit.metadata import fit_by_row, ignores_groups
 from whyerr._engine.fit.models import is_factory, model_role, needs_codes
 from whyerr._engine.fit.outputs import Labels, constant_class, form_for, method_for, predict, standardise
 from whyerr._engine.fit.shortcuts import LeastSquares, are_counts, as_arrays, closed_forms, has_stages, last_step
 from whyerr._engine.fit.stopping import (
-    fit_with_validation,
+    fit_as_refitted,
     inner_boosters,
     outer_booster,
-    stop_validating,
-    validate_itself,
-    validation_mask,
 )
 from whyerr._engine.isolation import TURN, interruptible, one_thread, recorded_warnings, silenced
 from whyerr._engine.tasks import Fit, Job, Key, Outcome, Split, Task
@@ -98,9 +95,7 @@ class Fitter:
         elif split.y_form and split.y_form.is_column and not form_for(self._template, split.y_form):
             y = y[:, None]  # Some models then predict a column, too.
         with TURN, _borrowed_globals(), silenced():
-            model = self._fit(split, y, seed, {}, to_keep=True)
-        stop_validating(model)
-        return model
+            return self._fit(split, y, seed, {}, to_keep=True)
 
     def _stops_early(self, split: Split) -> tuple[bool, bool]:
         """Whether it has an outer booster, and inner ones. Every split asks the same of `fit`."""
@@ -132,26 +127,18 @@ class Fitter:
             confine(model)
         if job.reseed and not to_keep:
             reseed(model, seed, only_unseeded=split.keeps_seeds)
-        for booster in inner_boosters(model, split.fit_params) if self._stops_early(split)[1] else ():
-            validate_itself(booster)
+        outer, inner = self._stops_early(split)
+        form = None if outer else form_for(model, split.y_form)
+        target = form.restore(y, split.X) if form else y
+        # Seeking boosters anew would cost as much as a small fit.
+        fit = partial(fit_as_refitted, seed=seed) if outer or inner else fit_by_row
         self._watch.before_fit(model, copied=not is_factory(job.model))
         with private_files(model, split.fit_params or {}) as params:
-            self._train(model, split, y, seed, params)
+            fit(model, split.X, target, params, split.weights, split.groups, split.time)
         self._watch.after_fit(model)
         if _generators():
             refuse_failed_training(model)
         return model
-
-    def _train(self, model: Any, split: Split, y: Array, seed: int, params: dict[str, Any]) -> None:
-        if self._stops_early(split)[0]:
-            held = validation_mask(split.y, split.groups, seed, classify=self._classify)
-            if split.groups is not None:
-                group_params(model, y[~held], y[~held], split.groups[~held])
-            fit_with_validation(model, split.X, y, held, split.weights, **params)
-            return
-        form = form_for(model, split.y_form)
-        target = form.restore(y, split.X) if form else y
-        fit_by_row(model, split.X, target, params, split.weights, split.groups, split.time)
 
     def _output(self, model: Any, split: Split, labels: Labels | None) -> Array:
         if self._job.extract is None:

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from whyerr._core.arrays import Array
 from whyerr._data.rows import take_fit_params, take_rows
-from whyerr._engine.fit.metadata import fit_by_row, hands_on, refuse_resampled
+from whyerr._engine.fit.metadata import fit_by_row, group_params, hands_on, refuse_resampled
 from whyerr._engine.fit.models import final_model, is_search, model_role, parts, samplers_in
 from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import ValidationRows
@@ -55,26 +55,18 @@ def stops_on_held_rows(model: Any, params: Params) -> bool:
     return not hands_on(model) and any(needs_validation_rows(part, params) for part in parts(model))
 
 
-def fit_as_refitted(model: Any, X: Any, y: Any, params: dict[str, Any], weights: Any, groups: Any) -> None:
-    """`fit_by_row`, with validation rows for each booster that needs them."""
+def fit_as_refitted(
+    model: Any, X: Any, y: Any, params: dict[str, Any], weights: Any, groups: Any, time: Any = None, seed: int = 0
+) -> None:
+    """`fit_by_row`, with validation rows for each booster that needs them. The `seed` chooses those rows."""
+    # A subclass that holds out its own rows keeps the names of its settings, and survives cloning.
     for booster in inner_boosters(model, params):
-        validate_itself(booster)
+        booster.__class__ = _self_validating(type(booster))
     if outer_booster(model, params) is None:
-        fit_by_row(model, X, y, params, weights, groups)
+        fit_by_row(model, X, y, params, weights, groups, time)
     else:
-        y, groups, weights = (None if each is None else np.asarray(each) for each in (y, groups, weights))
-        held = validation_mask(y, groups, 0, classify=model_role(model) == "classifier")
-        fit_with_validation(model, X, y, held, weights, **params)
-    stop_validating(model)
-
-
-def validate_itself(model: Any) -> None:
-    """Make a copy hold out its own rows. A subclass keeps the names of its settings, and survives cloning."""
-    model.__class__ = _self_validating(model.__class__)
-
-
-def stop_validating(model: Any) -> None:
-    """Such a subclass cannot be pickled by its name."""
+        _fit_with_validation(model, X, y, params, weights, groups, seed)
+    # Such a subclass cannot be pickled by its name.
     for part in (each for each in parts(model) if "_validates_itself" in vars(type(each))):
         part.__class__ = type(part).__base__
 
@@ -85,10 +77,9 @@ def _self_validating(kind: Any) -> type:
         self.__class__ = kind
         if outer_booster(self, params) is None:
             return self.fit(X, y, **params)
-        y, weights = np.asarray(y), params.pop("sample_weight", None)
         # NumPy's global generator has been seeded for this fit.
-        held = validation_mask(y, None, np.random.randint(2**31 - 1), classify=model_role(self) == "classifier")
-        fit_with_validation(self, X, y, held, None if weights is None else np.asarray(weights), **params)
+        weights, seed = params.pop("sample_weight", None), np.random.randint(2**31 - 1)
+        _fit_with_validation(self, X, y, params, weights, None, seed)
         return self
 
     # Wrappers look for `sample_weight` in the signature.
@@ -121,8 +112,14 @@ def validation_mask(y: Array, groups: Array | None, seed: int, *, classify: bool
     return held
 
 
-def fit_with_validation(model: Any, X: Any, y: Array, held: Array, weights: Array | None, **params: Any) -> None:
-    """Fit on the rows that are not `held`, and stop early on those that are. Those are never resampled."""
+def _fit_with_validation(
+    model: Any, X: Any, y: Any, params: dict[str, Any], weights: Any, groups: Any, seed: int
+) -> None:
+    """Hold some rows out, which are never resampled, and stop early on them."""
+    y, groups, weights = (None if each is None else np.asarray(each) for each in (y, groups, weights))
+    held = validation_mask(y, groups, seed, classify=y.ndim == 1 and model_role(model) == "classifier")
+    if groups is not None:
+        group_params(model, y[~held], y[~held], groups[~held])
     if weights is not None:
         refuse_resampled(model, "sample_weight")
     X, X_held, y, y_held = take_rows(X, ~held), take_rows(X, held), y[~held], y[held]
