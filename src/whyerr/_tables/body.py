@@ -14,7 +14,7 @@ from whyerr._core.notes import Guess
 from whyerr._core.wording import count, quoted, rows_named
 from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, best_effort, blanks, is_missing, tidy
 from whyerr._tables.layout import HEAD_ROWS, Layout, filled_at, find_layout, is_empty, is_quantity, take_head
-from whyerr._tables.reading import Reading, find_column, folded
+from whyerr._tables.reading import Reading, is_among
 
 LAST_ROWS = 5
 MOST_LEVELS_SEARCHED = 20_000
@@ -152,13 +152,13 @@ def settle_names(grid: CellGrid, reading: Reading) -> None:
     if unnamed := [names[j] for j in kept if not grid.names[j]]:
         reading.note(Guess.UNNAMED_COLUMNS, unnamed)
     _number_repeats(names, reading)
-    dropped = {find_column(name, names.values()) for name in reading.drop}
-    reading.dropped = {names[j]: raw_cells(grid.columns[j]) for j in kept if names[j] in dropped}
-    kept = [j for j in kept if names[j] not in dropped]
-    grid.names, grid.columns = [names[j] for j in kept], [grid.columns[j] for j in kept]
+    columns = {names[j]: grid.columns[j] for j in kept}
+    reading.set_aside(columns, lambda name: _raw_cells(columns[name]))
+    columns = {name: column for name, column in columns.items() if name not in reading.dropped}
+    grid.names, grid.columns = list(columns), list(columns.values())
 
 
-def raw_cells(column: GridColumn) -> np.ndarray:
+def _raw_cells(column: GridColumn) -> np.ndarray:
     if isinstance(column, TextColumn):
         return np.array([cell or None for cell in column.levels], object)[column.codes]
     return column
@@ -245,7 +245,7 @@ def _are_headers(grid: CellGrid, n: int, quantities: list[int], reading: Reading
     if n_below < 3 or any(not isinstance(grid.columns[j], TextColumn) for j in quantities if j < len(grid.columns)):
         return False
     for j, (name, column) in enumerate(zip(grid.names, grid.columns, strict=True)):
-        if not isinstance(column, TextColumn) or folded(name) in map(folded, reading.text):
+        if not isinstance(column, TextColumn) or is_among(name, reading.text):
             continue
         cells, counts = [column.levels[code] for code in column.codes[:n]], np.bincount(column.codes[n:])
         filled = np.array([not is_missing(cell) and cell not in reading.missing for cell in cells])

@@ -18,7 +18,7 @@ from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, holds_text, i
 from whyerr._tables.columns import PROBED_LEVELS, narrowed, typed_columns
 from whyerr._tables.formats import read_content
 from whyerr._tables.layout import is_quantity
-from whyerr._tables.reading import Reading, folded
+from whyerr._tables.reading import Reading, is_among, respelt
 from whyerr._tables.stored import ROLES, SPARSE
 
 _EMPTY = "The table has no rows of data, or no columns. Check the export and --drop."
@@ -160,48 +160,29 @@ def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Tabl
         raise InputError("Only one of the two tables can come from standard input. Save the other as a file.")
     names = [os.path.basename(path) for path in (old, new)]
     names = [str(old), str(new)] if names[0] == names[1] else names
-    # A dropped column need not be in the second file.
-    readings = [replace(reading), replace(reading, drop=())]
-    first, second = (_content(*each, reading) for each in zip((old, new), names, readings, strict=True))
+    first = _content(old, names[0], of_first := replace(reading), reading)
+    second = _content(new, names[1], of_second := replace(reading, kept_before=_names(first)), reading)
     if isinstance(first, pd.DataFrame) and isinstance(second, pd.DataFrame) and first.attrs.get(SPARSE):
         # A file's last features leave no trace in it if they are zero throughout.
-        wider = max(first.columns, second.columns.difference(reading.drop, sort=False), key=len)
+        wider = max(first.columns, second.columns, key=len)
         first, second = (
             each.reindex(columns=wider, fill_value=0.0) if each.attrs.get(SPARSE) else each for each in (first, second)
         )
-    spelling = {folded(name): name for name in _names(first)}
-    renamed = {
-        name: name if name in _names(first) else spelling.get(folded(name), name)
-        for name in _names(second)
-        if name in _names(first) or folded(name) not in map(folded, reading.drop)
-    }
+    renamed = respelt(_names(second), _names(first))
     if len(set(renamed.values())) < len(renamed):
         raise InputError(f"{names[1]!r} has columns whose names differ only by case or spaces. Rename one.")
-    asked = [name for name in _names(second) if name not in renamed]
-    aside = [
-        readings[0].dropped,
-        {
-            spelt: _cells(second, name)
-            for name in asked
-            for spelt in readings[0].dropped
-            if folded(spelt) == folded(name)
-        },
-    ]
     if isinstance(second, CellGrid):
-        second.columns = [column for name, column in zip(second.names, second.columns, strict=True) if name in renamed]
         second.names = list(renamed.values())
     else:
-        second = second[list(renamed)].rename(columns=renamed)
-    if not isinstance(first, CellGrid) or not isinstance(second, CellGrid):
-        # Beside a format that stores its types, there is no convention to share.
-        return _typed(first, reading).with_dropped(aside[0]), _typed(second, reading).with_dropped(aside[1])
-    typed, n_old = typed_columns(_stacked(first, second, names, reading), reading), len(first.rows)
-    return (
-        _as_table({name: typed[name][:n_old] for name in first.names}, first.rows, reading).with_dropped(aside[0]),
-        _as_table(
-            {name: typed[name][n_old:] for name in second.names if name in typed}, second.rows, reading
-        ).with_dropped(aside[1]),
-    )
+        second = second.rename(columns=renamed)
+    if isinstance(first, CellGrid) and isinstance(second, CellGrid):
+        typed, n_old = typed_columns(_stacked(first, second, names, reading), reading), len(first.rows)
+        one = _as_table({name: typed[name][:n_old] for name in first.names}, first.rows, reading)
+        other = _as_table({name: typed[name][n_old:] for name in second.names if name in typed}, second.rows, reading)
+    else:  # Beside a format that stores its types, there is no convention to share.
+        one, other = _typed(first, reading), _typed(second, reading)
+    aside = {spelt: of_second.dropped[name] for name, spelt in respelt(of_second.dropped, of_first.dropped).items()}
+    return one.with_dropped(of_first.dropped), other.with_dropped(aside)
 
 
 def _content(path: StrPath, name: str, reading: Reading, pair: Reading) -> CellGrid | pd.DataFrame:
@@ -218,14 +199,6 @@ def _names(content: CellGrid | pd.DataFrame) -> list[str]:
     return content.names if isinstance(content, CellGrid) else list(content.columns)
 
 
-def _cells(content: CellGrid | pd.DataFrame, name: str) -> Any:
-    return (
-        body.raw_cells(content.columns[content.names.index(name)])
-        if isinstance(content, CellGrid)
-        else content[name].array
-    )
-
-
 def _stacked(first: CellGrid, second: CellGrid, files: list[str], reading: Reading) -> CellGrid:
     """The first grid's columns, with the second's rows below; blank where the second lacks the column."""
     below = dict(zip(second.names, second.columns, strict=True))
@@ -237,7 +210,7 @@ def _stacked(first: CellGrid, second: CellGrid, files: list[str], reading: Readi
             columns.append(np.concatenate([np.asarray(top), np.asarray(bottom)]))
             continue
         pair = _as_text(top), _as_text(bottom)
-        if folded(name) not in map(folded, reading.text):
+        if not is_among(name, reading.text):
             _refuse_changed_type(name, pair, files, reading)
         codes, levels = pd.factorize(np.array([*pair[0].levels, *pair[1].levels], dtype=object))
         codes = np.r_[codes[pair[0].codes], codes[len(pair[0].levels) :][pair[1].codes]]

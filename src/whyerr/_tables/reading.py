@@ -6,7 +6,7 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +68,8 @@ class Reading:
     number_repeats: bool = False
     merge_labels: bool = False
     limit_factor: float = 1
+    kept_before: Sequence[str] | None = None
+    """For the second of two files, the first one's columns. It need not have those that are dropped."""
     notes: list[Note] = field(default_factory=list, init=False)
     dropped: dict[str, Any] = field(default_factory=dict, init=False)
     """The cells of the columns in `drop`, as they came. No rule of reading applies to them."""
@@ -94,6 +96,14 @@ class Reading:
 
     def note(self, kind: Guess, *facts: Any) -> None:
         self.notes.append(kind(*facts))
+
+    def set_aside(self, columns: Collection[str], cells_of: Callable[[str], Any]) -> None:
+        """Note the columns to drop, and their cells."""
+        if self.kept_before is None:
+            names = [find_column(name, columns) for name in self.drop]
+        else:
+            names = [name for name in columns if name not in self.kept_before and is_among(name, self.drop)]
+        self.dropped = {name: cells_of(name) for name in columns if name in names}
 
     def check(self, what: str, amount: float, where: str = "The file", *, most: int | None = None) -> None:
         if amount > (limit := int((most or LIMITS[what]) * self.limit_factor)):
@@ -130,6 +140,17 @@ def find_column(name: str, columns: Iterable[str]) -> str:
 
 def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+
+
+def is_among(name: str, names: Iterable[str]) -> bool:
+    return folded(name) in map(folded, names)
+
+
+def respelt(names: Iterable[str], like: Iterable[Any]) -> dict[str, Any]:
+    """Each name, with its spelling among those of another table."""
+    known = list(like)
+    exact, spelling = set(known), {folded(name): name for name in known}
+    return {name: name if name in exact else spelling.get(folded(name), name) for name in names}
 
 
 def load(path: StrPath, reading: Reading) -> tuple[bytes, Path | None]:

@@ -53,7 +53,7 @@ def check_shape(n_rows: int, n_columns: int, reading: Reading) -> None:
 
 def with_options(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     _refuse_repeats(frame)
-    reading.dropped = {name: frame[name].array for name in (find_column(each, frame.columns) for each in reading.drop)}
+    reading.set_aside(frame.columns, lambda name: frame[name].array)
     frame = frame.drop(columns=list(reading.dropped))
     texts = [find_column(name, frame.columns) for name in reading.text]
     frame = _with_lists_spread(frame, texts, reading)
