@@ -90,7 +90,7 @@ def test_a_clean_array_is_not_copied_and_an_infinite_one_is_not_changed():
     encoded = encode_table(X)
     assert np.isnan(encoded.values[0, 0])
     assert np.isinf(X[0, 0])
-    assert encoded.notes == (Caveat.INFINITE_CELLS("1 infinite cell"),)
+    assert encoded.notes == (Caveat.INFINITE_CELLS(1),)
 
 
 def test_a_string_array_has_its_numbers_and_dates_parsed_but_not_its_postcodes():
@@ -107,7 +107,8 @@ def test_empty_columns_of_any_type_are_missing():
 def test_ids_and_nested_values_are_left_out():
     encoded = encode_table(pd.DataFrame({"key": [f"k{i}" for i in range(50)], "tags": [[1]] * 50, "x": range(50)}))
     assert (encoded.names, encoded.skipped) == (("x",), ("key", "tags"))
-    assert "'key'" in str(encoded.notes[0])
+    assert encoded.notes[0] == Caveat.UNREAD_COLUMNS(encoded.skipped)
+    assert "key" in encoded.skipped
     assert encode_table([[1], [1, 2]]) is None
 
 

@@ -1,9 +1,10 @@
 """The files that a command names, and whether their target holds numbers or classes."""
 
 import csv
-import dataclasses
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,38 +14,34 @@ from whyerr._cli.options import Options
 from whyerr._cli.output import check_outputs, tell
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath, write_atomically
-from whyerr._core.losses import Metric
 from whyerr._core.notes import Guess, Note
+from whyerr._data.columns import MOST_CLASSES_INFERRED
+from whyerr._data.rows import Origin, with_origin
 from whyerr._engine import model_role
 from whyerr._learners.scorers import metric_of
 from whyerr._shift.tables import stack_tables
 from whyerr._tables.read import Table, read, read_pair
-from whyerr._tables.reading import Reading, find_column
-
-MOST_NUMBERED_CLASSES = 10
+from whyerr._tables.reading import Reading, find_column, is_among, respelt
 
 # A spreadsheet runs a cell that starts with one of these, in either width, as a formula.
 _FORMULA_MARKS = tuple("=+-@＝＋－＠")
 
 
-def read_file(options: Options) -> tuple[Table, list[Note]]:
-    """The table, and the notes on reading it."""
+def read_file(options: Options) -> Table:
     with _reading(options) as reading:
-        return read(options["file"], reading), reading.notes
+        return replace(read(options["file"], reading), notes=tuple(reading.notes))
 
 
-def read_with_other(options: Options, flag: str) -> tuple[Table, list[Note], Table]:
-    """Both files by one convention, so that equal rows are read as equal."""
-    check_outputs(options, options["file"], options[flag])
-    with _reading(options) as reading:
+def read_with_other(options: Options, flag: str) -> tuple[Table, Table]:
+    """Both files by one convention, so that equal rows are read as equal. The first has the notes on both."""
+    with _reading(options, flag) as reading:
         table, other = read_pair(options["file"], options[flag], reading)
-    return table, reading.notes, other
+    return replace(table, notes=tuple(reading.notes)), other
 
 
-def read_old_and_new(options: Options) -> tuple[Table, list[Note], int, bool]:
-    """Both tables as one, the notes, the number of old rows, and whether the new ones have labels or placeholders."""
-    check_outputs(options, options["file"], options["new"])
-    with _reading(options) as reading:
+def read_old_and_new(options: Options) -> tuple[Table, int, bool]:
+    """Both tables as one, the number of old rows, and whether the new ones have labels or placeholders."""
+    with _reading(options, "new") as reading:
         old, new = read_pair(options["file"], options["new"], reading)
         target = find_column(options["target"], old.frame.columns)
         old = labelled_rows(old, target, reading.notes, "old")
@@ -56,16 +53,16 @@ def read_old_and_new(options: Options) -> tuple[Table, list[Note], int, bool]:
         if options["chosen"]:
             new.frame[find_column(options["chosen"], old.frame.columns)] = None
         frame = stack_tables(old.frame, new.frame, reading.notes)
-    dropped = None if old.dropped is None else pd.concat([old.dropped, new.dropped], ignore_index=True)
-    stacked = Table(
-        frame, np.r_[old.rows, new.rows], old.roles, None if dropped is None else dropped.reindex(frame.index)
-    )
-    return stacked, reading.notes, len(old.rows), labelled
+    dropped = old.dropped
+    if dropped is not None:
+        dropped = pd.concat([dropped, new.dropped], ignore_index=True).reindex(frame.index)
+    return Table(frame, np.r_[old.rows, new.rows], old.roles, dropped, tuple(reading.notes)), len(old.rows), labelled
 
 
 @contextmanager
-def _reading(options: Options) -> Iterator[Reading]:
-    reading = Reading(**{each.name: options[each.name] for each in dataclasses.fields(Reading) if each.name in options})
+def _reading(options: Options, *other_files: str) -> Iterator[Reading]:
+    check_outputs(options, *(options[flag] for flag in ("file", *other_files)))
+    reading = Reading(**{each.name: options[each.name] for each in fields(Reading) if each.name in options})
     with telling() as reading.notes:
         yield reading
 
@@ -94,10 +91,6 @@ def labelled_rows(table: Table, target: str, notes: list[Note], which: str = "")
     return table.only(known)
 
 
-def chosen_metric(loss: str) -> Metric | None:
-    return None if loss == "auto" else metric_of(loss)
-
-
 def model_task(model: Any) -> str | None:
     return {"classifier": "classification", "regressor": "regression"}.get(model_role(model) or "")
 
@@ -112,7 +105,7 @@ def infer_task(y: pd.Series, task: str | None, loss: str, model: Any) -> tuple[b
         raise InputError(
             f"The target {name} is {y.tolist()[0]!r} in every row: there is nothing to predict. Check --target."
         )
-    metric = chosen_metric(loss)
+    metric = None if loss == "auto" else metric_of(loss)
     by_loss = metric and ("regression" if metric.output == "value" else "classification")
     by_model = None if model is None else model_task(model)
     claims = [each for each in ((task, "--task"), (by_model, "the model"), (by_loss, f"the loss {loss!r}")) if each[0]]
@@ -121,14 +114,14 @@ def infer_task(y: pd.Series, task: str | None, loss: str, model: Any) -> tuple[b
             raise InputError(
                 f"{claims[0][1].capitalize()} is for {claims[0][0]}, but {source} is for {other}. Change one."
             )
-    few_whole = n_values <= MOST_NUMBERED_CLASSES and numeric and bool((y.astype(float) % 1 == 0).all())
+    few_whole = n_values <= MOST_CLASSES_INFERRED and numeric and bool((y.astype(float) % 1 == 0).all())
     classify = claims[0][0] == "classification" if claims else not numeric or n_values == 2 or few_whole
     if not classify and not numeric:
         raise InputError(
             f"The target {name} holds labels such as {y.iloc[0]!r}, but {claims[0][1]} is for regression. "
             f"Choose classification, or give --numbers {name} if they are numbers."
         )
-    if classify and n_values > max(len(y) / 2, MOST_NUMBERED_CLASSES):
+    if classify and n_values > max(len(y) / 2, MOST_CLASSES_INFERRED):
         mend = "Use regression" if numeric else f"Check --target, or give --numbers {name} if they are numbers"
         raise InputError(f"The target {name} has {n_values:,} values in {len(y):,} rows: too many for classes. {mend}.")
     kind, other = (Guess.CLASSIFICATION, "regression") if classify else (Guess.REGRESSION, "classification")
@@ -154,6 +147,40 @@ def spelt_like_the_model(y: Any, model: Any) -> Any:
     return y.astype(object).map(
         lambda label: label if label in classes else spellings.get(str(label).casefold(), label)
     )
+
+
+def read_with_pool(options: Options, budget: int) -> tuple[Table, Table | None]:
+    """Without --pool, the file's own rows that have no target are the pool, if they would fill the budget."""
+    if options["pool"] is None:
+        table = pool = read_file(options)
+    else:
+        table, pool = read_with_other(options, "pool")
+    target = find_column(options["target"], table.frame.columns)
+    waiting = pool.frame[target].isna().to_numpy() if target in pool.frame else None
+    if pool is table and (waiting is None or waiting.sum() < budget):
+        return table, None
+    if waiting is not None and waiting.any():  # A pool whose every row has a target may be a trial.
+        pool = pool.only(waiting)
+    return table, pool
+
+
+def pool_for(X: pd.DataFrame, pool: Table) -> pd.DataFrame:
+    """Under the model's names for its columns. If it lacks one, the others stay, so that the refusal can name them."""
+    frame = pool.frame.rename(columns=respelt(pool.frame, X))
+    return with_origin(frame[X.columns] if X.columns.isin(frame.columns).all() else frame, Origin(rows=pool.rows))
+
+
+def rows_to_label(result: Any, frame: pd.DataFrame, pool: Table | None, options: Options) -> pd.DataFrame:
+    """Each row's place in its file, and then its cells. The present label is left out, so that it sways no one."""
+    places = result.row_table().drop(columns="row")
+    files = {"label": options["pool"] or options["file"], "relabel": options["file"]}
+    places.insert(1, "file", places["action"].map(lambda action: os.path.basename(files[action])))
+    parts = [*([pool.frame.iloc[result.to_label]] if pool else []), frame.iloc[result.to_relabel]]
+    cells = pd.concat([each.astype(object) for each in parts], ignore_index=True)
+    target = find_column(options["target"], frame.columns)
+    hidden = (target, options["chosen"] or "", *options["second_labels"])
+    cells = cells[[name for name in cells if not is_among(name, hidden)]].assign(**{target: None})
+    return places.rename(columns=lambda name: f"whyerr_{name}" if name in cells else name).join(cells)
 
 
 def save_csv(frame: pd.DataFrame, path: StrPath) -> None:

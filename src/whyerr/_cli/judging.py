@@ -75,7 +75,7 @@ def certify_command(**options: Any) -> None:
     from whyerr._cli import logs
     from whyerr._cli.files import read_with_other, spelt_like_the_model
     from whyerr._cli.problem import load_problem
-    from whyerr._tables.reading import folded
+    from whyerr._tables.reading import respelt
 
     if options["prediction"]:
         emit(whyerr.certify_predictions(**logs.for_a_certificate(logs.load_log(options), options)), options)
@@ -87,9 +87,8 @@ def certify_command(**options: Any) -> None:
             f"certify needs a fitted model, and {options['model']!r} is only a recipe. "
             "Fit one on other rows, save it with joblib.dump, and give that file to --model."
         )
-    table, notes, train = read_with_other(options, "train") if options["train"] else (None, [], None)
-    with load_problem(options, table=table, notes=notes) as problem:
-        spelt = {folded(str(name)): name for name in problem.X.columns}
+    table, train = read_with_other(options, "train") if options["train"] else (None, None)
+    with load_problem(options, table=table) as problem:
         result = whyerr.certify(
             problem.model,
             problem.X,
@@ -97,7 +96,7 @@ def certify_command(**options: Any) -> None:
             n_tried=options["tried"],
             loss_range=options["loss_range"],
             trained_on=options["trained_on"],
-            X_train=train and train.frame.rename(columns=lambda name: spelt.get(folded(name), name)),
+            X_train=train and train.frame.rename(columns=respelt(train.frame, problem.X)),
             held_out=options["held_out"],
             **problem.keywords,
         )
@@ -139,12 +138,12 @@ def shift_command(held_out: bool, **options: Any) -> None:
 
     if held_out and not options["prediction"]:
         logs.refuse_unfitted(options)
-    table, notes, n_old, labelled = read_old_and_new(options)
+    table, n_old, labelled = read_old_and_new(options)
     if options["prediction"]:
-        log = logs.load_log(options, table=table, notes=notes)
+        log = logs.load_log(options, table=table)
         emit(of_both(None, log.X, log.y, log.keywords | {"predictions": logs.of_one_model(log)}), options)
         return
-    with load_problem(options, table=table, notes=notes) as problem:
+    with load_problem(options, table=table) as problem:
         y = spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
         result = of_both(problem.model, problem.X, y, problem.keywords)
     emit(result, options)
@@ -166,8 +165,7 @@ def extrapolate_command(size: str, error: str, train_error: str | None, **option
     from whyerr._data.rows import Origin, with_origin
     from whyerr._tables.reading import find_column
 
-    check_outputs(options, options["file"])
-    (table, notes), columns = read_file(options), {}
+    table, columns = read_file(options), {}
     for flag, name in (("size", size), ("error", error), ("train-error", train_error)):
         if name is None:
             continue
@@ -180,7 +178,7 @@ def extrapolate_command(size: str, error: str, train_error: str | None, **option
             raise InputError(f"{where} is empty in {empty}. Mend the file, or leave such rows out with --skip-rows.")
     if len({column.name for column in columns.values()}) < len(columns):
         raise InputError("--size, --error and --train-error must name different columns.")
-    errors = with_origin(columns["error"], Origin(source=os.path.basename(options["file"]), notes=tuple(notes)))
+    errors = with_origin(columns["error"], Origin(source=os.path.basename(options["file"]), notes=table.notes))
     train_errors, confidence = columns.get("train-error"), options["confidence"]
     emit(whyerr.extrapolate(columns["size"], errors, train_errors=train_errors, confidence=confidence), options)
 

@@ -11,17 +11,15 @@ from click.core import ParameterSource
 
 from whyerr._cli.files import telling
 from whyerr._cli.options import SHORT_NAMES, Options
-from whyerr._cli.output import check_outputs, tell
-from whyerr._cli.problem import check_role, keywords_of, read_problem, role_columns, source_of
+from whyerr._cli.output import tell
+from whyerr._cli.problem import check_role, keywords_of, role_columns, source_of, table_and_roles
 from whyerr._core.errors import InputError
-from whyerr._core.notes import Note
 from whyerr._core.wording import rows_named
 from whyerr._data.columns import Undeclared
 from whyerr._data.rows import Origin, with_origin
-from whyerr._engine.backends.dask import connect
 from whyerr._study.outcomes import read_outcomes, with_outcomes
 from whyerr._tables.read import Table
-from whyerr._tables.reading import find_column, folded
+from whyerr._tables.reading import find_column, is_among
 
 _OF_MODELS = ("model", "models", "settings", "held_out", "trained_on", "train", "excess_risk")
 _OF_REFITS = ("target_error", "noise", "seeds", "cv", "chosen", "second_labels")
@@ -54,17 +52,11 @@ def refuse_unfitted(options: Options) -> None:
         )
 
 
-def load_log(
-    options: Options, *, keep: Sequence[str] = (), table: Table | None = None, notes: Sequence[Note] = ()
-) -> LogInputs:
+def load_log(options: Options, *, keep: Sequence[str] = (), table: Table | None = None) -> LogInputs:
     """As `load_problem`. Rows with no outcome stay, for the analysis to count."""
     refuse_given((*_OF_MODELS, *_OF_REFITS), "the predictions are in the file, and no model is fitted")
-    check_outputs(options, options["file"])
-    spared = [name for name in options["drop"] if folded(name) in map(folded, keep)]
-    if table is None:
-        table, notes = read_problem(options, spared)
-    open_roles = (role for role in table.roles if options.get(role, "") is None and not options.get(f"no_{role}"))
-    frame, options = table.frame, options | {role: table.roles[role] for role in open_roles}
+    options, table, spared = table_and_roles(options, keep, table)
+    frame = table.frame
     roles, named = role_columns(frame, options), {text: _parts(text, frame) for text in options["prediction"]}
     taken = [name for parts in named.values() for names in parts for name in names]
     known = frame[roles["target"]].notna()
@@ -76,13 +68,11 @@ def load_log(
     if (lacking := frame[taken].isna().any(axis=1) & known).any():
         rows = rows_named(table.rows[lacking.to_numpy()].tolist())
         raise InputError(f"A prediction is missing in {rows}. Mend the file, or leave such rows out with --skip-rows.")
-    X = frame.drop(columns=list({*roles.values(), *taken, *(find_column(name, frame.columns) for name in spared)}))
-    with telling(notes) as told:
+    X = frame.drop(columns=list({*roles.values(), *taken, *spared}))
+    with telling(table.notes) as told:
         keywords = keywords_of(options, pd.concat([frame.drop(columns=taken), table.dropped], axis=1), roles, X, told)
     if options["loss"] == "auto" and options["task"]:
         keywords["loss"] = "zero_one" if options["task"] == "classification" else "squared"
-    if options.get("scheduler"):
-        keywords["client"] = click.get_current_context().with_resource(connect(options["scheduler"]))
     origin = Origin(
         source=source_of(options, roles),
         model=", ".join(taken) or None,
@@ -119,7 +109,7 @@ def for_a_certificate(log: LogInputs, options: Options) -> dict[str, Any]:
 
 def _parts(text: str, frame: pd.DataFrame) -> list[list[str]]:
     """A column's own name comes first. Otherwise commas part names, and a star stands for any letters."""
-    if folded(text) in map(folded, frame.columns) or not set(text) & set(",*"):
+    if is_among(text, frame.columns) or not set(text) & set(",*"):
         return [[find_column(text, frame.columns)]]
     if "," in text:
         return [names for part in text.split(",") for names in _parts(part.strip(), frame)]

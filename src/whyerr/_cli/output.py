@@ -5,10 +5,10 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -66,25 +66,24 @@ def stdout_reserved() -> Iterator[None]:
         os.close(saved)
 
 
-def emit(result: "Result", options: Options) -> None:
-    """Print the result, save it where the options ask, and only then apply --fail-above."""
+def emit(result: "Result", options: Options, **savers: Callable[[str], Any]) -> None:
+    """Print the result, save what the options ask for, and only then apply --fail-above. `savers` are by option."""
     # Each step runs even if an earlier one fails, so that a closed pipe or a full disk cannot lose the fits.
-    try:
+    with ExitStack() as stack:
+        for flag, save in reversed({"json": result.to_json, "html": result.to_html, **savers}.items()):
+            if options.get(flag) not in (None, "-"):
+                stack.callback(_save, save, options[flag])
         if options.get("json") == "-":
             click.echo(result.to_json(), nl=False)
         else:
             _print(result)
-    finally:
-        try:
-            if options.get("json") not in (None, "-"):
-                result.to_json(options["json"])
-                tell(f"Saved {options['json']}")
-        finally:
-            if options.get("html"):
-                result.to_html(options["html"])
-                tell(f"Saved {options['html']}")
     if (limit := options.get("fail_above")) is not None:
         _gate(result, limit)
+
+
+def _save(save: Callable[[str], Any], path: str) -> None:
+    save(path)
+    tell(f"Saved {path}")
 
 
 def _gate(result: "Result", limit: float) -> None:

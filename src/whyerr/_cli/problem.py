@@ -5,9 +5,10 @@ import os
 import shlex
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
+import click
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import make_pipeline
@@ -28,7 +29,7 @@ from whyerr._engine.fit.models import check_model, fitted_columns, model_name
 from whyerr._learners.named import named_model
 from whyerr._study.provenance import harmless
 from whyerr._tables.read import Table
-from whyerr._tables.reading import Reading, find_column, folded
+from whyerr._tables.reading import Reading, find_column, is_among
 
 Spec = tuple[str, Mapping[str, Any]]
 """What was given to --model, and its settings."""
@@ -60,27 +61,19 @@ class Inputs:
 
 
 @contextmanager
-def load_problem(
-    options: Options, *, keep: Sequence[str] = (), table: Table | None = None, notes: Sequence[Note] = ()
-) -> Iterator[Inputs]:
+def load_problem(options: Options, *, keep: Sequence[str] = (), table: Table | None = None) -> Iterator[Inputs]:
     """Check the output paths, read the table, build the models and connect. Run the analysis inside the block.
 
     The columns named by `keep` stay in `frame` even if they are dropped from the features. A `table` that is
-    already read, with the `notes` on that, stands for the file.
+    already read stands for the file.
     """
     specs: dict[str, Spec] = options.get("models") or {"model": (options["model"], options.get("settings", {}))}
     check_outputs(options, options["file"], *(path for spec, _ in specs.values() for path in files_of(spec)))
-    with stdout_reserved(), ExitStack() as stack:
+    with stdout_reserved():
         models = {name: users_model(*spec) for name, spec in specs.items()}
-        spared = [name for name in options["drop"] if folded(name) in map(folded, keep)]
-        if table is None:
-            table, notes = read_problem(options, spared)
-        open_roles = (role for role in table.roles if options.get(role, "") is None and not options.get(f"no_{role}"))
-        options = options | {role: table.roles[role] for role in open_roles}
-        with telling(notes) as told:
-            problem = _inputs(options, specs, models, table, spared, told)
-        if options.get("scheduler"):
-            problem.keywords["client"] = stack.enter_context(connect(options["scheduler"]))
+        options, table, spared = table_and_roles(options, keep, table)
+        with telling(table.notes) as notes:
+            problem = _inputs(options, specs, models, table, spared, notes)
         try:
             yield problem
         except FitError as error:
@@ -106,11 +99,17 @@ def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, options: Option
     return named_model(spec[0], X, settings=spec[1], **task)
 
 
-def read_problem(options: Options, spared: list[str]) -> tuple[Table, list[Note]]:
-    for role in ("target", *_ROLES):
-        if options.get(role) and options[role] in options["drop"]:
-            raise InputError(f"{options[role]!r} is both --{role} and --drop. Remove the --drop.")
-    return read_file(options | {"drop": [name for name in options["drop"] if name not in spared]})
+def table_and_roles(options: Options, keep: Sequence[str], table: Table | None) -> tuple[Options, Table, list[str]]:
+    """The options with the roles that the file declares; its table; and the dropped columns to `keep`."""
+    spared = [name for name in options["drop"] if is_among(name, keep)]
+    if table is None:
+        for role in ("target", *_ROLES):
+            if options.get(role) and options[role] in options["drop"]:
+                raise InputError(f"{options[role]!r} is both --{role} and --drop. Remove the --drop.")
+        table = read_file(options | {"drop": [name for name in options["drop"] if name not in spared]})
+    open_roles = (role for role in table.roles if options.get(role, "") is None and not options.get(f"no_{role}"))
+    options = options | {role: table.roles[role] for role in open_roles}
+    return options, table, [find_column(name, table.frame.columns) for name in spared]
 
 
 def _inputs(
@@ -134,7 +133,7 @@ def _inputs(
     classify, reason = infer_task(frame[target], options["task"], loss, deciding)
     notes.append(reason)
 
-    usable = frame.drop(columns=[find_column(name, frame.columns) for name in spared])
+    usable = frame.drop(columns=spared, errors="ignore")
     columns = {name: _feature_columns(usable, roles, model, notes) for name, model in models.items()}
     first, *others = (list(each.items()) for each in columns.values())
     alike = all(each == first for each in others)
@@ -244,6 +243,8 @@ def keywords_of(
         keywords["groups"] = Undeclared(frame[spare])
     if options.get("gap") is not None:
         keywords["gap"] = _gap(options["gap"], keywords.get("time"), notes)
+    if options.get("scheduler"):
+        keywords["client"] = click.get_current_context().with_resource(connect(options["scheduler"]))
     return keywords
 
 

@@ -70,15 +70,12 @@ def diagnose_command(
             asked |= segments(problem.frame) | ({"held_out": True} if options["held_out"] else {})
             analyse: Any = whyerr.excess_risk if excess_risk else whyerr.diagnose
             result = analyse(problem.model, problem.X, y, **asked, **problem.keywords)
-    try:
-        emit(result, options)
-    finally:
-        if options["save"]:
-            save_model(result.corrector, options["save"])
-            tell(f"Saved {options['save']}")
-        if options["rows"]:
-            save_csv(result.row_table(), options["rows"])
-            tell(f"Saved {options['rows']}")
+    emit(
+        result,
+        options,
+        save=lambda path: save_model(result.corrector, path),
+        rows=lambda path: save_csv(result.row_table(), path),
+    )
 
 
 def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[str, Any]]:
@@ -210,16 +207,12 @@ def improve_command(same_family: bool, **options: Any) -> None:
         raise InputError("A script cannot read standard input again. Give FILE by its name, or leave out --script.")
     with load_problem(options) as problem:
         result = whyerr.improve(problem.model, problem.X, problem.y, same_family=same_family, **problem.keywords)
-    try:
-        if options["save"]:
-            save_model(result.model, options["save"])
-        if options["script"]:
-            write_atomically(options["script"], whole_script(result.code, problem, options))
-    except BaseException:
-        emit(result, options | {"fail_above": None})
-        raise
-    tell(*(f"Saved {options[flag]}" for flag in ("save", "script") if options[flag]))
-    emit(result, options)
+    emit(
+        result,
+        options,
+        save=lambda path: save_model(result.model, path),
+        script=lambda path: write_atomically(path, whole_script(result.code, problem, options)),
+    )
 
 
 @click.command("acquire", short_help="Say which data to buy: new rows, second labels or a column.", epilog=_FILE)
@@ -244,17 +237,16 @@ def improve_command(same_family: bool, **options: Any) -> None:
 )
 def acquire_command(budget: int, new_column: tuple[str, ...], costs: dict[str, Any], **options: Any) -> None:
     """Rank new labels, checked labels and new columns by the error that they remove, and name the rows to label."""
-    from whyerr._cli.files import save_csv
-    from whyerr._cli.pools import pool_for, read_with_pool, rows_to_label
+    from whyerr._cli.files import pool_for, read_with_pool, rows_to_label, save_csv
     from whyerr._cli.problem import load_problem
-    from whyerr._tables.reading import find_column, folded
+    from whyerr._tables.reading import find_column, respelt
 
-    table, unlabelled, notes = read_with_pool(options, budget)
+    table, unlabelled = read_with_pool(options, budget)
     names = list(dict.fromkeys(find_column(name, table.frame.columns) for name in new_column))
-    costs = {next((name for name in names if folded(name) == folded(key)), key): each for key, each in costs.items()}
+    costs = {name: costs[typed] for typed, name in respelt(costs, names).items()}
     if find_column(options["target"], table.frame.columns) in names:
         raise InputError(f"{options['target']!r} is both --target and --new-column. Choose another column.")
-    with load_problem(options | {"drop": (*options["drop"], *names)}, keep=names, table=table, notes=notes) as problem:
+    with load_problem(options | {"drop": (*options["drop"], *names)}, keep=names, table=table) as problem:
         asked: dict[str, Any] = {
             "pool": unlabelled and pool_for(problem.X, unlabelled),
             "new_columns": problem.frame[names] if names else None,
@@ -262,12 +254,7 @@ def acquire_command(budget: int, new_column: tuple[str, ...], costs: dict[str, A
         result = whyerr.acquire(
             problem.model, problem.X, problem.y, budget=budget, costs=costs, **asked, **problem.keywords
         )
-    try:
-        emit(result, options)
-    finally:
-        if options["rows"]:
-            save_csv(rows_to_label(result, problem, unlabelled, options), options["rows"])
-            tell(f"Saved {options['rows']}")
+    emit(result, options, rows=lambda path: save_csv(rows_to_label(result, problem.frame, unlabelled, options), path))
 
 
 def deliveries(n_rows: int = 2000, seed: int = 0) -> tuple[Any, Any]:

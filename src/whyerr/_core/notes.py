@@ -88,10 +88,10 @@ class Caveat(NoteKind):
         "The index of {0} differs from {1}'s index. Rows were paired by position; if that is wrong, so is every figure "
         "here. Check that they hold the same rows in the same order, and then pass {0}.to_numpy()."
     )
-    INFINITE_CELLS = "The built-in and reference models treat {} as missing."
+    INFINITE_CELLS = "The built-in and reference models treat {:n infinite cell} as missing."
     UNREAD_COLUMNS = (
-        "The built-in and reference models leave out what looks like row ids, codes or nested values: {}. Any signal "
-        "there that your model does not use counts as noise."
+        "The built-in and reference models leave out what looks like row ids, codes or nested values: {:names}. Any "
+        "signal there that your model does not use counts as noise."
     )
     COMPONENTS = (
         "The reference models see each row of {} cells as {} principal components. A network may find much that they "

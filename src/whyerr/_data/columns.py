@@ -76,7 +76,7 @@ def refuse_rows(bad: Array, fault: str, mend: str) -> None:
 def as_numbers(column: Array, name: str, mend: str) -> Floats:
     if column.dtype.kind not in "biuf":
         cells = column.ravel()
-        odd = next((cell for cell in cells if not _is_number(cell)), None)
+        odd = next((cell for cell in cells if not _is_numeric(type(cell))), None)
         if odd is not None:
             kind = "text" if isinstance(odd, str | bytes) else "values"
             raise InputError(f"{name} must be real numbers, but it holds {kind} such as {str(odd)[:40]!r}. {mend}")
@@ -87,8 +87,7 @@ def as_numbers(column: Array, name: str, mend: str) -> Floats:
 
 def encode_labels(column: Array) -> tuple[Array, Indices]:
     """The sorted labels, and each row's position among them."""
-    if column.dtype == object:
-        column = _narrowed(column)
+    column = narrowed(column)
     if column.dtype.kind == "f":
         refuse_rows(np.isinf(column), "The target y is infinite", "Drop those rows or correct them.")
     try:
@@ -131,7 +130,7 @@ def encode_groups(groups: Any, n_rows: int) -> Indices:
 def encode_time(time: Any, n_rows: int) -> tuple[Floats, bool]:
     """Times as numbers, and whether they were dates or durations, which are then in days."""
     column = as_column(time, "time", n_rows)
-    if column.dtype.kind in "OU" and not _is_number(column[0]):
+    if column.dtype.kind in "OU" and not _is_numeric(type(column[0])):
         column = _parse_dates(column)
     if column.dtype.kind == "M":
         column = column - np.datetime64("1970-01-01")
@@ -150,8 +149,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 def check_chosen(chosen: Any, n_rows: int) -> Array | None:
     """A mask, from a mask or from positions. None if no row is chosen."""
-    given = to_numpy(sorted(chosen) if isinstance(chosen, set) else chosen, "chosen")
-    given = _narrowed(given) if given.dtype == object and given.ndim == 1 else given
+    given = narrowed(to_numpy(sorted(chosen) if isinstance(chosen, set) else chosen, "chosen"))
     forms = "Give True or False for each row of X, or the positions of the picked rows, counting from 0."
     if given.ndim != 1 or given.dtype.kind not in "biuf" or not np.all(np.isfinite(given)) or np.any(given % 1):
         raise InputError(f"chosen must be one column of flags or whole numbers, without gaps. {forms}")
@@ -198,13 +196,14 @@ def check_second_labels(labels: Any, y: Array, classes: Array | None) -> Floats:
     return coded
 
 
-def _is_number(cell: Any) -> bool:
-    return isinstance(cell, numbers.Number | np.bool_) and not isinstance(cell, complex | np.timedelta64)
+def _is_numeric(kind: type) -> bool:
+    return issubclass(kind, numbers.Number | np.bool_) and not issubclass(kind, complex | np.timedelta64)
 
 
-def _narrowed(column: Array) -> Array:
-    """Numbers and booleans in their own dtype, since scikit-learn takes only text as objects."""
-    return np.array(column.tolist()) if all(map(_is_number, column)) else column
+def narrowed(cells: Array) -> Array:
+    """Objects that are all numbers or booleans in their own dtype, since scikit-learn takes only text as objects."""
+    are_numbers = cells.dtype == object and all(map(_is_numeric, set(map(type, cells.flat))))
+    return np.array(cells.tolist()) if are_numbers else cells
 
 
 def _sorted_codes(column: Array) -> tuple[Array, Indices]:

@@ -19,7 +19,7 @@ from scipy import sparse
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.notes import Caveat, Note
-from whyerr._core.wording import count
+from whyerr._core.wording import listed
 from whyerr._data.media import MOST_CELLS_KEPT, Components, TextReader, as_images
 
 Kind = Literal["number", "category", "date", "topic", "trait"]
@@ -30,7 +30,6 @@ NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "boolean")  
 _FLAG_LABELS = ("False", "True")
 _FEWEST_FREE_TEXTS = 20
 _MOST_PHRASES = 200
-_MOST_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,7 +187,9 @@ class FrameEncoder(TableEncoder):
     def transform(self, X: Any) -> EncodedTable:
         frame = _as_frame(standard_table(X))
         if lacking := [name for name in (*self.coders, *self.readers) if name not in frame]:
-            raise InputError(f"The new rows lack columns that the old ones had: {_named(lacking)}. Add them.")
+            raise InputError(
+                f"The new rows lack columns that the old ones had: {listed([*map(repr, lacking)])}. Add them."
+            )
         # A model transforms in every fit, and plain numbers are read far faster as one block.
         plain = [name for name, dtype in frame.dtypes.items() if _is_plain(dtype)]
         block = (frame if len(plain) == frame.shape[1] else frame[plain]).to_numpy(np.float64)
@@ -210,7 +211,7 @@ class FrameEncoder(TableEncoder):
             block = np.column_stack([np.empty((len(frame), 0)), *(each.values for each in features)])
         values, notes = _without_infinities(block)
         if self.skipped:
-            notes += (Caveat.UNREAD_COLUMNS(_named(self.skipped)),)
+            notes += (Caveat.UNREAD_COLUMNS(self.skipped),)
         return EncodedTable(
             values=values,
             names=tuple(named),
@@ -406,12 +407,7 @@ def _without_infinities(values: Any) -> tuple[Any, tuple[Note, ...]]:
         return values, ()
     values = values.copy()
     (values.data if sparse.issparse(values) else values)[infinite] = np.nan
-    return values, (Caveat.INFINITE_CELLS(count(int(infinite.sum()), "infinite cell")),)
-
-
-def _named(columns: list[str] | tuple[str, ...]) -> str:
-    more = f" and {len(columns) - _MOST_NAMED} more" if len(columns) > _MOST_NAMED else ""
-    return ", ".join(map(repr, columns[:_MOST_NAMED])) + more
+    return values, (Caveat.INFINITE_CELLS(int(infinite.sum())),)
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -12,7 +12,15 @@ from scipy.special import expit
 from whyerr._core.arrays import Array, Floats, Indices, without_lone_column
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count
-from whyerr._data.columns import MOST_CLASSES_INFERRED, as_numbers, as_vector, encode_labels, is_fractional, refuse_rows
+from whyerr._data.columns import (
+    MOST_CLASSES_INFERRED,
+    as_numbers,
+    as_vector,
+    encode_labels,
+    is_fractional,
+    narrowed,
+    refuse_rows,
+)
 from whyerr._data.rows import to_numpy
 from whyerr._stats.calibration import fit_scores
 
@@ -59,14 +67,6 @@ class Given:
     @property
     def is_numeric(self) -> bool:
         return self.cells.dtype.kind in "biuf"
-
-
-def narrowed(cells: Array) -> Array:
-    """Objects that are all numbers, as a column that had gaps leaves them, in a type of their own."""
-    is_numbers = cells.dtype == object and pd.api.types.infer_dtype(cells.ravel()).startswith(
-        ("floating", "integer", "mixed-integer-float", "boolean")
-    )
-    return np.array(cells.tolist()) if is_numbers else cells
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from typing import Any, TextIO
 
 from threadpoolctl import ThreadpoolController
 
+from whyerr._engine.user_code import top_package
 from whyerr._libraries import imported_adapters
 
 # The threads that these packages start only tend worker processes and bars.
@@ -88,7 +89,7 @@ def _is_silenced() -> bool:
 
 def _is_quiet(thread: threading.Thread) -> bool:
     code = getattr(thread, "_target", None) or thread
-    return str(getattr(code, "__module__", "")).partition(".")[0] in _QUIET_PACKAGES
+    return top_package(getattr(code, "__module__", "")) in _QUIET_PACKAGES
 
 
 @lru_cache(maxsize=32)

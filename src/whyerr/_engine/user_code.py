@@ -44,7 +44,7 @@ class Origins:
         self._known: dict[str, PackageOrigin] = {}
 
     def of(self, module_name: object) -> PackageOrigin:
-        package = package_of(module_name)
+        package = top_package(module_name)
         if package not in self._known:
             self._known[package] = _origin(package)
         return self._known[package]
@@ -53,7 +53,7 @@ class Origins:
         return self.of(module_name) == "user"
 
 
-def package_of(module_name: object) -> str:
+def top_package(module_name: object) -> str:
     return module_name.partition(".")[0] if isinstance(module_name, str) else ""
 
 
@@ -165,14 +165,14 @@ def import_statements(function: FunctionType) -> Iterator[tuple[str, tuple[str, 
 def modules_imported(function: FunctionType, origins: Origins) -> Iterator[ModuleType]:
     """The user's modules that the function imports in its body, loaded now as its first call would load them."""
     for name, members in import_statements(function):
-        if package_of(name) and origins.is_users(name):
+        if top_package(name) and origins.is_users(name):
             try:
                 __import__(name, fromlist=members)
             except ImportError:
                 continue
             except (Exception, SystemExit) as error:
                 raise Untraceable(f"importing {name} raises {type(error).__name__}") from error
-            yield from (sys.modules[package_of(name)], sys.modules[name])
+            yield from (sys.modules[top_package(name)], sys.modules[name])
 
 
 def namespace(module: ModuleType) -> dict[str, Any]:

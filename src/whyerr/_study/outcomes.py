@@ -20,6 +20,7 @@ from whyerr._data.columns import (
     as_numbers,
     encode_labels,
     is_fractional,
+    narrowed,
     refuse_many_classes,
     refuse_rows,
     spare_of,
@@ -153,7 +154,7 @@ def known_values(y: Any, title: str) -> tuple[Array, Array, list[Note]]:
         )
     if cells.dtype.kind == "f":
         refuse_rows(np.isinf(cells), f"{title} is infinite", "Drop those rows or correct them.")
-    return forms.narrowed(cells[known]), known, _pending(known)
+    return narrowed(cells[known]), known, _pending(known)
 
 
 def _pending(known: Array) -> list[Note]:

@@ -68,7 +68,7 @@ def typed_columns(grid: CellGrid, reading: Reading) -> dict[str, Any]:
     return typed
 
 
-def narrowed(values: Any) -> Any:
+def integers_if_whole(values: Any) -> Any:
     """Whole numbers are integers, whether a file wrote 12 or 12.0: a workbook cannot tell them apart."""
     if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
         return values
@@ -217,8 +217,8 @@ class _Typer:
         if len(markers) <= MOST_MARKERS and all(len(each) <= LONGEST_MARKER and each.isprintable() for each in markers):
             typed = (shlex.quote(each) if "'" in each else f"'{each}'" for each in markers)
             mends.append(f"{' '.join(f'--missing {each}' for each in typed)} to read such cells as gaps, ")
-        if (skipping := self.reading.skipping(rows)) != "--skip-rows":
-            mends.append(f"{skipping} to leave such rows out, ")
+        if self.reading.are_few(rows):
+            mends.append(f"{self.reading.skipping(rows)} to leave such rows out, ")
         return "".join(mends) + f"--drop {self.name!r}, or "
 
     def values(self, file_marks: set[str], separator: str | None) -> Any:

@@ -36,16 +36,18 @@ _STORED: tuple[tuple[str, bytes, Any, tuple[str, ...]], ...] = (
     ("SPSS", rb"\$FL[23]@", stored.read_spss, ("numbers", "encoding")),
     ("SAS", rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB", stored.read_sas, ("encoding",)),
 )
-_NOT_READ = {
-    "a PDF document": rb"%PDF-",
-    "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
-    "HTML": rb"(?i)(\xef\xbb\xbf)?\s*<(!DOCTYPE html|html|table)",
-    "XML": rb"(\xef\xbb\xbf)?\s*<(\?xml|!DOCTYPE)",
+_NOT_UNPACKED = {
     "packed with Zstandard": rb"\x28\xb5\x2f\xfd",
     "packed with LZ4": rb"\x04\x22\x4d\x18",
     "a 7-Zip archive": rb"7z\xbc\xaf",
     "a RAR archive": rb"Rar!\x1a",
     "a tar archive": rb"(?s).{257}ustar(\0|  \0)",
+}
+_NOT_READ = {
+    "a PDF document": rb"%PDF-",
+    "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a",
+    "HTML": rb"(?i)(\xef\xbb\xbf)?\s*<(!DOCTYPE html|html|table)",
+    "XML": rb"(\xef\xbb\xbf)?\s*<(\?xml|!DOCTYPE)",
     "an SQLite database": rb"SQLite format 3\0",
     "a DuckDB database": rb"(?s).{8}DUCK.\0",
     "an Access database": rb"\0\x01\0\0Standard (Jet|ACE)",
@@ -128,9 +130,9 @@ def _by_format(content: bytes, file: Path | None, reading: Reading) -> CellGrid 
         if re.match(start, content):
             _refuse_options(reading, name, *options)
             return reader(content, reading)
-    for name, start in _NOT_READ.items():
+    for name, start in (_NOT_UNPACKED | _NOT_READ).items():
         if re.match(start, content):
-            mend = "Unpack it" if "archive" in name or "packed" in name else "Export the table as CSV or Parquet"
+            mend = "Unpack it" if name in _NOT_UNPACKED else "Export the table as CSV or Parquet"
             raise InputError(f"The file is {name}, which whyerr does not read. {mend}.")
     text = as_utf8(content, reading)
     if _JSON_START.match(text):

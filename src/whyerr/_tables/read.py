@@ -11,11 +11,11 @@ import pandas as pd
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
-from whyerr._core.notes import Guess
+from whyerr._core.notes import Guess, Note
 from whyerr._core.wording import Private, quoted
 from whyerr._tables import body
 from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, holds_text, is_missing
-from whyerr._tables.columns import PROBED_LEVELS, narrowed, typed_columns
+from whyerr._tables.columns import PROBED_LEVELS, integers_if_whole, typed_columns
 from whyerr._tables.formats import read_content
 from whyerr._tables.layout import is_quantity
 from whyerr._tables.reading import Reading, is_among, respelt
@@ -33,13 +33,15 @@ class Table:
     """The columns that the file itself declares as a "weight" or a "group"."""
     dropped: pd.DataFrame | None = None
     """The columns that were left out as asked. No model gets them, but they may still name subjects or times."""
+    notes: tuple[Note, ...] = ()
+    """On the command line, the notes that have been told."""
 
     def only(self, chosen: Array) -> "Table":
         """The rows of a mask."""
         frame, dropped = (
             None if each is None else each[chosen].reset_index(drop=True) for each in (self.frame, self.dropped)
         )
-        return Table(frame, self.rows[chosen], self.roles, dropped)
+        return replace(self, frame=frame, rows=self.rows[chosen], dropped=dropped)
 
     def with_dropped(self, cells: Mapping[str, Any]) -> "Table":
         """A last row of totals may have gone since they were set aside."""
@@ -148,7 +150,7 @@ def _as_table(columns: dict[str, Any], rows: Indices, reading: Reading) -> Table
     if not reading.keep_all and body.ends_in_bare_total(columns):
         reading.note(Guess.BARE_TOTAL, rows[-1])
         columns, rows = {name: values[:-1] for name, values in columns.items()}, rows[:-1]
-    frame = pd.DataFrame({name: narrowed(values) for name, values in columns.items()}, copy=False)
+    frame = pd.DataFrame({name: integers_if_whole(values) for name, values in columns.items()}, copy=False)
     if frame.empty:
         raise InputError(_EMPTY)
     return Table(frame, rows)

@@ -116,8 +116,11 @@ class Reading:
 
     def skipping(self, numbers: Sequence[int]) -> str:
         """The option that leaves out these rows too, spelled out if they are few."""
-        every = sorted({*self.skip_rows, *numbers})
-        return f"--skip-rows {','.join(map(str, every))}" if len(every) <= MOST_LISTED else "--skip-rows"
+        every = ",".join(map(str, sorted({*self.skip_rows, *numbers}))) if self.are_few(numbers) else ""
+        return f"--skip-rows {every}".rstrip()
+
+    def are_few(self, numbers: Sequence[int]) -> bool:
+        return len({*self.skip_rows, *numbers}) <= MOST_LISTED
 
     def refuse_options(self, kind: str, *options: str) -> None:
         for option in options:

@@ -15,7 +15,7 @@ from whyerr._core.errors import InputError, require
 from whyerr._core.notes import Guess
 from whyerr._core.wording import listed
 from whyerr._tables.cells import PLAIN, holds_text
-from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED, narrowed, reconcile_labels
+from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED, integers_if_whole, reconcile_labels
 from whyerr._tables.reading import Reading, find_column
 
 _NUMBERS = ("floating", "integer", "mixed-integer-float")
@@ -271,7 +271,7 @@ def _labelled(frame: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]], read
         else:
             if some := sorted(codes & known.keys()):
                 partly.append(f"{name!r} ({listed([*map(_spelt, some)])})")
-            columns[name] = narrowed(cells.to_numpy()) if cells.dtype.kind == "f" else cells
+            columns[name] = integers_if_whole(cells.to_numpy()) if cells.dtype.kind == "f" else cells
     if named := [name for name, cells in columns.items() if isinstance(cells, pd.Categorical)]:
         reading.note(Guess.LABELLED_CODES, named)
     if partly:
@@ -296,7 +296,7 @@ def read_libsvm(text: bytes, reading: Reading) -> pd.DataFrame:
         if len(queries) < len(frame):
             raise InputError("Only some rows of the libsvm file have a qid. Give one to every row, or to none.")
         frame.insert(0, "qid", queries)
-    frame.insert(0, "label", narrowed(y))
+    frame.insert(0, "label", integers_if_whole(y))
     reading.note(Guess.LIBSVM_QUERIES if len(queries) else Guess.LIBSVM, first)
     frame = with_options(frame, reading)
     frame.attrs = {SPARSE: True, ROLES: {"group": "qid"} if len(queries) else {}}

@@ -10,7 +10,7 @@ from scipy.special import boxcox, inv_boxcox, softmax, xlogy
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses.metric import Output, RowLoss, check_numbers, check_positions, refuse_rows
+from whyerr._core.losses.metric import Output, RowLoss, check_numbers, check_positions, refuse_targets
 from whyerr._core.wording import count, number
 
 Elementwise = Callable[[Floats], Floats]
@@ -45,7 +45,7 @@ class BregmanLoss(RowLoss):
         check_numbers(y, self.name)
         with np.errstate(all="ignore"):
             outside = ~np.isfinite(self._generator(y.astype(float)))
-            refuse_rows(outside, y, f"The {self.name} loss needs a finite generator", "Choose another loss.")
+            refuse_targets(outside, y, f"The {self.name} loss needs a finite generator", "Choose another loss.")
             self._check_functions(np.unique(y.astype(float)))
 
     def _check_functions(self, targets: Floats) -> None:
@@ -197,7 +197,7 @@ class PoissonLoss(_Deviance):
     def check(self, y: Array) -> None:
         y = np.asarray(y)
         check_numbers(y, self.name)
-        refuse_rows(y < 0, y, "The poisson loss needs targets of zero or more", "Use 'squared' or 'absolute'.")
+        refuse_targets(y < 0, y, "The poisson loss needs targets of zero or more", "Use 'squared' or 'absolute'.")
 
     def divergence(self, a: Array, b: Array) -> Floats:
         a, b = np.where(a < 0, self._stand_in, a), self.clip(b)
@@ -224,7 +224,7 @@ class GammaLoss(_Deviance):
     def check(self, y: Array) -> None:
         y = np.asarray(y)
         check_numbers(y, self.name)
-        refuse_rows(y <= 0, y, "The gamma loss needs positive targets", "Use 'poisson' for zeros, or 'squared'.")
+        refuse_targets(y <= 0, y, "The gamma loss needs positive targets", "Use 'poisson' for zeros, or 'squared'.")
 
     def divergence(self, a: Array, b: Array) -> Floats:
         ratio = self.clip(a) / self.clip(b)
@@ -264,9 +264,9 @@ class TweedieLoss(_Deviance):
     def check(self, y: Array) -> None:
         y = np.asarray(y)
         check_numbers(y, self.name)
-        refuse_rows(y < 0, y, "A Tweedie loss needs targets of zero or more", "Use 'squared' or 'absolute'.")
+        refuse_targets(y < 0, y, "A Tweedie loss needs targets of zero or more", "Use 'squared' or 'absolute'.")
         if self.power >= 2:
-            refuse_rows(y == 0, y, "A Tweedie power of 2 or more needs positive targets", "Use a power below 2.")
+            refuse_targets(y == 0, y, "A Tweedie power of 2 or more needs positive targets", "Use a power below 2.")
 
     def divergence(self, a: Array, b: Array) -> Floats:
         # With Box and Cox's transform of a / b, the powers 1 and 2 are limits and need no cases of their own.

@@ -299,7 +299,7 @@ def is_row_loss(metric: Metric) -> TypeGuard[RowLoss]:
     return metric.splits and metric.per_row
 
 
-def refuse_rows(wrong: Array, y: Array, need: str, mend: str) -> None:
+def refuse_targets(wrong: Array, y: Array, need: str, mend: str) -> None:
     """Raise, with the count and the first row, if any target is wrong."""
     rows = np.flatnonzero(wrong.any(axis=tuple(range(1, wrong.ndim))))
     if rows.size:
@@ -316,7 +316,7 @@ def check_numbers(y: Array, name: str, *, several_outputs: bool = False) -> None
             f"The {name} loss needs one target a row, but y has shape {y.shape}. "
             "Take one column at a time; only 'squared' takes a table of outputs."
         )
-    refuse_rows(~np.isfinite(y), y, f"The {name} loss needs finite targets", "Drop or fill those rows.")
+    refuse_targets(~np.isfinite(y), y, f"The {name} loss needs finite targets", "Drop or fill those rows.")
 
 
 def check_positions(y: Array, name: str) -> None:
@@ -325,7 +325,7 @@ def check_positions(y: Array, name: str) -> None:
     if y.dtype.kind not in "biuf":
         raise InputError(f"The {name} loss takes classes as positions 0, 1, 2 and so on. Encode the labels first.")
     wrong = ~np.isfinite(y) | (y < 0) | (np.floor(y) != y)
-    refuse_rows(wrong, y, f"The {name} loss needs classes", "For a numeric target, use 'squared' or 'absolute'.")
+    refuse_targets(wrong, y, f"The {name} loss needs classes", "For a numeric target, use 'squared' or 'absolute'.")
 
 
 def undefined(metric: Metric) -> InputError:

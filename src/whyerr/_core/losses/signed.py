@@ -12,7 +12,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses.metric import Output, RowLoss, check_numbers, check_positions, refuse_rows
+from whyerr._core.losses.metric import Output, RowLoss, check_numbers, check_positions, refuse_targets
 
 
 class LabelLoss(RowLoss):
@@ -131,7 +131,7 @@ class PercentageLoss(_QuantileLoss):
     def check(self, y: Array) -> None:
         super().check(y)
         y = np.asarray(y)
-        refuse_rows(y == 0, y, "A percentage error needs targets other than zero", "Use 'absolute'.")
+        refuse_targets(y == 0, y, "A percentage error needs targets other than zero", "Use 'absolute'.")
 
     def for_targets(self, y: Array) -> Self:
         adapted = copy.copy(self)
@@ -151,7 +151,7 @@ class MarginLoss(RowLoss, ABC):
     def check(self, y: Array) -> None:
         y = np.asarray(y)
         check_positions(y, self.name)
-        refuse_rows(y > 1, y, f"The {self.name} loss needs two classes", "For more, use 'log' on probabilities.")
+        refuse_targets(y > 1, y, f"The {self.name} loss needs two classes", "For more, use 'log' on probabilities.")
 
     def __call__(self, y: Array, predictions: Array) -> Floats:
         return self.of_margin((2.0 * np.asarray(y) - 1) * predictions)

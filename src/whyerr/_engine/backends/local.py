@@ -28,7 +28,7 @@ from whyerr._core.errors import FitError
 from whyerr._engine.backends.serialization import Packer, Payload, Unsendable
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.tasks import Outcome, Task
-from whyerr._engine.user_code import Origins, is_compiled, package_of
+from whyerr._engine.user_code import Origins, is_compiled, top_package
 
 SHARE_ABOVE_BYTES = 2**16
 IDLE_SECONDS = 120
@@ -263,8 +263,8 @@ def _enter(surroundings: bytes) -> None:
 def _forget_user_modules() -> None:
     """An earlier run may have imported some by name, as unpickling a file does. Compiled code cannot be reloaded."""
     origins, loaded = Origins(), dict(sys.modules)
-    kept = {"__main__", "__mp_main__"} | {package_of(name) for name, module in loaded.items() if is_compiled(module)}
+    kept = {"__main__", "__mp_main__"} | {top_package(name) for name, module in loaded.items() if is_compiled(module)}
     for name, module in loaded.items():
-        if package_of(name) not in kept and origins.is_users(name) and getattr(module, "__spec__", None):
+        if top_package(name) not in kept and origins.is_users(name) and getattr(module, "__spec__", None):
             del sys.modules[name]
     importlib.invalidate_caches()

@@ -27,7 +27,7 @@ from whyerr._engine.user_code import (
     is_compiled,
     modules_imported,
     namespace,
-    package_of,
+    top_package,
 )
 from whyerr._libraries.adapter import as_array
 
@@ -221,7 +221,7 @@ class Fingerprinter:
             return code, held, globals_read(function), imported
         # A library's decorator or factory may hold the user's values and functions.
         inner = "<locals>" in function.__qualname__ or self._origins.is_users(function.__module__)
-        if package_of(home) == "whyerr":
+        if top_package(home) == "whyerr":
             return function.__qualname__, held if inner else None
         return function.__qualname__, self._library(str(home)), (code, held) if inner else function.__module__
 
@@ -243,13 +243,13 @@ class Fingerprinter:
         # Pickle would save only its name.
         home = getattr(thing, "__module__", None) or type(thing).__module__
         if not self._origins.is_users(home):
-            return reduced, None if package_of(home) == "whyerr" else self._library(home)
+            return reduced, None if top_package(home) == "whyerr" else self._library(home)
         state = getattr(thing, "__dict__", {}).items()
         kept = {name: value for name, value in state if name not in functools.WRAPPER_ASSIGNMENTS}
         return reduced, type(thing), kept, _if_compiled(home)
 
     def _library(self, module_name: str) -> tuple[str, str | bytes | None]:
-        package = package_of(module_name)
+        package = top_package(module_name)
         if package == "whyerr" or package in sys.stdlib_module_names:
             return module_name, None
         if self._origins.of(package) == "versioned":
@@ -284,7 +284,7 @@ def _name_of(dtype: np.dtype) -> str:
 
 
 def _is_whyerrs(definition: Any) -> bool:
-    return package_of(definition.__module__) == "whyerr"
+    return top_package(definition.__module__) == "whyerr"
 
 
 def _fit_version(thing: Any) -> Any:
@@ -326,7 +326,7 @@ def _if_compiled(module_name: str) -> types.ModuleType | None:
 
 
 def version_of(module_name: str) -> str:
-    package = module_name.partition(".")[0]
+    package = top_package(module_name)
     version = getattr(sys.modules.get(package), "__version__", None)
     if isinstance(version, str) or package in sys.stdlib_module_names:
         return str(version)

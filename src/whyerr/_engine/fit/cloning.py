@@ -17,6 +17,7 @@ from whyerr._core.errors import InputError
 from whyerr._core.wording import failure_text, joined
 from whyerr._engine.fit.models import as_estimator, final_model, is_factory, model_name, parts
 from whyerr._engine.tasks import Key
+from whyerr._engine.user_code import top_package
 from whyerr._libraries import adapter_for, imported_adapters
 from whyerr._libraries.adapter import GENERATORS, as_array, attributes
 
@@ -193,6 +194,6 @@ def _without_recorders(settings: dict[str, Any], depth: int = 1) -> dict[str, An
 
 
 def _is_recorder(callback: Any) -> bool:
-    if str(getattr(callback, "__module__", "")).partition(".")[0] in _TRACKERS:
+    if top_package(getattr(callback, "__module__", "")) in _TRACKERS:
         return True
     return any(base.__name__ in adapter_for(callback).recording_callbacks for base in type(callback).__mro__)

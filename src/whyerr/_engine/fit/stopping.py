@@ -61,7 +61,7 @@ def fit_as_refitted(
     """`fit_by_row`, with validation rows for each booster that needs them. The `seed` chooses those rows."""
     # A subclass that holds out its own rows keeps the names of its settings, and survives cloning.
     for booster in inner_boosters(model, params):
-        booster.__class__ = _self_validating(type(booster))
+        booster.__class__ = _self_validating(booster.__class__)
     if outer_booster(model, params) is None:
         fit_by_row(model, X, y, params, weights, groups, time)
     else:
