@@ -35,37 +35,29 @@ nav:
       - Overview: index.md
       - Tutorial: tutorial.md
       - Diagnose a model: diagnose.md
-      - Improve a model: improve.md
-      - Start from predictions: predictions.md
-  - Read a diagnosis:
-      - Follow tested advice: actions.md
+      - Diagnose its predictions: predictions.md
+      - Improve it: improve.md
+  - Read a result:
       - Name the cause: causes.md
       - Plot, report and share: report.md
-      - Limits: limits.md
   - Other questions:
+      - Find which change pays: remedies.md
       - Choose the data to buy: acquire.md
       - Compare models: compare.md
-      - Test remedies: remedies.md
-      - Sweep a setting: sweep.md
-      - Split the excess risk: excess-risk.md
       - Explain a drop on new data: shift.md
       - Certify a model: certify.md
       - Audit a search: selection.md
-      - Split your own refits: decompose.md
+      - Start from your own runs: runs.md
   - Your table and model:
       - Read tables: tables.md
-      - Check the table: checks.md
+      - What whyerr checks first: checks.md
       - Use your own metric: metrics.md
       - Bring your own model: models.md
-      - Networks, images and text: networks.md
-      - The blend and the built-in models: built-in.md
       - Use cores and clusters: scaling.md
   - Method and theory:
       - The method: method.md
       - Benchmarks: benchmarks.md
       - The errors of learning: theory.md
-      - The lab: lab.md
-      - Capacity: capacity.md
       - Penalties as kernels: kernels.md
   - Reference:
       - Command line: cli.md

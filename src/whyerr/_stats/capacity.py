@@ -1,6 +1,6 @@
 """How many models share a fitted model's structure, and how many labellings they can give.
 
-docs/capacity.md proves these counts.
+docs/certify.md proves these counts.
 """
 
 import math
