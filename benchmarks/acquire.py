@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
 from whyerr._diagnose.inference.label_noise import read_label_noise
-from whyerr._engine.checkpoint import store
+from whyerr._engine import store
 from whyerr._study.options import Options
 from whyerr._study.study import Study
 

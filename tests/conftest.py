@@ -19,8 +19,8 @@ settings.load_profile("seeded")
 @pytest.fixture
 def forgetful(monkeypatch):
     """The reference models are fitted anew in every call, as a test of workers or of repeatability needs."""
-    monkeypatch.setattr("whyerr._engine.checkpoint.store.MOST_BYTES", 0)
-    monkeypatch.setattr("whyerr._engine.checkpoint.store._FITS", OrderedDict())
+    monkeypatch.setattr("whyerr._engine.store.MOST_BYTES", 0)
+    monkeypatch.setattr("whyerr._engine.store._FITS", OrderedDict())
 
 
 @pytest.fixture(scope="session")

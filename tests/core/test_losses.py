@@ -12,8 +12,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.metrics import get_scorer, get_scorer_names
 
 import whyerr
-from whyerr._core.losses import LOSS_NAMES, get_loss
-from whyerr._core.losses.known import NamedScore
+from whyerr._core.losses import LOSS_NAMES, NamedScore, get_loss
 
 
 def poisson_by_hand(**changes):

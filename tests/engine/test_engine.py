@@ -17,11 +17,10 @@ from sklearn.tree import ExtraTreeRegressor
 
 from whyerr import InputError
 from whyerr._core.notes import Remark
-from whyerr._engine import Engine, Schedule, Task
-from whyerr._engine.backends import dispatch
-from whyerr._engine.backends.serialization import Packer
+from whyerr._engine import Engine, Schedule, Task, dispatch
+from whyerr._engine.dispatch import Progress
 from whyerr._engine.fit.runner import Runner
-from whyerr._engine.progress import Progress
+from whyerr._engine.serialization import Packer
 
 SERIAL = Schedule(n_jobs=1)
 

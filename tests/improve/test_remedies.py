@@ -184,5 +184,5 @@ def test_bad_candidates_are_refused(candidates, words):
 def test_a_resumed_run_gives_the_same_answer_and_makes_no_new_fits(tmp_path, monkeypatch):
     keywords = {"loss": "neg_mean_squared_error", "checkpoint": tmp_path, **CHEAP}
     first = whyerr.remedies(Ridge(), X[:40], y[:40], **keywords)
-    monkeypatch.setattr("whyerr._engine.checkpoint.store.Checkpoint.save", None)
+    monkeypatch.setattr("whyerr._engine.store.Checkpoint.save", None)
     assert whyerr.remedies(Ridge(), X[:40], y[:40], **keywords) == first

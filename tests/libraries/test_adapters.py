@@ -57,9 +57,6 @@ class Steplib(Adapter):
 
     def staged(self, fitted, X, y, method, values):
         return ((value, fitted.predict(X, upto=value)) for value in values)
-
-
-ADAPTER = Steplib()
 """
 QUICK = {"effort": "quick", "n_jobs": 1, "progress": False}
 

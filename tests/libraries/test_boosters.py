@@ -20,7 +20,7 @@ from whyerr._changes.changes import setting_changes
 from whyerr._changes.subject import Original
 from whyerr._engine import can_stage
 from whyerr._engine.fit.cloning import reseed
-from whyerr._engine.fit.stopping import held_out_fraction, validation_mask
+from whyerr._engine.fit.training import held_out_fraction, validation_mask
 from whyerr._learners.families import bound_params
 from whyerr._libraries.family import Shape
 from whyerr._libraries.functions import from_functions

@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 import whyerr
 from whyerr._core.notes import Remark
 from whyerr._engine.fit.cloning import seed_for
-from whyerr._engine.fit.stopping import validation_mask
+from whyerr._engine.fit.training import validation_mask
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 FITS = []

@@ -21,7 +21,7 @@ from whyerr._diagnose.caveats import find_drift
 from whyerr._diagnose.inference.assessment import Assessment
 from whyerr._engine import Dataset, Job, Key, Output, Split, Task, check_model, one_thread
 from whyerr._engine.fit.cloning import unfitted
-from whyerr._engine.fit.metadata import weight_params
+from whyerr._engine.fit.training import weight_params
 from whyerr._learners.features import TableFeatures
 from whyerr._learners.references import input_for
 from whyerr._shift.reading import read_columns

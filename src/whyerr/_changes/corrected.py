@@ -15,7 +15,7 @@ from whyerr._core.errors import InputError, unknown_name
 from whyerr._data.rows import as_table, held_constant, take_rows
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import check_model, is_pairwise, needs_codes
-from whyerr._engine.fit.stopping import fit_as_refitted
+from whyerr._engine.fit.training import fit_as_refitted
 from whyerr._stats.calibration import chances_at, score_for, scores_of
 
 

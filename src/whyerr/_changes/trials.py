@@ -18,9 +18,8 @@ from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._engine import Dataset, Task
-from whyerr._engine.fit.metadata import takes_groups, takes_plain_keywords
 from whyerr._engine.fit.models import needs_codes
-from whyerr._engine.fit.stopping import stops_on_held_rows
+from whyerr._engine.fit.training import stops_on_held_rows, takes_groups, takes_plain_keywords
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey

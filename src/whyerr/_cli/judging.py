@@ -72,13 +72,12 @@ def certify_command(**options: Any) -> None:
     The loss must be a mean over rows, or rmse. Any but zero_one, accuracy, brier and a table of costs needs
     --loss-range, or the answer is only approximate.
     """
-    from whyerr._cli import logs
+    from whyerr._cli import inputs
     from whyerr._cli.files import read_with_other, spelt_like_the_model
-    from whyerr._cli.problem import load_problem
     from whyerr._tables.reading import respelt
 
     if options["prediction"]:
-        emit(whyerr.certify_predictions(**logs.for_a_certificate(logs.load_log(options), options)), options)
+        emit(whyerr.certify_predictions(**inputs.for_a_certificate(inputs.load_log(options), options)), options)
         return
     if options["model"] is None:
         raise click.UsageError("Give a fitted --model, or the column of its predictions as --prediction.")
@@ -88,7 +87,7 @@ def certify_command(**options: Any) -> None:
             "Fit one on other rows, save it with joblib.dump, and give that file to --model."
         )
     table, train = read_with_other(options, "train") if options["train"] else (None, None)
-    with load_problem(options, table=table) as problem:
+    with inputs.load_problem(options, table=table) as problem:
         result = whyerr.certify(
             problem.model,
             problem.X,
@@ -123,9 +122,8 @@ def shift_command(held_out: bool, **options: Any) -> None:
 
     Both files are read by one convention. If NEW has no target, it gives the error to expect.
     """
-    from whyerr._cli import logs
+    from whyerr._cli import inputs
     from whyerr._cli.files import read_old_and_new, spelt_like_the_model
-    from whyerr._cli.problem import load_problem
     from whyerr._data.rows import split_origin
 
     def of_both(model: Any, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
@@ -137,13 +135,13 @@ def shift_command(held_out: bool, **options: Any) -> None:
         return whyerr.shift(model, X[:n_old], y[:n_old], X_new, y_new, held_out=held_out, **keywords)
 
     if held_out and not options["prediction"]:
-        logs.refuse_unfitted(options)
+        inputs.refuse_unfitted(options)
     table, n_old, labelled = read_old_and_new(options)
     if options["prediction"]:
-        log = logs.load_log(options, table=table)
-        emit(of_both(None, log.X, log.y, log.keywords | {"predictions": logs.of_one_model(log)}), options)
+        log = inputs.load_log(options, table=table)
+        emit(of_both(None, log.X, log.y, log.keywords | {"predictions": inputs.of_one_model(log)}), options)
         return
-    with load_problem(options, table=table) as problem:
+    with inputs.load_problem(options, table=table) as problem:
         y = spelt_like_the_model(problem.y, problem.model) if held_out else problem.y
         result = of_both(problem.model, problem.X, y, problem.keywords)
     emit(result, options)

@@ -38,9 +38,8 @@ def diagnose_command(
     target_error: float | None, noise: float | None, by: tuple[str, ...], excess_risk: bool, **options: Any
 ) -> None:
     """Split a model's error into noise, bias and variance, and say what to do next."""
-    from whyerr._cli import logs
+    from whyerr._cli import inputs
     from whyerr._cli.files import save_csv, spelt_like_the_model
-    from whyerr._cli.problem import load_problem
     from whyerr._engine.fit.models import save_model
     from whyerr._tables.reading import find_column
 
@@ -55,17 +54,17 @@ def diagnose_command(
             f"--excess-risk cannot honour --{next(iter(asked), 'rows').replace('_', '-')}. Run the two separately."
         )
     if options["losses"] or not (options["prediction"] or options["held_out"]):
-        logs.refuse_given(["save", "prediction"], "a corrector needs --prediction or --held-out, and no --losses")
+        inputs.refuse_given(["save", "prediction"], "a corrector needs --prediction or --held-out, and no --losses")
     if options["prediction"] or options["losses"]:
-        log = logs.load_log(options, keep=by)
+        log = inputs.load_log(options, keep=by)
         given = {"losses": log.y, "higher_is_better": options["losses"] == "high-is-good"}
-        given = given if options["losses"] else {"predictions": logs.of_one_model(log), "y": log.y}
+        given = given if options["losses"] else {"predictions": inputs.of_one_model(log), "y": log.y}
         result = whyerr.diagnose_predictions(X=log.X, **given, **segments(log.frame), **log.keywords)
     else:
         if options["held_out"]:
-            logs.refuse_unfitted(options)
-            logs.refuse_given(["excess_risk"], "the model is not refitted")
-        with load_problem(options, keep=by) as problem:
+            inputs.refuse_unfitted(options)
+            inputs.refuse_given(["excess_risk"], "the model is not refitted")
+        with inputs.load_problem(options, keep=by) as problem:
             y = spelt_like_the_model(problem.y, problem.model) if options["held_out"] else problem.y
             asked |= segments(problem.frame) | ({"held_out": True} if options["held_out"] else {})
             analyse: Any = whyerr.excess_risk if excess_risk else whyerr.diagnose
@@ -80,7 +79,7 @@ def diagnose_command(
 
 def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[str, Any]]:
     """By name, each model's spec and settings. The name is the text as typed, less any value that may be a secret."""
-    from whyerr._cli.problem import described
+    from whyerr._cli import inputs
 
     models: dict[str, tuple[str, Any]] = {}
     for text in map(str.strip, texts):
@@ -88,7 +87,7 @@ def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str
         settings = shared.parse_settings(context, parameter, tuple(pairs))
         if (spec, settings) in models.values():
             raise click.BadParameter(f"{text!r} is given twice. Give each model once.")
-        if WITHHELD in (shown := described(spec, settings)):
+        if WITHHELD in (shown := inputs.described(spec, settings)):
             text = f"{shown} #{len(models) + 1}"
         models[text] = spec, settings
     if len(models) == 1:
@@ -117,18 +116,17 @@ def _models(context: click.Context, parameter: click.Parameter, texts: tuple[str
 @shared.refitting_run
 def compare_command(noise: float | None, **options: Any) -> None:
     """Compare models on the same folds: which is better, whether by bias or variance, and if averaging pays."""
-    from whyerr._cli import logs
-    from whyerr._cli.problem import load_problem
+    from whyerr._cli import inputs
 
     if options["prediction"]:
-        logs.refuse_given(["gap", "max_seconds", "checkpoint", "scheduler"], "nothing is fitted")
-        log = logs.load_log(options)
+        inputs.refuse_given(["gap", "max_seconds", "checkpoint", "scheduler"], "nothing is fitted")
+        log = inputs.load_log(options)
         keywords = {name: each for name, each in log.keywords.items() if name not in ("max_seconds", "checkpoint")}
         emit(whyerr.compare_predictions(log.predictions, log.y, log.X, **keywords), options)
         return
     if not options["models"]:
         raise click.UsageError("Give two or more of --model, as in --model linear --model forest, or of --prediction.")
-    with load_problem(options) as problem:
+    with inputs.load_problem(options) as problem:
         result = whyerr.compare(problem.models, problem.X, problem.y, noise=noise, **problem.keywords)
     emit(result, options)
 
@@ -150,11 +148,11 @@ def _values(context: click.Context, parameter: click.Parameter, text: str | None
 )
 def sweep_command(param: str | None, values: list[Any] | None, **options: Any) -> None:
     """Trace the error, its bias and its variance along one setting, and name the best value."""
-    from whyerr._cli.problem import load_problem
+    from whyerr._cli import inputs
 
     if param in options["settings"]:
         raise InputError(f"{param} is both --param and --set. Remove the --set, and list its value in --values.")
-    with load_problem(options) as problem:
+    with inputs.load_problem(options) as problem:
         result = whyerr.sweep(problem.model, problem.X, problem.y, param=param, values=values, **problem.keywords)
     emit(result, options)
 
@@ -171,21 +169,21 @@ def sweep_command(param: str | None, values: list[Any] | None, **options: Any) -
 )
 def remedies_command(specs: tuple[str, ...], **options: Any) -> None:
     """Try concrete changes to a model, and rank them beside more rows by how much each lowers the error."""
-    from whyerr._cli.problem import built_in_for, files_of, load_problem, users_model
+    from whyerr._cli import inputs
 
-    check_outputs(options, *(path for spec in specs for path in files_of(spec)))
-    with load_problem(options) as problem:
+    check_outputs(options, *(path for spec in specs for path in inputs.files_of(spec)))
+    with inputs.load_problem(options) as problem:
         candidates = {}
         for spec in specs:
             name, _, value = (part.strip() for part in spec.partition("="))
             if value and name.isidentifier():
                 candidates[spec] = {name: shared.parse_value(value)}
             elif spec in shared.SHORT_NAMES:
-                candidates[spec] = built_in_for(
+                candidates[spec] = inputs.built_in_for(
                     problem.X, (spec, {}), classify=problem.classify, options=options, notes=[]
                 )
             else:
-                candidates[spec] = users_model(spec, {})
+                candidates[spec] = inputs.users_model(spec, {})
         result = whyerr.remedies(problem.model, problem.X, problem.y, candidates=candidates or None, **problem.keywords)
     emit(result, options)
 
@@ -198,20 +196,20 @@ def remedies_command(specs: tuple[str, ...], **options: Any) -> None:
 )
 def improve_command(same_family: bool, **options: Any) -> None:
     """Change a model for as long as a change pays, and fit the better one on all the rows."""
-    from whyerr._cli.problem import load_problem, whole_script
+    from whyerr._cli import inputs
     from whyerr._engine.fit.models import save_model
 
     if options["second_labels"]:
         raise InputError("improve has no use for --second-labels. Leave those columns out with --drop.")
     if options["script"] and options["file"] == "-":
         raise InputError("A script cannot read standard input again. Give FILE by its name, or leave out --script.")
-    with load_problem(options) as problem:
+    with inputs.load_problem(options) as problem:
         result = whyerr.improve(problem.model, problem.X, problem.y, same_family=same_family, **problem.keywords)
     emit(
         result,
         options,
         save=lambda path: save_model(result.model, path),
-        script=lambda path: write_atomically(path, whole_script(result.code, problem, options)),
+        script=lambda path: write_atomically(path, inputs.whole_script(result.code, problem, options)),
     )
 
 
@@ -237,8 +235,8 @@ def improve_command(same_family: bool, **options: Any) -> None:
 )
 def acquire_command(budget: int, new_column: tuple[str, ...], costs: dict[str, Any], **options: Any) -> None:
     """Rank new labels, checked labels and new columns by the error that they remove, and name the rows to label."""
+    from whyerr._cli import inputs
     from whyerr._cli.files import pool_for, read_with_pool, rows_to_label, save_csv
-    from whyerr._cli.problem import load_problem
     from whyerr._tables.reading import find_column, respelt
 
     table, unlabelled = read_with_pool(options, budget)
@@ -246,7 +244,7 @@ def acquire_command(budget: int, new_column: tuple[str, ...], costs: dict[str, A
     costs = {name: costs[typed] for typed, name in respelt(costs, names).items()}
     if find_column(options["target"], table.frame.columns) in names:
         raise InputError(f"{options['target']!r} is both --target and --new-column. Choose another column.")
-    with load_problem(options | {"drop": (*options["drop"], *names)}, keep=names, table=table) as problem:
+    with inputs.load_problem(options | {"drop": (*options["drop"], *names)}, keep=names, table=table) as problem:
         asked: dict[str, Any] = {
             "pool": unlabelled and pool_for(problem.X, unlabelled),
             "new_columns": problem.frame[names] if names else None,

@@ -19,13 +19,12 @@ from whyerr._core.errors import FitError, InputError
 from whyerr._core.losses.costs import has_several_labels
 from whyerr._core.notes import Note, Remark
 from whyerr._core.wording import count, failure_text, joined, message_of
-from whyerr._engine.backends.dispatch import Costs, Dispatcher, OutOfTime
-from whyerr._engine.checkpoint.store import Checkpoint, Memory, dataset_of
+from whyerr._engine.dispatch import Costs, Dispatcher, OutOfTime, Progress
 from whyerr._engine.fit.cautions import model_notes, refuse_unrefittable
 from whyerr._engine.fit.cloning import seed_for
 from whyerr._engine.fit.models import check_model, check_output, is_factory, model_name
 from whyerr._engine.fit.runner import Fitter, Runner
-from whyerr._engine.progress import Progress
+from whyerr._engine.store import Checkpoint, Memory, dataset_of
 from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Split, Task
 from whyerr._libraries.adapter import Bridge
 

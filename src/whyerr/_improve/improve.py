@@ -20,7 +20,7 @@ from whyerr._diagnose.actions import Step, is_gamed, model_actions, with_code
 from whyerr._diagnose.caveats import caveats
 from whyerr._diagnose.inference.assessment import assess
 from whyerr._engine import one_thread
-from whyerr._engine.fit.metadata import takes_groups
+from whyerr._engine.fit.training import takes_groups
 from whyerr._improve.results import Improvement
 from whyerr._improve.search import BLENDS, Search
 from whyerr._report.summary import Code

@@ -19,7 +19,7 @@ from whyerr._data.encoding import FrameEncoder, fit_encoder, standard_table
 from whyerr._data.rows import as_table, count_rows, take_columns, take_rows, to_numpy
 from whyerr._engine import Dataset, prepare
 from whyerr._engine.fit.cloning import unfitted
-from whyerr._engine.fit.metadata import fit_by_row
+from whyerr._engine.fit.training import fit_by_row
 from whyerr._learners.scorers import metric_for_labels, metric_of, positive_class
 from whyerr._learners.stacking import fit_stack, stack_belief
 

@@ -13,9 +13,8 @@ from sklearn.utils import Tags
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._core.losses import LOSS_NAMES, Metric, find_metric
+from whyerr._core.losses import KNOWN_NAMES, LOSS_NAMES, Metric, NamedScore, find_metric, responses_of, score_name
 from whyerr._core.losses.costs import HammingLoss, has_several_labels
-from whyerr._core.losses.known import KNOWN_NAMES, NamedScore, responses_of, score_name
 from whyerr._core.losses.metric import METHODS, undefined
 
 MOST_PREDICTIONS = 100_000

@@ -1,6 +1,7 @@
 """One adapter for each model library, and the finding of the one that serves an object."""
 
 import importlib
+import inspect
 import pkgutil
 import sys
 from functools import cache
@@ -15,9 +16,10 @@ PLAIN = Adapter()
 
 @cache
 def _by_package() -> dict[str, Adapter]:
-    names = sorted(module.name for module in pkgutil.iter_modules(adapters.__path__))
-    loaded = [importlib.import_module(f"{adapters.__name__}.{name}").ADAPTER for name in names]
-    return {adapter.package: adapter for adapter in loaded}
+    names = (f"{adapters.__name__}.{module.name}" for module in pkgutil.iter_modules(adapters.__path__))
+    classes = (each for name in names for _, each in inspect.getmembers(importlib.import_module(name), inspect.isclass))
+    known = {each.package: each() for each in classes if issubclass(each, Adapter) and each.package}
+    return dict(sorted(known.items()))
 
 
 def all_adapters() -> list[Adapter]:

@@ -13,8 +13,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.estimate import check_confidence
 from whyerr._core.files import StrPath
-from whyerr._core.losses import Metric
-from whyerr._core.losses.known import is_scorer, responses_of
+from whyerr._core.losses import Metric, is_scorer, responses_of
 from whyerr._core.losses.signed import PinballLoss
 from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count

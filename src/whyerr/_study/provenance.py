@@ -16,8 +16,8 @@ import whyerr
 from whyerr._core.wording import WITHHELD, Private, either, names_a_secret, words_of
 from whyerr._data.privacy import private_levels
 from whyerr._data.rows import Origin
-from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, version_of
 from whyerr._engine.data import Dataset
+from whyerr._engine.fingerprint import Fingerprinter, Unfingerprintable, version_of
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import as_estimator, is_factory, parts
 from whyerr._libraries import adapter_for

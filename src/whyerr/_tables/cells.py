@@ -288,6 +288,10 @@ def date_parts(cell: str) -> WrittenDate | None:
     return WrittenDate(parts["year"], month, day, time, "Z" if zone.isalpha() else zone, "either" in parts)
 
 
+def is_quantity(cell: str) -> bool:
+    return bool(PLAIN.fullmatch(cell) or number_parts(cell) or date_parts(cell))
+
+
 def are_months(cells: list[str]) -> bool:
     """Whether these are like 2024-01, and not seasons like 2010-11."""
     return all(map(_YEAR_AND_MONTH.fullmatch, cells)) and any(int(each[5:]) != int(each[2:4]) + 1 for each in cells)

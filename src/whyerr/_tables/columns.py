@@ -1,4 +1,4 @@
-"""Giving each column its type, as a whole."""
+"""Giving each column its name, and its type as a whole."""
 
 import re
 import shlex
@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whyerr._tables.cells import GridColumn, blanks
+from whyerr._core.wording import quoted
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._core.notes import Guess
@@ -30,11 +32,11 @@ from whyerr._tables.cells import (
     from_iso,
     from_numbers,
     is_missing,
+    is_quantity,
     is_symbol,
     measure_parts,
     read_dates,
 )
-from whyerr._tables.layout import is_quantity
 from whyerr._tables.reading import Reading, find_column
 
 MOST_LABELS_COMPARED = 20_000
@@ -43,10 +45,70 @@ FEWEST_MEASURES, MOST_UNITS = 5, 3
 MOST_MARKERS, LONGEST_MARKER = 20, 60
 EXACT_INTEGERS = 2**53
 
+_UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?")
 _NO_HINT = ("\t", "|", " ")
 _LEADING_ZERO = re.compile(r"0\d+(?:-\d+)?")
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|fecha|day|dob|timestamp)($|[\W_])|[_ ](on|at)$|(?-i:[a-z]Date)")
+
+
+def settle_names(grid: CellGrid, reading: Reading) -> None:
+    """Leave out empty unnamed columns, a saved index and what was asked; give the rest distinct names."""
+    empty = [j for j, name in enumerate(grid.names) if _UNNAMED.fullmatch(name) and blanks(grid.columns[j]).all()]
+    if empty:
+        reading.note(Guess.EMPTY_COLUMNS, [j + 1 for j in empty])
+    kept = sorted(set(range(len(grid.names))).difference(empty))
+    while len(kept) > 1 and not reading.keep_all and _is_index(grid.names[kept[0]], grid.columns[kept[0]]):
+        reading.note(Guess.SAVED_INDEX, kept.pop(0) + 1)
+    names = {j: " ".join(grid.names[j].split("\n")) or f"column {j + 1}" for j in kept}
+    if unnamed := [names[j] for j in kept if not grid.names[j]]:
+        reading.note(Guess.UNNAMED_COLUMNS, unnamed)
+    _number_repeats(names, reading)
+    columns = {names[j]: grid.columns[j] for j in kept}
+    reading.set_aside(columns, lambda name: _raw_cells(columns[name]))
+    columns = {name: column for name, column in columns.items() if name not in reading.dropped}
+    grid.names, grid.columns = list(columns), list(columns.values())
+
+
+def _raw_cells(column: GridColumn) -> np.ndarray:
+    if isinstance(column, TextColumn):
+        return np.array([cell or None for cell in column.levels], object)[column.codes]
+    return column
+
+
+def _is_index(name: str, column: GridColumn) -> bool:
+    if not _UNNAMED.fullmatch(name) and name not in ("index", "level_0"):
+        return False
+    if isinstance(column, TextColumn):
+        if not all(cell.isdecimal() and len(cell) < 16 for cell in column.levels):
+            return False
+        column = np.array(list(map(int, column.levels)))[column.codes]
+    if column.dtype.kind not in "if":
+        return False
+    if not _UNNAMED.fullmatch(name):
+        return len(column) > 2 and np.array_equal(column, np.arange(len(column)))
+    # Joined frames restart their index, so it may repeat.
+    counting = len(pd.unique(column)) == len(column) or np.mean(np.diff(column) == 1) > 0.8
+    years = column.min() >= 1800 and column.max() <= 2100
+    return bool((column % 1 == 0).all() and column.min() >= 0 and counting and not years)
+
+
+def _number_repeats(names: dict[int, str], reading: Reading) -> None:
+    first: dict[str, int] = {}
+    taken, copies = set(names.values()), Counter[str]()
+    for j, name in names.items():
+        if first.setdefault(name, j) == j:
+            continue
+        if not reading.number_repeats:
+            raise InputError(
+                f"The header row names both column {first[name] + 1} and column {j + 1} {quoted(name)}. Rename one, "
+                "or give --number-repeats to number them. If that row is not the header, give --header-row."
+            )
+        while names[j] in taken:
+            copies[name] += 1
+            names[j] = f"{name} {copies[name] + 1}"
+        taken.add(names[j])
+        reading.note(Guess.REPEATED_NAME, j + 1, names[j])
 
 
 def typed_columns(grid: CellGrid, reading: Reading) -> dict[str, Any]:

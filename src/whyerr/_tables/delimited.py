@@ -19,7 +19,6 @@ import pandas as pd
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.notes import Guess
-from whyerr._tables.body import LAST_ROWS, is_summary_label, read_grid
 from whyerr._tables.cells import (
     ISO,
     MISSING_IN_TEXT,
@@ -32,11 +31,12 @@ from whyerr._tables.cells import (
     date_parts,
     from_iso,
     holds_text,
+    is_quantity,
     is_symbol,
     number_parts,
 )
 from whyerr._tables.columns import EXACT_INTEGERS, MOST_LABELS_COMPARED, is_measure
-from whyerr._tables.layout import HEAD_ROWS, is_quantity
+from whyerr._tables.layout import HEAD_ROWS, LAST_ROWS, is_summary_label, read_grid
 from whyerr._tables.reading import CHUNK, LIMITS, Reading, folded
 
 Bits = Array  # One bit for each byte of the text, in words of 64.

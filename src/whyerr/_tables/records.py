@@ -18,8 +18,8 @@ from whyerr._core.arrays import Indices
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.notes import Guess
 from whyerr._core.wording import quoted
-from whyerr._tables.body import read_grid
 from whyerr._tables.cells import SPREADSHEET_ERRORS, CellGrid, TextColumn, tidy
+from whyerr._tables.layout import read_grid
 from whyerr._tables.reading import Reading, chunks, folded
 from whyerr._tables.stored import spread_names
 

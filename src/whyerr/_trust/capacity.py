@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from whyerr._core.arrays import Array, Floats, Indices, whole_number
 from whyerr._core.errors import InputError
 from whyerr._libraries import adapter_for
-from whyerr._libraries.adapters.scikit_learn.fitted import BAGGED_CLASSIFIERS, FORESTS, TREES
+from whyerr._libraries.adapters.scikit_learn import BAGGED_CLASSIFIERS, FORESTS, TREES
 from whyerr._libraries.traces import DOUBLE, uncountable
 from whyerr._report.result import Run
 from whyerr._stats.capacity import Structure, description_length, log_hypotheses, vc_range

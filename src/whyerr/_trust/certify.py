@@ -11,8 +11,7 @@ from whyerr._checks import gate
 from whyerr._core.arrays import Floats, Indices, finite_numbers, renumber, whole_number
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
-from whyerr._core.losses import Loss, RowLoss, SplitMetric, find_metric, get_loss
-from whyerr._core.losses.known import is_scorer, score_name
+from whyerr._core.losses import Loss, RowLoss, SplitMetric, find_metric, get_loss, is_scorer, score_name
 from whyerr._core.notes import SHUFFLED_ROWS, Note
 from whyerr._core.wording import count, number
 from whyerr._data import columns

@@ -17,8 +17,8 @@ from sklearn.pipeline import Pipeline
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.estimate import Estimate
+from whyerr._core.losses import NamedScore, is_scorer, known_by_function
 from whyerr._core.losses.bregman import SquaredLoss
-from whyerr._core.losses.known import NamedScore, is_scorer, known_by_function
 from whyerr._core.losses.set_scores import Relative
 from whyerr._data.columns import positions_in
 from whyerr._data.rows import copy_rows, take_rows

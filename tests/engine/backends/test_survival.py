@@ -14,7 +14,7 @@ import pytest
 from sklearn.tree import ExtraTreeRegressor
 
 from whyerr import FitError
-from whyerr._engine.backends import dispatch
+from whyerr._engine import dispatch
 
 pytestmark = [pytest.mark.long, pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")]
 
@@ -151,7 +151,7 @@ def test_a_model_cannot_swallow_ctrl_c_and_pass_as_finished(caught, job, repeat,
 
 def test_dask_gives_the_serial_result_and_survives_a_killed_worker(job, repeat, tmp_path):
     distributed = pytest.importorskip("distributed")
-    from whyerr._engine.backends.dask import connect
+    from whyerr._engine.backends import connect
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path)}
     with (

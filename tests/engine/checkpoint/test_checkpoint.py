@@ -21,12 +21,11 @@ from xgboost import XGBRegressor
 from whyerr import InputError
 from whyerr._core.notes import Remark, Unused
 from whyerr._core.wording import shared
-from whyerr._engine import Split, Task
-from whyerr._engine.checkpoint import store
-from whyerr._engine.checkpoint.files import read_fit, write_fit
-from whyerr._engine.checkpoint.fingerprint import Fingerprinter
-from whyerr._engine.checkpoint.store import Checkpoint
+from whyerr._engine import Split, Task, store
+from whyerr._engine.fingerprint import Fingerprinter
 from whyerr._engine.fit.models import load_model
+from whyerr._engine.saved_fits import read_fit, write_fit
+from whyerr._engine.store import Checkpoint
 from whyerr._engine.tasks import Fit, Outcome
 from whyerr._learners.references import ReferenceRegressor
 

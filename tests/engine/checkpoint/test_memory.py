@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import Lasso, Ridge
 
 import whyerr
-from whyerr._engine.checkpoint import store
+from whyerr._engine import store
 from whyerr._learners.references import ReferenceRegressor
 
 pytestmark = pytest.mark.usefixtures("forgetful")

@@ -12,12 +12,12 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import whyerr
+from whyerr._core.notes import Remark, Unused
 from whyerr._diagnose.actions import Treatment
-from whyerr._engine import Dataset, Task
-from whyerr._engine.checkpoint import store
-from whyerr._engine.checkpoint.files import read_fit, read_header, stem_of, write_fit
-from whyerr._engine.checkpoint.store import Checkpoint
+from whyerr._engine import Dataset, Task, store
 from whyerr._engine.fit.runner import Fitter
+from whyerr._engine.saved_fits import read_fit, read_header, stem_of, write_fit
+from whyerr._engine.store import Checkpoint
 from whyerr._engine.tasks import Fit, Outcome
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -97,8 +97,10 @@ def test_format_2_is_reused_with_the_libraries_that_wrote_it(name, unpack, tmp_p
     versions = {pair for header in headers.values() for pair in header["versions"].items()}
     run = resume(PROGRAMS[name], folder)
     if all(store.current_version(library) == version for library, version in versions):
-        # One reference model has been added since.
-        assert (set(run.remade) - {"reference: symmetric trees"}, run.notes) == (set(), "")
+        # Since then one reference model has been added, and one has a new version.
+        changed = run.remade.count("reference: metric kernel")
+        assert set(run.remade) <= {"reference: symmetric trees", "reference: metric kernel"}
+        assert run.notes == (str(Remark.UNUSED_FITS(changed, Unused.OTHER_MODEL())) if changed else "")
     else:
         assert "made with" in run.notes
     assert_same_fits(folder, PROGRAMS[name], tmp_path / "fresh")

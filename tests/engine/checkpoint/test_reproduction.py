@@ -9,8 +9,8 @@ from sklearn.linear_model import Ridge
 
 import whyerr
 from whyerr._engine import Task
-from whyerr._engine.checkpoint.files import not_reproduced
 from whyerr._engine.fit.runner import Fitter
+from whyerr._engine.saved_fits import not_reproduced
 
 
 class Configured:

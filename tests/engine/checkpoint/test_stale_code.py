@@ -118,7 +118,7 @@ def define(tmp_path, monkeypatch):
 def level(job, repeat, tmp_path, monkeypatch):
     """What a checkpointed model predicts. `level.here` says whether this process made the fits."""
     # The keys alone must see each change. Refits would see it too, and also the id of the process.
-    monkeypatch.setattr("whyerr._engine.checkpoint.store.Checkpoint.verify", lambda *_: None)
+    monkeypatch.setattr("whyerr._engine.store.Checkpoint.verify", lambda *_: None)
 
     def run(model, **schedule):
         asked = job(model, extract=lambda fitted, X: [fitted.predict(X)[0], os.getpid()])

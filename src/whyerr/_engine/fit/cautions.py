@@ -9,7 +9,7 @@ from whyerr._core.errors import FitError, InputError
 from whyerr._core.notes import Caveat, Note, Remark
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import check_model, final_model, is_factory, parts
-from whyerr._engine.fit.stopping import Params, held_out_fraction
+from whyerr._engine.fit.training import Params, held_out_fraction
 from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import Pin, attributes
 

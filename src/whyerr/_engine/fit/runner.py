@@ -23,12 +23,13 @@ from whyerr._core.wording import failure_kind, failure_text, message_of, shorten
 from whyerr._data.rows import count_rows
 from whyerr._engine.fit.cautions import refuse_failed_training, refuse_warm_start
 from whyerr._engine.fit.cloning import WeightWatch, confine, private_files, reseed, seed_for, seed_globals, unfitted
-from whyerr._engine.fit.metadata import fit_by_row, ignores_groups
 from whyerr._engine.fit.models import is_factory, model_role, needs_codes
 from whyerr._engine.fit.outputs import Labels, constant_class, form_for, method_for, predict, standardise
 from whyerr._engine.fit.shortcuts import LeastSquares, are_counts, as_arrays, closed_forms, has_stages, last_step
-from whyerr._engine.fit.stopping import (
+from whyerr._engine.fit.training import (
     fit_as_refitted,
+    fit_by_row,
+    ignores_groups,
     inner_boosters,
     outer_booster,
 )

@@ -318,6 +318,3 @@ class Keras(Adapter):
             kernel, bias = weights
             layer.set_weights([layer.kernel_initializer(shape=kernel.shape), layer.bias_initializer(shape=bias.shape)])
         return copy
-
-
-ADAPTER = Keras()

@@ -264,6 +264,3 @@ def _environment(names: dict[str, Any]) -> Any:
     if names.get("bs") is patsy.bs:
         names = names | {"bs": patsy.stateful_transform(LevelBeyondItsRange)}
     return patsy.EvalEnvironment([names, {"np": np}])
-
-
-ADAPTER = Statsmodels()

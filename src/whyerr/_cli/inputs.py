@@ -1,6 +1,7 @@
-"""From a command's options to the arguments of an analysis, and to the lines of Python that make them."""
+"""From a command's options to the arguments of an analysis: a model with its table, or a log of predictions."""
 
 import dataclasses
+import fnmatch
 import os
 import shlex
 import warnings
@@ -11,22 +12,24 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
+from click.core import ParameterSource
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from whyerr._cli.files import as_target, infer_task, labelled_rows, model_task, read_file, telling
 from whyerr._cli.options import SHORT_NAMES, Options
-from whyerr._cli.output import check_outputs, stdout_reserved
+from whyerr._cli.output import check_outputs, stdout_reserved, tell
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.notes import Guess, Note
 from whyerr._core.wording import listed, rows_named
 from whyerr._data.columns import Undeclared
 from whyerr._data.encoding import fit_encoder
 from whyerr._data.rows import Origin, with_origin
-from whyerr._engine.backends.dask import connect
-from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable
+from whyerr._engine.backends import connect
+from whyerr._engine.fingerprint import Fingerprinter, Unfingerprintable
 from whyerr._engine.fit.models import check_model, fitted_columns, model_name
 from whyerr._learners.named import named_model
+from whyerr._study.outcomes import read_outcomes, with_outcomes
 from whyerr._study.provenance import harmless
 from whyerr._tables.read import Table
 from whyerr._tables.reading import Reading, find_column, is_among
@@ -41,6 +44,9 @@ _KEYWORDS = {
     "positive": "pos_label",
     **{same: same for same in ("loss", "confidence", "effort", "max_seconds", "checkpoint")},
 }
+
+_OF_MODELS = ("model", "models", "settings", "held_out", "trained_on", "train", "excess_risk")
+_OF_REFITS = ("target_error", "noise", "seeds", "cv", "chosen", "second_labels")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -71,7 +77,7 @@ def load_problem(options: Options, *, keep: Sequence[str] = (), table: Table | N
     check_outputs(options, options["file"], *(path for spec, _ in specs.values() for path in files_of(spec)))
     with stdout_reserved():
         models = {name: users_model(*spec) for name, spec in specs.items()}
-        options, table, spared = table_and_roles(options, keep, table)
+        options, table, spared = _table_and_roles(options, keep, table)
         with telling(table.notes) as notes:
             problem = _inputs(options, specs, models, table, spared, notes)
         try:
@@ -99,7 +105,7 @@ def built_in_for(X: pd.DataFrame, spec: Spec, *, classify: bool, options: Option
     return named_model(spec[0], X, settings=spec[1], **task)
 
 
-def table_and_roles(options: Options, keep: Sequence[str], table: Table | None) -> tuple[Options, Table, list[str]]:
+def _table_and_roles(options: Options, keep: Sequence[str], table: Table | None) -> tuple[Options, Table, list[str]]:
     """The options with the roles that the file declares; its table; and the dropped columns to `keep`."""
     spared = [name for name in options["drop"] if is_among(name, keep)]
     if table is None:
@@ -115,14 +121,14 @@ def table_and_roles(options: Options, keep: Sequence[str], table: Table | None) 
 def _inputs(
     options: Options, specs: dict[str, Spec], models: dict[str, Any], table: Table, spared: list[str], notes: list[Note]
 ) -> Inputs:
-    roles, loss = role_columns(table.frame, options), options["loss"]
+    roles, loss = _role_columns(table.frame, options), options["loss"]
     target = roles["target"]
     table = labelled_rows(table, target, notes)
     frame = table.frame
     if "chosen" in roles:
         frame = frame.assign(**{roles["chosen"]: _flags(frame[roles["chosen"]])})
     for role, name in roles.items():
-        check_role(role, frame[name], table.rows)
+        _check_role(role, frame[name], table.rows)
     seconds = list(dict.fromkeys(find_column(name, frame.columns) for name in options.get("second_labels", ())))
     if taken := [role for role, name in roles.items() if name in seconds]:
         raise InputError(f"{roles[taken[0]]!r} is both --{taken[0]} and --second-labels. Choose another column.")
@@ -138,7 +144,7 @@ def _inputs(
     first, *others = (list(each.items()) for each in columns.values())
     alike = all(each == first for each in others)
     X = _select(usable, dict(first) if alike else {name: name for each in columns.values() for name in each}).copy()
-    keywords = keywords_of(options, pd.concat([frame, table.dropped], axis=1), roles, X, notes)
+    keywords = _keywords_of(options, pd.concat([frame, table.dropped], axis=1), roles, X, notes)
     keywords |= {"second_labels": second_labels} if seconds else {}
     if loss == "auto" and not all(map(model_task, users)):
         keywords["loss"] = "zero_one" if classify else "squared"
@@ -156,7 +162,7 @@ def _inputs(
                 FunctionTransformer(_select, kw_args={"names": columns[name]}), check_model(model)
             )
     origin = Origin(
-        source=source_of(options, roles),
+        source=_source_of(options, roles),
         model=described(*specs["model"]) if len(specs) == 1 else None,
         digest=_digest(X, frame[target]),
         rows=table.rows,
@@ -166,7 +172,7 @@ def _inputs(
     return Inputs(models=built, X=with_origin(X, origin), y=y, classify=classify, keywords=keywords, frame=frame)
 
 
-def role_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
+def _role_columns(frame: pd.DataFrame, options: Options) -> dict[str, str]:
     roles = {
         role: find_column(options[role], frame.columns) for role in ("target", *_ROLES) if options.get(role) is not None
     }
@@ -188,7 +194,7 @@ def _flags(column: pd.Series) -> pd.Series:
     return yes
 
 
-def check_role(role: str, column: pd.Series, rows: Any) -> None:
+def _check_role(role: str, column: pd.Series, rows: Any) -> None:
     """What the analysis would refuse too, but here with the file's own row numbers."""
     where = f"The --{role} column {column.name!r}"
     if role == "time" and column.dtype.kind not in "iufmM":
@@ -228,7 +234,7 @@ def _select(frame: pd.DataFrame, names: dict[str, Any]) -> pd.DataFrame:
     return frame[list(names)].rename(columns=names)
 
 
-def keywords_of(
+def _keywords_of(
     options: Options, frame: pd.DataFrame, roles: dict[str, str], X: pd.DataFrame, notes: list[Note]
 ) -> dict[str, Any]:
     keywords = {keyword: options[option] for option, keyword in _KEYWORDS.items() if option in options}
@@ -282,7 +288,7 @@ def _digest(X: pd.DataFrame, y: pd.Series) -> str | None:
         return None
 
 
-def source_of(options: Options, roles: dict[str, str]) -> str:
+def _source_of(options: Options, roles: dict[str, str]) -> str:
     """The file's name without its folder, which a reader of the report need not see."""
     repeated = ("drop", "second_labels")
     flags = [*roles.items(), *((flag.replace("_", "-"), name) for flag in repeated for name in options.get(flag, ()))]
@@ -344,3 +350,96 @@ def whole_script(code: str, problem: Inputs, options: Options) -> str:
 
 def _keywords(given: dict[str, Any]) -> str:
     return "".join(f", {name}={value!r}" for name, value in given.items())
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LogInputs:
+    """For each --prediction, `predictions` lists what commas part: a column, or a frame. `frame` has every column."""
+
+    predictions: dict[str, Any]
+    X: pd.DataFrame
+    y: pd.Series
+    keywords: dict[str, Any]
+    frame: pd.DataFrame
+
+
+def refuse_given(names: Sequence[str], reason: str) -> None:
+    """Options that the user typed, and that would have no effect."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
+            raise InputError(f"{option.opts[0]} does not apply: {reason}. Leave it out.")
+
+
+def refuse_unfitted(options: Options) -> None:
+    if options["model"] in SHORT_NAMES or options["settings"]:
+        raise InputError(
+            "--held-out needs a model as it was fitted: save it with joblib.dump, and give that file to --model, "
+            "without --set."
+        )
+
+
+def load_log(options: Options, *, keep: Sequence[str] = (), table: Table | None = None) -> LogInputs:
+    """As `load_problem`. Rows with no outcome stay, for the analysis to count."""
+    refuse_given((*_OF_MODELS, *_OF_REFITS), "the predictions are in the file, and no model is fitted")
+    options, table, spared = _table_and_roles(options, keep, table)
+    frame = table.frame
+    roles, named = _role_columns(frame, options), {text: _parts(text, frame) for text in options["prediction"]}
+    taken = [name for parts in named.values() for names in parts for name in names]
+    known = frame[roles["target"]].notna()
+    for role, name in roles.items():
+        if name in taken:
+            raise InputError(f"{name!r} is both --prediction and --{role}. Choose another column for one of them.")
+        if role != "target":
+            _check_role(role, frame[name][known], table.rows[known.to_numpy()])
+    if (lacking := frame[taken].isna().any(axis=1) & known).any():
+        rows = rows_named(table.rows[lacking.to_numpy()].tolist())
+        raise InputError(f"A prediction is missing in {rows}. Mend the file, or leave such rows out with --skip-rows.")
+    X = frame.drop(columns=list({*roles.values(), *taken, *spared}))
+    with telling(table.notes) as told:
+        keywords = _keywords_of(options, pd.concat([frame.drop(columns=taken), table.dropped], axis=1), roles, X, told)
+    if options["loss"] == "auto" and options["task"]:
+        keywords["loss"] = "zero_one" if options["task"] == "classification" else "squared"
+    origin = Origin(
+        source=_source_of(options, roles),
+        model=", ".join(taken) or None,
+        rows=table.rows,
+        notes=tuple(dict.fromkeys(told)),
+    )
+    predictions = {text: [frame[names].squeeze(axis=1) for names in parts] for text, parts in named.items()}
+    return LogInputs(
+        predictions=predictions, X=with_origin(X, origin), y=frame[roles["target"]], keywords=keywords, frame=frame
+    )
+
+
+def of_one_model(log: LogInputs) -> Any:
+    """Several columns are the probabilities of its classes."""
+    return pd.concat([part for parts in log.predictions.values() for part in parts], axis=1).squeeze(axis=1)
+
+
+def for_a_certificate(log: LogInputs, options: Options) -> dict[str, Any]:
+    """The arguments of `certify_predictions`. The other columns may still name subjects."""
+    outcomes = read_outcomes({"--prediction": of_one_model(log)}, log.y, log.keywords["loss"], None, None)
+    tell(*map(str, outcomes.notes))
+    groups = log.keywords.get("groups", Undeclared(log.X))
+    keywords = log.keywords | {"groups": with_outcomes(groups, "groups", outcomes.known), "loss": outcomes.metric.name}
+    said, classes = outcomes.predictions[0], outcomes.classes
+    said = classes[said] if classes is not None and said.ndim == 1 else said
+    return keywords | {
+        "predictions": said,
+        "y": outcomes.y,
+        "classes": classes,
+        "n_tried": options["tried"],
+        "loss_range": options["loss_range"],
+    }
+
+
+def _parts(text: str, frame: pd.DataFrame) -> list[list[str]]:
+    """A column's own name comes first. Otherwise commas part names, and a star stands for any letters."""
+    if is_among(text, frame.columns) or not set(text) & set(",*"):
+        return [[find_column(text, frame.columns)]]
+    if "," in text:
+        return [names for part in text.split(",") for names in _parts(part.strip(), frame)]
+    if not (names := [name for name in frame.columns if fnmatch.fnmatchcase(name, text.replace("[", "[[]"))]):
+        raise InputError(f"No column matches --prediction {text!r}. The columns start with {list(frame.columns)[:12]}.")
+    return [names]

@@ -1,13 +1,31 @@
-"""whyerr's own estimators, which are built on scikit-learn's."""
+"""The libraries that extend scikit-learn: imbalanced-learn, and whyerr's own estimators."""
 
 from dataclasses import replace
 from typing import Any
 
+from whyerr._core.arrays import Array
 from whyerr._libraries.adapters.scikit_learn import ScikitLearn
 from whyerr._libraries.family import Family, Grid, always, epochs, family_by_names, penalty
 from whyerr._libraries.functions import FunctionModel
 
 _STEPS = replace(epochs("max_steps"), applies=lambda settings: settings["solver"] != "exact")
+
+
+class ImbalancedLearn(ScikitLearn):
+    """Its samplers act only in training."""
+
+    package = "imblearn"
+    is_foundation = False
+    families = ()
+
+    def resamples(self, step: Any) -> bool:
+        return hasattr(type(step), "fit_resample") and not hasattr(step, "steps")
+
+    def resampled(self, step: Any, X: Any, y: Array, **params: Any) -> tuple[Any, Array]:
+        return step.fit_resample(X, y, **params)
+
+    def structure(self, fitted: Any) -> None:
+        """Its ensembles hold pipelines, and their trees count resampled rows."""
 
 
 class Whyerr(ScikitLearn):
@@ -32,6 +50,3 @@ class Whyerr(ScikitLearn):
 
     def family_from_settings(self, part: Any) -> Family | None:
         return family_by_names(part.settings) if isinstance(part, FunctionModel) else None
-
-
-ADAPTER = Whyerr()

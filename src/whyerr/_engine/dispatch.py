@@ -1,6 +1,7 @@
-"""Decides where tasks run, in what order and in what batches."""
+"""Decides where tasks run, in what order and in what batches, and shows how long they will take."""
 
 import math
+import sys
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -8,18 +9,17 @@ from concurrent import futures
 from contextlib import nullcontext
 from itertools import chain
 from numbers import Integral
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import joblib
 
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.notes import Note, Remark
 from whyerr._core.wording import message_of
-from whyerr._engine.backends import local
-from whyerr._engine.backends.dask import DaskBackend
-from whyerr._engine.backends.serialization import Unsendable
+from whyerr._engine.backends import DaskBackend, LocalBackend, exit_codes, is_warm, is_worker
 from whyerr._engine.fit.runner import Runner
 from whyerr._engine.isolation import turn_given_up
+from whyerr._engine.serialization import Unsendable
 from whyerr._engine.tasks import Fit, Job, Outcome, Schedule, Task
 
 GUESSED_SECONDS_PER_ROW = 1e-4
@@ -32,6 +32,9 @@ LARGEST_BATCH_BYTES = 4 * 2**20
 MOST_CRASHES = 3
 
 Batch = tuple[Task, ...]
+
+SECONDS_BETWEEN_LINES = 5.0
+QUIET_START = 0.5
 
 
 class Costs:
@@ -115,7 +118,7 @@ class Dispatcher:
         self._runner, self._costs, self._arrived = runner, costs, arrived
         self._automatic = int(n_jobs) < 0
         self._workers = max(1, joblib.cpu_count() + 1 + int(n_jobs)) if self._automatic else int(n_jobs)
-        if self._automatic and local.is_worker():
+        if self._automatic and is_worker():
             self._workers = 1
         self.notes: list[Note] = []
         # With a checkpoint, each fit is saved before the next begins.
@@ -165,7 +168,7 @@ class Dispatcher:
                 self.close(interrupted=False)
         if self._backend is None and self._workers > 1 and (not self._automatic or self._workers_pay(queue)):
             try:
-                self._backend = local.LocalBackend(self._workers, self._runner)
+                self._backend = LocalBackend(self._workers, self._runner)
             except Unsendable as error:
                 self.notes.append(Remark.ONE_CORE(message_of(error)))
                 self._workers = 1
@@ -177,7 +180,7 @@ class Dispatcher:
         if len(queue) < 2 or self._serial_seconds < max(PILOT_SECONDS, self._next_review):
             return False
         self._next_review = self._serial_seconds + PILOT_SECONDS
-        start_up = WARM_START_SECONDS if local.is_warm(self._workers) else COLD_START_SECONDS
+        start_up = WARM_START_SECONDS if is_warm(self._workers) else COLD_START_SECONDS
         ahead = self._costs.total(queue)
         # Time already spent counts too, since a caller that has made many short calls will make more.
         return (ahead + min(self._serial_seconds, ahead)) * (1 - 1 / self._workers) > start_up
@@ -239,9 +242,86 @@ class Dispatcher:
                 raise OutOfTime
 
     def _crash_error(self, batch: Batch, error: Exception) -> FitError:
-        codes = local.exit_codes(error)
+        codes = exit_codes(error)
         return FitError(
             f"A worker process crashed {MOST_CRASHES} times{codes} while fitting samples of about "
             f"{self._costs.rows(batch[0]):,} rows. The usual causes are too little memory and a fault in the model's "
             "native code. Use fewer workers (n_jobs= or --jobs), or just one to see the fault itself."
         )
+
+
+class Progress:
+    """Counts fits, and paces itself by the `seconds` that each is expected to take, since models differ so much.
+
+    Off a terminal it writes a plain line now and then.
+    """
+
+    def __init__(self, wanted: bool | Literal["auto"], seconds: Callable[[Task], float]) -> None:
+        self._live = wanted is not False and _is_watched()
+        self._shown = self._live or wanted is True
+        self._seconds, self._started = seconds, time.monotonic()
+        self._next_update = self._started + (QUIET_START if wanted == "auto" else 0.0)
+        self._expected: list[Task] = []
+        self._foreseen: Sequence[Task] = ()
+        self._done: list[Task] = []
+        self._bar: Any = None
+
+    def expect(self, tasks: Sequence[Task]) -> None:
+        self._expected += tasks
+        self.advance(())
+
+    def foresee(self, tasks: Sequence[Task]) -> None:
+        """Tasks that may follow, in place of those foreseen before."""
+        self._foreseen = tasks
+
+    def advance(self, tasks: Sequence[Task]) -> None:
+        self._done += tasks
+        now = time.monotonic()
+        if self._shown and self._expected and now >= self._next_update:
+            self._next_update = now + (0.1 if self._live else SECONDS_BETWEEN_LINES)
+            self._show()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+        elif self._shown and not self._live and self._done:
+            self._show()
+
+    def _show(self) -> None:
+        expected = [*self._expected, *set(self._foreseen).difference(self._expected)]
+        text = f"{len(self._done):,}/{len(expected):,} fits"
+        done, total = (math.fsum(map(self._seconds, tasks)) for tasks in (self._done, expected))
+        if done:
+            left = (time.monotonic() - self._started) * (total / done - 1)
+            text += ", {}:{:02} remaining".format(*divmod(round(left), 60))
+        if not self._live:
+            print(text, file=sys.stderr, flush=True)
+            return
+        if self._bar is None:
+            self._bar = _new_bar()
+        self._bar.update(self._bar.task_ids[0], description=text, completed=done, total=total, refresh=True)
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _new_bar() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("Fitting"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.description}"),
+        # Rich's own notebook display needs ipywidgets; a redrawn line works everywhere.
+        console=Console(stderr=True, force_jupyter=False, force_terminal=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("")
+    bar.start()
+    return bar

@@ -20,14 +20,14 @@ from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath, check_writable
 from whyerr._core.notes import Note, Remark, Unused
-from whyerr._engine.checkpoint.files import Format1, Refit, not_reproduced, read_fit, read_header, stem_of, write_fit
-from whyerr._engine.checkpoint.fingerprint import Fingerprinter, Unfingerprintable, Unreadable, version_of
 from whyerr._engine.data import Dataset
+from whyerr._engine.fingerprint import Fingerprinter, Unfingerprintable, Unreadable, version_of
 from whyerr._engine.fit.cloning import seed_for, unfitted
-from whyerr._engine.fit.metadata import takes_time
 from whyerr._engine.fit.models import check_model, is_factory, model_name
 from whyerr._engine.fit.outputs import form_for
 from whyerr._engine.fit.runner import Runner
+from whyerr._engine.fit.training import takes_time
+from whyerr._engine.saved_fits import Format1, Refit, not_reproduced, read_fit, read_header, stem_of, write_fit
 from whyerr._engine.tasks import Fit, Job, Key, Outcome, Source, Task
 
 # Raise it when the same model, rows and seed give other predictions or remarks: every saved fit is then made again.

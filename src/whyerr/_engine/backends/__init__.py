@@ -1,1 +1,0 @@
-"""Where fits run: here, on local workers or on a Dask cluster."""

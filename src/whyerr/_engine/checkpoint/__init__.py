@@ -1,1 +1,0 @@
-"""Finished fits on disk, and the keys that identify them."""
