@@ -136,8 +136,8 @@ def test_a_short_run_stays_here_and_a_long_one_sends_its_longest_fits_first(cloc
             pass
 
     monkeypatch.setattr(dispatch.joblib, "cpu_count", lambda: 2)
-    monkeypatch.setattr(dispatch.local, "LocalBackend", Backend)
-    monkeypatch.setattr(dispatch.local, "is_warm", lambda width: False)
+    monkeypatch.setattr(dispatch, "LocalBackend", Backend)
+    monkeypatch.setattr(dispatch, "is_warm", lambda width: False)
     with Engine({"model": job(clock())}) as engine:
         engine.run(tasks(10, size=10))
         assert not sent

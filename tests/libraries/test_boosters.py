@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import whyerr
+from whyerr import CorrectedRegressor
 from whyerr._changes.changes import setting_changes
 from whyerr._changes.subject import Original
 from whyerr._engine import can_stage
@@ -130,3 +131,10 @@ def test_a_monotone_forest_is_certified_on_its_own_rows(table):
     assert whyerr.certify(forest, X, y, trained_on=True).method.startswith("pac_bayes")
     with pytest.raises(whyerr.InputError):
         whyerr.certify(forest, X, ~y, trained_on=True)
+
+
+def test_a_corrected_search_stops_early_and_splits_by_group(table):
+    booster = LGBMRegressor(n_estimators=200, early_stopping_round=2, learning_rate=0.5, n_jobs=1, verbose=-1)
+    search = GridSearchCV(booster, {"num_leaves": [4]}, cv=GroupKFold(2))
+    fitted = CorrectedRegressor(search).fit(*table, groups=np.arange(200) // 10)
+    assert 0 < fitted.model_.best_estimator_.best_iteration_ < 200

@@ -11,10 +11,13 @@ import pytest
 
 import whyerr
 from whyerr._compare import plots
+from whyerr._core.estimate import Estimate
+from whyerr._core.wording import with_span
 from whyerr._report import page as html
 from whyerr._report import show
 from whyerr._report.codec import encode
 from whyerr._report.result import KINDS
+from whyerr._report.summary import TextTable
 
 WITHOUT_PYPLOT = """
 import sys, matplotlib, whyerr
@@ -108,3 +111,10 @@ def test_diagnoses_on_another_footing_are_not_compared(saved):
         stories = plots.stories([("a", first), ("b", other)])
         assert len(stories) == 2
         assert all("not compared" in story.limits[0] for story in stories)
+
+
+def test_a_cell_is_set_as_a_figure_by_its_type_and_not_by_its_look():
+    table = TextTable("", ("", "label", "error"), (("a", "17", with_span(Estimate(2, 1, 3))),))
+    page = html.page([html.Story(title="", headline="", numbers=(table,))])
+    assert '<td class="words" data-name="label">17</td>' in page
+    assert '<td class="figure" data-name="error"><b>2.00</b> <small>(1.00 to 3.00)</small></td>' in page

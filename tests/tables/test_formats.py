@@ -321,3 +321,13 @@ def test_the_commands_take_a_files_own_weights_and_queries_as_such(path, tmp_pat
         main(["diagnose", str(path), *options.split()], standalone_mode=False)
         run = whyerr.load(tmp_path / "out.json").run
         assert (run.n_columns, dict(run.settings)[option]) == (1, "given")
+
+
+def test_a_dropped_column_is_set_aside_unread_in_both_files_of_a_pair(tmp_path):
+    for name, column in (("old", "Embedding"), ("new", "embedding")):
+        pd.DataFrame({"x": [1, 2], column: [[0.5, 1.5], [2.5, 3.5]]}).to_parquet(tmp_path / name)
+    (tmp_path / "bare").write_text("x\n3\n4\n")
+    for table in read_pair(tmp_path / "old", tmp_path / "new", reading := Reading(drop=["embedding"])):
+        assert (list(table.frame), list(table.dropped)) == (["x"], ["Embedding"])
+    assert reading.notes == []
+    assert read_pair(tmp_path / "old", tmp_path / "bare", reading)[1].dropped is None

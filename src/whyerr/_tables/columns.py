@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyerr._tables.cells import GridColumn, blanks
-from whyerr._core.wording import quoted
 from whyerr._core.arrays import Array
 from whyerr._core.errors import InputError
 from whyerr._core.notes import Guess
@@ -22,11 +20,13 @@ from whyerr._tables.cells import (
     PLAIN,
     PLAIN_MISSING,
     CellGrid,
+    GridColumn,
     Place,
     TextColumn,
     Written,
     are_months,
     are_times,
+    blanks,
     commonest_mark,
     date_parts,
     from_iso,

@@ -17,7 +17,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from whyerr._tables.columns import settle_names
 from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath
@@ -25,7 +24,7 @@ from whyerr._core.notes import Guess, Note
 from whyerr._core.wording import Private, listed, quoted
 from whyerr._tables import layout, stored
 from whyerr._tables.cells import CellGrid, GridColumn, TextColumn, holds_text, is_missing, is_quantity
-from whyerr._tables.columns import PROBED_LEVELS, integers_if_whole, typed_columns
+from whyerr._tables.columns import PROBED_LEVELS, integers_if_whole, settle_names, typed_columns
 from whyerr._tables.delimited import read_delimited
 from whyerr._tables.reading import Reading, as_utf8, chunks, is_among, load, respelt
 from whyerr._tables.records import read_json, read_workbook
