@@ -1,5 +1,6 @@
 """The changes that `remedies` writes, and what it says of them."""
 
+import ast
 import pickle
 from dataclasses import replace
 
@@ -13,13 +14,13 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import jaccard_score, log_loss, make_scorer, recall_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
 from whyerr import lab
 from whyerr._changes.changes import setting_changes
-from whyerr._changes.subject import Original
+from whyerr._changes.subject import Call, Original, Sourced, script_of
 from whyerr._changes.trials import Trials
 from whyerr._diagnose import treat
 from whyerr._improve.candidates import built_in_changes
@@ -41,14 +42,14 @@ def changes_for(model, X, y, **options):
         corrected = trials.run([each for each in changes if each.corrections], trials.tops)
     made = {each: trials.deliver(each) for each in corrected}
     return {
-        each.name: replace(each, model=made[each].model, code=made[each].code) if each in made else each
+        each.name: replace(each, model=made[each].model, script=made[each].script) if each in made else each
         for each in changes
     }
 
 
-def from_code(change, model):
+def from_code(code, model):
     names = {"model": clone(model)}
-    exec(change.code, names)
+    exec(code, names)
     return names["model"]
 
 
@@ -79,8 +80,8 @@ def test_a_stack_gives_trees_what_their_patterns_promise(loss, monkeypatch):
     y, y_new = (y, y_new) if loss == "squared" else (y > 0.5, y_new > 0.5)
     found = whyerr.diagnose(model, X, y, loss=loss, noise=0, **CHEAP)
     [stack] = (change for name, change in changes_for(model, X, y, loss=loss).items() if "stacked" in name)
-    assert repr(from_code(stack, model)) == repr(stack.model)
-    fitted = [each.fit(X, y) for each in (clone(model), from_code(stack, model))]
+    assert repr(from_code(stack.script.line, model)) == repr(stack.model)
+    fitted = [each.fit(X, y) for each in (clone(model), from_code(stack.script.line, model))]
     said = [each.predict(X_new) if loss == "squared" else each.predict_proba(X_new)[:, 1] for each in fitted]
     before, after = (np.mean((each - y_new) ** 2) for each in said)
     assert 1 - after / before > sum(each.gain.value for each in found.patterns[:2]) > 0.1
@@ -100,7 +101,8 @@ def test_a_missed_pattern_gains_on_other_rows_what_was_promised():
     found = whyerr.remedies(ENCODED, X, y, **CHEAP)
     remedy = next(each for each in found.ranked if each.name == "missed pattern: a curve in 'hour'")
     before, after = (
-        np.mean((each.fit(X, y).predict(X_new) - y_new) ** 2) for each in (clone(ENCODED), from_code(remedy, ENCODED))
+        np.mean((each.fit(X, y).predict(X_new) - y_new) ** 2)
+        for each in (clone(ENCODED), from_code(remedy.code, ENCODED))
     )
     assert remedy.tested == 1
     assert 1 < remedy.gain.low < before - after < remedy.gain.high
@@ -117,7 +119,7 @@ def test_bagging_and_feature_changes_run_on_a_frame_with_categories(model):
     ]
     assert {"bagging", "features", "fewer features", "missed pattern"} <= {each.kind for each in changes}
     for change in changes:
-        made = from_code(change, model)
+        made = from_code(change.script.line, model)
         assert repr(made) == repr(change.model)
         assert np.isfinite(made.fit(X, y).predict(X)).all()
 
@@ -133,7 +135,7 @@ def test_the_hour_of_a_date_becomes_a_feature():
         make_column_transformer(("passthrough", ["size"]), (FunctionTransformer(day), ["sent"])), Ridge()
     )
     change = changes_for(model, X, y)["missed pattern: a curve in 'sent (hour)'"]
-    made, saved = from_code(change, model).fit(X, y), pickle.loads(pickle.dumps(change.model)).fit(X, y)
+    made, saved = from_code(change.script.line, model).fit(X, y), pickle.loads(pickle.dumps(change.model)).fit(X, y)
     assert made.score(X, y) == saved.score(X, y) > model.fit(X, y).score(X, y) + 0.3
 
 
@@ -149,7 +151,7 @@ def test_recalibration_mends_an_overconfident_model():
     change = changes_for(GaussianNB(), X, y, loss="log")["recalibration"]
     before, after = (
         -np.mean(np.log(model.fit(X, y).predict_proba(X_new)[np.arange(3000), 1 * (y_new == "b")]))
-        for model in (GaussianNB(), from_code(change, GaussianNB()))
+        for model in (GaussianNB(), from_code(change.script.line, GaussianNB()))
     )
     assert after < 0.8 * before
 
@@ -169,7 +171,7 @@ def test_the_threshold_is_tuned_for_the_users_metric_and_class(loss, pos_label):
     change = changes_for(model, X, y, loss=loss, pos_label=pos_label)["a tuned decision threshold"]
     said = pickle.loads(pickle.dumps(change.model)).fit(X, y).predict(X)
     assert recall_score(y, said, pos_label="a") > recall_score(y, model.fit(X, y).predict(X), pos_label="a") + 0.3
-    assert np.array_equal(from_code(change, model).fit(X, y).predict(X), said)
+    assert np.array_equal(from_code(change.script.line, model).fit(X, y).predict(X), said)
 
 
 def test_the_linear_family_has_the_penalty_that_weak_signals_need():
@@ -218,7 +220,7 @@ def test_the_code_for_a_training_loop_runs():
     assert "longer training" in {each.kind for each in changes}
     for change in changes:
         names = {"model": clone(model)}
-        exec(change.code, names)
+        exec(change.script.line, names)
         assert np.array_equal(names["model"].fit(X, y).predict(X), change.model.fit(X, y).predict(X))
 
 
@@ -226,7 +228,7 @@ def test_no_code_starts_from_a_model_that_needed_a_bridge():
     network = KerasNetwork(lambda: None, "build", "regressor", epochs=3)
     changes = list(setting_changes(Original.of(network, factory=lambda: None, classify=False), Shape(100, 3)))
     assert changes
-    assert all(change.code is None for change in changes)
+    assert all(change.script is None for change in changes)
 
 
 @pytest.mark.parametrize("in_a_pipeline", [False, True])
@@ -235,7 +237,18 @@ def test_gaps_that_reach_the_model_are_filled_before_they_are_squared(in_a_pipel
     X = rng.normal(size=(200, 3))
     y, model = X[:, 0] * X[:, 1], LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1)
     model = make_pipeline(make_column_transformer(("passthrough", [0, 1, 2])), model) if in_a_pipeline else model
-    assert "SimpleImputer" not in changes_for(model, X, y)["quadratic and interaction features"].code
+    assert "SimpleImputer" not in changes_for(model, X, y)["quadratic and interaction features"].script.line
     X[::5, 2] = np.nan
-    squared = from_code(changes_for(model, X, y)["quadratic and interaction features"], model)
+    squared = from_code(changes_for(model, X, y)["quadratic and interaction features"].script.line, model)
     assert squared.fit(X, y).score(X, y) > model.fit(X, y).score(X, y)
+
+
+def test_a_chain_of_changes_imports_each_module_once_and_ahead_of_every_statement():
+    model = Sourced(None, "model")
+    steps = [Call(make_pipeline, Call(StandardScaler), model), Call(whyerr.CorrectedRegressor, model, shift=1.0)]
+    script = script_of(steps[0]) + script_of(steps[1]) + script_of(steps[0])
+    for code in (script.line, script.text):
+        kinds = [type(each) for each in ast.parse(code).body]
+        assert kinds == [ast.Import, ast.ImportFrom, ast.Assign, ast.Assign, ast.Assign]
+        exec(code, names := {"model": Ridge()})
+        assert names["model"][-1].shift == 1.0

@@ -91,5 +91,5 @@ def test_the_exact_minimum_is_where_a_long_descent_ends(penalty):
 def test_a_wide_table_squares_only_its_strongest_columns():
     X, y = lab.linear(60).sample(80)
     change, names = quadratic_change(Original(LinearRegression(), "model", False), None, Shape(80, 60)), {}
-    exec(change.code, {"model": LinearRegression()}, names)
+    exec(change.script.line, {"model": LinearRegression()}, names)
     assert names["model"].fit(X, y)[-1].n_features_in_ == change.model.fit(X, y)[-1].n_features_in_ == 60 + 65

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._changes import subject as calls
 from whyerr._changes.corrections import Correction, in_order
-from whyerr._changes.subject import Call, Original, Reset, Sourced
+from whyerr._changes.subject import UNCHANGED, Call, Original, Reset, Script, Sourced, build, chained, script_of
 from whyerr._core.errors import InputError
-from whyerr._core.wording import edited, either, joined, listing, shared
+from whyerr._core.wording import edited, joined, listing
 from whyerr._learners.families import BoundParam, bound_params, full_name, size_of, with_settings
 from whyerr._libraries.adapter import is_search
 from whyerr._libraries.family import Shape, magnitude
@@ -34,7 +33,7 @@ _WAYS = {
 class Change:
     """A `model` to refit, and `corrections` to learn for it. `name` and `kind` are what `remedies` calls it.
 
-    `code` makes the model: it is empty for the model as it is, and None where only the object itself will do.
+    `script` makes the model: it is `UNCHANGED` for the model as it is, and None where only the object itself will do.
     `settings` holds the whole change, where it is no more than that. As an `action` of a diagnosis, it mends a `fault`
     (a clause) by a `cure` (the subject of a sentence). `cost` is about how many times as long it takes to fit, and
     `found_among` the number of alternatives from which it was chosen by looking at the test rows.
@@ -43,7 +42,7 @@ class Change:
     name: str
     kind: str
     model: Any
-    code: str | None
+    script: Script | None
     settings: Mapping[str, Any] = field(default_factory=dict)
     corrections: tuple[type[Correction], ...] = ()
     action: str = ""
@@ -55,17 +54,17 @@ class Change:
 
     @classmethod
     def of(cls, name: str, kind: str, call: Call | Sourced | Reset, **more: Any) -> "Change":
-        return cls(name, kind, calls.build(call), calls.code(call), **more)
+        return cls(name, kind, build(call), script_of(call), **more)
 
     @classmethod
     def of_settings(cls, kind: str, subject: Original, settings: Mapping[str, Any], **more: Any) -> "Change":
-        changed, code = with_settings(subject.model, settings), calls.code(Reset(subject.whole, dict(settings)))
+        changed, script = with_settings(subject.model, settings), settings_script(subject, settings)
         name, cure = f"{kind}: {', '.join(spelled(settings))}", f"Setting {listing(spelled(settings))}"
-        return cls(name, kind, changed, code, settings, takes_fit_params=True, **{"cure": cure, **more})
+        return cls(name, kind, changed, script, settings, takes_fit_params=True, **{"cure": cure, **more})
 
     @classmethod
     def none(cls, subject: Original) -> "Change":
-        return cls("the model as it is", "", subject.model, "", takes_fit_params=True)
+        return cls("the model as it is", "", subject.model, UNCHANGED, takes_fit_params=True)
 
     def corrected_by(self, kind: type[Correction]) -> "Change":
         corrections = in_order(*self.corrections, kind)
@@ -73,16 +72,13 @@ class Change:
 
     def after(self, earlier: "Change", subject: Original) -> "Change":
         """This change of the `earlier` one's model, as a change of the `subject` that they both began from."""
-        settings, code = (
-            {},
-            self.code and earlier.code is not None and "; ".join(filter(None, (earlier.code, self.code))),
-        )
-        if self.settings and (earlier.settings or earlier.code == ""):
+        settings, script = {}, chained(earlier.script, self.script)
+        if self.settings and (earlier.settings or earlier.script == UNCHANGED):
             settings = {**earlier.settings, **self.settings}
-            code = calls.code(Reset(subject.whole, settings))
+            script = settings_script(subject, settings)
         return replace(
             self,
-            code=code or None,
+            script=script,
             settings=settings,
             corrections=in_order(*earlier.corrections, *self.corrections),
             cost=self.cost * earlier.cost,
@@ -175,12 +171,10 @@ def setting_texts(settings: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
     return tuple((key, setting_text(key, value)) for key, value in settings.items())
 
 
-def saved_safely(code: str, settings: Mapping[str, Any]) -> str:
-    """The code, to be saved without any of these settings' values that is private."""
-    public = code
-    for key, text in setting_texts(settings):
-        public = public.replace(f"{key}={text}", f"{key}={shared(text)}")
-    return either(code, public)
+def settings_script(subject: Original, settings: Mapping[str, Any]) -> Script | None:
+    """It is saved without any value that is private."""
+    values = {key: Sourced(value, setting_text(key, value)) for key, value in settings.items()}
+    return script_of(Reset(subject.whole, values))
 
 
 def as_options(settings: Mapping[str, Any], model: Any) -> str:

@@ -11,7 +11,7 @@ from whyerr._changes.subject import Original
 from whyerr._core.errors import InputError
 from whyerr._core.wording import listing, words_of
 from whyerr._engine.fit.models import parts
-from whyerr._learners.families import BoundParam, bound_params, members, size_of
+from whyerr._learners.families import BoundParam, bound_params, members
 from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import BoosterAdapter, is_search, package_of
 
@@ -82,17 +82,11 @@ def _restored(subject: Original, settings: dict[str, Any], known: dict[str, Boun
         cost *= relative_cost(param, settings[param.key])
     if not (settings := {key: value for key, value in settings.items() if value != given[key]}):
         return
-    stiffer = sum(_stiffens(param, settings[param.key]) for param in params if param.key in settings)
-    names, action = (
-        listing(spelled({key: given[key] for key in settings})),
-        "regularise" if 2 * stiffer > len(settings) else "loosen",
-    )
+    moved = [param for param in params if param.key in settings]
+    stiffer = sum(param.spec.role == "averaging" or not param.is_loosened_by(settings[param.key]) for param in moved)
+    action = "regularise" if 2 * stiffer > len(settings) else "loosen"
+    names = listing(spelled({key: given[key] for key in settings}))
     fault = f"the setting {names} does harm" if len(settings) == 1 else f"the settings {names} together do harm"
     cure = f"Going back to the default{'s' if len(settings) > 1 else ''}"
     with suppress(InputError):  # The default does not go with the model's other settings.
         yield Change.of_settings(DEFAULT, subject, settings, action=action, fault=fault, cure=cure, cost=cost)
-
-
-def _stiffens(param: BoundParam, value: Any) -> bool:
-    grows = size_of(param.key, value) > size_of(param.key, param.current)
-    return param.spec.role == "averaging" or grows != param.spec.flexible_upwards

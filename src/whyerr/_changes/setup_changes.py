@@ -28,7 +28,6 @@ CLASS_WEIGHTS = "class weights"
 UNKNOWN_BAGS = 10
 SKEWED = 1.0
 USUAL_SIZES = (0.1, 100)  # of a target
-_FOR_STANDARD_TARGETS = ("network", "support vectors", "kernel ridge", "Gaussian process")
 MOST_ROWS_FOR_QUANTILES = 5000  # A linear model of one is a linear programme.
 _SCALERS = ("Scaler", "QuantileTransformer", "PowerTransformer", "TableFeatures")
 _ROBUST = (linear_model.HuberRegressor, linear_model.QuantileRegressor)
@@ -89,10 +88,10 @@ def _scaled(subject: Original, last: Member | None, preparation: Preparation) ->
 
 
 def _target_scaled(subject: Original, last: Member | None, design: Design) -> Iterator[Change]:
-    """A network's first weights, and a kernel machine's penalty and margin, are made for targets of about one."""
+    if last is None or not last.family.needs_scaled_target:
+        return
     size = float(np.sqrt(np.mean(design.data.y**2.0)))
-    suited = last is None or last.family.name not in _FOR_STANDARD_TARGETS or USUAL_SIZES[0] < size < USUAL_SIZES[1]
-    if last is None or suited or _transforms_its_target(subject) or design.metric.log_link:
+    if USUAL_SIZES[0] < size < USUAL_SIZES[1] or _transforms_its_target(subject) or design.metric.log_link:
         return
     scaler, name = Call(preprocessing.StandardScaler), model_name(last.estimator)
     yield Change.of(
@@ -112,8 +111,8 @@ def _transforms_its_target(subject: Original) -> bool:
 def aim_of(metric: Metric) -> Aim | None:
     if metric.quantile is not None:
         return Aim("quantile", metric.quantile)
-    if 1 < (power := getattr(metric, "power", 0)) < 2:
-        return Aim("tweedie", power)
+    if 1 < metric.power < 2:
+        return Aim("tweedie", metric.power)
     return Aim(metric.objective) if metric.objective else None
 
 

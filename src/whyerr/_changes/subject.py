@@ -11,12 +11,14 @@ from sklearn import pipeline
 from sklearn.pipeline import Pipeline
 
 from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
+from whyerr._core.wording import edited, joined
 from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.models import check_model, is_factory
 from whyerr._learners.families import predictor, wrapped_name
 from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import Bridge
 from whyerr._libraries.functions import FunctionModel
+from whyerr._report.summary import Code
 from whyerr._study.evidence import Design
 
 _PACKAGES = ("numpy", "whyerr")
@@ -61,18 +63,53 @@ def build(part: Any) -> Any:
     return type(part)(map(build, part)) if isinstance(part, tuple | list) else copy.copy(part)
 
 
-def code(part: Call | Sourced | Reset) -> str | None:
-    """One line, with its imports, that leaves the new model in `model`. None if it needs what the reader lacks."""
+@dataclass(frozen=True)
+class Script:
+    """`statements` that leave a model in the variable `model`, and the `modules` that they need.
+
+    A module is one of `_PACKAGES`, or else one of scikit-learn's.
+    """
+
+    statements: tuple[str, ...] = ()
+    modules: frozenset[str] = frozenset()
+
+    def __add__(self, later: "Script") -> "Script":
+        return Script(self.statements + later.statements, self.modules | later.modules)
+
+    @property
+    def line(self) -> str:
+        return joined(*self._imports(), *self.statements, by="; ")
+
+    @property
+    def text(self) -> str:
+        """For a file: each statement starts a line, and a long one goes on over several."""
+        statements = (edited(each, lambda text: "\n".join(Code("", text).lines)) for each in self.statements)
+        return joined(*self._imports(), *statements, "", by="\n")
+
+    def _imports(self) -> list[str]:
+        imports = [f"import {name}" for name in _PACKAGES if name in self.modules]
+        if modules := sorted(self.modules.difference(_PACKAGES)):
+            # In brackets, a long list still runs when it is printed over several lines.
+            names = ", ".join(modules) if len(modules) < 3 else f"({', '.join(modules)})"
+            imports.append(f"from sklearn import {names}")
+        return imports
+
+
+UNCHANGED = Script()
+
+
+def script_of(part: Call | Sourced | Reset) -> Script | None:
+    """None if it needs what the reader lacks."""
     inside = list(_parts(part))
     if any(isinstance(each, Sourced) and each.source is None for each in inside):
         return None
     functions = [each.function if isinstance(each, Call) else getattr(each, "by", each) for each in inside]
-    named = sorted({_module(function) for function in functions if callable(function)})
-    modules = [name for name in named if name not in _PACKAGES]
-    # In brackets, a long list still runs when it is printed over several lines.
-    names = ", ".join(modules) if len(modules) < 3 else f"({', '.join(modules)})"
-    imports = f"from sklearn import {names}; " if modules else ""
-    return "".join(f"import {name}; " for name in named if name in _PACKAGES) + f"{imports}model = {_source(part)}"
+    modules = frozenset(_module(function) for function in functions if callable(function))
+    return Script((joined("model = ", _source(part)),), modules)
+
+
+def chained(first: Script | None, second: Script | None) -> Script | None:
+    return None if first is None or second is None else first + second
 
 
 def _parts(part: Any) -> Iterator[Any]:
@@ -83,18 +120,17 @@ def _parts(part: Any) -> Iterator[Any]:
 
 
 def _module(function: Any) -> str:
-    """One of `_PACKAGES`, or a module of scikit-learn's."""
     package, *inside = ("numpy" if isinstance(function, np.ufunc) else function.__module__).split(".")
     return package if package in _PACKAGES else inside[0]
 
 
 def _source(part: Any) -> str:
     if isinstance(part, Call):
-        return f"{_source(part.function)}({', '.join([*map(_source, part.arguments), *_keywords(part.keywords)])})"
+        return _call(_source(part.function), part.arguments, part.keywords)
     if isinstance(part, Reset):
-        return f"{_source(part.model)}.set_params({', '.join(_keywords(part.keywords))})"
+        return _call(f"{_source(part.model)}.set_params", (), part.keywords)
     if isinstance(part, Sourced):
-        return str(part.source)
+        return part.source or ""
     if isinstance(part, tuple):
         return f"({', '.join(map(_source, part))}{',' if len(part) == 1 else ''})"
     if isinstance(part, list):
@@ -102,11 +138,12 @@ def _source(part: Any) -> str:
     return f"{_module(part)}.{part.__name__}" if callable(part) else repr(part)
 
 
-def _keywords(keywords: dict[str, Any]) -> list[str]:
-    return [
-        f"{name}={_source(each)}" if name.isidentifier() else f"**{{{name!r}: {_source(each)}}}"
+def _call(function: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str:
+    named = (
+        joined(name, "=", _source(each)) if name.isidentifier() else joined(f"**{{{name!r}: ", _source(each), "}")
         for name, each in keywords.items()
-    ]
+    )
+    return joined(function, "(", joined(*map(_source, arguments), *named, by=", "), ")")
 
 
 def clonable(model: Sourced) -> Sourced:
@@ -131,6 +168,7 @@ class Original:
     adapted: Sourced | None = None
     as_given: Sourced = field(default_factory=lambda: Sourced(None, None))
     """For whyerr's own wrappers, which also take what needs a bridge, and the function that builds a model."""
+    from_factory: bool = False
 
     @classmethod
     def of(cls, model: Any, *, factory: Any, classify: bool, as_given: bool = True) -> "Original":
@@ -140,10 +178,11 @@ class Original:
         bridged = isinstance(last, Bridge) and not isinstance(last, FunctionModel)
         source = None if bridged or not as_given else "model()" if factory else "model"
         if native:
-            return cls(model, source, classify, None, Sourced(model, source or ("model" if as_given else None)))
+            given = Sourced(model, source or ("model" if as_given else None))
+            return cls(model, source, classify, None, given, bool(factory))
         kind = CorrectedClassifier if classify else CorrectedRegressor
         adapted = Sourced(kind(factory or model), source and f"whyerr.{kind.__name__}(model)", kind)
-        return cls(model, source, classify, adapted, Sourced(factory or model, source and "model"))
+        return cls(model, source, classify, adapted, Sourced(factory or model, source and "model"), bool(factory))
 
     @classmethod
     def for_design(cls, model: Any, design: Design, *, as_given: bool = True) -> "Original":

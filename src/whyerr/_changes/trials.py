@@ -8,11 +8,21 @@ import numpy as np
 from sklearn.model_selection import FixedThresholdClassifier
 
 from whyerr._changes import corrections
-from whyerr._changes import subject as calls
-from whyerr._changes.changes import Change, saved_safely
+from whyerr._changes.changes import Change
 from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
 from whyerr._changes.corrections import Correction, Examples, Threshold
-from whyerr._changes.subject import Call, Original, Reset, Sourced
+from whyerr._changes.subject import (
+    UNCHANGED,
+    Call,
+    Original,
+    Reset,
+    Script,
+    Sourced,
+    build,
+    chained,
+    clonable,
+    script_of,
+)
 from whyerr._checks.gate import ids_to_ignore
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
@@ -39,9 +49,13 @@ class Delivered:
     """A change as the user gets it: with its corrections learned, from these `examples`, and built in."""
 
     model: Any
-    code: str | None
+    script: Script | None
     corrections: list[Correction]
     examples: Examples
+
+    @property
+    def code(self) -> str | None:
+        return None if self.script is None else self.script.line
 
 
 @dataclass(eq=False)
@@ -108,8 +122,10 @@ class Trials:
 
     def fit_time(self, change: Change) -> float:
         """As a multiple of the model's own."""
-        own, base = (np.median(self._fitted[self._key(each)].seconds or [np.nan]) for each in (change, self.original))
-        return float(own / max(base, 1e-9))
+        changed, base = (
+            np.median(self._fitted[self._key(each)].seconds or [np.nan]) for each in (change, self.original)
+        )
+        return float(changed / max(base, 1e-9))
 
     def held(self, change: Change, keys: Sequence[FitKey], *, as_corrected: bool = False) -> Predictions:
         """Those that it has of these fits on one rung. `as_corrected`: only on the rows that corrections test."""
@@ -171,16 +187,15 @@ class Trials:
         held = self._fitted[self._key(change)].held
         examples = corrections.examples_of(self.evidence, {key: held[key] for key in self.tops if key in held})
         learned = corrections.learn(change.corrections, self.evidence, examples.only(examples.weights > 0))
-        model, code = change.model, change.code
+        model, script = change.model, change.script
         settings = {name: each for one in learned for name, each in one.settings.items()}
         if self._ignored and change.action != "family":
             settings["ignore"] = self._ignored
-        if settings or self._needs_codes(model) or (code != "" and not self.fits_plainly(model)):
-            unchanged = code == ""
-            wrapped = self._wrapped(self.subject.as_given if unchanged else Sourced(model, code and "model"), settings)
-            model, last = calls.build(wrapped), calls.code(wrapped)
-            code = last if unchanged else last and f"{code}; {last}"
-        return Delivered(model, code and saved_safely(code, change.settings), learned, examples)
+        if settings or self._needs_codes(model) or (script != UNCHANGED and not self.fits_plainly(model)):
+            given = self.subject.as_given if script == UNCHANGED else Sourced(model, "model")
+            wrapped = self._wrapped(given, settings)
+            model, script = build(wrapped), chained(script, script_of(wrapped))
+        return Delivered(model, script, learned, examples)
 
     def fits_plainly(self, model: Any) -> bool:
         """Whether its own `fit` needs nothing but the labels, weights and groups as the user has them."""
@@ -209,7 +224,7 @@ class Trials:
             return Call(CorrectedClassifier if self.subject.classify else CorrectedRegressor, given, **settings)
         if isinstance(given.thing, FixedThresholdClassifier):
             return Reset(given, settings | {"response_method": "auto"})
-        return Call(FixedThresholdClassifier, calls.clonable(given), **settings)
+        return Call(FixedThresholdClassifier, clonable(given), **settings)
 
     def _key(self, change: Change) -> tuple[int, str]:
         output = self.evidence.metric.output

@@ -315,14 +315,16 @@ def _explained(error: FitError, problem: Inputs, specs: dict[str, Spec]) -> Exce
     return error
 
 
-def whole_script(code: str, problem: Inputs, options: Options) -> str:
-    """The lines that make the command's model and table, and then an improvement's own `code`."""
-    from whyerr._improve.improve import NO_CODE
+def whole_script(result: Any, problem: Inputs, options: Options) -> str:
+    """The lines that make the command's model and table, and then those of an improvement's `code`."""
+    from whyerr._changes.subject import Script
 
-    if code.startswith(NO_CODE):
+    making, fitting = result._scripts
+    if making is None:
         if not options["save"]:
             raise InputError("No code can make this model, so the script has to load it. Give --save as well.")
-        code = code.replace(NO_CODE, f"model = whyerr.named_model({options['save']!r})", 1)
+        making = Script((f"model = whyerr.named_model({options['save']!r})",))
+    script = Script(making.statements, making.modules - {"whyerr"}) + fitting
     reading = {
         each.name: options[each.name]
         for each in dataclasses.fields(Reading)
@@ -345,7 +347,7 @@ def whole_script(code: str, problem: Inputs, options: Options) -> str:
         f"model = whyerr.named_model({options['model']!r}, X{_keywords(model)})",
         "",
     ]
-    return "\n".join([*lines, code.replace("import whyerr\n", "")])
+    return "\n".join([*lines, script.text])
 
 
 def _keywords(given: dict[str, Any]) -> str:

@@ -209,7 +209,7 @@ def improve_command(same_family: bool, **options: Any) -> None:
         result,
         options,
         save=lambda path: save_model(result.model, path),
-        script=lambda path: write_atomically(path, inputs.whole_script(result.code, problem, options)),
+        script=lambda path: write_atomically(path, inputs.whole_script(result, problem, options)),
     )
 
 

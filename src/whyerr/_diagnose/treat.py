@@ -308,7 +308,7 @@ class Doctor:
         current, first = self.current, self.trials.subject
         if current.model is first.model:
             return first
-        return Original.of(current.model, factory=None, classify=first.classify, as_given=current.code is not None)
+        return Original.of(current.model, factory=None, classify=first.classify, as_given=current.script is not None)
 
     def _after(self, change: Change) -> Change:
         return change.after(self.current, self.trials.subject)

@@ -10,20 +10,14 @@ from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from whyerr._changes import subject as calls
-from whyerr._changes.changes import Change, grid_changes, setting_changes
+from whyerr._changes.changes import Change, grid_changes, setting_changes, settings_script
 from whyerr._changes.corrections import applicable
 from whyerr._changes.defaults import unlisted_defaults
 from whyerr._changes.equivalents import Preparation, equivalents, preparation_for, reads_dates
-from whyerr._changes.feature_changes import (
-    can_square,
-    dropping_changes,
-    quadratic_change,
-    stacking_change,
-)
+from whyerr._changes.feature_changes import can_square, dropping_changes, quadratic_change, stacking_change
 from whyerr._changes.lags import lag_changes
 from whyerr._changes.setup_changes import averaging_changes, setup_changes, target_changes
-from whyerr._changes.subject import Original, Reset, build
+from whyerr._changes.subject import Original, Script, build
 from whyerr._changes.trials import Trials
 from whyerr._core.errors import InputError
 from whyerr._diagnose.causes.held_out import read_held_out
@@ -45,12 +39,9 @@ MOST_CANDIDATES = 200
 OWN, FAMILY = "your own", "another family"
 
 
-def own_changes(subject: Original, candidates: Any, references: Any, design: Design) -> list[Change]:
+def given_changes(subject: Original, candidates: Any, references: Any, design: Design) -> list[Change]:
     """The user's candidates and references. Bad ones are refused."""
-    return [
-        *_given(candidates, "candidates", subject, design),
-        *_given(references, "references", subject, None),
-    ]
+    return _given(candidates, "candidates", subject, design) + _given(references, "references", subject, None)
 
 
 def built_in_changes(trials: Trials, *, noisy: bool) -> tuple[list[Change], list[str]]:
@@ -131,7 +122,7 @@ def _given(given: Any, argument: str, subject: Original, design: Design | None) 
     changes = []
     for name, source, each in entries:
         try:
-            change = _own_change(name, source, each, subject)
+            change = _given_change(name, source, each, subject)
             if design is not None:
                 check_output(change.model, "label" if design.metric.output == "score" else design.metric.output)
         except InputError as error:
@@ -142,18 +133,18 @@ def _given(given: Any, argument: str, subject: Original, design: Design | None) 
     return changes
 
 
-def _own_change(name: str, source: str, given: Any, subject: Original) -> Change:
+def _given_change(name: str, source: str, given: Any, subject: Original) -> Change:
     if isinstance(given, Mapping):
         settings = {full_name(subject.model, str(key)): value for key, value in given.items()}
         shown = ", ".join(f"{key}={harmless(value, str(key), is_option=True)}" for key, value in given.items())
         literal = all(isinstance(value, str | int | None) or np.isfinite(value).all() for value in _plain(settings))
-        code = calls.code(Reset(subject.whole, settings)) if literal else None
+        script = settings_script(subject, settings) if literal else None
         changed = with_settings(subject.model, settings)
-        return Change(name or f"{OWN}: {shown}", OWN, changed, code, settings, takes_fit_params=True)
+        return Change(name or f"{OWN}: {shown}", OWN, changed, script, settings, takes_fit_params=True)
     model = check_model(given)
-    code = f"model = {source}{'()' if is_factory(given) else ''}"
+    script = Script((f"model = {source}{'()' if is_factory(given) else ''}",))
     alike = _build_of(model) == _build_of(subject.model)
-    return Change(name or f"{OWN}: {model_name(model)}", OWN, unfitted(model), code, takes_fit_params=alike)
+    return Change(name or f"{OWN}: {model_name(model)}", OWN, unfitted(model), script, takes_fit_params=alike)
 
 
 def _build_of(model: Any) -> Any:

@@ -218,7 +218,7 @@ def _summed_up(draws: Floats, confidence: float) -> Estimate:
 def _lifted(design: Design, model: Any, *, converge: bool) -> Lifted:
     """Under a metric of decisions, the same scores with another threshold are a member of the class too."""
     lifted = lift_restraints(model, design.metric, design.data.n_rows, converge=converge)
-    if getattr(design.metric, "average", None) == "decision":
+    if design.metric.average == "decision":
         freest = [model, *lifted.models.values()][-1]
         if (tuned := with_tuned_threshold(freest, design)) is not None:
             lifted.models["threshold"] = tuned

@@ -1,6 +1,5 @@
 """What is the best model that these rows give?"""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -8,13 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from whyerr._changes.changes import Change
+from whyerr._changes.corrected import CorrectedClassifier, CorrectedRegressor
 from whyerr._changes.lags import naive_forecasts
-from whyerr._changes.subject import Original
+from whyerr._changes.subject import UNCHANGED, Call, Original, Script, Sourced, script_of
 from whyerr._changes.trials import Trials
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
-from whyerr._core.wording import edited
 from whyerr._data.columns import declared
 from whyerr._diagnose.actions import Step, is_gamed, model_actions, with_code
 from whyerr._diagnose.caveats import caveats
@@ -23,17 +22,15 @@ from whyerr._engine import one_thread
 from whyerr._engine.fit.training import takes_groups
 from whyerr._improve.results import Improvement
 from whyerr._improve.search import BLENDS, Search
-from whyerr._report.summary import Code
 from whyerr._stats.differences import Difference
 from whyerr._stats.intervals import scaled
-from whyerr._study.options import Effort, model_and_options
+from whyerr._study.options import Effort, Options, model_and_options
 from whyerr._study.readings import HeldOutPredictions
 from whyerr._study.study import MODEL, Study
 
 SHARE_OF_TIME_FOR_THE_MODEL = 0.3
 NO_GAIN = Estimate(0.0, 0.0, 0.0)
-_FROM = "from sklearn import "
-NO_CODE = "model = result.model"
+FROM_THE_RESULT = Script(("model = result.model",))
 
 
 def improve(
@@ -105,6 +102,7 @@ def improve(
         fitted = study.fitted(best.model, takes_fit_params=best.takes_fit_params)
 
     first = assessment.error(confidence)
+    making, fitting = _making(best, search.trials), _fitting(best, options, has_fit_params=bool(fit_params))
     gain, error = (steps[-1].gain, _error_after(steps[-1], first)) if steps else (NO_GAIN, first)
     return Improvement(
         **study.header(),
@@ -112,7 +110,8 @@ def improve(
         first_error=first,
         gain=gain,
         steps=with_code(model_actions(steps), "steps"),
-        code=_script(best, search.trials, has_fit_params=bool(fit_params)),
+        code=((making or FROM_THE_RESULT) + fitting).text,
+        _scripts=(making, fitting),
         baseline=baseline,
         lead=lead,
         naive_column=naive_column,
@@ -153,23 +152,21 @@ def _error_after(step: Step, first: Estimate) -> Estimate:
     return Estimate(value, min([value, *(each.low for each in ends)]), max([value, *(each.high for each in ends)]))
 
 
-def _script(change: Change, trials: Trials, *, has_fit_params: bool) -> str:
-    """Its variables have the names of `improve`'s arguments. Some of the user's `fit_params` may be settings by now."""
-    options, subject, model = trials.study.options, trials.subject, change.model
-    making = NO_CODE if change.code is None else change.code
-    if not making and (subject.source is None or not trials.fits_plainly(model)):
-        making = f"import whyerr; model = whyerr.Corrected{'Classifier' if subject.classify else 'Regressor'}(model)"
-    making = making or ("model = model()" if subject.source == "model()" else "")
-    takes = {"sample_weight": True, "groups": takes_groups(model), "time": isinstance(model, BLENDS)}
+def _making(change: Change, trials: Trials) -> Script | None:
+    """Its variables, and those of `_fitting`, have the names of `improve`'s arguments."""
+    subject = trials.subject
+    if change.script != UNCHANGED:
+        return change.script
+    if subject.source is None or not trials.fits_plainly(change.model):
+        wrapper = CorrectedClassifier if subject.classify else CorrectedRegressor
+        return script_of(Call(wrapper, Sourced(change.model, "model")))
+    return script_of(subject.whole) if subject.from_factory else UNCHANGED
+
+
+def _fitting(change: Change, options: Options, *, has_fit_params: bool) -> Script:
+    """Some of the user's `fit_params` may be settings by now."""
+    takes = {"sample_weight": True, "groups": takes_groups(change.model), "time": isinstance(change.model, BLENDS)}
     keywords = [f"{name}={name}" for name in takes if takes[name] and declared(getattr(options, name)) is not None]
-    if has_fit_params if change.code == "" else options.fit_params and change.takes_fit_params:
+    if has_fit_params if change.script == UNCHANGED else options.fit_params and change.takes_fit_params:
         keywords.append("**fit_params")
-    return edited(making, lambda text: _lines(text, f"model.fit({', '.join(['X', 'y', *keywords])})"))
-
-
-def _lines(code: str, last: str) -> str:
-    lines = re.split(r"\n(?! )", "\n".join(Code("", code).lines)) if code else []  # a statement each
-    modules = {name for line in lines if line.startswith(_FROM) for name in re.findall(r"\w+", line[len(_FROM) :])}
-    imports = sorted({line for line in lines if line.startswith("import ")})
-    imports += [_FROM + ", ".join(sorted(modules))] if modules else []
-    return "\n".join([*imports, *(line for line in lines if not line.startswith(("import ", _FROM))), last, ""])
+    return Script((f"model.fit({', '.join(['X', 'y', *keywords])})",))

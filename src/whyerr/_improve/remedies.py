@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from whyerr._changes.changes import Change, as_options, setting_texts
 from whyerr._changes.feature_changes import PATTERN
-from whyerr._changes.subject import Original
+from whyerr._changes.subject import UNCHANGED, Original
 from whyerr._changes.trials import Trials
 from whyerr._core.estimate import Estimate
 from whyerr._core.files import StrPath
@@ -19,7 +19,7 @@ from whyerr._diagnose.caveats import caveats, find_drift
 from whyerr._diagnose.inference.assessment import Assessment, around, assess
 from whyerr._diagnose.inference.forecast import AHEAD
 from whyerr._engine import one_thread
-from whyerr._improve.candidates import OWN, built_in_changes, constant_model, own_changes, with_distinct_names
+from whyerr._improve.candidates import OWN, built_in_changes, constant_model, given_changes, with_distinct_names
 from whyerr._improve.race import Judge, Race
 from whyerr._improve.results import MORE_ROWS, Remedies, Remedy, is_likely
 from whyerr._stats.differences import chance_above_zero
@@ -100,7 +100,7 @@ def remedies(
     with Study(model, X, y, options) as study:
         design = study.design
         subject = Original.for_design(model, design, as_given=model is given)
-        yours = own_changes(subject, candidates, references, design)
+        yours = given_changes(subject, candidates, references, design)
         study.add(MODEL, model, shortcuts=False)  # Without closed forms, every fit time is the estimator's own.
         study.run([MODEL], share_of_time=SHARE_OF_TIME_FOR_THE_MODEL)
         evidence = study.evidence(MODEL)
@@ -113,7 +113,9 @@ def remedies(
             race, yours = Race(trials), changes[: len(yours)]
             # The largest pattern is what a diagnosis names as the cause, so its remedy is always measured in full.
             kept = [constant, *[each for each in changes if each.kind == PATTERN][:1]]
-            race.run(changes[len(yours) :], given=yours, kept=kept + [each for each in changes if each.code == ""])
+            race.run(
+                changes[len(yours) :], given=yours, kept=kept + [each for each in changes if each.script == UNCHANGED]
+            )
         on_new_subjects = study.on_new_subjects(model)[1]
 
     judge, finished = Judge(race, error), [each for each in changes if each in race.ran]
@@ -249,11 +251,11 @@ def _finding(
 
 
 def _on_race(race: Race, changes: list[Change], evidence: Evidence) -> list[str]:
-    notes, by_reason = [], dict[str, list[str]]()
+    by_reason: dict[str, list[str]] = {}
     for change in changes:
         if change not in race.ran and race.trials.is_fitted(change) and (reason := race.trials.failure(change)):
             by_reason.setdefault(shortened(reason, LONGEST_REASON), []).append(change.name)
-    notes += [with_reason(f"Could not be tried: {'; '.join(names)}.", reason) for reason, names in by_reason.items()]
+    notes = [with_reason(f"Could not be tried: {'; '.join(names)}.", reason) for reason, names in by_reason.items()]
     if race.trials.study.options.fit_params and not all(change.takes_fit_params for change in changes):
         notes.append(
             "fit_params went to your model and to changes of its settings. The other changes did without them."

@@ -247,8 +247,7 @@ def lift_restraints(model: Any, metric: Metric, n_rows: int, *, converge: bool) 
         lifted.models[restraint] = copy.deepcopy(freer) if ending is None else ending
 
     # Under a metric that counts a rare class for more, class weights are a help.
-    by_decision = getattr(metric, "average", None) == "decision"
-    if settings.get("class_weight") is not None and not by_decision:
+    if settings.get("class_weight") is not None and metric.average != "decision":
         lift("class weights", model.set_params(**{last.prefix + "class_weight": None}))
     if faint := _faint_penalties(last):
         lift("penalty", model.set_params(**{last.prefix + name: value for name, value in faint.items()}))

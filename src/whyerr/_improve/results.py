@@ -124,6 +124,8 @@ class Improvement(_Worded):
     same_family: bool = False
     obstacle: Literal["gamed", "flawless", "time"] | None = None
     model: Any = field(default=None, compare=False, metadata=UNSAVED)
+    _scripts: Any = field(default=None, compare=False, metadata=UNSAVED)
+    """The parts of `code`: the `Script` that makes the model, or None if none can, and the one that fits it."""
 
     def __post_init__(self) -> None:
         check_estimates(self.error, self.first_error, self.gain, self.baseline, self.lead)

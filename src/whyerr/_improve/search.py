@@ -9,19 +9,18 @@ import numpy as np
 from whyerr._changes.changes import Change, relative_cost
 from whyerr._changes.corrections import Threshold
 from whyerr._changes.equivalents import blend_change
-from whyerr._changes.subject import Original, Sourced
+from whyerr._changes.subject import UNCHANGED, Original, Sourced, chained
 from whyerr._changes.trials import Trials
 from whyerr._core.arrays import Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses import get_loss
-from whyerr._core.wording import joined
 from whyerr._diagnose.actions import is_gamed, is_worthwhile
 from whyerr._diagnose.inference.assessment import Assessment
 from whyerr._diagnose.treat import LARGE, Allowance, Doctor, MeasuredCure
 from whyerr._engine import Task
 from whyerr._engine.fit.models import parts
 from whyerr._learners.blend import BlendClassifier, BlendRegressor
-from whyerr._learners.families import BoundParam, bound_params, predictor, size_of
+from whyerr._learners.families import BoundParam, bound_params, predictor
 from whyerr._learners.references import LONG
 from whyerr._libraries.family import Shape
 from whyerr._stats.differences import Difference, Pick
@@ -136,11 +135,11 @@ class Search(Doctor):
         trials, evidence = self.trials, self.evidence
         # The blend makes its own decisions, and hands on no other arguments of `fit`.
         partner = replace(self.current, corrections=tuple(k for k in self.current.corrections if k is not Threshold))
-        own = None if evidence.data.fit_params else trials.beliefs(partner)
+        by_partner = None if evidence.data.fit_params else trials.beliefs(partner)
         share, belief, surely = 0.0, crossed, None
-        if own is not None and own.shape == crossed.shape:
-            share, surely = _share_of(own, crossed, evidence)
-            belief = crossed + share * (own - crossed) if share else crossed
+        if by_partner is not None and by_partner.shape == crossed.shape:
+            share, surely = _share_of(by_partner, crossed, evidence)
+            belief = crossed + share * (by_partner - crossed) if share else crossed
         change = self._partnered(self.finished(partner), share) if share else self._as_blend()
         if change is None or (gain := self._gain_of(change, belief)) is None:
             return None
@@ -162,43 +161,39 @@ class Search(Doctor):
         assert blend is not None
         changed = any(each.kind != "threshold" for each in self.cures)
         cure = f"Blending them with {'the model so far' if changed else 'your model'}"
-        return replace(blend, code=_chained(partner, blend), cure=cure)
+        return replace(blend, script=chained(partner.script, blend.script), cure=cure)
 
     def finished(self, change: Change) -> Change:
         """With its corrections built in."""
         delivered = self.trials.deliver(change)
-        return replace(change, model=delivered.model, code=delivered.code, corrections=())
+        return replace(change, model=delivered.model, script=delivered.script, corrections=())
 
     def _given(self, change: Change) -> Sourced:
-        if change.code != "":
-            return Sourced(change.model, change.code and "model")
+        if change.script != UNCHANGED:
+            return Sourced(change.model, "model")
         return self.trials.subject.estimator if self.trials.subject.source else self.trials.subject.as_given
 
 
-def _share_of(own: Floats, crossed: Floats, design: Design) -> tuple[float, bool | None]:
+def _share_of(by_partner: Floats, crossed: Floats, design: Design) -> tuple[float, bool | None]:
     """The partner's share. For a metric of decisions or ranks, also whether that mixture has better probabilities.
 
     It is set against the model's own once they are calibrated, which would change neither decisions nor ranks much.
     """
-    at = np.intersect1d(tested_rows(own), tested_rows(crossed))
+    at = np.intersect1d(tested_rows(by_partner), tested_rows(crossed))
     by_proxy = bool(design.n_classes) and design.metric.output != "proba"
     loss, rows = get_loss("brier") if by_proxy else design.loss, design.rows.only(at)
 
     def losses(belief: Floats) -> Floats:
         return loss.values(rows.y, loss.decide(belief, rows.weights), rows.weights)
 
-    mixed = {share: losses(crossed[at] + share * (own - crossed)[at]) for share in (0.0, *PARTNER_SHARES)}
+    mixed = {share: losses(crossed[at] + share * (by_partner - crossed)[at]) for share in (0.0, *PARTNER_SHARES)}
     # A partner makes the model larger, so it has to earn its place too.
     share = min(mixed, key=lambda each: rows.mean(mixed[each])[0] * (1 + LEAST_GAIN * each))
     if not by_proxy:
         return share, None
-    alone = losses(cross_blend([HeldOutPredictions(np.arange(len(at)), own[None, at])], rows, loss)[2])
+    alone = losses(cross_blend([HeldOutPredictions(np.arange(len(at)), by_partner[None, at])], rows, loss)[2])
     lead = Difference.of(alone - mixed[share], rows).scaled(1 / (rows.mean(alone)[0] or 1))
     return share, is_worthwhile(lead.mean, lead.standard_error, LEAST_GAIN)
-
-
-def _chained(first: Change, second: Change) -> str | None:
-    return second.code and joined(*filter(None, (first.code, second.code)), by="; ")
 
 
 def _moved(
@@ -233,8 +228,8 @@ def _moved(
 
 def _tuned(subject: Original, params: list[BoundParam], settings: dict[str, Any]) -> Change | None:
     moved = [each for each in params if each.key in settings]
-    freer = [(size_of(p.key, settings[p.key]) > size_of(p.key, p.current)) == p.spec.flexible_upwards for p in moved]
-    action = "loosen" if 2 * sum(freer) > len(settings) else "regularise"
+    n_freer = sum(each.is_loosened_by(settings[each.key]) for each in moved)
+    action = "loosen" if 2 * n_freer > len(settings) else "regularise"
     if (cost := float(np.prod([relative_cost(each, settings[each.key]) for each in moved]))) > MOST_COST:
         return None
     try:

@@ -108,6 +108,10 @@ class BoundParam:
         steps = self.steps(shape)
         return list(dict.fromkeys([*steps[0], *stiffer])), list(dict.fromkeys([*steps[1], *freer]))
 
+    def is_loosened_by(self, value: Any) -> bool:
+        """Whether a move to this value goes the way in which the training rows are fitted more closely."""
+        return (size_of(self.key, value) > size_of(self.key, self.current)) == self.spec.flexible_upwards
+
     def _affordable(self, values: list[Any], shape: Shape) -> list[Any]:
         if self.member.family.name != "terms":
             return values

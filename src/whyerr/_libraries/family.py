@@ -180,6 +180,8 @@ class Family:
     the sample. A `linear` family is linear in a fixed set of features. `bags` is how many copies bagging uses: none
     for what is bagged already, or cannot be. A fit of a `slow` family takes many times as long as a booster's.
     `also_tuned` has the values of settings that pay only beside others, and `needs` what one of those takes to work.
+    A network's first weights, and a kernel machine's penalty and margin, are made for targets of about one: such a
+    family `needs_scaled_target`.
     """
 
     name: str
@@ -190,6 +192,7 @@ class Family:
     grows: Callable[[Mapping[str, Any]], bool] = lambda settings: False
     linear: bool = False
     needs_scaling: bool = False
+    needs_scaled_target: bool = False
     bags: int = 20
     slow: bool = False
     also_tuned: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
@@ -251,7 +254,9 @@ def weight_decay(name: str) -> ParamSpec:
 def network_family(classes: tuple[str, ...], epochs: str, *others: ParamSpec, bags: int = 5) -> Family:
     length = _Epochs(epochs, "training", typical=30, factor=3, whole=True)
     converge = {epochs: lambda current: max(4 * current, CONVERGED_EPOCHS)}
-    return Family("network", classes, (length, *others), "iterative", converge, bags=bags, slow=True)
+    return Family(
+        "network", classes, (length, *others), "iterative", converge, needs_scaled_target=True, bags=bags, slow=True
+    )
 
 
 def family_by_names(settings: Mapping[str, Any]) -> Family | None:

@@ -319,8 +319,8 @@ def _too_small(splits: Splits, data: Dataset, metric: SearchScore) -> str | None
         return None
     if data.classes is not None and metric.known.rests_on != "rows":
         fewest = min(int(np.bincount(data.y[test], minlength=len(data.classes)).min()) for _, test in splits)
-        # The area under the ROC curve is a mean over pairs, so a small fold does not bias it.
-        needed = 2 if metric.known.name.startswith("roc_auc") else FEWEST_OF_A_CLASS
+        # A small fold does not bias a mean over pairs, such as the area under the ROC curve.
+        needed = 2 if metric.known.by_pairs else FEWEST_OF_A_CLASS
         return f"one of them tests {count(fewest, 'row')} of some class" if fewest < needed else None
     if sizes.min() < FEWEST_ROWS:
         return f"one of them tests only {count(int(sizes.min()), 'row')}"

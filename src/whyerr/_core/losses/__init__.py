@@ -144,7 +144,7 @@ class NamedScore(Metric):
 
     `loss_name` is the loss whose mean that error is, if there is one; a `relative` score divides it by the loss of
     the best constant. A score `by_rank` takes any increasing function of a probability, and one `of_one_class` depends
-    on which class is called positive.
+    on which class is called positive. One `by_pairs` is a mean over pairs of rows from different classes.
     """
 
     def __init__(self, name: str) -> None:
@@ -154,7 +154,7 @@ class NamedScore(Metric):
         self.perfect = None if name in _UNBOUNDED else float(not name.startswith("neg_"))
         self.loss_name, self.relative = _LOSSES.get(name), name == "r2"
         self.by_rank, self.of_one_class = name in _BY_RANK, name in _OF_ONE_CLASS
-        self.counts_mistakes = self.loss_name == "zero_one"
+        self.counts_mistakes, self.by_pairs = self.loss_name == "zero_one", name.startswith("roc_auc")
         self.best_constant = "median" if "absolute" in name else "mean"
         self.least = next((least for names, least in _LEAST.items() if name.startswith(names)), -math.inf)
         if self.loss_name is None and not name.endswith(_BY_ROWS):

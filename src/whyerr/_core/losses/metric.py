@@ -65,6 +65,8 @@ class Metric:
     best_constant: Literal["mean", "median"] = "mean"
     quantile: float | None = None
     """The quantile of the target that does best under it, if that is not the median."""
+    power = 0.0
+    """The target's variance grows as its mean to this power, where the metric was given one."""
     squared_units = False
     """The error is in the target's units, squared."""
     score_title: str | None = None
