@@ -41,12 +41,12 @@ def forest():
 @pytest.mark.long
 def test_ridge_beats_a_forest_that_memorises_patients():
     models = {"ridge": without_the_id(Ridge()), "forest": without_the_id(forest())}
-    found = whyerr.compare(models, *patients(), **QUICK)
-    assert found.best == "ridge"
-    assert found.errors["ridge"].low < 5 < found.errors["ridge"].high
-    assert found.diagnoses["ridge"].verdict != "bias"
-    assert "'patient_id'" in repr(found).splitlines()[1]
-    assert "patient_id" in found.to_html().partition("</header>")[0]
+    answer = whyerr.compare(models, *patients(), **QUICK)
+    assert answer.best == "ridge"
+    assert answer.errors["ridge"].low < 5 < answer.errors["ridge"].high
+    assert answer.diagnoses["ridge"].verdict != "bias"
+    assert "'patient_id'" in repr(answer).splitlines()[1]
+    assert "patient_id" in answer.to_html().partition("</header>")[0]
     assert whyerr.compare(models, *patients(), groups=False, **QUICK).best == "forest"
 
 
@@ -62,11 +62,11 @@ def test_other_patients_are_no_shift_and_the_same_ones_are_not_regrouped():
 
 def test_subjects_that_the_model_reads_as_a_category_recur(tmp_path):
     encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["patient_id"]), remainder="passthrough")
-    found = whyerr.diagnose(make_pipeline(encoder, Ridge()), *patients(), **QUICK)
-    assert found.error.high < 1.6
-    assert found.error_on_new_subjects.low < 5 < found.error_on_new_subjects.high
-    found.to_json(tmp_path / "saved.json")
-    assert whyerr.load(tmp_path / "saved.json").error_on_new_subjects == found.error_on_new_subjects
+    answer = whyerr.diagnose(make_pipeline(encoder, Ridge()), *patients(), **QUICK)
+    assert answer.error.high < 1.6
+    assert answer.error_on_new_subjects.low < 5 < answer.error_on_new_subjects.high
+    answer.to_json(tmp_path / "saved.json")
+    assert whyerr.load(tmp_path / "saved.json").error_on_new_subjects == answer.error_on_new_subjects
 
 
 @pytest.mark.long
@@ -78,10 +78,12 @@ def test_a_random_walk_is_tested_on_later_days():
         lambda X, y, seed: forest().fit(X.astype({"date": "int64"}), y),
         lambda fitted, X: fitted.predict(X.astype({"date": "int64"})),
     )
-    found, declared = (whyerr.diagnose(as_days, X, y, noise=0, **QUICK, **given) for given in ({}, {"time": X["date"]}))
-    assert found.error == declared.error
-    assert found.error.value > 5 * whyerr.diagnose(as_days, X, y, noise=0, time=False, **QUICK).error.value
-    assert "later rows" in found.headline
+    answer, declared = (
+        whyerr.diagnose(as_days, X, y, noise=0, **QUICK, **given) for given in ({}, {"time": X["date"]})
+    )
+    assert answer.error == declared.error
+    assert answer.error.value > 5 * whyerr.diagnose(as_days, X, y, noise=0, time=False, **QUICK).error.value
+    assert "later rows" in answer.headline
 
 
 @pytest.mark.long
@@ -95,8 +97,8 @@ def test_an_id_that_gives_the_class_away_is_left_out(tmp_path):
     assert done.exit_code == 3
     assert "'id'" in done.stdout.splitlines()[1]
     for X in (table[["id", "a"]], table[["id", "a"]].to_numpy()):
-        found = whyerr.diagnose(DecisionTreeClassifier(max_depth=2), X, label, **QUICK)
-        assert min(found.error.value, found.reached.value) > 0.3
+        answer = whyerr.diagnose(DecisionTreeClassifier(max_depth=2), X, label, **QUICK)
+        assert min(answer.error.value, answer.reached.value) > 0.3
     assert table["id"].is_unique
 
 
@@ -141,10 +143,10 @@ def test_the_error_is_what_was_measured_whatever_the_references_do(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(800, 6))
     y = Parity().predict(X) ^ (rng.permutation(800) < 80)
-    found = whyerr.diagnose(Parity(), X, y, **QUICK)
-    assert found.error.value == pytest.approx(0.1, abs=0.002)
+    answer = whyerr.diagnose(Parity(), X, y, **QUICK)
+    assert answer.error.value == pytest.approx(0.1, abs=0.002)
     assert whyerr.diagnose(Parity(), X, y, noise=0.1, **QUICK).error.value == pytest.approx(
-        found.error.value, rel=0.003
+        answer.error.value, rel=0.003
     )
 
 
@@ -173,8 +175,8 @@ def test_a_search_is_audited_on_new_patients_and_never_on_a_shuffled_series():
         return GridSearchCV(without_the_id(forest()), grid, cv=cv, scoring="neg_mean_squared_error")
 
     X, y = patients()
-    found = whyerr.audit_search(search(KFold(4)), X, y, n_jobs=1)
-    assert found.naive > -3 > -4.5 > found.corrected.value
+    answer = whyerr.audit_search(search(KFold(4)), X, y, n_jobs=1)
+    assert answer.naive > -3 > -4.5 > answer.corrected.value
     X, y = X.assign(patient_id=0, age=X["dose"], height=0, day=np.arange(800)), np.cumsum(X["dose"])
     with pytest.raises(whyerr.InputError, match="TimeSeriesSplit"):
         whyerr.audit_search(search(KFold(4, shuffle=True, random_state=0)), X, y, n_jobs=1)

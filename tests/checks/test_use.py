@@ -96,11 +96,11 @@ def test_a_category_takes_an_encoder_or_a_library_that_reads_labels():
 def test_a_leak_that_is_left_out_sets_no_floor(form):
     X, y = leaky()
     model = make_pipeline(make_column_transformer(("passthrough", [0, 1])), Ridge())
-    found = whyerr.diagnose(model, form(X), y, **QUICK)
-    assert (found.verdict, found.patterns) == ("noise", ())
-    assert found.noise.low < np.var(y - X["a"] - X["b"]) < found.noise.high
-    assert found.left_out[0].columns in (("c",), ("x2",))
-    assert found.left_out[0].gain.value > 0.15
+    diagnosis = whyerr.diagnose(model, form(X), y, **QUICK)
+    assert (diagnosis.verdict, diagnosis.patterns) == ("noise", ())
+    assert diagnosis.noise.low < np.var(y - X["a"] - X["b"]) < diagnosis.noise.high
+    assert diagnosis.left_out[0].columns in (("c",), ("x2",))
+    assert diagnosis.left_out[0].gain.value > 0.15
 
 
 def test_no_remedy_reads_a_column_that_is_left_out():

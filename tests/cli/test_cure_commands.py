@@ -45,8 +45,8 @@ def handed(monkeypatch):
 
 
 def test_sweep():
-    found = run("sweep --model tree --param max_depth --values 1,3,None --loss r2 --json -")
-    assert (found["kind"], found["values"], found["run"]["model"]) == ("sweep", [1, 3, None], "tree")
+    printed = run("sweep --model tree --param max_depth --values 1,3,None --loss r2 --json -")
+    assert (printed["kind"], printed["values"], printed["run"]["model"]) == ("sweep", [1, 3, None], "tree")
 
 
 def test_values_may_be_tuples_and_words(handed):
@@ -54,11 +54,11 @@ def test_values_may_be_tuples_and_words(handed):
 
 
 def test_remedies_are_given_as_options_that_make_the_change(handed):
-    found = run("remedies --model tree --candidate linear --candidate max_depth=5 --loss r2 --json -")
-    codes = {remedy["name"]: remedy["code"] for remedy in found["ranked"]}
+    printed = run("remedies --model tree --candidate linear --candidate max_depth=5 --loss r2 --json -")
+    codes = {remedy["name"]: remedy["code"] for remedy in printed["ranked"]}
     assert (codes["linear"], codes["max_depth=5"]) == ("--model linear", "--set max_depth=5")
-    assert not [note for note in found["notes"] if "Could not be tried" in note]
-    for remedy in (remedy for remedy in found["ranked"] if remedy["settings"]):
+    assert not [note for note in printed["notes"] if "Could not be tried" in note]
+    for remedy in (remedy for remedy in printed["ranked"] if remedy["settings"]):
         ((key, value),) = remedy["settings"]
         assert repr(handed(f"diagnose --model tree {remedy['code']}")[0].get_params()[key]) == value
 

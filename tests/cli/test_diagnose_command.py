@@ -84,13 +84,13 @@ def test_a_plain_noisy_model_prints_on_an_ascii_terminal_and_saves():
 def test_the_demo_finds_what_was_planted(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(main, ["demo", "--json", "-"])
-    found = json.loads(result.stdout)
-    assert found["verdict"] == "bias"
-    assert [each["columns"] for each in found["patterns"]] == [["hour"], ["hour", "weekend"]]
-    assert (found["slices"][0]["columns"], found["slices"][0]["excess"]) == (["distance"], "noise")
-    assert "weekend is True" in found["slices"][1]["rule"]
+    printed = json.loads(result.stdout)
+    assert printed["verdict"] == "bias"
+    assert [each["columns"] for each in printed["patterns"]] == [["hour"], ["hour", "weekend"]]
+    assert (printed["slices"][0]["columns"], printed["slices"][0]["excess"]) == (["distance"], "noise")
+    assert "weekend is True" in printed["slices"][1]["rule"]
     after, before = map(float, re.search(r"error is ([\d.]+), where .* is (\d+\.\d+)", result.stderr).groups())
-    gain = found["actions"][0]["gain"]
+    gain = printed["actions"][0]["gain"]
     assert gain["low"] < 1 - after / before < gain["high"]
 
 

@@ -42,8 +42,8 @@ def saved(line):
 
 
 def test_diagnose_saves_a_corrector_and_every_row(log):
-    found = saved("diagnose one.csv --target sold --prediction a --save fix.joblib --rows rows.csv --jobs 1")
-    assert (found["kind"], found["n_pending"], found["actions"][0]["kind"]) == ("review", 5, "level")
+    review = saved("diagnose one.csv --target sold --prediction a --save fix.joblib --rows rows.csv --jobs 1")
+    assert (review["kind"], review["n_pending"], review["actions"][0]["kind"]) == ("review", 5, "level")
     assert joblib.load("fix.joblib").correct([3.0])[0] == pytest.approx(0, abs=0.3)
     assert len(pd.read_csv("rows.csv")) == 120
 

@@ -33,16 +33,16 @@ def run(new, *words, old=None):
 def test_it_names_categories_as_the_files_spell_them():
     new = sales(1).replace("Oslo", "OSLO")[["price", "town", "size"]].rename(columns=str.upper)
     new.loc[3, "PRICE"] = np.nan
-    found = json.loads(run(new).stdout)
-    assert (found["verdict"], found["columns"][0]["name"], found["n_new_rows"]) == ("unfamiliar", "town", 199)
-    assert "'OSLO' for 'Oslo'" in found["accidents"][0]["description"]
-    assert any("row 5 of the new table" in note for note in found["notes"])
+    printed = json.loads(run(new).stdout)
+    assert (printed["verdict"], printed["columns"][0]["name"], printed["n_new_rows"]) == ("unfamiliar", "town", 199)
+    assert "'OSLO' for 'Oslo'" in printed["accidents"][0]["description"]
+    assert any("row 5 of the new table" in note for note in printed["notes"])
 
 
 def test_a_fitted_model_and_a_file_without_labels():
     joblib.dump(Ridge().fit(sales(2)[["size"]], sales(2)["price"]), "model.joblib")
-    found = json.loads(run(sales(1)[["size"]], "--model", "model.joblib", "--held-out", "--drop", "town").stdout)
-    assert (found["relation"], found["n_fits"]) == (None, 0)
+    printed = json.loads(run(sales(1)[["size"]], "--model", "model.joblib", "--held-out", "--drop", "town").stdout)
+    assert (printed["relation"], printed["n_fits"]) == (None, 0)
 
 
 @pytest.mark.parametrize(

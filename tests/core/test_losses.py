@@ -28,9 +28,9 @@ def poisson_by_hand(**changes):
 def test_a_users_generator_gives_the_same_split_as_the_built_in_loss(seed):
     rng = np.random.default_rng(seed)
     y, predictions = rng.poisson(2, 20), rng.lognormal(size=(4, 20))
-    own, built_in = (whyerr.decompose(predictions, y, loss=loss) for loss in (poisson_by_hand(), "poisson"))
-    np.testing.assert_allclose(own.rows.variance, built_in.rows.variance, atol=1e-11)
-    np.testing.assert_allclose(own.rows.error, built_in.rows.error, atol=1e-11)
+    by_hand, built_in = (whyerr.decompose(predictions, y, loss=loss) for loss in (poisson_by_hand(), "poisson"))
+    np.testing.assert_allclose(by_hand.rows.variance, built_in.rows.variance, atol=1e-11)
+    np.testing.assert_allclose(by_hand.rows.error, built_in.rows.error, atol=1e-11)
 
 
 @pytest.mark.parametrize(
@@ -53,15 +53,15 @@ def test_functions_that_do_not_belong_together_are_refused(changes, message):
 @pytest.mark.parametrize("name", ["squared", "poisson", "gamma"])
 def test_the_centroid_is_nearest_to_the_refits(name):
     loss, refits = get_loss(name), np.array([[0.3], [1.0], [4.0]])
-    found = minimize_scalar(lambda c: loss.divergence(np.array([c]), refits).mean(), bounds=(0.1, 5))
-    assert loss.centroid(refits)[0] == pytest.approx(found.x, abs=1e-4)
+    least = minimize_scalar(lambda c: loss.divergence(np.array([c]), refits).mean(), bounds=(0.1, 5))
+    assert loss.centroid(refits)[0] == pytest.approx(least.x, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["logistic", "exponential", "hinge"])
 def test_the_best_score_has_the_least_expected_loss(name):
     loss = get_loss(name)
-    found = minimize_scalar(lambda f: [0.3, 0.7] @ loss(np.arange(2), np.full(2, f)), bounds=(-5, 5))
-    assert loss.best(np.array([0.3, 0.7])) == pytest.approx(found.x, abs=1e-4)
+    least = minimize_scalar(lambda f: [0.3, 0.7] @ loss(np.arange(2), np.full(2, f)), bounds=(-5, 5))
+    assert loss.best(np.array([0.3, 0.7])) == pytest.approx(least.x, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["poisson", "gamma"])

@@ -79,15 +79,15 @@ def test_the_first_class_can_be_the_positive_one(function):
     y, chances, _ = classes(2)
     metric = find_metric("f1" if function is metrics.f1_score else "average_precision")
     metric.positive = 0
-    own, theirs = (chances.argmax(axis=1),) * 2 if metric.output == "label" else (chances, chances[:, 0])
-    assert 1 - metric.error(y, own, None) == pytest.approx(function(y, theirs, pos_label=0))
+    ours, theirs = (chances.argmax(axis=1),) * 2 if metric.output == "label" else (chances, chances[:, 0])
+    assert 1 - metric.error(y, ours, None) == pytest.approx(function(y, theirs, pos_label=0))
 
 
 def test_auc_orders_each_pair_by_one_model():
     y, chances, _ = classes(3, n=400, decimals=6)
     made_by, auc = np.arange(400) % 2, find_metric("roc_auc")
     apart = chances[:, 1] / 100 + made_by
-    each = [metrics.roc_auc_score(y[made_by == own], apart[made_by == own]) for own in (0, 1)]
+    each = [metrics.roc_auc_score(y[made_by == ours], apart[made_by == ours]) for ours in (0, 1)]
     assert 1 - auc.values(y, apart, np.ones(400), made_by).mean() == pytest.approx(np.mean(each), abs=0.003)
     assert metrics.roc_auc_score(y, apart) < np.mean(each) - 0.1
 

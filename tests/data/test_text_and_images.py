@@ -34,9 +34,9 @@ def linear_error(corpus):
 
 def test_the_weights_of_words_are_scikit_learns(corpus):
     documents = as_documents(corpus[0])
-    own = TextWeights(characters=False).fit(documents[:300]).transform(documents[300:])
+    weighted = TextWeights(characters=False).fit(documents[:300]).transform(documents[300:])
     theirs = TfidfVectorizer(sublinear_tf=True, min_df=2).fit(corpus[0][:300]).transform(corpus[0][300:])
-    np.testing.assert_allclose((own @ own.T).toarray(), (theirs @ theirs.T).toarray(), atol=1e-5)
+    np.testing.assert_allclose((weighted @ weighted.T).toarray(), (theirs @ theirs.T).toarray(), atol=1e-5)
 
 
 def test_a_shallow_tree_on_documents_has_bias(corpus, linear_error):
@@ -99,7 +99,7 @@ def test_features_for_the_references_lower_the_floor():
     rng = np.random.default_rng(0)
     X, hidden = rng.normal(size=(2, 150, 2))
     y = 2 * hidden[:, 0] + rng.normal(size=150) / 2
-    found = whyerr.diagnose(DummyRegressor(), X, y, reference_features=hidden, effort="quick", n_jobs=1)
-    assert found.shares["noise"].value == pytest.approx(0.25 / 4.25, abs=0.04)
+    diagnosis = whyerr.diagnose(DummyRegressor(), X, y, reference_features=hidden, effort="quick", n_jobs=1)
+    assert diagnosis.shares["noise"].value == pytest.approx(0.25 / 4.25, abs=0.04)
     with pytest.raises(whyerr.InputError, match="reference_features has 149"):
         whyerr.diagnose(DummyRegressor(), X, y, reference_features=hidden[1:])

@@ -51,9 +51,9 @@ def test_validation_rows_are_never_resampled(rare, refit, wrap):
 
 def test_a_resampling_pipeline_is_diagnosed(rare):
     model = resampling(StandardScaler(), SMOTE(), lightgbm.LGBMClassifier(n_estimators=20, early_stopping_rounds=3))
-    found = whyerr.diagnose(model, *rare, **QUICK)
-    assert found.error.value < found.baseline.value
-    assert "imblearn" in dict(found.run.versions)
+    diagnosis = whyerr.diagnose(model, *rare, **QUICK)
+    assert diagnosis.error.value < diagnosis.baseline.value
+    assert "imblearn" in dict(diagnosis.run.versions)
 
 
 def test_imbalanced_learns_ensembles_are_seeded_and_not_counted(rare, refit):
@@ -136,9 +136,9 @@ def test_votes_on_one_image_are_no_copies():
     rng, image = np.random.default_rng(0), np.repeat(np.arange(80), 5)
     X = rng.normal(size=(80, 4))[image]
     votes = X[:, 0] + rng.normal(size=400) > 0
-    found = whyerr.diagnose(LogisticRegression(), X, votes, groups=image, **QUICK)
+    diagnosis = whyerr.diagnose(LogisticRegression(), X, votes, groups=image, **QUICK)
     certificate = whyerr.certify(
         LogisticRegression().fit(X[:200], votes[:200]), X[200:], votes[200:], groups=image[200:]
     )
-    for note in (*found.notes, *certificate.notes):
+    for note in (*diagnosis.notes, *certificate.notes):
         assert not any(word in note for word in ("copies", "duplicate", "repeat"))

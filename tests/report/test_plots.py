@@ -21,12 +21,12 @@ AMOUNTS = {"value", "low", "high", "variance", "bound", "observed", "baseline", 
 
 
 def texts(ax):
-    found = [ax._left_title, ax.xaxis.label, ax.yaxis.label, *(ax.get_legend().texts if ax.get_legend() else ())]
+    shown = [ax._left_title, ax.xaxis.label, ax.yaxis.label, *(ax.get_legend().texts if ax.get_legend() else ())]
     for axis in (ax.xaxis, ax.yaxis):
         low, high = sorted(axis.get_view_interval())
         ticks = zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=True)
-        found += [axis.offsetText, *(label for place, label in ticks if low <= place <= high)]
-    return [text for text in found if text.get_text()]
+        shown += [axis.offsetText, *(label for place, label in ticks if low <= place <= high)]
+    return [text for text in shown if text.get_text()]
 
 
 def faults(figure):

@@ -234,8 +234,8 @@ def test_embeddings_are_features(read, path, tmp_path, monkeypatch):
         np.testing.assert_allclose(frame.iloc[:, :3], [*vectors[:-1], [np.nan] * 3], atol=1e-9)
     options = f"--target y --model linear --effort quick --jobs 1 --json {tmp_path / 'out.json'}"
     main(["diagnose", str(path), *options.split()], standalone_mode=False)
-    found = whyerr.load(tmp_path / "out.json")
-    assert found.error.value < 0.1 * found.baseline.value
+    diagnosis = whyerr.load(tmp_path / "out.json")
+    assert diagnosis.error.value < 0.1 * diagnosis.baseline.value
 
 
 def test_long_whole_numbers_stay_exact_beside_a_gap(read):

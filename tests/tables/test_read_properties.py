@@ -102,9 +102,9 @@ def test_damaged_bytes_give_a_table_or_an_input_error(read, which, edits):
 def test_rows_and_their_widths_are_those_that_the_csv_module_wrote(rows):
     csv.writer(out := io.StringIO()).writerows(rows)
     with mock.patch.object(delimited, "CHUNK", 16):
-        found = delimited.CsvRows(out.getvalue().encode(), ",", None, Reading())
-    assert found.widths.tolist() == list(map(len, rows))
-    assert [[cell.strip() for cell in found.cells(i)] for i in range(len(rows))] == [
+        scanned = delimited.CsvRows(out.getvalue().encode(), ",", None, Reading())
+    assert scanned.widths.tolist() == list(map(len, rows))
+    assert [[cell.strip() for cell in scanned.cells(i)] for i in range(len(rows))] == [
         [cell.strip() for cell in row] for row in rows
     ]
 
