@@ -85,26 +85,27 @@ def weigh_columns(exam: Examination, columns: dict[str, pd.Series]) -> list[Purc
     known = {name: column.notna().to_numpy() for name, column in columns.items()}
     tables: dict[str, Any] = {name: encode_table(column.to_frame(name)) for name, column in columns.items()}
     screen = ColumnScreen(exam.study, exam.evidence)
-    found = {name: screen.gain(tables[name], known[name], len(columns)) for name in columns}
-    gains = {name: each[0].value for name, each in found.items() if not isinstance(each, str)}
+    screened = {name: screen.gain(tables[name], known[name], len(columns)) for name in columns}
+    gains = {name: each[0].value for name, each in screened.items() if not isinstance(each, str)}
     leaders = [name for name in gains if gains[name] >= LEAST_GAIN / 2 and known[name].mean() >= NEARLY_ALL]
     leaders = sorted(leaders, key=lambda name: -gains[name])[:MOST_REFITTED]
 
     def weighed(name: str) -> dict[str, Any]:
         opening, rows = f"The column {name!r}", count(known[name].sum(), "row")
-        if isinstance(outcome := found[name], str):
+        if isinstance(outcome := screened[name], str):
             return {"text": f"{opening} was not measured: {outcome}."}
         gain, informs = outcome
-        own = _refitted(exam, tables[name], len(columns)) if name in leaders and exam.study.seconds_left != 0 else None
+        can_refit = name in leaders and exam.study.seconds_left != 0
+        refit = _refitted(exam, tables[name], len(columns)) if can_refit else None
         how = f" That is from correcting the predictions on {rows}, so a refit may gain more."
-        if own and own.value > 0 and own.high >= gain.value:
-            gain, how = own, ""
-        elif own:
-            how = f" That needs a model that can use it: added to this one, it gains {percent(max(own.value, 0))}."
+        if refit and refit.value > 0 and refit.high >= gain.value:
+            gain, how = refit, ""
+        elif refit:
+            how = f" That needs a model that can use it: added to this one, it gains {percent(max(refit.value, 0))}."
         if not (informs or gain.low > 0) or gain.value < LEAST_GAIN:
-            said = "may cut the error by {1}, but {0} cannot rule out chance"
-            said = said if gain.value >= PROMISING else "shows no clear gain on {0}: {1}"
-            return {"text": f"{opening} {said.format(rows, share_text(gain))}.", "gain": gain}
+            said = f"may cut the error by {share_text(gain)}, but {rows} cannot rule out chance"
+            said = said if gain.value >= PROMISING else f"shows no clear gain on {rows}: {share_text(gain)}"
+            return {"text": f"{opening} {said}.", "gain": gain}
         text = f"{opening} {'should' if gain.low > 0 else 'could'} cut the error by {share_text(gain)}.{how}"
         return {"text": text + _caution(tables[name], known[name], exam.evidence), "gain": gain, "recommended": True}
 
@@ -168,19 +169,19 @@ class ColumnScreen:
         decider: Any = evidence.metric.basis
         before, after = (HeldOutPredictions(at, decider.decide(each, rows.weights[at])) for each in (one, other))
         inside = ((each, np.isin(each.at, at)) for each in evidence.on_rung(0))
-        own = [HeldOutPredictions(each.at[on], each.predictions[on]) for each, on in inside if on.any()]
+        by_model = [HeldOutPredictions(each.at[on], each.predictions[on]) for each, on in inside if on.any()]
         try:
-            errors = (evidence.errors(each, rows) for each in ([before], own))
+            errors = (evidence.errors(each, rows) for each in ([before], by_model))
             left, whole = (units.mean(values)[0] for values, units in errors)
             gain = paired_gain(evidence, {ONLY: before}, {ONLY: after}, rows)
         except InputError:
             return "the score is undefined on the rows where it is known"
         # A blend that gives the column no weight shows no scatter, though a faint effect would have been missed.
         gain = replace(gain, extra=gain.extra + (UNSEEN / len(at)) ** 2)
-        found, fall = _estimate(gain, evidence, best_of), Difference.of(falls, rows)
+        share, fall = _estimate(gain, evidence, best_of), Difference.of(falls, rows)
         informs = fall.quantiles([(1 - evidence.confidence) / best_of])[0] > 0
         # At best, the column removes as large a share of what the model errs beyond the base.
-        return replace(scaled(found, min(left / (whole or np.inf), 1)), high=max(found.high, 0)), bool(informs)
+        return replace(scaled(share, min(left / (whole or np.inf), 1)), high=max(share.high, 0)), bool(informs)
 
     def _corrected(self, at: Indices, new: list[EncodedTable]) -> Floats | None:
         """The base on these scored rows, corrected as in a review: by a line in it and the `new` columns, and by a line
@@ -192,11 +193,8 @@ class ColumnScreen:
         units = Units(np.ones(len(at), bool), evidence.seed, labels, self._rows.clusters[at])
         dealt = units.deal(FOLDS)[units.of_row]
         splits = tuple((rows[dealt != fold], rows[dealt == fold]) for fold in np.unique(dealt))
-        old = (
-            [features]
-            if features and not sparse.issparse(features.values) and len(features.names) <= MOST_BESIDE
-            else []
-        )
+        is_narrow = features and not sparse.issparse(features.values) and len(features.names) <= MOST_BESIDE
+        old = [features] if features and is_narrow else []
         families = "linear", "symmetric trees" if evidence.n_classes <= MOST_BOOSTED_OUTPUTS else "extra trees"
         jobs = residual_jobs(evidence, splits, [*old, *new], base, families, tag)
         engine.add(jobs := jobs | residual_jobs(evidence, splits, new, base, families[:1], f"{tag} alone"))

@@ -10,7 +10,7 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.wording import number
 from whyerr._report import marks
 from whyerr._report.show import Picture, bars_height, one_picture
-from whyerr._report.summary import COLOURS, error_name
+from whyerr._report.summary import COLOURS, error_name, with_intervals
 from whyerr._stats.intervals import scaled
 
 _COLOURS = {"worth buying": COLOURS["train_error"], "no clear gain": COLOURS["whole"], "needs no data": COLOURS["bias"]}
@@ -29,18 +29,16 @@ def _bars(result: Acquisition) -> list[tuple[str, Estimate | None, str]]:
     return bars
 
 
-def plot_acquisition(result: Acquisition, ax: Any) -> Any:
+def plot_acquisition(result: Acquisition, ax: Any) -> None:
     bars = _bars(result)
     for place, (_, gain, style) in enumerate(bars):
         if gain is not None:
-            ax.barh(place, 100 * gain.value, height=marks.THICKNESS, color=_COLOURS[style])
-            marks.interval(ax, place, scaled(gain, 100))
+            marks.bar(ax, place, scaled(gain, 100), color=_COLOURS[style])
     marks.name_rows(ax, [name for name, _, _ in bars])
-    ax.set_xlabel(f"per cent of the {error_name(result.loss)} removed", parse_math=False)
-    ax.set_title(f"What each would gain, with {result.confidence * 100:g}% intervals")
+    ax.set_xlabel(f"per cent of the {error_name(result.loss)} removed")
+    ax.set_title(f"What each would gain, {with_intervals(result)}")
     if used := {style for _, gain, style in bars if gain}:
         ax.legend(handles=[Patch(label=name, color=colour) for name, colour in _COLOURS.items() if name in used])
-    return ax
 
 
 def pictures_of_acquisition(result: Acquisition, headline: str) -> dict[str, Picture]:

@@ -37,7 +37,7 @@ FAR, FAR_TOGETHER = 0.2, 0.35  # distances in total variation: of one column, an
 UNSTEADY, NEGLIGIBLE, LITTLE_BIAS, MOSTLY_BIAS, CLOSE_FIT = 0.1, 0.005, 0.15, 0.45, 0.45  # shares of the error
 MOSTLY_NOISE = 0.6
 HALVINGS, LONGEST_REASON = 3, 160
-OWN, TOO_SIMPLE = "on the pool", (f"{BUILT_IN}linear", f"{BUILT_IN}pruned tree")
+ON_POOL, TOO_SIMPLE = "on the pool", (f"{BUILT_IN}linear", f"{BUILT_IN}pruned tree")
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,18 +129,18 @@ class Pool:
             return self._at_random(steady)
         if self._study.seconds_left == 0:
             return self._at_random("max_seconds left no time to score the pool")
-        blend, members, own, halves = self._predictions(evidence, self._table)
-        if blend is None or (not picks and (own is None or halves is None)):
+        blend, members, by_model, halves = self._predictions(evidence, self._table)
+        if blend is None or (not picks and (by_model is None or halves is None)):
             return self._at_random("the models could not score the pool")
         with one_thread():
             if picks:
                 overlap = bool(n_classes) and 1 - bias - variance >= MOSTLY_NOISE
-                return self._picked(evidence, self._table, blend, members, own, halves, overlap)
-        assert own is not None
+                return self._picked(evidence, self._table, blend, members, by_model, halves, overlap)
+        assert by_model is not None
         assert halves is not None
         noise = np.nanmean((evidence.rows.y - evidence.floor.crossed) ** 2)
-        chances = choosing.inclusion_chances(np.sqrt(halves.var(axis=0) * ((blend - own) ** 2 + noise)), budget)
-        drawn = choosing.draw(chances, own, blend - own, self._rng)
+        chances = choosing.inclusion_chances(np.sqrt(halves.var(axis=0) * ((blend - by_model) ** 2 + noise)), budget)
+        drawn = choosing.draw(chances, by_model, blend - by_model, self._rng)
         why = (
             f"The rows listed were drawn with weights, because {steady}. Refit with those, and 1 for each old row. "
             "Give them as sample_weight= (--weight) next time."
@@ -153,16 +153,16 @@ class Pool:
         table: EncodedTable,
         blend: Floats,
         members: Floats,
-        own: Any,
+        by_model: Any,
         halves: Any,
         overlap: bool,
     ) -> RowsToLabel:
         if evidence.n_classes:
-            belief, metric = blend if own is None else (blend + own) / 2, evidence.metric
+            belief, metric = blend if by_model is None else (blend + by_model) / 2, evidence.metric
             gains = metric.gains(belief, np.ones(len(belief))) if metric.splits else None
             scores = choosing.closeness(belief if gains is None else belief @ gains)
         else:
-            scores = choosing.doubt(blend, [members] if own is None else [members, own[None]], halves)
+            scores = choosing.doubt(blend, [members] if by_model is None else [members, by_model[None]], halves)
         best, values = choosing.candidates(scores, self._budget, overlap=overlap), table.values
         encoder = TableFeatures(table.categorical, random_state=evidence.seed)
         sample = encoder.fit_transform(values[self._n_old + self._fresh[: choosing.MOST_FITTED]])
@@ -196,11 +196,14 @@ class Pool:
             job = study.panel.jobs[name]
             if job.model.reads_text not in sources:
                 sources[job.model.reads_text] = source(input_for(job.model, table), groups=None, fit_params=None)
-            jobs[f"{name} {OWN}"] = replace(job, source=sources[job.model.reads_text], remembered=False)
+            jobs[f"{name} {ON_POOL}"] = replace(job, source=sources[job.model.reads_text], remembered=False)
         wanted = [Task(name, (0, 0)) for name in jobs]
         output: Output = "value" if data.classes is None else "proba" if hasattr(model, "predict_proba") else "label"
-        jobs[OWN] = Job(model, source(self._stacked), output, data.classes, optional=True, quiet=True)
-        whole, halves = Task(OWN, (0, 0)), [Task(OWN, (k + 1, side)) for k in range(HALVINGS) for side in (0, 1)]
+        jobs[ON_POOL] = Job(model, source(self._stacked), output, data.classes, optional=True, quiet=True)
+        whole, halves = (
+            Task(ON_POOL, (0, 0)),
+            [Task(ON_POOL, (k + 1, side)) for k in range(HALVINGS) for side in (0, 1)],
+        )
         halves = halves if output == "value" else []
         study.engine.add(jobs)
         fits = study.engine.run([whole, *wanted, *halves])
@@ -210,13 +213,13 @@ class Pool:
             self.notes.append(with_reason(failed, shortened(study.engine.failures[whole], LONGEST_REASON)))
         if blend is None or not all(task in said for task in wanted):
             return None, None, None, None
-        members, own = np.stack([said[task] for task in wanted]), said.get(whole)
+        members, by_model = np.stack([said[task] for task in wanted]), said.get(whole)
         flexible = ~np.isin(names, TOO_SIMPLE)
-        if own is not None and output == "label":  # A bare label says little of how sure the model is.
-            own = (np.eye(evidence.n_classes)[own] + 3 * blend(members)) / 4
+        if by_model is not None and output == "label":  # A bare label says little of how sure the model is.
+            by_model = (np.eye(evidence.n_classes)[by_model] + 3 * blend(members)) / 4
         refits = [said[task] for task in halves if task in said]
         members, belief = members[flexible] if flexible.any() else members, blend(members)
-        return belief, members, own, np.stack(refits) if len(refits) > 1 else None
+        return belief, members, by_model, np.stack(refits) if len(refits) > 1 else None
 
     def _without_copies(self) -> Indices:
         """Positions in `rows`. Where labelled rows hardly ever repeat, a copy of one is that same row again."""

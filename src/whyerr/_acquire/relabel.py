@@ -143,11 +143,11 @@ def relabelling(exam: Examination, budget: int) -> tuple[Purchase, Indices]:
     # The user gets one draw of the slips, so their mean keeps one draw's doubt.
     fall = replace(falls[0], mean=float(np.mean([each.mean for each in falls])))
     share = fall.scaled(1 / (assessment.rungs[0].error or np.inf))
-    found = clamped(replace(share, mean=min(share.mean, 1)).estimate(evidence.confidence), -np.inf, 1)
+    simulated = clamped(replace(share, mean=min(share.mean, 1)).estimate(evidence.confidence), -np.inf, 1)
     is_proven = differ is not None and differ.low > 0.01
-    gain = found if is_proven else replace(found, low=min(found.low, 0))
+    gain = simulated if is_proven else replace(simulated, low=min(simulated.low, 0))
     # A few changed classes move a count of mistakes by luck as much as by learning.
-    is_luck = slips is not None and not many and found.low <= 0
+    is_luck = slips is not None and not many and simulated.low <= 0
     if is_luck or not is_worthwhile(gain.value, share.standard_error):
         return purchase(f"{opening} shows no clear gain for this model: {share_text(gain)}.", gain=gain)
     doubt = ", if they are slips. If they are true exceptions it gains nothing, so check the first few before the rest"

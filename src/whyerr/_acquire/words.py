@@ -1,9 +1,10 @@
 """An acquisition, as blocks for the terminal and the page."""
 
-from whyerr._acquire.reduce import share_text
+from whyerr._acquire.reduce import changes_first, share_text
 from whyerr._acquire.results import Acquisition, Purchase
 from whyerr._core.wording import WORTH_MORE_ROWS, number, percent, with_span
-from whyerr._report.summary import Block, Code, Sentences, Summary, TextTable, error_name
+from whyerr._diagnose.words import action_code
+from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_name
 
 MOST_SHOWN, ROWS_SHOWN = 14, 8
 
@@ -25,9 +26,10 @@ def summarise_acquisition(result: Acquisition) -> Summary:
             rows[place] += (number(price), rate)
     title = f"The purchases, against today's {error_name(result.loss)} of {with_span(result.error)}"
     blocks: list[Block] = [Sentences("What to do", result.advice, "next_step")]
-    codes = {each.text: each.code for each in result.actions}
-    changes = ((place, code) for place, text in enumerate(result.advice, 1) if (code := codes.get(text)))
-    blocks += [Code(f"The code for action {place}", code, detail=True) for place, code in changes]
+    # The actions that do not open the advice end it.
+    n_first, n_told = len(changes_first(result.actions, result.options)), len(result.advice)
+    places = [*range(1, n_first + 1), *range(n_told - len(result.actions) + n_first + 1, n_told + 1)]
+    blocks += action_code(zip(places, result.actions, strict=True), detail=True)
     blocks += [TextTable(title, header, tuple(rows)), _rows(result)]
     blocks.append(Sentences("The diagnosis", (result.diagnosis.headline,)))
     return Summary(result.title("Purchases"), result.headline, tuple(blocks))

@@ -110,11 +110,8 @@ def ladders(subject: Original, shape: Shape) -> Iterator[Iterator[Change]]:
     params = list(bound_params(subject.model))
     has_rounds = any(each.spec.role == "training" for each in params)
     for param in params:
-        if (
-            has_rounds
-            and param.spec.name == "learning_rate"
-            and USUAL_RATES[0] <= magnitude(param.current) <= USUAL_RATES[1]
-        ):
+        is_rate = param.spec.name == "learning_rate"
+        if has_rounds and is_rate and USUAL_RATES[0] <= magnitude(param.current) <= USUAL_RATES[1]:
             continue
         for flexible, values in enumerate(param.ladders(shape)):
             yield _along(subject, param, flexible, values)

@@ -292,9 +292,9 @@ def cross_fit(kinds: Kinds, design: Design, held: Predictions) -> Predictions:
     kept, corrected = out_of_fold(splits, predict)
     made_by = np.repeat(range(len(held)), [len(model.at) for model in held.values()])[kept]
     return {
-        key: HeldOutPredictions(at[kept[own]], corrected[own])
+        key: HeldOutPredictions(at[kept[of_fit]], corrected[of_fit])
         for i, key in enumerate(held)
-        if (own := made_by == i).any()
+        if (of_fit := made_by == i).any()
     }
 
 

@@ -30,7 +30,7 @@ def naive_forecasts(design: Design) -> list[Lag]:
     table, rows, metric = design.features, design.rows, design.metric
     if design.data.time is None or table is None or design.n_classes or rows.y.ndim > 1:
         return []
-    limit, found = best_constant(metric, rows, 0)[1] / 2, []
+    limit, lags = best_constant(metric, rows, 0)[1] / 2, []
     for j, (name, kind) in enumerate(zip(table.names, table.kinds, strict=True)):
         if kind != "number" or not isinstance(table.values, np.ndarray):
             continue
@@ -38,8 +38,8 @@ def naive_forecasts(design: Design) -> list[Lag]:
         if np.mean(known := np.isfinite(values)) >= MOSTLY and not (metric.log_link and np.nanmin(values) < 0):
             values = np.where(known, values, np.nanmedian(values))
             if (error := metric.error(rows.y, values, rows.weights)) < limit:
-                found.append((error, j, Lag(name, values)))
-    return [lag for *_, lag in sorted(found)[:MOST_LAGS]]
+                lags.append((error, j, Lag(name, values)))
+    return [lag for *_, lag in sorted(lags)[:MOST_LAGS]]
 
 
 def lag_changes(subject: Original, design: Design, preparation: Preparation | None) -> Iterator[Change]:

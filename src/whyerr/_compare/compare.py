@@ -66,10 +66,7 @@ def leading_model(models: Mapping[str, Any]) -> Any:
         )
     if len({is_pairwise(model) for model in checked.values()}) > 1:
         raise InputError("Only some of the models take a precomputed kernel, so they cannot share X. Give one kind.")
-    return max(
-        checked.values(),
-        key=lambda model: (model_role(model) is not None, not hasattr(model, "predict_proba")),
-    )
+    return max(checked.values(), key=lambda model: (model_role(model) is not None, not hasattr(model, "predict_proba")))
 
 
 def _add(study: Study, job: str, name: str, given: Any, X: Any) -> tuple[Original, Dataset]:

@@ -208,11 +208,8 @@ def averages(members: Sequence[Array], metric: Metric) -> list[Array]:
         return [np.take_along_axis(stack, winner[None], axis=0)[0] for winner in winners]
     if splits(metric):
         return [metric.basis.centroid(np.stack([metric.basis.comparable(member) for member in members]))]
-    return [
-        np.mean(
-            [rankdata(member, axis=0) / len(member) if kind == "mean rank" else member for member in members], axis=0
-        )
-    ]
+    comparable = [rankdata(member, axis=0) / len(member) if kind == "mean rank" else member for member in members]
+    return [np.mean(comparable, axis=0)]
 
 
 def average_of(design: Design, ranked: Sequence[Entrant]) -> tuple[Estimate, Estimate, Estimate]:

@@ -9,15 +9,14 @@ from typing import Any
 
 from whyerr._compare.results import Comparison, negated
 from whyerr._compare.words import average_name, quoted, ranked
-from whyerr._core.errors import unknown_name
 from whyerr._core.wording import count, number, printable, with_span
 from whyerr._diagnose.plots import REACH, ends, forecast_sizes, vertical_limits
 from whyerr._diagnose.results import Diagnosis
 from whyerr._report import marks, show
 from whyerr._report.page import Story, tell
-from whyerr._report.result import Result
-from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height
-from whyerr._report.summary import COLOURS, TextTable, error_name, part_labels, value_label
+from whyerr._report.result import Result, of_target
+from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, chosen_view
+from whyerr._report.summary import COLOURS, TextTable, error_name, part_labels, value_label, with_intervals
 
 # Markers tell the models apart too. The colours of the parts are not lent to them.
 _LINES = (("#222222", "o"), ("#CC79A7", "s"), ("#009E73", "^"), ("#882255", "D"), ("#999933", "v"))
@@ -33,9 +32,7 @@ _APART = (
 
 def plot_comparison(result: Comparison, ax: Any, *, view: str | None = None) -> None:
     views = pictures_of_comparison(result, "")
-    if view is not None and view not in tuple(views):
-        raise unknown_name("view", view, views)
-    views[view or "differences"].draw(ax)
+    chosen_view(views, view or "differences").draw(ax)
 
 
 def pictures_of_comparison(result: Comparison, headline: str) -> dict[str, Picture]:
@@ -78,11 +75,11 @@ def _differences(result: Comparison, ax: Any) -> None:
     gaps.append((f"their {average_name(result)}", negated(result.average_gain)))
     for place, (_, gap) in enumerate(gaps):
         colour = COLOURS["target" if gap.low > 0 else "train_error" if gap.high < 0 else "whole"]
-        ax.barh(place, gap.value, height=marks.THICKNESS, color=colour)
-        marks.interval(ax, place, gap)
+        marks.bar(ax, place, gap, color=colour)
     marks.name_rows(ax, [printable(name) for name, _ in gaps])
-    scale = f"extra {printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals"
-    ax.set(xlabel=scale, title=f"Against {printable(quoted(result.best))}, on the same rows")
+    ax.set(
+        xlabel=f"extra {marks.scale_name(result)}", title=f"Against {printable(quoted(result.best))}, on the same rows"
+    )
 
 
 def _splits(named: Mapping[str, Diagnosis], ax: Any) -> None:
@@ -90,8 +87,7 @@ def _splits(named: Mapping[str, Diagnosis], ax: Any) -> None:
     for place, result in enumerate(named.values()):
         marks.stacked_bar(ax, place, result)
     marks.name_rows(ax, [printable(name) for name in named])
-    scale = f"{printable(error_name(first.loss))}, with {first.confidence * 100:g}% intervals"
-    ax.set(xlabel=scale, title="Each model's error")
+    ax.set(xlabel=marks.scale_name(first), title="Each model's error")
     if keys := marks.part_keys(part_labels(first.loss), named.values()):
         ax.legend(handles=keys)
 
@@ -131,7 +127,7 @@ def stories(results: Sequence[tuple[str, Result]]) -> list[Story]:
             letter = next(letters)
             named[letter, value_label(told[position].model or results[position][0], 70)] = result
             told[position] = replace(told[position], title=f"Model {letter} · {told[position].title}")
-        comparisons.append(compare(named))
+        comparisons.append(_story_of(named))
     return [*comparisons, *told]
 
 
@@ -143,7 +139,7 @@ def _footing(result: Diagnosis) -> tuple[object, ...] | None:
     return result.run.table_digest, result.n_rows, result.loss, result.confidence, splitting
 
 
-def compare(named: Mapping[tuple[str, str], Diagnosis]) -> Story:
+def _story_of(named: Mapping[tuple[str, str], Diagnosis]) -> Story:
     """Each name is a letter and a description.
 
     Saved results hold no paired losses, so a model is called best only if its interval clears every other.
@@ -152,19 +148,18 @@ def compare(named: Mapping[tuple[str, str], Diagnosis]) -> Story:
     ((letter, description), best), *others = in_order
     close = [other for (other, _), each in others if each.error.low <= best.error.high]
     ranked = {". ".join(name): each for name, each in in_order}
-    measure, called = error_name(best.loss), f"{letter} ({description})"
+    name, called = error_name(best.loss), f"{letter} ({description})"
     if close:
         headline = (
-            f"No clear winner: model {called} has the lowest {measure}, {number(best.error.value)}, but its interval "
+            f"No clear winner: model {called} has the lowest {name}, {number(best.error.value)}, but its interval "
             f"overlaps {'that of model' if len(close) == 1 else 'those of models'} {', '.join(close)}."
         )
         step = "To settle it, test them on the same rows, with whyerr compare."
     else:
-        headline = f"Model {called} has the lowest {measure}: {with_span(best.error)}."
+        headline = f"Model {called} has the lowest {name}: {with_span(best.error)}."
         step = f"Of these, prefer model {letter}."
-    target = f" of {best.run.target}" if best.run and best.run.target else ""
     return Story(
-        title=f"Comparison of {len(named)} models{target}: {count(best.n_rows, 'row')}",
+        title=f"Comparison of {len(named)} models{of_target(best)}: {count(best.n_rows, 'row')}",
         headline=headline,
         next_steps=(step, f"On model {letter} itself: {best.headline}"),
         pictures=tuple(side_by_side(ranked).values()),
@@ -190,4 +185,4 @@ def _table(ranked: Mapping[str, Diagnosis], best: Diagnosis) -> TextTable:
         for name, each in ranked.items()
     )
     header = ("model", error_name(best.loss), *labels.values(), "at four times the rows", "verdict")
-    return TextTable(f"Side by side, with {best.confidence * 100:g}% intervals", header, rows)
+    return TextTable(f"Side by side, {with_intervals(best)}", header, rows)

@@ -3,10 +3,20 @@
 import math
 from collections.abc import Iterator
 
-from whyerr._compare.results import Comparison, Pair, negated
+from whyerr._compare.results import Comparison, Pair, Ranking, negated
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import number, percent, score_figure, score_with_span, with_span
-from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_name, part_labels, value_label
+from whyerr._report.summary import (
+    Block,
+    Sentences,
+    Summary,
+    TextTable,
+    error_name,
+    metric_name,
+    part_labels,
+    value_label,
+    with_intervals,
+)
 
 MOST_TOLD = 3  # of the pairs with the best model
 FURTHEST_TOLD = 100  # times the table
@@ -27,7 +37,7 @@ def summarise_comparison(result: Comparison) -> Summary:
     return Summary(result.title(f"Comparison of {len(result.errors)} models"), _headline(result), tuple(blocks))
 
 
-def ranked(result: Comparison) -> list[str]:
+def ranked(result: Ranking) -> list[str]:
     return [result.best, *(pair.trailer for pair in result.pairs if pair.leader == result.best)]
 
 
@@ -37,14 +47,14 @@ def quoted(name: str) -> str:
 
 def _headline(result: Comparison) -> str:
     best, nearest, score = quoted(result.best), result.pairs[0], result.score
-    measure, figures = error_name(result.loss), [number(result.errors[name].value) for name in ranked(result)]
+    figures = [number(result.errors[name].value) for name in ranked(result)]
     if score is not None:
-        measure = score.name + (f" for {score.positive_class!r}" if score.positive_class else "")
         like = Estimate(score.of(result.error).value, nearest.difference.low, nearest.difference.high)
         figures = [score_figure(score.of(result.errors[name]).value, like) for name in ranked(result)]
+    metric = metric_name(result, with_class=True)
     if nearest.identical and len(result.pairs) == 1:
-        return f"{best} and {quoted(nearest.trailer)} made the same predictions: {measure} {figures[0]}."
-    against = f"{measure} {figures[0]}, against {figures[1]} for {quoted(nearest.trailer)}"
+        return f"{best} and {quoted(nearest.trailer)} made the same predictions: {metric} {figures[0]}."
+    against = f"{metric} {figures[0]}, against {figures[1]} for {quoted(nearest.trailer)}"
     lead = f"Its lead is {with_span(nearest.difference)}."
     if len(result.tied) == 1:
         return f"{best} is {'best' if len(result.pairs) > 1 else 'better'}: {against}. {lead}"
@@ -66,9 +76,9 @@ def _models(result: Comparison) -> TextTable:
         ahead = score_figure(score.of(later).value, score.of(result.error)) if score else number(later.value)
         rows.append((name, shown(diagnosis.error), *parts, "" if diagnosis.drift else ahead))
     rows.append((f"their {average_name(result)}", shown(result.average), *[""] * (len(labels) + 1)))
-    header = ("model", score.name if score else error_name(result.loss), *labels.values(), "at 4× the rows")
+    header = ("model", metric_name(result), *labels.values(), "at 4× the rows")
     parts_of = f". The parts add up to {error_name(result.loss)}" if score and labels else ""
-    return TextTable(f"Each model, with {result.confidence * 100:g}% intervals{parts_of}", header, tuple(rows))
+    return TextTable(f"Each model, {with_intervals(result)}{parts_of}", header, tuple(rows))
 
 
 def _pairs(result: Comparison, pairs: list[Pair], title: str, *, detail: bool = False) -> TextTable:

@@ -11,7 +11,7 @@ from whyerr._decompose.results import Decomposition, LabExcessRisk
 from whyerr._decompose.words import RESIDUAL_LABELS, PartLabel, cause_labels, effect_labels, part_labels
 from whyerr._report import marks
 from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, one_picture
-from whyerr._report.summary import COLOURS
+from whyerr._report.summary import COLOURS, with_intervals
 
 VIEWS = ("parts", "rows", "residuals")
 MOST_POINTS = 500
@@ -45,12 +45,11 @@ def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, 
     limits = (finite.min() - pad * (ends.min() < 0), finite.max() + pad)
     places = range(len(labels))
     for place, part, (low, value, high) in zip(places, (*colours, "whole"), np.clip(ends, *limits), strict=True):
-        ax.barh(place, value, height=marks.THICKNESS, **marks.fill(part, value))
-        marks.interval(ax, place, Estimate(value, low, high))
+        marks.bar(ax, place, Estimate(value, low, high), **marks.fill(part, value))
     ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
     ax.set_yticks(places, [label.text("\n") for label in labels])
     ax.set(xlim=limits, ylim=(len(labels) - 0.5, -0.5), title=title)
-    ax.set_xlabel(f"{printable(result.loss)} loss, with {result.confidence * 100:g}% intervals", parse_math=False)
+    ax.set_xlabel(f"{printable(result.loss)} loss, {with_intervals(result)}")
 
 
 def _rows(result: Decomposition, ax: Any) -> None:
@@ -78,13 +77,12 @@ def plot_lab_excess_risk(result: LabExcessRisk, ax: Any) -> None:
     places = [place + 0.6 * (part not in causes) for place, part in enumerate(labels)]
     for place, part in zip(places, labels, strict=True):
         estimate = getattr(result, part)
-        ax.barh(place, estimate.value, height=marks.THICKNESS, **marks.fill(part, estimate.value))
-        marks.interval(ax, place, estimate)
+        marks.bar(ax, place, estimate, **marks.fill(part, estimate.value))
     ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
     ax.axhline(len(causes) - 0.2, color=COLOURS["noise"], linewidth=0.8, linestyle=":")
     ax.set_yticks(places, [label.text("\n") for label in labels.values()])
     ax.set(ylim=(places[-1] + 0.5, -0.5), title="Two splits of the risk above the noise")
-    ax.set_xlabel(f"{printable(result.loss)} loss, with {result.confidence * 100:g}% intervals", parse_math=False)
+    ax.set_xlabel(f"{printable(result.loss)} loss, {with_intervals(result)}")
 
 
 def pictures_of_lab_excess_risk(result: LabExcessRisk, headline: str) -> dict[str, Picture]:

@@ -7,7 +7,7 @@ import numpy as np
 from whyerr._core.losses import described
 from whyerr._core.wording import count, number, percent, with_span
 from whyerr._decompose.results import Decomposition, LabExcessRisk
-from whyerr._report.summary import Bar, Bars, Block, Summary, TextTable
+from whyerr._report.summary import Bar, Bars, Block, Summary, TextTable, with_intervals
 
 ROWS_SHOWN = 5
 
@@ -60,7 +60,7 @@ def _table(title: str, parts: object, labels: dict[str, PartLabel]) -> TextTable
 def summarise_decomposition(result: Decomposition) -> Summary:
     labels = part_labels(result)
     blocks: list[Block] = []
-    intervals = f"with {result.confidence * 100:g}% intervals"
+    intervals = with_intervals(result)
     if result.shares:
         bars = (
             Bar(labels[part].text(), part, share, with_span(getattr(result, part)))
@@ -93,7 +93,7 @@ def summarise_lab_excess_risk(result: LabExcessRisk) -> Summary:
         f"The risk is {with_span(result.error)}, which is {number(result.error.value - result.noise.value)} above the "
         f"noise of {number(result.noise.value)}.",
         (
-            _table(f"The excess by cause, with {result.confidence * 100:g}% intervals", result, cause_labels(result)),
+            _table(f"The excess by cause, {with_intervals(result)}", result, cause_labels(result)),
             _table("The same excess as bias and variance", result, effect_labels(result)),
             _table("What ties the two", result, _BRIDGE_LABELS),
         ),

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import WORTH_MORE_ROWS, count, listing, more_rows, percent, percent_with_span, sentence
-from whyerr._diagnose.results import Action, Measurements, Pattern
+from whyerr._diagnose.results import Action, ActionKind, Measurements, Pattern
 from whyerr._stats.means import best_constant
 from whyerr._study.evidence import Design
 
@@ -132,16 +132,10 @@ def with_code(actions: Iterable[Action], field: str = "actions") -> tuple[Action
 
 def model_actions(steps: Sequence[Step]) -> Iterator[Action]:
     for place, step in enumerate(steps):
-        later, cuts = place > 0, "cuts" if step.gain.low > 0 else "probably cuts"
-        also = " instead" if later and step.stands_alone else " as well" if later else ""
+        also, in_all = ("", "") if place == 0 else (" instead", "") if step.stands_alone else (" as well", " in all")
+        kind, cuts = cast(ActionKind, step.kind), "cuts" if step.gain.low > 0 else "probably cuts"
         text = f"{sentence(step.fault)} {step.cure}{also} {cuts} the error by {percent_with_span(step.gain)}"
-        yield Action(
-            kind=cast(Any, step.kind),
-            text=text + (" in all." if also == " as well" else "."),
-            gain=step.gain,
-            code=step.code,
-            model=step.model,
-        )
+        yield Action(kind=kind, text=f"{text}{in_all}.", gain=step.gain, code=step.code, model=step.model)
 
 
 def keep_action(treatment: Treatment, also: str = "") -> Action:

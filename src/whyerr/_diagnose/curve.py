@@ -11,9 +11,7 @@ from whyerr._study.evidence import Evidence
 
 
 def measured_curve(evidence: Evidence, assessment: Assessment) -> tuple[CurvePoint, ...]:
-    """Smallest size first. Only the training fold's variance is not measured directly, since two training folds share
-    rows.
-    """
+    """Smallest size first. Only the top rung's variance is not measured directly, since its samples share rows."""
     confidence, points = evidence.confidence, []
     for i, rung in enumerate(assessment.rungs):
         error = evidence.estimate(rung.losses, assessment.rows)
@@ -26,10 +24,8 @@ def measured_curve(evidence: Evidence, assessment: Assessment) -> tuple[CurvePoi
 
 def _product(share: Estimate, error: Estimate) -> Estimate:
     """With the two intervals' reaches added in quadrature."""
-    value, corners = (
-        share.value * error.value,
-        [a * b for a in (share.low, share.high) for b in (error.low, error.high)],
-    )
+    value = share.value * error.value
+    corners = [a * b for a in (share.low, share.high) for b in (error.low, error.high)]
     below = np.hypot((share.value - share.low) * error.value, share.value * (error.value - error.low))
     above = np.hypot((share.high - share.value) * error.value, share.value * (error.high - error.value))
     return Estimate(value, max(value - below, min(value, *corners)), value + above)

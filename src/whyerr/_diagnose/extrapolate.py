@@ -11,14 +11,7 @@ from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.wording import count, number
 from whyerr._data.rows import split_origin
 from whyerr._diagnose.forecasting import ForecastPoint
-from whyerr._diagnose.inference.forecast import (
-    AHEAD,
-    SCATTER_OF_TWO_POINTS,
-    Trend,
-    decay,
-    log_errors,
-    read_trend,
-)
+from whyerr._diagnose.inference.forecast import AHEAD, SCATTER_OF_TWO_POINTS, Trend, decay, log_errors, read_trend
 from whyerr._diagnose.inference.parts import curve_estimator
 from whyerr._diagnose.inference.regression import FREEDOM
 from whyerr._diagnose.results import Extrapolation, MeasuredSize
@@ -169,19 +162,8 @@ def _refuse_scores(means: Floats, train: Floats, trend: Trend) -> None:
     else:
         ahead = train - means
         above = ahead.min() > 0.005 * means[-1] or (ahead[0] > 0 and ahead.mean() > 0.03 * means[-1])
-        scores = (
-            rising
-            and above
-            and (
-                means[-1] > 0.5
-                or (
-                    means[-1] > 0.15
-                    and means[-1] > 1.1 * means[0]
-                    and ahead[0] > max(ahead[-1], means[0] / 5)
-                    and ahead.min() > 0
-                )
-            )
-        )
+        closing = means[-1] > 1.1 * means[0] and ahead[0] > max(ahead[-1], means[0] / 5) and ahead.min() > 0
+        scores = rising and above and (means[-1] > 0.5 or (means[-1] > 0.15 and closing))
     if scores:
         check = "give the training errors too" if np.isnan(train).all() else "check why the training errors are higher"
         raise InputError(

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import described
@@ -20,8 +19,8 @@ from whyerr._core.wording import (
     with_span,
 )
 from whyerr._diagnose.actions import WORTH_TELLING, Step
-from whyerr._diagnose.results import Action, Measurements, Outlier, Slice
-from whyerr._report.result import Score
+from whyerr._diagnose.results import Action, Measurements, Outlier, Slice, Status
+from whyerr._report.result import Score, score_name
 
 MOST_TOLD = 3
 NOTHING = "No pattern that the model misses, and no slice where it errs far more, stands out from chance."
@@ -31,8 +30,6 @@ TOO_FEW_ROWS = "No patterns or slices were sought, because too few independent r
 
 SLIGHT_LEAD, CLEAR_LEAD, CLEAR_LAG = 0.02, 0.25, 0.1  # of the best constant's error
 FURTHEST_TRUSTED = 100  # times the table
-
-Status = Literal["met", "within_reach", "out_of_reach", "below_noise"]
 
 
 @dataclass(frozen=True)
@@ -138,7 +135,10 @@ def causes(figures: Measurements, steps: Sequence[Step]) -> tuple[str, ...]:
     if not sentences and not figures.patterns:
         spread = " What other models gain is spread over many columns, or needs three or more at once."
         is_diffuse = kinds == {"family"} and figures.verdict == "bias"
-        sentences.append(NOTHING + spread if is_diffuse else NOTHING)
+        if is_diffuse:
+            sentences.append(NOTHING + spread)
+        elif not any(each.stands_out for each in figures.confusions):
+            sentences.append(NOTHING)
     if figures.seed_variance is not None and figures.error.value > 0:
         share = figures.seed_variance.value / figures.error.value
         averaging = "would remove most of that" if share >= WORTH_TELLING else "would gain little"
@@ -149,10 +149,6 @@ def causes(figures: Measurements, steps: Sequence[Step]) -> tuple[str, ...]:
 def beaten_by(figures: Measurements) -> float:
     """The share of the error that the best model tried does not make."""
     return 1 - figures.reached.value / figures.error.value if figures.reached and figures.error.value > 0 else 0.0
-
-
-def is_beaten(figures: Measurements) -> bool:
-    return beaten_by(figures) >= WORTH_TELLING
 
 
 def slice_sentence(each: Slice, score: Score | None, stand_in: str | None) -> str:
@@ -202,7 +198,7 @@ def _as_a_score(figures: Measurements, context: Context) -> str:
     if (score := figures.score) is None:
         return ""
     now, later = score.of(figures.error), score.of(figures.forecast(4 * figures.n_rows))
-    name = score.name + (f" for {score.positive_class!r}" if score.positive_class else "")
+    name = score_name(score)
     ahead = f", and {score_figure(later.value, now)} with four times the {context.unit}"
     holds = context.obstacle is None or context.obstacle.forecast_holds
     return f"{name[0].upper()}{name[1:]} {score_with_span(now)}{ahead if holds else ''}. "
@@ -256,7 +252,7 @@ def _missed(figures: Measurements) -> str:
 def _near_the_floor(figures: Measurements, known_noise: bool) -> str:
     if known_noise:
         return "the model is near the floor you gave"
-    if is_beaten(figures):
+    if beaten_by(figures) >= WORTH_TELLING:
         return f"no model tried does better by more than about {percent(beaten_by(figures))}"
     return "no model tried does better with these features"
 

@@ -8,18 +8,13 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Patch
 
-from whyerr._core.errors import unknown_name
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count, number, percent, printable, with_span
-from whyerr._diagnose.causes.plots import (
-    cause_pictures,
-    cause_views,
-    scale_name,
-)
+from whyerr._diagnose.causes.plots import cause_pictures, cause_views, segments_picture
 from whyerr._diagnose.forecasting import Forecasting, ForecastPoint
 from whyerr._diagnose.results import Action, Diagnosis, Extrapolation
 from whyerr._report import marks
-from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, drawing, one_picture
+from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, chosen_view, drawing, one_picture
 from whyerr._report.summary import COLOURS, error_name, part_labels
 
 REACH = 8  # times the table
@@ -182,16 +177,13 @@ def _stack(result: Diagnosis, ax: Any, reach: float) -> list[Any]:
 
 def plot_diagnosis(result: Diagnosis, ax: Any, *, view: str | None = None) -> None:
     views = {"split": _split, "curve": draw_curve, "path": _path, **cause_views()}
-    if view is not None and view not in tuple(views):
-        raise unknown_name("view", view, views)
-    views[view or "curve"](result, ax)
+    chosen_view(views, view or "curve")(result, ax)
 
 
 def draw_path(error: Estimate, actions: Sequence[Action], floor: Estimate | None, ax: Any) -> None:
     """A bar for the error today and after each tested change. The pale part is what that change takes off."""
     names, before = ["today"], error.value
-    ax.barh(0, before, height=marks.THICKNESS, color=COLOURS["whole"])
-    marks.interval(ax, 0, error)
+    marks.bar(ax, 0, error, color=COLOURS["whole"])
     for number_of, action in enumerate(actions, 1):
         if action.code and action.gain:
             gain = action.gain
@@ -204,8 +196,7 @@ def draw_path(error: Estimate, actions: Sequence[Action], floor: Estimate | None
             names.append(f"{number_of}. {ACTION_NAMES[action.kind]}\n{percent(gain.value)} less in all")
             before = left.value
     if floor is not None:
-        ax.barh(len(names), floor.value, height=marks.THICKNESS, **marks.fill("noise", 1))
-        marks.interval(ax, len(names), floor)
+        marks.bar(ax, len(names), floor, **marks.fill("noise", 1))
         names.append("the noise floor")
     marks.name_rows(ax, names)
     ax.set_title("From today's error, through each action" + ("" if floor is None else ", to the floor"))
@@ -213,10 +204,10 @@ def draw_path(error: Estimate, actions: Sequence[Action], floor: Estimate | None
 
 def _path(result: Diagnosis, ax: Any) -> None:
     draw_path(result.error, result.actions, result.noise, ax)
-    ax.set_xlabel(scale_name(result))
+    ax.set_xlabel(marks.scale_name(result))
 
 
-def path_picture(result: Any) -> dict[str, Picture]:
+def _path_picture(result: Diagnosis) -> dict[str, Picture]:
     """None where no change helps."""
     gains = [action.gain for action in result.actions if action.code and action.gain]
     caption = "Each bar is the error after that action and those above it. The green part is what the action takes off."
@@ -229,20 +220,19 @@ def _split(result: Diagnosis, ax: Any) -> None:
     names = ["whole error"]
     for part, label in part_labels(result.loss).items() if result.shares else ():
         amount = getattr(result, part)
-        ax.barh(len(names), amount.value, height=marks.THICKNESS, **marks.fill(part, amount.value))
-        marks.interval(ax, len(names), amount)
+        marks.bar(ax, len(names), amount, **marks.fill(part, amount.value))
         names.append(
             f"{label}, {percent(result.shares[part].value)}" if result.shares and result.error.value else label
         )
     marks.name_rows(ax, names)
-    ax.set(xlabel=scale_name(result), title="Where the error comes from" if result.shares else "The error")
+    ax.set(xlabel=marks.scale_name(result), title="Where the error comes from" if result.shares else "The error")
 
 
 def pictures_of_diagnosis(result: Diagnosis, headline: str) -> dict[str, Picture]:
     name, first, shares = error_name(result.loss), result.curve[0], result.shares or {}
     parts = "".join(f", {percent(share.value)} {part_labels(result.loss)[part]}" for part, share in shares.items())
     views = {
-        **path_picture(result),
+        **_path_picture(result),
         "split": Picture(
             drawing(result, view="split"),
             2.3 if shares else 1.5,
@@ -263,16 +253,7 @@ def pictures_of_diagnosis(result: Diagnosis, headline: str) -> dict[str, Picture
             f"{with_span(result.forecast(4 * result.n_rows))}.",
         ),
     }
-    if result.segments:
-        worst, *_, best = sorted(result.segments * 2, key=lambda segment: -segment.error.value)
-        views["segments"] = Picture(
-            drawing(result, view="segments"),
-            bars_height(len(result.segments)),
-            "The error in each segment. Only a segment marked with a triangle differs from the rest beyond chance.",
-            f"Bar chart of {count(len(result.segments), 'segment')}. The {name} is highest in {worst.name}, at "
-            f"{number(worst.error.value)}, and lowest in {best.name}, at {number(best.error.value)}.",
-        )
-    return views
+    return views | segments_picture(result)
 
 
 def plot_extrapolation(result: Extrapolation, ax: Any) -> None:
@@ -286,7 +267,7 @@ def plot_extrapolation(result: Extrapolation, ax: Any) -> None:
         keys += ax.plot([point.n_rows for point in curve], [point.train_error for point in curve], "s-", **style)
     ax.set(xscale="log", xlim=(curve[0].n_rows / 1.08, reach), ylim=(bottom, top))
     ax.set(xlabel="training rows", title="What more rows would buy")
-    ax.set_ylabel(printable(result.run.target if result.run and result.run.target else "error"), parse_math=False)
+    ax.set_ylabel(printable(result.run.target if result.run and result.run.target else "error"))
     ax.legend(handles=keys)
 
 

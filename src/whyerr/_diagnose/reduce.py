@@ -131,8 +131,7 @@ def diagnosis_of(
         causes = (headline.NO_COLUMNS,)
     else:
         causes = headline.causes(measured, treatment.steps) if held.searchable else (headline.TOO_FEW_ROWS,)
-    if confused := confusion_sentences(measured.confusions):
-        causes = (*confused, *(each for each in causes if each != headline.NOTHING))
+    causes = (*confusion_sentences(measured.confusions), *causes)
     said, status = headline.headline_of(measured, context)
     advice = tuple(action.text for action in actions)
     return Diagnosis(

@@ -18,6 +18,8 @@ ActionKind = Literal[
     "target", "family", "rows", "relabel", "column", "keep",
 ]  # fmt: skip
 
+Status = Literal["met", "within_reach", "out_of_reach", "below_noise"]
+PatternShape = Literal["curve", "slope", "levels", "gap", "cycle", "interaction"]
 _SHAPES = {
     "curve": "a curve in {0}",
     "slope": "a slope in {0}",
@@ -53,7 +55,7 @@ class Pattern:
 
     columns: tuple[str, ...]
     gain: Estimate
-    shape: Literal["curve", "slope", "levels", "gap", "cycle", "interaction"]
+    shape: PatternShape
     features: tuple[str, ...]
     kinds: tuple[Literal["number", "category", "date"], ...]
     n_knots: tuple[int, ...]
@@ -341,7 +343,7 @@ class Diagnosis(Measurements):
     advice: tuple[str, ...]
     actions: tuple[Action, ...] = ()
     causes: tuple[str, ...] = ()
-    target_status: Literal["met", "within_reach", "out_of_reach", "below_noise"] | None = None
+    target_status: Status | None = None
 
 
 @dataclass(frozen=True)

@@ -52,16 +52,8 @@ def segment_rows(by: Any, design: Design) -> Segmentation:
     codes, names = each_codes[0], each_names[0]
     if len(columns) > 1:
         crossed, codes = np.unique(np.column_stack(each_codes), axis=0, return_inverse=True)
-        names = [
-            joined(
-                *(
-                    joined(f"{name} ", levels[code])
-                    for name, levels, code in zip(columns, each_names, cell, strict=True)
-                ),
-                by=", ",
-            )
-            for cell in crossed
-        ]
+        titled = [[joined(f"{name} ", level) for level in each] for name, each in zip(columns, each_names, strict=True)]
+        names = [joined(*(each[code] for each, code in zip(titled, cell, strict=True)), by=", ") for cell in crossed]
     tested = np.bincount(codes[design.subsamples.scored], minlength=len(names))
     large = np.flatnonzero(tested >= FEWEST_ROWS)
     positions = np.full(len(names), len(large))
@@ -117,12 +109,7 @@ def _column(by: Any, design: Design) -> pd.Series:
     if isinstance(by, str | int):
         frame = nw.from_native(design.data.X, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
-            if (
-                isinstance(by, int)
-                and np.ndim(frame) == 2
-                and 0 <= by < design.data.n_columns
-                and isinstance(frame, np.ndarray)
-            ):
+            if isinstance(by, int) and isinstance(frame, np.ndarray) and frame.ndim == 2 and 0 <= by < frame.shape[1]:
                 return pd.Series(frame[:, by])
             raise InputError(f"X has no column {by!r} to segment by. Give by= one value for each row instead.")
         if by not in frame.columns:
@@ -160,20 +147,12 @@ def assess_segments(segmentation: Segmentation, evidence: Evidence, whole: Asses
             error = segment.error(confidence) if segment else evidence.error_on(inside)
         except InputError:  # A scorer such as roc_auc is undefined on a segment of one class.
             continue
-        parts = segment.parts(confidence) if segment and evidence.metric.splits else dict.fromkeys(PARTS)
+        parts: Any = segment.parts(confidence) if segment and evidence.metric.splits else dict.fromkeys(PARTS)
         apart = not error.low <= overall <= error.high
         level = (1 - confidence) / segmentation.n_compared
-        segments.append(
-            Segment(
-                name=name,
-                n_rows=int(np.sum(segmentation.codes == code)),
-                error=error,
-                noise=parts["noise"],
-                bias=parts["bias"],
-                variance=parts["variance"],
-                stands_out=_standing(inside, evidence, MeanLoss.of(losses, rows, rate=False), level) if apart else None,
-            )
-        )
+        standing = _standing(inside, evidence, MeanLoss.of(losses, rows, rate=False), level) if apart else None
+        n_rows = int(np.sum(segmentation.codes == code))
+        segments.append(Segment(name=name, n_rows=n_rows, error=error, stands_out=standing, **parts))
     return tuple(segments)
 
 

@@ -1,7 +1,8 @@
 """A diagnosis and an extrapolation, as blocks for the terminal and the page."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from whyerr._core.estimate import Estimate
@@ -18,9 +19,20 @@ from whyerr._core.wording import (
     with_span,
 )
 from whyerr._diagnose.forecasting import Forecasting
-from whyerr._diagnose.results import Diagnosis, Extrapolation
+from whyerr._diagnose.results import Action, Diagnosis, Extrapolation
 from whyerr._report.result import Score
-from whyerr._report.summary import Bar, Bars, Block, Code, Sentences, Summary, TextTable, error_name, part_labels
+from whyerr._report.summary import (
+    Bar,
+    Bars,
+    Block,
+    Code,
+    Sentences,
+    Summary,
+    TextTable,
+    error_name,
+    part_labels,
+    with_intervals,
+)
 
 SUSPECTS_SHOWN, CLASSES_SHOWN, MOST_LINES_OF_CODE = 5, 6, 6
 
@@ -59,7 +71,7 @@ def summarise_diagnosis(result: Diagnosis) -> Summary:
         bars = (
             Bar(labels[part], part, share, with_span(getattr(result, part))) for part, share in result.shares.items()
         )
-        blocks.append(Bars(f"Where the error comes from, with {result.confidence * 100:g}% intervals", tuple(bars)))
+        blocks.append(Bars(f"Where the error comes from, {with_intervals(result)}", tuple(bars)))
     if (labels_alone := result.label_noise) is not None and result.noise is not None:
         share, least = (percent(end / (result.noise.value or 1)) for end in (labels_alone.value, labels_alone.low))
         said = (
@@ -76,13 +88,16 @@ def summarise_diagnosis(result: Diagnosis) -> Summary:
     return Summary(title, result.headline, tuple(blocks))
 
 
-def _code(result: Diagnosis) -> list[Block]:
+def _code(result: Diagnosis) -> list[Code]:
     """The terminal shows the first change's, if it is short. The page shows all."""
-    changes = [(place, each.code) for place, each in enumerate(result.actions, 1) if each.code]
-    blocks = [Code(f"The code for action {place}", code, detail=True) for place, code in changes]
+    blocks = action_code(enumerate(result.actions, 1), detail=True)
     if blocks and len(blocks[0].lines) <= MOST_LINES_OF_CODE:
-        blocks[0] = Code(blocks[0].title, blocks[0].text)
-    return [*blocks]
+        blocks[0] = replace(blocks[0], detail=False)
+    return blocks
+
+
+def action_code(numbered: Iterable[tuple[int, Action]], *, detail: bool) -> list[Code]:
+    return [Code(f"The code for action {place}", each.code, detail) for place, each in numbered if each.code]
 
 
 def _forecast(result: Diagnosis) -> TextTable:
@@ -99,7 +114,6 @@ def _forecast(result: Diagnosis) -> TextTable:
 
 def _causes(result: Diagnosis) -> list[Block]:
     name, labels = error_name(result.stand_in or result.loss), part_labels(result.loss)
-    patterns = tuple((each.description, percent_with_span(each.gain)) for each in result.patterns)
     slices = tuple(
         (
             each.rule,
@@ -110,7 +124,7 @@ def _causes(result: Diagnosis) -> list[Block]:
     )
     removed = (("removes", with_span(result.miscalibration)),) if result.miscalibration else ()
     return [
-        TextTable("Patterns that it misses", ("", f"share of the {name}"), patterns, detail=True),
+        pattern_table(result),
         TextTable(
             "Slices where it errs most",
             ("", "rows", error_name(result.slice_loss), "elsewhere", *labels.values()),
@@ -119,6 +133,12 @@ def _causes(result: Diagnosis) -> list[Block]:
         ),
         TextTable("Recalibration", ("", name), removed, detail=True),
     ]
+
+
+def pattern_table(result: Any) -> TextTable:
+    header = "", f"share of the {error_name(result.stand_in or result.loss)}"
+    rows = tuple((each.description, percent_with_span(each.gain)) for each in result.patterns)
+    return TextTable("Patterns that it misses", header, rows, detail=True)
 
 
 def class_tables(result: Any) -> list[Block]:

@@ -124,20 +124,16 @@ def excess_risk(
         study.refuse_unused()
         design, template = study.design, unfitted(check_model(model))
         last, ending = predictor(template), _convergence(template, converged)
-        growing, regular = (
-            last is not None and last.family.grows(last.settings),
-            last is not None and last.family.linear,
-        )
+        growing = last is not None and last.family.grows(last.settings)
+        regular = last is not None and last.family.linear
         stopped, lifted = design.metric.splits and ending.model is not None, Lifted()
         study.add(MODEL, model)
         if stopped:
-            study.add(
-                CONVERGED, ending.model, data=replace(design.data, fit_params=None) if ending.substitute else None
-            )
+            data = replace(design.data, fit_params=None) if ending.substitute else None
+            study.add(CONVERGED, ending.model, data=data)
         if design.metric.splits and not growing:
-            lifted = _lifted(
-                design, template if converged is None else unfitted(ending.model), converge=converged is None
-            )
+            start = template if converged is None else unfitted(ending.model)
+            lifted = _lifted(design, start, converge=converged is None)
         for name, freer in lifted.models.items():
             study.add_rival(name, freer, takes_fit_params=name in BY_SETTINGS)
         first = [MODEL, CONVERGED] if stopped else [MODEL]
@@ -160,12 +156,9 @@ def excess_risk(
     limits: tuple[Note | str, ...] = (*caveats(solved.evidence, assessment), *study.engine.notes)
     noted = partial(design.data.origin.noted, *solved.evidence.notes)
     if solved.split is None:
-        errors_seen: dict[str, Any] = {
-            "train_error": solved.train_error,
-            "test_error": solved.test_error,
-            **dict.fromkeys(PARTS),
-        }
-        return result(error=assessment.error(confidence), verdict="unclear", **noted(*limits), **errors_seen)
+        unsplit: dict[str, Any] = dict.fromkeys(PARTS)
+        unsplit |= {"train_error": solved.train_error, "test_error": solved.test_error}
+        return result(error=assessment.error(confidence), verdict="unclear", **noted(*limits), **unsplit)
 
     draws, costs, best = attribute(solved, freed, rng)
     lag = draw_gap(evidence, assessment, rng) if stopped else np.zeros(len(draws["noise"]))

@@ -36,8 +36,7 @@ WILDEST = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Each scored row's mean loss under the training folds and their halves, as a test row and as a training row; else
-    NaN.
+    """Each scored row's mean loss under the training folds and their halves, as a test and a training row, or NaN.
 
     `train_fraction` is the training folds' share of the table. `regular` marks a class that is linear in a fixed set of
     features. `ceiling` is an error that the best of the class cannot exceed. `forecast` holds draws of the far end of

@@ -13,7 +13,7 @@ from whyerr._improve.results import MORE_ROWS, ExcessRisk, Improvement, Remedies
 from whyerr._improve.words import labels
 from whyerr._report import marks
 from whyerr._report.show import Picture, bars_height, one_picture
-from whyerr._report.summary import COLOURS, error_name, part_labels, value_label
+from whyerr._report.summary import COLOURS, error_name, part_labels, value_label, with_intervals
 
 MOST_SHOWN = 14
 FAR_BASELINE = 2.0  # times the model's error. Beyond that it would squeeze the bars.
@@ -28,15 +28,13 @@ CHARACTERS_ALONG_THE_AXIS = 36
 MOST_TICKS = 24
 
 
-def plot_improvement(result: Improvement, ax: Any) -> Any:
+def plot_improvement(result: Improvement, ax: Any) -> None:
     draw_path(result.first_error, result.steps, None, ax)
     if result.baseline.value < FAR_BASELINE * result.first_error.value:
         name = "a constant" if result.naive_column is None else "the naive forecast"
         ax.legend(handles=[ax.axvline(result.baseline.value, color=COLOURS["target"], linestyle=":", label=name)])
-    scale = f"{printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals"
-    ax.set_xlabel(scale, parse_math=False)
+    ax.set_xlabel(marks.scale_name(result))
     ax.set_title("From your model's error, through each step")
-    return ax
 
 
 def pictures_of_improvement(result: Improvement, headline: str) -> dict[str, Picture]:
@@ -44,12 +42,11 @@ def pictures_of_improvement(result: Improvement, headline: str) -> dict[str, Pic
     return one_picture(result, headline, caption, bars_height(len(result.steps) + 2))
 
 
-def plot_remedies(result: Remedies, ax: Any) -> Any:
+def plot_remedies(result: Remedies, ax: Any) -> None:
     changes = [remedy for remedy in result.ranked if remedy.kind != MORE_ROWS][: MOST_SHOWN - 2]
     shown = [remedy for remedy in result.ranked if remedy.kind == MORE_ROWS or remedy in changes]
     for place, remedy in enumerate(shown):
-        ax.barh(place, remedy.gain.value, height=marks.THICKNESS, **_STYLES[_style(remedy, result)])
-        marks.interval(ax, place, remedy.gain)
+        marks.bar(ax, place, remedy.gain, **_STYLES[_style(remedy, result)])
     ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
     used = {_style(remedy, result) for remedy in shown}
     handles = [Patch(label=name, **style) for name, style in _STYLES.items() if name in used]
@@ -65,10 +62,9 @@ def plot_remedies(result: Remedies, ax: Any) -> Any:
     ax.set_yticks(range(len(shown)), [printable(value_label(remedy.name, 90)) for remedy in shown], parse_math=False)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     gain = f"rise in {result.score.name}" if result.score else f"fall in {error_name(result.loss)}"
-    ax.set_xlabel(printable(gain), parse_math=False)
-    ax.set_title(f"Gains, with {result.confidence * 100:g}% intervals")
+    ax.set_xlabel(printable(gain))
+    ax.set_title(f"Gains, {with_intervals(result)}")
     ax.legend(handles=handles)
-    return ax
 
 
 def _style(remedy: Remedy, result: Remedies) -> str:
@@ -82,10 +78,10 @@ def pictures_of_remedies(result: Remedies, headline: str) -> dict[str, Picture]:
         "A longer bar to the right is a larger gain. A change whose line crosses zero may not help. "
         "Hatched bars are forecasts; the rest were measured."
     )
-    return one_picture(result, headline, caption, bars_height(min(len(result.ranked), 14)))
+    return one_picture(result, headline, caption, bars_height(min(len(result.ranked), MOST_SHOWN)))
 
 
-def plot_sweep(result: Sweep, ax: Any) -> Any:
+def plot_sweep(result: Sweep, ax: Any) -> None:
     """Values are evenly spaced, in rising order where they are all numbers."""
     numeric = all(value is None or type(value) in (int, float) for value in result.values)
     sizes = [np.inf if value is None else value for value in result.values] if numeric else range(len(result.values))
@@ -105,11 +101,11 @@ def plot_sweep(result: Sweep, ax: Any) -> Any:
         draw(result.bias, "bias", labels["bias"], marker="s")
         draw(result.variance, "variance", "variance", marker="^")
     least, most = result.error[result.best_index].value, max(each.value for each in result.error)
-    marks = {"markersize": 11, "color": COLOURS["target"], "zorder": 5, "linestyle": ""}
-    ax.plot(place[result.best_index], least, marker="*", label="best", **marks)
+    star = {"markersize": 11, "color": COLOURS["target"], "zorder": 5, "linestyle": ""}
+    ax.plot(place[result.best_index], least, marker="*", label="best", **star)
     if result.simplest_index != result.best_index:
         simplest = place[result.simplest_index], result.error[result.simplest_index].value
-        ax.plot(*simplest, marker="o", fillstyle="none", label="simplest as good", **marks)
+        ax.plot(*simplest, marker="o", fillstyle="none", label="simplest as good", **star)
     if result.threshold_index is not None:
         ax.axvline(
             place[result.threshold_index], color=COLOURS["bound"], linestyle="-.", label="interpolation threshold"
@@ -122,11 +118,10 @@ def plot_sweep(result: Sweep, ax: Any) -> Any:
     width, step = max(map(len, names)) + 1, -(-len(x) // MOST_TICKS)
     slant = {"rotation": 35, "ha": "right"} if not numeric and len(x) * width > CHARACTERS_ALONG_THE_AXIS else {}
     ax.set_xticks(x[::step], names[::step], parse_math=False, **slant)
-    ax.set_xlabel(printable(result.param), parse_math=False)
-    ax.set_ylabel(printable(error_name(result.loss)), parse_math=False)
-    ax.set_title(f"The trade-off on {result.n_rows:,} rows, with {result.confidence * 100:g}% intervals")
+    ax.set_xlabel(printable(result.param))
+    ax.set_ylabel(printable(error_name(result.loss)))
+    ax.set_title(f"The trade-off on {result.n_rows:,} rows, {with_intervals(result)}")
     ax.legend()
-    return ax
 
 
 def pictures_of_sweep(result: Sweep, headline: str) -> dict[str, Picture]:
@@ -134,13 +129,12 @@ def pictures_of_sweep(result: Sweep, headline: str) -> dict[str, Picture]:
     return one_picture(result, headline, caption)
 
 
-def plot_excess_risk(result: ExcessRisk, ax: Any) -> Any:
+def plot_excess_risk(result: ExcessRisk, ax: Any) -> None:
     named, start = ({} if result.noise is None else labels(result, "\n")) | {"error": "error"}, 0.0
     for place, part in enumerate(named):
         estimate, start = getattr(result, part), 0.0 if part == "error" else start
         paint = marks.fill("whole" if part == "error" else part, estimate.value)
-        ax.barh(place, estimate.value, left=start, height=marks.THICKNESS, **paint)
-        marks.interval(ax, place, Estimate(start + estimate.value, start + estimate.low, start + estimate.high))
+        marks.bar(ax, place, estimate, start, **paint)
         start += estimate.value
         if part != "error":
             ax.vlines(start, place - 0.3, place + 0.7, color=COLOURS["error"], linewidth=0.6)
@@ -148,10 +142,7 @@ def plot_excess_risk(result: ExcessRisk, ax: Any) -> Any:
     ax.use_sticky_edges = False
     ax.set_xlim(left=min(0, ax.dataLim.x0))
     ax.set(ylim=(len(named) - 0.4, -0.6), title="The class, the sample or the solver?")
-    ax.set_xlabel(
-        f"{printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals", parse_math=False
-    )
-    return ax
+    ax.set_xlabel(marks.scale_name(result))
 
 
 def pictures_of_excess_risk(result: ExcessRisk, headline: str) -> dict[str, Picture]:

@@ -13,6 +13,7 @@ from sklearn.metrics import make_scorer
 from sklearn.model_selection import StratifiedGroupKFold, TimeSeriesSplit, TunedThresholdClassifierCV
 
 from whyerr._changes.corrections import Threshold, applicable
+from whyerr._changes.setup_changes import MOST_ROWS_FOR_QUANTILES
 from whyerr._changes.subject import Original
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.losses import Metric
@@ -30,6 +31,11 @@ _DIRECT_SOLVERS = ("auto", "exact", "svd", "cholesky")
 
 # Each penalty's name, and a value at which it has no effect but still keeps the solver defined.
 _FAINT = {"alpha": 1e-8, "C": 1e4, "ccp_alpha": 0.0, "min_impurity_decrease": 0.0}
+_FAINT |= dict.fromkeys(("weight_decay", "optimizer__weight_decay", "l1", "l2"), 0.0)
+_BY_MOMENTS = ("GaussianNB", "LinearDiscriminantAnalysis")
+_ROBUST = ("HuberRegressor", "LinearSVR", "QuantileRegressor")
+_LOG_LINEAR = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
+DEEPEST_SEARCHED = 6
 
 
 class _LookaheadTree(BaseEstimator):
@@ -215,14 +221,6 @@ class SolvedDescent(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Floats:
         return self.solved_.predict(X)
-
-
-_FAINT |= dict.fromkeys(("weight_decay", "optimizer__weight_decay", "l1", "l2"), 0.0)
-_BY_MOMENTS = ("GaussianNB", "LinearDiscriminantAnalysis")
-_ROBUST = ("HuberRegressor", "LinearSVR", "QuantileRegressor")
-_LOG_LINEAR = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
-DEEPEST_SEARCHED = 6
-MOST_ROWS_FOR_QUANTILES = 5000
 
 
 @dataclass

@@ -9,12 +9,13 @@ from whyerr._core.estimate import Estimate
 from whyerr._diagnose.results import Action
 from whyerr._report.codec import UNSAVED
 from whyerr._report.result import Refitted, check_estimates
-from whyerr._report.show import summarise
+from whyerr._report.show import Worded
 
 MORE_ROWS = "more rows"
 SLIGHT, LIKELY = 0.02, 0.8  # of the error, and the chance of helping
 
 Restraint = Literal["class weights", "penalty", "objective", "threshold", "greedy search"]
+CurveShape = Literal["u", "falling", "rising", "flat", "double_descent"]
 PARTS = ("noise", "approximation", "estimation", "optimization")
 
 
@@ -45,20 +46,8 @@ def is_likely(remedy: Remedy, error: Estimate) -> bool:
     return remedy.gain.value >= SLIGHT * error.value and (remedy.gain.low > 0 or (remedy.chance or 0) >= LIKELY)
 
 
-class _Worded(Refitted):
-    @property
-    def headline(self) -> str:
-        """The finding, in a sentence or two."""
-        return summarise(self).headline
-
-    @property
-    def advice(self) -> tuple[str, ...]:
-        """What to do, in sentences."""
-        return summarise(self).advice
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Remedies(_Worded):
+class Remedies(Worded, Refitted):
     """Changes to a model trained on `n_rows` rows, the largest gain first.
 
     `finding` is "change" if a change of model probably helps, "rows" if only more rows do, "nothing" if neither
@@ -98,7 +87,7 @@ class Remedies(_Worded):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Improvement(_Worded):
+class Improvement(Worded, Refitted):
     """A better model, fitted on all `n_rows` rows. `model` is None after `load`.
 
     `error` is its expected error on new rows, `first_error` that of the model as it came, and `gain` the share of the
@@ -158,7 +147,7 @@ class Sweep(Refitted):
     simplest: Any
     threshold_index: int | None
     threshold: Any
-    shape: Literal["u", "falling", "rising", "flat", "double_descent"]
+    shape: CurveShape
     order: tuple[int, ...] | None = None
     _shared_values: tuple[Any, ...] | None = field(default=None, compare=False, metadata=UNSAVED)
 

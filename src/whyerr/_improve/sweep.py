@@ -17,7 +17,7 @@ from whyerr._diagnose.inference.assessment import Assessment, around, assess
 from whyerr._diagnose.inference.regression import N_DRAWS
 from whyerr._engine import Engine
 from whyerr._engine.fit.models import model_name
-from whyerr._improve.results import Sweep
+from whyerr._improve.results import CurveShape, Sweep
 from whyerr._improve.sweep_plan import SweepPlan, plan_sweep
 from whyerr._learners.families import size_of
 from whyerr._stats.differences import Difference, added_to_difference, added_variance, measure_pick
@@ -26,8 +26,6 @@ from whyerr._study.evidence import Design, Evidence
 from whyerr._study.options import Effort, model_and_options
 from whyerr._study.provenance import setting_text
 from whyerr._study.study import Study
-
-Shape = Literal["u", "falling", "rising", "flat", "double_descent"]
 
 MATERIAL = 0.01  # of the lower error
 FAR_WORSE = 1.5
@@ -74,9 +72,7 @@ def _moved(draws: Floats, value: float, confidence: float) -> Estimate:
 
 
 def _most_without_variance(assessment: Assessment) -> float:
-    """Next to a peak, the training fold's variance cannot be read off smaller samples. But its bias is no more than
-    theirs.
-    """
+    """Next to a peak, the variance cannot be read off smaller samples. But the bias is no more than theirs."""
     bounds = [np.inf]
     for i, rung in enumerate(assessment.rungs[1:], start=1):
         shares = assessment.variance_shares(i)
@@ -106,7 +102,7 @@ def _paired_tests(losses: Floats, rows: Rows, added: Floats, tail: float) -> tup
     return means, means[:, None] - means > -stdtrit(rows.freedom(losses[0]), tail) * errors
 
 
-def shape_of(worse: Array, likely: Array, *, ordered: bool) -> Shape:
+def shape_of(worse: Array, likely: Array, *, ordered: bool) -> CurveShape:
     """From `measurably_worse`, with the models in the order of the curve. A peak needs a truly `ordered` setting.
 
     `worse` allows for the number of comparisons, and `likely` does not. Once one arm of a U is sure, only its other
@@ -188,8 +184,8 @@ def sweep(
         kept = _fitted(plan, study.engine, strict=values is not None)
         study.run(list(dict.fromkeys(plan.places[i][0] for i in kept)))
     kept = _fitted(plan, study.engine, strict=values is not None)
-    swept, trials = [plan.values[i] for i in kept], [study.evidence(*plan.places[i]) for i in kept]
-    assessments = [assess(evidence) for evidence in trials]
+    swept, evidences = [plan.values[i] for i in kept], [study.evidence(*plan.places[i]) for i in kept]
+    assessments = [assess(evidence) for evidence in evidences]
 
     rows = assessments[0].rows
     losses = np.array([assessment.rungs[0].losses for assessment in assessments])
@@ -199,8 +195,8 @@ def sweep(
         added_variance(Difference.of(value_losses, rows).row_variance, each.variance_share)
         for value_losses, each in zip(losses, assessments, strict=True)
     ]
-    errors = [_error(*each, rows) for each in zip(trials, losses, instability, strict=True)]
-    train_errors = [evidence.train_error() for evidence in trials]
+    errors = [_error(*each, rows) for each in zip(evidences, losses, instability, strict=True)]
+    train_errors = [evidence.train_error() for evidence in evidences]
     sizes = np.array([size_of(plan.key, value) for value in swept])
     order, ordered = _order(sizes, train_errors)
     stiffest_first = _stiffest_first(plan, sizes, train_errors, order, ordered)
@@ -224,22 +220,20 @@ def sweep(
     noise = bias = variance = None
     if design.metric.splits:
         noise = shared_noise(assessments[best], least, confidence)
-        bias, variance = zip(
-            *(split_error(*each, noise, confidence) for each in zip(assessments, errors, strict=True)),
-            strict=True,
-        )
+        splits = [split_error(*each, noise, confidence) for each in zip(assessments, errors, strict=True)]
+        bias, variance = zip(*splits, strict=True)
     name = plan.key.rpartition("__")[2]
     notes = [
-        f"The figures are for training samples of {count(trials[best].train_size(), 'row')}, the largest that were "
+        f"The figures are for training samples of {count(evidences[best].train_size(), 'row')}, the largest that were "
         f"fitted. They are not extended to all {design.data.n_rows:,}, because a peak moves with the number of rows.",
-        *_on_values(name, swept, trials, assessments, ordered),
+        *_on_values(name, swept, evidences, assessments, ordered),
         *_on_best(differences, errors[best], sizes, order, best, ordered and bool(worse.any()), design),
         *([f"Every value of {name} fits the training rows exactly."] if all(exact) else []),
         *(
             with_reason(f"{name}={plan.values[i]!r} is left out.", why)
             for i, why in _failures(plan, study.engine).items()
         ),
-        *caveats(trials[best], replace(assessments[best], fault=None)),
+        *caveats(evidences[best], replace(assessments[best], fault=None)),
     ]
     texts = [setting_text(name, value) for value in plan.values]
     labels = numbered([setting_text(name, value) for value in swept])
@@ -247,7 +241,7 @@ def sweep(
     return Sweep(
         param=param or name,
         values=tuple(swept),
-        **{**study.header(), "n_rows": trials[best].train_size()},
+        **{**study.header(), "n_rows": evidences[best].train_size()},
         error=tuple(errors),
         noise=noise,
         bias=bias,
@@ -279,9 +273,7 @@ def _failures(plan: SweepPlan, engine: Engine) -> dict[int, str]:
 
 
 def _fitted(plan: SweepPlan, engine: Engine, *, strict: bool) -> list[int]:
-    """The positions of the values that never failed on a training fold. Values that the user chose must all be among
-    them.
-    """
+    """The positions of the values that never failed on a training fold. If `strict`, none may have."""
     failures = _failures(plan, engine)
     kept = [i for i in range(len(plan.values)) if i not in failures]
     if failures and (strict or len(kept) < 2):
@@ -298,14 +290,11 @@ def _fitted(plan: SweepPlan, engine: Engine, *, strict: bool) -> list[int]:
 
 
 def _error(evidence: Evidence, losses: Floats, instability: float, rows: Rows) -> Estimate:
-    """The training fold's error. Near a peak one training fold can be far worse than another, which the rows alone do
-    not show.
-    """
+    """Near a peak one training fold can be far worse than another, which the rows alone do not show."""
     level, train_folds = MeanLoss.of(losses, rows, rate=evidence.metric.rate), evidence.on_rung(0)
     if len(train_folds) > 2 and evidence.metric.per_row:
-        scatter = np.var(
-            [evidence.rows.mean(evidence.errors([train_fold])[0])[0] for train_fold in train_folds], ddof=1
-        ) / len(train_folds)
+        by_fold = [evidence.rows.mean(evidence.errors([train_fold])[0])[0] for train_fold in train_folds]
+        scatter = np.var(by_fold, ddof=1) / len(by_fold)
         instability = max(instability, float(scatter - 2 * level.influence @ level.influence))
     return level.estimate(evidence.confidence, instability / level.unit**2)
 
@@ -337,25 +326,20 @@ def _listed(values: list[Any]) -> str:
 
 
 def _on_values(
-    name: str, values: list[Any], trials: list[Evidence], assessments: list[Assessment], ordered: bool
+    name: str, values: list[Any], evidences: list[Evidence], assessments: list[Assessment], ordered: bool
 ) -> list[str]:
-    notes, first = [], trials[0].on_rung(0)
+    notes, first = [], evidences[0].on_rung(0)
     if all(
         np.array_equal(one.predictions, other.predictions)
-        for trial in trials
-        for one, other in zip(first, trial.on_rung(0), strict=True)
+        for evidence in evidences
+        for one, other in zip(first, evidence.on_rung(0), strict=True)
     ):
-        why = (
-            "every fit gets a seed of its own" if "seed" in name or "random_state" in name else "it has no effect here"
-        )
+        is_seed = "seed" in name or "random_state" in name
+        why = "every fit gets a seed of its own" if is_seed else "it has no effect here"
         notes.append(f"Every value of {name} gave identical predictions: {why}.")
     elif not ordered:
         notes.append("These values have no order, so the shape follows them from the highest training error down.")
-    if unsure := [
-        value
-        for value, assessment in zip(values, assessments, strict=True)
-        if not assessment.posterior.variance_measured
-    ]:
+    if unsure := [values[i] for i, each in enumerate(assessments) if not each.posterior.variance_measured]:
         notes.append(
             f"At {name} = {_listed(unsure)}, samples of half the size behave differently or cannot be fitted, so the "
             "split between bias and variance is only bounded. The error itself is measured."
@@ -372,7 +356,7 @@ def _on_best(
     sloped: bool,
     design: Design,
 ) -> list[str]:
-    gains = [Difference(-difference.mean, -difference.influence, difference.freedom) for difference in differences]
+    gains = [Difference(-each.mean, -each.influence, each.freedom) for each in differences]
     optimism, notes = measure_pick(gains, design.confidence, design.seed).optimism, []
     if optimism > 0.01 * error.value > 0:
         notes.append(

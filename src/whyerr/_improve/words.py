@@ -29,8 +29,10 @@ from whyerr._report.summary import (
     Summary,
     TextTable,
     error_name,
+    metric_name,
     part_labels,
     value_label,
+    with_intervals,
 )
 
 MOST_ROWS = 25
@@ -43,6 +45,7 @@ _SHAPES = {
 }
 
 MOST_REMEDIES, MOST_LINES_OF_SCRIPT = 8, 10
+_OBSTACLES = {"gamed": GAMED, "flawless": FLAWLESS}
 
 _CAUSES = {
     "noise": (
@@ -118,9 +121,9 @@ def _sweep_table(result: Sweep) -> TextTable:
         for i, value in enumerate(result.values)
         if i % step == 0 or i in marks.values()
     )
-    name = result.score.name if result.score else error_name(result.loss)
+    name = metric_name(result)
     what, where = name if result.score else "error", "each value" if step == 1 else "some values"
-    title = f"The {what} at {where}, with {result.confidence * 100:g}% intervals"
+    title = f"The {what} at {where}, {with_intervals(result)}"
     if result.noise is not None:
         whole = f"each {error_name(result.loss)}" if result.score else "each"
         title += f". Of {whole}, {with_span(result.noise)} is noise"
@@ -158,11 +161,11 @@ def summarise_improvement(result: Improvement) -> Summary:
     baseline = "best constant" if result.naive_column is None else f"naive forecast, {result.naive_column!r}"
     errors = {"your model": result.first_error, **({"the better model": result.error} if result.steps else {})}
     rows = tuple((name, as_known(each, result.score)) for name, each in (errors | {baseline: result.baseline}).items())
-    name = result.score.name if result.score else error_name(result.loss)
+    name = metric_name(result)
     script = Code("The script that rebuilds it", result.code)
     blocks: list[Block] = [
         Sentences("The steps", tuple(step.text for step in result.steps), "cause"),
-        TextTable(f"On new rows, with {result.confidence * 100:g}% intervals", ("", name), rows),
+        TextTable(f"On new rows, {with_intervals(result)}", ("", name), rows),
         Sentences("What to do", _after_improving(result), "next_step"),
         replace(script, detail=not result.steps or len(script.lines) > MOST_LINES_OF_SCRIPT),
     ]
@@ -171,8 +174,8 @@ def summarise_improvement(result: Improvement) -> Summary:
 
 def _improved(result: Improvement) -> str:
     tried = count(result.n_tried, "change")
-    if result.obstacle in ("gamed", "flawless"):
-        return f"Your model is unchanged: {(GAMED if result.obstacle == 'gamed' else FLAWLESS).reason}."
+    if result.obstacle in _OBSTACLES:
+        return f"Your model is unchanged: {_OBSTACLES[result.obstacle].reason}."
     if result.steps:
         errs = "errs" if result.gain.low > 0 else "probably errs"
         said = (
@@ -189,8 +192,8 @@ def _improved(result: Improvement) -> str:
 
 
 def _after_improving(result: Improvement) -> tuple[str, ...]:
-    if result.obstacle in ("gamed", "flawless"):
-        return (cast(Action, (GAMED if result.obstacle == "gamed" else FLAWLESS).remedy).text,)
+    if result.obstacle in _OBSTACLES:
+        return (cast(Action, _OBSTACLES[result.obstacle].remedy).text,)
     advice = []
     if result.lead.low <= 0:
         advice.append("Look for columns that bear on the target, or get more rows, before you rely on either model.")
@@ -213,7 +216,7 @@ def summarise_remedies(result: Remedies) -> Summary:
     if change and change.code:
         blocks.append(Code(f"To apply “{change.name}”", change.code))
     what = f"rise in {result.score.name}" if result.score else "fall in error"
-    title = f"The {what} from the best of {len(result.ranked)} remedies, with {result.confidence * 100:g}% intervals"
+    title = f"The {what} from the best of {len(result.ranked)} remedies, {with_intervals(result)}"
     blocks.append(_table(title, best, result))
     blocks.append(
         _table("The other remedies", [each for each in result.ranked if each not in best], result, detail=True)
@@ -365,7 +368,7 @@ def _is_to_blame(result: ExcessRisk) -> bool:
 
 def summarise_excess_risk(result: ExcessRisk) -> Summary:
     blocks: list[Block] = []
-    name = score_name(result.score) if result.score else error_name(result.loss)
+    name = metric_name(result, with_class=True)
     error = f"The {name} is {as_known(result.error, result.score)}."
     if result.noise is None:
         headline, advice = f"{error} This score has no split.", "To split the error, use a loss such as squared or log."
@@ -389,22 +392,17 @@ def summarise_excess_risk(result: ExcessRisk) -> Summary:
     if result.noise is not None:
         whole = f"the error, {error_name(result.loss)}," if result.score else "the error"
         bars = tuple(_bar(result, part, label) for part, label in labels(result).items())
-        blocks.append(Bars(f"Where {whole} comes from, with {result.confidence * 100:g}% intervals", bars))
+        blocks.append(Bars(f"Where {whole} comes from, {with_intervals(result)}", bars))
     model = "the model" if result.noise is None else "the best fit found"
     ends = ((f"{model}, on its training rows", result.train_error), (f"{model}, on new rows", result.test_error))
-    blocks.append(
-        TextTable(
-            "The best of the class lies between",
-            ("", ""),
-            tuple((end, as_known(each, result.score)) for end, each in ends),
-        )
-    )
+    rows = tuple((end, as_known(each, result.score)) for end, each in ends)
+    blocks.append(TextTable("The best of the class lies between", ("", ""), rows))
     title = result.title("Excess risk", "of")
     steps = [advice]
     if result.held_back_by is not None and result.held_back is not None:
         _, cure, restraint = _RESTRAINTS[result.held_back_by]
         cost = f"The cost of {restraint} is {with_span(result.held_back)}."
-        steps.append(cost if cure == advice else f"{cost} {cure}")
+        steps.append(cost if _is_to_blame(result) else f"{cost} {cure}")
     return Summary(title, headline, (*blocks, Sentences("What to do", tuple(steps), "next_step")))
 
 

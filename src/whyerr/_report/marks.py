@@ -7,7 +7,8 @@ from typing import Any
 from matplotlib.patches import Patch
 
 from whyerr._core.estimate import Estimate
-from whyerr._report.summary import COLOURS
+from whyerr._core.wording import printable
+from whyerr._report.summary import COLOURS, error_name, with_intervals
 
 INK = COLOURS["error"]
 PARTS = ("noise", "bias", "variance")
@@ -32,6 +33,16 @@ def stacked_bar(ax: Any, place: float, whole: Any) -> None:
             ax.barh(place, amount, left=start, height=THICKNESS, **fill(part, amount))
             start += amount
     interval(ax, place, whole.error)
+
+
+def bar(ax: Any, place: float, estimate: Estimate, start: float = 0.0, **paint: Any) -> None:
+    """With its interval."""
+    ax.barh(place, estimate.value, left=start, height=THICKNESS, **paint)
+    interval(ax, place, Estimate(start + estimate.value, start + estimate.low, start + estimate.high))
+
+
+def scale_name(result: Any, loss: str | None = None) -> str:
+    return f"{printable(error_name(loss or result.loss))}, {with_intervals(result)}"
 
 
 def interval(ax: Any, place: float, estimate: Estimate) -> None:

@@ -174,8 +174,12 @@ class Refitted(Result):
 
     def title(self, opening: str, link: str = "for", sizes: str = "") -> str:
         """The summary's first line: the analysis, its target, and the numbers of rows and fits."""
-        target = f" {link} {self.run.target}" if self.run and self.run.target else ""
-        return f"{opening}{target}: {sizes}{count(self.n_rows, 'row')}, {count(self.n_fits, 'fit')}"
+        return f"{opening}{of_target(self, link)}: {sizes}{count(self.n_rows, 'row')}, {count(self.n_fits, 'fit')}"
+
+
+def of_target(result: Result, link: str = "of") -> str:
+    """For a title. It is empty where the target has no name."""
+    return f" {link} {result.run.target}" if result.run and result.run.target else ""
 
 
 def check_estimates(*estimates: Estimate | None) -> None:

@@ -1,14 +1,16 @@
 """From a result to the words and pictures of its kind. Printing one loads no plotting library."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
+from whyerr._core.errors import unknown_name
 from whyerr._report.result import KINDS, Result
 from whyerr._report.summary import Summary, plain
 
+T = TypeVar("T")
 WIDTH, HEIGHT = 7.2, 3.9  # inches
 PARTS_EXPLAINED = (
     "Noise is what no model tried could predict from these columns. Bias is a pattern that this model misses. "
@@ -35,6 +37,12 @@ def drawing(result: Result, **options: Any) -> Callable[[Any], Any]:
     return partial(_view(result, "plots", "plot"), result, **options)
 
 
+def chosen_view(views: Mapping[str, T], view: str) -> T:
+    if view not in tuple(views):
+        raise unknown_name("view", view, views)
+    return views[view]
+
+
 def bars_height(n_bars: int) -> float:
     """Room for two lines beside each bar, a title, a scale and a legend."""
     return 1.4 + 0.38 * n_bars
@@ -51,6 +59,20 @@ def pictures(result: Result, headline: str) -> dict[str, Picture]:
 
 def summarise(result: Result) -> Summary:
     return replace(_view(result, "words", "summarise")(result), precautions=result.precautions)
+
+
+class Worded(Result):
+    """A result that stores no sentences, and takes them from its summary."""
+
+    @property
+    def headline(self) -> str:
+        """The finding, in a sentence or two."""
+        return summarise(self).headline
+
+    @property
+    def advice(self) -> tuple[str, ...]:
+        """What to do, in sentences."""
+        return summarise(self).advice
 
 
 def text(result: Result) -> str:

@@ -16,6 +16,7 @@ from rich.text import Text
 from whyerr._core.estimate import Estimate
 from whyerr._core.losses import described
 from whyerr._core.wording import percent, printable
+from whyerr._report.result import score_name
 
 LONGEST_VALUE = 40
 
@@ -207,6 +208,17 @@ def value_label(value: Any, longest: int = LONGEST_VALUE) -> str:
 
 def error_name(loss: str) -> str:
     return described(loss).title
+
+
+def metric_name(result: Any, *, with_class: bool = False) -> str:
+    """That of the score which users know, or else of the error."""
+    if result.score is None:
+        return error_name(result.loss)
+    return score_name(result.score) if with_class else result.score.name
+
+
+def with_intervals(result: Any) -> str:
+    return f"with {result.confidence * 100:g}% intervals"
 
 
 def part_labels(loss: str) -> dict[str, str]:

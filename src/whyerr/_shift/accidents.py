@@ -12,7 +12,7 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.losses import RowLoss
 from whyerr._core.wording import count, either, number, percent
 from whyerr._shift.columns import StackedColumn
-from whyerr._shift.parts import Overlap, Scored, minus
+from whyerr._shift.parts import Overlap, Scored
 from whyerr._shift.results import Accident, Cure
 from whyerr._stats.calibration import chances_at, fit_scores, scores_of
 from whyerr._stats.differences import Difference
@@ -143,7 +143,7 @@ def level_accident(predictions: Floats, rows: Rows, overlap: Overlap) -> list[Ac
     y, (new, old) = rows.y, overlap.alike(rows)
 
     def gap(values: Floats) -> Difference:
-        return minus(Difference.of(values, new), Difference.of(values, old))
+        return Difference.of(values, new) - Difference.of(values, old)
 
     # Predictions serve as the instrument, so that their own scatter does not shrink the factor.
     slopes = [side.mean(y * predictions)[0] / (side.mean(predictions**2)[0] or 1) for side in (new, old)]
@@ -159,7 +159,7 @@ def level_accident(predictions: Floats, rows: Rows, overlap: Overlap) -> list[Ac
         how = f"{number(abs(constant.mean))} {'higher' if constant.mean > 0 else 'lower'} than"
         return [Accident(kind="constant", column=None, description=f"The target is about {how} it was for like rows.")]
     # One steeper slope stretches the target too, but leaves its mean where it was.
-    rest = minus(Difference.of(y - factor * predictions, new), Difference.of(factor * (y - predictions), old))
+    rest = Difference.of(y - factor * predictions, new) - Difference.of(factor * (y - predictions), old)
     if abs(rest.mean) > max(STANDARD_ERRORS * rest.standard_error, abs((factor - 1) * new.mean(predictions)[0]) / 2):
         return []
     if factor < 0.5:
@@ -176,7 +176,8 @@ def clock_accident(
     clocks: Sequence[StackedColumn], strayed: Floats, scored: Scored, overlap: Overlap
 ) -> list[Accident]:
     """Whether predictions that follow these clocks have `strayed`, among like rows, from ones that do not."""
-    gap = minus(*(scored.mean(strayed, overlap.shared * side) for side in (overlap.is_new, ~overlap.is_new)))
+    new, old = overlap.alike(scored.rows)
+    gap = Difference.of(strayed, new) - Difference.of(strayed, old)
     usual = scored.mean(np.abs(scored.residuals[:, 0]), overlap.old).mean
     if abs(gap.mean) <= max(STANDARD_ERRORS * gap.standard_error, LEAST_LEVEL_SHARE * usual):
         return []
@@ -195,7 +196,7 @@ def balance_accident(classes: Array, rows: Rows, is_new: Array) -> list[Accident
     rises = []
     for position, label in enumerate(classes.tolist()):
         was, now = (Difference.of((rows.y == position).astype(float), side) for side in (old, new))
-        rise = minus(now, was)
+        rise = now - was
         if rise.mean > max(STANDARD_ERRORS * rise.standard_error, LEAST_BALANCE * min(was.mean, 1 - was.mean)):
             decimals = int(rise.mean < 0.03)
             text = f"{label!r} went from {percent(was.mean, decimals)} of the rows to {percent(now.mean, decimals)}."
@@ -210,14 +211,14 @@ def error_at_old_balance(scored: Scored, change: float, confidence: float) -> Es
     if np.any((now == 0) & (was > 0)):
         return None
     rebalanced = scored.error(new * (was / np.where(now > 0, now, 1))[rows.y])
-    left = minus(rebalanced, scored.error(old))
+    left = rebalanced - scored.error(old)
     slack = max(LEFT_BY_BALANCE * abs(change), min(2 * left.standard_error, 2 * LEFT_BY_BALANCE * abs(change)))
     return rebalanced.estimate(confidence) if abs(left.mean) < slack else None
 
 
 def tested_cure(kind: Any, name: str, predictions: Array, scored: Scored, confidence: float) -> Cure:
     weights = scored.rows.weights * scored.is_new
-    gain = minus(scored.error(weights), replace(scored, predictions=predictions).error(weights))
+    gain = scored.error(weights) - replace(scored, predictions=predictions).error(weights)
     return Cure(kind=kind, name=name, gain=gain.estimate(confidence))
 
 

@@ -284,7 +284,7 @@ def _bins(column: StackedColumn, scored: Scored, overlap: Overlap) -> tuple[Bin,
 
 def _bin_label(column: StackedColumn, at: int) -> str:
     label = column.label(column.coarse, at)
-    return label if column.aspect is None else f"{column.it.removeprefix('the ')}: {label}"
+    return label if column.aspect is None else f"{column.aspect_shown}: {label}"
 
 
 def unfamiliar_rule(columns: Sequence[StackedColumn], overlap: Overlap) -> str | None:

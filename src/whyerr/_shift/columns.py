@@ -167,8 +167,8 @@ def _has_clusters(rows: Rows) -> bool:
 class StackedColumn(Column):
     """`cells` holds a category's labels, and `values` their codes.
 
-    `name` is that of the user's column, and `aspect` says what was read from it, if not its own value: "the month", or
-    "the word 'late'". A "topic" sums up a text or an image, which is nothing that a user could look up.
+    `name` is that of the user's column, and `aspect` says what was read from it, if not its own value: "month", or
+    "word 'late'". A "topic" sums up a text or an image, which is nothing that a user could look up.
     A `veiled` column words no private value. `groups` are subjects, or stretches of time.
     """
 
@@ -185,7 +185,13 @@ class StackedColumn(Column):
     @property
     def it(self) -> str:
         """What a clause about its values calls them."""
-        return "it" if self.aspect is None else shared(self.aspect) if self.veiled else self.aspect
+        if self.aspect is None:
+            return "it"
+        return f"{'a' if self.kind == 'new words' else 'the'} {self.aspect_shown}"
+
+    @property
+    def aspect_shown(self) -> str | None:
+        return self.aspect and (shared(self.aspect) if self.veiled else self.aspect)
 
     @property
     def subject(self) -> str:

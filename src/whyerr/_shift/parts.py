@@ -114,20 +114,16 @@ def calibrated_odds(scores: Floats, is_new: Array, weights: Floats, clusters: In
     return ((new + prior) / (old + prior))[step]
 
 
-def minus(one: Difference, other: Difference) -> Difference:
-    return one + replace(other, mean=-other.mean, influence=-other.influence)
-
-
 def split_change(gauge: Gauge, overlap: Overlap) -> dict[str, Difference]:
     """The change and its parts. Where no row is familiar, all of it is put down to that."""
     new = gauge.error(overlap.new)
-    change = minus(new, gauge.error(overlap.old))
-    nothing = minus(change, change)
+    change = new - gauge.error(overlap.old)
+    nothing = change - change
     if not overlap.familiar.any():
         return {"change": change, "mix": nothing, "unfamiliar": change, "relation": nothing}
-    unfamiliar = minus(new, gauge.error(overlap.new * overlap.familiar))
-    relation = minus(*(gauge.unexplained(overlap.shared * side) for side in (overlap.is_new, ~overlap.is_new)))
-    mix = minus(minus(change, unfamiliar), relation)
+    unfamiliar = new - gauge.error(overlap.new * overlap.familiar)
+    relation = gauge.unexplained(overlap.shared * overlap.is_new) - gauge.unexplained(overlap.shared * ~overlap.is_new)
+    mix = change - unfamiliar - relation
     return {"change": change, "mix": mix, "unfamiliar": unfamiliar, "relation": relation}
 
 
@@ -136,7 +132,7 @@ def expect_change(gauge: Gauge, overlap: Overlap) -> dict[str, Difference]:
     old = expected = gauge.error(overlap.old)
     if overlap.familiar.any():
         expected = gauge.explained(overlap.new * overlap.familiar) + gauge.unexplained(overlap.old_as_new)
-    return {"new_error": expected, "mix": minus(expected, old)}
+    return {"new_error": expected, "mix": expected - old}
 
 
 def with_doubt(parts: dict[str, Difference], others: Sequence[dict[str, Difference]]) -> dict[str, Difference]:

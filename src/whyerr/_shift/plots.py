@@ -3,7 +3,6 @@
 from typing import Any
 
 from whyerr._core.errors import InputError, unknown_name
-from whyerr._core.estimate import Estimate
 from whyerr._core.wording import number, printable
 from whyerr._report import marks
 from whyerr._report.figures import SMALL
@@ -36,8 +35,7 @@ def _waterfall(result: Shift, ax: Any) -> None:
     start = 0.0
     for place, (_, paint, estimate) in enumerate(steps):
         start = 0.0 if paint == "whole" else start
-        ax.barh(place, estimate.value, left=start, height=marks.THICKNESS, **marks.fill(paint, estimate.value))
-        marks.interval(ax, place, Estimate(start + estimate.value, start + estimate.low, start + estimate.high))
+        marks.bar(ax, place, estimate, start, **marks.fill(paint, estimate.value))
         start += estimate.value
         if place < len(steps) - 1:
             ax.vlines(start, place - 0.3, place + 1.3, color=marks.INK, linewidth=0.6)
@@ -46,7 +44,7 @@ def _waterfall(result: Shift, ax: Any) -> None:
         ax, [f"{name}\n{sign}{number(each.value)}" for (name, _, each), sign in zip(steps, signs, strict=True)]
     )
     ax.set_title("From the old error to the new")
-    ax.set_xlabel(printable(error_name(result.loss)), parse_math=False)
+    ax.set_xlabel(printable(error_name(result.loss)))
 
 
 def _shown(column: ShiftedColumn) -> list[Bin]:
@@ -65,7 +63,7 @@ def _column(column: ShiftedColumn, ax: Any) -> None:
         ax.bar_label(bars, labels, padding=3, fontsize=SMALL - 1)
     marks.name_rows(ax, [printable(each.label) for each in bins])
     ax.set_xlim(right=1.35 * ax.get_xlim()[1])
-    ax.set_title(printable(column.name), parse_math=False)
+    ax.set_title(printable(column.name))
     ax.set_xlabel("percent of each table's rows")
     ax.legend()
 

@@ -65,7 +65,7 @@ def read_columns(
                 without_rounding(column.values, is_new) if kind == "number" else column.values,
                 column.categorical,
                 name=table.sources[at],
-                aspect=cycle and f"the {cycle}",
+                aspect=cycle,
                 kind=kind,
                 cells=table.cells(at)[scored] if column.categorical else None,
             )
@@ -88,7 +88,7 @@ def _read_words(
     except ValueError:  # There is no word at all.
         return
     words, lengths = counter.get_feature_names_out(), np.ravel(counts.sum(axis=1)).astype(float)
-    yield "text", "the number of words", np.where(lengths > 0, lengths, np.nan)
+    yield "text", "number of words", np.where(lengths > 0, lengths, np.nan)
 
     holds = (counts > 0).astype(float)
     in_old, in_new = (_holders(holds[side], clusters[side]) for side in (~is_new, is_new))
@@ -98,11 +98,11 @@ def _read_words(
         commonest = np.flatnonzero(fresh)[np.argsort(-in_new[fresh], kind="stable")]
         named = joined(*map(_quoted, words[commonest[:MOST_NAMED_WORDS]]), by=", ")
         more = ", …" if len(commonest) > MOST_NAMED_WORDS else ""
-        yield "new words", joined("a new word (", named, more, ")"), 1.0 * (holds @ fresh > 0)
+        yield "new words", joined("new word (", named, more, ")"), 1.0 * (holds @ fresh > 0)
 
     # A word that only one old cluster has is as unseen to that cluster as a new word is to a new row.
     unseen = np.where(is_new, counts @ ((in_old == 0) & ~fresh), counts @ (in_old <= 1))
-    yield "text", "the share of rare words", unseen / np.maximum(lengths, 1)
+    yield "text", "share of rare words", unseen / np.maximum(lengths, 1)
 
     shares = np.ravel(holds.mean(axis=0))
     usable = np.flatnonzero(~fresh & (np.minimum(shares, 1 - shares) * len(documents) >= FEWEST_HOLDERS))
@@ -110,7 +110,7 @@ def _read_words(
     links /= np.sqrt(shares * (1 - shares))[usable, None]
     best = np.argsort(-links, axis=0, kind="stable")[: MOST_WORDS // signals.shape[1]]
     for at in usable[np.unique(best)]:
-        yield "word", joined("the word ", _quoted(words[at])), holds[:, at].toarray().ravel()
+        yield "word", joined("word ", _quoted(words[at])), holds[:, at].toarray().ravel()
 
 
 def _holders(holds: Any, clusters: Indices) -> Indices:

@@ -2,7 +2,8 @@
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count, number, percent, span, with_span
-from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_name
+from whyerr._report.result import of_target
+from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_name, with_intervals
 from whyerr._shift.results import Shift
 
 MOST_COLUMNS = 6
@@ -49,7 +50,7 @@ def parts(result: Shift) -> dict[str, tuple[str, Estimate]]:
 
 
 def summarise_shift(result: Shift) -> Summary:
-    labelled, level = result.relation is not None, f"with {result.confidence * 100:g}% intervals"
+    labelled, level = result.relation is not None, with_intervals(result)
     steps = [
         ("on the old rows", with_span(result.old_error)),
         *((f"+ {label}", with_span(part)) for label, part in parts(result).values()),
@@ -70,8 +71,7 @@ def summarise_shift(result: Shift) -> Summary:
         Sentences("What to do", _advice(result), "next_step"),
         Sentences("Limits", _LIMITS if labelled and result.verdict != "chance" else (), "limit"),
     ]
-    target = f" in {result.run.target}" if result.run and result.run.target else ""
-    title = f"Shift{target}: {count(result.n_rows, 'old row')}, {count(result.n_new_rows, 'new row')}"
+    title = f"Shift{of_target(result, 'in')}: {count(result.n_rows, 'old row')}, {count(result.n_new_rows, 'new row')}"
     filled = tuple(block for block in blocks if getattr(block, "rows", None) or getattr(block, "sentences", None))
     return Summary(title, _headline(result) if labelled else _forecast(result), filled)
 

@@ -44,6 +44,9 @@ class Difference:
         freedom = min(self.freedom, other.freedom)
         return Difference(self.mean + other.mean, self.influence + other.influence, freedom, self.extra + other.extra)
 
+    def __sub__(self, other: "Difference") -> "Difference":
+        return self + other.scaled(-1)
+
     def scaled(self, factor: float) -> "Difference":
         return Difference(factor * self.mean, factor * self.influence, self.freedom, factor**2 * self.extra)
 

@@ -80,9 +80,6 @@ def audit_search(
     the candidates are also fitted on sound folds, and the corrected score comes from those. So they are if they split a
     subject's rows, unless `groups=False`. Folds that shuffle a time series are refused, unless `time=False`.
 
-    In the result, `optimism` is the search's `naive` score less the `corrected` one. With unsound folds,
-    `fold_optimism` is the part of it that is theirs, and the rest is luck.
-
     Returns
     -------
     Selection
@@ -198,6 +195,7 @@ def audit_search(
         fold_optimism = naive - sound_scores[leader]
         examined.notes.extend(_better_choice(sound_scores, leader, settings or [], metric))
     tied = [list(sound.candidates)[each] for each in chosen.tied] if chosen else []
+    limits = (*_limits(folds, metric, nested), *notes_on_units(n_units))
     return Selection(
         naive=naive,
         corrected=corrected,
@@ -215,16 +213,7 @@ def audit_search(
         method="nested" if nested else "bootstrap",
         confidence=confidence,
         n_rows=data.n_rows,
-        **worded(
-            (
-                *precautions,
-                *data.notes,
-                *examined.notes,
-                *_limits(folds, metric, nested),
-                *notes_on_units(n_units),
-                *notes,
-            )
-        ),
+        **worded((*precautions, *data.notes, *examined.notes, *limits, *notes)),
         run=describe_run(search, data, seed, nested=bool(nested)),
     )
 

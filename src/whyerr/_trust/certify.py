@@ -156,6 +156,7 @@ def certify(
             f"The large groups do worse: over all rows the loss is {number(over_rows)}, which is above the bound. The "
             "bound counts each group once, and does not speak for a row picked at random."
         )
+    notes += [*claim.notes, *scored.notes, *([UNCHECKED] if given else [])]
     data = Dataset(X=X, y=scored.y, target_name=str(y.name), origin=origin) if origin.source else None
     run = describe_run(fitted_model, data, None, loss_range=declared)
     return Certificate(
@@ -173,15 +174,7 @@ def certify(
         trained_on=bool(trained_on),
         interval=interval,
         outlook=tuple(Outlook(n_rows=n_rows * int(g), bound=upper) for g, upper in zip(GROWTHS, uppers, strict=True)),
-        **origin.noted(
-            *precautions,
-            *misaligned,
-            *checked,
-            *notes,
-            *claim.notes,
-            *scored.notes,
-            *([UNCHECKED] if given else []),
-        ),
+        **origin.noted(*precautions, *misaligned, *checked, *notes),
         run=replace(run, n_rows=n_rows, model="given predictions" if given else run.model),
     )
 

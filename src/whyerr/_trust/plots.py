@@ -27,7 +27,7 @@ def plot_certificate(result: Certificate, ax: Any) -> None:
     if abs(result.baseline - result.observed) <= FARTHEST_GUESS * (result.bound - result.observed):
         ax.axhline(result.baseline, color=COLOURS["target"], linestyle=":", label="best constant guess")
     ax.set(xscale="log", xlabel="training rows" if result.trained_on else "held-out rows")
-    ax.set_ylabel(printable(metric_title(result)), parse_math=False)
+    ax.set_ylabel(printable(metric_title(result)))
     vacuous = " (vacuous)" if result.vacuous else ""
     ax.set_title(f"{word.capitalize()} at {result.confidence * 100:g}% confidence{vacuous}")
     ax.legend()
@@ -76,7 +76,7 @@ def plot_selection(result: Selection, ax: Any) -> None:
     ax.plot(1, result.naive, "D", color=COLOURS["target"], label="the winner's own score")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(xlabel="candidates, best first", title="How much of the winning score is luck")
-    ax.set_ylabel(printable(result.metric), parse_math=False)
+    ax.set_ylabel(printable(result.metric))
     ax.legend()
 
 

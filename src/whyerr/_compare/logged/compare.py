@@ -68,9 +68,9 @@ def compare_predictions(
     """
     arguments, given, runs = dict(locals()), dict[str, Any](), dict[str, range]()
     for name, each in _named(predictions if losses is None else losses).items():
-        own = list(each) if _are_runs(each) else [each]
-        runs[name] = range(len(given), len(given) + len(own))
-        given |= {f"run {i} of {name!r}" if len(own) > 1 else repr(name): run for i, run in enumerate(own, 1)}
+        its_runs = list(each) if _are_runs(each) else [each]
+        runs[name] = range(len(given), len(given) + len(its_runs))
+        given |= {f"run {i} of {name!r}" if len(its_runs) > 1 else repr(name): run for i, run in enumerate(its_runs, 1)}
     run = (log := read_given(arguments, given)).record()
     run = replace(run, model="; ".join(runs), target=run.target if losses is None else None)
     with one_thread():

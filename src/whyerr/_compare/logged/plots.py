@@ -3,37 +3,34 @@
 from typing import Any
 
 from whyerr._compare.logged.results import PredictionComparison
-from whyerr._compare.logged.words import ranked
-from whyerr._core.errors import unknown_name
+from whyerr._compare.words import ranked
 from whyerr._core.wording import printable
 from whyerr._report import marks
-from whyerr._report.show import Picture, bars_height, drawing
-from whyerr._report.summary import COLOURS, error_name
+from whyerr._report.show import Picture, bars_height, chosen_view, drawing
+from whyerr._report.summary import COLOURS
 
-MOST_BARS = 12
+MOST_RIVALS_SHOWN = 12
 
 
-def plot_prediction_comparison(result: PredictionComparison, ax: Any, *, view: str | None = None) -> Any:
-    if view not in (None, *(views := pictures_of_prediction_comparison(result, ""))):
-        raise unknown_name("view", view, views)
+def plot_prediction_comparison(result: PredictionComparison, ax: Any, *, view: str | None = None) -> None:
+    chosen_view(pictures_of_prediction_comparison(result, ""), view or "differences")
     if view == "wins":
         title, bars = "Where each wins", [(f"{each.winner}, where {each.rule}", each.lead) for each in result.wins]
     else:
         title = f"How much more each errs than {result.best}"
-        bars = [(name, result.difference(name, result.best)) for name in ranked(result)[1 : 1 + MOST_BARS]]
+        bars = [(name, result.difference(name, result.best)) for name in ranked(result)[1 : 1 + MOST_RIVALS_SHOWN]]
     for place, (_, gap) in enumerate(bars):
-        ax.barh(place, gap.value, height=marks.THICKNESS, color=COLOURS["bias" if gap.low > 0 else "whole"])
-        marks.interval(ax, place, gap)
+        marks.bar(ax, place, gap, color=COLOURS["bias" if gap.low > 0 else "whole"])
     marks.name_rows(ax, [printable(name) for name, _ in bars])
-    scale = f"difference in {error_name(result.loss)}, with {result.confidence * 100:g}% intervals"
-    ax.set(xlabel=printable(scale), title=printable(title))
-    return ax
+    ax.set(xlabel=f"difference in {marks.scale_name(result)}", title=printable(title))
 
 
 def pictures_of_prediction_comparison(result: PredictionComparison, headline: str) -> dict[str, Picture]:
     caption, words = "Where a line crosses zero, these rows cannot tell the two apart.", f"Bar chart. {headline}"
     views = {
-        "differences": Picture(drawing(result), bars_height(min(len(result.errors) - 1, MOST_BARS)), caption, words)
+        "differences": Picture(
+            drawing(result), bars_height(min(len(result.errors) - 1, MOST_RIVALS_SHOWN)), caption, words
+        )
     }
     if result.wins:
         caption = "Each rule was found on two thirds of the rows, and the lead is measured on the rest."

@@ -15,8 +15,8 @@ from whyerr._compare.results import Pair
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import UndefinedScore
 from whyerr._core.estimate import Estimate
-from whyerr._diagnose.causes.held_out import Feature, read_held_out, searched_table
-from whyerr._diagnose.causes.slices import TAMED_AT, MeanSearch, find_slices, rule_in_words
+from whyerr._diagnose.causes.held_out import read_held_out, searched_table
+from whyerr._diagnose.causes.slices import TAMED_AT, MeanSearch, columns_in, find_slices, rule_in_words
 from whyerr._diagnose.caveats import on_loss
 from whyerr._diagnose.review.traits import Described
 from whyerr._report.codec import FrozenMapping
@@ -32,7 +32,7 @@ MOST_RIVALS = 2
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """`values` are the mean over its runs of what `Design.errors` gives, and `errors` has each run's own."""
+    """`values` are the mean over its runs of what `Design.errors` gives, and `errors` has each run's mean."""
 
     values: Floats
     rows: Rows
@@ -78,7 +78,7 @@ def difference(one: Contender, other: Contender, confidence: float) -> Estimate:
 def comparison_of(described: Described, runs: Mapping[str, Sequence[int]], run: Run) -> PredictionComparison:
     """`runs` holds the places of each name's predictions in the log."""
     log, design = described.whole, described.whole.design
-    recipes, errors = {name: Contender.of(log, own) for name, own in runs.items()}, {}
+    recipes, errors = {name: Contender.of(log, places) for name, places in runs.items()}, {}
     for name, recipe in recipes.items():
         loss = MeanLoss.of(recipe.values, recipe.rows, rate=design.metric.rate)
         errors[name] = loss.estimate(design.confidence, seed_doubt([recipe], design.confidence) / loss.unit**2)
@@ -105,7 +105,7 @@ def comparison_of(described: Described, runs: Mapping[str, Sequence[int]], run: 
         best=ranked[0],
         errors=FrozenMapping(errors),
         pairs=tuple(pairs),
-        n_runs=FrozenMapping({name: len(own) for name, own in runs.items()}),
+        n_runs=FrozenMapping({name: len(places) for name, places in runs.items()}),
         seed_spread=FrozenMapping(spreads),
         wins=tuple(wins),
         score=design.score,
@@ -155,7 +155,7 @@ def _wins(described: Described, runs: Mapping[str, Sequence[int]], winner: str, 
                     winner=winner,
                     loser=loser,
                     rule=rule_in_words(weak.rule, evidence),
-                    columns=tuple(dict.fromkeys(Feature.of(evidence, each.column).column for each in weak.rule)),
+                    columns=columns_in(weak.rule, evidence),
                     n_rows=int(described.meeting([weak.rule])[0].sum()),
                     lead=lead,
                     elsewhere=elsewhere,

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from whyerr._compare.results import Pair, Ranking
 from whyerr._core.estimate import Estimate
-from whyerr._report import show
-from whyerr._report.result import Result, Score
+from whyerr._report.result import Score
+from whyerr._report.show import Worded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class Win:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class PredictionComparison(Ranking, Result):
+class PredictionComparison(Ranking, Worded):
     """The `errors` of fixed models on the same `n_rows` rows, by name. `best` has the lowest.
 
     `pairs` holds every two, and the intervals of their differences hold all at once. `wins` says where the best and
@@ -47,11 +47,3 @@ class PredictionComparison(Ranking, Result):
     seed_spread: Mapping[str, float]
     wins: tuple[Win, ...] = ()
     score: Score | None = None
-
-    @property
-    def headline(self) -> str:
-        return show.summarise(self).headline
-
-    @property
-    def advice(self) -> tuple[str, ...]:
-        return show.summarise(self).advice

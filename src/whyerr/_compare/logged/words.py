@@ -3,23 +3,19 @@
 from collections.abc import Iterator
 
 from whyerr._compare.logged.results import PredictionComparison, Win
+from whyerr._compare.words import FURTHEST_TOLD, ranked
 from whyerr._core.wording import count, listing, number, with_span
-from whyerr._report.result import as_known, score_name
-from whyerr._report.summary import Sentences, Summary, TextTable, error_name
+from whyerr._report.result import as_known, of_target
+from whyerr._report.summary import Sentences, Summary, TextTable, metric_name, with_intervals
 
 ONE_RUN = (
     "The differences are between these very models. Another seed could change them: to compare recipes, give several "
     "runs of each."
 )
-FURTHEST = 100  # times the rows
-
-
-def ranked(result: PredictionComparison) -> list[str]:
-    return sorted(result.errors, key=lambda name: (name != result.best, result.errors[name].value))
 
 
 def summarise_prediction_comparison(result: PredictionComparison) -> Summary:
-    name, spreads = result.score.name if result.score else error_name(result.loss), result.seed_spread
+    name, spreads = metric_name(result), result.seed_spread
     header = ("", name, "behind the best by", "runs")[: 4 if spreads else 3]
     rows = tuple(
         (
@@ -31,17 +27,20 @@ def summarise_prediction_comparison(result: PredictionComparison) -> Summary:
         for model in ranked(result)
     )
     blocks = (
-        Sentences("What to do", tuple(_advice(result)), "next_step"),
-        TextTable(f"The models, with {result.confidence * 100:g}% intervals", header, rows),
+        Sentences("What to do", tuple(_advice_on_fixed(result)), "next_step"),
+        TextTable(f"The models, {with_intervals(result)}", header, rows),
         Sentences("Where each wins", tuple(map(_win, result.wins)), "cause"),
         Sentences("Limits", () if spreads else (ONE_RUN,), "limit"),
     )
-    target = f" of {result.run.target}" if result.run and result.run.target else ""
-    return Summary(f"Comparison of predictions{target}: {count(result.n_rows, 'row')}", _headline(result), blocks)
+    return Summary(
+        f"Comparison of predictions{of_target(result)}: {count(result.n_rows, 'row')}",
+        _headline_of_fixed(result),
+        blocks,
+    )
 
 
-def _headline(result: PredictionComparison) -> str:
-    first, name = result.pairs[0], score_name(result.score) if result.score else error_name(result.loss)
+def _headline_of_fixed(result: PredictionComparison) -> str:
+    first, name = result.pairs[0], metric_name(result, with_class=True)
     luck = ", allowing for the luck of the seed" if result.seed_spread else ""
     if first.identical:
         return f"{first.leader!r} and {first.trailer!r} make the same predictions."
@@ -62,11 +61,11 @@ def _win(win: Win) -> str:
     )
 
 
-def _advice(result: PredictionComparison) -> Iterator[str]:
+def _advice_on_fixed(result: PredictionComparison) -> Iterator[str]:
     first = result.pairs[0]
     if len(result.tied) == 1:
         yield f"Use {result.best!r}."
-    elif first.rows_to_settle and first.rows_to_settle.value <= FURTHEST * result.n_rows:
+    elif first.rows_to_settle and first.rows_to_settle.value <= FURTHEST_TOLD * result.n_rows:
         rows = number(first.rows_to_settle.value, 2)
         yield f"Choose by cost or simplicity. If the lead is real, about {rows} rows in all would show it."
     elif result.seed_spread:

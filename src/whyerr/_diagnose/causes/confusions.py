@@ -45,14 +45,15 @@ def class_figures(evidence: Evidence, held: HeldOut) -> dict[str, Any]:
         )
         for i in np.argsort(-shares, kind="stable")[:MOST_CONFUSIONS]
     )
+    by_class = np.split(np.argsort(rows.y, kind="stable"), np.cumsum(sizes)[:-1])
     errors = [
         ClassError(
             label=label,
-            n_rows=len(own),
-            error=MeanLoss.of(1.0 * wrong[own], rows.only(own), rate=True).estimate(evidence.confidence),
+            n_rows=len(members),
+            error=MeanLoss.of(1.0 * wrong[members], rows.only(members), rate=True).estimate(evidence.confidence),
         )
-        for label, own in zip(labels, np.split(np.argsort(rows.y, kind="stable"), np.cumsum(sizes)[:-1]), strict=True)
-        if len(own)
+        for label, members in zip(labels, by_class, strict=True)
+        if len(members)
     ]
     return {"confusions": confusions, "class_errors": tuple(sorted(errors, key=lambda each: -each.error.value))}
 

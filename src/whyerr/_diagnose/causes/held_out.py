@@ -137,13 +137,13 @@ def _as_chances(models: list[HeldOutPredictions], evidence: Evidence) -> list[He
     """Platt's scaling of decision scores."""
     if not models:
         return []
-    at, scores = (np.concatenate(part) for part in zip(*((own.at, own.predictions) for own in models), strict=True))
+    at, scores = (np.concatenate(part) for part in zip(*((each.at, each.predictions) for each in models), strict=True))
     scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     known = scores[np.isfinite(scores)]
     scores = np.clip(scores, known.min(), known.max())[None] / (known.std() or 1)
     chances = chances_at(fit_scores(scores, evidence.rows.y[at], evidence.rows.weights[at]), scores)
     parts = np.split(chances, np.cumsum([len(model.at) for model in models])[:-1])
-    return [HeldOutPredictions(model.at, own) for model, own in zip(models, parts, strict=True)]
+    return [HeldOutPredictions(model.at, part) for model, part in zip(models, parts, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)

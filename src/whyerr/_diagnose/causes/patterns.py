@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import mul
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.stats import trim_mean
@@ -21,14 +21,12 @@ from whyerr._core.wording import Private, number
 from whyerr._data.privacy import range_label
 from whyerr._diagnose.causes.corrections import Corrected, CorrectedChances, CorrectedLabels, CorrectedValues
 from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table, tells_time
-from whyerr._diagnose.results import Pattern, ProfilePoint
+from whyerr._diagnose.results import Pattern, PatternShape, ProfilePoint
 from whyerr._stats.columns import Column, Screen, SearchedTable, SplineBasis, directions, standardised
 from whyerr._stats.cycles import find_cycles
 from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._study.evidence import Evidence
-
-Shape = Literal["curve", "slope", "levels", "gap", "cycle", "interaction"]
 
 MOST_PATTERNS = 5
 MOST_TRIALS = {1: 7, 2: 4}  # of single columns, and of pairs
@@ -50,7 +48,7 @@ class Missed:
     """`gain` is a share of the error, beyond the patterns found earlier. `output` is the one that is most affected."""
 
     columns: tuple[Column, ...]
-    shape: Shape
+    shape: PatternShape
     n_knots: tuple[int, ...]
     gain: Estimate
     output: int
@@ -220,7 +218,7 @@ def _share(gains: Floats, losses: Floats, rows: Rows) -> Difference:
     return Difference.of(share + (gains - share * losses) / error, rows)
 
 
-def _shape(columns: tuple[Column, ...], correction: Floats) -> Shape:
+def _shape(columns: tuple[Column, ...], correction: Floats) -> PatternShape:
     if len(columns) > 1:
         return "interaction"
     if (column := columns[0]).period:

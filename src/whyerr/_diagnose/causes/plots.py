@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from whyerr._core.errors import InputError
-from whyerr._core.wording import count, percent, printable, with_span
+from whyerr._core.wording import count, number, percent, printable, with_span
 from whyerr._diagnose.results import Diagnosis
 from whyerr._report import marks
 from whyerr._report.show import Picture, bars_height, drawing
@@ -69,8 +69,16 @@ def cause_pictures(result: Any) -> dict[str, Picture]:
     return views
 
 
-def scale_name(result: Diagnosis, loss: str | None = None) -> str:
-    return f"{printable(error_name(loss or result.loss))}, with {result.confidence * 100:g}% intervals"
+def segments_picture(result: Any) -> dict[str, Picture]:
+    if not result.segments:
+        return {}
+    worst, *_, best = sorted(result.segments * 2, key=lambda segment: -segment.error.value)
+    caption = "The error in each segment. Only a segment marked with a triangle differs from the rest beyond chance."
+    words = (
+        f"Bar chart of {count(len(result.segments), 'segment')}. The {error_name(result.loss)} is highest in "
+        f"{worst.name}, at {number(worst.error.value)}, and lowest in {best.name}, at {number(best.error.value)}."
+    )
+    return {"segments": Picture(drawing(result, view="segments"), bars_height(len(result.segments)), caption, words)}
 
 
 def _pattern(which: int, result: Diagnosis, ax: Any) -> None:
@@ -153,7 +161,7 @@ def _slices(result: Diagnosis, ax: Any) -> None:
     keys = marks.part_keys(part_labels(result.loss), result.slices)
     keys += ax.plot(rests, range(len(rests)), "|", color=marks.INK, markersize=18, mew=1.6, label="the other rows")
     marks.name_rows(ax, [printable(each.rule) for each in result.slices])
-    ax.set(xlabel=scale_name(result, result.slice_loss), title="Where it errs most")
+    ax.set(xlabel=marks.scale_name(result, result.slice_loss), title="Where it errs most")
     ax.legend(handles=keys)
 
 
@@ -172,5 +180,5 @@ def _segments(result: Diagnosis, ax: Any) -> None:
         for each in result.segments
     ]
     marks.name_rows(ax, names)
-    ax.set(xlabel=scale_name(result), title="Where the error lives")
+    ax.set(xlabel=marks.scale_name(result), title="Where the error lives")
     ax.legend(handles=keys)

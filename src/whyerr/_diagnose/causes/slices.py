@@ -116,15 +116,15 @@ def _overlap(one: Array, other: Array) -> bool:
 
 def _conditions(column: Column) -> list[Condition]:
     j, distinct = column.position, column.distinct
-    found = [Condition(j, "missing", np.nan)] if column.missing.any() else []
+    conditions = [Condition(j, "missing", np.nan)] if column.missing.any() else []
     if column.categorical or len(distinct) <= MOST_LEVELS:
-        found += [Condition(j, "==", level) for level in column.commonest(4 * MOST_LEVELS)]
+        conditions += [Condition(j, "==", level) for level in column.commonest(4 * MOST_LEVELS)]
     if len(distinct) <= 2:
-        return found
+        return conditions
     if column.categorical:
-        return found + [Condition(j, "!=", level) for level in column.commonest(3)]
+        return conditions + [Condition(j, "!=", level) for level in column.commonest(3)]
     cuts = distinct[:-1] if len(distinct) <= 2 * MOST_LEVELS else _rounded(column.quantiles(CUTS))
-    return found + [Condition(j, relation, cut) for cut in cuts for relation in ("<=", ">")]
+    return conditions + [Condition(j, relation, cut) for cut in cuts for relation in ("<=", ">")]
 
 
 def _rounded(cuts: Floats) -> Floats:
@@ -247,11 +247,11 @@ def _measured(weak: Weak, table: SearchedTable, evidence: Evidence, held: HeldOu
         here = assess(evidence if whole.floor else replace(evidence, floor=None), only=only)
         error, parts = here.error(confidence), here.parts(confidence)
         excess = _excess(parts, whole.parts(confidence), told_apart=whole.floor is not None)
-    every_row = SearchedTable(table.values, table.categorical, table.usable, np.arange(evidence.data.n_rows))
+    every_row = replace(table, rows=np.arange(evidence.data.n_rows))
     return Slice(
         rule=rule_in_words(weak.rule, evidence),
         _conditions=weak.rule,
-        columns=tuple(dict.fromkeys(Feature.of(evidence, each.column).column for each in weak.rule)),
+        columns=columns_in(weak.rule, evidence),
         n_rows=int(meets(weak.rule, every_row).sum()),
         error=error,
         rest=rest,
@@ -269,14 +269,18 @@ def _excess(here: dict[str, Estimate], overall: dict[str, Estimate], *, told_apa
     return part if sure and (told_apart or part == "variance") else None
 
 
+def columns_in(rule: Rule, evidence: Evidence) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(Feature.of(evidence, each.column).column for each in rule))
+
+
 def rule_in_words(rule: Rule, evidence: Evidence) -> str:
     phrases = []
     for position, group in groupby(rule, key=lambda each: each.column):
-        feature, own = Feature.of(evidence, position), list(group)
-        if [each.relation for each in own] == [">", "<="]:
-            phrases.append(joined(feature.show(own[0].value), f" < {feature.name} ≤ ", feature.show(own[1].value)))
+        feature, ends = Feature.of(evidence, position), list(group)
+        if [each.relation for each in ends] == [">", "<="]:
+            phrases.append(joined(feature.show(ends[0].value), f" < {feature.name} ≤ ", feature.show(ends[1].value)))
         else:
-            phrases += [_phrase(each, feature) for each in own]
+            phrases += [_phrase(each, feature) for each in ends]
     return joined(*phrases, by=" and ")
 
 

@@ -107,7 +107,7 @@ def _distances(misses: Floats, alike: Floats, least: float) -> tuple[Floats, flo
     tree = DecisionTreeRegressor(max_leaf_nodes=MOST_SPREADS, min_samples_leaf=ROWS_FOR_A_SPREAD, random_state=0)
     leaves, standard = tree.fit(alike[::step], np.log1p(sizes[::step] / overall)).apply(alike), np.empty(len(misses))
     for leaf in np.unique(leaves):
-        centred = (own := misses[leaves == leaf]) - np.median(own)
+        centred = (in_leaf := misses[leaves == leaf]) - np.median(in_leaf)
         standard[leaves == leaf] = centred / max(_spread(np.abs(centred)), overall)
     up, down = (max(_spread(side * standard[side * standard >= 0]), 1) for side in (1, -1))
     low, high = np.quantile(standard, [0.1, 0.9])

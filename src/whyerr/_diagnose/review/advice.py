@@ -15,8 +15,8 @@ from whyerr._diagnose.causes.confusions import confusion_sentences
 from whyerr._diagnose.results import Action
 from whyerr._diagnose.review.fixes import Fix, Fixes
 from whyerr._diagnose.review.results import Break, Figures, Moment
-from whyerr._report.result import as_known, score_name
-from whyerr._report.summary import error_name
+from whyerr._report.result import as_known
+from whyerr._report.summary import metric_name
 
 LEAST_GAIN = 0.01  # of the error, for an action
 TOO_WIDE = 0.25  # of the error
@@ -61,12 +61,8 @@ def dated(change: Break) -> str:
     return when(change.time, change.earliest, change.latest)
 
 
-def _name(figures: Figures) -> str:
-    return score_name(figures.score) if figures.score else error_name(figures.loss)
-
-
 def headline_of(figures: Figures, context: LogContext) -> str:
-    said = [f"The {_name(figures)} is {as_known(figures.error, figures.score)}."]
+    said = [f"The {metric_name(figures, with_class=True)} is {as_known(figures.error, figures.score)}."]
     if figures.breaks:
         said = [_break_sentence(figures, figures.breaks[-1])]
         if len(figures.breaks) > 1:
@@ -99,7 +95,7 @@ def _break_sentence(figures: Figures, change: Break) -> str:
         score_figure(score.of(each).value, score.of(change.after)) if score else number(each.value)
         for each in (change.before, change.after)
     )
-    moved = f"The {_name(figures)} {'rose' if rose != bool(score) else 'fell'}"
+    moved = f"The {metric_name(figures, with_class=True)} {'rose' if rose != bool(score) else 'fell'}"
     if change.gradual:
         return f"{moved} gradually, from {before} before {at} to {after} after it."
     first, last = (when(end, change.earliest, change.latest) for end in (change.earliest, change.latest))
@@ -173,22 +169,22 @@ def causes_of(figures: Figures, context: LogContext) -> tuple[str, ...]:
     if figures.periods and not figures.breaks:
         said.append(UNSETTLED if figures.unsettled else "The error shows no change over time, beyond chance.")
     error = described(figures.stand_in).title if figures.stand_in else "error"
-    found = [
+    causes = [
         f"It misses {each.description}, worth {percent_with_span(each.gain)} of the {error}."
         for each in figures.patterns[: headline.MOST_TOLD]
     ]
-    found += [*confusion_sentences(figures.confusions), *_slice_sentences(figures)]
+    causes += [*confusion_sentences(figures.confusions), *_slice_sentences(figures)]
     if figures.reliability and figures.reliability.fault and figures.miscalibration:
         hint = " For a corrector that does so, give loss='log'." if figures.stand_in else ""
-        found.append(
+        causes.append(
             f"The probabilities are {figures.reliability.fault}: recalibration would take "
             f"{with_span(figures.miscalibration)} off the {error}.{hint}"
         )
     if not context.has_columns:
-        found.append(NO_COLUMNS)
+        causes.append(NO_COLUMNS)
     elif not (figures.patterns or figures.slices) and figures.error.value > 0:
-        found.append(headline.NOTHING if context.searchable else headline.TOO_FEW_ROWS)
-    return (*said, *found)
+        causes.append(headline.NOTHING if context.searchable else headline.TOO_FEW_ROWS)
+    return (*said, *causes)
 
 
 def _slice_sentences(figures: Figures) -> list[str]:

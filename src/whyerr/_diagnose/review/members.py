@@ -116,10 +116,10 @@ def held_out(
     rounds = [[Task(name, (fold,)) for name in reversed(names)] for fold in range(len(splits))]
     (fits, done), outputs = engine.run_rounds(rounds, max_seconds=seconds), {}
     for name in names:
-        own = [fit.predictions for task, fit in fits.items() if task.job == name]
-        if len(own) == done > 0:
-            outputs[name] = np.full((n_rows, *own[0].shape[1:]), np.nan)
-            outputs[name][np.concatenate([test for _, test in splits[:done]])] = np.concatenate(own)
+        by_fold = [fit.predictions for task, fit in fits.items() if task.job == name]
+        if len(by_fold) == done > 0:
+            outputs[name] = np.full((n_rows, *by_fold[0].shape[1:]), np.nan)
+            outputs[name][np.concatenate([test for _, test in splits[:done]])] = np.concatenate(by_fold)
     return outputs
 
 

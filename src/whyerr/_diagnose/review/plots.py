@@ -5,27 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._core.errors import InputError, unknown_name
+from whyerr._core.errors import InputError
 from whyerr._core.wording import count, printable, with_span
-from whyerr._diagnose.causes.plots import cause_pictures, cause_views
+from whyerr._diagnose.causes.plots import cause_pictures, cause_views, segments_picture
 from whyerr._diagnose.plots import ends
 from whyerr._diagnose.review.advice import dated, when
 from whyerr._diagnose.review.results import Moment, Review
 from whyerr._diagnose.review.words import levels
 from whyerr._report import marks
-from whyerr._report.show import Picture, bars_height, drawing
+from whyerr._report.show import Picture, bars_height, chosen_view, drawing
 from whyerr._report.summary import COLOURS, error_name
 
 TICKS = 5
 FURTHEST_CONSTANT = 4  # times the error. A constant that errs more would flatten the other bars.
 
 
-def plot_review(result: Review, ax: Any, *, view: str | None = None) -> Any:
+def plot_review(result: Review, ax: Any, *, view: str | None = None) -> None:
     views = {"error": _error, "periods": _periods, **cause_views()}
-    if view is not None and view not in tuple(views):
-        raise unknown_name("view", view, views)
-    views[view or ("periods" if result.periods else "error")](result, ax)
-    return ax
+    chosen_view(views, view or ("periods" if result.periods else "error"))(result, ax)
 
 
 def pictures_of_review(result: Review, headline: str) -> dict[str, Picture]:
@@ -43,25 +40,18 @@ def pictures_of_review(result: Review, headline: str) -> dict[str, Picture]:
         "Lines are intervals. A corrected error was measured on rows that the corrector did not learn from.",
         f"Bar chart. The {name} is {with_span(result.error)}.",
     )
-    views |= cause_pictures(result)
-    if result.segments:
-        caption = "The error in each segment. Only one marked with a triangle differs from the rest beyond chance."
-        words = f"Bar chart of {count(len(result.segments), 'segment')}."
-        views["segments"] = Picture(drawing(result, view="segments"), bars_height(len(result.segments)), caption, words)
-    return views
+    return views | cause_pictures(result) | segments_picture(result)
 
 
 def _error(result: Review, ax: Any) -> None:
     shown = levels(result)
     if result.baseline and result.baseline.value > FURTHEST_CONSTANT * result.error.value > 0:
-        shown.pop("the best constant", None)
-    for place, (name, error) in enumerate(shown.items()):
-        colour = COLOURS["train_error" if name == "corrected" else "whole"]
-        ax.barh(place, error.value, height=marks.THICKNESS, color=colour)
-        marks.interval(ax, place, error)
-    marks.name_rows(ax, list(shown))
+        shown.pop("constant", None)
+    for place, (role, (_, error)) in enumerate(shown.items()):
+        marks.bar(ax, place, error, color=COLOURS["train_error" if role == "corrected" else "whole"])
+    marks.name_rows(ax, [name for name, _ in shown.values()])
     title = "The error, and what the corrector leaves" if "corrected" in shown else "The error"
-    ax.set(xlabel=f"{printable(error_name(result.loss))}, with {result.confidence * 100:g}% intervals", title=title)
+    ax.set(xlabel=marks.scale_name(result), title=title)
 
 
 def _periods(result: Review, ax: Any) -> None:

@@ -96,11 +96,11 @@ def _slices(described: Described) -> tuple[dict[str, Any], Array]:
     """The fields that a search of the sample gives, and the rule of each row's first slice."""
     held = read_held_out(evidence := described.sample.evidence())
     slices, sliced = weak_slices(evidence, held, None), np.full(len(described.whole.places), None)
-    found = list(zip(slices, described.meeting([each._conditions for each in slices]), strict=True))
-    for each, mask in reversed(found):
+    masked = list(zip(slices, described.meeting([each._conditions for each in slices]), strict=True))
+    for each, mask in reversed(masked):
         sliced[mask] = str(each.rule)
     return {
-        "slices": tuple(replace(each, n_rows=int(mask.sum())) for each, mask in found),
+        "slices": tuple(replace(each, n_rows=int(mask.sum())) for each, mask in masked),
         "slice_loss": evidence.metric.name if any(each.by_score for each in slices) else held.loss.name,
     }, sliced
 
