@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from whyerr._changes.corrected import CorrectedRegressor as CorrectedRegressor
     from whyerr._changes.corrected import RelativeRegressor as RelativeRegressor
     from whyerr._compare.compare import compare as compare
-    from whyerr._compare.logged.compare import compare_predictions as compare_predictions
+    from whyerr._compare.predictions import compare_predictions as compare_predictions
     from whyerr._core.errors import FitError as FitError
     from whyerr._core.errors import InputError as InputError
     from whyerr._core.estimate import Estimate as Estimate
@@ -75,7 +75,7 @@ _HOMES = {
     "certify": "_trust.certify",
     "certify_predictions": "_trust.predictions",
     "compare": "_compare.compare",
-    "compare_predictions": "_compare.logged.compare",
+    "compare_predictions": "_compare.predictions",
     "decompose": "_decompose.decompose",
     "diagnose": "_diagnose.diagnose",
     "diagnose_predictions": "_diagnose.review.review",

@@ -25,8 +25,8 @@ from sklearn.svm import SVR, LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
 import whyerr
+from whyerr._changes.changes import default_ways
 from whyerr._changes.corrections import Calibration, Examples, Level, cross_fit
-from whyerr._changes.defaults import default_ways
 from whyerr._changes.subject import Original
 from whyerr._core.losses import find_metric
 from whyerr._diagnose.actions import Step, first_of, with_code

@@ -23,7 +23,7 @@ from whyerr._changes.changes import setting_changes
 from whyerr._changes.subject import Call, Original, Sourced, script_of
 from whyerr._changes.trials import Trials
 from whyerr._diagnose import treat
-from whyerr._improve.candidates import built_in_changes
+from whyerr._improve.remedies import built_in_changes
 from whyerr._libraries.adapters.keras import KerasNetwork
 from whyerr._libraries.family import Shape
 from whyerr._study.options import Options

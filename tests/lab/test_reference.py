@@ -10,7 +10,7 @@ from whyerr import lab
 from whyerr.lab import Polynomial
 from whyerr.lab._decompose import fresh_keys, smoother_matrix
 from whyerr.lab._figures.style import refits
-from whyerr.lab._figures.trade_offs import gaussian_least_squares, two_constants
+from whyerr.lab._figures.theory import gaussian_least_squares, two_constants
 from whyerr.lab._truth import Truth, draw
 
 pytestmark = pytest.mark.long

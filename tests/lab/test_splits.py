@@ -10,7 +10,7 @@ import whyerr
 from whyerr import InputError, lab
 from whyerr._core.losses import get_loss
 from whyerr.lab import Polynomial
-from whyerr.lab._figures.trade_offs import gaussian_least_squares, two_constants
+from whyerr.lab._figures.theory import gaussian_least_squares, two_constants
 
 WINE = lab.wine()
 QUICK = {"n_fits": 20, "n_jobs": 1}

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 
 import whyerr
-from whyerr._shift.reading import without_rounding
+from whyerr._shift.columns import without_rounding
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 NO_CURES = {"max_seconds": 1e-9, **QUICK}

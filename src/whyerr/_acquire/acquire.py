@@ -1,16 +1,18 @@
 """Which data should be bought?"""
 
-from collections.abc import Mapping
-from numbers import Integral
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
 from typing import Any, Literal
 
-from whyerr._acquire import reduce
+from whyerr._acquire import words
 from whyerr._acquire.columns import read_candidates, weigh_columns
 from whyerr._acquire.pool import Pool
 from whyerr._acquire.relabel import relabelling
 from whyerr._acquire.results import Acquisition
-from whyerr._core.errors import InputError
+from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.files import StrPath
+from whyerr._core.wording import listing
 from whyerr._diagnose.actions import model_actions, with_code
 from whyerr._diagnose.diagnose import Examination
 from whyerr._study.options import Effort, model_and_options
@@ -88,7 +90,7 @@ def acquire(
     with Study(model, X, y, options, with_blend=True) as study:
         design, origin = study.design, study.design.data.origin
         columns = read_candidates(new_columns, X, design.data.n_rows, notes)
-        prices = reduce.check_costs(costs, list(columns), budget, notes)
+        prices = _check_costs(costs, list(columns), budget, notes)
         unlabelled = None if pool is None else Pool(pool, X, budget, study)
         exam = Examination(study, model, as_given=model is given, share_of_time=SHARE_OF_TIME_FOR_THE_MODEL)
         selection = unlabelled and unlabelled.select(exam.evidence, exam.assessment)
@@ -97,14 +99,14 @@ def acquire(
         diagnosis, treatment = exam.conclude(study.record(model))
     unlike, how = unlabelled.precautions if unlabelled else (), selection.why if selection else ""
     grouped, mixed = design.data.groups is not None, design.data.chosen is not None
-    label = reduce.labelling(diagnosis, budget, unlike=bool(unlike), grouped=grouped, mixed=mixed, how=how)
-    purchases, actions = reduce.ranked([label, relabel, *of_columns], prices), with_code(model_actions(treatment.steps))
-    changes, to_label = reduce.changes_first(actions, purchases), selection.rows if selection else to_relabel[:0]
+    label = words.labelling(diagnosis, budget, unlike=bool(unlike), grouped=grouped, mixed=mixed, how=how)
+    purchases, actions = words.ranked([label, relabel, *of_columns], prices), with_code(model_actions(treatment.steps))
+    changes, to_label = words.changes_first(actions, purchases), selection.rows if selection else to_relabel[:0]
     pool_rows = unlabelled.origin.rows if unlabelled else None
     return Acquisition(
         **study.header(),
-        headline=reduce.headline_of(purchases, changes),
-        advice=reduce.advice_of(purchases, changes, actions),
+        headline=words.headline_of(purchases, changes),
+        advice=words.advice_of(purchases, changes, actions),
         budget=budget,
         error=diagnosis.error,
         options=purchases,
@@ -121,3 +123,25 @@ def acquire(
         notes=(*unlike, *diagnosis.notes, *notes, *map(str, unlabelled.notes if unlabelled else ())),
         run=study.record(model, budget=budget),
     )
+
+
+def _check_costs(costs: Any, columns: Sequence[str], budget: int, notes: list[str]) -> dict[str, float] | None:
+    """A price for one label, one relabel, and each whole column."""
+    if costs is None or (isinstance(costs, Mapping) and not costs):
+        return None
+    if not isinstance(costs, Mapping):
+        raise InputError(f"costs must map names to prices, as {{'label': 2, 'relabel': 1}} does; got {costs!r}.")
+    if clashing := [name for name in columns if name in ("label", "relabel")]:
+        raise InputError(f"costs cannot tell the column {clashing[0]!r} from the price of a label. Rename the column.")
+    for name, price in costs.items():
+        if str(name) not in (known := ["label", "relabel", *columns]):
+            raise unknown_name("cost", str(name), known)
+        if not isinstance(price, Real) or isinstance(price, bool) or not 0 <= float(price) < math.inf:
+            raise InputError(f"The cost of {name!r} must be a number, zero or more; got {price!r}.")
+    given = {str(name): float(price) for name, price in costs.items()}
+    label = given.get("label", given.get("relabel", 1.0))
+    if not given.keys() & {"label", "relabel"}:
+        notes.append("costs has no price for a label, so that was taken to be 1.")
+    if unpriced := [repr(name) for name in columns if name not in given]:
+        notes.append(f"costs has no price for {listing(unpriced)}, so that was taken to be that of all the new labels.")
+    return {"label": label, "relabel": label} | dict.fromkeys(columns, label * budget) | given

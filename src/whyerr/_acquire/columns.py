@@ -16,8 +16,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 
-from whyerr._acquire.reduce import PROMISING, share_text
 from whyerr._acquire.results import Purchase
+from whyerr._acquire.words import PROMISING, share_text
 from whyerr._changes.subject import Call, build
 from whyerr._checks.gate import FEWEST_GROUPS, SAMPLED_ROWS, predicts_alone
 from whyerr._core.arrays import Array, Floats, Indices
@@ -31,7 +31,7 @@ from whyerr._diagnose.actions import LEAST_GAIN
 from whyerr._diagnose.causes.held_out import read_held_out
 from whyerr._diagnose.diagnose import Examination
 from whyerr._diagnose.review.corrector import Mix, as_belief
-from whyerr._diagnose.review.members import held_out, residual_jobs
+from whyerr._diagnose.review.fixes import held_out, residual_jobs
 from whyerr._engine import one_thread
 from whyerr._learners.features import TableFeatures
 from whyerr._learners.references import MOST_BOOSTED_OUTPUTS

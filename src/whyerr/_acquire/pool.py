@@ -24,7 +24,7 @@ from whyerr._engine.fit.cloning import unfitted
 from whyerr._engine.fit.training import weight_params
 from whyerr._learners.features import TableFeatures
 from whyerr._learners.references import input_for
-from whyerr._shift.reading import read_columns
+from whyerr._shift.columns import read_columns
 from whyerr._shift.tables import across_tables, stack_tables
 from whyerr._study.evidence import Evidence, relative_weights
 from whyerr._study.panel import BUILT_IN
@@ -200,10 +200,8 @@ class Pool:
         wanted = [Task(name, (0, 0)) for name in jobs]
         output: Output = "value" if data.classes is None else "proba" if hasattr(model, "predict_proba") else "label"
         jobs[ON_POOL] = Job(model, source(self._stacked), output, data.classes, optional=True, quiet=True)
-        whole, halves = (
-            Task(ON_POOL, (0, 0)),
-            [Task(ON_POOL, (k + 1, side)) for k in range(HALVINGS) for side in (0, 1)],
-        )
+        whole = Task(ON_POOL, (0, 0))
+        halves = [Task(ON_POOL, (k + 1, side)) for k in range(HALVINGS) for side in (0, 1)]
         halves = halves if output == "value" else []
         study.engine.add(jobs)
         fits = study.engine.run([whole, *wanted, *halves])

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whyerr._acquire.reduce import share_text
 from whyerr._acquire.results import Purchase
+from whyerr._acquire.words import share_text
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate

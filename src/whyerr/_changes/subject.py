@@ -78,19 +78,19 @@ class Script:
 
     @property
     def line(self) -> str:
-        return joined(*self._imports(), *self.statements, by="; ")
+        return joined(*self._imports(bracketed=True), *self.statements, by="; ")
 
     @property
     def text(self) -> str:
         """For a file: each statement starts a line, and a long one goes on over several."""
         statements = (edited(each, lambda text: "\n".join(Code("", text).lines)) for each in self.statements)
-        return joined(*self._imports(), *statements, "", by="\n")
+        return joined(*self._imports(bracketed=False), *statements, "", by="\n")
 
-    def _imports(self) -> list[str]:
+    def _imports(self, *, bracketed: bool) -> list[str]:
         imports = [f"import {name}" for name in _PACKAGES if name in self.modules]
         if modules := sorted(self.modules.difference(_PACKAGES)):
             # In brackets, a long list still runs when it is printed over several lines.
-            names = ", ".join(modules) if len(modules) < 3 else f"({', '.join(modules)})"
+            names = f"({', '.join(modules)})" if bracketed and len(modules) > 2 else ", ".join(modules)
             imports.append(f"from sklearn import {names}")
         return imports
 

@@ -1,4 +1,4 @@
-"""Several models on one table: their paired differences, their diagnoses side by side, and one page for them all."""
+"""Several models on one table: their differences, where each wins, and their diagnoses side by side on one page."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,15 +7,15 @@ from functools import partial
 from string import ascii_uppercase
 from typing import Any
 
-from whyerr._compare.results import Comparison, negated
+from whyerr._compare.results import Comparison, PredictionComparison, negated
 from whyerr._compare.words import average_name, quoted, ranked
 from whyerr._core.wording import count, number, printable, with_span
-from whyerr._diagnose.plots import REACH, ends, forecast_sizes, vertical_limits
+from whyerr._diagnose.curve_plots import REACH, ends, forecast_sizes, vertical_limits
 from whyerr._diagnose.results import Diagnosis
 from whyerr._report import marks, show
 from whyerr._report.page import Story, tell
 from whyerr._report.result import Result, of_target
-from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, chosen_view
+from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, chosen_view, drawing
 from whyerr._report.summary import COLOURS, TextTable, error_name, part_labels, value_label, with_intervals
 
 # Markers tell the models apart too. The colours of the parts are not lent to them.
@@ -28,6 +28,7 @@ _APART = (
     "This diagnosis is not compared with the others on this page: it differs in its data, its loss or its confidence, "
     "or in its groups, time or weights."
 )
+MOST_RIVALS_SHOWN = 12
 
 
 def plot_comparison(result: Comparison, ax: Any, *, view: str | None = None) -> None:
@@ -186,3 +187,31 @@ def _table(ranked: Mapping[str, Diagnosis], best: Diagnosis) -> TextTable:
     )
     header = ("model", error_name(best.loss), *labels.values(), "at four times the rows", "verdict")
     return TextTable(f"Side by side, {with_intervals(best)}", header, rows)
+
+
+def plot_prediction_comparison(result: PredictionComparison, ax: Any, *, view: str | None = None) -> None:
+    chosen_view(pictures_of_prediction_comparison(result, ""), view or "differences")
+    if view == "wins":
+        title, bars = "Where each wins", [(f"{each.winner}, where {each.rule}", each.lead) for each in result.wins]
+    else:
+        title = f"How much more each errs than {result.best}"
+        bars = [(name, result.difference(name, result.best)) for name in ranked(result)[1 : 1 + MOST_RIVALS_SHOWN]]
+    for place, (_, gap) in enumerate(bars):
+        marks.bar(ax, place, gap, color=COLOURS["bias" if gap.low > 0 else "whole"])
+    marks.name_rows(ax, [printable(name) for name, _ in bars])
+    ax.set(xlabel=f"difference in {marks.scale_name(result)}", title=printable(title))
+
+
+def pictures_of_prediction_comparison(result: PredictionComparison, headline: str) -> dict[str, Picture]:
+    caption, words = "Where a line crosses zero, these rows cannot tell the two apart.", f"Bar chart. {headline}"
+    views = {
+        "differences": Picture(
+            drawing(result), bars_height(min(len(result.errors) - 1, MOST_RIVALS_SHOWN)), caption, words
+        )
+    }
+    if result.wins:
+        caption = "Each rule was found on two thirds of the rows, and the lead is measured on the rest."
+        views["wins"] = Picture(
+            drawing(result, view="wins"), bars_height(len(result.wins)), caption, "Bar chart of the leads."
+        )
+    return views

@@ -10,11 +10,10 @@ from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate, check_confidence
 from whyerr._core.wording import count, number
 from whyerr._data.rows import split_origin
-from whyerr._diagnose.forecasting import ForecastPoint
 from whyerr._diagnose.inference.forecast import AHEAD, SCATTER_OF_TWO_POINTS, Trend, decay, log_errors, read_trend
 from whyerr._diagnose.inference.parts import curve_estimator
 from whyerr._diagnose.inference.regression import FREEDOM
-from whyerr._diagnose.results import Extrapolation, MeasuredSize
+from whyerr._diagnose.results import Extrapolation, ForecastPoint, MeasuredSize
 from whyerr._report.result import Run
 from whyerr._stats.constants import CONSTANTS, Constants
 

@@ -1,27 +1,20 @@
-"""The learning curve of a diagnosis or an extrapolation, and a diagnosis's split and path of actions."""
+"""The views of a diagnosis: its split, its path of actions, and the causes, which a review shares."""
 
-import math
 from collections.abc import Sequence
-from statistics import median
+from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.patches import Patch
+from matplotlib.lines import Line2D
 
+from whyerr._core.errors import InputError
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count, number, percent, printable, with_span
-from whyerr._diagnose.causes.plots import cause_pictures, cause_views, segments_picture
-from whyerr._diagnose.forecasting import Forecasting, ForecastPoint
+from whyerr._diagnose.curve_plots import draw_curve, draw_extrapolation
 from whyerr._diagnose.results import Action, Diagnosis, Extrapolation
 from whyerr._report import marks
 from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, chosen_view, drawing, one_picture
-from whyerr._report.summary import COLOURS, error_name, part_labels
-
-REACH = 8  # times the table
-TALLEST = 4  # times the usual error: a peak must not flatten the rest
-NEAR = 1.4  # times the rest of the plot: a constant that errs more is left off the scale
-MEASURED_ALPHA, FORECAST_ALPHA = 0.72, 0.3
-
+from whyerr._report.summary import COLOURS, error_name, part_labels, value_label
 
 ACTION_NAMES = {
     "level": "correct the level",
@@ -37,142 +30,11 @@ ACTION_NAMES = {
     "target": "transform the target",
     "family": "use the blend",
 }
-
-
-def draw_curve(result: Diagnosis, ax: Any) -> None:
-    reach: float = REACH * result.n_rows
-    if result.target_status == "within_reach" and result.target_error is not None:
-        needed = result.rows_needed(result.target_error).value
-        reach = max(reach, 1.5 * needed) if math.isfinite(needed) else reach
-    bottom, top = vertical_limits([result], reach, result.target_error)
-    keys = draw_measured(result.curve, [point.trusted for point in result.curve], ax, top)
-    label = "forecast, if there were no drift" if result.drift else "forecast"
-    keys += draw_forecast(result, result.curve[-1], result.confidence, label, ax, reach, top)
-    keys += _training_error(result, ax) + _yardsticks(result, ax, top)
-    if result.target_error is not None:
-        label = _level_label("target", result.target_error, top)
-        keys.append(ax.axhline(result.target_error, color=COLOURS["target"], linestyle="-.", zorder=3, label=label))
-    if result.noise is not None:
-        keys += _stack(result, ax, reach)
-        keys.append(ax.axhline(result.noise.value, color="#555555", linestyle=":", linewidth=1.2, label="noise floor"))
-        ax.plot([reach / 1.06] * 2, (result.noise.low, result.noise.high), "_-", color="#555555", linewidth=1)
-    ax.set(xscale="log", xlim=(result.curve[0].n_rows / 1.08, reach), ylim=(bottom, top))
-    ax.set(xlabel="training rows", ylabel=printable(error_name(result.loss)), title="What more rows would buy")
-    ax.legend(handles=keys)
-
-
-def draw_forecast(
-    result: Forecasting, last: Any, confidence: float, label: str, ax: Any, reach: float, top: float
-) -> list[Any]:
-    """The dashed line from the `last` measured point, its band, and the mark for now. Returns their legend keys."""
-    ahead = forecast_sizes(result, reach)
-    value, low, high = ends([result.forecast(size) for size in ahead])
-    keys = ax.plot([last.n_rows, *ahead], [last.error.value, *value], "--", color=marks.INK, zorder=4, label=label)
-    # Hatched, since a grey wash would pass for noise.
-    band: dict[str, Any] = {"facecolor": "none", "edgecolor": "#A5A5A5", "hatch": "///", "linewidth": 0}
-    ax.fill_between(ahead, low, np.minimum(high, 2 * top), zorder=2, **band)
-    keys.append(Patch(label=f"its {confidence * 100:g}% band", **band))
-    ax.plot(ahead, low, ahead, high, color=marks.INK, alpha=0.5, linewidth=0.6, zorder=2)
-    now = {"markersize": 6.5, "markeredgecolor": "white", "zorder": 6, "clip_on": False}
-    label = f"now, {count(result.n_rows, 'row')}"
-    return keys + ax.plot(result.n_rows, result.error.value, "D", color=marks.INK, label=label, **now)
-
-
-def _yardsticks(result: Diagnosis, ax: Any, top: float) -> list[Any]:
-    """What a constant and the best model tried achieved on these same rows."""
-    keys = []
-    if result.reached is not None:
-        style = {"markersize": 10, "color": "white", "markeredgecolor": marks.INK, "zorder": 5.5}
-        keys += ax.plot(result.n_rows, result.reached.value, "*", label="best model tried", **style)
-    if result.baseline is not None:
-        value = result.baseline.value
-        label = _level_label("best constant", value, top)
-        keys.append(ax.axhline(value, color="#555555", linestyle=(0, (6, 3)), linewidth=0.9, zorder=3, label=label))
-    return keys
-
-
-def _level_label(name: str, value: float, top: float) -> str:
-    return f"{name}, {number(value)}{' (off the scale)' if value > top else ''}"
-
-
-def forecast_sizes(result: Forecasting, reach: float) -> list[float]:
-    return [*(point.n_rows for point in result.fitted_curve if result.n_rows <= point.n_rows < reach), reach]
-
-
-def ends(estimates: list[Any]) -> Any:
-    """Three rows: the values, the lows and the highs."""
-    return np.array([(each.value, each.low, each.high) for each in estimates]).T
-
-
-def vertical_limits(results: list[Diagnosis], reach: float, target: float | None = None) -> tuple[float, float]:
-    heights = []
-    for result in results:
-        heights += [result.error.high, result.forecast(reach).high]
-        for point in result.curve:
-            deducted = min(point.variance.value, 0) if point.variance else 0
-            heights += [point.error.high, point.error.value - deducted, point.train_error.value]
-    usual = max(max(each.error.value, median(point.error.value for point in each.curve)) for each in results)
-    heights += [target] if target is not None and (target <= TALLEST * usual or not usual) else []
-    heights += [each.baseline.value for each in results if each.baseline and each.baseline.value < NEAR * max(heights)]
-    return marks.limits(min(height, TALLEST * usual) if usual > 0 else height for height in heights)
-
-
-def draw_measured(curve: Sequence[Any], used: list[bool], ax: Any, top: float) -> list[Any]:
-    sizes = np.array([point.n_rows for point in curve])
-    value, low, high = ends([point.error for point in curve])
-    trusted, beyond = np.array(used), value > top
-    ax.plot(sizes, value, color=marks.INK, linewidth=1.6, zorder=4)
-    ax.vlines(sizes, low, np.minimum(high, top), color=marks.INK, linewidth=1, zorder=4)
-    kinds = (
-        (trusted & ~beyond, "measured error", {"marker": "o"}),
-        (~trusted & ~beyond, "measured, not used to forecast", {"marker": "o", "markerfacecolor": "white"}),
-        (beyond, f"off the scale, up to {number(value.max())}", {"marker": "^"}),
-    )
-    dots = {"color": marks.INK, "linestyle": "", "markersize": 4.5, "zorder": 5, "clip_on": False}
-    return [
-        ax.plot(sizes[chosen], np.minimum(value[chosen], top), label=label, **dots, **style)[0]
-        for chosen, label, style in kinds
-        if chosen.any()
-    ]
-
-
-def _training_error(result: Diagnosis, ax: Any) -> list[Any]:
-    sizes, colour = [point.n_rows for point in result.curve], COLOURS["train_error"]
-    value, low, high = ends([point.train_error for point in result.curve])
-    # It often lies on the axis, where clipping would halve it.
-    style = {"zorder": 3.5, "clip_on": bool(value.any())}
-    ax.plot(sizes, value, color="white", linewidth=3.2, **style)
-    ax.vlines(sizes, low, high, color=colour, linewidth=1, zorder=3.5)
-    return ax.plot(sizes, value, "s-", color=colour, linewidth=1.6, markersize=3.5, label="training error", **style)
-
-
-def _stack(result: Diagnosis, ax: Any, reach: float) -> list[Any]:
-    """Bias is what the noise and the variance leave. A size whose variance is unknown shows the noise alone."""
-    assert result.noise is not None
-    known = {point.n_rows: point for point in result.fitted_curve}
-    known |= {
-        p.n_rows: ForecastPoint(p.n_rows, p.error, p.variance.value if p.variance else None) for p in result.curve
-    }
-    points = [known[size] for size in sorted(known)]
-    knots = np.log([point.n_rows for point in points])
-    sizes = np.union1d(np.geomspace(points[0].n_rows, reach, 40), [p.n_rows for p in points if p.n_rows < reach])
-    error = np.interp(np.log(sizes), knots, [point.error.value for point in points])
-    variance = np.interp(np.log(sizes), knots, np.array([point.variance for point in points], dtype=float))
-    floor = np.clip(np.fmin(result.noise.value, np.fmin(error, error - variance)), 0, None)
-    steady = np.maximum(error - variance, floor)
-    for side, alpha in ((sizes <= result.n_rows, MEASURED_ALPHA), (sizes >= result.n_rows, FORECAST_ALPHA)):
-        layers = (
-            ("noise", 1, 0 * floor, floor),
-            ("bias", 1, floor, np.minimum(steady, error)),
-            ("variance", 1, np.minimum(steady, error), error),
-            ("variance", -1, error, np.maximum(steady, error)),
-        )
-        for part, sign, lower, upper in layers:
-            if np.any(side & (upper > lower)):
-                ax.fill_between(sizes[side], lower[side], upper[side], alpha=alpha, **marks.fill(part, sign))
-    labels = reversed(part_labels(result.loss).items())
-    keys = [Patch(label=label, alpha=MEASURED_ALPHA, **marks.fill(part, 1)) for part, label in labels]
-    return [*keys, Patch(label="negative variance", **marks.fill("variance", -1))] if np.any(variance < 0) else keys
+LONGEST_TICK, LONGEST_RANGE = 14, 24
+SERIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")  # Okabe and Ito's
+_STANDINGS = {"higher": "▲ ", "lower": "▼ ", None: ""}
+PATTERN_VIEWS = ("pattern", "pattern 2", "pattern 3", "pattern 4", "pattern 5")
+MOST_PATTERNS_SHOWN, MOST_CONFUSIONS_SHOWN = 3, 6
 
 
 def plot_diagnosis(result: Diagnosis, ax: Any, *, view: str | None = None) -> None:
@@ -256,21 +118,173 @@ def pictures_of_diagnosis(result: Diagnosis, headline: str) -> dict[str, Picture
     return views | segments_picture(result)
 
 
-def plot_extrapolation(result: Extrapolation, ax: Any) -> None:
-    reach, curve = REACH * result.n_rows, result.curve
-    highest = max(result.forecast(reach).high, *(point.error.high for point in curve))
-    bottom, top = marks.limits([min(highest, 2 * TALLEST * (result.error.value or highest))])
-    keys = draw_measured(curve, [True] * len(curve), ax, top)
-    keys += draw_forecast(result, curve[-1], result.confidence, "forecast", ax, reach, top)
-    if curve[0].train_error is not None:
-        style = {"color": COLOURS["train_error"], "linewidth": 1.6, "markersize": 3.5, "label": "training error"}
-        keys += ax.plot([point.n_rows for point in curve], [point.train_error for point in curve], "s-", **style)
-    ax.set(xscale="log", xlim=(curve[0].n_rows / 1.08, reach), ylim=(bottom, top))
-    ax.set(xlabel="training rows", title="What more rows would buy")
-    ax.set_ylabel(printable(result.run.target if result.run and result.run.target else "error"))
-    ax.legend(handles=keys)
+plot_extrapolation = draw_extrapolation
 
 
 def pictures_of_extrapolation(result: Extrapolation, headline: str) -> dict[str, Picture]:
     caption = "Dots are the errors you measured. The dashed line is a forecast, and the hatching its doubt."
     return one_picture(result, headline, caption)
+
+
+def cause_views() -> dict[str, Any]:
+    """Those that a review of predictions has too."""
+    patterns = {name: partial(_pattern, i) for i, name in enumerate(PATTERN_VIEWS)}
+    return {
+        "segments": _segments,
+        "slices": _slices,
+        "reliability": _reliability,
+        "confusions": _confusions,
+        **patterns,
+    }
+
+
+def cause_pictures(result: Any) -> dict[str, Picture]:
+    views = {}
+    if result.reliability is not None and result.miscalibration is not None:
+        views["reliability"] = Picture(
+            drawing(result, view="reliability"),
+            3.4,
+            "Each dot is a group of unseen rows that got about the same probability. A calibrated model's dots lie on "
+            "the dashed line. Upright lines are intervals.",
+            f"Reliability plot. Recalibration would remove {with_span(result.miscalibration)} from the error.",
+        )
+    for view, pattern in zip(PATTERN_VIEWS[:MOST_PATTERNS_SHOWN], result.patterns, strict=False):
+        views[view] = Picture(
+            drawing(result, view=view),
+            3.4,
+            "Averages of the data, and of the model's predictions for the same unseen rows. Where they part, the model "
+            "is biased.",
+            f"Line chart. The model misses {pattern.description}, worth {percent(pattern.gain.value)} of the error.",
+        )
+    if result.slices:
+        views["slices"] = Picture(
+            drawing(result, view="slices"),
+            bars_height(len(result.slices)) + 0.2,
+            "Each rule was found on two thirds of the rows, and its error is measured on the rest.",
+            f"Bar chart of {count(len(result.slices), 'slice')}. The largest excess is where {result.slices[0].rule}.",
+        )
+    if any(each.stands_out for each in result.confusions):
+        views["confusions"] = Picture(
+            drawing(result, view="confusions"),
+            bars_height(min(len(result.confusions), MOST_CONFUSIONS_SHOWN)),
+            "Each bar is one kind of mistake, with its number of rows. A coloured one is far commoner than its turn.",
+            f"Bar chart. The largest confusion makes {percent(result.confusions[0].share)} of the error.",
+        )
+    if result.reliability and not result.reliability.fault and "reliability" in views:
+        views["reliability"] = views.pop("reliability")  # It shows no cause, so it goes last.
+    return views
+
+
+def segments_picture(result: Any) -> dict[str, Picture]:
+    if not result.segments:
+        return {}
+    worst, *_, best = sorted(result.segments * 2, key=lambda segment: -segment.error.value)
+    caption = "The error in each segment. Only a segment marked with a triangle differs from the rest beyond chance."
+    words = (
+        f"Bar chart of {count(len(result.segments), 'segment')}. The {error_name(result.loss)} is highest in "
+        f"{worst.name}, at {number(worst.error.value)}, and lowest in {best.name}, at {number(best.error.value)}."
+    )
+    return {"segments": Picture(drawing(result, view="segments"), bars_height(len(result.segments)), caption, words)}
+
+
+def _pattern(which: int, result: Diagnosis, ax: Any) -> None:
+    """Levels get dots side by side. On a scale of numbers, the rows with a gap stand apart at the right."""
+    if which >= len(result.patterns):
+        raise InputError(f"This diagnosis found {count(len(result.patterns), 'pattern')}. Choose another view.")
+    pattern = result.patterns[which]
+    places = {point.label: point.place for point in pattern.profile}
+    numbers = [place for place in places.values() if place is not None]
+    if len(numbers) > 2:
+        beyond = max(numbers) + 0.15 * np.ptp(numbers)
+        along = {label: beyond if place is None else place for label, place in places.items()}
+    else:
+        along = {label: float(i) for i, label in enumerate(places)}
+    joined = len(numbers) > 2 or pattern.kinds[0] == "date"
+    lines = list(dict.fromkeys(point.line for point in pattern.profile))
+    keys = []
+    for i, line in enumerate(lines):
+        points = [point for point in pattern.profile if point.line == line]
+        x = np.array([along[point.label] for point in points]) + (0 if joined else 0.16 * (i - (len(lines) - 1) / 2))
+        observed, predicted = np.array([(point.observed, point.predicted) for point in points]).T
+        data, model = (SERIES[i % len(SERIES)],) * 2 if line else (marks.INK, COLOURS["bias"])
+        linked = np.array([joined and (point.place is not None or not numbers) for point in points])
+        ax.plot(x[linked], predicted[linked], "--", color=model, linewidth=1.4)
+        ax.plot(x[linked], observed[linked], color=data, linewidth=1.6)
+        ax.vlines(x[~linked], observed[~linked], predicted[~linked], color=model, linewidth=1, linestyle=":")
+        ax.plot(x[~linked], predicted[~linked], "o", color=model, markerfacecolor="white", markersize=6)
+        ax.plot(x, observed, "o", color=data, markersize=3.5 if joined else 5.5)
+        if line:
+            keys.append(Line2D([], [], color=data, linewidth=5, label=printable(f"{pattern.features[-1]}: {line}")))
+    shown, said = ({}, {"linestyle": "--"}) if joined else ({"linestyle": ""}, {"linestyle": "", "marker": "o"})
+    model = marks.INK if keys else COLOURS["bias"]
+    keys += [
+        Line2D([], [], color=marks.INK, marker="o", markersize=4, label="the data", **shown),  # type: ignore[arg-type]
+        Line2D([], [], color=model, markerfacecolor="white", label="the model", **said),  # type: ignore[arg-type]
+    ]
+    if len(numbers) <= 2:
+        names = [printable(value_label(label, LONGEST_RANGE if joined else LONGEST_TICK)) for label in along]
+        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, names)) > 24 else {}
+        ax.set_xticks(list(along.values()), names, parse_math=False, **slant)
+        ax.set_xlim(-0.6, len(along) - 0.4)
+    apart = " (at the far right, the rows where it is missing)" if len(numbers) > 2 and None in places.values() else ""
+    title = f"It misses {pattern.description}, worth {percent(pattern.gain.value)}"
+    ax.set(xlabel=printable(pattern.features[0]) + apart, ylabel=printable(pattern.outcome), title=printable(title))
+    ax.legend(handles=keys)
+
+
+def _reliability(result: Diagnosis, ax: Any) -> None:
+    if (reliability := result.reliability) is None:
+        raise InputError("This diagnosis has no probabilities to plot. Diagnose with loss='log' or 'brier'.")
+    said = [point.predicted for point in reliability.points]
+    value, low, high = (
+        [getattr(each.observed, end) for each in reliability.points] for end in ("value", "low", "high")
+    )
+    top = min(1.1 * max([*said, *high, 0.01]), 1)
+    ax.plot((0, top), (0, top), "--", color=COLOURS["noise"], linewidth=1.2, label="calibrated")
+    ax.vlines(said, low, high, color=marks.INK, linewidth=1)
+    ax.plot(said, value, "o-", color=COLOURS["bias"], markeredgecolor=marks.INK, markersize=5, label="the model")
+    title = f"The probabilities are {reliability.fault}" if reliability.fault else "Do the probabilities come true?"
+    ax.set(xlabel=printable(f"predicted probability of {reliability.outcome}"), ylabel="how often it came true")
+    ax.set_title(title)
+    ax.legend()
+
+
+def _confusions(result: Diagnosis, ax: Any) -> None:
+    if not (shown := result.confusions[:MOST_CONFUSIONS_SHOWN]):
+        raise InputError("This diagnosis has no confusions of classes. Choose another view.")
+    colours = [COLOURS["bias" if each.stands_out else "whole"] for each in shown]
+    ax.barh(range(len(shown)), [100 * each.share for each in shown], height=marks.THICKNESS, color=colours)
+    marks.name_rows(ax, [printable(f"{each.label} taken for {each.predicted} ({each.n_rows:,})") for each in shown])
+    ax.set(xlabel="per cent of the error", title="The confusions that cost most")
+
+
+def _slices(result: Diagnosis, ax: Any) -> None:
+    if not result.slices:
+        raise InputError("This diagnosis found no slices. Choose another view.")
+    for place, each in enumerate(result.slices):
+        marks.stacked_bar(ax, place, each)
+    rests = [each.rest.value for each in result.slices]
+    keys = marks.part_keys(part_labels(result.loss), result.slices)
+    keys += ax.plot(rests, range(len(rests)), "|", color=marks.INK, markersize=18, mew=1.6, label="the other rows")
+    marks.name_rows(ax, [printable(each.rule) for each in result.slices])
+    ax.set(xlabel=marks.scale_name(result, result.slice_loss), title="Where it errs most")
+    ax.legend(handles=keys)
+
+
+def _segments(result: Diagnosis, ax: Any) -> None:
+    if not result.segments:
+        raise InputError("This diagnosis has no segments. Diagnose with by=, or choose view='split' or 'curve'.")
+    for place, segment in enumerate(result.segments):
+        marks.stacked_bar(ax, place, segment)
+    keys = marks.part_keys(part_labels(result.loss), result.segments)
+    keys += ax.plot([result.error.value] * 2, (-1, len(result.segments)), ":", color=marks.INK, label="all rows")
+    for standing, marker in (("higher", "^"), ("lower", "v")):
+        if any(segment.stands_out == standing for segment in result.segments):
+            keys += ax.plot([], [], marker, color=marks.INK, markersize=5, label=f"clearly {standing}")
+    names = [
+        f"{_STANDINGS[each.stands_out]}{printable(value_label(each.name, 60))}\n{count(each.n_rows, 'row')}"
+        for each in result.segments
+    ]
+    marks.name_rows(ax, names)
+    ax.set(xlabel=marks.scale_name(result), title="Where the error lives")
+    ax.legend(handles=keys)

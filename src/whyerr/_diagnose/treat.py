@@ -12,12 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from whyerr._changes.changes import Change, as_options, grid_changes, ladders, spelled
+from whyerr._changes.changes import DEFAULT, Change, as_options, default_ways, grid_changes, ladders, spelled
 from whyerr._changes.corrections import applicable
-from whyerr._changes.defaults import DEFAULT, default_ways
 from whyerr._changes.equivalents import blend_change, preparation_for, reads_dates
-from whyerr._changes.lags import lag_changes
-from whyerr._changes.setup_changes import averaging_changes, setup_changes, target_changes
+from whyerr._changes.setup_changes import averaging_changes, lag_changes, setup_changes, target_changes
 from whyerr._changes.subject import Original
 from whyerr._changes.trials import Trials
 from whyerr._core.estimate import Estimate

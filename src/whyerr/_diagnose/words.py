@@ -18,8 +18,7 @@ from whyerr._core.wording import (
     whole,
     with_span,
 )
-from whyerr._diagnose.forecasting import Forecasting
-from whyerr._diagnose.results import Action, Diagnosis, Extrapolation
+from whyerr._diagnose.results import Action, Diagnosis, Extrapolation, Forecasting
 from whyerr._report.result import Score
 from whyerr._report.summary import (
     Bar,

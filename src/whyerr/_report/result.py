@@ -31,7 +31,7 @@ KINDS = {
     "extrapolation": ("_diagnose", "Extrapolation"),
     "improvement": ("_improve", "Improvement"),
     "lab_excess_risk": ("_decompose", "LabExcessRisk"),
-    "prediction_comparison": ("_compare.logged", "PredictionComparison"),
+    "prediction_comparison": ("_compare", "PredictionComparison"),
     "remedies": ("_improve", "Remedies"),
     "review": ("_diagnose.review", "Review"),
     "selection": ("_trust", "Selection"),

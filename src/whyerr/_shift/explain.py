@@ -12,7 +12,7 @@ from whyerr._core.notes import Note
 from whyerr._core.wording import count, is_named, joined, percent
 from whyerr._shift import accidents
 from whyerr._shift.blame import blame_columns, unfamiliar_rule
-from whyerr._shift.columns import StackedColumn, bin_means
+from whyerr._shift.columns import StackedColumn, bin_means, read_columns
 from whyerr._shift.parts import (
     MOST_ODDS,
     PARTS,
@@ -27,7 +27,6 @@ from whyerr._shift.parts import (
     with_doubt,
     with_refits,
 )
-from whyerr._shift.reading import read_columns
 from whyerr._shift.results import Accident, Shift, ShiftedColumn, Verdict
 from whyerr._stats.differences import Difference
 from whyerr._stats.folds import Folds, Units

@@ -14,7 +14,7 @@ from whyerr._core.arrays import Array, Indices
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.files import StrPath
 from whyerr._core.losses import Metric, RowLoss, get_loss
-from whyerr._core.notes import Caveat, Precaution
+from whyerr._core.notes import Caveat, Precaution, worded
 from whyerr._core.wording import count, shortened, with_reason
 from whyerr._data.columns import declared, spare_of
 from whyerr._data.copies import find_copies
@@ -25,15 +25,22 @@ from whyerr._engine.fit.models import is_factory, model_name
 from whyerr._engine.fit.outputs import Labels, predict
 from whyerr._learners.builtin import builtin_model
 from whyerr._shift.accidents import balance_cure, column_accidents, level_cure, tested_cure
+from whyerr._shift.columns import read_columns
 from whyerr._shift.explain import Explanation, explain, folds_of, held_out_predictions
-from whyerr._shift.logged import LoggedModel, from_logs
 from whyerr._shift.parts import MOST_ODDS, Scored
-from whyerr._shift.reading import read_columns
 from whyerr._shift.results import Cure, Shift
-from whyerr._shift.tables import FEWEST_NEW_ROWS, across_tables, stack_blocks, stack_data, stack_groups
+from whyerr._shift.tables import (
+    FEWEST_NEW_ROWS,
+    LoggedModel,
+    across_tables,
+    from_logs,
+    stack_blocks,
+    stack_data,
+    stack_groups,
+)
 from whyerr._stats.subsamples import FitKey, NestedSubsamples
 from whyerr._study.evidence import Design, Evidence
-from whyerr._study.log import options_of
+from whyerr._study.log import ONLY, Log, as_scored, options_of
 from whyerr._study.options import Effort, Options
 from whyerr._study.readings import HeldOutPredictions
 from whyerr._study.study import MODEL, Study
@@ -44,6 +51,7 @@ FOLDS = {"quick": 3, "standard": 5, "thorough": 10}
 CHANCES, DRIFT = "probabilities", "drift"
 LEAST_WEIGHT = 0.05
 MOST_ROWS = 10_000  # for telling what drifted
+MOST_LOGGED_ROWS = 4_000  # on each side of a break
 LONGEST_REASON = 240
 UNTRAINED = "Retraining was not tested, since that needs the model's training rows as the old table."
 
@@ -351,3 +359,26 @@ def halves_in_time(study: Study) -> Evidence | None:
     model = builtin_model("boosting", classify=classify, categorical=features.categorical, settings={"max_iter": 40})
     study.add(DRIFT, model, design=halves, optional=True, quiet=True)
     return study.cross_validate(DRIFT)
+
+
+def explain_rows(log: Log, old: Indices, new: Indices) -> Shift | None:
+    """Both hold rows of the table in time order. None without columns, enough rows, or a score on both sides."""
+    old, new = (rows[:: len(rows) // MOST_LOGGED_ROWS + 1] for rows in (old, new))
+    if log.design.table is None or min(len(old), len(new)) < FEWEST_NEW_ROWS:
+        return None
+    both = log.only(np.r_[old, new])
+    design, blocks = both.design, stack_blocks(None, None, len(old), len(new))
+    if (table := design.table and design.table.only(design.shown)) is None:
+        return None
+    settled: dict[str, Any] = {"table": table, "confidence": design.confidence}
+    across = across_tables(
+        replace(design.data, time=None), design.metric, len(old), blocks, FOLDS["quick"], design.seed, **settled
+    )
+    said = as_scored(both.predictions[0], design.metric)
+    try:
+        account = explain(across.with_predictions({ONLY: HeldOutPredictions(np.arange(len(said)), said)}))
+    except InputError:
+        return None
+    if log.of_losses:  # There is no target for anything to have happened to.
+        account = replace(account, accidents=tuple(each for each in account.accidents if each.column))
+    return account.result(confidence=design.confidence, n_fits=0, **worded(account.notes))

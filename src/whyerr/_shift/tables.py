@@ -1,5 +1,6 @@
-"""The old table and the new one, checked against each other, stacked, and dealt into folds."""
+"""The old table and the new one, or their logs, checked against each other, stacked, and dealt into folds."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,14 +14,17 @@ from whyerr._core.errors import InputError
 from whyerr._core.losses import Metric
 from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count
-from whyerr._data.columns import as_column, encode_groups, encode_time, refuse_target_scale
-from whyerr._data.rows import as_pandas, as_table, count_rows, library_of
+from whyerr._data.columns import as_column, encode_groups, encode_time, index_notes, refuse_target_scale
+from whyerr._data.predictions import Given
+from whyerr._data.rows import as_pandas, as_table, count_rows, library_of, split_origin, to_numpy, with_origin
 from whyerr._engine import Dataset, prepare
+from whyerr._learners.scorers import Replay
 from whyerr._shift.explain import TableFolds
 from whyerr._stats.folds import Units
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import Budget, RandomHalves
 from whyerr._study.evidence import Design, relative_weights
+from whyerr._study.outcomes import check_length, known_values, read_outcomes, with_outcomes
 
 FEWEST_NEW_ROWS = 20
 TIME_BLOCKS = 20
@@ -29,6 +33,7 @@ _KINDS = {
     "dates": ("datetime64", "datetime", "date"),
     "text": ("string",),
 }
+MOST_COLUMNS = 10  # of the predictions, where they are all that there is to compare rows by
 
 
 def across_tables(
@@ -214,3 +219,50 @@ def _stack_pandas(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
         elif now.isna().all():
             new[name] = was.iloc[:0].reset_index(drop=True).reindex(range(len(now))).set_axis(now.index)
     return pd.concat([old, new], ignore_index=True)
+
+
+class LoggedModel(Replay):
+    """Stands in for the model that made two logs. It takes the numbers of their stacked rows."""
+
+    def fit(self, X: Any, y: Any) -> None:
+        raise InputError("Logged predictions cannot be refitted.")
+
+
+def from_logs(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `shift`, without the rows that have no outcome yet, and with a model that replays both logs."""
+    given = dict(arguments)
+    if given["model"] is not None or given["predictions"] is None or given["predictions_new"] is None:
+        raise InputError("Give a model, or else None in its place, with both predictions= and predictions_new=.")
+    old = read_outcomes(
+        {"predictions": given["predictions"]}, given["y"], given["loss"], given["pos_label"], given["classes"]
+    )
+    new, notes = Given.of(given["predictions_new"], "predictions_new"), [*old.notes]
+    known = np.ones(len(new.cells), bool)
+    if given["y_new"] is not None and not np.all(pd.isna(to_numpy(given["y_new"], "y_new"))):
+        y_new, known, pending = known_values(given["y_new"], "y_new")
+        check_length(new.title, len(new.cells), len(known), "y_new")
+        notes += [note.about("the new table") for note in pending]
+    else:
+        y_new = None
+    said = np.concatenate([old.predictions[0], old.forms[0].read(new.only(known))])
+    outputs = {"predict": said if old.classes is None else old.classes[said.argmax(axis=1) if said.ndim > 1 else said]}
+    for suffix, rows, part in (("", old.known, slice(len(old.y))), ("_new", known, slice(len(old.y), None))):
+        notes += index_notes({name + suffix: given[name + suffix] for name in ("X", "predictions", "y")})
+        X, origin = split_origin(given["X" + suffix])
+        for name in ("groups", "time", "sample_weight"):
+            given[name + suffix] = with_outcomes(given[name + suffix], name + suffix, rows)
+        if X is None or getattr(X, "shape", (1, 1))[1:] == (0,):
+            X = pd.DataFrame(said[part].reshape(rows.sum(), -1)[:, -MOST_COLUMNS:]).add_prefix("prediction ")
+        else:
+            X = with_outcomes(X, "X" + suffix, rows)
+        given["X" + suffix] = with_origin(X, origin) if origin.source else X
+    if old.classes is not None and said.ndim > 1:
+        outputs["predict_proba"] = said
+    y = pd.Series(old.y, name=getattr(given["y"], "name", None)) if old.y.ndim == 1 else old.y
+    return given | {
+        "model": LoggedModel(outputs, old.classes),
+        "y": y,
+        "y_new": y_new,
+        "held_out": True,
+        "notes": notes,
+    }

@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 
 import whyerr
-from whyerr._diagnose.review.members import plan_of
+from whyerr._diagnose.review.fixes import plan_of
 from whyerr._stats.breaks import Series
 from whyerr._study.log import read_log
 from whyerr._study.options import Options

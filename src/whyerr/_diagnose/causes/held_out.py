@@ -1,7 +1,7 @@
-"""One held-out prediction for each tested row, under a loss that is a mean over rows."""
+"""One held-out prediction for each tested row, under a loss that is a mean over rows, and the table of them."""
 
 import calendar
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from whyerr._core.arrays import Array, Floats, Indices, renumber
+from whyerr._core.estimate import Estimate
 from whyerr._core.losses import RowLoss, get_loss
 from whyerr._core.wording import Private
 from whyerr._data.encoding import EncodedTable, Kind
@@ -21,7 +22,7 @@ from whyerr._stats.calibration import chances_at, fit_scores
 from whyerr._stats.columns import Condition, SearchedTable
 from whyerr._stats.means import Rows
 from whyerr._study.evidence import Design, Evidence
-from whyerr._study.readings import HeldOutPredictions, row_means
+from whyerr._study.readings import Geometry, HeldOutPredictions, row_means
 
 FOLDS = 6  # so that they also make three thirds, for the slices
 FEWEST_ROWS = 60
@@ -207,3 +208,50 @@ class Feature:
             moment = np.datetime64(round(value * 86_400), "s")
             return str(moment).replace("T", " ").removesuffix(":00").removesuffix(" 00:00")
         return f"{value:z.12g}"
+
+
+def row_columns(
+    evidence: Evidence, held: HeldOut, variance: Estimate | None, suspects: Sequence[int]
+) -> dict[str, Array]:
+    """The columns of `Diagnosis.row_table`."""
+    data, tested = evidence.data, evidence.subsamples.scored[held.at]
+
+    def on_every_row(values: Array) -> Array:
+        column = np.full((data.n_rows, *values.shape[1:]), np.nan, float if values.dtype.kind == "f" else object)
+        column[tested] = values
+        return column if len(tested) < data.n_rows else column.astype(values.dtype)
+
+    label, prediction, more = data.y, held.predictions, {}
+    if data.classes is not None and data.y.ndim == 1:
+        if prediction.ndim > 1:
+            more["label_probability"] = on_every_row(prediction[np.arange(len(tested)), held.rows.y])
+            prediction = prediction.argmax(axis=1)
+        label, prediction = data.classes[label], data.classes[prediction]
+    return {
+        "row": np.arange(data.n_rows),
+        **({} if data.origin.rows is None else {"file_row": data.origin.rows}),
+        **by_output("label", label),
+        **by_output("prediction", on_every_row(prediction)),
+        **more,
+        "loss": on_every_row(held.losses),
+        "variance": on_every_row(_variance(evidence, held, variance)),
+        "suspect": np.isin(np.arange(data.n_rows), suspects),
+    }
+
+
+def by_output(name: str, values: Array) -> dict[str, Array]:
+    return {name: values} if values.ndim == 1 else {f"{name}_{k}": column for k, column in enumerate(values.T)}
+
+
+def _variance(evidence: Evidence, held: HeldOut, variance: Estimate | None) -> Floats:
+    """The mean distance from a row's prediction to those of the fits on half the rows.
+
+    Under a Bregman loss the variance term is a mean of such distances, and they are scaled to add up to it.
+    """
+    if not (others := list(held.by_halves())):
+        return np.full(len(held.at), np.nan)
+    distances = [Geometry(held.loss).distance(held.predictions[here], theirs) for here, theirs in others]
+    by_row = row_means([here for here, _ in others], distances, len(held.at))
+    if variance is None or not (evidence.metric.per_row and held.loss.bregman):
+        return by_row
+    return by_row * variance.value / (held.rows.mean(by_row)[0] or np.inf)

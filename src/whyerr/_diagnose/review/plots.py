@@ -7,11 +7,10 @@ import numpy as np
 
 from whyerr._core.errors import InputError
 from whyerr._core.wording import count, printable, with_span
-from whyerr._diagnose.causes.plots import cause_pictures, cause_views, segments_picture
-from whyerr._diagnose.plots import ends
-from whyerr._diagnose.review.advice import dated, when
+from whyerr._diagnose.curve_plots import ends
+from whyerr._diagnose.plots import cause_pictures, cause_views, segments_picture
 from whyerr._diagnose.review.results import Moment, Review
-from whyerr._diagnose.review.words import levels
+from whyerr._diagnose.review.words import dated, levels, when
 from whyerr._report import marks
 from whyerr._report.show import Picture, bars_height, chosen_view, drawing
 from whyerr._report.summary import COLOURS, error_name

@@ -12,8 +12,7 @@ from whyerr._core.losses import Metric
 from whyerr._data.rows import as_table, copy_rows, count_rows, split_origin, to_numpy
 from whyerr._diagnose.causes.held_out import read_held_out
 from whyerr._diagnose.review.fixes import find_fixes, untested
-from whyerr._diagnose.review.periods import read_timeline
-from whyerr._diagnose.review.reduce import review_of
+from whyerr._diagnose.review.reduce import read_timeline, review_of
 from whyerr._diagnose.review.results import Review
 from whyerr._diagnose.review.traits import describe
 from whyerr._diagnose.segments import segment_rows

@@ -1,19 +1,219 @@
-"""A review, as blocks for the terminal and the page."""
+"""A review in plain words: its headline, its actions and its causes, and its blocks for the terminal and the page."""
 
-from math import hypot
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from math import floor, hypot, log10
+from typing import Any, cast
 
 from whyerr._core.estimate import Estimate
-from whyerr._core.wording import count, whole, with_span
-from whyerr._diagnose.review.advice import dated, when
-from whyerr._diagnose.review.results import Review
+from whyerr._core.losses import described
+from whyerr._core.wording import (
+    count,
+    joined,
+    number,
+    percent,
+    percent_with_span,
+    score_figure,
+    sentence,
+    whole,
+    with_span,
+)
+from whyerr._diagnose import headline
+from whyerr._diagnose.actions import WORTH_TELLING, first_of
+from whyerr._diagnose.causes.classes import confusion_sentences
+from whyerr._diagnose.results import Action
+from whyerr._diagnose.review.fixes import Fix, Fixes
+from whyerr._diagnose.review.results import Break, Figures, Moment, Review
 from whyerr._diagnose.words import action_code, class_tables, pattern_table, segment_table, suspect_table
 from whyerr._report.result import as_known, of_target
 from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_name, metric_name, with_intervals
 
+LEAST_GAIN = 0.01  # of the error, for an action
+TOO_WIDE = 0.25  # of the error
+MANY_SUSPECTS = 0.01  # of the rows
+NO_COLUMNS = "No patterns or slices were sought. Give the rows' columns, texts or embeddings to have them."
+UNSETTLED = "This log is too short to tell a lasting change in the error from its ups and downs."
+_PARTS = {
+    "mix": "a changed mix of rows",
+    "unfamiliar": "rows unlike the earlier ones",
+    "relation": "a changed relation",
+}
 _LIMITS = (
     "The figures are for this one model, on rows that it never saw and that are like these.",
     "What the corrector leaves is only not fixed here. One fixed model cannot show what retraining would reach.",
 )
+
+
+@dataclass(frozen=True)
+class LogContext:
+    """What the words need besides the figures. `lead` is the best constant's error less the model's."""
+
+    fixes: Fixes
+    lead: Estimate | None
+    suspect_share: float
+    gamed: bool
+    has_columns: bool
+    searchable: bool
+
+    @property
+    def sure(self) -> list[Fix]:
+        """The corrections that surely help: the cause, or else the best, and then the other one of the two kinds."""
+        sure = [each for each in self.fixes.tested if each.gain.low > 0 and each.gain.value >= LEAST_GAIN]
+        simple = first_of([each for each in sure if each.fault])
+        both = [each for each in sure if each is simple or not each.fault]
+        return sorted(both, key=lambda each: each is not first_of(both))
+
+
+def when(moment: Moment, first: Any, last: Any) -> str:
+    """As finely as the span from `first` to `last` needs. A date has its hour only within three days."""
+    if not isinstance(moment, datetime):
+        return f"{moment if moment % 1 == 0 else round(moment, 3 - floor(log10(last - first or 1))):.12g}"
+    return f"{moment:%Y-%m-%d}" if (last - first).days >= 3 else f"{moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def dated(change: Break) -> str:
+    return when(change.time, change.earliest, change.latest)
+
+
+def headline_of(figures: Figures, context: LogContext) -> str:
+    said = [f"The {metric_name(figures, with_class=True)} is {as_known(figures.error, figures.score)}."]
+    if figures.breaks:
+        said = [_break_sentence(figures, figures.breaks[-1])]
+        if len(figures.breaks) > 1:
+            said.append(f"It had changed {count(len(figures.breaks) - 1, 'time')} before.")
+    if context.gamed:
+        return f"{said[0]} {sentence(headline.GAMED.reason)}"
+    lead = None if figures.breaks else context.lead
+    if figures.baseline and lead and lead.high < 0:
+        said.append(f"A constant does better, with {as_known(figures.baseline, figures.score)}.")
+    elif figures.baseline and lead and lead.low <= 0 and figures.baseline.low <= figures.error.high:
+        said.append("That may be no better than a constant.")
+    error, share = "the error since then" if figures.breaks else "the error", figures.fixable
+    said += [sentence(each.fault) for each in context.sure[:1] if each.fault]
+    doubt = "show that the gain will last" if figures.periods else "rule out chance"
+    if share and share.low > 0 and share.value >= LEAST_GAIN:
+        said.append(f"{percent_with_span(share)} of {error} can be fixed without retraining.")
+    elif share and share.value >= WORTH_TELLING:
+        said.append(f"{percent_with_span(share)} of {error} may be fixable, but this log cannot {doubt}.")
+    elif share and share.high > TOO_WIDE:
+        said.append("This log is too short to show how much of that can be fixed.")
+    elif share and figures.error.value > 0:
+        said.append(f"No correction that was tried clearly helps: they would fix {percent(share.high)} at most.")
+    said += confusion_sentences(figures.confusions) or _slice_sentences(figures)[:1]
+    return " ".join(said) + headline.outlier_headline(figures.outliers, "error")
+
+
+def _break_sentence(figures: Figures, change: Break) -> str:
+    score, rose, at = figures.score, change.after.value > change.before.value, dated(change)
+    before, after = (
+        score_figure(score.of(each).value, score.of(change.after)) if score else number(each.value)
+        for each in (change.before, change.after)
+    )
+    moved = f"The {metric_name(figures, with_class=True)} {'rose' if rose != bool(score) else 'fell'}"
+    if change.gradual:
+        return f"{moved} gradually, from {before} before {at} to {after} after it."
+    first, last = (when(end, change.earliest, change.latest) for end in (change.earliest, change.latest))
+    doubt = "" if first == last else f" ({first} to {last})"
+    return f"{moved} from {before} to {after} {'on' if isinstance(change.time, datetime) else 'at time'} {at}{doubt}."
+
+
+def actions_of(figures: Figures, context: LogContext) -> tuple[Action, ...]:
+    """A column that went wrong at a break is to be mended before anything is corrected."""
+    if context.gamed:
+        return (cast(Action, headline.GAMED.remedy),)
+    on_break, shift = list(_on_break(figures)), figures.breaks[-1].shift if figures.breaks else None
+    accident = shift and {each.column for each in shift.accidents} & {each.name for each in shift.columns}
+    actions = on_break if accident or not context.sure else []
+    for fix in context.sure:
+        actions = [*actions, _fix_action(fix, figures, context, len(actions))]
+    if not context.sure and (share := figures.fixable):
+        text = "Keep the predictions as they are: no correction that was tried clearly cuts the error."
+        if share.value >= WORTH_TELLING:
+            text = f"Keep the predictions until new rows bear out the corrector's gain of {percent_with_span(share)}."
+        actions = [*actions, Action(kind="keep", text=text)]
+    actions = [*actions, *(each for each in on_break if each not in actions), *_on_rows(figures, context)]
+    return tuple(actions) or (Action(kind="keep", text="Keep the model: this log shows nothing to change."),)
+
+
+def _fix_action(fix: Fix, figures: Figures, context: LogContext, place: int) -> Action:
+    reads, rows = fix.corrector._encoder is not None, "later rows than it" if figures.periods else "rows that it never"
+    cuts = f"cuts the error by {percent_with_span(fix.gain)}, on {rows} learned from."
+    if fix.fault:
+        kind, text = fix.kind, f"{sentence(fix.fault)} {fix.cure} {cuts}"
+    elif not reads:
+        kind, text = "calibrate", f"The predictions are off by amounts that follow from them. The corrector {cuts}"
+    else:
+        kind, missed = ("features", figures.patterns[0].description) if figures.patterns else ("family", None)
+        text = (
+            f"The model misses {missed or 'some of what the columns say'}. The corrector {cuts} It owes that partly to "
+            f"these {context.fixes.n_rows:,} further outcomes, and needs every column to be known when you predict."
+        )
+    owner = "corrector" if fix is context.fixes.chosen else f"actions[{place}].model"
+    code = f"corrected = result.{owner}.correct(predictions{', X' if reads else ''})"
+    return Action(kind=cast(Any, kind), text=text, gain=fix.gain, code=code, model=fix.corrector)
+
+
+def _on_break(figures: Figures) -> Iterator[Action]:
+    if figures.breaks and (last := figures.breaks[-1]).after.value > last.before.value:
+        names = [repr(each.name) for each in last.shift.columns[:2]] if last.shift else []
+        first = f", starting with {' and '.join(names)}" if names else ""
+        what = "what has been drifting" if last.gradual else f"what changed around {dated(last)}"
+        text = f"Find out {what}{first}. If it is no fault and will last, retrain on recent rows."
+        yield Action(kind="column", text=text)
+
+
+def _on_rows(figures: Figures, context: LogContext) -> Iterator[Action]:
+    many = figures.outliers or len(figures.suspects) >= MANY_SUSPECTS * figures.n_rows
+    if figures.suspects and many and context.suspect_share >= WORTH_TELLING:
+        rows, share = count(len(figures.suspects), "suspect row"), percent(min(context.suspect_share, 1))
+        text = f"Check the labels of {rows}, which hold {share} of the error."
+        yield Action(kind="relabel", text=f"{text} In each, either the label or a firm prediction is wrong.")
+    for each in [each for each in figures.confusions if each.stands_out][:1]:
+        text = f"Read the rows of class {each.label!r} that were taken for class {each.predicted!r}."
+        yield Action(kind="relabel", text=f"{text} If the two overlap, merge them, or settle a rule and relabel.")
+    if figures.slices and not context.sure:
+        text = f"Read the rows where {figures.slices[0].rule}, for what the model is not told or cannot use."
+        yield Action(kind="column", text=f"{text} row_table() (--rows) marks them.")
+
+
+def causes_of(figures: Figures, context: LogContext) -> tuple[str, ...]:
+    said = [
+        joined(*_account(figures, each), by=" ") for each in figures.breaks if each.shift or len(figures.breaks) > 1
+    ]
+    if figures.periods and not figures.breaks:
+        said.append(UNSETTLED if figures.unsettled else "The error shows no change over time, beyond chance.")
+    error = described(figures.stand_in).title if figures.stand_in else "error"
+    causes = [
+        f"It misses {each.description}, worth {percent_with_span(each.gain)} of the {error}."
+        for each in figures.patterns[: headline.MOST_TOLD]
+    ]
+    causes += [*confusion_sentences(figures.confusions), *_slice_sentences(figures)]
+    if figures.reliability and figures.reliability.fault and figures.miscalibration:
+        hint = " For a corrector that does so, give loss='log'." if figures.stand_in else ""
+        causes.append(
+            f"The probabilities are {figures.reliability.fault}: recalibration would take "
+            f"{with_span(figures.miscalibration)} off the {error}.{hint}"
+        )
+    if not context.has_columns:
+        causes.append(NO_COLUMNS)
+    elif not (figures.patterns or figures.slices) and figures.error.value > 0:
+        causes.append(headline.NOTHING if context.searchable else headline.TOO_FEW_ROWS)
+    return (*said, *causes)
+
+
+def _slice_sentences(figures: Figures) -> list[str]:
+    """Each quotes a rule that the review also holds, so what is private in it stays so."""
+    stand_in = None if figures.slice_loss == figures.loss else figures.slice_loss
+    return [headline.slice_sentence(each, figures.score, stand_in) for each in figures.slices]
+
+
+def _account(figures: Figures, change: Break) -> Iterator[str]:
+    yield _break_sentence(figures, change)
+    if (shift := change.shift) is not None:
+        yield f"That is mainly {_PARTS[shift.verdict]}." if shift.verdict in _PARTS else "The columns do not show why."
+        yield from (each.description for each in shift.accidents[:2])
+        yield from (joined(f"{each.name!r}: ", each.description, ".") for each in shift.columns[:2])
 
 
 def levels(result: Review) -> dict[str, tuple[str, Estimate]]:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.files import StrPath, check_writable, write_atomically
-from whyerr.lab._figures import theory, trade_offs, wine
+from whyerr.lab._figures import theory, wine
 from whyerr.lab._figures.style import STYLE, DrawnData
 
 
@@ -26,20 +26,20 @@ FIGURES = {
     "training-loss": Entry(wine.training_loss, ONE, "Training loss falls with the polynomial's order"),
     "overfitting": Entry(wine.overfitting, ONE, "Training loss, test error and true risk part ways"),
     "restricted-class": Entry(wine.restricted_class, ONE, "A typical sample's curves without interactions"),
-    "approximation-diagram": Entry(trade_offs.approximation, DIAGRAM, "The class inside all functions"),
+    "approximation-diagram": Entry(theory.approximation, DIAGRAM, "The class inside all functions"),
     "approximation-gap": Entry(wine.approximation, TWO, "The gap that no number of rows closes"),
-    "estimation-diagram": Entry(trade_offs.estimation, DIAGRAM, "The sample's minimiser inside the class"),
+    "estimation-diagram": Entry(theory.estimation, DIAGRAM, "The sample's minimiser inside the class"),
     "estimation-gap": Entry(wine.estimation, TWO, "The gap that rows close, and three ways to choose the order"),
     "loss-slice": Entry(wine.loss_slice, ONE, "The training loss along one weight"),
     "descent-path": Entry(wine.descent_path, THREE, "Gradient descent on one, two and four weights"),
-    "optimization-diagram": Entry(trade_offs.optimization, DIAGRAM, "The solver's output beside the minimiser"),
+    "optimization-diagram": Entry(theory.optimization, DIAGRAM, "The solver's output beside the minimiser"),
     "optimization-gap": Entry(wine.optimization, TWO, "The gap that steps close"),
-    "two-decompositions": Entry(trade_offs.two_decompositions, (9.6, 6.4), "The three errors beside bias and variance"),
+    "two-decompositions": Entry(theory.two_decompositions, (9.6, 6.4), "The three errors beside bias and variance"),
     "bias-limit": Entry(wine.bias_limit, ONE, "Bias approaches the approximation error as the rows grow"),
-    "trade-off": Entry(trade_offs.trade_off, (9.0, 6.4), "Bias falls and variance rises with the order"),
-    "learning-curves": Entry(trade_offs.learning_curves, TWO, "High bias and high variance against a target error"),
-    "double-descent": Entry(trade_offs.double_descent, TWO, "Simulated, beside its closed form"),
-    "trade-off-losses": Entry(trade_offs.three_losses, THREE, "The trade-off under three losses"),
+    "trade-off": Entry(theory.trade_off, (9.0, 6.4), "Bias falls and variance rises with the order"),
+    "learning-curves": Entry(theory.learning_curves, TWO, "High bias and high variance against a target error"),
+    "double-descent": Entry(theory.double_descent, TWO, "Simulated, beside its closed form"),
+    "trade-off-losses": Entry(theory.three_losses, THREE, "The trade-off under three losses"),
     "bagging-boosting": Entry(wine.bagging_and_boosting, TWO, "Bagging cuts variance, and boosting cuts bias"),
     "uniform-bound": Entry(theory.uniform_bound, ONE, "The union bound against the real gap"),
     "xor-pruning": Entry(wine.xor_pruning, (9.0, 6.8), "A pruned tree finds what one stopped early misses"),

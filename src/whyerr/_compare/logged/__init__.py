@@ -1,1 +1,0 @@
-"""The comparison of fixed models, from their predictions alone."""
