@@ -41,7 +41,7 @@ def excess_on_fresh_rows(model, X, y, fresh, best):
 
 def one_cure(case):
     """Every remedy is applied to the table, and its gain is then measured on fresh rows."""
-    name, model_name, draw = case
+    draw, (name, model_name, _) = case
     problem, model = getattr(lab, name)(), model_named(model_name, name == "xor")
     X, y = problem.sample(4000, random_state=draw)
     result = whyerr.remedies(model, X[:1000], y[:1000], random_state=draw, **ONE_PROCESS)
@@ -63,7 +63,8 @@ def one_cure(case):
 
 def cures(each, quick):
     cases = [("sine", "tree", 0)] if quick else list(itertools.product(PROBLEMS, MODELS, range(6)))
-    inside, width, top, best, error = np.array(list(each(one_cure, cases)), float).T
+    # Each run has its own seed. Runs that shared one would share their noise, and so miss together.
+    inside, width, top, best, error = np.array(list(each(one_cure, enumerate(cases))), float).T
     yield (
         f"Top remedy's true gain inside its interval, {len(cases)} runs",
         f"{inside.mean():.0%}",
