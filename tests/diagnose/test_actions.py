@@ -13,7 +13,7 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
@@ -399,7 +399,7 @@ def test_a_harmful_number_is_named_whichever_setting_it_is(model, setting):
 def test_catboost_goes_back_to_a_default_that_can_be_cloned():
     settings = {"iterations": 20, "depth": 2, "border_count": 1, "verbose": False, "allow_writing_files": False}
     model = pytest.importorskip("catboost").CatBoostRegressor(**settings)
-    [change], _ = default_ways(Original.of(model, factory=None, classify=False))
+    [change], *_ = default_ways(Original.of(model, factory=None, classify=False))
     assert clone(change.model).fit(*slopes(300)).score(*slopes(300, seed=1)) > 0.9
 
 
@@ -407,6 +407,31 @@ def test_what_says_how_a_fit_runs_or_what_it_aims_at_has_no_default_to_go_back_t
     booster = LGBMRegressor(objective="quantile", alpha=0.8, n_jobs=1, random_state=3, verbose=-1, n_estimators=7)
     model = make_pipeline(SimpleImputer(missing_values=-1, strategy="constant", fill_value=7), booster)
     assert list(default_ways(Original.of(model, factory=None, classify=False))) == [[], []]
+
+
+def test_a_setting_far_from_its_default_is_also_tried_halfway():
+    ways = default_ways(Original.of(DecisionTreeRegressor(min_samples_split=900), factory=None, classify=False))
+    assert [change.settings["min_samples_split"] for way in ways for change in way] == [2, 42]
+
+
+def test_a_setting_of_a_voting_member_goes_back_to_its_default():
+    model = VotingRegressor([("line", Ridge(1e6)), ("near", KNeighborsRegressor())])
+    first = whyerr.diagnose(model, *slopes(200), n_jobs=1, **NO_FLOOR).actions[0]
+    assert first.model.get_params()["line__alpha"] < 1e4
+
+
+def test_in_time_order_a_gain_that_comes_and_goes_is_less_sure_than_a_steady_one():
+    def width(swing):
+        rng, time = np.random.default_rng(0), np.arange(800)
+        X = rng.normal(size=(800, 1))
+        y = X[:, 0] * (1 + swing * np.sin(time / 30)) + rng.normal(size=800) / 2
+        gain = whyerr.diagnose(Ridge(1e4), X, y, time=time, n_jobs=1, **NO_FLOOR).actions[0].gain
+        return gain.high - gain.low
+
+    seasonal = width(0.6)
+    with patch("whyerr._changes.trials.for_the_next_stretch", lambda whole, *_: whole):
+        assert seasonal > 1.3 * width(0.6)
+    assert seasonal > 2 * width(0)
 
 
 def test_a_kernel_machine_is_told_to_standardise_a_large_target():

@@ -18,7 +18,7 @@ from whyerr._changes.subject import UNCHANGED, Call, Original, Reset, Script, So
 from whyerr._core.errors import InputError
 from whyerr._core.wording import edited, joined, listing, words_of
 from whyerr._engine.fit.models import parts
-from whyerr._learners.families import BoundParam, bound_params, full_name, members, size_of, with_settings
+from whyerr._learners.families import BoundParam, bound_params, family_of, full_name, size_of, with_settings
 from whyerr._libraries import adapter_for
 from whyerr._libraries.adapter import BoosterAdapter, is_search, package_of
 from whyerr._libraries.family import Shape, magnitude
@@ -36,6 +36,7 @@ _WAYS = {
     "averaging": (None, ("more bagging", "regularise", "the model averages too few members, with")),
 }
 DEFAULT = "a default"
+FAR = 20  # times
 _SHAPES = ("kernel", "activation")
 # In the names of settings that say how a fit runs, what it aims at or what the data mean, and not how closely it fits.
 _NOT_TUNED = {
@@ -212,7 +213,8 @@ def mean_cost(y: Any, said: Any, first: Any, costs: tuple[float, float]) -> floa
 def default_ways(subject: Original) -> Iterator[list[Change]]:
     """For the settings of a known family, and for all others: every default at once, and then each by itself.
 
-    So one fit clears a group. The two are apart because a well-chosen depth could hide a harmful penalty.
+    So one fit clears a group. The two are apart because a well-chosen depth could hide a harmful penalty. Last come
+    values halfway to the default, for the settings along which the family's table has no steps.
     """
     known, moved = {each.key: each for each in bound_params(subject.model)}, _defaults_left(subject)
     tuned = {key for key in moved if key in known and known[key].spec.role not in ("training", "solver")}
@@ -220,6 +222,18 @@ def default_ways(subject: Original) -> Iterator[list[Change]]:
         singles = [{key: moved[key]} for key in sorted(keys)]
         groups = [{key: moved[key] for key in sorted(keys)}, *singles] if len(singles) > 1 else singles
         yield [change for each in groups for change in _restored(subject, each, known)]
+    for key in sorted(moved.keys() - known):
+        if (between := _halfway(subject.model.get_params()[key], moved[key])) is not None:
+            cure = f"Setting {listing(spelled({key: between}))}"
+            yield [replace(each, cure=cure) for each in _restored(subject, {key: between}, known)]
+
+
+def _halfway(value: Any, default: Any) -> float | None:
+    """In logs, where the two lie so far apart that the default may overshoot."""
+    if type(value) is not type(default) or isinstance(value, str):
+        return None
+    low, high = sorted((value, default))
+    return type(value)(float(f"{(low * high) ** 0.5:.2g}")) if 0 < FAR * low < high else None
 
 
 def unlisted_defaults(subject: Original) -> list[Change]:
@@ -233,7 +247,6 @@ def _defaults_left(subject: Original) -> dict[str, Any]:
         return {}
     settings, defaults = subject.model.get_params(), {}
     searched = [part for search in parts(subject.model) if is_search(search) for part in parts(search)]
-    predictors = [member.estimator for member in members(subject.model)]
     for key, value in settings.items():
         path, _, name = key.rpartition("__")
         owner = settings.get(path) if path else subject.model
@@ -241,7 +254,7 @@ def _defaults_left(subject: Original) -> dict[str, Any]:
         if not is_number and not (name in _SHAPES and isinstance(value, str) and value != "precomputed"):
             continue
         is_booster = isinstance(adapter_for(owner), BoosterAdapter)
-        is_step = package_of(type(owner)) == "sklearn" and (hasattr(owner, "transform") or _among(owner, predictors))
+        is_step = package_of(type(owner)) == "sklearn" and (hasattr(owner, "transform") or family_of(owner))
         if (is_booster or is_step) and not _among(owner, searched) and not _sets_the_quantile(owner, name):
             default = adapter_for(owner).default_of(owner, name)
             if default != value and default is not inspect.Parameter.empty:

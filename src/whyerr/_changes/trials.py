@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ from whyerr._stats.differences import Difference
 from whyerr._stats.means import Rows
 from whyerr._stats.subsamples import FitKey
 from whyerr._study.evidence import Evidence, Predictions
-from whyerr._study.paired import fits_of, paired_difference, paired_gain
+from whyerr._study.paired import fits_of, for_the_next_stretch, paired_difference, paired_gain
 from whyerr._study.plan import thinned
 from whyerr._study.readings import HeldOutPredictions
 from whyerr._study.study import Study
@@ -168,11 +169,14 @@ class Trials:
         return Difference.of(before - after, rows), rows.mean(before)[0]
 
     def lead(self, change: Change, over: Change, keys: Sequence[FitKey], *, one_fit: bool = False) -> Difference:
-        """The same on these top folds, with all its doubt."""
+        """The same on these top folds, with all its doubt. With `one_fit`, that is the doubt about what a user gets."""
         after, before = self._with_halves(change, over, keys)
-        return paired_difference(
-            self.evidence, [(1, fits_of(before)), (-1, fits_of(after))], self._rows, one_fit=one_fit
-        )
+
+        def measure(part: Predictions) -> Difference:
+            signed = [(1, fits_of(part)), (-1, fits_of(after))]
+            return paired_difference(self.evidence, signed, self._rows, one_fit=one_fit)
+
+        return for_the_next_stretch(measure(before), self.evidence, before if one_fit else {}, measure)
 
     def gain(
         self, change: Change, over: Change, keys: Sequence[FitKey], among: Array | None = None, *, one_fit: bool = False
@@ -181,7 +185,8 @@ class Trials:
         after, before = self._with_halves(change, over, keys)
         if among is not None:
             after, before = ({key: _among(among, model) for key, model in each.items()} for each in (after, before))
-        return paired_gain(self.evidence, before, after, self._rows, one_fit=one_fit)
+        measure = partial(paired_gain, self.evidence, after=after, rows=self._rows, one_fit=one_fit)
+        return for_the_next_stretch(measure(before), self.evidence, before if one_fit else {}, measure)
 
     def deliver(self, change: Change) -> Delivered:
         held = self._fitted[self._key(change)].held

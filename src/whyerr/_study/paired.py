@@ -1,12 +1,13 @@
 """The one paired test: the difference in error between models that were fitted and tested on the same rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from whyerr._core.arrays import Floats
-from whyerr._core.errors import InputError
+from whyerr._core.errors import InputError, UndefinedScore
 from whyerr._core.losses.metric import splits
 from whyerr._stats.constants import CONSTANTS
 from whyerr._stats.differences import Difference
@@ -59,6 +60,29 @@ def paired_gain(
     signed = [(left / error, fits_of(before)), (-1, fits_of(after))]
     scatter = paired_difference(design, signed, rows, one_fit=one_fit)
     return replace(scatter.scaled(1 / error), mean=1 - left / error)
+
+
+def for_the_next_stretch(
+    whole: Difference, design: Design, held: Predictions, measure: Callable[[Predictions], Difference]
+) -> Difference:
+    """In time order, with the variance from one tested stretch to the next, beyond what each one's rows explain.
+
+    A level that follows the seasons may have turned by then. `measure` gives the difference on a part of `held`. Few
+    stretches show that variance, so Satterthwaite's rule lowers the degrees of freedom.
+    """
+    parts = []
+    for key in (key for key in held if key.rung == 0 and design.data.time is not None):
+        with suppress(UndefinedScore):
+            parts.append(measure({key: held[key]}))
+    if len(parts) < 2:
+        return whole
+    by_chance = np.mean([each.row_variance for each in parts])
+    between = float(np.var([each.mean for each in parts], ddof=1) - by_chance)
+    if not between > 0:
+        return whole
+    within = whole.standard_error**2
+    freedom = (within + between) ** 2 / (within**2 / whole.freedom + between**2 / (len(parts) - 1))
+    return replace(whole, extra=whole.extra + between, freedom=min(whole.freedom, max(freedom, 2)))
 
 
 def unstable_share(one_half: Floats, other_half: Floats, rows: Rows) -> float:

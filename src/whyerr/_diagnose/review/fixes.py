@@ -4,7 +4,6 @@ fixable = 1 − error(corrected predictions) / error(predictions)
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -33,14 +32,13 @@ from whyerr._diagnose.review.corrector import (
 from whyerr._engine import Dataset, Engine, Job, Key, Split, Task, one_thread
 from whyerr._learners.references import WIDE, ReferenceRegressor, input_for, panel_for
 from whyerr._learners.scorers import Replay
-from whyerr._stats.differences import Difference
 from whyerr._stats.folds import Splits, Units, out_of_fold
 from whyerr._stats.intervals import clamped
 from whyerr._stats.subsamples import FitKey
-from whyerr._study.evidence import Design, Predictions, relative_weights
+from whyerr._study.evidence import Design, relative_weights
 from whyerr._study.log import Log, as_scored
 from whyerr._study.options import Options
-from whyerr._study.paired import paired_gain
+from whyerr._study.paired import for_the_next_stretch, paired_gain
 from whyerr._study.plan import gap_of
 from whyerr._study.readings import HeldOutPredictions
 
@@ -287,29 +285,8 @@ class LogTrials:
             for each in (belief, expected)
         )
         gain = paired_gain(design, before, after, design.rows)
-        told = gain if design.data.time is None else _for_the_next_stretch(gain, design, before, after)
+        told = for_the_next_stretch(gain, design, before, lambda part: paired_gain(design, part, after, design.rows))
         return clamped(told.estimate(design.confidence), -np.inf, 1), gain.standard_error, expected
-
-
-def _for_the_next_stretch(gain: Difference, design: Design, before: Predictions, after: Predictions) -> Difference:
-    """With the variance of the gain from one stretch of time to the next, beyond what each one's rows explain.
-
-    A level that follows the seasons may have turned by then. Few stretches show that variance, so Satterthwaite's rule
-    lowers the degrees of freedom.
-    """
-    gains = []
-    for key, model in before.items():
-        with suppress(UndefinedScore):
-            gains.append(paired_gain(design, {key: model}, after, design.rows))
-    if len(gains) < 2:
-        return gain
-    by_chance = np.mean([each.row_variance for each in gains])
-    between = float(np.var([each.mean for each in gains], ddof=1) - by_chance)
-    if not between > 0:
-        return gain
-    within = gain.standard_error**2
-    freedom = (within + between) ** 2 / (within**2 / gain.freedom + between**2 / (len(gains) - 1))
-    return replace(gain, extra=gain.extra + between, freedom=min(gain.freedom, max(freedom, 2)))
 
 
 @dataclass(frozen=True, eq=False)
