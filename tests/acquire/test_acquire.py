@@ -1,5 +1,7 @@
 """`acquire`: the planted purchase comes first, the rows that it names help, and bad input is refused."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,7 +19,10 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
+from whyerr._acquire import words
 from whyerr._cli.main import main
+from whyerr._diagnose.results import Action
+from whyerr._report.summary import Code
 
 QUICK = {"effort": "quick", "n_jobs": 1}
 rng = np.random.default_rng(0)
@@ -58,6 +63,19 @@ def test_a_result_is_saved_whole(with_columns, tmp_path):
     assert (loaded.options, loaded.to_label) == (with_columns.options, with_columns.to_label)
     assert loaded.metrics()["gain_column_half"] == with_columns.options[0].gain.value
     assert loaded.row_table().equals(with_columns.row_table())
+
+
+@pytest.mark.parametrize("gains", [(0.001, 0.002), (0.999, 0.9999), (0.001, 0.999)])
+def test_an_action_s_code_has_the_number_of_its_advice(with_columns, gains):
+    actions = tuple(
+        Action(kind="loosen", text=f"Step {i}.", gain=whyerr.Estimate(gain, 0, 1), code=f"step = {i}")
+        for i, gain in enumerate(gains)
+    )
+    options = with_columns.options
+    advice = words.advice_of(options, words.changes_first(actions, options), actions)
+    blocks = words.summarise_acquisition(replace(with_columns, actions=actions, advice=advice)).blocks
+    shown = {each.text: each.title for each in blocks if isinstance(each, Code)}
+    assert shown == {each.code: f"The code for action {advice.index(each.text) + 1}" for each in actions}
 
 
 def test_picked_rows_beat_random_ones_for_a_model_that_chases_its_sample():

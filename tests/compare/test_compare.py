@@ -90,6 +90,8 @@ def test_a_tie_is_called_one_and_the_same_model_is_noticed():
     assert len(result.tied) == 2
     assert result.pairs[0].rows_to_settle.value > 300
     assert "No clear winner" in str(result)
+    assert result.averaging == "mean"
+    assert result.average_gain.low > 0
     assert "Use the mean of the models" in str(result)
     same = whyerr.compare([Ridge(), Ridge(random_state=1)], X, y, noise=1, **QUICK)
     assert same.pairs[0].identical

@@ -65,6 +65,7 @@ def test_a_wrong_vote_gives_a_negative_variance():
     result = decompose([[1] * 5, [1] * 5, [0] * 5], [0] * 5, loss="zero_one")
     assert (result.error.value, result.bias.value, result.variance.value) == pytest.approx((2 / 3, 1, -1 / 3))
     assert any("negative" in note for note in result.notes)
+    assert result.noise is None
     assert "including noise" in repr(result)
 
 

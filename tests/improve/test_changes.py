@@ -10,6 +10,7 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import jaccard_score, log_loss, make_scorer, recall_score
 from sklearn.naive_bayes import GaussianNB
@@ -20,6 +21,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import whyerr
 from whyerr import lab
 from whyerr._changes.changes import setting_changes
+from whyerr._changes.feature_changes import PATTERN
 from whyerr._changes.subject import Call, Original, Sourced, script_of
 from whyerr._changes.trials import Trials
 from whyerr._diagnose import treat
@@ -92,8 +94,8 @@ def test_weighted_rows_get_no_stack():
     changes = changes_for(
         make_pipeline(ENCODED[0], DecisionTreeRegressor(max_depth=2)), X, y, sample_weight=X["hour"] + 1
     )
-    assert any(name.startswith("missed pattern") for name in changes)
-    assert not any("stacked" in name for name in changes)
+    assert any(each.kind == PATTERN for each in changes.values())
+    assert not any(isinstance(each.model, StackingRegressor) for each in changes.values())
 
 
 def test_a_missed_pattern_gains_on_other_rows_what_was_promised():

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.model_selection import KFold
@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import whyerr
+from whyerr._engine.fit.models import parts
 
 CHEAP = {"effort": "quick", "n_jobs": 1}
 
@@ -69,7 +70,8 @@ def test_one_wild_prediction_does_not_hide_the_better_models():
     y = table.pop("Sale_Price")
     result = whyerr.remedies(model, table, y, loss="rmse", groups=False, time=False, **CHEAP)
     assert result.finding == "change"
-    assert any("boosted trees" in each.name and each.tested == 1 for each in result.ranked)
+    finished = [part for each in result.ranked if each.tested == 1 for part in parts(each.model)]
+    assert any(isinstance(part, HistGradientBoostingRegressor) for part in finished)
 
 
 @pytest.mark.long

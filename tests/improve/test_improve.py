@@ -26,6 +26,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import whyerr
 from whyerr._cli.main import main
+from whyerr._engine.fit.models import parts
 
 CHEAP = {"effort": "quick", "n_jobs": 1}
 OWN = {"same_family": True, **CHEAP}
@@ -107,7 +108,7 @@ def test_several_settings_are_tuned_within_the_library():
     result = whyerr.improve(model, X, y, loss="log", same_family=True, n_jobs=1)
     before, after = (metrics.log_loss(y_new, each.predict_proba(X_new)) for each in (model.fit(X, y), result.model))
     assert result.gain.low < 1 - after / before < result.gain.high
-    assert "Blend" not in result.code
+    assert not any(isinstance(part, whyerr.BlendClassifier) for part in parts(result.model))
     assert result.n_tried > 20
 
 

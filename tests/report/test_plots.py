@@ -87,7 +87,7 @@ def test_a_sweep_of_many_values_over_many_decades_fits(saved, least, peak):
 
 
 def test_a_comparison_of_many_models_with_long_names_fits(saved):
-    story = plots.compare({(str(i), f"Pipeline(steps=[{'w' * 50}])"): saved("diagnosis") for i in range(8)})
+    story = plots.story_of({(str(i), f"Pipeline(steps=[{'w' * 50}])"): saved("diagnosis") for i in range(8)})
     for picture in story.pictures:
         assert not faults(figures.for_page(picture, figures.PHONE_WIDTH))
 

@@ -128,7 +128,7 @@ def stories(results: Sequence[tuple[str, Result]]) -> list[Story]:
             letter = next(letters)
             named[letter, value_label(told[position].model or results[position][0], 70)] = result
             told[position] = replace(told[position], title=f"Model {letter} · {told[position].title}")
-        comparisons.append(_story_of(named))
+        comparisons.append(story_of(named))
     return [*comparisons, *told]
 
 
@@ -140,7 +140,7 @@ def _footing(result: Diagnosis) -> tuple[object, ...] | None:
     return result.run.table_digest, result.n_rows, result.loss, result.confidence, splitting
 
 
-def _story_of(named: Mapping[tuple[str, str], Diagnosis]) -> Story:
+def story_of(named: Mapping[tuple[str, str], Diagnosis]) -> Story:
     """Each name is a letter and a description.
 
     Saved results hold no paired losses, so a model is called best only if its interval clears every other.
