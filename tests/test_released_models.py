@@ -1,5 +1,6 @@
 """Fitted models that the released code saved with joblib open in a new process, and predict the same."""
 
+import io
 import json
 import os
 import re
@@ -10,14 +11,23 @@ from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+import joblib
+import numpy as np
 import pytest
 
 from whyerr._moved import MOVED
 
 FIXTURES = Path(__file__).parent / "fixtures"
-with zipfile.ZipFile(FIXTURES / "models.zip") as archive:
-    SAVED = {name: archive.read(name) for name in archive.namelist()}
-VERSIONS, NAMED = (json.loads(SAVED.pop(name)) for name in ("versions.json", "names.json"))
+
+
+def unpacked(file):
+    with zipfile.ZipFile(FIXTURES / file) as archive:
+        saved = {name: archive.read(name) for name in archive.namelist()}
+    return saved, *(json.loads(saved.pop(name)) for name in ("versions.json", "names.json"))
+
+
+SAVED, VERSIONS, NAMED = unpacked("models.zip")
+HANDED_OUT, LATER_VERSIONS, LATER_NAMED = unpacked("models-2.zip")
 # These hold only whyerr's objects and NumPy's, so they must open whatever the other libraries' versions.
 SELF_CONTAINED = {name for name, content in SAVED.items() if not re.search(rb"sklearn\.|pandas|keras", content)}
 
@@ -30,9 +40,9 @@ for path in sys.argv[1:]:
 """
 
 
-def is_as_saved(library):
+def is_as_saved(library, versions=VERSIONS):
     try:
-        return version(library).split(".")[:2] == VERSIONS[library].split(".")[:2]
+        return version(library).split(".")[:2] == versions[library].split(".")[:2]
     except PackageNotFoundError:
         return False
 
@@ -59,9 +69,17 @@ def test_a_saved_model_predicts_what_it_did(names, libraries, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize("name", HANDED_OUT)
+def test_a_model_that_an_analysis_handed_out_predicts_what_it_did(name):
+    if not all(is_as_saved(library, LATER_VERSIONS) for library in ("scikit-learn", "pandas")):
+        pytest.skip("scikit-learn and pandas promise to open their objects only in the version that saved them")
+    model, method, arguments, expected = joblib.load(io.BytesIO(HANDED_OUT[name]))
+    np.testing.assert_allclose(getattr(model, method)(*arguments), expected, atol=1e-5)
+
+
 def test_every_class_and_function_that_they_name_is_found_whatever_the_libraries_versions():
     assert {module for module, _ in NAMED} >= MOVED.keys()
-    for module, name in NAMED:
+    for module, name in NAMED + LATER_NAMED:
         assert callable(getattr(import_module(module), name))
 
 

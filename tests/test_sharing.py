@@ -178,6 +178,19 @@ def test_no_warning_or_failure_is_saved_from_a_checkpoint_or_a_reference(tmp_pat
         assert leaks(result.to_json()) == []
 
 
+def test_a_failure_on_the_pool_is_not_saved():
+    def known(X):
+        if X.x.max() > 100:
+            raise ValueError("canary is out of range")
+        return X
+
+    X, y = payroll(n=100)
+    model, pool = make_pipeline(FunctionTransformer(known), Ridge()), pd.DataFrame({"x": np.r_[X.x + 0.01, 500]})
+    result = whyerr.acquire(model, X[["x"]], y, budget=10, pool=pool, **QUICK)
+    assert leaks(" ".join(result.notes))
+    assert leaks(result.to_json()) == []
+
+
 def test_the_notes_on_a_file_are_saved_without_its_cells(tmp_path):
     rows = [f'0987{i}00;987{i}00,5 canary;{"canary " * (i % 2)}canary;"canary" x;1{i + 3}/01/2024' for i in range(7)]
     (tmp_path / "t.csv").write_text("\n".join(["code;pay;town;part;day", *rows, "1;?;Canary;a;"]))

@@ -12,6 +12,7 @@ from whyerr._acquire.relabel import relabelling
 from whyerr._acquire.results import Acquisition
 from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.files import StrPath
+from whyerr._core.notes import worded
 from whyerr._core.wording import listing
 from whyerr._diagnose.actions import model_actions, with_code
 from whyerr._diagnose.diagnose import Examination
@@ -120,7 +121,7 @@ def acquire(
         pool_file_rows=None if pool_rows is None else pool_rows[to_label].tolist(),
         file_rows=None if origin.rows is None else origin.rows[to_relabel].tolist(),
         precautions=(*unlike, *diagnosis.precautions),
-        notes=(*unlike, *diagnosis.notes, *notes, *map(str, unlabelled.notes if unlabelled else ())),
+        notes=worded((*unlike, *diagnosis.notes, *notes, *(unlabelled.notes if unlabelled else ())))["notes"],
         run=study.record(model, budget=budget),
     )
 

@@ -102,6 +102,17 @@ class Caveat(NoteKind):
     INFERRED_CLASSES = "The whole numbers were read as classes. If they are quantities, give loss='absolute'."
     INFERRED_POSITIVE = "A high prediction was taken to mean {!r}. If not, give pos_label= (--positive)."
     INFERRED_DIRECTION = "{}. If it is the reverse, give higher_is_better={} (--losses {}-is-good)."
+    SHORT_OF_PERFECT = "The error is how far {} falls short of a perfect model's."
+    BELOW_THE_FLOOR = "Where the {} is below its floor, the score loses a tenth for each 1% that it falls short."
+    CLIPPED_TO_DOMAIN = "{:,} of {:n prediction} lay outside the domain of the {} loss and were clipped."
+    CLIPPED_TO_POSITIVE = (
+        "{:,} of {:n prediction} were zero or negative, where the {} loss is undefined, and were clipped to {}. The "
+        "figures depend on that choice: use a model that predicts positive values."
+    )
+    CLIPPED_PROBABILITIES = (
+        "{:,} of {:n prediction} gave a class a probability of (nearly) zero, which was clipped to {} as in "
+        "scikit-learn. Log loss and its parts depend on that choice: 'brier' does not."
+    )
     CHOSEN_ROWS = (
         "The {} trained the models and tested none. Forecasts are for more rows in the same mix of chosen and drawn."
     )

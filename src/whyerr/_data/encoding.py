@@ -194,18 +194,18 @@ class FrameEncoder(TableEncoder):
         plain = [name for name, dtype in frame.dtypes.items() if _is_plain(dtype)]
         block = (frame if len(plain) == frame.shape[1] else frame[plain]).to_numpy(np.float64)
         numbers = dict(zip(plain, block.T, strict=True))
-        features: list[_Feature] = []
+        features: list[_EncodedFeature] = []
         for name, coder in self.coders.items():
             is_read = coder.content == "number" and name in numbers
             first, *others = [numbers[name]] if is_read else coder.read(frame[name])
             kind = coder.content if coder.content in ("date", "category") else "number"
-            features.append(_Feature(name, kind, name, first, labels=coder.labels))
+            features.append(_EncodedFeature(name, kind, name, first, labels=coder.labels))
             for cycle, values in zip(coder.cycles, others, strict=True):
-                features.append(_Feature(f"{name} ({cycle})", "date", name, values, cycle))
+                features.append(_EncodedFeature(f"{name} ({cycle})", "date", name, values, cycle))
         texts = {name: reader.documents(frame[name]) for name, reader in self.readers.items()}
         for name, reader in self.readers.items():
             for j, values in enumerate(reader.topics(texts[name]).T):
-                features.append(_Feature(f"{name} (topic {j + 1})", "topic", name, values))
+                features.append(_EncodedFeature(f"{name} (topic {j + 1})", "topic", name, values))
         named = dict(zip(_distinct(each.name for each in features), features, strict=True))
         if list(named) != plain or any(each.content != "number" for each in self.coders.values()):
             block = np.column_stack([np.empty((len(frame), 0)), *(each.values for each in features)])
@@ -226,7 +226,7 @@ class FrameEncoder(TableEncoder):
 
 
 @dataclass(frozen=True, eq=False)
-class _Feature:
+class _EncodedFeature:
     name: str
     kind: Kind
     source: str

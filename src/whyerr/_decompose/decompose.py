@@ -338,7 +338,7 @@ def _notes(
     if n_refits < FEW_REFITS:
         yield f"With only {n_refits} refits the intervals are rough. Use at least {FEW_REFITS}."
     if n_clipped := loss.count_clipped(refits.predictions):
-        yield loss.clipping_note(n_clipped, n_refits * n_rows)
+        yield str(loss.clipping_note(n_clipped, n_refits * n_rows))
     if loss.average == "mean" and not loss.bregman:
         depends = "does not depend" if loss.label_free_variance else "depends"
         yield f"Under the {loss.name} loss the variance term {depends} on the label."

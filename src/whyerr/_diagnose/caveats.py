@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whyerr._core.notes import Note
 from whyerr._core.wording import count, percent
 from whyerr._diagnose.inference.assessment import Assessment
 from whyerr._stats.means import MeanLoss
@@ -69,8 +70,8 @@ def find_drift(evidence: Evidence) -> Drift | None:
     return Drift(older_error, recent_error, consecutive.value / (alternate.value or np.nan)) if stale or moved else None
 
 
-def caveats(evidence: Evidence, assessment: Assessment) -> list[str]:
-    """Sentences on the curve, the loss and the sample."""
+def caveats(evidence: Evidence, assessment: Assessment) -> list[Note | str]:
+    """Notes on the curve, the loss and the sample."""
     return [*_on_curve(evidence, assessment), *on_loss(evidence), *_on_sample(evidence, assessment)]
 
 
@@ -83,9 +84,9 @@ def _on_curve(evidence: Evidence, assessment: Assessment) -> list[str]:
     return [f"{what}. That size and smaller ones are left out of the forecast, and the intervals are wider for it."]
 
 
-def on_loss(evidence: Evidence) -> list[str]:
+def on_loss(evidence: Evidence) -> list[Note | str]:
     metric, classes = evidence.metric, evidence.data.classes
-    notes = metric.explain(classes)
+    notes: list[Note | str] = [*metric.explain(classes)]
     if clipped := sum(metric.count_clipped(model.predictions) for model in evidence.held.values()):
         notes.append(metric.clipping_note(clipped, sum(len(model.at) for model in evidence.held.values())))
     if metric.rests_on == "positive" and evidence.n_classes == 2 and evidence.positive_is_assumed:

@@ -118,7 +118,7 @@ def _process() -> tuple[str, int]:
     return _IMPORT_TOKEN, os.getpid()
 
 
-class _Call:
+class _DeferredCall:
     """Unpickles as the result of a call."""
 
     def __init__(self, function: Any, *arguments: Any) -> None:
@@ -134,7 +134,7 @@ class _ByValue(cloudpickle.Pickler):
         self.registered: list[ModuleType] = []
         self.unsent: dict[str, ModuleType] = {}
         self._origins = Origins()
-        self._shells: dict[int, _Call] = {}
+        self._shells: dict[int, _DeferredCall] = {}
         self._modules: set[ModuleType] = set()
 
     def reducer_override(self, thing: Any) -> Any:
@@ -175,10 +175,10 @@ class _ByValue(cloudpickle.Pickler):
             self._modules.add(module)
             self.unsent[module.__name__] = module
 
-    def _shell(self, names: dict[str, Any]) -> _Call:
+    def _shell(self, names: dict[str, Any]) -> _DeferredCall:
         """The empty copy of a module, which its functions share as their globals."""
         labels = {name: names[name] for name in ("__name__", "__package__", "__file__") if name in names}
-        return self._shells.setdefault(id(names), _Call(_new_module, labels))
+        return self._shells.setdefault(id(names), _DeferredCall(_new_module, labels))
 
     def _definition(self, thing: Any) -> Any:
         home = sys.modules.get(thing.__module__) if self._travels(thing.__module__) else None
@@ -199,7 +199,9 @@ class _ByValue(cloudpickle.Pickler):
             globals_read(thing)
             for module in modules_imported(thing, self._origins):
                 self._note(module)
-            arguments = [_Call(vars, self._shell(thing.__globals__)) if type(one) is dict else one for one in arguments]
+            arguments = [
+                _DeferredCall(vars, self._shell(thing.__globals__)) if type(one) is dict else one for one in arguments
+            ]
         return build, tuple(arguments), *rest
 
 

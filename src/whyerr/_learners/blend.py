@@ -27,7 +27,7 @@ EFFORTS = ("standard", "thorough")
 LEAST_CHANCE = 1e-6
 
 
-class _Blend(BaseEstimator):
+class _BlendEstimator(BaseEstimator):
     fit_version = 4  # Raised with any member's, so that checkpoints make its fits again.
 
     loss: Any
@@ -137,7 +137,7 @@ class _Blend(BaseEstimator):
         return stack_belief(self.members_, self.blend_, self.encoder_.transform(table))
 
 
-class BlendRegressor(RegressorMixin, _Blend):
+class BlendRegressor(RegressorMixin, _BlendEstimator):
     """The blend of reference models whose error a diagnosis reports as `reached`, for a numeric target.
 
     Linear models, kernel machines, forests and boosted trees are cross-validated on four inner folds. Their weights
@@ -218,7 +218,7 @@ class BlendRegressor(RegressorMixin, _Blend):
         return values[:, None] if self._as_column else values
 
 
-class BlendClassifier(ClassifierMixin, _Blend):
+class BlendClassifier(ClassifierMixin, _BlendEstimator):
     """The blend of reference models whose error a diagnosis reports as `reached`, for classes.
 
     It is made as `BlendRegressor` is. The weights have the least held-out log loss, so the probabilities are

@@ -16,6 +16,7 @@ from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.losses import KNOWN_NAMES, LOSS_NAMES, Metric, NamedScore, find_metric, responses_of, score_name
 from whyerr._core.losses.costs import HammingLoss, has_several_labels
 from whyerr._core.losses.metric import METHODS, undefined
+from whyerr._core.notes import Caveat, Note
 
 MOST_PREDICTIONS = 100_000
 TILTS = np.linspace(-0.25, 1.25, 13)
@@ -80,8 +81,8 @@ class Scorer(NamedScore):
     def limits(self, n_classes: int | None) -> tuple[float, float] | None:
         return (0.0, 1 - self.least) if self.perfect == 1 and np.isfinite(self.least) else None
 
-    def explain(self, classes: Array | None) -> list[str]:
-        return [f"The error is how far {self.name} falls short of a perfect model's."]
+    def explain(self, classes: Array | None) -> list[Note]:
+        return [Caveat.SHORT_OF_PERFECT(self.name)]
 
     def error(self, y: Array, predictions: Array, weights: Floats | None) -> float:
         """NaN where the score is undefined."""

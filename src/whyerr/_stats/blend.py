@@ -113,8 +113,8 @@ def _refine(start: Blend, members: Floats, y: Array, weights: Floats, loss: RowL
         above, below = losses(point @ design + step), losses(point @ design - step)
         return float(weights @ (above + below)) / 2 / scale, design @ (weights * (above - below)) / (2 * step * scale)
 
-    found = _descend(objective, np.r_[start.weights, start.offset / unit], len(members))
-    return Blend(start.link, start.typical, found[:-1], found[-1] * unit)
+    optimum = _descend(objective, np.r_[start.weights, start.offset / unit], len(members))
+    return Blend(start.link, start.typical, optimum[:-1], optimum[-1] * unit)
 
 
 def _fit_classes(members: Floats, y: Array, weights: Floats) -> Blend:
@@ -135,8 +135,8 @@ def _fit_classes(members: Floats, y: Array, weights: Floats) -> Blend:
         value = -weights @ logs[chosen] + pull * moved @ moved / 2
         return value, np.r_[design @ slope.ravel(), slope.sum(axis=0)] + pull * moved
 
-    found = _descend(objective, start, n_members)
-    return Blend("classes", typical, found[:n_members], found[n_members:])
+    optimum = _descend(objective, start, n_members)
+    return Blend("classes", typical, optimum[:n_members], optimum[n_members:])
 
 
 def _descend(objective: Callable[[Floats], tuple[float, Floats]], start: Floats, n_members: int) -> Floats:

@@ -72,20 +72,20 @@ class Series:
     def changes(self) -> list[ChangePoint]:
         """In order. Each side of a change is searched again, more strictly, as that is another chance of an alarm."""
         n_rows = len(self._moments)
-        found, waiting = dict[int, bool](), [(0, n_rows)]
-        while waiting and len(found) < MOST_CHANGES:
+        is_gradual, waiting = dict[int, bool](), [(0, n_rows)]
+        while waiting and len(is_gradual) < MOST_CHANGES:
             start, stop = waiting.pop(0)
-            rough, gradual = self._search(start, stop, self._level / (4 if found else 1))
+            rough, gradual = self._search(start, stop, self._level / (4 if is_gradual else 1))
             cuts = [at for at, _, _ in self._dated([start, *rough, stop])]
-            found |= dict.fromkeys(cuts, gradual)
+            is_gradual |= dict.fromkeys(cuts, gradual)
             waiting += pairwise([start, *cuts, stop]) if cuts and not gradual else []
-        for cut in sorted(found):  # One step that was fitted to two may lie between them.
-            edges = [0, *sorted(found), n_rows]
+        for cut in sorted(is_gradual):  # One step that was fitted to two may lie between them.
+            edges = [0, *sorted(is_gradual), n_rows]
             start, _, stop = edges[edges.index(cut) - 1 :][:3]
-            if len(found) > 2 and not self._search(start, stop, self._level)[0]:
-                del found[cut]
-        dates = self._dated([0, *sorted(found), n_rows])
-        return [ChangePoint(*date, found[cut]) for date, cut in zip(dates, sorted(found), strict=False)]
+            if len(is_gradual) > 2 and not self._search(start, stop, self._level)[0]:
+                del is_gradual[cut]
+        dates = self._dated([0, *sorted(is_gradual), n_rows])
+        return [ChangePoint(*date, is_gradual[cut]) for date, cut in zip(dates, sorted(is_gradual), strict=False)]
 
     def can_tell(self) -> bool:
         """Not if the series is too short to search, or if its level moves so slowly that a change would look alike."""

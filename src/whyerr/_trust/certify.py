@@ -285,7 +285,7 @@ def certify(
         bounds = [low + (high - low) * each for each in claim.bounds]
         return ScoreReading(claim._replace(bounds=bounds), losses, baseline)
 
-    reading, notes = read(None), []
+    reading, notes = read(None), list[Note | str]()
     if (originals := find_originals(comparable(table), scored.y, groups, however_few=True)) is not None:
         # Whether they are copies or rows that truly recur, the larger bound holds, so δ need not be shared.
         reading = max(read(originals), reading, key=lambda each: each.claim.bounds[0])

@@ -35,7 +35,7 @@ class FittedLosses(NamedTuple):
     y: Array
     losses: Floats
     n_classes: int | None
-    notes: tuple[str, ...]
+    notes: tuple[Note | str, ...]
 
 
 class GivenPredictions:
@@ -62,7 +62,7 @@ def fitted_losses(model: Any, X: Any, y: Any, loss: str | Loss) -> FittedLosses:
         raise InputError("y must hold a target for each row, and at least one.")
     chosen = _choose_loss(model, X, targets, loss)
     predictions = _predict(model, X, METHODS[chosen.output], chosen, len(targets))
-    notes: list[str] = []
+    notes: list[Note | str] = []
     n_classes = None
     if chosen.output == "value":
         targets = finite_numbers(without_lone_column(targets), "y")
@@ -151,7 +151,7 @@ def _predict(model: Any, X: Any, method: str, loss: RowLoss, n_rows: int) -> Arr
     return predictions if method == "predict_proba" else without_lone_column(predictions)
 
 
-def _classes(model: Any, y: Array, predictions: Array, loss: RowLoss, notes: list[str]) -> Array:
+def _classes(model: Any, y: Array, predictions: Array, loss: RowLoss, notes: list[Note | str]) -> Array:
     if np.size(getattr(model, "classes_", ())):
         known = np.asarray(model.classes_).tolist()
     elif loss.output == "label":

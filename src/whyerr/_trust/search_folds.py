@@ -226,7 +226,7 @@ class Order(NamedTuple):
     column: str
 
 
-class _Column(NamedTuple):
+class _FoldedColumn(NamedTuple):
     name: str
     values: Floats
     coded: bool
@@ -236,12 +236,12 @@ class _Column(NamedTuple):
 def find_order(table: EncodedTable | None, y: Array, classify: bool, rows: Indices, fold_of: Indices) -> Order | None:
     """From Kruskal and Wallis's test of each column across the folds, on the distinct `rows`."""
     targets = y.reshape(len(y), -1)[rows].T[:MOST_COLUMNS]
-    columns = [_Column("the target", target.astype(float), classify, False) for target in targets]
+    columns = [_FoldedColumn("the target", target.astype(float), classify, False) for target in targets]
     if table is not None and isinstance(table.values, np.ndarray):
         for j, (name, kind) in enumerate(zip(table.names[:MOST_COLUMNS], table.kinds, strict=False)):
             clock = kind == "date" or is_named(name, "time")
             values = np.nan_to_num(table.values[rows, j], nan=np.inf)
-            columns.append(_Column(f"the column {name!r}", values, kind == "category", clock))
+            columns.append(_FoldedColumn(f"the column {name!r}", values, kind == "category", clock))
     chances = np.array([_chance_alike(column, fold_of[rows]) for column in columns])
     in_order = [column for column in columns if _is_sorted(column)]
     # A few rows cannot make the test sure, but a dozen numbers are never in order by chance.
@@ -257,7 +257,7 @@ def find_order(table: EncodedTable | None, y: Array, classify: bool, rows: Indic
     return Order("unknown", columns[int(chances.argmin())].name)
 
 
-def _chance_alike(column: _Column, fold_of: Indices) -> float:
+def _chance_alike(column: _FoldedColumn, fold_of: Indices) -> float:
     sizes = np.bincount(fold_of)
     chances = []
     for scores in _scores(column):
@@ -268,7 +268,7 @@ def _chance_alike(column: _Column, fold_of: Indices) -> float:
     return min(chances) * len(chances) if chances else 1.0
 
 
-def _scores(column: _Column) -> Iterator[Floats]:
+def _scores(column: _FoldedColumn) -> Iterator[Floats]:
     levels, counts = np.unique(column.values, return_counts=True)
     if column.coded:
         common = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
@@ -278,7 +278,7 @@ def _scores(column: _Column) -> Iterator[Floats]:
         yield rankdata(column.values)
 
 
-def _is_sorted(column: _Column) -> bool:
+def _is_sorted(column: _FoldedColumn) -> bool:
     values = column.values
     counts = np.unique(values, return_counts=True)[1]
     if counts.sum() - counts.max() < 5:

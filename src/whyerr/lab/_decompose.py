@@ -281,7 +281,7 @@ def notes_on(truth: Truth, predictions: Array, parts: Parts, choose: str | None)
     if loss.average != "mean":
         yield f"Under the {loss.name} loss the parts are signed effects, so the variance can be negative."
     if n_clipped := loss.count_clipped(predictions):
-        yield loss.clipping_note(n_clipped, n_fits * len(truth.X))
+        yield str(loss.clipping_note(n_clipped, n_fits * len(truth.X)))
     if choose == "risk":
         yield "Choosing the order by true risk is an oracle: no learner that sees only its sample can expect as much."
 

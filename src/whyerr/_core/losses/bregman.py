@@ -11,7 +11,8 @@ from scipy.special import boxcox, inv_boxcox, softmax, xlogy
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
 from whyerr._core.losses.metric import Output, RowLoss, check_numbers, check_positions, refuse_targets
-from whyerr._core.wording import count, number
+from whyerr._core.notes import Caveat, Note
+from whyerr._core.wording import number
 
 Elementwise = Callable[[Floats], Floats]
 
@@ -112,11 +113,8 @@ class BregmanLoss(RowLoss):
         moved = self.clip(predictions) != predictions
         return moved.any(axis=-1) if self.output == "proba" else moved
 
-    def clipping_note(self, n_clipped: int, n_predictions: int) -> str:
-        return f"{n_clipped:,} of {count(n_predictions, 'prediction')} {self._clipping()}"
-
-    def _clipping(self) -> str:
-        return f"lay outside the domain of the {self.name} loss and were clipped."
+    def clipping_note(self, n_clipped: int, n_predictions: int) -> Note:
+        return Caveat.CLIPPED_TO_DOMAIN(n_clipped, n_predictions, self.name)
 
 
 class _NamedBregman(BregmanLoss):
@@ -179,11 +177,8 @@ class _Deviance(_NamedBregman):
         predictions = np.asarray(predictions, dtype=float)
         return np.where(predictions <= 0, self._stand_in, predictions)
 
-    def _clipping(self) -> str:
-        return (
-            f"were zero or negative, where the {self.name} loss is undefined, and were clipped to "
-            f"{number(self._stand_in)}. The figures depend on that choice: use a model that predicts positive values."
-        )
+    def clipping_note(self, n_clipped: int, n_predictions: int) -> Note:
+        return Caveat.CLIPPED_TO_POSITIVE(n_clipped, n_predictions, self.name, number(self._stand_in))
 
 
 class PoissonLoss(_Deviance):
@@ -332,8 +327,5 @@ class LogLoss(_OnProbabilities):
     def clip(self, predictions: Array) -> Floats:
         return np.maximum(np.asarray(predictions, dtype=float), LEAST_PROBABILITY)
 
-    def _clipping(self) -> str:
-        return (
-            f"gave a class a probability of (nearly) zero, which was clipped to {number(LEAST_PROBABILITY, 2)} as in "
-            "scikit-learn. Log loss and its parts depend on that choice: 'brier' does not."
-        )
+    def clipping_note(self, n_clipped: int, n_predictions: int) -> Note:
+        return Caveat.CLIPPED_PROBABILITIES(n_clipped, n_predictions, number(LEAST_PROBABILITY, 2))

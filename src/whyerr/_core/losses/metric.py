@@ -6,6 +6,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError, UndefinedScore
+from whyerr._core.notes import Note
 from whyerr._core.wording import count
 
 MOST_BLOCKS = 30
@@ -149,11 +150,11 @@ class Metric:
     def count_clipped(self, predictions: Array) -> int:
         return int(np.count_nonzero(self.clipped(predictions)))
 
-    def clipping_note(self, n_clipped: int, n_predictions: int) -> str:
-        """The sentence that discloses clipping."""
+    def clipping_note(self, n_clipped: int, n_predictions: int) -> Note:
+        """What discloses the clipping."""
         raise NotImplementedError
 
-    def explain(self, classes: Array | None) -> list[str]:
+    def explain(self, classes: Array | None) -> list[Note]:
         """What a reader needs to know to read the error."""
         return []
 

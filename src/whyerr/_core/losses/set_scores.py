@@ -9,6 +9,7 @@ from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.losses.metric import Average, Output, RowLoss, SplitMetric, Support, check_positions
 from whyerr._core.losses.signed import ZeroOneLoss
+from whyerr._core.notes import Caveat, Note
 
 
 class SetScore(SplitMetric):
@@ -114,8 +115,8 @@ class AtAFloor(SetScore):
         self.name, self.score_title = f"{sought}_at_{held}={floor:g}", f"{sought} at {held} {floor:g}"
         self._recall, self._floor, self._held = float(sought == "recall"), floor, held
 
-    def explain(self, classes: Array | None) -> list[str]:
-        return [f"Where the {self._held} is below its floor, the score loses a tenth for each 1% that it falls short."]
+    def explain(self, classes: Array | None) -> list[Note]:
+        return [Caveat.BELOW_THE_FLOOR(self._held)]
 
     def values(self, y: Array, predictions: Array, weights: Floats, made_by: Indices | None = None) -> Floats:
         actual, called = y == self.positive, predictions == self.positive

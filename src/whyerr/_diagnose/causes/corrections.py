@@ -22,7 +22,7 @@ STEPS = (0.25, 0.5, 0.75, 1.0, 1.3, 2.0, 3.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Corrected(ABC):
+class CorrectedPredictions(ABC):
     loss: RowLoss
     rows: Rows
 
@@ -46,7 +46,7 @@ class Corrected(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class CorrectedValues(Corrected):
+class CorrectedValues(CorrectedPredictions):
     """`linked` holds the predictions, or their logarithms under a loss that needs them positive."""
 
     linked: Floats
@@ -90,7 +90,7 @@ class CorrectedValues(Corrected):
 
 
 @dataclass(frozen=True, eq=False)
-class CorrectedChances(Corrected):
+class CorrectedChances(CorrectedPredictions):
     """The probabilities are `chances_at(point, scores)`. Each correction is one more score."""
 
     scores: Floats

@@ -19,7 +19,7 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.losses import RowLoss
 from whyerr._core.wording import Private, number
 from whyerr._data.privacy import range_label
-from whyerr._diagnose.causes.corrections import Corrected, CorrectedChances, CorrectedLabels, CorrectedValues
+from whyerr._diagnose.causes.corrections import CorrectedChances, CorrectedLabels, CorrectedPredictions, CorrectedValues
 from whyerr._diagnose.causes.held_out import Feature, HeldOut, searched_table, tells_time
 from whyerr._diagnose.results import Pattern, PatternShape, ProfilePoint
 from whyerr._stats.columns import Column, Screen, SearchedTable, SplineBasis, directions, standardised
@@ -72,7 +72,9 @@ def find_patterns(
     for the root of the number of candidates is still cautious.
     """
     if votes is None:
-        state: Corrected = (CorrectedValues if loss.output == "value" else CorrectedChances).of(loss, rows, predictions)
+        state: CorrectedPredictions = (CorrectedValues if loss.output == "value" else CorrectedChances).of(
+            loss, rows, predictions
+        )
         residuals = directions(state.slopes[0])
     else:
         residuals = directions(np.eye(votes.shape[1])[rows.y] - votes)
@@ -119,8 +121,8 @@ def find_patterns(
 
 
 def _test(
-    basis: SplineBasis, state: Corrected, predictions: Array, folds: Indices, best_of: float
-) -> tuple[Corrected, Floats, Difference] | None:
+    basis: SplineBasis, state: CorrectedPredictions, predictions: Array, folds: Indices, best_of: float
+) -> tuple[CorrectedPredictions, Floats, Difference] | None:
     """The mended state, the correction and its share of the error, if that is both real and worth telling."""
     loss, rows = state.loss, state.rows
     mended = state.plus(correction := _cross_fit(basis, state, folds)[1])
@@ -140,7 +142,7 @@ def _test(
     return None if gain.mean < max(LEAST_GAIN, gain.standard_error) else (mended, correction, gain)
 
 
-def _surely_gains(state: Corrected, mended: Corrected, best_of: float) -> bool:
+def _surely_gains(state: CorrectedPredictions, mended: CorrectedPredictions, best_of: float) -> bool:
     gains = state.smooth_losses - mended.smooth_losses
     # A few huge gains widen the interval more than they raise the mean. Capping them can only take evidence away.
     readings = (Difference.of(each, state.rows) for each in (gains, np.minimum(gains, np.quantile(gains, CAPPED_AT))))
@@ -148,7 +150,7 @@ def _surely_gains(state: Corrected, mended: Corrected, best_of: float) -> bool:
 
 
 def _beats_main_effects(
-    pair: SplineBasis, mains: list[SplineBasis], state: Corrected, folds: Indices, best_of: float
+    pair: SplineBasis, mains: list[SplineBasis], state: CorrectedPredictions, folds: Indices, best_of: float
 ) -> bool:
     """A pair's basis also holds the sum of its columns' own effects, which may be real though neither shows alone."""
     for basis in mains:
@@ -174,7 +176,7 @@ def _linear_terms(columns: list[Column], screen: Screen, votes: Floats) -> Float
 
 
 def _best_basis(
-    columns: tuple[Column, ...], state: Corrected, folds: Indices
+    columns: tuple[Column, ...], state: CorrectedPredictions, folds: Indices
 ) -> tuple[float, tuple[int, ...], SplineBasis]:
     options: dict[tuple[int, ...], tuple[tuple[int, ...], SplineBasis]] = {}
     for n_knots in KNOTS[len(columns)]:
@@ -186,7 +188,7 @@ def _best_basis(
     return max(fitted, key=lambda each: each[0])
 
 
-def _cross_fit(basis: SplineBasis, state: Corrected, folds: Indices) -> tuple[float, Floats]:
+def _cross_fit(basis: SplineBasis, state: CorrectedPredictions, folds: Indices) -> tuple[float, Floats]:
     """The root of the gain that a ridged Newton step promises, and that step: for each fold, from the others."""
     gradient, curvature = state.slopes
     gradient, curvature = state.rows.weights[:, None] * gradient, state.rows.weights * curvature

@@ -99,7 +99,7 @@ def _forward(design: Design, time: Floats, starts: tuple[int, ...], gap: float) 
 
 
 @dataclass(frozen=True, eq=False)
-class _Source:
+class _FoldSource:
     data: Dataset
     splits: Splits
 
@@ -115,7 +115,9 @@ def target_jobs(design: Design, splits: Splits, features: EncodedTable) -> dict[
     data, positions = design.data, np.arange(design.n_classes) if design.n_classes else None
     panel = panel_for(features, data.y, design.metric, classify=bool(design.n_classes))
     plain = Dataset(X=None, y=data.y, classes=positions, weights=data.weights)
-    sources = {each.reads_text: _Source(replace(plain, X=input_for(each, features)), splits) for each in panel.values()}
+    sources = {
+        each.reads_text: _FoldSource(replace(plain, X=input_for(each, features)), splits) for each in panel.values()
+    }
     output: Any = "proba" if design.n_classes else "value"
     return {name: _job(model, sources[model.reads_text], output, positions) for name, model in panel.items()}
 
@@ -132,7 +134,7 @@ def residual_jobs(
     data, n_classes = design.data, design.n_classes
     residuals = np.eye(n_classes)[data.y] - belief if n_classes else data.y - belief
     values, flags = beside_predictions(tables, belief, n_classes)
-    source = _Source(
+    source = _FoldSource(
         Dataset(X=values, y=residuals[:, 1] if n_classes == 2 else residuals, weights=data.weights), splits
     )
     model = partial(ReferenceRegressor, categorical=flags if len(flags) > WIDE else tuple(flags.tolist()))
