@@ -331,3 +331,22 @@ def test_a_dropped_column_is_set_aside_unread_in_both_files_of_a_pair(tmp_path):
         assert (list(table.frame), list(table.dropped)) == (["x"], ["Embedding"])
     assert reading.notes == []
     assert read_pair(tmp_path / "old", tmp_path / "bare", reading)[1].dropped is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sheet", [None, 1])
+def test_a_merged_range_gives_its_value_to_its_first_cell_without_a_warning(read, sheet):
+    def write(stream):
+        with pd.ExcelWriter(stream, engine="openpyxl") as writer:
+            pd.DataFrame({"port": list("aabb"), "boats": [3, 1, 5, 2]}).to_excel(writer, index=False)
+            writer.book.active.merge_cells("A2:A3")
+
+    frame = read(written(write), sheet=sheet)
+    assert frame["port"].isna().tolist() == [False, True, False, False]
+    assert frame["boats"].tolist() == [3, 1, 5, 2]
+
+
+def test_a_missing_file_of_a_pair_is_named_once(tmp_path):
+    with pytest.raises(InputError, match=r"^Cannot read") as refusal:
+        read_pair(tmp_path / "absent.csv", tmp_path / "other.csv", Reading())
+    assert str(refusal.value).count("absent.csv") == 1

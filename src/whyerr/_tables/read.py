@@ -247,6 +247,8 @@ def _content(path: StrPath, name: str, reading: Reading, pair: Reading) -> CellG
     try:
         return _read_content(path, reading)
     except InputError as error:
+        if isinstance(error.__cause__, OSError):  # It has the name already.
+            raise
         raise InputError(f"In {name!r}: {error}") from error
     finally:
         pair.notes += [note.about(Private(repr(name))) for note in reading.notes]

@@ -85,13 +85,21 @@ def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> Any:
         by_place = [name for place, name in enumerate(names, 1) if str(place) == wanted]
         if not by_name + by_place:
             raise unknown_name("sheet", reading.sheet, names)
-        return workbook.get_sheet_by_name((by_name + by_place)[0])
+        return _load_sheet(workbook, (by_name + by_place)[0])
     worksheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     shown = [each.name for each in worksheets if each.visible == SheetVisibleEnum.Visible]
-    sheet = max(map(workbook.get_sheet_by_name, shown or names), key=lambda each: each.height * each.width)
+    sheet = max((_load_sheet(workbook, name) for name in shown or names), key=lambda each: each.height * each.width)
     if len(names) > 1:
         reading.note(Guess.LARGEST_SHEET, sheet.name, names)
     return sheet
+
+
+def _load_sheet(workbook: CalamineWorkbook, name: str) -> Any:
+    """A merged range has its value in its first cell, so the list of ranges is not needed."""
+    try:
+        return workbook.get_sheet_by_name(name, load_merged_cells=False)
+    except TypeError:  # Older versions lack the keyword, and newer ones warn without it.
+        return workbook.get_sheet_by_name(name)
 
 
 class _Sheet:
