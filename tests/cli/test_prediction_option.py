@@ -82,3 +82,10 @@ def test_compare_shift_marks_and_a_fitted_model(log):
 def test_bad_input(log, line, message):
     result = run(line)
     assert (result.exit_code, message in result.output) == (2, True), result.output
+
+
+def test_the_printed_code_runs_on_the_saved_corrector(log):
+    action = saved("diagnose one.csv --target sold --prediction a --save corrector.joblib --jobs 1")["actions"][0]
+    assert "--save corrector.joblib" in action["text"]
+    exec(action["code"], names := {"predictions": [3.0]})
+    assert names["corrected"][0] == pytest.approx(0, abs=0.3)

@@ -12,6 +12,7 @@ from whyerr._core.estimate import Estimate
 from whyerr._core.wording import count, number, percent, printable, with_span
 from whyerr._diagnose.curve_plots import draw_curve, draw_extrapolation
 from whyerr._diagnose.results import Action, Diagnosis, Extrapolation
+from whyerr._diagnose.words import shown_confusions
 from whyerr._report import marks
 from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, chosen_view, drawing, one_picture
 from whyerr._report.summary import COLOURS, error_name, part_labels, value_label
@@ -34,7 +35,11 @@ LONGEST_TICK, LONGEST_RANGE = 14, 24
 SERIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")  # Okabe and Ito's
 _STANDINGS = {"higher": "▲ ", "lower": "▼ ", None: ""}
 PATTERN_VIEWS = ("pattern", "pattern 2", "pattern 3", "pattern 4", "pattern 5")
-MOST_PATTERNS_SHOWN, MOST_CONFUSIONS_SHOWN = 3, 6
+MOST_PATTERNS_SHOWN = 3
+PATH_EXPLAINED = (
+    "Each bar is the error after that change and those above it. The green part is what the change takes off, and its "
+    "line is the doubt in that gain."
+)
 
 
 def plot_diagnosis(result: Diagnosis, ax: Any, *, view: str | None = None) -> None:
@@ -72,9 +77,12 @@ def _path(result: Diagnosis, ax: Any) -> None:
 def _path_picture(result: Diagnosis) -> dict[str, Picture]:
     """None where no change helps."""
     gains = [action.gain for action in result.actions if action.code and action.gain]
-    caption = "Each bar is the error after that action and those above it. The green part is what the action takes off."
     words = f"Bar chart. The tested changes remove {percent(gains[-1].value)} of the error." if gains else ""
-    return {"path": Picture(drawing(result, view="path"), bars_height(len(gains) + 2), caption, words)} if gains else {}
+    return (
+        {"path": Picture(drawing(result, view="path"), bars_height(len(gains) + 2), PATH_EXPLAINED, words)}
+        if gains
+        else {}
+    )
 
 
 def _split(result: Diagnosis, ax: Any) -> None:
@@ -166,8 +174,9 @@ def cause_pictures(result: Any) -> dict[str, Picture]:
     if any(each.stands_out for each in result.confusions):
         views["confusions"] = Picture(
             drawing(result, view="confusions"),
-            bars_height(min(len(result.confusions), MOST_CONFUSIONS_SHOWN)),
-            "Each bar is one kind of mistake, with its number of rows. A coloured one is far commoner than its turn.",
+            bars_height(len(shown_confusions(result))),
+            "Each bar is one kind of mistake, with its number of rows. A coloured one is far commoner than the sizes "
+            "of its two classes explain.",
             f"Bar chart. The largest confusion makes {percent(result.confusions[0].share)} of the error.",
         )
     if result.reliability and not result.reliability.fault and "reliability" in views:
@@ -250,7 +259,7 @@ def _reliability(result: Diagnosis, ax: Any) -> None:
 
 
 def _confusions(result: Diagnosis, ax: Any) -> None:
-    if not (shown := result.confusions[:MOST_CONFUSIONS_SHOWN]):
+    if not (shown := shown_confusions(result)):
         raise InputError("This diagnosis has no confusions of classes. Choose another view.")
     colours = [COLOURS["bias" if each.stands_out else "whole"] for each in shown]
     ax.barh(range(len(shown)), [100 * each.share for each in shown], height=marks.THICKNESS, color=colours)

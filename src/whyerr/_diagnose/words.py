@@ -18,7 +18,7 @@ from whyerr._core.wording import (
     whole,
     with_span,
 )
-from whyerr._diagnose.results import Action, Diagnosis, Extrapolation, Forecasting
+from whyerr._diagnose.results import Action, Confusion, Diagnosis, Extrapolation, Forecasting
 from whyerr._report.result import Score
 from whyerr._report.summary import (
     Bar,
@@ -140,11 +140,17 @@ def pattern_table(result: Any) -> TextTable:
     return TextTable("Patterns that it misses", header, rows, detail=True)
 
 
+def shown_confusions(result: Any) -> list[Confusion]:
+    """The costliest first. Those that stand out always have a place, since the words name them."""
+    kept = sorted(result.confusions, key=lambda each: not each.stands_out)[:CLASSES_SHOWN]
+    return sorted(kept, key=lambda each: -each.share)
+
+
 def class_tables(result: Any) -> list[Block]:
     """The terminal shows the confusions only where one stands out."""
     confusions = tuple(
         (f"{each.label} taken for {each.predicted}", whole(each.n_rows), percent(each.rate), percent(each.share))
-        for each in result.confusions[:CLASSES_SHOWN]
+        for each in shown_confusions(result)
     )
     classes = tuple(
         (str(each.label), whole(each.n_rows), percent_with_span(each.error))

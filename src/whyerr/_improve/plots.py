@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import printable
-from whyerr._diagnose.plots import draw_path
+from whyerr._diagnose.plots import PATH_EXPLAINED, draw_path
 from whyerr._improve.results import MORE_ROWS, ExcessRisk, Improvement, Remedies, Remedy, Sweep
 from whyerr._improve.words import labels
 from whyerr._report import marks
@@ -38,8 +38,7 @@ def plot_improvement(result: Improvement, ax: Any) -> None:
 
 
 def pictures_of_improvement(result: Improvement, headline: str) -> dict[str, Picture]:
-    caption = "Each bar is the error after that step and those above it. The green part is what the step takes off."
-    return one_picture(result, headline, caption, bars_height(len(result.steps) + 2))
+    return one_picture(result, headline, PATH_EXPLAINED, bars_height(len(result.steps) + 2))
 
 
 def plot_remedies(result: Remedies, ax: Any) -> None:

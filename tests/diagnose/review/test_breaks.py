@@ -134,3 +134,13 @@ def test_breaks_are_dated(kind, rise):
     rng, rows = np.random.default_rng(0), np.arange(2000)
     found = {at: changes(STEADY[kind](rng, 2000) * (1 + rise * (rows >= at))) for at in range(300, 1700, 25)}
     assert np.mean([any(abs(each.at - at) <= 60 for each in own) for at, own in found.items()]) >= 0.9
+
+
+@pytest.mark.parametrize(("last_spread", "is_still_worse"), [(3, True), (1, False)])
+def test_a_rise_is_to_be_looked_into_unless_a_later_fall_undid_it(last_spread, is_still_worse):
+    y = np.random.default_rng(0).normal(size=900) * np.repeat([1, 8, last_spread], 300)
+    review = whyerr.diagnose_predictions(losses=np.abs(y), time=np.arange(900), **QUICK)
+    rise, _ = review.breaks
+    assert f"Before 1 earlier change, it was {rise.before.value:.3f}." in review.headline
+    assert any(f"what changed around {rise.time:.0f}" in each for each in review.advice) == is_still_worse
+    assert "1 earlier change" in review.plot(view="periods").get_title("left")

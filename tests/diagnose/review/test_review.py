@@ -312,3 +312,26 @@ def test_a_level_that_follows_the_seasons_is_not_promised_to_last(seasonal):
     # In the days to come the seasonal level is near zero, and an old correction would do harm.
     lasting = [each for each in review.actions if each.kind == "level"]
     assert bool(lasting) != seasonal
+
+
+def test_the_confusion_that_is_named_is_listed_and_drawn_though_others_cost_more():
+    rng = np.random.default_rng(0)
+    y = np.repeat(range(5), [1000, 1000, 1000, 60, 60])
+    said = np.where(y < 3, np.where(rng.random(len(y)) < 0.5, rng.integers(3, size=len(y)), y), 4)
+    review = whyerr.diagnose_predictions(said, y, time=False, **QUICK)
+    assert [each.stands_out for each in review.confusions] == [False] * 6 + [True]
+    assert "takes class 3 for class 4 unusually often" in review.headline
+    assert "3 taken for 4" in str(review)
+    assert review.plot(view="confusions").get_yticklabels()[-1].get_text() == "3 taken for 4 (60)"
+
+
+def test_a_pattern_is_not_credited_with_a_gain_that_is_mostly_others():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(500, 4)), columns=list("abcd"))
+    one, several = (
+        whyerr.diagnose_predictions(X.a / 100, missed + rng.normal(0, 0.3, 500), X, **QUICK).advice[0]
+        for missed in (X.b, X.sum(axis=1))
+    )
+    assert one.startswith("The model misses")
+    assert "among other things" not in one
+    assert "among other things" in several

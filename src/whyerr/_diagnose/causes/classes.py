@@ -119,4 +119,4 @@ def confusion_sentences(confusions: Sequence[Confusion]) -> tuple[str, ...]:
     cost = (
         f"{count(sum(each.n_rows for each in both), 'row')}, {percent(sum(each.share for each in both))} of the error"
     )
-    return (f"It {verb} class {first.label!r} {link} class {first.predicted!r} ({cost}).",)
+    return (f"It {verb} class {first.label!r} {link} class {first.predicted!r} unusually often ({cost}).",)

@@ -71,6 +71,7 @@ def _periods(result: Review, ax: Any) -> None:
     title = "Too short to tell a change from chance" if result.unsettled else "No change beyond chance"
     for last in result.breaks[-1:]:
         title = "The error drifted" if last.gradual else f"The error changed: {dated(last)}"
+        title += f", after {count(len(result.breaks) - 1, 'earlier change')}" if len(result.breaks) > 1 else ""
     ax.set(ylim=marks.limits(np.minimum(high, 2 * value.max())), xlabel="time", title=title)
     ax.set_ylabel(printable(error_name(result.loss)))
     ax.legend()

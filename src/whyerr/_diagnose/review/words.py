@@ -32,6 +32,7 @@ from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_n
 LEAST_GAIN = 0.01  # of the error, for an action
 TOO_WIDE = 0.25  # of the error
 MANY_SUSPECTS = 0.01  # of the rows
+SAVED_AS = "corrector.joblib"
 NO_COLUMNS = "No patterns or slices were sought. Give the rows' columns, texts or embeddings to have them."
 UNSETTLED = "This log is too short to tell a lasting change in the error from its ups and downs."
 _PARTS = {
@@ -81,7 +82,8 @@ def headline_of(figures: Figures, context: LogContext) -> str:
     if figures.breaks:
         said = [_break_sentence(figures, figures.breaks[-1])]
         if len(figures.breaks) > 1:
-            said.append(f"It had changed {count(len(figures.breaks) - 1, 'time')} before.")
+            earlier, first = count(len(figures.breaks) - 1, "earlier change"), figures.breaks[0]
+            said.append(f"Before {earlier}, it was {_levels_around(figures, first)[0]}.")
     if context.gamed:
         return f"{said[0]} {sentence(headline.GAMED.reason)}"
     lead = None if figures.breaks else context.lead
@@ -89,7 +91,8 @@ def headline_of(figures: Figures, context: LogContext) -> str:
         said.append(f"A constant does better, with {as_known(figures.baseline, figures.score)}.")
     elif figures.baseline and lead and lead.low <= 0 and figures.baseline.low <= figures.error.high:
         said.append("That may be no better than a constant.")
-    error, share = "the error since then" if figures.breaks else "the error", figures.fixable
+    since = dated(figures.breaks[-1]) if len(figures.breaks) > 1 else "then"
+    error, share = f"the error since {since}" if figures.breaks else "the error", figures.fixable
     said += [sentence(each.fault) for each in context.sure[:1] if each.fault]
     doubt = "show that the gain will last" if figures.periods else "rule out chance"
     if share and share.low > 0 and share.value >= LEAST_GAIN:
@@ -104,12 +107,16 @@ def headline_of(figures: Figures, context: LogContext) -> str:
     return " ".join(said) + headline.outlier_headline(figures.outliers, "error")
 
 
+def _levels_around(figures: Figures, change: Break) -> list[str]:
+    score, ends = figures.score, (change.before, change.after)
+    return [
+        score_figure(score.of(each).value, score.of(change.after)) if score else number(each.value) for each in ends
+    ]
+
+
 def _break_sentence(figures: Figures, change: Break) -> str:
     score, rose, at = figures.score, change.after.value > change.before.value, dated(change)
-    before, after = (
-        score_figure(score.of(each).value, score.of(change.after)) if score else number(each.value)
-        for each in (change.before, change.after)
-    )
+    before, after = _levels_around(figures, change)
     moved = f"The {metric_name(figures, with_class=True)} {'rose' if rose != bool(score) else 'fell'}"
     if change.gradual:
         return f"{moved} gradually, from {before} before {at} to {after} after it."
@@ -144,18 +151,26 @@ def _fix_action(fix: Fix, figures: Figures, context: LogContext, place: int) -> 
     elif not reads:
         kind, text = "calibrate", f"The predictions are off by amounts that follow from them. The corrector {cuts}"
     else:
-        kind, missed = ("features", figures.patterns[0].description) if figures.patterns else ("family", None)
+        kind, missed = "family", "some of what the columns say"
+        for first in figures.patterns[:1]:
+            others = ", among other things" if first.gain.value < fix.gain.value / 2 else ""
+            kind, missed = "features", first.description + others
         text = (
-            f"The model misses {missed or 'some of what the columns say'}. The corrector {cuts} It owes that partly to "
-            f"these {context.fixes.n_rows:,} further outcomes, and needs every column to be known when you predict."
+            f"The model misses {missed}. The corrector {cuts} Part of that comes from having {context.fixes.n_rows:,} "
+            "more outcomes to learn from. It needs every column to be known when you predict."
         )
-    owner = "corrector" if fix is context.fixes.chosen else f"actions[{place}].model"
-    code = f"corrected = result.{owner}.correct(predictions{', X' if reads else ''})"
+    call, is_chosen = f"correct(predictions{', X' if reads else ''})", fix is context.fixes.chosen
+    code: str | None = f"corrected = result.{'corrector' if is_chosen else f'actions[{place}].model'}.{call}"
+    if figures.run and figures.run.source:  # The command line has no `result`, and saves only the chosen corrector.
+        text += f" The option --save {SAVED_AS} keeps it." if is_chosen else ""
+        code = f"import joblib; corrected = joblib.load({SAVED_AS!r}).{call}" if is_chosen else None
     return Action(kind=cast(Any, kind), text=text, gain=fix.gain, code=code, model=fix.corrector)
 
 
 def _on_break(figures: Figures) -> Iterator[Action]:
-    if figures.breaks and (last := figures.breaks[-1]).after.value > last.before.value:
+    """On the last rise, unless a later fall may have undone it."""
+    rises = [each for each in figures.breaks if each.after.value > each.before.value]
+    if rises and ((last := rises[-1]) is figures.breaks[-1] or figures.breaks[-1].after.low > last.before.high):
         names = [repr(each.name) for each in last.shift.columns[:2]] if last.shift else []
         first = f", starting with {' and '.join(names)}" if names else ""
         what = "what has been drifting" if last.gradual else f"what changed around {dated(last)}"
