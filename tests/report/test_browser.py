@@ -6,6 +6,7 @@ import pytest
 from whyerr._compare import plots
 from whyerr._core.wording import printable
 from whyerr._report import page
+from whyerr._report.summary import CODE_WIDTH, Code
 
 pytestmark = pytest.mark.long
 
@@ -52,3 +53,10 @@ def test_a_report_in_a_real_browser(tab, tmp_path, saved, renamed, hostile):
         assert tab.locator("script").count() == 0
     assert not complaints
     assert all(url.startswith(("data:", tmp_path.as_uri())) and not url.endswith("/x") for url in requests)
+
+
+def test_code_that_was_broken_to_fit_is_not_broken_again(tab):
+    tab.set_viewport_size({"width": 1100, "height": 800})
+    code = (Code("", "x" * CODE_WIDTH),)
+    tab.set_content(page.page([page.Story(title="", headline="", next_steps=("",), code=code)]))
+    assert tab.evaluate("document.querySelector('pre code').getClientRects().length") == 1

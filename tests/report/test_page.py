@@ -4,10 +4,14 @@ import json
 import re
 import subprocess
 import sys
+from html import unescape
 from xml.etree import ElementTree
 
 import matplotlib
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import whyerr
 from whyerr._compare import plots
@@ -18,6 +22,7 @@ from whyerr._report import show
 from whyerr._report.codec import encode
 from whyerr._report.result import KINDS
 from whyerr._report.summary import TextTable
+from whyerr._study.provenance import describe
 
 WITHOUT_PYPLOT = """
 import sys, matplotlib, whyerr
@@ -118,3 +123,15 @@ def test_a_cell_is_set_as_a_figure_by_its_type_and_not_by_its_look():
     page = html.page([html.Story(title="", headline="", numbers=(table,))])
     assert '<td class="words" data-name="label">17</td>' in page
     assert '<td class="figure" data-name="error"><b>2.00</b> <small>(1.00 to 3.00)</small></td>' in page
+
+
+def test_the_steps_of_an_improvement_keep_their_own_heading(saved):
+    page = saved("improvement").to_html()
+    assert ">The steps<" in page
+    assert ">The cause<" not in page
+
+
+def test_a_long_pipeline_is_named_down_to_its_model():
+    model = describe(make_pipeline(*(StandardScaler(with_mean=False) for _ in range(20)), Ridge(alpha=3.0)))
+    page = html.page([html.Story(title="", headline="", model=model)])
+    assert re.search(r"<code>Pipeline\(.{1,80}….{1,120}Ridge\(alpha=3.0\)\)\]\)</code>", unescape(page))

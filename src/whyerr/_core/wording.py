@@ -107,6 +107,11 @@ def listing(words: Sequence[str]) -> str:
     return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
 
 
+def both_ends(text: str, longest: int) -> str:
+    """Cut in the middle, since a pipeline's description ends with its model."""
+    return text if len(text) <= longest else f"{text[: (longest - 1) // 2]}…{text[-(longest // 2) :]}"
+
+
 def printable(text: str) -> str:
     """Spell out control and direction-changing characters, so that users' text cannot steer a display."""
     return "".join(ascii(char)[1:-1] if _steers(char) else char for char in text)

@@ -7,7 +7,7 @@ from html import escape
 from importlib.resources import files
 
 from whyerr._core.errors import InputError
-from whyerr._core.wording import Numeral, count, percent, percent_with_span, printable
+from whyerr._core.wording import Numeral, both_ends, count, percent, percent_with_span, printable
 from whyerr._report.figures import PHONE_WIDTH, svg
 from whyerr._report.result import Result, Run
 from whyerr._report.show import WIDTH, Picture, pictures
@@ -61,7 +61,7 @@ class Story:
     precautions: tuple[str, ...] = ()
     model: str | None = None
     part: str | None = None
-    causes: tuple[str, ...] = ()
+    causes: tuple[Sentences, ...] = ()
     next_steps: tuple[str, ...] = ()
     code: tuple[Code, ...] = ()
     pictures: tuple[Picture, ...] = ()
@@ -71,11 +71,13 @@ class Story:
 
 
 def tell(result: Result, summary: Summary) -> Story:
-    said: dict[str, list[str]] = {"cause": [], "next_step": [], "limit": []}
-    numbers = []
+    said: dict[str, list[str]] = {"next_step": [], "limit": []}
+    numbers, causes = [], []
     for block in summary.blocks:
         if isinstance(block, Sentences) and block.role in said:
             said[block.role] += block.sentences
+        elif isinstance(block, Sentences) and block.role == "cause":
+            causes += [block] if block.sentences else []
         elif not isinstance(block, Code):
             numbers.append(block)
     if not said["next_step"] and result.kind in _NEXT_STEPS:
@@ -86,7 +88,7 @@ def tell(result: Result, summary: Summary) -> Story:
         precautions=summary.precautions,
         model=result.run.model if result.run else None,
         part=getattr(result, "verdict", None),
-        causes=tuple(said["cause"]),
+        causes=tuple(causes),
         next_steps=tuple(said["next_step"]),
         code=tuple(block for block in summary.blocks if isinstance(block, Code)),
         pictures=tuple(pictures(result, summary.headline).values()),
@@ -165,15 +167,16 @@ def _body(stories: Sequence[Story]) -> str:
 
 
 def _opening(story: Story, level: int) -> str:
-    model = f'<p class="model">Model: <code>{_text(story.model, LONGEST_NAME)}</code></p>\n' if story.model else ""
+    name = _text(both_ends(story.model or "", LONGEST_NAME))
+    model = f'<p class="model">Model: <code>{name}</code></p>\n' if name else ""
     precautions = "".join(f'<p class="precaution">{_text(each)}</p>\n' for each in story.precautions)
-    causes = f'<section class="cause">\n{_heading("The cause", level + 1)}{_list(story.causes)}</section>\n'
+    causes = "".join(f'<section class="cause">\n{_block(each, level + 1)}</section>\n' for each in story.causes)
     steps = _list(story.next_steps) + "".join(_block(each, level + 2) for each in story.code)
     steps = f'<section class="next">\n{_heading("What to do next", level + 1)}{steps}</section>\n'
     return (
         f'<header class="{_colour(story.part)}">\n<p class="title">{_text(story.title, LONGEST_NAME)}</p>\n'
         f'<h{level} class="verdict">{_text(story.headline)}</h{level}>\n{model}{precautions}</header>\n'
-        f"{steps if story.next_steps else ''}{causes if story.causes else ''}"
+        f"{steps if story.next_steps else ''}{causes}"
     )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import whyerr
-from whyerr._core.wording import WITHHELD, Private, either, names_a_secret, words_of
+from whyerr._core.wording import WITHHELD, Private, both_ends, either, names_a_secret, words_of
 from whyerr._data.privacy import private_levels
 from whyerr._data.rows import Origin
 from whyerr._engine.data import Dataset
@@ -145,8 +145,7 @@ def describe(thing: Any, name: str = "") -> str:
     """One line that is the same in every process, and holds no secret."""
     if is_factory(thing) and hasattr(thing, "__name__"):
         return f"{thing.__name__}()"
-    text = harmless(as_estimator(thing), name, is_option=True)
-    return text if len(text) <= LONGEST_DESCRIPTION else text[: LONGEST_DESCRIPTION - 1] + "…"
+    return both_ends(harmless(as_estimator(thing), name, is_option=True), LONGEST_DESCRIPTION)
 
 
 def table_digest(data: Dataset) -> str | None:
