@@ -1,6 +1,7 @@
 """The better model is better on other rows, by about what was promised, and its script makes it again."""
 
 import pickle
+import runpy
 import subprocess
 import sys
 
@@ -329,6 +330,17 @@ def test_the_command_saves_a_model_for_a_fresh_process_and_a_script_that_makes_i
     )
     fresh = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True)
     assert fresh.returncode == 0, fresh.stderr
+
+
+def test_a_script_makes_the_first_model_only_if_it_builds_on_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = whyerr.lab.friedman().sample(150)
+    (X := pd.DataFrame(X).add_prefix("x")).assign(y=y).to_csv("table.csv", index=False)
+    command = "improve table.csv --target y --model tree --effort quick --jobs 1 --script"
+    for script, option, builds_on_it in (("blend.py", "", False), ("tree.py", "--same-family", True)):
+        assert CliRunner().invoke(main, f"{command} {script} {option}").exit_code == 0
+        assert ("named_model" in (tmp_path / script).read_text()) == builds_on_it
+        assert runpy.run_path(script)["model"].predict(X).shape == y.shape
 
 
 def test_the_command_overwrites_no_input(tmp_path):

@@ -1,5 +1,6 @@
 """The model to be changed, taken apart so that steps can be added, and the code that builds each change."""
 
+import ast
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -75,6 +76,12 @@ class Script:
 
     def __add__(self, later: "Script") -> "Script":
         return Script(self.statements + later.statements, self.modules | later.modules)
+
+    @property
+    def reads_model(self) -> bool:
+        """Whether it starts from the reader's `model`, and not from a new one."""
+        names = (each for first in self.statements[:1] for each in ast.walk(ast.parse(first)))
+        return any(isinstance(each, ast.Name) and each.id == "model" and type(each.ctx) is ast.Load for each in names)
 
     @property
     def line(self) -> str:

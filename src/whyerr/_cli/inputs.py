@@ -344,10 +344,10 @@ def whole_script(result: Any, problem: Inputs, options: Options) -> str:
         f"X = table[{[*names]!r}]{renaming}",
         f"y = table[{target!r}].astype({'str' if problem.y.dtype.kind == 'O' else repr(str(problem.y.dtype))})",
         *(f"{name} = table[{column!r}]" for name, column in by_row.items() if name != "chosen"),
-        f"model = whyerr.named_model({options['model']!r}, X{_keywords(model)})",
-        "",
     ]
-    return "\n".join([*lines, script.text])
+    if script.reads_model:
+        lines.append(f"model = whyerr.named_model({options['model']!r}, X{_keywords(model)})")
+    return "\n".join([*lines, "", script.text])
 
 
 def _keywords(given: dict[str, Any]) -> str:
