@@ -132,6 +132,5 @@ def _rows(result: Acquisition) -> TextTable:
         for name, rows in lists.items()
         if rows
     )
-    return TextTable(
-        f"The rows, {'from 0' if result.file_rows is None else 'as their files number them'}", ("", ""), lines
-    )
+    how, where = ("from 0", "row_table()") if result.file_rows is None else ("as their files number them", "--rows")
+    return TextTable(f"The rows, {how} ({where} lists them all)", ("", ""), lines)
