@@ -1,10 +1,13 @@
 """The manual builds, and its reference pages keep up with the code."""
 
+import ast
 import inspect
 import json
+import pkgutil
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -60,3 +63,27 @@ def keys(data):
 def test_every_saved_field_is_in_the_format():
     saved = [json.loads(whyerr.load(path).to_json()) for path in (ROOT / "tests" / "fixtures").glob("format-*/*.json")]
     assert keys(saved) - set(re.findall(r'[`"](\w+)[`"]', page("json.md"))) == set()
+
+
+def test_the_package_and_its_results_give_one_version():
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"] == whyerr.__version__
+
+
+def test_every_file_that_the_guide_to_contributing_names_exists():
+    files = [each.as_posix() for folder in ("src", "tests", "benchmarks") for each in (ROOT / folder).rglob("*")]
+    files.append("/tests")
+    named = re.findall(r"`([\w/-]+(?:\.py|\.zip|/))`", (ROOT / "CONTRIBUTING.md").read_text("utf-8"))
+    assert len(named) > 30
+    assert not [name for name in named if not any(each.endswith(f"/{name.rstrip('/')}") for each in files)]
+
+
+def test_every_name_that_a_benchmark_imports_or_patches_exists():
+    names = set()
+    for file in (ROOT / "benchmarks").rglob("*.py"):
+        text = file.read_text("utf-8")
+        names |= {".".join(filter(None, each)) for each in re.findall(r'\("(whyerr\.[\w.]+)"(?:, "(\w+)")?', text)}
+        imports = (each for each in ast.walk(ast.parse(text)) if isinstance(each, ast.ImportFrom))
+        names |= {f"{each.module}.{one.name}" for each in imports for one in each.names}
+    assert "whyerr._diagnose.treat.missed_patterns" in names
+    for name in (each for each in names if each.startswith("whyerr")):
+        pkgutil.resolve_name(name)
