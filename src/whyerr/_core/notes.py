@@ -198,7 +198,7 @@ class Unused(NoteKind):
 
     DAMAGED = "damaged on disk"
     OTHER_ROWS = "made from other rows or with another seed"
-    OTHER_MODEL = "made for another model, or before a change in its code or settings"
+    OTHER_MODEL = "made for another model, or before a change in its code or settings, or in the reference models"
     OTHER_LIBRARY = "made with {} {}"
     OTHER_FITTING = "made by a version of whyerr that fits models differently"
     FORMAT_1 = "made by whyerr 0.1.0, and not reproduced by refits"
