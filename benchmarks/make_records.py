@@ -47,6 +47,7 @@ KINDS += [({"shape": "large", "loss": "squared"}, 24, 24), ({"shape": "large", "
 KINDS += [({"shape": "weak", "loss": "zero_one"}, 10, 10), ({"shape": "classes", "loss": "zero_one"}, 8, 8)]
 KINDS += [({"shape": "leaves", "loss": "log"}, 10, 10), ({"shape": "broad", "loss": "squared"}, 3, 3)]
 KINDS += [({"shape": "broad", "loss": "log"}, 2, 2), ({"shape": "even", "loss": "zero_one"}, 12, 12)]
+KINDS += [({"shape": "local", "loss": "zero_one"}, 50, 50)]
 FEWEST_OF_A_CLASS = 12
 
 
@@ -123,7 +124,7 @@ def records_of(population, draw, cache):
 
 def models_for(population, X, rng):
     about, own = (*X.shape, population.n_classes, rng), seeded(population.name, "informed")
-    if population.shape in ("weak", "even", "leaves", "classes", "broad"):
+    if population.shape in ("weak", "even", "leaves", "classes", "broad", "local"):
         return special(population.shape, population.n_classes, rng)
     if population.shape == "large":
         models = at_work(X, population.n_classes, rng)

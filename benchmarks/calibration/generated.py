@@ -110,6 +110,8 @@ class Generated:
             self.n_rows, d = round(log_uniform(rng, 400, 1500)), round(log_uniform(rng, 150, 1500))
         if shape in ("weak", "leaves"):
             self.n_rows, d = round(log_uniform(rng, 250, 1500)), round(log_uniform(rng, 4, 40))
+        if shape == "local":
+            self.n_rows, d = round(log_uniform(rng, 250, 2000)), round(log_uniform(rng, 2, 20))
         if shape == "even":
             self.n_rows, d = round(log_uniform(rng, 250, 1200)), round(log_uniform(rng, 6, 45))
         if shape == "classes":

@@ -132,6 +132,9 @@ def special(shape, n_classes, rng):
         leaves = {"tree": tree.DecisionTreeClassifier(min_samples_leaf=rng.choice([1, 1, 3]))}
         leaves["small tree"] = tree.DecisionTreeClassifier(max_depth=rng.integers(3, 7))
         return leaves | {"neighbours": neighbors.KNeighborsClassifier(rng.choice([3, 5, 9]))}
+    if shape == "local":
+        counts = rng.choice([1, 3, 5]), rng.choice([7, 9, 15])
+        return {f"{k} neighbours": make_pipeline(StandardScaler(), neighbors.KNeighborsClassifier(k)) for k in counts}
     if shape == "classes":
         local = {
             "neighbours": neighbors.KNeighborsClassifier(rng.choice([1, 3])),

@@ -27,15 +27,14 @@ class Floor:
     other rows. `rough_weight` is the share of those weights that slow learners get.
 
     Whether it is still learning is read from the blend on half of its rows: by that one's `believed_excess`, where the
-    loss has one, and under a smooth loss with this `geometry`, which for classes is Brier's. `smooth` and
-    `smooth_on_half` hold that loss, and `moves` the distance between the two blends.
+    loss has one, and under a smooth loss with this `geometry`, which for classes is Brier's. `smooth` holds the
+    blend's own such loss, and `moves` the distance between the two blends.
     """
 
     losses: Floats
     belief: Floats
     crossed: Floats
     smooth: Floats
-    smooth_on_half: Floats
     moves: Floats
     excess_on_half: Floats | None
     geometry: Geometry
@@ -63,7 +62,6 @@ def read_floor(members: Mapping[FitKey, HeldOutPredictions], rough: Array, rows:
         belief,
         crossed,
         mean_losses([held[key] for key in train_folds], rows, smooth)[0],
-        mean_losses(halves, rows, smooth)[0],
         np.full(len(belief), np.nan) if moves is None else moves.by_row,
         believed_excess(belief, decided, rows, loss),
         smooth,

@@ -177,8 +177,9 @@ def _from_fits(evidence: Evidence, known_noise: float | None, only: Array | None
         summary = floor_record(floor, rungs[0].losses, believed, rows, rate=loss.rate)
     record = record_of(rungs, train_errors, fault, rows, geometry)
     baseline = best_constant(loss, rows.only(evidence.tested), evidence.n_classes)[1] / record.error.unit
-    record = replace(record, baseline=baseline, features_per_row=evidence.features_per_row, floor=summary)
-    record = replace(record, by_epochs=evidence.traits.by_epochs, n_classes=evidence.n_classes)
+    record = replace(record, baseline=baseline, floor=summary)
+    record = replace(record, features_per_row=evidence.features_per_row, n_classes=evidence.n_classes)
+    record = replace(record, by_epochs=evidence.traits.by_epochs, of_neighbours=evidence.traits.of_neighbours)
     if metric is not loss:
         restated = [metric.restate(rung.losses, rows.y, rows.weights) for rung in rungs]
         rungs = [

@@ -90,9 +90,9 @@ def log_errors(ratios: Floats, decay: float, octaves: Floats, constants: Constan
     logs = np.log(ratios)
     centre = logs[len(logs) // 2]
     growth = (np.minimum(octaves, DOUBT_GROWS_UNTIL) / 2) ** constants["decay"]["above"]["power"]
-    found = centre * (1 - decay**octaves) / (1 - decay**2) + np.outer(logs - centre, growth)
-    found[:, FOURFOLD:] = np.minimum.accumulate(found[:, FOURFOLD:], axis=1)
-    return found
+    paths = centre * (1 - decay**octaves) / (1 - decay**2) + np.outer(logs - centre, growth)
+    paths[:, FOURFOLD:] = np.minimum.accumulate(paths[:, FOURFOLD:], axis=1)
+    return paths
 
 
 def levelled(logs: Floats, floors: Floats) -> Floats:

@@ -88,23 +88,23 @@ def read_label_noise(evidence: Evidence, error: Estimate) -> LabelNoise | None:
         others = np.maximum(others, y.min())
     pairs = differ if loss.rate else _over_labellers(_pair_noise(loss, y, others, n_classes))
     rate = bool(n_classes) and loss.rate
-    found = MeanLoss.of(pairs, rows, rate=rate).estimate(evidence.confidence)
+    noise = MeanLoss.of(pairs, rows, rate=rate).estimate(evidence.confidence)
     if only_hard:
         proven = MeanLoss.of(np.nan_to_num(pairs), rows, rate=rate).estimate(evidence.confidence)
-        found, notes = Estimate(proven.value, proven.low, found.high), [ONLY_HARD_ROWS]
+        noise, notes = Estimate(proven.value, proven.low, noise.high), [ONLY_HARD_ROWS]
     elif seen.value > 0 and np.sum(known := ~np.isnan(excess)) > 2:
         lead = Difference.of(excess, rows)
         if abs(z := lead.mean / (lead.standard_error or np.inf)) > IN_DOUBT:
             shuffled = np.random.default_rng(evidence.seed).permutation(y)
             if z > SURE and seen.value > UNRELATED * rows.mean(_over_labellers(apart(shuffled[:, None], others)))[0]:
                 return LabelNoise(None, None, (TOO_NOISY,))
-            slope = _slope(seen.value, rows.mean(excess + miss)[0], n_classes) * found.value / seen.value
-            own = pairs - slope * np.nan_to_num(excess) * repeated.sum() / known.sum()
-            fair = Difference.of(own, rows).estimate(evidence.confidence)
-            value = fair.value if abs(z) > SURE else found.value
-            found = Estimate(*np.maximum([value, min(found.low, fair.low), max(found.high, fair.high)], 0))
+            slope = _slope(seen.value, rows.mean(excess + miss)[0], n_classes) * noise.value / seen.value
+            adjusted = pairs - slope * np.nan_to_num(excess) * repeated.sum() / known.sum()
+            fair = Difference.of(adjusted, rows).estimate(evidence.confidence)
+            value = fair.value if abs(z) > SURE else noise.value
+            noise = Estimate(*np.maximum([value, min(noise.low, fair.low), max(noise.high, fair.high)], 0))
             notes += [NOISIER] if z > SURE else []
-    ends, typical = [found.value, found.low, found.high], seen if n_classes and not notes else None
+    ends, typical = [noise.value, noise.low, noise.high], seen if n_classes and not notes else None
     if rate:
         ends[:2] = [least_flips(end, n_classes) for end in ends[:2]]
     scored = evidence.rows
@@ -144,8 +144,8 @@ def _third_opinion(evidence: Evidence) -> Floats:
         said[scored] = belief if belief.ndim == 1 else belief.argmax(axis=1) + 0 * belief[:, 0]
     elif evidence.metric.output != "score":
         for model in evidence.on_rung(0):
-            own = model.predictions
-            said[scored[model.at]] = own if own.ndim == 1 else own.argmax(axis=1)
+            answers = model.predictions
+            said[scored[model.at]] = answers if answers.ndim == 1 else answers.argmax(axis=1)
     return said
 
 

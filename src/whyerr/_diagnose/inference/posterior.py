@@ -46,7 +46,7 @@ Verdict = Literal["bias", "variance", "noise", "unclear"]
 
 LITTLE = 0.15  # a share of the error that is not worth chasing
 MARGIN = 0.05
-SURE = 0.85
+SURE = 0.8
 
 
 # A network that has barely begun to train, whose curve gets steeper instead of levelling off.

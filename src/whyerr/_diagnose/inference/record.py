@@ -120,20 +120,17 @@ class FloorRecord:
     """The blend of the reference models. `error` is over the top rung's, and `error_sd` is that of its log.
 
     `believed_excess` is the share of the model's error that would be reducible if the blend were the truth. `move` is
-    the same for the blend on half of its rows, as a share of the blend's own loss. From that one to the whole, the log
-    of a smooth loss fell by `fall`.
+    the same for the blend on half of its rows, as a share of the blend's own loss.
     """
 
     error: float
     error_sd: float
     believed_excess: float
-    fall: float
-    fall_sd: float
     move: float
     rough_weight: float
 
 
-NO_FLOOR = FloorRecord(*[nan] * 7)
+NO_FLOOR = FloorRecord(*[nan] * 5)
 
 
 @dataclass(frozen=True)
@@ -143,6 +140,7 @@ class Record:
     Only the first `n_sound` rungs lie above any break in the curve. The break has a `cause`, and leaves the doubt
     `erratic`. `baseline` is the best constant's error over the top rung's. The answer is for the error to this
     `exponent`. A model that trains `by_epochs` takes more steps on more rows.
+    One `of_neighbours` asks a set number of them.
     """
 
     average: str | None
@@ -157,6 +155,7 @@ class Record:
     exponent: float = 1.0
     by_epochs: bool = False
     n_classes: int = 0
+    of_neighbours: bool = False
 
     @property
     def sound(self) -> tuple[RungRecord, ...]:
@@ -219,10 +218,9 @@ def floor_record(
     error, error_sd = paired_ratio(floor.losses, losses, rows, rate=rate)
     if np.isnan(error):
         return None
-    unit, own, smooth = (MeanLoss.of(each, rows, rate=rate).unit for each in (losses, floor.losses, floor.smooth))
-    fall, fall_sd = paired_ratio(floor.smooth_on_half, floor.smooth, rows, rate=False)
-    move = nan if floor.excess_on_half is None else rows.mean(floor.excess_on_half)[0] / own
+    unit, blend, smooth = (MeanLoss.of(each, rows, rate=rate).unit for each in (losses, floor.losses, floor.smooth))
+    move = nan if floor.excess_on_half is None else rows.mean(floor.excess_on_half)[0] / blend
     if np.isnan(move):  # Under squared loss this is the same.
         move = 2 * (floor.geometry.variance_share(min(rows.mean(floor.moves)[0] / smooth, 1e6)) or 0.0)
     excess = nan if believed is None else rows.mean(believed)[0] / unit
-    return FloorRecord(error, error_sd, excess, float(np.log(fall + 1e-12)), fall_sd, move, floor.rough_weight)
+    return FloorRecord(error, error_sd, excess, move, floor.rough_weight)
