@@ -11,6 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.kernel_ridge import KernelRidge
 
 from whyerr._core.losses import get_loss
+from whyerr._diagnose.inference.assessment import around
 from whyerr._diagnose.inference.forecast import read_trend
 from whyerr._learners import kernel_machines
 from whyerr._stats.blend import fit_blend
@@ -130,3 +131,7 @@ def test_the_blend_recovers_the_true_mixture():
         assert fit_blend(members, y, ones, "identity", loss).weights == pytest.approx([0.7, 0.4, 0], abs=0.03)
     timid, labels = expit(members[..., None] * [-1, 1]), (rng.random(20_000) < expit(2 * truth)).astype(int)
     assert np.mean(np.abs(fit_blend(timid, labels, ones, "classes")(timid)[:, 1] - expit(2 * truth))) < 0.01
+
+
+def test_what_rounding_leaves_of_a_part_is_zero():
+    assert around(1 - 0.7 - 0.3, np.linspace(0, 0.1, 50), 0.95).value == 0

@@ -131,7 +131,7 @@ class Assessment(Answer):
 def around(value: float, draws: Floats, confidence: float) -> Estimate:
     """The central interval of the draws, stretched if need be to hold the value."""
     low, high = np.quantile(draws, [(1 - confidence) / 2, (1 + confidence) / 2])
-    low = 0.0 if abs(low) < NEGLIGIBLE * high else low
+    value, low = (0.0 if abs(each) < NEGLIGIBLE * high else each for each in (value, low))
     return Estimate(value, min(low, value), max(high, value))
 
 
