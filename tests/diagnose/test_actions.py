@@ -429,7 +429,7 @@ def test_in_time_order_a_gain_that_comes_and_goes_is_less_sure_than_a_steady_one
         return gain.high - gain.low
 
     seasonal = width(0.6)
-    with patch("whyerr._changes.trials.for_the_next_stretch", lambda whole, *_: whole):
+    with patch("whyerr._study.paired.for_the_next_stretch", lambda whole, *_: whole):
         assert seasonal > 1.3 * width(0.6)
     assert seasonal > 2 * width(0)
 

@@ -8,7 +8,6 @@ understates large gains, so the user's own model is then refitted with each of t
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -43,7 +42,7 @@ from whyerr._stats.intervals import clamped, scaled
 from whyerr._study.evidence import Evidence
 from whyerr._study.floor import tested_rows
 from whyerr._study.log import ONLY
-from whyerr._study.paired import for_the_next_stretch, paired_gain
+from whyerr._study.paired import paired_gain
 from whyerr._study.readings import HeldOutPredictions
 from whyerr._study.study import Study
 
@@ -225,6 +224,5 @@ def _refitted(exam: Examination, column: EncodedTable, best_of: int) -> Estimate
     model = None if subject.head is None else build(subject.made_of(head, subject.last))
     if (held := exam.refit(replace(evidence.data, X=wider), model)) is None:
         return None
-    measure = partial(paired_gain, evidence, after=held, rows=evidence.most_doubtful_rows(), one_fit=True)
-    tested = {key: each for key, each in evidence.held.items() if key in held}
-    return _estimate(for_the_next_stretch(measure(evidence.held), evidence, tested, measure), evidence, best_of)
+    gain = paired_gain(evidence, evidence.held, held, evidence.most_doubtful_rows(), one_fit=True)
+    return _estimate(gain, evidence, best_of)

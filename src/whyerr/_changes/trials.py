@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -176,7 +175,7 @@ class Trials:
             signed = [(1, fits_of(part)), (-1, fits_of(after))]
             return paired_difference(self.evidence, signed, self._rows, one_fit=one_fit)
 
-        return for_the_next_stretch(measure(before), self.evidence, before if one_fit else {}, measure)
+        return for_the_next_stretch(measure(before), self.evidence, before, measure) if one_fit else measure(before)
 
     def gain(
         self, change: Change, over: Change, keys: Sequence[FitKey], among: Array | None = None, *, one_fit: bool = False
@@ -185,8 +184,7 @@ class Trials:
         after, before = self._with_halves(change, over, keys)
         if among is not None:
             after, before = ({key: _among(among, model) for key, model in each.items()} for each in (after, before))
-        measure = partial(paired_gain, self.evidence, after=after, rows=self._rows, one_fit=one_fit)
-        return for_the_next_stretch(measure(before), self.evidence, before if one_fit else {}, measure)
+        return paired_gain(self.evidence, before, after, self._rows, one_fit=one_fit)
 
     def deliver(self, change: Change) -> Delivered:
         held = self._fitted[self._key(change)].held

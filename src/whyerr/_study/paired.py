@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -51,7 +52,16 @@ def paired_difference(design: Design, signed: Signed, rows: Rows, *, one_fit: bo
 def paired_gain(
     design: Design, before: Predictions, after: Predictions, rows: Rows, *, one_fit: bool = False
 ) -> Difference:
-    """The share s of the error that is gone. By the delta method, it scatters as ((1 − s) before − after) / before."""
+    """The share s of the error that is gone. By the delta method, it scatters as ((1 − s) before − after) / before.
+
+    With `one_fit`, it is for the models that this one table gives and, in time order, for the next stretch.
+    """
+    measure = partial(_gain, design, after=after, rows=rows, one_fit=one_fit)
+    tested = {key: model for key, model in before.items() if key in after}
+    return for_the_next_stretch(measure(before), design, tested, measure) if one_fit else measure(before)
+
+
+def _gain(design: Design, before: Predictions, after: Predictions, rows: Rows, *, one_fit: bool) -> Difference:
     tops = [key for key in sorted(before) if key.rung == 0 and key in after]
     values, units = _values(design, [(1, fits_of(before)), (1, fits_of(after))], tops, rows)
     error, left = (units.mean(each)[0] for each in values)
