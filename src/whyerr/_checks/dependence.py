@@ -136,11 +136,10 @@ def _candidates(
     attributes = [each for each in repeating if each.n_levels >= FEWEST_SUBJECTS and not each.is_named("time")]
     for one, other in combinations([each for each in attributes if each not in alone][:MOST_PAIRED], 2):
         pairs = (one.codes + 1) * (other.n_levels + 1) + other.codes
-        shuffled = (one.codes[rows] + 1) * (other.n_levels + 1) + np.random.default_rng(0).permutation(
-            other.codes[rows]
-        )
-        n_pairs = len(pd.unique(pairs[rows]))
-        if max(one.n_levels, other.n_levels) < n_pairs < 0.5 * len(pd.unique(shuffled)):
+        if not max(one.n_levels, other.n_levels) < (n_pairs := len(pd.unique(pairs[rows]))) < len(rows) / 2:
+            continue
+        shuffled = np.random.default_rng(0).permutation(other.codes[rows])
+        if n_pairs < len(pd.unique((one.codes[rows] + 1) * (other.n_levels + 1) + shuffled)) / 2:
             unrelated = abs(np.corrcoef(one.codes[rows], other.codes[rows])[0, 1]) < 0.6
             if unrelated and _signs(groups := renumber(pairs[rows])) >= 1 and np.median(np.bincount(groups)) > 1:
                 yield 2, (one, other), groups_of([one, other])

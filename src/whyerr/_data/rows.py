@@ -209,6 +209,5 @@ def held_constant(X: Any, name: str, source: Any) -> Any:
 
 def as_pandas(X: Any) -> Any:
     """Another library's frame as pandas', with the same cells. Anything else is left as it is."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    is_other = isinstance(frame, nw.DataFrame) and not isinstance(X, pd.DataFrame)
-    return pd.DataFrame(frame.to_dict(as_series=False)) if is_other else X
+    frame = X if isinstance(X, pd.DataFrame) else nw.from_native(X, eager_only=True, pass_through=True)
+    return pd.DataFrame(frame.to_dict(as_series=False)) if isinstance(frame, nw.DataFrame) else X

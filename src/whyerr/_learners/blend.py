@@ -28,7 +28,7 @@ LEAST_CHANCE = 1e-6
 
 
 class _BlendEstimator(BaseEstimator):
-    fit_version = 4  # Raised with any member's, so that checkpoints make its fits again.
+    fit_version = 5  # Raised with any member's, so that checkpoints make its fits again.
 
     loss: Any
     columns: Any

@@ -65,12 +65,13 @@ class Traits:
 
     One that trains `by_epochs` passes over its rows a set number of times, and so may take more steps on more rows.
     One made `of_trees` splits a column just as it would its spline. One that asks a set number `of_neighbours` varies
-    as much on many rows as on few.
+    as much on many rows as on few. A `slow` one takes many times as long to fit as a booster.
     """
 
     by_epochs: bool = False
     of_trees: bool = False
     of_neighbours: bool = False
+    slow: bool = False
 
 
 def traits_of(model: Any) -> Traits:
@@ -80,7 +81,7 @@ def traits_of(model: Any) -> Traits:
     by_epochs = family.name == "network" and settings.get("solver") != "lbfgs"
     copied = settings.get("estimator")
     of_trees = family.solver == "greedy" and (copied is None or traits_of(copied).of_trees)
-    return Traits(by_epochs, of_trees, family.name == "neighbours")
+    return Traits(by_epochs, of_trees, family.name == "neighbours", family.slow)
 
 
 @dataclass(frozen=True, eq=False)

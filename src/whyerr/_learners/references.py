@@ -166,7 +166,7 @@ class _Reference(BaseEstimator):
     @property
     def fit_version(self) -> int:
         """Raised for a family when its fits change, so that checkpoints make them again."""
-        version = 2 if self.family in ("metric kernel", "extra trees", "boosted trees") else 1
+        version = {"kernel": 2, "metric kernel": 2, "extra trees": 2, "boosted trees": 5}.get(self.family, 1)
         return version + 2 if self._screens else version
 
     @property
@@ -222,24 +222,24 @@ class _Reference(BaseEstimator):
     def _tree_settings(self, n_rows: int) -> dict[str, Any]:
         growth = max(n_rows / 1500, 1)
         # Each round grows a tree for every class.
-        rounds = min(100 * growth**0.25, 250) / max(self.n_outputs_ / 3, 1) ** 0.7
+        fewer = max(self.n_outputs_ / 3, 1) ** 0.7
+        rounds, long = 100 * max(n_rows / 8000, 1) ** 0.25 / fewer, min(100 * growth**0.25, 250) / fewer
         settings: dict[str, dict[str, Any]] = {
             "extra trees": {"n_estimators": 24, "min_samples_leaf": 1 if n_rows < 2500 else 2, "max_features": 0.6},
             "pruned tree": {"max_leaf_nodes": round(8 * growth**0.5), "min_samples_leaf": min(n_rows // 20 + 1, 10)},
             "boosted trees": {
                 "max_iter": round(rounds),
-                "learning_rate": min(max(13 / rounds, 0.1), 0.3),
+                "learning_rate": min(max(13 / rounds, 0.125), 0.3),
                 "max_leaf_nodes": round(np.clip(n_rows**0.5 / 3.5, 4, 40)),
                 "min_samples_leaf": min(n_rows // 15 + 1, 6),
                 "max_features": 0.4,
                 "l2_regularization": 2.0,
-                "early_stopping": n_rows > 4000 and not self._classify,
+                "early_stopping": False,
             },
         }
         settings["long boosted trees"] = settings["boosted trees"] | {
-            "max_iter": round(3 * rounds),
-            "learning_rate": min(max(4.3 / rounds, 0.04 * growth**0.12), 0.2),
-            "early_stopping": False,
+            "max_iter": round(3 * long),
+            "learning_rate": min(max(4.3 / long, 0.04 * growth**0.12), 0.2),
         }
         return {**settings[self.family], "random_state": self.random_state}
 
@@ -354,7 +354,7 @@ class CyclicClassifier(_Cyclic, ReferenceClassifier):
 
 
 def _gaussian_process(X: Floats, Y: Floats, weights: Floats) -> Any:
-    n_blocks, n_centres = (1, 300) if len(X) < 2500 else (3, 600)
+    n_blocks, n_centres = (1, 300) if len(X) < 2500 else (2, 600)
     blocks = [(X[start : start + 300], Y[start : start + 300]) for start in range(0, 300 * n_blocks, 300)]
     return kernel_machines.solve(kernel_machines.tune(blocks), X, Y, n_centres, weights)
 

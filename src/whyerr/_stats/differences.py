@@ -59,8 +59,8 @@ class Difference:
         if self.row_variance == 0:
             return mean_quantiles(levels, self.mean, self.standard_error, 0.0, self.freedom)
         influence = self.influence / np.sqrt(self.row_variance)
-        freedom = min(self.freedom, max(2 / np.sum(influence**4), 2))
-        return mean_quantiles(levels, self.mean, self.standard_error, np.sum(influence**3), freedom)
+        freedom = min(self.freedom, max(2 / np.sum(np.square(influence) ** 2), 2))
+        return mean_quantiles(levels, self.mean, self.standard_error, influence**2 @ influence, freedom)
 
     def estimate(self, confidence: float, *, best_of: float = 1.0) -> Estimate:
         """The low end holds for the largest of `best_of` independent differences."""

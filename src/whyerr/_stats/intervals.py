@@ -63,7 +63,7 @@ def summarise_mean(values: ArrayLike, *, weights: Array | None = None, groups: A
         return MeanSummary(mean, 0.0, 0.0, freedom)
     influence = influence / scale  # Cubes of the raw values could overflow.
     standard_error = scale * float(np.sqrt(np.sum(influence**2 / (1 - w))))
-    return MeanSummary(mean, standard_error, float(np.sum(influence**3) / np.sum(influence**2) ** 1.5), freedom)
+    return MeanSummary(mean, standard_error, float(influence**2 @ influence / np.sum(influence**2) ** 1.5), freedom)
 
 
 def mean_quantiles(

@@ -98,9 +98,10 @@ class MeanLoss:
         unit = max(mean if mean > 0 else (1 / clusters if rate else unseen) / 2, np.finfo(float).tiny ** 0.25)
         variance = float((influence / unit) @ (influence / unit))
         standard = influence / unit / np.sqrt(variance or 1)
+        squares = standard**2
         # A few large losses leave the variance itself poorly known: Satterthwaite's degrees of freedom.
-        freedom = max(min(clusters - 1, max(2 / (np.sum(standard**4) or 1), LEAST_FREEDOM)), 2)
-        return cls(mean, unit, variance, float(np.sum(standard**3)), freedom, clusters, rate, unseen, most, influence)
+        freedom = max(min(clusters - 1, max(2 / (squares @ squares or 1), LEAST_FREEDOM)), 2)
+        return cls(mean, unit, variance, float(squares @ standard), freedom, clusters, rate, unseen, most, influence)
 
     def quantiles(self, levels: Floats, extra_variance: float = 0.0) -> Floats:
         """Of the true mean, in units of `unit`. `extra_variance` is in those units too."""

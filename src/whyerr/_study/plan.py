@@ -1,4 +1,4 @@
-"""How many fits a table gets, and on which rows. The plan depends on the table and the effort, never on the clock."""
+"""How many fits a table gets, and on which rows. That depends on the model's family too, but never on the clock."""
 
 import datetime
 from dataclasses import dataclass, replace
@@ -22,7 +22,8 @@ MOST_TO_SCREEN_ON = 6_000
 LADDERED_ROWS = 30  # the fewest that test the folds which get smaller samples
 FEW_GROUPS = 40  # with so few, much depends on how they happen to be divided, so they are divided more often
 AMPLE, AMPLE_UNCOMMON = 2_000, 400  # independent units, and rows outside the commonest class
-VAST = 40_000  # independent units. A model on two thirds of them is all but one on three quarters, and a third cheaper.
+# Past so many independent units, three folds save a third of the cost of four, and widen the intervals by a twentieth.
+VAST, VAST_IF_SLOW = 40_000, 10_000
 
 # For tables of up to 5,000 rows, up to 20,000, and more. A large table's few folds already test enough rows.
 _SIZES = (5_000, 20_000)
@@ -33,6 +34,7 @@ _BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
 }
 # At standard effort, for a table with more than AMPLE independent units.
 _AMPLE_BUDGETS = (Budget(8, 4, laddered_if_steady=2), *[Budget(4, 2, laddered_if_steady=1)] * 2)
+_AMPLE_BUDGETS_IF_SLOW = (Budget(4, 3, laddered_if_steady=2), *_AMPLE_BUDGETS[1:])
 _REFERENCE_BUDGETS: dict[Effort, tuple[Budget, Budget, Budget]] = {
     "quick": (Budget(4, 1, most_rungs=2),) * 3,
     "standard": (Budget(4, 2, most_rungs=2), Budget(4, 1, most_rungs=2), Budget(4, 1, most_rungs=2)),
@@ -70,9 +72,18 @@ def thinned(tested: Array, key: FitKey) -> Array:
 
 
 def plan_subsamples(
-    data: Dataset, metric: Metric, options: Options, copies: Indices | None, cv: OwnFolds | None = None
+    data: Dataset,
+    metric: Metric,
+    options: Options,
+    copies: Indices | None,
+    cv: OwnFolds | None = None,
+    *,
+    slow: bool = False,
 ) -> tuple[NestedSubsamples, NestedSubsamples]:
-    """The model's subsamples and the reference models'. They test the same rows, in nested folds."""
+    """The model's subsamples and the reference models'. They test the same rows, in nested folds.
+
+    On an ample table, a model of a `slow` family gets fewer.
+    """
     effort, seed = options.effort, options.random_state
     usable = np.ones(data.n_rows, bool) if data.weights is None else data.weights > 0
     if usable.sum() < FEWEST_ROWS:
@@ -91,8 +102,8 @@ def plan_subsamples(
         if usable.sum() <= AMPLE and groups is not None and n_groups <= FEW_GROUPS:
             budget = _BUDGETS["thorough"][size]
         elif n_units > AMPLE and (data.classes is None or _n_uncommon(data.y[data.testable]) > AMPLE_UNCOMMON):
-            budget = _AMPLE_BUDGETS[size]
-            if n_units > VAST and cv is None:
+            budget = (_AMPLE_BUDGETS_IF_SLOW if slow else _AMPLE_BUDGETS)[size]
+            if n_units > (VAST_IF_SLOW if slow else VAST) and cv is None:
                 budget, of_references = replace(budget, folds=3), replace(of_references, folds=3)
     if metric.splits and metric.basis.average not in ("mean", "median"):
         # Its variance is read by averaging models, which takes the lower rungs of two folds.

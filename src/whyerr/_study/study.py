@@ -22,7 +22,7 @@ from whyerr._core.notes import SHUFFLED_ROWS, Caveat, Note, Precaution
 from whyerr._core.wording import as_clause, count, with_span
 from whyerr._data.columns import declared
 from whyerr._data.encoding import encode_table
-from whyerr._engine import Dataset, Engine, Fit, Job, Task, pin_size_dependent_settings
+from whyerr._engine import Dataset, Engine, Fit, Job, Task, check_model, pin_size_dependent_settings
 from whyerr._engine.fit.cautions import quantile_notes
 from whyerr._learners.families import traits_of
 from whyerr._report.result import Run
@@ -298,8 +298,9 @@ class Study:
         if table is not None:
             table, shown, read = gate.visible(table, findings)
             columns = {"table": table, "shown": shown, "read": read, "features": table.only(read)}
+        slow = any(traits_of(check_model(each)).slow for each in models)
         try:
-            subsamples, of_references = plan_subsamples(data, metric, options, findings.copies, cv)
+            subsamples, of_references = plan_subsamples(data, metric, options, findings.copies, cv, slow=slow)
         except InputError as error:
             if findings.clock is None or cv:
                 raise
