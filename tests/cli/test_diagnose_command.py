@@ -77,6 +77,7 @@ def test_a_plain_noisy_model_prints_on_an_ascii_terminal_and_saves():
     assert result.exit_code == 0, result.stderr
     assert "####" in result.stdout
     assert "chatter" not in result.stdout
+    assert [result.output.count(note) for note in ("Left out row 7", "Task:")] == [1, 1]
     assert whyerr.load("out.json").verdict == "bias"
 
 

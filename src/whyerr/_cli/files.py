@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from whyerr._cli.options import Options
-from whyerr._cli.output import check_outputs, tell
+from whyerr._cli.output import check_outputs, tell_notes
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath, write_atomically
 from whyerr._core.notes import Guess, Note
@@ -75,7 +75,7 @@ def telling(told: Sequence[Note] = ()) -> Iterator[list[Note]]:
         yield notes
     finally:
         # On a refusal too: an earlier guess may be its cause.
-        tell(*map(str, dict.fromkeys(notes[len(told) :])))
+        tell_notes(notes)
 
 
 def labelled_rows(table: Table, target: str, notes: list[Note], which: str = "") -> Table:

@@ -18,7 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from whyerr._cli.files import as_target, infer_task, labelled_rows, model_task, read_file, telling
 from whyerr._cli.options import SHORT_NAMES, Options
-from whyerr._cli.output import check_outputs, stdout_reserved, tell
+from whyerr._cli.output import check_outputs, stdout_reserved, tell_notes
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.notes import Guess, Note
 from whyerr._core.wording import listed, rows_named
@@ -422,7 +422,7 @@ def of_one_model(log: LogInputs) -> Any:
 def for_a_certificate(log: LogInputs, options: Options) -> dict[str, Any]:
     """The arguments of `certify_predictions`. The other columns may still name subjects."""
     outcomes = read_outcomes({"--prediction": of_one_model(log)}, log.y, log.keywords["loss"], None, None)
-    tell(*map(str, outcomes.notes))
+    tell_notes(outcomes.notes)
     groups = log.keywords.get("groups", Undeclared(log.X))
     keywords = log.keywords | {"groups": with_outcomes(groups, "groups", outcomes.known), "loss": outcomes.metric.name}
     said, classes = outcomes.predictions[0], outcomes.classes

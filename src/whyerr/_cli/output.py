@@ -5,7 +5,7 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from whyerr._core.files import check_writable, write_atomically
 from whyerr._core.wording import printable
 
 if TYPE_CHECKING:
+    from whyerr._core.notes import Note
     from whyerr._report.result import Result
 
 ABOVE_THE_LIMIT = 3
@@ -26,6 +27,18 @@ ABOVE_THE_LIMIT = 3
 def tell(*lines: str) -> None:
     for line in lines:
         click.echo(printable(line), err=True)
+
+
+def tell_notes(notes: Iterable["Note"]) -> None:
+    """Each is told once in a command, and its summary leaves them out."""
+    for text in map(str, notes):
+        if text not in _told():
+            _told().add(text)
+            tell(text)
+
+
+def _told() -> set[str]:
+    return click.get_current_context().meta.setdefault("told", set())
 
 
 def check_outputs(options: Options, *inputs: str) -> None:
@@ -99,10 +112,10 @@ def _print(result: "Result") -> None:
     from whyerr._report import show, summary
 
     console = Console(width=None if sys.stdout.isatty() else summary.WIDTH)
-    encoding = console.encoding
+    encoding, notes = console.encoding, [note for note in result.notes if note not in _told()]
     with console.capture() as captured:
         ascii_only = not encoding.startswith("utf")
-        console.print(summary.renderable(show.summarise(result), result.notes, ascii_only=ascii_only))
+        console.print(summary.renderable(show.summarise(result), notes, ascii_only=ascii_only))
     text = "\n".join(line.rstrip() for line in captured.get().splitlines())
     click.echo(summary.spelled_for(text, encoding), color=console.is_terminal)
 
