@@ -14,6 +14,7 @@ import tarfile
 import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,6 +27,7 @@ from sklearn.datasets import dump_svmlight_file
 import whyerr
 from whyerr import InputError, read_table
 from whyerr._cli.main import main
+from whyerr._core.notes import Guess
 from whyerr._data.encoding import encode_table
 from whyerr._tables.read import read_pair
 from whyerr._tables.reading import Reading
@@ -333,17 +335,28 @@ def test_a_dropped_column_is_set_aside_unread_in_both_files_of_a_pair(tmp_path):
     assert read_pair(tmp_path / "old", tmp_path / "bare", reading)[1].dropped is None
 
 
+def merged(rows, ranges):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for each in ranges.split():
+        book.active.merge_cells(each)
+    return written(book.save)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("sheet", [None, 1])
-def test_a_merged_range_gives_its_value_to_its_first_cell_without_a_warning(read, sheet):
-    def write(stream):
-        with pd.ExcelWriter(stream, engine="openpyxl") as writer:
-            pd.DataFrame({"port": list("aabb"), "boats": [3, 1, 5, 2]}).to_excel(writer, index=False)
-            writer.book.active.merge_cells("A2:A3")
+def test_a_merged_cell_gives_its_value_to_each_row_that_it_spans(read, sheet):
+    rows = [["Fleet"], [], ["port", "fee", "boats"], ["Ayr", 7, 3], [None, None, 1], ["Oslo", 8, 5], [], [None, 9, 2]]
+    frame = read(merged([*rows, ["Total", None, 11]], "A1:C2 A4:A5 B4:B5 A6:A7 B6:B7 C6:C7 A9:B9"), sheet=sheet)
+    assert frame.fillna("").to_numpy().tolist() == [["Ayr", 7, 3], ["Ayr", 7, 1], ["Oslo", 8, 5], ["", 9, 2]]
+    assert [note for note in frame.attrs["notes"] if "merged" in note] == [str(Guess.MERGED_DOWN(["port", "fee"]))]
 
-    frame = read(written(write), sheet=sheet)
-    assert frame["port"].isna().tolist() == [False, True, False, False]
-    assert frame["boats"].tolist() == [3, 1, 5, 2]
+
+def test_a_cell_that_is_merged_across_columns_is_called_ambiguous(read):
+    frame = read(merged([["port", "May", "June"], ["Ayr", 7, 3], ["Oslo", 12], ["Rye", 1, 2]], "B3:C3"))
+    assert frame["June"].isna().tolist() == [False, True, False]
+    assert frame.attrs["notes"] == [str(Guess.MERGED_ACROSS([3]))]
 
 
 def test_a_missing_file_of_a_pair_is_named_once(tmp_path):

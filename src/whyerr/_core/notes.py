@@ -211,6 +211,11 @@ class Guess(NoteKind):
     ONLY_TABLE = "Read {:cell}, the only table in the archive (--sheet)."
     LARGEST_SHEET = "Read {:cell}, the largest of the sheets {:cells} (--sheet)."
     SPACES = "The columns were taken to be separated by spaces (--separator)."
+    MERGED_DOWN = "In {:names}, each merged cell gave its value to all the rows that it spans."
+    MERGED_ACROSS = (
+        "A merged cell spans several columns in {:rows}, and may be their total or the value of each. The first column "
+        "got it, and the others gaps. If that is wrong, unmerge the cells and fill them in."
+    )
     STRAY_QUOTES = "Cells with text after a closing quote, like {:cell}, were kept as typed."
     ONE_COLUMN = "The table is a single column of text. If it should have more, give --separator."
     PARQUET_PARTS = "Read {:n Parquet file} as one table, in the order of their names."

@@ -7,7 +7,8 @@ import posixpath
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from xml.etree import ElementTree
 
@@ -19,7 +20,7 @@ from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.notes import Guess
 from whyerr._core.wording import quoted
 from whyerr._tables.cells import SPREADSHEET_ERRORS, CellGrid, TextColumn, tidy
-from whyerr._tables.layout import read_grid
+from whyerr._tables.layout import is_empty, is_summary_label, read_grid
 from whyerr._tables.reading import Reading, chunks, folded
 from whyerr._tables.stored import spread_names
 
@@ -39,10 +40,13 @@ def read_workbook(content: bytes, reading: Reading) -> CellGrid:
         if archive:
             _check_archive(archive, len(content), reading)
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
-            sheet = _choose_sheet(workbook, reading)
+            lists_merges = not archive or "mimetype" not in archive.namelist()  # calamine cannot, for OpenDocument.
+            sheet = _choose_sheet(
+                workbook, partial(workbook.get_sheet_by_name, load_merged_cells=lists_merges), reading
+            )
             if sheet.end:
                 reading.check("cells in a sheet", (sheet.end[0] + 1) * (sheet.end[1] + 1))
-            cells = sheet.to_python(skip_empty_area=False)
+            cells, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges if lists_merges else []
         if archive:
             _restore_shown(archive, sheet.name, cells)
     except (InputError, KeyboardInterrupt, SystemExit):
@@ -52,7 +56,7 @@ def read_workbook(content: bytes, reading: Reading) -> CellGrid:
             f"The file is not a workbook or an archive that can be read ({error}). If it is damaged or has a "
             "password, save it again."
         ) from error
-    rows = _Sheet(cells, reading)
+    rows = _Sheet(cells, sorted(merged), reading)
     return read_grid(rows, rows.columns, reading)
 
 
@@ -77,7 +81,7 @@ def _blocks(archive: zipfile.ZipFile, member: zipfile.ZipInfo | str, *, overlap:
             yield (block := block[-overlap:] + chunk)
 
 
-def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> Any:
+def _choose_sheet(workbook: CalamineWorkbook, load: Callable[[str], Any], reading: Reading) -> Any:
     names = workbook.sheet_names
     if reading.sheet is not None:
         wanted = str(reading.sheet)
@@ -85,31 +89,27 @@ def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> Any:
         by_place = [name for place, name in enumerate(names, 1) if str(place) == wanted]
         if not by_name + by_place:
             raise unknown_name("sheet", reading.sheet, names)
-        return _load_sheet(workbook, (by_name + by_place)[0])
+        return load((by_name + by_place)[0])
     worksheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     shown = [each.name for each in worksheets if each.visible == SheetVisibleEnum.Visible]
-    sheet = max((_load_sheet(workbook, name) for name in shown or names), key=lambda each: each.height * each.width)
+    sheet = max(map(load, shown or names), key=lambda each: each.height * each.width)
     if len(names) > 1:
         reading.note(Guess.LARGEST_SHEET, sheet.name, names)
     return sheet
 
 
-def _load_sheet(workbook: CalamineWorkbook, name: str) -> Any:
-    """A merged range has its value in its first cell, so the list of ranges is not needed."""
-    try:
-        return workbook.get_sheet_by_name(name, load_merged_cells=False)
-    except TypeError:  # Older versions lack the keyword, and newer ones warn without it.
-        return workbook.get_sheet_by_name(name)
-
-
 class _Sheet:
-    def __init__(self, values: list[list[Any]], reading: Reading) -> None:
-        self.values, self.reading, self.widths = values, reading, np.array(list(map(len, values)), np.intp)
+    """`merged` holds the row and column of each range's first and last cell."""
+
+    def __init__(self, values: list[list[Any]], merged: list[Any], reading: Reading) -> None:
+        self.values, self.merged, self.reading = values, merged, reading
+        self.widths = np.array(list(map(len, values)), np.intp)
 
     def cells(self, i: int) -> list[str]:
         return list(map(as_text, self.values[i]))
 
     def columns(self, kept: Indices, names: list[str]) -> CellGrid:
+        self._fill_merged(int(kept[0]), int(kept[-1]), names)
         grid = CellGrid(names, [], kept + 1)
         for j, values in enumerate(zip(*(self.values[i] for i in kept.tolist()), strict=True)):
             cells = list(map(as_text, values))
@@ -117,6 +117,22 @@ class _Sheet:
             exact = (cell for cell, value in zip(cells, values, strict=True) if type(value) in (float, dt.timedelta))
             grid.columns.append(TextColumn.of(np.array(cells, dtype=object), exact))
         return grid
+
+    def _fill_merged(self, first: int, last: int, names: list[str]) -> None:
+        """Among the rows of data. A row with no cell of its own is only the lower part of a tall one."""
+        down, across = dict[str, None](), []
+        for (top, j), (bottom, right) in self.merged:
+            if not (first <= top <= last and j < len(names) and (value := self.values[top][j]) != ""):
+                continue
+            for i in range(top + 1, min(bottom, last) + 1):
+                if not is_empty(self.cells(i)):
+                    self.values[i][j], down[names[j]] = value, None
+            if right > j and not is_summary_label(as_text(value)):
+                across.append(top + 1)
+        if down:
+            self.reading.note(Guess.MERGED_DOWN, list(down))
+        if across:
+            self.reading.note(Guess.MERGED_ACROSS, sorted(set(across)))
 
 
 def as_text(cell: Any) -> str:
