@@ -146,9 +146,9 @@ def test_the_command_writes_each_row_with_its_place_in_the_file(tmp_path, monkey
     for files, source in (("old.csv --pool pool.csv", "pool.csv"), ("both.csv", "both.csv")):
         assert CliRunner().invoke(main, f"acquire {files} {flags} out.csv".split()).exit_code == 0
         rows = pd.read_csv("out.csv")
-        new, old = (rows[rows.action == action] for action in ("label", "relabel"))
-        assert (len(new), set(new.file), old.file_row.iloc[0]) == (20, {source}, 9)
-        assert new.a.tolist() == pytest.approx(pd.read_csv(source).a[new.file_row - 2].tolist())
+        new, old = (rows[rows.whyerr_action == action] for action in ("label", "relabel"))
+        assert (len(new), set(new.whyerr_file), old.whyerr_file_row.iloc[0]) == (20, {source}, 9)
+        assert new.a.tolist() == pytest.approx(pd.read_csv(source).a[new.whyerr_file_row - 2].tolist())
         assert rows.y.isna().all()
         assert set(rows["'=kind"]) == {"'=1+1", "plain"}
     refused = CliRunner().invoke(main, f"acquire old.csv --pool pool.csv {flags} pool.csv".split())

@@ -143,7 +143,7 @@ class Pool:
         drawn = choosing.draw(chances, by_model, blend - by_model, self._rng)
         why = (
             f"The rows listed were drawn with weights, because {steady}. Refit with those, and 1 for each old row. "
-            "Give them as sample_weight= (--weight) next time."
+            + self._next_time("sample_weight")
         )
         return RowsToLabel(self.rows[self._fresh[drawn]], "weighted", why, chances.mean() / chances[drawn])
 
@@ -173,9 +173,15 @@ class Pool:
         picked = best[choosing.spread_over(places, weights, self._budget, self._rng)]
         why = (
             "The rows listed were picked where the models are in most doubt. That should beat random rows, by an "
-            "amount that cannot be forecast. They are harder than most, so mark them as chosen= (--chosen) next time."
+            "amount that cannot be forecast. They are harder than most, so they must not test the model. "
+            + self._next_time("chosen")
         )
         return RowsToLabel(self.rows[self._fresh[picked]], "picked", why)
+
+    def _next_time(self, keyword: str) -> str:
+        if self.origin.rows is None:
+            return f"Give them as {keyword}= next time."
+        return "Add the file that --rows writes to your table with all its columns, and the commands will see to that."
 
     def _at_random(self, reason: str) -> RowsToLabel:
         why = f"The rows listed were drawn at random, because {reason}."

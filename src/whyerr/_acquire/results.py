@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from whyerr._core.estimate import Estimate
+from whyerr._core.wording import BOOKKEEPING
 from whyerr._diagnose.results import Action, Diagnosis
 from whyerr._report.result import Refitted, check_estimates
 
@@ -74,8 +75,8 @@ class Acquisition(Refitted):
     def row_table(self) -> Any:
         """A pandas frame with a line for each row to label, and then each to relabel.
 
-        It has the `action`, the `row`'s position in the pool or in X, whether it was `chosen`, and its `weight`. The
-        command line adds its `file_row`.
+        It has the `whyerr_action`, the position in the pool or in X as `whyerr_row`, `whyerr_chosen` and
+        `whyerr_weight`. The prefix keeps them from becoming features, if they are joined to the rows.
         """
         import pandas as pd
 
@@ -85,7 +86,8 @@ class Acquisition(Refitted):
         if self.file_rows is not None:
             columns["file_row"] = (self.pool_file_rows or []) + self.file_rows
         columns["chosen"] = [self.sampling == "picked"] * n_new + [False] * n_old
-        return pd.DataFrame(columns | {"weight": (self.weights or [1.0] * n_new) + [1.0] * n_old})
+        columns["weight"] = (self.weights or [1.0] * n_new) + [1.0] * n_old
+        return pd.DataFrame(columns).add_prefix(BOOKKEEPING)
 
     def _figures(self) -> dict[str, Any]:
         gains = {"_".join(filter(None, (each.kind, each.column))): each.gain for each in self.options}

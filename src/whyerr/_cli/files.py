@@ -15,16 +15,15 @@ from whyerr._cli.output import check_outputs, tell_notes
 from whyerr._core.errors import InputError
 from whyerr._core.files import StrPath, write_atomically
 from whyerr._core.notes import Guess, Note
+from whyerr._core.wording import BOOKKEEPING
 from whyerr._data.columns import MOST_CLASSES_INFERRED
 from whyerr._data.rows import Origin, with_origin
 from whyerr._engine import model_role
 from whyerr._learners.scorers import metric_of
 from whyerr._shift.tables import stack_tables
+from whyerr._tables import sent
 from whyerr._tables.read import Table, read, read_pair
 from whyerr._tables.reading import Reading, find_column, is_among, respelt
-
-# A spreadsheet runs a cell that starts with one of these, in either width, as a formula.
-_FORMULA_MARKS = tuple("=+-@＝＋－＠")
 
 
 def read_file(options: Options) -> Table:
@@ -52,6 +51,8 @@ def read_old_and_new(options: Options) -> tuple[Table, int, bool]:
             new.frame[target] = old.frame[target].iloc[np.zeros(len(new.rows), int)].to_numpy()
         if options["chosen"]:
             new.frame[find_column(options["chosen"], old.frame.columns)] = None
+        lacking = [name for name in old.frame if name.startswith(BOOKKEEPING) and name not in new.frame]
+        new.frame[lacking] = [sent.AS_DRAWN.get(name) for name in lacking]
         frame = stack_tables(old.frame, new.frame, reading.notes)
     dropped = old.dropped
     if dropped is not None:
@@ -170,25 +171,32 @@ def pool_for(X: pd.DataFrame, pool: Table) -> pd.DataFrame:
     return with_origin(frame[X.columns] if X.columns.isin(frame.columns).all() else frame, Origin(rows=pool.rows))
 
 
-def rows_to_label(result: Any, frame: pd.DataFrame, pool: Table | None, options: Options) -> pd.DataFrame:
-    """Each row's place in its file, and then its cells. The present label is left out, so that it sways no one."""
-    places = result.row_table().drop(columns="row")
+def save_rows_to_label(result: Any, table: Table, pool: Table | None, options: Options, path: StrPath) -> None:
+    """With the table's own columns and spelling, so that they can be added to it, and then the bookkeeping.
+
+    The present label is left out, so that it sways no one.
+    """
+    old, places = table.as_written(result.file_rows), result.row_table()
+    cells = pd.concat([pool and pool.as_written(result.pool_file_rows), old], ignore_index=True)
+    cells = cells[[name for name in old if not name.startswith(BOOKKEEPING)]]
+    cells[[name for name in cells if is_among(name, (options["target"], *options["second_labels"]))]] = None
+    places[sent.CHOSEN] = places[sent.CHOSEN].astype(int)
+    for name in (name for name in cells if is_among(name, [options["chosen"] or ""])):
+        cells[name] = places[sent.CHOSEN]
     files = {"label": options["pool"] or options["file"], "relabel": options["file"]}
-    places.insert(1, "file", places["action"].map(lambda action: os.path.basename(files[action])))
-    parts = [*([pool.frame.iloc[result.to_label]] if pool else []), frame.iloc[result.to_relabel]]
-    cells = pd.concat([each.astype(object) for each in parts], ignore_index=True)
-    target = find_column(options["target"], frame.columns)
-    hidden = (target, options["chosen"] or "", *options["second_labels"])
-    cells = cells[[name for name in cells if not is_among(name, hidden)]].assign(**{target: None})
-    return places.rename(columns=lambda name: f"whyerr_{name}" if name in cells else name).join(cells)
+    places[sent.FILE] = [os.path.basename(files[action]) for action in places[sent.ACTION]]
+    separator = ((table.grid and table.grid.separator) or "").strip(" ") or ","
+    by_comma = table.grid and separator == ";" and "." not in table.grid.decimal_marks
+    decimal = options["decimal"] or ("," if by_comma else ".")
+    places[sent.WEIGHT] = [f"{weight:.5g}".replace(".", decimal) for weight in places[sent.WEIGHT]]
+    save_csv(cells.join(places[sent.COLUMNS]), path, separator)
 
 
-def save_csv(frame: pd.DataFrame, path: StrPath) -> None:
+def save_csv(frame: pd.DataFrame, path: StrPath, separator: str = ",") -> None:
     """Text is quoted, so that no separator splits it. The byte order mark tells a spreadsheet that it is UTF-8."""
-    frame = pd.DataFrame({name: each.map(_as_text) if each.dtype.kind == "O" else each for name, each in frame.items()})
-    write_atomically(path, "\ufeff" + frame.rename(columns=_as_text).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC))
-
-
-def _as_text(cell: object) -> object:
-    risky = isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_MARKS) or cell.startswith(("\t", "\r", "\n")))
-    return f"'{cell}" if risky else cell
+    safe = {
+        sent.escaped(name): each.map(sent.escaped) if each.dtype.kind == "O" else each for name, each in frame.items()
+    }
+    write_atomically(
+        path, "\ufeff" + pd.DataFrame(safe).to_csv(index=False, sep=separator, quoting=csv.QUOTE_NONNUMERIC)
+    )

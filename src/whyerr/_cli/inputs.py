@@ -21,7 +21,7 @@ from whyerr._cli.options import SHORT_NAMES, Options
 from whyerr._cli.output import check_outputs, stdout_reserved, tell_notes
 from whyerr._core.errors import FitError, InputError
 from whyerr._core.notes import Guess, Note
-from whyerr._core.wording import listed, rows_named
+from whyerr._core.wording import BOOKKEEPING, listed, rows_named
 from whyerr._data.columns import Undeclared
 from whyerr._data.encoding import fit_encoder
 from whyerr._data.rows import Origin, with_origin
@@ -115,6 +115,16 @@ def _table_and_roles(options: Options, keep: Sequence[str], table: Table | None)
         table = read_file(options | {"drop": [name for name in options["drop"] if name not in spared]})
     open_roles = (role for role in table.roles if options.get(role, "") is None and not options.get(f"no_{role}"))
     options = options | {role: table.roles[role] for role in open_roles}
+    only_tests = any(map(options.get, ("prediction", "losses", "held_out")))
+    for role, name in table.roles.items():
+        if name.startswith(BOOKKEEPING) and (role not in options or (role == "chosen" and only_tests)):
+            raise InputError(
+                f"The rows that {name!r} marks are no even sample, so a test on them would mislead. Remove them, or "
+                f"give --drop {name!r} to test on them all the same."
+            )
+    named = [*keep, *filter(None, map(options.get, _ROLES))]
+    unused = [name for name in table.frame if name.startswith(BOOKKEEPING) and not is_among(name, named)]
+    table = dataclasses.replace(table, frame=table.frame.drop(columns=unused))
     return options, table, [find_column(name, table.frame.columns) for name in spared]
 
 

@@ -236,7 +236,7 @@ def improve_command(same_family: bool, **options: Any) -> None:
 def acquire_command(budget: int, new_column: tuple[str, ...], costs: dict[str, Any], **options: Any) -> None:
     """Rank new labels, checked labels and new columns by the error that they remove, and name the rows to label."""
     from whyerr._cli import inputs
-    from whyerr._cli.files import pool_for, read_with_pool, rows_to_label, save_csv
+    from whyerr._cli.files import pool_for, read_with_pool, save_rows_to_label
     from whyerr._tables.reading import find_column, respelt
 
     table, unlabelled = read_with_pool(options, budget)
@@ -252,7 +252,7 @@ def acquire_command(budget: int, new_column: tuple[str, ...], costs: dict[str, A
         result = whyerr.acquire(
             problem.model, problem.X, problem.y, budget=budget, costs=costs, **asked, **problem.keywords
         )
-    emit(result, options, rows=lambda path: save_csv(rows_to_label(result, problem.frame, unlabelled, options), path))
+    emit(result, options, rows=lambda path: save_rows_to_label(result, table, unlabelled, options, path))
 
 
 def deliveries(n_rows: int = 2000, seed: int = 0) -> tuple[Any, Any]:

@@ -224,6 +224,12 @@ class Guess(NoteKind):
     LIBSVM = "The libsvm file's labels are the column 'label', and its features 'x{}' and up."
     LIBSVM_QUERIES = LIBSVM + " Its queries, 'qid', are groups (--no-group)."
     WEIGHTS = "The rows' weights are the column {0!r}. To do without them, give --drop {0!r}."
+    BOOKKEEPING = "These columns are acquire's bookkeeping, and no features: {:names}."
+    PICKED_ROWS = "The rows that {0!r} marks were picked, so they may train but not test. If not, give --drop {0!r}."
+    RELABELLED_ROWS = (
+        "Left out {:rows} sent to be relabelled, which the table holds already. Put the answers in the first rows, "
+        "as corrections or in a column for --second-labels."
+    )
 
     HEADER_BELOW = "Row {} was taken as the header, and {:rows} above it left out (--header-row)."
     DOUBTFUL_HEADER = (

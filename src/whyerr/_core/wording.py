@@ -14,6 +14,7 @@ MOST_LISTED = 8
 LONGEST_QUOTED = 40
 
 WITHHELD = "(withheld)"
+BOOKKEEPING = "whyerr_"  # starts the names of the columns that `acquire` puts beside the rows to label
 _SECRET = re.compile(
     r"\w*(key|token|secret|password|passwd|passphrase|credential)|secrets|credentials|creds|pass|pwd?|pin|auth|"
     r"authorization|bearer|cookie|session|signature|salt|dsn|login|user|username|account"

@@ -28,6 +28,7 @@ from whyerr._tables.columns import PROBED_LEVELS, integers_if_whole, settle_name
 from whyerr._tables.delimited import read_delimited
 from whyerr._tables.reading import Reading, as_utf8, chunks, is_among, load, respelt
 from whyerr._tables.records import read_json, read_workbook
+from whyerr._tables.sent import with_sent_rows
 from whyerr._tables.stored import ROLES, SPARSE
 
 _EMPTY = "The table has no rows of data, or no columns. Check the export and --drop."
@@ -85,11 +86,25 @@ class Table:
     rows: Indices
     """Each row's number in the file, for messages."""
     roles: Mapping[str, str] = field(default_factory=dict)
-    """The columns that the file itself declares as a "weight" or a "group"."""
+    """The columns that the file itself declares as "chosen", a "weight" or a "group"."""
     dropped: pd.DataFrame | None = None
     """The columns that were left out as asked. No model gets them, but they may still name subjects or times."""
     notes: tuple[Note, ...] = ()
     """On the command line, the notes that have been told."""
+    grid: CellGrid | None = None
+    """The cells before they were typed, unless the format stores its types."""
+    names: Sequence[str] = ()
+    """The columns in the file's order, with the dropped ones."""
+
+    def as_written(self, numbers: Sequence[int]) -> pd.DataFrame:
+        """The rows with these numbers, as the file spells them."""
+        cells = pd.concat([self.frame, self.dropped], axis=1).iloc[np.searchsorted(self.rows, numbers)]
+        written = {name: each.to_numpy(object) for name, each in cells.items()}
+        if self.grid:
+            at = np.searchsorted(self.grid.rows, numbers)
+            texts = zip(self.grid.names, map(_as_text, self.grid.columns), strict=True)
+            written |= {name: np.array(each.levels, object)[each.codes[at]] for name, each in texts}
+        return pd.DataFrame({name: written[name] for name in (*self.names, *cells) if name in cells})
 
     def only(self, chosen: Array) -> "Table":
         """The rows of a mask."""
@@ -97,10 +112,6 @@ class Table:
             None if each is None else each[chosen].reset_index(drop=True) for each in (self.frame, self.dropped)
         )
         return replace(self, frame=frame, rows=self.rows[chosen], dropped=dropped)
-
-    def with_dropped(self, cells: Mapping[str, Any]) -> "Table":
-        """A last row of totals may have gone since they were set aside."""
-        return replace(self, dropped=pd.DataFrame(cells).iloc[: len(self.rows)]) if cells else self
 
 
 def read_table(
@@ -169,7 +180,7 @@ def read_table(
 
 def read(path: StrPath, reading: Reading) -> Table:
     content = _read_content(path, reading)
-    table = _typed(content, reading).with_dropped(reading.dropped)
+    table = _finished(_typed(content, reading), content, reading, reading.dropped)
     is_one_column = isinstance(content, CellGrid) and table.frame.shape[1] == 1
     if is_one_column and not reading.drop and holds_text(table.frame.iloc[:, 0]):
         reading.note(Guess.ONE_COLUMN)
@@ -211,6 +222,13 @@ def _as_table(columns: dict[str, Any], rows: Indices, reading: Reading) -> Table
     return Table(frame, rows)
 
 
+def _finished(table: Table, content: CellGrid | pd.DataFrame, reading: Reading, dropped: Mapping[str, Any]) -> Table:
+    if dropped:  # A last row of totals may have gone since they were set aside.
+        table = replace(table, dropped=pd.DataFrame(dropped).iloc[: len(table.rows)])
+    grid = content if isinstance(content, CellGrid) else None
+    return with_sent_rows(replace(table, grid=grid, names=reading.names), reading)
+
+
 def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Table]:
     """The second table's columns take the first one's spelling of their names. All notes go to `reading`."""
     if str(old) == str(new) == "-":
@@ -239,7 +257,8 @@ def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Tabl
     else:  # Beside a format that stores its types, there is no convention to share.
         one, other = _typed(first, reading), _typed(second, reading)
     aside = {spelt: of_second.dropped[name] for name, spelt in respelt(of_second.dropped, of_first.dropped).items()}
-    return one.with_dropped(of_first.dropped), other.with_dropped(aside)
+    reading.names = of_first.names
+    return _finished(one, first, reading, of_first.dropped), _finished(other, second, reading, aside)
 
 
 def _content(path: StrPath, name: str, reading: Reading, pair: Reading) -> CellGrid | pd.DataFrame:

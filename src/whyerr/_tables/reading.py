@@ -73,6 +73,8 @@ class Reading:
     notes: list[Note] = field(default_factory=list, init=False)
     dropped: dict[str, Any] = field(default_factory=dict, init=False)
     """The cells of the columns in `drop`, as they came. No rule of reading applies to them."""
+    names: list[str] = field(default_factory=list, init=False)
+    """The columns before any was dropped."""
 
     def __post_init__(self) -> None:
         choices = {"decimal": (".", ","), "date_order": ("dmy", "mdy"), "ragged": ("skip", "pad")}
@@ -103,7 +105,7 @@ class Reading:
             names = [find_column(name, columns) for name in self.drop]
         else:
             names = [name for name in columns if name not in self.kept_before and is_among(name, self.drop)]
-        self.dropped = {name: cells_of(name) for name in columns if name in names}
+        self.names, self.dropped = list(columns), {name: cells_of(name) for name in columns if name in names}
 
     def check(self, what: str, amount: float, where: str = "The file", *, most: int | None = None) -> None:
         if amount > (limit := int((most or LIMITS[what]) * self.limit_factor)):
