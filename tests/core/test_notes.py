@@ -43,3 +43,8 @@ def test_the_cells_and_the_file_in_a_note_are_shown_but_not_saved():
     assert note.startswith("In 'a.csv': In 'town', ")
     assert note.endswith(": 'OSLO' and 'Oslo'.")
     assert not re.search("(?i)oslo|csv", shared(note))
+
+
+def test_a_list_of_cells_is_withheld_as_one():
+    saved = shared(str(Guess.LABELS_MERGED("town", [("OSLO", "Oslo"), ("ayr", "Ayr")])))
+    assert saved.endswith("merged: (withheld).")

@@ -216,6 +216,16 @@ def test_one_column_of_decimal_commas(read):
     assert read("price\n1,5\n2,25\n")["price"].tolist() == [1.5, 2.25]
 
 
+def test_one_common_number_among_ranges_is_a_label(read):
+    cells = ["1"] * 18 + ["2-10", "over 10"]
+    assert read("birds,x\n" + "".join(f"{cell},1\n" for cell in cells))["birds"].tolist() == cells
+
+
+def test_free_text_gets_no_note_on_its_spellings(read):
+    remarks = ["No damage", "NO DAMAGE.", *(f"Seen at gate {i}" for i in range(300))]
+    assert read("remark,x\n" + "".join(f"{each},1\n" for each in remarks)).attrs["notes"] == []
+
+
 def test_labels_that_differ_by_case_get_a_note_and_can_be_merged(read):
     content = "town\nOslo\nOSLO\nOslo \n"
     assert "'OSLO' and 'Oslo'" in said(read(content))

@@ -25,8 +25,8 @@ SHUFFLED_ROWS = "If it will meet rows from the same period, give time=False (--n
 # How a gap such as {:rows} shows its fact. Also, {:n fit} counts fits, and {:n class/classes} classes.
 _STYLES: dict[str, Callable[[Any], str]] = {
     "cell": quoted,
-    "cells": lambda cells: listed([*map(quoted, cells)]),
-    "pairs": lambda pairs: listed([joined(*map(quoted, pair), by=" and ") for pair in pairs]),
+    "cells": lambda cells: Private(listed([*map(quoted, cells)])),
+    "pairs": lambda pairs: Private(listed([" and ".join(map(quoted, pair)) for pair in pairs])),
     "private": lambda fact: Private(f"{fact:.15g}"),
     "foreign": foreign_message,
     "list": listed,

@@ -257,7 +257,9 @@ class _Typer:
         fits = np.array([each is not None for each in self.written])
         counts = self.column.counts()[self.filled]
         fraction, n_odd = counts[fits].sum() / counts.sum(), int((~fits).sum())
-        if fraction >= 0.8 or (fraction > 0.5 and counts[~fits].sum() == 1) or (n_odd <= 3 and fits.sum() >= 5 * n_odd):
+        are_slips = fraction >= 0.8 or (fraction > 0.5 and counts[~fits].sum() == 1) or n_odd <= min(3, fits.sum() / 5)
+        # One number beside words is a label, however common: '1', '2-10', 'over 10'.
+        if are_slips and (fits.sum() > 1 or not n_odd):
             return True
         if fraction >= 0.3:
             self.reading.note(Guess.MIXED_CELLS, self.place.cell(self.cells[fits.argmin()]), noun)
@@ -383,7 +385,8 @@ def reconcile_labels(name: str, levels: list[str], counts: Callable[[], Array], 
     """Note labels that look like one label typed in two ways, and on request give each its commonest spelling."""
     lowered = (unicodedata.normalize("NFKC", cell).casefold().replace("’", "'") for cell in levels)
     keys = ["".join(cell.split()).rstrip(".") for cell in lowered]
-    if len(set(keys)) == len(keys):
+    is_free_text = len(set(keys)) > PROBED_LEVELS and len(set(keys)) > counts().sum() / 2
+    if len(set(keys)) == len(keys) or (is_free_text and not reading.merge_labels):
         return levels
     commonest = {key: cell for _, cell, key in sorted(zip(counts(), levels, keys, strict=True))}
     merged = [commonest[key] if key else cell for key, cell in zip(keys, levels, strict=True)]
