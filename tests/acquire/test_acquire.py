@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
 from whyerr._acquire import words
+from whyerr._acquire.results import Purchase
 from whyerr._cli.main import main
 from whyerr._diagnose.results import Action
 from whyerr._report.summary import Code
@@ -78,15 +79,28 @@ def test_an_action_s_code_has_the_number_of_its_advice(with_columns, gains):
     assert shown == {each.code: f"The code for action {advice.index(each.text) + 1}" for each in actions}
 
 
-def test_picked_rows_beat_random_ones_for_a_model_that_chases_its_sample():
+@pytest.mark.parametrize(("low", "said"), [(0.02, "that cuts"), (-0.04, "that probably cuts")])
+def test_the_headline_is_only_as_sure_as_the_change(low, said):
+    change = Action(kind="family", text="Use the blend.", gain=whyerr.Estimate(0.11, low, 0.26))
+    assert said in words.headline_of([Purchase(kind="label", text="", n_rows=10)], [change])
+
+
+def test_rows_are_picked_for_a_model_that_chases_its_sample():
     tree = DecisionTreeClassifier(random_state=0)
     result = whyerr.acquire(tree, X, classes[:300], budget=300, pool=pd.concat([pool, X]), **QUICK)
     assert (result.options[0].kind, result.sampling, result.weights) == ("label", "picked", None)
     assert result.options[0].gain == result.diagnosis.gain(600)
     assert len(set(result.to_label)) == 300
     assert max(result.to_label) < len(pool)  # The labelled rows at the end of the pool were passed over.
+
+
+@pytest.mark.long
+def test_picked_rows_beat_random_ones_for_a_model_that_chases_its_sample():
+    tree = DecisionTreeClassifier(random_state=0)
+    results = (whyerr.acquire(tree, X, classes[:300], budget=300, pool=pool, random_state=i, **QUICK) for i in range(6))
+    picked = np.mean([after_labelling(tree, classes, each.to_label) for each in results])
     random = np.mean([after_labelling(tree, classes, np.arange(300) + start) for start in range(0, 1500, 300)])
-    assert after_labelling(tree, classes, result.to_label) < 0.9 * random
+    assert picked < 0.9 * random
 
 
 def test_a_biased_model_gets_a_fair_draw_and_is_told_to_change_first():

@@ -120,3 +120,12 @@ def test_picked_rows_do_not_test_logged_predictions(monkeypatch, command):
     done = CliRunner().invoke(main, f"{command} both.csv {READING} --prediction share")
     assert done.exit_code == 2
     assert "--drop 'whyerr_chosen'" in done.stderr
+
+
+def test_shift_takes_only_the_new_rows_that_were_drawn(monkeypatch):
+    write("new.csv", sent(monkeypatch, "weighted"))
+    X, _, keywords = handed(monkeypatch, "shift old.csv new.csv")
+    assert list(X) == FEATURES
+    assert keywords["sample_weight_new"].tolist() == [0.5, 1.125, 2.25, 1]
+    write("new.csv", sent(monkeypatch, "picked"))
+    assert "pass for a shift" in CliRunner().invoke(main, f"shift old.csv new.csv {READING}").stderr

@@ -80,7 +80,8 @@ def headline_of(options: Sequence[Purchase], changes: Sequence[Action]) -> str:
     if not changes or (gain := changes[-1].gain) is None:
         return bought
     others = "any purchase that has a forecast" if unknown else "any purchase"
-    return f"Change the model first: that cuts the error by {percent(gain.value)}, more than {others}. {bought}"
+    cuts = "cuts" if gain.low > 0 else "probably cuts"
+    return f"Change the model first: that {cuts} the error by {percent(gain.value)}, more than {others}. {bought}"
 
 
 def advice_of(options: Sequence[Purchase], changes: Sequence[Action], actions: Sequence[Action]) -> tuple[str, ...]:

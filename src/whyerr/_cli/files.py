@@ -42,7 +42,12 @@ def read_old_and_new(options: Options) -> tuple[Table, int, bool]:
     """Both tables as one, the number of old rows, and whether the new ones have labels or placeholders."""
     with _reading(options, "new") as reading:
         old, new = read_pair(options["file"], options["new"], reading)
-        target = find_column(options["target"], old.frame.columns)
+        if "chosen" in new.roles:
+            raise InputError(
+                f"The new rows that {sent.CHOSEN!r} marks were picked as hard ones, so they would pass for a shift. "
+                "Give new rows that were drawn at random."
+            )
+        target, new = find_column(options["target"], old.frame.columns), sent.without_repeats(new, reading)
         old = labelled_rows(old, target, reading.notes, "old")
         if labelled := target in new.frame and bool(new.frame[target].notna().any()):
             new = labelled_rows(new, target, reading.notes, "new")
@@ -51,13 +56,15 @@ def read_old_and_new(options: Options) -> tuple[Table, int, bool]:
             new.frame[target] = old.frame[target].iloc[np.zeros(len(new.rows), int)].to_numpy()
         if options["chosen"]:
             new.frame[find_column(options["chosen"], old.frame.columns)] = None
-        lacking = [name for name in old.frame if name.startswith(BOOKKEEPING) and name not in new.frame]
-        new.frame[lacking] = [sent.AS_DRAWN.get(name) for name in lacking]
+        for one, other in ((old.frame, new.frame), (new.frame, old.frame)):
+            lacking = [name for name in one if name.startswith(BOOKKEEPING) and name not in other]
+            other[lacking] = [sent.AS_DRAWN.get(name) for name in lacking]
         frame = stack_tables(old.frame, new.frame, reading.notes)
     dropped = old.dropped
     if dropped is not None:
         dropped = pd.concat([dropped, new.dropped], ignore_index=True).reindex(frame.index)
-    return Table(frame, np.r_[old.rows, new.rows], old.roles, dropped, tuple(reading.notes)), len(old.rows), labelled
+    roles = {**old.roles, **{role: name for role, name in new.roles.items() if name == sent.WEIGHT}}
+    return Table(frame, np.r_[old.rows, new.rows], roles, dropped, tuple(reading.notes)), len(old.rows), labelled
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from whyerr._tables.columns import PROBED_LEVELS, integers_if_whole, settle_name
 from whyerr._tables.delimited import read_delimited
 from whyerr._tables.reading import Reading, as_utf8, chunks, is_among, load, respelt
 from whyerr._tables.records import read_json, read_workbook
-from whyerr._tables.sent import with_sent_rows
+from whyerr._tables.sent import COLUMNS, with_sent_rows
 from whyerr._tables.stored import ROLES, SPARSE
 
 _EMPTY = "The table has no rows of data, or no columns. Check the export and --drop."
@@ -253,12 +253,20 @@ def read_pair(old: StrPath, new: StrPath, reading: Reading) -> tuple[Table, Tabl
     if isinstance(first, CellGrid) and isinstance(second, CellGrid):
         typed, n_old = typed_columns(_stacked(first, second, names, reading), reading), len(first.rows)
         one = _as_table({name: typed[name][:n_old] for name in first.names}, first.rows, reading)
-        other = _as_table({name: typed[name][n_old:] for name in second.names if name in typed}, second.rows, reading)
+        below = {name: typed[name][n_old:] for name in second.names if name in typed}
+        other = _as_table(below | _bookkeeping(second, typed, reading), second.rows, reading)
     else:  # Beside a format that stores its types, there is no convention to share.
         one, other = _typed(first, reading), _typed(second, reading)
     aside = {spelt: of_second.dropped[name] for name, spelt in respelt(of_second.dropped, of_first.dropped).items()}
     reading.names = of_first.names
     return _finished(one, first, reading, of_first.dropped), _finished(other, second, reading, aside)
+
+
+def _bookkeeping(grid: CellGrid, typed: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
+    """That which only the second file of a pair has. Its other such columns are never used, so they are not typed."""
+    names = [name for name in grid.names if name in COLUMNS and name not in typed]
+    columns = [grid.columns[grid.names.index(name)] for name in names]
+    return typed_columns(replace(grid, names=names, columns=columns), Reading(decimal=reading.decimal))
 
 
 def _content(path: StrPath, name: str, reading: Reading, pair: Reading) -> CellGrid | pd.DataFrame:

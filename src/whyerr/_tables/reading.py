@@ -144,7 +144,8 @@ def find_column(name: str, columns: Iterable[str]) -> str:
 
 
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+    """A leading apostrophe only keeps a spreadsheet from running the name."""
+    return " ".join(unicodedata.normalize("NFKC", str(name).removeprefix("'")).casefold().replace("_", " ").split())
 
 
 def is_among(name: str, names: Iterable[str]) -> bool:

@@ -48,11 +48,19 @@ def with_sent_rows(table: "Table", reading: Reading) -> "Table":
     for name in [name for name in frame if name != escaped(name) and escaped(name) in frame]:
         frame[name] = frame[name].fillna(frame.pop(escaped(name)))
     table = replace(table, frame=frame, roles=roles)
-    actions = frame[ACTION] if ACTION in frame else pd.DataFrame(table.dropped).get(ACTION)
-    if actions is None or not actions.hasnans or not (again := actions.isin(["relabel"]).to_numpy()).any():
+    return without_repeats(table, reading) if _actions(table).hasnans else table
+
+
+def without_repeats(table: "Table", reading: Reading) -> "Table":
+    """For rows that stand beside those of the table that they were sent from."""
+    if not (again := _actions(table).isin(["relabel"]).to_numpy()).any():
         return table
     reading.note(Guess.RELABELLED_ROWS, table.rows[again].tolist())
     return table.only(~again)
+
+
+def _actions(table: "Table") -> pd.Series:
+    return pd.concat([table.frame, table.dropped], axis=1).get(ACTION, pd.Series())
 
 
 def _with_pasted_names(frame: pd.DataFrame) -> pd.DataFrame:
