@@ -216,9 +216,11 @@ def test_one_column_of_decimal_commas(read):
     assert read("price\n1,5\n2,25\n")["price"].tolist() == [1.5, 2.25]
 
 
-def test_one_common_number_among_ranges_is_a_label(read):
-    cells = ["1"] * 18 + ["2-10", "over 10"]
+def test_a_few_counts_among_bands_are_labels_but_a_band_among_many_numbers_is_a_slip(read):
+    cells = ["1"] * 18 + ["0", "2-10", "over 10"]
     assert read("birds,x\n" + "".join(f"{cell},1\n" for cell in cells))["birds"].tolist() == cells
+    with pytest.raises(InputError, match="'2-10' in row 22"):
+        read("birds,x\n" + "".join(f"{cell},1\n" for cell in [*range(20), "2-10"]))
 
 
 def test_free_text_gets_no_note_on_its_spellings(read):

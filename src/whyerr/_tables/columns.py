@@ -43,12 +43,16 @@ MOST_LABELS_COMPARED = 20_000
 PROBED_LEVELS = 200
 FEWEST_MEASURES, MOST_UNITS = 5, 3
 MOST_MARKERS, LONGEST_MARKER = 20, 60
+MOST_BANDS = 10
 EXACT_INTEGERS = 2**53
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?")
 _NO_HINT = ("\t", "|", " ")
 _LEADING_ZERO = re.compile(r"0\d+(?:-\d+)?")
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
+_BAND = re.compile(
+    r"(?i)\d+ ?(?:[-–]|to) ?\d+|\d+ ?(?:\+|or more)|(?:over|more than|>=?) ?\d+"
+)  # as in 0, 1, 2-10, 11+
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|fecha|day|dob|timestamp)($|[\W_])|[_ ](on|at)$|(?-i:[a-z]Date)")
 
 
@@ -258,8 +262,9 @@ class _Typer:
         counts = self.column.counts()[self.filled]
         fraction, n_odd = counts[fits].sum() / counts.sum(), int((~fits).sum())
         are_slips = fraction >= 0.8 or (fraction > 0.5 and counts[~fits].sum() == 1) or n_odd <= min(3, fits.sum() / 5)
-        # One number beside words is a label, however common: '1', '2-10', 'over 10'.
-        if are_slips and (fits.sum() > 1 or not n_odd):
+        odd = (cell for cell, each in zip(self.cells, fits, strict=True) if not each)
+        are_bands = noun == "number" and fits.sum() <= MOST_BANDS and all(map(_BAND.fullmatch, odd))
+        if are_slips and not are_bands:
             return True
         if fraction >= 0.3:
             self.reading.note(Guess.MIXED_CELLS, self.place.cell(self.cells[fits.argmin()]), noun)
