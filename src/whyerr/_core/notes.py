@@ -25,8 +25,8 @@ SHUFFLED_ROWS = "If it will meet rows from the same period, give time=False (--n
 # How a gap such as {:rows} shows its fact. Also, {:n fit} counts fits, and {:n class/classes} classes.
 _STYLES: dict[str, Callable[[Any], str]] = {
     "cell": quoted,
-    "cells": lambda cells: listed([*map(quoted, cells)]),
-    "pairs": lambda pairs: listed([joined(*map(quoted, pair), by=" and ") for pair in pairs]),
+    "cells": lambda cells: Private(listed([*map(quoted, cells)])),
+    "pairs": lambda pairs: Private(listed([" and ".join(map(quoted, pair)) for pair in pairs])),
     "private": lambda fact: Private(f"{fact:.15g}"),
     "foreign": foreign_message,
     "list": listed,
@@ -211,6 +211,11 @@ class Guess(NoteKind):
     ONLY_TABLE = "Read {:cell}, the only table in the archive (--sheet)."
     LARGEST_SHEET = "Read {:cell}, the largest of the sheets {:cells} (--sheet)."
     SPACES = "The columns were taken to be separated by spaces (--separator)."
+    MERGED_DOWN = "In {:names}, each merged cell gave its value to all the rows that it spans."
+    MERGED_ACROSS = (
+        "A merged cell spans several columns in {:rows}, and may be their total or the value of each. The first column "
+        "got it, and the others gaps. If that is wrong, unmerge the cells and fill them in."
+    )
     STRAY_QUOTES = "Cells with text after a closing quote, like {:cell}, were kept as typed."
     ONE_COLUMN = "The table is a single column of text. If it should have more, give --separator."
     PARQUET_PARTS = "Read {:n Parquet file} as one table, in the order of their names."
@@ -219,6 +224,12 @@ class Guess(NoteKind):
     LIBSVM = "The libsvm file's labels are the column 'label', and its features 'x{}' and up."
     LIBSVM_QUERIES = LIBSVM + " Its queries, 'qid', are groups (--no-group)."
     WEIGHTS = "The rows' weights are the column {0!r}. To do without them, give --drop {0!r}."
+    BOOKKEEPING = "These columns are acquire's bookkeeping, and no features: {:names}."
+    PICKED_ROWS = "The rows that {0!r} marks were picked, so they may train but not test. If not, give --drop {0!r}."
+    RELABELLED_ROWS = (
+        "Left out {:rows} sent to be relabelled, which the table holds already. Put the answers in the first rows, "
+        "as corrections or in a column for --second-labels."
+    )
 
     HEADER_BELOW = "Row {} was taken as the header, and {:rows} above it left out (--header-row)."
     DOUBTFUL_HEADER = (

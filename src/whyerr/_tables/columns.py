@@ -43,12 +43,16 @@ MOST_LABELS_COMPARED = 20_000
 PROBED_LEVELS = 200
 FEWEST_MEASURES, MOST_UNITS = 5, 3
 MOST_MARKERS, LONGEST_MARKER = 20, 60
+MOST_BANDS = 10
 EXACT_INTEGERS = 2**53
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(?:\.\d+)?")
 _NO_HINT = ("\t", "|", " ")
 _LEADING_ZERO = re.compile(r"0\d+(?:-\d+)?")
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
+_BAND = re.compile(
+    r"(?i)\d+ ?(?:[-–]|to) ?\d+|\d+ ?(?:\+|or more)|(?:over|more than|>=?) ?\d+"
+)  # as in 0, 1, 2-10, 11+
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datum|fecha|day|dob|timestamp)($|[\W_])|[_ ](on|at)$|(?-i:[a-z]Date)")
 
 
@@ -257,7 +261,10 @@ class _Typer:
         fits = np.array([each is not None for each in self.written])
         counts = self.column.counts()[self.filled]
         fraction, n_odd = counts[fits].sum() / counts.sum(), int((~fits).sum())
-        if fraction >= 0.8 or (fraction > 0.5 and counts[~fits].sum() == 1) or (n_odd <= 3 and fits.sum() >= 5 * n_odd):
+        are_slips = fraction >= 0.8 or (fraction > 0.5 and counts[~fits].sum() == 1) or n_odd <= min(3, fits.sum() / 5)
+        odd = (cell for cell, each in zip(self.cells, fits, strict=True) if not each)
+        are_bands = noun == "number" and fits.sum() <= MOST_BANDS and all(map(_BAND.fullmatch, odd))
+        if are_slips and not are_bands:
             return True
         if fraction >= 0.3:
             self.reading.note(Guess.MIXED_CELLS, self.place.cell(self.cells[fits.argmin()]), noun)
@@ -383,7 +390,8 @@ def reconcile_labels(name: str, levels: list[str], counts: Callable[[], Array], 
     """Note labels that look like one label typed in two ways, and on request give each its commonest spelling."""
     lowered = (unicodedata.normalize("NFKC", cell).casefold().replace("’", "'") for cell in levels)
     keys = ["".join(cell.split()).rstrip(".") for cell in lowered]
-    if len(set(keys)) == len(keys):
+    is_free_text = len(set(keys)) > PROBED_LEVELS and len(set(keys)) > counts().sum() / 2
+    if len(set(keys)) == len(keys) or (is_free_text and not reading.merge_labels):
         return levels
     commonest = {key: cell for _, cell, key in sorted(zip(counts(), levels, keys, strict=True))}
     merged = [commonest[key] if key else cell for key, cell in zip(keys, levels, strict=True)]
