@@ -96,3 +96,12 @@ def test_shift_from_two_logs_is_shift_of_the_model_that_made_them():
     assert logged.relation.value == pytest.approx(fitted.relation.value, rel=0.02)
     with pytest.raises(whyerr.InputError, match="both predictions= and predictions_new="):
         whyerr.shift(None, *tables, predictions=said["predictions"])
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_no_model_is_beaten_by_more_than_its_whole_error(timed):
+    rng = np.random.default_rng(0)
+    old = rng.exponential(size=300) + 300 * (np.arange(300) == 40)
+    found = whyerr.compare_predictions(losses={"old": old, "new": old / 20}, time=np.arange(300) if timed else False)
+    gap = found.difference("old", "new")
+    assert -found.errors["new"].high <= gap.low <= gap.value <= gap.high <= found.errors["old"].high

@@ -52,6 +52,11 @@ def less(one: Estimate, other: Estimate) -> Estimate:
     return Estimate(value, value - below, value + np.hypot(one.high - one.value, other.value - other.low))
 
 
+def within_errors(difference: Estimate, one: Estimate, other: Estimate) -> Estimate:
+    """Of `one` error less the `other`, all at one confidence. A model can be beaten by no more than its whole error."""
+    return clamped(difference, min(one.low, 0) - other.high, one.high - min(other.low, 0))
+
+
 def on_one_floor(answer: Answer, best: Answer) -> Posterior:
     """A model's posterior with the noise that was judged beside the `best` model, which bounds it most tightly."""
     error, floor = answer.error(0.5).value, best.posterior
@@ -140,7 +145,7 @@ def pair_of(design: Design, leader: Entrant, trailer: Entrant, level: float) -> 
     ahead, behind = leader.diagnosis, trailer.diagnosis
     tops = zip(leader.evidence.on_rung(0), trailer.evidence.on_rung(0), strict=True)
     measured = _difference(design, [trailer.fits], [leader.fits], [leader.assessment, trailer.assessment])
-    possible = partial(clamped, least=-design.rows.most, most=design.rows.most)
+    possible = partial(within_errors, one=trailer.assessment.error(level), other=leader.assessment.error(level))
     difference = possible(on_whole_table(measured, behind.error.value - ahead.error.value, level))
     pair = partial(Pair, leader=leader.name, trailer=trailer.name, difference=difference)
     if all(np.array_equal(one.predictions, other.predictions) for one, other in tops):
@@ -156,7 +161,7 @@ def pair_of(design: Design, leader: Entrant, trailer: Entrant, level: float) -> 
         variance=variance and possible(variance),
         cause=_cause(bias, variance) if bias and variance and clear else None,
         rows_to_settle=None if clear else rows_to_settle(difference, design.data.n_rows, level),
-        later=possible(forecast.fourfold(level)),
+        later=clamped(forecast.fourfold(level), -design.rows.most, design.rows.most),
         crossing=forecast.crossing(design.data.n_rows, level),
     )
 
@@ -239,4 +244,4 @@ def average_of(design: Design, ranked: Sequence[Entrant]) -> tuple[Estimate, Est
     lead = _difference(design, [best.fits], [averaged], assessments)
     level = simultaneous(confidence, len(ranked))  # Any of the models could have been the best.
     gain, most = on_whole_table(lead, best.diagnosis.error.value - value, level), design.rows.most
-    return average, clamped(diversity, -most, most), clamped(gain, -most, most)
+    return average, clamped(diversity, -most, most), clamped(gain, -most, best.assessment.error(level).high)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
 
-from whyerr._compare.pairs import rows_to_settle, simultaneous
+from whyerr._compare.pairs import rows_to_settle, simultaneous, within_errors
 from whyerr._compare.results import Pair, PredictionComparison, Win
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError, UndefinedScore
@@ -23,7 +23,6 @@ from whyerr._engine import one_thread
 from whyerr._report.codec import FrozenMapping
 from whyerr._report.result import Run
 from whyerr._stats.differences import Difference
-from whyerr._stats.intervals import clamped
 from whyerr._stats.means import MeanLoss, Rows
 from whyerr._study.log import Log, as_scored, read_given
 from whyerr._study.options import FEWEST_ROWS, Effort
@@ -122,6 +121,7 @@ class Contender:
     values: Floats
     rows: Rows
     errors: Floats
+    rate: bool
 
     @classmethod
     def of(cls, log: Log, runs: Sequence[int], chosen: Array | None = None) -> "Contender":
@@ -133,7 +133,11 @@ class Contender:
             values, rows = evidence.errors(evidence.on_rung(0))
             total = total + values / len(runs)
             errors.append(rows.mean(values)[0])
-        return cls(total, rows, np.array(errors))
+        return cls(total, rows, np.array(errors), log.design.metric.rate)
+
+    def error(self, confidence: float) -> Estimate:
+        loss = MeanLoss.of(self.values, self.rows, rate=self.rate)
+        return loss.estimate(confidence, seed_doubt([self], confidence) / loss.unit**2)
 
 
 def seed_doubt(recipes: Sequence[Contender], confidence: float) -> float:
@@ -157,16 +161,14 @@ def difference(one: Contender, other: Contender, confidence: float) -> Estimate:
     rows, measured = one.rows, Difference.of(one.values - other.values, one.rows)
     least = ROUNDING * np.mean(np.abs(one.errors)) + (0.0 if rows.continuous else rows.unseen)
     doubt = replace(measured, extra=least**2 + seed_doubt([one, other], confidence))
-    return clamped(doubt.estimate(confidence), -rows.most, rows.most)
+    return within_errors(doubt.estimate(confidence), one.error(confidence), other.error(confidence))
 
 
 def comparison_of(described: Described, runs: Mapping[str, Sequence[int]], run: Run) -> PredictionComparison:
     """`runs` holds the places of each name's predictions in the log."""
     log, design = described.whole, described.whole.design
-    recipes, errors = {name: Contender.of(log, places) for name, places in runs.items()}, {}
-    for name, recipe in recipes.items():
-        loss = MeanLoss.of(recipe.values, recipe.rows, rate=design.metric.rate)
-        errors[name] = loss.estimate(design.confidence, seed_doubt([recipe], design.confidence) / loss.unit**2)
+    recipes = {name: Contender.of(log, places) for name, places in runs.items()}
+    errors = {name: each.error(design.confidence) for name, each in recipes.items()}
     ranked, pairs = sorted(runs, key=lambda name: errors[name].value), []
     level = simultaneous(design.confidence, len(runs) * (len(runs) - 1) // 2)
     for leader, trailer in combinations(ranked, 2):
