@@ -413,7 +413,7 @@ def _read_words(
     shares = np.ravel(holds.mean(axis=0))
     usable = np.flatnonzero(~fresh & (np.minimum(shares, 1 - shares) * len(documents) >= FEWEST_HOLDERS))
     links = np.abs(holds[:, usable].T @ (signals - signals.mean(axis=0)))
-    links /= np.sqrt(shares * (1 - shares))[usable, None]
+    links /= np.sqrt((shares * (1 - shares))[usable, None])
     best = np.argsort(-links, axis=0, kind="stable")[: MOST_WORDS // signals.shape[1]]
     for at in usable[np.unique(best)]:
         yield "word", joined("word ", _quoted(words[at])), holds[:, at].toarray().ravel()
