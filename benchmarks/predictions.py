@@ -171,6 +171,35 @@ def breaks(shrink: int, tables: Path | None) -> Iterator[Row]:
         yield f"A break in {name}", "dated ≥ 90%", measured, dated >= 0.9
 
 
+def stale_logs(shrink: int, tables: Path | None) -> Iterator[Row]:
+    """In an incident, the squared error of the middle third is eight times that of the first."""
+    rng, n_rows = np.random.default_rng(0), 1500
+    logs = {
+        "independent residuals": lambda: rng.normal(size=n_rows),
+        "heavy tails": lambda: rng.standard_t(4, n_rows),
+        "correlation 0.8": lambda: dependent(rng, n_rows, 0.8),
+        "correlation 0.98": lambda: dependent(rng, n_rows, 0.98),
+        "a scatter that wanders": lambda: wandering(rng, n_rows),
+    }
+    courses = {
+        "steady": np.ones(n_rows),
+        "an incident that passes": np.repeat([1, 8, 1], n_rows // 3),
+        "an incident that leaves 1.7 times the error": np.repeat([1, 8, 1.7], n_rows // 3),
+        "a drift to 1.7 times the error": np.linspace(1, 1.7, n_rows),
+    }
+
+    def advised(residuals: np.ndarray) -> bool:
+        """The gap leaves no rows for a corrector, which has no part in this advice."""
+        said, at = rng.normal(size=n_rows), np.arange(n_rows)
+        review = whyerr.diagnose_predictions(said, said + residuals, time=at, gap=n_rows, **QUIET)
+        return any("retrain" in each for each in review.advice)
+
+    for name, draw in logs.items():
+        rates = [np.mean([advised(draw() * each**0.5) for _ in range(200 // shrink)]) for each in courses.values()]
+        work = f"Advice to retrain ({'; '.join(courses)}): {name}"
+        yield work, "steady ≤ 5%", ", ".join(f"{each:.1%}" for each in rates), rates[0] <= 0.05
+
+
 def equal_recipes(shrink: int, tables: Path | None) -> Iterator[Row]:
     """Every run has its own skill, and its own luck on each row. The second recipe's runs scatter twice as widely."""
     for n_runs in (1, 2, 3, 5):
@@ -217,4 +246,4 @@ def million(shrink: int, tables: Path | None) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    report(__doc__, fixable, best_predictor, steady_logs, breaks, equal_recipes, million, shrink=10)
+    report(__doc__, fixable, best_predictor, steady_logs, breaks, stale_logs, equal_recipes, million, shrink=10)

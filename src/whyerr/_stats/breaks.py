@@ -28,11 +28,13 @@ SHARES = np.array([0.02, 0.25, 0.5, 0.75, 0.95])  # of a block's variance, that 
 # A steady series may remember this share of itself, or so many rows or moments. What lasts longer is a change.
 LONGEST_SHARE, LONGEST_ROWS, LONGEST_MOMENTS = 0.065, 85, 12
 PRIORS = np.array([0.1, 0.75, 0.15])  # of a line, a step, and a step there and back
+GOING_STALE = 10  # times the prior of a line, for an error that rises, as most do in the end
 SIZE = 2.5  # of a change, in standard deviations of a block
 # The Bayes factor must pass this over the rate of false alarms. It goes by how many such memories the series spans,
 # since wandering looks more like a step in a few.
 STRICTNESS = {12: 0.75, 24: 0.25}
 IF_NEIGHBOURS_FOLLOW = 4  # times as strict, for the residuals' own memory then moves all three readings
+STILL_HIGHER = 2  # a Bayes factor. It is low, as the place is given and a rise has been shown.
 WANDERS = 3  # a Bayes factor too, of slow wandering against any with a short memory
 NEAR = 0.04  # of the rows. A change is dated where the posterior has the most mass that near.
 FOLLOWS = 0.5  # a correlation of neighbours
@@ -95,6 +97,19 @@ class Series:
         slow = steady.reshape(len(MEMORIES), -1)[LONGEST_SHARE * len(firsts) / 2 <= MEMORIES, 1:]
         return bool(logsumexp(slow, b=1 / slow.size) < steady[: len(SHARES)].max() + np.log(WANDERS))
 
+    def ends_higher(self, start: int, stop: int, since: int) -> bool:
+        """Whether the rows from `since` on, put right after an earlier stretch, are a step up from it."""
+        at, n_earlier = np.r_[start:stop, since : len(self._moments)], stop - start
+        both = Series(self._readings[0][at], self._weights[at], self._moments[at], 1 - self._level)
+        if (firsts := both._blocks(0, len(at))) is None or not both._rises(0, n_earlier, len(at)):
+            return False
+        _, cuts, priors = _changes(len(firsts))
+        step = cuts.index((int(np.clip(np.abs(firsts - n_earlier).argmin(), SHORTEST, len(firsts) - SHORTEST)),))
+        return bool(both._odds(0, len(at), firsts)[0, step] > np.log(STILL_HIGHER * priors[step]))
+
+    def _rises(self, start: int, at: int, stop: int) -> bool:
+        return bool(self._readings[0][start:at].mean() < self._readings[0][at:stop].mean())
+
     def _blocks(self, start: int, stop: int) -> Indices | None:
         """Their first rows, from `start`. A skewed series gets longer blocks, whose means are nearly normal."""
         values, moments = self._readings[0][start:stop], self._moments[start:stop]
@@ -123,10 +138,12 @@ class Series:
         """The rough places of a change that chance does not explain, and whether it is a line."""
         if (firsts := self._blocks(start, stop)) is None:
             return [], False
-        odds, cuts = logsumexp(self._odds(start, stop, firsts), axis=0), _changes(len(firsts))[1]
+        by_reading, cuts = self._odds(start, stop, firsts), _changes(len(firsts))[1]
+        odds = logsumexp(by_reading, axis=0)
+        stale = by_reading[0, 0] + np.log(GOING_STALE) if self._rises(start, (start + stop) // 2, stop) else -np.inf
         strictness = np.interp((stop - start) / self._memory, [*STRICTNESS], [*STRICTNESS.values()])
         strictness *= IF_NEIGHBOURS_FOLLOW if len(self._readings) == 3 else 1
-        if logsumexp(odds) < np.log(strictness / level):
+        if max(logsumexp(odds), stale) < np.log(strictness / level):
             return [], False
         kinds = [np.where([len(each) == n_cuts for each in cuts], odds, -np.inf) for n_cuts in range(len(PRIORS))]
         kind = int(logsumexp(kinds, axis=1).argmax())

@@ -1,5 +1,7 @@
 """The error over time: its periods, its breaks, and a corrector that is tested only on later rows."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,3 +146,65 @@ def test_a_rise_is_to_be_looked_into_unless_a_later_fall_undid_it(last_spread, i
     assert f"Before 1 earlier change, it was {rise.before.value:.3f}." in review.headline
     assert any(f"what changed around {rise.time:.0f}" in each for each in review.advice) == is_still_worse
     assert "1 earlier change" in review.plot(view="periods").get_title("left")
+
+
+def told_to_retrain(levels, seed):
+    """Of a log whose heavy-tailed squared misses have these sizes in turn."""
+    misses = np.random.default_rng(seed).standard_t(4, 400 * len(levels)) * np.repeat(levels, 400) ** 0.5
+    review = whyerr.diagnose_predictions(losses=np.abs(misses), time=np.arange(len(misses)), **QUICK)
+    return [each for each in review.advice if "retrain" in each]
+
+
+def test_an_error_that_has_not_come_all_the_way_back_is_stale():
+    assert sum(bool(told_to_retrain([1, 8, 1.7], seed)) for seed in range(15)) >= 12
+    assert sum(bool(told_to_retrain([1, 8, 1], seed)) for seed in range(15)) <= 1
+
+
+def test_an_incident_that_passed_hides_no_earlier_rise():
+    [advice] = told_to_retrain([1, 4, 40, 4], 0)
+    assert int(re.search(r"around (\d+)", advice)[1]) == pytest.approx(400, abs=100)
+
+
+def test_a_slow_rise_is_believed_sooner_than_a_slow_fall():
+    sizes = np.abs(np.random.default_rng(0).normal(size=(40, 1200))) * np.linspace(1, 1.7, 1200) ** 0.5
+    rises, falls = (sum(bool(changes(each[::way])) for each in sizes) for way in (1, -1))
+    assert rises >= falls + 5
+
+
+@pytest.mark.parametrize("n_since", [500, 100])
+def test_the_causes_of_an_error_that_has_gone_are_not_named(n_since):
+    rng, at = np.random.default_rng(0), np.arange(1000 + n_since)
+    X = pd.DataFrame({"area": rng.choice(list("abcd"), len(at)), "van": rng.random(len(at)) < 0.2})
+    X["season"] = np.where(at < 300, "spring", np.where(at < 1000, "summer", "autumn"))
+    scale = np.where(at < 1000, np.where(X.area == "a", 40, 8), np.where(X.van, 4, 1))
+    review = whyerr.diagnose_predictions(losses=rng.exponential(scale), X=X, time=at, **QUICK)
+    assert [each.columns for each in review.slices] == ([("van",)] if n_since == 500 else [])
+    marked = np.flatnonzero(review.row_table().slice.notna())
+    assert len(marked) == sum(each.n_rows for each in review.slices)
+    assert X.van[marked].all()
+    assert np.all(marked >= review.breaks[-1].time)
+    assert "for the rows since" in str(review)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_word_that_every_text_has_does_not_upset_the_account_of_a_break():
+    said, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    at = np.arange(1000)
+    X = pd.DataFrame({"note": [f"the case {i} of {'cats' if i % 3 else 'dogs'} is here now" for i in at]})
+    review = whyerr.diagnose_predictions(said, said + noise * np.where(at > 900, 6, 1), X, time=at, **QUICK)
+    assert review.breaks[0].shift
+
+
+def test_a_confusion_that_has_gone_is_not_named():
+    rng, at = np.random.default_rng(0), np.arange(1500)
+    y = rng.integers(6, size=1500)
+    said = np.where((y < 2) & (at < 1000), 1 - y, np.where(rng.random(1500) < 0.05, rng.integers(6, size=1500), y))
+    review = whyerr.diagnose_predictions(said, y, time=at, gap=1500, **QUICK)
+    assert review.breaks
+    assert not any(each.stands_out for each in review.confusions)
+
+
+def test_a_short_period_of_even_log_losses_has_a_narrow_interval():
+    y = np.random.default_rng(0).integers(2, size=5000)
+    review = whyerr.diagnose_predictions(0.45 + 0.1 * y, y, loss="log", time=np.arange(5000), gap=5000, **QUICK)
+    assert max(each.error.high / each.error.value for each in review.periods) < 1.3

@@ -335,3 +335,19 @@ def test_a_pattern_is_not_credited_with_a_gain_that_is_mostly_others():
     assert one.startswith("The model misses")
     assert "among other things" not in one
     assert "among other things" in several
+
+
+def test_a_weak_model_that_was_trained_on_balanced_classes_has_no_suspects():
+    rng = np.random.default_rng(0)
+    said = rng.uniform(0.28, 0.72, 8000)
+    y = 1 * (rng.random(8000) < 0.15 + 0.15 * (said > 0.68))
+    assert whyerr.diagnose_predictions(said, y, loss="roc_auc", max_seconds=0.01, **QUICK).suspects == ()
+
+
+def test_a_fault_that_makes_most_of_the_correctors_gain_is_named_though_its_own_cure_is_unsure():
+    rng, day = np.random.default_rng(0), np.arange(800)
+    said, noise = rng.normal(size=(2, 800))
+    X = pd.DataFrame({"warmth": np.sin(np.pi * day / 100) + rng.normal(size=800) / 5})
+    review = whyerr.diagnose_predictions(said, said + 2 + 1.6 * X.warmth + noise, X, time=day, **QUICK)
+    assert "level" not in kinds(review)
+    assert "too low" in review.advice[0]

@@ -11,12 +11,13 @@ from sklearn.tree import DecisionTreeRegressor
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.wording import number, percent
+from whyerr._diagnose.causes.events import in_company
 from whyerr._diagnose.results import Contradiction
 from whyerr._study.evidence import Design, Evidence
 
 LEAST_CHANCE = 0.25  # of a slip; most of the list is far above it
 ABSURD = 0.003  # odds against the likeliest class, were all classes equally common
-RULED_OUT, RULED_OUT_IF_EVEN = 1 / 99, 1 / 19  # odds too, by a fixed model's own word
+DOUBTED, RULED_OUT, RULED_OUT_IF_EVEN = 1 / 3, 1 / 99, 1 / 19  # odds too, by a fixed model's own word
 MOST_CELLS, MOST_SUSPECTS = 30_000, 1000
 RATES = (1e-4, 0.6)  # of slips
 
@@ -78,7 +79,7 @@ def slip_model(
 
 
 def wrong_values(y: Floats, belief: Floats, features: Any = None) -> tuple[Indices, Floats]:
-    """The rows far from what was expected, the furthest first, and each row's distance in robust standard deviations.
+    """The rows far from what was expected, the furthest first, and each row's miss in robust standard deviations.
 
     A target that is positive and skewed must be far in its logarithm too. Where many targets are zero, the others are
     judged among themselves, and being zero or not counts only where rows like it nearly all agree.
@@ -86,21 +87,21 @@ def wrong_values(y: Floats, belief: Floats, features: Any = None) -> tuple[Indic
     plain = features is None or sparse.issparse(features) or features.shape[1] > MOST_COLUMNS
     alike = belief[:, None] if plain else np.column_stack([belief, features])
     alike = alike / np.maximum(np.nan_to_num(np.abs(alike)).max(axis=0), np.finfo(float).tiny)  # Trees read float32.
-    distance, skew = _distances(y - belief, alike, max(1e-3 * np.std(y), np.finfo(float).tiny))
-    positive = y > 0
+    signed, skew = _standard_misses(y - belief, alike, max(1e-3 * np.std(y), np.finfo(float).tiny))
+    distance, positive = np.abs(signed), y > 0
     if y.min() >= 0 and (skew > SKEWED or np.mean(~positive) >= MANY_ZEROS):
         in_logs = np.where(_against_the_rule(positive, belief), np.inf, 0.0)
         if positive.sum() >= ROWS_FOR_A_SPREAD:
             logs, expected = np.log(y[positive]), np.log(np.maximum(belief[positive], 0.05 * y.mean()))
             design = np.column_stack([np.ones(len(logs)), expected])
             least = COUNT_SPREAD / np.sqrt(np.median(y[positive])) if np.all(y % 1 == 0) else 1e-3
-            misses = logs - design @ np.linalg.lstsq(design, logs)[0]
-            in_logs[positive] = np.maximum(in_logs[positive], _distances(misses, alike[positive], least)[0])
+            misses = _standard_misses(logs - design @ np.linalg.lstsq(design, logs)[0], alike[positive], least)[0]
+            in_logs[positive] = np.maximum(in_logs[positive], np.abs(misses))
         distance = np.minimum(distance, in_logs)
-    return np.argsort(-distance, kind="stable")[: np.sum(distance > FAR)], distance
+    return np.argsort(-distance, kind="stable")[: np.sum(distance > FAR)], np.copysign(distance, signed)
 
 
-def _distances(misses: Floats, alike: Floats, least: float) -> tuple[Floats, float]:
+def _standard_misses(misses: Floats, alike: Floats, least: float) -> tuple[Floats, float]:
     """In the spread of rows like each, never below the table's, and then in that of its own side. With their skew."""
     step, sizes = len(misses) // MOST_ROWS + 1, np.abs(misses - np.median(misses))
     overall = max(_spread(sizes), least)
@@ -111,7 +112,7 @@ def _distances(misses: Floats, alike: Floats, least: float) -> tuple[Floats, flo
         standard[leaves == leaf] = centred / max(_spread(np.abs(centred)), overall)
     up, down = (max(_spread(side * standard[side * standard >= 0]), 1) for side in (1, -1))
     low, high = np.quantile(standard, [0.1, 0.9])
-    return np.where(standard > 0, standard / up, -standard / down), high / (-low or 1)
+    return standard / np.where(standard > 0, up, down), high / (-low or 1)
 
 
 def _spread(sizes: Floats) -> float:
@@ -135,21 +136,28 @@ def find_contradictions(evidence: Evidence) -> tuple[Contradiction, ...]:
     judged = np.flatnonzero(~np.isnan(floor.losses))
     y, belief, rows = evidence.rows.y[judged], floor.belief[judged], evidence.subsamples.scored[judged]
     if not evidence.n_classes:
-        suspects, firmness = wrong_values(y, belief, evidence.features and evidence.features.values[rows])
+        suspects, misses = wrong_values(y, belief, evidence.features and evidence.features.values[rows])
     else:
-        suspects, firmness = wrong_classes(y, belief), belief[np.arange(len(y)), y]
-    return contradictions_of(evidence, suspects, y, belief, firmness, rows)
+        suspects, misses = wrong_classes(y, belief), surprises(y, belief)
+    alone = suspects[~in_company(evidence, rows, misses)[suspects]]
+    return contradictions_of(evidence, alone, y, belief, misses, rows)
+
+
+def surprises(y: Indices, chances: Floats) -> Floats:
+    """How far each label's chance falls short of what the probabilities expect of it, in standard deviations."""
+    short = np.sum(chances**2, axis=1) - chances[np.arange(len(y)), y]
+    return (short - short.mean()) / (short.std() or 1)
 
 
 def contradictions_of(
-    design: Design, suspects: Indices, y: Array, belief: Floats, firmness: Floats, rows: Indices
+    design: Design, suspects: Indices, y: Array, belief: Floats, misses: Floats, rows: Indices
 ) -> tuple[Contradiction, ...]:
-    """`firmness` is each row's distance, or the chance of its label. `rows` are their positions in the user's table."""
+    """`misses` are those of `wrong_values`. `rows` are the positions in the user's table."""
     labels = [] if design.data.classes is None else list(map(str, design.data.classes.tolist()))
     said: dict[int, tuple[str, str, str]] = {
-        int(rows[i]): (labels[y[i]], labels[belief[i].argmax()], _chance(firmness[i]))
+        int(rows[i]): (labels[y[i]], labels[belief[i].argmax()], _chance(belief[i, y[i]]))
         if labels
-        else (number(y[i], 4), number(belief[i], 4), f"{firmness[i]:.1f} typical misses away")
+        else (number(y[i], 4), number(belief[i], 4), f"{abs(misses[i]):.1f} typical misses away")
         for i in suspects[: min(max(len(y) // 5, 20), MOST_SUSPECTS)]
     }
     return tuple(Contradiction(row, *words, design.data.origin.file_row(row)) for row, words in said.items())
@@ -160,11 +168,14 @@ def _chance(chance: float) -> str:
 
 
 def unlikely_classes(y: Array, chances: Floats) -> Indices:
-    """`wrong_classes`, with the labels that these very probabilities all but rule out, unless they are only rare."""
+    """The labels that these very probabilities all but rule out, and the `wrong_classes` that they at least doubt.
+
+    A weak model's misses fit slips as well as they fit overlap. Neither kind of label may be only rare.
+    """
     labelled, balanced = (np.arange(len(y)), y), chances / np.maximum(np.bincount(y, minlength=chances.shape[1]), 1)
-    ruled_out = chances[labelled] < RULED_OUT * chances.max(axis=1)
-    ruled_out &= balanced[labelled] < RULED_OUT_IF_EVEN * balanced.max(axis=1)
-    suspects = np.union1d(wrong_classes(y, chances), np.flatnonzero(ruled_out))
+    odds, if_even = (each[labelled] / each.max(axis=1) for each in (chances, balanced))
+    slips = np.intersect1d(wrong_classes(y, chances), np.flatnonzero(np.maximum(odds, if_even) < DOUBTED))
+    suspects = np.union1d(slips, np.flatnonzero((odds < RULED_OUT) & (if_even < RULED_OUT_IF_EVEN)))
     return suspects[np.argsort(chances[labelled][suspects], kind="stable")]
 
 

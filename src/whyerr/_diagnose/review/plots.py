@@ -27,10 +27,11 @@ def plot_review(result: Review, ax: Any, *, view: str | None = None) -> None:
 def pictures_of_review(result: Review, headline: str) -> dict[str, Picture]:
     name, views = error_name(result.loss), {}
     if result.periods:
+        band = "" if all(each.gradual for each in result.breaks) else " A shaded band holds the time of a change."
         views["periods"] = Picture(
             drawing(result, view="periods"),
             3.6,
-            "Each dot is the error in one period, with its interval. A shaded band holds the time of a change.",
+            f"Each dot is the error in one period, with its interval.{band}",
             f"Line chart of the {name} by period, with {count(len(result.breaks), 'change')}.",
         )
     views["error"] = Picture(
@@ -61,7 +62,7 @@ def _periods(result: Review, ax: Any) -> None:
     ax.vlines((starts + stops) / 2, low, high, color=marks.INK, linewidth=1)
     ax.plot((starts + stops) / 2, value, "o-", color=marks.INK, linewidth=1, markersize=4, label="each period")
     edges = [starts[0], *(_place(each.time) for each in result.breaks), stops[-1]]
-    steps = [*(each.before for each in result.breaks), result.breaks[-1].after if result.breaks else result.error]
+    steps = [*(each.before for each in result.breaks), result._latest]
     label = "between changes" if result.breaks else "the whole log"
     ax.stairs([each.value for each in steps], edges, baseline=None, color=COLOURS["bias"], linewidth=2, label=label)
     for each in (each for each in result.breaks if not each.gradual):

@@ -53,15 +53,26 @@ class Break:
     shift: Shift | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """From `start` to `end`, `n_rows` rows missed by far, and not alone. They hold this `share` of the log's loss."""
+
+    start: Moment
+    end: Moment
+    n_rows: int
+    share: float
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Figures(Result):
     """The `error` of one fixed model on rows like these, and the share of it that is `fixable` by the `corrector`.
 
-    `fixable` is None where no correction could be tested. After a break it is for the rows since then. `n_pending`
-    rows had no outcome yet. `suspects` are positions among the rows as they were given, the firmest first. Where the
-    metric does not judge probabilities, patterns and `miscalibration` are measured in the loss `stand_in`. A log with
-    no `breaks` is `unsettled` if it is too short, or wanders too slowly, to have shown one. The other fields are as in
-    a diagnosis. The `corrector` is not saved in the JSON.
+    `fixable` is None where no correction could be tested. After a break, it and the causes are for the rows since then.
+    `n_pending` rows had no outcome yet. `suspects` are positions among the rows as they were given, the firmest first.
+    Rows that miss together in time are no suspects but `events`, the costliest first. Where the metric does not judge
+    probabilities, patterns and `miscalibration` are measured in the loss `stand_in`. A log with no `breaks` is
+    `unsettled` if it is too short, or wanders too slowly, to have shown one. The other fields are as in a diagnosis.
+    The `corrector` is not saved in the JSON.
     """
 
     kind: ClassVar[str] = "review"
@@ -89,6 +100,7 @@ class Figures(Result):
     class_errors: tuple[ClassError, ...] = ()
     periods: tuple[Period, ...] = ()
     breaks: tuple[Break, ...] = ()
+    events: tuple[Event, ...] = ()
     unsettled: bool = False
     corrector: Any = field(default=None, compare=False, metadata=UNSAVED)
     _row_columns: Mapping[str, Any] | None = field(default=None, compare=False, metadata=UNSAVED)
@@ -98,8 +110,8 @@ class Figures(Result):
 
         It has the `row`'s position from 0, its `label`, `prediction` and `loss`, its `suspicion` (higher where the
         label is more surprising), and whether it is a `suspect`. Probabilities give the `label_probability`. `slice`
-        holds the rule of the first slice that the row is in, and any free text follows, so that examples can be read.
-        A row with no outcome has gaps.
+        holds the rule of the first slice that the row is in, from the last break on, and any free text follows, so that
+        examples can be read. A row with no outcome has gaps.
         """
         import pandas as pd
 
@@ -113,9 +125,12 @@ class Figures(Result):
     def _for_saving(self) -> Self:
         return without_names(self)
 
+    @property
+    def _latest(self) -> Estimate:
+        return self.breaks[-1].after if self.breaks else self.error
+
     def _figures(self) -> dict[str, Any]:
-        latest = self.breaks[-1].after if self.breaks else self.error
-        timed = {"latest_error": latest, "n_breaks": len(self.breaks)} if self.periods else {"unsettled": None}
+        timed = {"latest_error": self._latest, "n_breaks": len(self.breaks)} if self.periods else {"unsettled": None}
         return super()._figures() | timed | {"score": self.score and self.score.of(self.error)}
 
     def __post_init__(self) -> None:

@@ -12,9 +12,9 @@ from whyerr._core.losses import Metric
 from whyerr._data.rows import as_table, copy_rows, count_rows, split_origin, to_numpy
 from whyerr._diagnose.causes.held_out import read_held_out
 from whyerr._diagnose.review.fixes import find_fixes, untested
-from whyerr._diagnose.review.reduce import read_timeline, review_of
+from whyerr._diagnose.review.reduce import review_of
 from whyerr._diagnose.review.results import Review
-from whyerr._diagnose.review.traits import describe
+from whyerr._diagnose.review.timeline import read_timeline
 from whyerr._diagnose.segments import segment_rows
 from whyerr._engine import model_role, one_thread
 from whyerr._engine.fit.cautions import trained_quantile
@@ -28,6 +28,7 @@ from whyerr._trust.capacity import check_fitted
 from whyerr._trust.training_rows import CERTAIN, strongest_sign
 
 FEWEST_ROWS_SINCE_A_BREAK = 150
+TOO_SOON = "too few rows have come since the last change"
 # The options of `diagnose` that only refits can honour, with their defaults.
 FOR_REFITS = {"seeds": 1} | dict.fromkeys(
     ("target_error", "noise", "cv", "fit_params", "references", "chosen", "second_labels")
@@ -105,16 +106,15 @@ def _review(log: Log, by: Any, model: Any = None) -> Review:
     are_names = isinstance(by, list | tuple) and len(by) != log.n_given
     segmentation = None if by is None else segment_rows(by if are_names else with_outcomes(by, "by", known), log.design)
     with one_thread():
-        described, held = describe(log), read_held_out(evidence := log.evidence())
+        held = read_held_out(evidence := log.evidence())
         timeline = read_timeline(log, evidence, held)
     # After a break, only the rows since then are like those to come.
-    recent = log if timeline.since is None else log.only(timeline.since)
-    if recent is log or len(recent.places) >= FEWEST_ROWS_SINCE_A_BREAK or log.of_losses:
-        fixes = find_fixes(recent)
-    else:
-        recent, fixes = log, untested(log, "too few rows have come since the last change")
+    recent: Log | None = log
+    if timeline.since is not None:
+        recent = log.only(timeline.since) if len(timeline.since) >= FEWEST_ROWS_SINCE_A_BREAK else None
+    fixes = find_fixes(recent or log) if recent or log.of_losses else untested(log, TOO_SOON)
     with one_thread():
-        return review_of(described, recent, evidence, held, timeline, fixes, segmentation, log.record(model))
+        return review_of(log, recent, evidence, held, timeline, fixes, segmentation, log.record(model))
 
 
 def review_fitted(arguments: Mapping[str, Any]) -> Review:

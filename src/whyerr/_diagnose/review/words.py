@@ -1,7 +1,7 @@
 """A review in plain words: its headline, its actions and its causes, and its blocks for the terminal and the page."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from math import floor, hypot, log10
 from typing import Any, cast
@@ -11,6 +11,7 @@ from whyerr._core.losses import described
 from whyerr._core.wording import (
     count,
     joined,
+    listing,
     number,
     percent,
     percent_with_span,
@@ -24,7 +25,7 @@ from whyerr._diagnose.actions import WORTH_TELLING, first_of
 from whyerr._diagnose.causes.classes import confusion_sentences
 from whyerr._diagnose.results import Action
 from whyerr._diagnose.review.fixes import Fix, Fixes
-from whyerr._diagnose.review.results import Break, Figures, Moment, Review
+from whyerr._diagnose.review.results import Break, Event, Figures, Moment, Period, Review
 from whyerr._diagnose.words import action_code, class_tables, pattern_table, segment_table, suspect_table
 from whyerr._report.result import as_known, of_target
 from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_name, metric_name, with_intervals
@@ -32,6 +33,7 @@ from whyerr._report.summary import Block, Sentences, Summary, TextTable, error_n
 LEAST_GAIN = 0.01  # of the error, for an action
 TOO_WIDE = 0.25  # of the error
 MANY_SUSPECTS = 0.01  # of the rows
+MOST_EVENTS = 12
 SAVED_AS = "corrector.joblib"
 NO_COLUMNS = "No patterns or slices were sought. Give the rows' columns, texts or embeddings to have them."
 UNSETTLED = "This log is too short to tell a lasting change in the error from its ups and downs."
@@ -48,7 +50,10 @@ _LIMITS = (
 
 @dataclass(frozen=True)
 class LogContext:
-    """What the words need besides the figures. `lead` is the best constant's error less the model's."""
+    """What the words need besides the figures. `lead` is the best constant's error less the model's.
+
+    `lasting` is the last rise that no later fall undid.
+    """
 
     fixes: Fixes
     lead: Estimate | None
@@ -56,6 +61,7 @@ class LogContext:
     gamed: bool
     has_columns: bool
     searchable: bool
+    lasting: Break | None
 
     @property
     def sure(self) -> list[Fix]:
@@ -97,7 +103,7 @@ def headline_of(figures: Figures, context: LogContext) -> str:
     doubt = "show that the gain will last" if figures.periods else "rule out chance"
     if share and share.low > 0 and share.value >= LEAST_GAIN:
         said.append(f"{percent_with_span(share)} of {error} can be fixed without retraining.")
-    elif share and share.value >= WORTH_TELLING:
+    elif share and _may_help(share):
         said.append(f"{percent_with_span(share)} of {error} may be fixable, but this log cannot {doubt}.")
     elif share and share.high > TOO_WIDE:
         said.append("This log is too short to show how much of that can be fixed.")
@@ -105,6 +111,11 @@ def headline_of(figures: Figures, context: LogContext) -> str:
         said.append(f"No correction that was tried clearly helps: they would fix {percent(share.high)} at most.")
     said += confusion_sentences(figures.confusions) or _slice_sentences(figures)[:1]
     return " ".join(said) + headline.outlier_headline(figures.outliers, "error")
+
+
+def _may_help(share: Estimate) -> bool:
+    """A gain whose interval allows that the error doubles is no figure to quote."""
+    return share.value >= WORTH_TELLING and share.low > -1
 
 
 def _levels_around(figures: Figures, change: Break) -> list[str]:
@@ -129,15 +140,15 @@ def actions_of(figures: Figures, context: LogContext) -> tuple[Action, ...]:
     """A column that went wrong at a break is to be mended before anything is corrected."""
     if context.gamed:
         return (cast(Action, headline.GAMED.remedy),)
-    on_break, shift = list(_on_break(figures)), figures.breaks[-1].shift if figures.breaks else None
+    on_break, shift = list(_on_break(figures, context.lasting)), figures.breaks[-1].shift if figures.breaks else None
     accident = shift and {each.column for each in shift.accidents} & {each.name for each in shift.columns}
     actions = on_break if accident or not context.sure else []
     for fix in context.sure:
         actions = [*actions, _fix_action(fix, figures, context, len(actions))]
     if not context.sure and (share := figures.fixable):
-        text = "Keep the predictions as they are: no correction that was tried clearly cuts the error."
-        if share.value >= WORTH_TELLING:
-            text = f"Keep the predictions until new rows bear out the corrector's gain of {percent_with_span(share)}."
+        text = "Apply no correction: none that was tried clearly cuts the error."
+        if _may_help(share):
+            text = f"Apply no correction until new rows bear out the corrector's gain of {percent_with_span(share)}."
         actions = [*actions, Action(kind="keep", text=text)]
     actions = [*actions, *(each for each in on_break if each not in actions), *_on_rows(figures, context)]
     return tuple(actions) or (Action(kind="keep", text="Keep the model: this log shows nothing to change."),)
@@ -146,6 +157,9 @@ def actions_of(figures: Figures, context: LogContext) -> tuple[Action, ...]:
 def _fix_action(fix: Fix, figures: Figures, context: LogContext, place: int) -> Action:
     reads, rows = fix.corrector._encoder is not None, "later rows than it" if figures.periods else "rows that it never"
     cuts = f"cuts the error by {percent_with_span(fix.gain)}, on {rows} learned from."
+    # A simple fault may make most of this gain, though its own cure is too unsure to be an action.
+    unsure = (each for each in context.fixes.tested if each.fault and each not in context.sure)
+    main = next((f"{sentence(each.fault)} " for each in unsure if each.gain.value > fix.gain.value / 2), "")
     if fix.fault:
         kind, text = fix.kind, f"{sentence(fix.fault)} {fix.cure} {cuts}"
     elif not reads:
@@ -156,8 +170,8 @@ def _fix_action(fix: Fix, figures: Figures, context: LogContext, place: int) -> 
             others = ", among other things" if first.gain.value < fix.gain.value / 2 else ""
             kind, missed = "features", first.description + others
         text = (
-            f"The model misses {missed}. The corrector {cuts} Part of that comes from having {context.fixes.n_rows:,} "
-            "more outcomes to learn from. It needs every column to be known when you predict."
+            f"{main}The model misses {missed}. The corrector {cuts} Part of that comes from having "
+            f"{context.fixes.n_rows:,} more outcomes to learn from. It needs every column to be known when you predict."
         )
     call, is_chosen = f"correct(predictions{', X' if reads else ''})", fix is context.fixes.chosen
     code: str | None = f"corrected = result.{'corrector' if is_chosen else f'actions[{place}].model'}.{call}"
@@ -167,18 +181,25 @@ def _fix_action(fix: Fix, figures: Figures, context: LogContext, place: int) -> 
     return Action(kind=cast(Any, kind), text=text, gain=fix.gain, code=code, model=fix.corrector)
 
 
-def _on_break(figures: Figures) -> Iterator[Action]:
-    """On the last rise, unless a later fall may have undone it."""
-    rises = [each for each in figures.breaks if each.after.value > each.before.value]
-    if rises and ((last := rises[-1]) is figures.breaks[-1] or figures.breaks[-1].after.low > last.before.high):
+def _on_break(figures: Figures, last: Break | None) -> Iterator[Action]:
+    if last:
         names = [repr(each.name) for each in last.shift.columns[:2]] if last.shift else []
         first = f", starting with {' and '.join(names)}" if names else ""
         what = "what has been drifting" if last.gradual else f"what changed around {dated(last)}"
         text = f"Find out {what}{first}. If it is no fault and will last, retrain on recent rows."
+        if last is not figures.breaks[-1]:
+            before, now = _levels_around(figures, replace(last, after=figures._latest))
+            text = f"The {metric_name(figures)} is {now}, and has not come back to {before}. {text}"
         yield Action(kind="column", text=text)
 
 
 def _on_rows(figures: Figures, context: LogContext) -> Iterator[Action]:
+    if _of_events(figures) >= WORTH_TELLING:
+        text = (
+            f"Find out what happened at the events, such as {_span(figures.events[0])}. If they can be foreseen, as "
+            "holidays can, give the model a column for them. If their outcomes were logged wrongly, mend those."
+        )
+        yield Action(kind="column", text=text)
     many = figures.outliers or len(figures.suspects) >= MANY_SUSPECTS * figures.n_rows
     if figures.suspects and many and context.suspect_share >= WORTH_TELLING:
         rows, share = count(len(figures.suspects), "suspect row"), percent(min(context.suspect_share, 1))
@@ -192,12 +213,24 @@ def _on_rows(figures: Figures, context: LogContext) -> Iterator[Action]:
         yield Action(kind="column", text=f"{text} row_table() (--rows) marks them.")
 
 
+def _of_events(figures: Figures) -> float:
+    return sum(each.share for each in figures.events)
+
+
+def _span(rows: Period | Event) -> str:
+    return " to ".join(dict.fromkeys(when(end, rows.start, rows.end) for end in (rows.start, rows.end)))
+
+
 def causes_of(figures: Figures, context: LogContext) -> tuple[str, ...]:
     said = [
         joined(*_account(figures, each), by=" ") for each in figures.breaks if each.shift or len(figures.breaks) > 1
     ]
     if figures.periods and not figures.breaks:
         said.append(UNSETTLED if figures.unsettled else "The error shows no change over time, beyond chance.")
+    if _of_events(figures) >= WORTH_TELLING:
+        named = listing([when(each.start, each.start, each.end) for each in figures.events[: headline.MOST_TOLD]])
+        share = percent(_of_events(figures))
+        said.append(f"Rows missed together, most of all around {named}. Such events hold {share} of the error.")
     error = described(figures.stand_in).title if figures.stand_in else "error"
     causes = [
         f"It misses {each.description}, worth {percent_with_span(each.gain)} of the {error}."
@@ -212,8 +245,10 @@ def causes_of(figures: Figures, context: LogContext) -> tuple[str, ...]:
         )
     if not context.has_columns:
         causes.append(NO_COLUMNS)
-    elif not (figures.patterns or figures.slices) and figures.error.value > 0:
+    elif not (figures.patterns or figures.slices) and figures._latest.value > 0:
         causes.append(headline.NOTHING if context.searchable else headline.TOO_FEW_ROWS)
+    if figures.breaks and causes and causes != [NO_COLUMNS]:
+        said.append(f"What follows is for the rows since {dated(figures.breaks[-1])}.")
     return (*said, *causes)
 
 
@@ -233,9 +268,9 @@ def _account(figures: Figures, change: Break) -> Iterator[str]:
 
 def levels(result: Review) -> dict[str, tuple[str, Estimate]]:
     """By role, the errors to set side by side, with their names. A corrector is judged by the rows since any break."""
-    shown, now = {"whole": ("the predictions", result.error)}, result.error
+    shown, now = {"whole": ("the predictions", result.error)}, result._latest
     if result.breaks:
-        shown["recent"] = f"since {dated(result.breaks[-1])}", (now := result.breaks[-1].after)
+        shown["recent"] = f"since {dated(result.breaks[-1])}", now
     if (share := result.fixable) and share.value > 0:
         kept = 1 - share.value
         # The two doubts are taken to be independent.
@@ -250,14 +285,8 @@ def levels(result: Review) -> dict[str, tuple[str, Estimate]]:
 def summarise_review(result: Review) -> Summary:
     name = metric_name(result)
     errors = tuple((title, as_known(error, result.score)) for title, error in levels(result).values())
-    periods = tuple(
-        (
-            f"{when(each.start, each.start, each.end)} to {when(each.end, each.start, each.end)}",
-            whole(each.n_rows),
-            as_known(each.error, result.score),
-        )
-        for each in result.periods
-    )
+    periods = tuple((_span(each), whole(each.n_rows), as_known(each.error, result.score)) for each in result.periods)
+    events = tuple((_span(each), whole(each.n_rows), percent(each.share, 1)) for each in result.events[:MOST_EVENTS])
     slices = tuple(
         (each.rule, whole(each.n_rows), with_span(each.error), with_span(each.rest)) for each in result.slices
     )
@@ -267,6 +296,7 @@ def summarise_review(result: Review) -> Summary:
         Sentences("The cause", result.causes, "cause"),
         TextTable(f"The {name}, {with_intervals(result)}", ("", ""), errors),
         TextTable("By period", ("", "rows", name), periods, detail=True),
+        TextTable("The costliest events", ("", "rows far out", "share of the error"), events, detail=True),
         pattern_table(result),
         TextTable("Slices where it errs most", ("", "rows", error_name(result.slice_loss), "elsewhere"), slices, True),
         *class_tables(result),
