@@ -217,7 +217,7 @@ def default_ways(subject: Original) -> Iterator[list[Change]]:
     values halfway to the default, for the settings along which the family's table has no steps.
     """
     known, moved = {each.key: each for each in bound_params(subject.model)}, _defaults_left(subject)
-    tuned = {key for key in moved if key in known and known[key].spec.role not in ("training", "solver")}
+    tuned = {key for key in moved if key in known and _may_do_harm(known[key], moved[key])}
     for keys in (moved.keys() - known, tuned):
         singles = [{key: moved[key]} for key in sorted(keys)]
         groups = [{key: moved[key] for key in sorted(keys)}, *singles] if len(singles) > 1 else singles
@@ -226,6 +226,13 @@ def default_ways(subject: Original) -> Iterator[list[Change]]:
         if (between := _halfway(subject.model.get_params()[key], moved[key])) is not None:
             cure = f"Setting {listing(spelled({key: between}))}"
             yield [replace(each, cure=cure) for each in _restored(subject, {key: between}, known)]
+
+
+def _may_do_harm(param: BoundParam, default: Any) -> bool:
+    """An average of half the usual members, or more, has little left to gain. Training has ladders of its own."""
+    if param.spec.role == "averaging":
+        return 2 * magnitude(param.current) < magnitude(default)
+    return param.spec.role not in ("training", "solver")
 
 
 def _halfway(value: Any, default: Any) -> float | None:

@@ -9,7 +9,7 @@ import numpy as np
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
 from whyerr._core.notes import Note
-from whyerr._core.wording import count
+from whyerr._core.wording import BOOKKEEPING, count
 from whyerr._data.columns import (
     as_column,
     as_numbers,
@@ -120,6 +120,11 @@ def prepare(
         raise InputError(f"Too few rows: the table has {n_rows:,}, and this needs at least {min_rows:,}. Add rows.")
     if count_columns(X) == 0:
         raise InputError("X has no columns. Give at least one feature beside the target.")
+    if kept := [name for name in getattr(X, "columns", ()) if str(name).startswith(BOOKKEEPING)]:
+        raise InputError(
+            f"X holds acquire's bookkeeping, which is no feature: {kept}. Drop those columns and any rows to relabel, "
+            "and give 'whyerr_chosen' as chosen= or 'whyerr_weight' as sample_weight=."
+        )
     pairwise = model is not None and is_pairwise(model)
     if pairwise and count_columns(X) != n_rows:
         raise InputError(

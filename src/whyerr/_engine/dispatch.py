@@ -156,8 +156,13 @@ class Dispatcher:
             yield from self._on_backend(self._backend, queue, in_order, deadline)
 
     def _pilots_first(self, tasks: Sequence[Task]) -> list[Task]:
-        """One task of each job and size, from the smallest up, tells the most about the rest for the least time."""
-        pilots = {(task.job, self._costs.rows(task).bit_length()): task for task in reversed(tasks)}
+        """One task of each job and size, from the smallest up, tells the most about the rest for the least time.
+
+        Among equals the caller's order stands, since it puts first those that it expects to be slow.
+        """
+        pilots: dict[tuple[str, int], Task] = {}
+        for task in tasks:
+            pilots.setdefault((task.job, self._costs.rows(task).bit_length()), task)
         return list(dict.fromkeys([*sorted(pilots.values(), key=self._costs.rows), *tasks]))
 
     def _has_backend_for(self, queue: deque[Task]) -> bool:

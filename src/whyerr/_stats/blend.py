@@ -61,7 +61,10 @@ def blend_for(loss: SplitMetric, members: Floats, y: Array, weights: Floats) -> 
 
 
 def needed_members(members: Floats, rows: Rows, loss: SplitMetric) -> Indices:
-    """The fewest references, in the order of their weights, whose blend is surely all but as good as that of all."""
+    """The fewest references, in the order of their weights, whose blend is all but as good as that of all.
+
+    The blend of all has more weights fitted to these rows, which flatters it. So one standard error is margin enough.
+    """
     judge = get_loss("log") if loss.output != "value" else loss if loss.per_row else get_loss("squared", rows.y)
 
     def blended(chosen: Indices) -> tuple[Floats, Blend]:
@@ -72,7 +75,7 @@ def needed_members(members: Floats, rows: Rows, loss: SplitMetric) -> Indices:
     order = np.argsort(-whole.weights, kind="stable")
     for size in range(1, len(order)):
         rise, influence = rows.mean(blended(order[:size])[0] - least)
-        if rise + 2 * np.linalg.norm(influence) <= SPARED * rows.mean(least)[0]:
+        if rise + np.linalg.norm(influence) <= SPARED * rows.mean(least)[0]:
             return order[:size]
     return order
 

@@ -111,12 +111,12 @@ def _sum_by(labels: Indices, values: Floats) -> Floats:
 def _choose_in_bag(totals: Floats, sizes: Array, rng: np.random.Generator) -> tuple[float, Floats]:
     """The mean out-of-bag loss of the in-bag winner, and that loss in each resample."""
     n_units = len(sizes)
-    draws = rng.integers(n_units, size=(N_RESAMPLES, n_units)) + n_units * np.arange(N_RESAMPLES)[:, None]
-    counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
-    counts = counts[(counts == 0).any(axis=1)]
-    unseen = (counts == 0).astype(float)
-    chosen = np.argmin(counts @ totals, axis=1)
-    out_of_bag = (unseen @ totals) / (unseen @ sizes)[:, None]
+    counts = np.empty((N_RESAMPLES, n_units))
+    for count in counts:
+        count[:] = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
+    chosen, unseen = np.argmin(counts @ totals, axis=1), np.equal(counts, 0, out=counts)
+    left = unseen @ sizes
+    chosen, out_of_bag = chosen[left > 0], (unseen @ totals)[left > 0] / left[left > 0, None]
     scores = out_of_bag[np.arange(len(chosen)), chosen]
     # Without selection the out-of-bag mean should equal the plain one; what it misses by is resampling noise.
     noise = out_of_bag.mean(axis=0) - totals.sum(axis=0)
@@ -135,7 +135,8 @@ def _multiplicity(influence: Floats, tail: float, rng: np.random.Generator) -> t
     influence = influence / (np.abs(influence).max() or 1)  # Squares of the raw values could overflow.
     lengths = np.linalg.norm(influence, axis=0)
     flat = lengths <= 1e-12 * lengths.max()
-    errors = rng.standard_normal((N_MULTIPLIERS, len(influence))) @ (influence / np.where(flat, 1, lengths))
+    root = np.linalg.qr(influence / np.where(flat, 1, lengths), mode="r")  # The same correlations, from fewer draws.
+    errors = rng.standard_normal((N_MULTIPLIERS, len(root))) @ root
     # A candidate with no spread shows no correlation either, so it counts as independent.
     errors[:, flat] = rng.standard_normal((N_MULTIPLIERS, int(flat.sum())))
     largest = np.concatenate([errors.max(axis=1), -errors.min(axis=1)])

@@ -31,6 +31,7 @@ from whyerr._learners.scorers import metric_for_labels, metric_of, positive_clas
 from whyerr._study.options import FEWEST_ROWS
 
 MARKS = {"pass": 0.0, "passed": 0.0, "fail": 1.0, "failed": 1.0}
+CHANCE = ("p", "prob", "proba", "probability", "chance", "score", "of")
 SUCCESS = ("pass", "passed", "passes", "correct", "success", "ok", "right", "solved")
 
 
@@ -91,7 +92,8 @@ def _of_classes(
     kinds = [forms.labels_of(each, labels, listed, of_chances=of_chances, by_rank=metric.by_rank) for each in every]
     classes = forms.all_classes(labels, [label for _, said in kinds for label in said])
     refuse_many_classes(len(classes))
-    y, metric.positive = forms.positions_of(labels, classes, "y")[y], positive_class(metric, pos_label, classes)
+    positive = _named_class(every, classes) if pos_label is None and metric.pos_label is None else pos_label
+    y, metric.positive = forms.positions_of(labels, classes, "y")[y], positive_class(metric, positive, classes)
     each_form, standard = [], []
     for given, (kind, said) in zip(every, kinds, strict=True):
         if kind == "label" and metric.output == "proba":
@@ -105,6 +107,14 @@ def _of_classes(
                 label = classes.tolist()[metric.positive]
                 notes.append(Caveat.INFERRED_POSITIVE(label))
     return Outcomes(known, target, classes, metric, tuple(each_form), tuple(standard), tuple(dict.fromkeys(notes)))
+
+
+def _named_class(every: list[Given], classes: Array) -> str | None:
+    """The one of two classes whose chance a column's name says that it holds, as p_late does."""
+    names = (words_of(str(getattr(each.pandas, "name", ""))) for each in every)
+    said = list(filter(None, ([word for word in name if word not in CHANCE] for name in names)))
+    named = [each for each in classes.tolist() if isinstance(each, str) and words_of(each) in said]
+    return named[0] if len(classes) == 2 and len(named) == 1 else None
 
 
 def read_losses(losses: Mapping[str, Any], higher_is_better: bool | None) -> Outcomes:

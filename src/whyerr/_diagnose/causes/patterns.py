@@ -297,7 +297,7 @@ def _outcome(output: int, evidence: Evidence, held: HeldOut) -> tuple[str, Float
     """What is plotted, and its observed and predicted value on each row."""
     y, predictions, classes = held.rows.y, held.predictions, evidence.data.classes
     if classes is not None:
-        output = 1 if len(classes) == 2 else output
+        output = evidence.metric.positive if len(classes) == 2 else output
         predicted = predictions == output if predictions.ndim == 1 else predictions[:, output]
         return f"share of class {classes.tolist()[output]!r}", 1.0 * (y == output), 1.0 * predicted
     if y.ndim > 1:
