@@ -208,7 +208,7 @@ def sparing(args):
         "ring": ("small tree", "forest"),
         "four": ("linear", "full tree"),
     }
-    calls = [(*case, n, args.draws or 6) for n in (3_000, 8_000) for case in cases.items()]
+    calls = [(*case, n, args.draws or 6) for n in (3_000, 12_000) for case in cases.items()]
     found = run(args, (delayed(one_spared)(*call) for call in ([(*calls[0][:3], 1)] if args.quick else calls)))
     means = found.groupby("kind", sort=False).mean()
     covered, widths = (means[[f"{name} {figure}" for name in FIGURES]] for figure in ("covered", "width"))

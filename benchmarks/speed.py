@@ -191,18 +191,20 @@ def diagnose_predictions(X: pd.DataFrame, y: np.ndarray) -> Any:
 
 
 def tenfold(shrink: int, folder: Path | None) -> Iterator[Row]:
-    def times(analysis: Callable[..., Any], shapes: list[tuple[int, int, int]]) -> list[float]:
+    def seconds_of(analysis: Callable[..., Any], shape: tuple[int, int, int]) -> float:
+        """After a small table, which starts the workers."""
+        shapes = (200, 10, 3), shape
         tables = [make_classification(n, p, n_informative=8, n_classes=k, random_state=0) for n, p, k in shapes]
-        return [timed(analysis, framed(X), y)[0] for X, y in tables]
+        return [timed(analysis, framed(X), y)[0] for X, y in tables][-1]
 
-    n = max(500 // shrink, 300)
+    n = max(2_000 // shrink, 300)
     larger = {"rows": (10 * n, 10, 3), "columns": (n, 100, 3), "classes": (n, 10, 30)}
     for analysis in (improve, acquire, compare, diagnose_predictions):
-        # The first table only starts the workers.
-        (_, base, *others), peak = in_fresh_process(times, analysis, [(200, 10, 3), (n, 10, 3), *larger.values()])
-        for what, seconds in zip(larger, others, strict=True):
+        base, least = in_fresh_process(seconds_of, analysis, (n, 10, 3))
+        for what, shape in larger.items():
+            seconds, peak = in_fresh_process(seconds_of, analysis, shape)
             work = f"`{analysis.__name__}` at quick effort, ten times the {what} of {n:,} × 10 with 3 classes"
-            yield row(work, seconds, base, "× the time", 10, peak)
+            yield row(f"{work} ({least:.2f} GB)", seconds, base, "× the time", 10, peak, most_memory=round(10 * least))
 
 
 if __name__ == "__main__":

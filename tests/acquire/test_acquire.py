@@ -94,6 +94,11 @@ def test_rows_are_picked_for_a_model_that_chases_its_sample():
     assert max(result.to_label) < len(pool)  # The labelled rows at the end of the pool were passed over.
 
 
+def test_the_bookkeeping_of_sent_rows_is_refused_as_a_feature():
+    with pytest.raises(whyerr.InputError, match=r"whyerr_chosen.*chosen="):
+        whyerr.diagnose(DecisionTreeClassifier(), X.assign(whyerr_chosen=False), classes[:300], **QUICK)
+
+
 @pytest.mark.long
 def test_picked_rows_beat_random_ones_for_a_model_that_chases_its_sample():
     tree = DecisionTreeClassifier(random_state=0)

@@ -13,7 +13,7 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
@@ -412,6 +412,12 @@ def test_what_says_how_a_fit_runs_or_what_it_aims_at_has_no_default_to_go_back_t
 def test_a_setting_far_from_its_default_is_also_tried_halfway():
     ways = default_ways(Original.of(DecisionTreeRegressor(min_samples_split=900), factory=None, classify=False))
     assert [change.settings["min_samples_split"] for way in ways for change in way] == [2, 42]
+
+
+@pytest.mark.parametrize(("n_trees", "tried"), [(5, [100]), (50, []), (500, [])])
+def test_only_a_forest_of_few_trees_goes_back_to_the_default_number(n_trees, tried):
+    ways = default_ways(Original.of(RandomForestRegressor(n_trees), factory=None, classify=False))
+    assert [change.settings["n_estimators"] for way in ways for change in way] == tried
 
 
 def test_a_setting_of_a_voting_member_goes_back_to_its_default():

@@ -57,6 +57,14 @@ def test_finished_tasks_come_from_memory_and_jobs_on_a_sample_are_paired(job):
     assert engine.n_fits == 4
 
 
+def test_jobs_that_nothing_is_known_of_start_in_the_callers_order(job):
+    started, names = [], ["slowest", "slow", "quick"]
+    jobs = {name: job(Ridge(), extract=lambda model, X, name=name: started.append(name) or [0]) for name in names}
+    with Engine(jobs, schedule=SERIAL) as engine:
+        engine.run(Task(name, (160,)) for name in names)
+    assert started == names
+
+
 def test_an_optional_job_reports_its_failures(job):
     jobs = {
         "near": job(KNeighborsRegressor(), optional=True),

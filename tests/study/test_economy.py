@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import whyerr
@@ -64,6 +68,31 @@ def test_only_a_steady_model_on_an_ample_table_is_spared():
     assert ladders(DecisionTreeRegressor(), X, y, groups=np.arange(5200) // 10) == 4
 
 
+@pytest.mark.parametrize(("n_rows", "quick", "slow"), [(2000, 8, 8), (2500, 8, 4), (10_000, 4, 4), (12_000, 4, 3)])
+def test_a_slow_model_gets_fewer_folds_on_an_ample_table(n_rows, quick, slow):
+    def n_folds(model, *others, **options):
+        planned = study.Study(model, *steps(n_rows), Options(**options), with_floor=False, others=others)
+        return planned.design.subsamples.n_folds
+
+    tree, forest = DecisionTreeRegressor(), make_pipeline(StandardScaler(), ExtraTreesRegressor())
+    assert n_folds(tree) == quick
+    assert n_folds(forest) == n_folds(tree, forest) == n_folds(lambda: ExtraTreesRegressor()) == slow
+    assert n_folds(forest, cv=5) == 5
+
+
+@pytest.mark.parametrize("n_rows", [2500, 12_000])
+def test_a_slow_models_fewer_folds_find_its_true_error_and_variance(n_rows):
+    forest, X_test = ExtraTreesRegressor(5, min_samples_leaf=3, random_state=0), steps(4000)[0]
+    fits = np.array([clone(forest).fit(*steps(n_rows + i)).predict(X_test) for i in range(1, 9)])
+    error = 1 + np.mean((fits - np.round(X_test[:, 0]) - X_test[:, 1] ** 2) ** 2)
+    truth = {"error": error, "noise": 1, "variance": fits.var(axis=0, ddof=1).mean()}
+    found = [whyerr.diagnose(forest, *steps(n_rows + 20 * draw), n_jobs=1) for draw in range(4)]
+    for name, value in truth.items():
+        estimates = [getattr(each, name) for each in found]
+        assert np.mean([each.value for each in estimates]) == pytest.approx(value, abs=0.04 * error)
+        assert sum(each.low < value < each.high for each in estimates) >= 3
+
+
 @pytest.mark.parametrize("loss", ["f1", "cost=0,1,8,0", "roc_auc"])
 def test_the_shortest_plan_still_measures_a_variance_that_takes_averaging(loss):
     X, y = steps(20_400)
@@ -92,9 +121,10 @@ def test_your_own_reference_is_never_dropped():
     assert len(later) < len(run.panel.jobs)
 
 
-def test_the_same_fits_are_spared_on_workers_on_dask_and_after_a_resume(tmp_path, forgetful):
+@pytest.mark.parametrize("model", [DecisionTreeRegressor(), ExtraTreesRegressor(3)])
+def test_the_same_fits_are_spared_on_workers_on_dask_and_after_a_resume(tmp_path, forgetful, model):
     def run(**schedule):
-        return whyerr.diagnose(DecisionTreeRegressor(), *steps(2400), **schedule)
+        return whyerr.diagnose(model, *steps(2400), **schedule)
 
     first = run(n_jobs=2, checkpoint=tmp_path)
     assert first.n_fits < 8 + 4 * 6 + 42 + 16  # The model's, spared; the whole panel's; and the trials of changes.

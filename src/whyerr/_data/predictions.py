@@ -31,12 +31,13 @@ SCRAMBLED = 0.4  # of the rows, which another order of the columns would get rig
 
 @dataclass(frozen=True, eq=False)
 class Given:
-    """Predictions as an array, with a frame's column `names`. `title` is what a message calls them."""
+    """Predictions as an array, with a frame's column `names` or a series' `name`. `title` is for messages."""
 
     title: str
     cells: Array
     names: tuple[Any, ...] | None = None
     pandas: Any = None
+    name: str = ""
 
     @classmethod
     def of(cls, predictions: Any, title: str = "predictions") -> "Given":
@@ -56,13 +57,15 @@ class Given:
         cells = without_lone_column(cells)
         names = getattr(predictions, "column_names", getattr(predictions, "columns", None))
         names = tuple(names) if names is not None and cells.ndim == 2 else None
-        return cls(title, cells, names, predictions if isinstance(predictions, pd.Series | pd.DataFrame) else None)
+        pandas = predictions if isinstance(predictions, pd.Series | pd.DataFrame) else None
+        name = getattr(predictions, "name", None)
+        return cls(title, cells, names, pandas, name if isinstance(name, str) else "")
 
     def only(self, rows: Array) -> "Given":
         """The rows of a mask, which must all be there. Numbers get a type of numbers."""
         missing = pd.isna(self.cells).reshape(len(rows), -1).any(axis=1) & rows
         refuse_rows(missing, f"A value of {self.title} is missing", "Fill in what was used instead, or drop the rows.")
-        return Given(self.title, narrowed(self.cells[rows]), self.names)
+        return Given(self.title, narrowed(self.cells[rows]), self.names, name=self.name)
 
     @property
     def is_numeric(self) -> bool:

@@ -111,8 +111,7 @@ def _of_classes(
 
 def _named_class(every: list[Given], classes: Array) -> str | None:
     """The one of two classes whose chance a column's name says that it holds, as p_late does."""
-    names = (words_of(str(getattr(each.pandas, "name", ""))) for each in every)
-    said = list(filter(None, ([word for word in name if word not in CHANCE] for name in names)))
+    said = list(filter(None, ([word for word in words_of(each.name) if word not in CHANCE] for each in every)))
     named = [each for each in classes.tolist() if isinstance(each, str) and words_of(each) in said]
     return named[0] if len(classes) == 2 and len(named) == 1 else None
 

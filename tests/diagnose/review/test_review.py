@@ -195,6 +195,23 @@ def test_a_model_of_scores_is_ranked_for_either_class(positive):
     assert review.error.value == pytest.approx(1 - roc_auc_score(y[:50], said[:50]))
 
 
+@pytest.mark.parametrize(("name", "taken"), [("p_late", "late"), ("ProbOnTime", "on time"), ("score", "on time")])
+def test_a_column_of_chances_is_for_the_class_that_it_names(name, taken):
+    rng = np.random.default_rng(0)
+    said, y = pd.Series(rng.uniform(0.1, 0.3, 200), name=name), rng.choice(["late", "on time"], 200, p=[0.2, 0.8])
+    outcomes = read_outcomes({"predictions": said}, y, "log", None, None)
+    assert outcomes.predictions[0][:, outcomes.classes.tolist().index(taken)] == pytest.approx(said)
+    assert repr(taken) in str(outcomes.notes[0])
+
+
+def test_a_threshold_that_only_matches_a_constant_says_so():
+    rng = np.random.default_rng(0)
+    said, y = rng.uniform(0.3, 0.7, 600), rng.random(600) < 0.15
+    first = whyerr.diagnose_predictions(said, y, **QUICK).actions[0]
+    assert first.gain.low > 0.4
+    assert "no better than a constant" in first.text
+
+
 def test_rows_of_one_subject_neither_narrow_the_interval_nor_flatter_the_corrector():
     rng = np.random.default_rng(0)
     patient = rng.permutation(np.repeat(np.arange(40), 8))

@@ -157,6 +157,8 @@ def actions_of(figures: Figures, context: LogContext) -> tuple[Action, ...]:
 def _fix_action(fix: Fix, figures: Figures, context: LogContext, place: int) -> Action:
     reads, rows = fix.corrector._encoder is not None, "later rows than it" if figures.periods else "rows that it never"
     cuts = f"cuts the error by {percent_with_span(fix.gain)}, on {rows} learned from."
+    if figures.baseline and not figures.breaks and figures.error.value * (1 - fix.gain.value) > figures.baseline.low:
+        cuts += " Even then, it may be no better than a constant."
     # A simple fault may make most of this gain, though its own cure is too unsure to be an action.
     unsure = (each for each in context.fixes.tested if each.fault and each not in context.sure)
     main = next((f"{sentence(each.fault)} " for each in unsure if each.gain.value > fix.gain.value / 2), "")
