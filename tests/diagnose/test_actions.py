@@ -31,6 +31,7 @@ from whyerr._changes.subject import Original
 from whyerr._core.losses import find_metric
 from whyerr._diagnose.actions import Step, first_of, with_code
 from whyerr._diagnose.results import Action
+from whyerr._diagnose.treat import Doctor
 from whyerr._study.options import Options
 from whyerr._study.study import Study
 
@@ -438,6 +439,24 @@ def test_in_time_order_a_gain_that_comes_and_goes_is_less_sure_than_a_steady_one
     with patch("whyerr._study.paired.for_the_next_stretch", lambda whole, *_: whole):
         assert seasonal > 1.3 * width(0.6)
     assert seasonal > 2 * width(0)
+
+
+@pytest.mark.parametrize(("later", "advised"), [(1, True), (-1, False)])
+def test_in_time_order_a_change_is_tested_on_the_last_stretch_too(later, advised):
+    rng, time = np.random.default_rng(0), np.arange(24_000)
+    X = rng.normal(size=(24_000, 1))
+    y = X[:, 0] * np.where(time < 19_500, 1, later) + rng.normal(size=24_000)
+    actions = whyerr.diagnose(Ridge(1e7), X, y, time=time, n_jobs=1, **NO_FLOOR).actions
+    assert any(each.kind == "loosen" for each in actions) == advised
+
+
+def test_one_default_that_gains_nearly_as_much_as_several_is_the_only_finalist():
+    X, tree = slopes(400)[0], DecisionTreeRegressor(max_depth=1, min_samples_leaf=2)
+    with patch.object(Doctor, "best_of", autospec=True, side_effect=Doctor.best_of) as best_of:
+        whyerr.diagnose(tree, X, X[:, 0], n_jobs=1, **NO_FLOOR)
+    _, finalists, screened, _ = best_of.call_args_list[0].args
+    assert any(len(each.settings) == 2 for each in screened)
+    assert all(len(each.settings) < 2 for each in finalists)
 
 
 def test_a_kernel_machine_is_told_to_standardise_a_large_target():

@@ -102,6 +102,12 @@ def treat(
         return Doctor(Trials(study, evidence, subject, data), assessment).treatment()
 
 
+def _is_roundabout(change: Change, screened: dict[Change, Difference]) -> bool:
+    """Whether it restores several defaults, where one of them gains nearly as much."""
+    parts = (each for each in screened if each.kind == DEFAULT and each.settings.keys() < change.settings.keys())
+    return change.kind == DEFAULT and any(screened[each].mean >= NEAR * screened[change].mean for each in parts)
+
+
 class Doctor:
     """`cures` are those taken so far, each a change of the one before."""
 
@@ -119,7 +125,9 @@ class Doctor:
         self.screen_keys = self.evidence.enough(
             [k for k in self.evidence.held if k.rung == rung], self.allowance.screened
         )
-        self.top_keys = self.evidence.enough(trials.tops, self.allowance.confirmed)
+        self._finalist_keys = self.evidence.enough(trials.tops, self.allowance.confirmed)
+        # In time order a gain may come and go, so what is advised must have been tested on every stretch.
+        self.top_keys = self._finalist_keys if self.evidence.data.time is None else trials.tops
         self._costs, self._left = [size + OVERHEAD for size in sizes], 0.0
         self._own_cost = sum(self._costs[key.rung] for key in self.evidence.held)
         self._patterns: dict[Change, tuple[Pattern, ...]] = {}
@@ -199,7 +207,7 @@ class Doctor:
         self, finalists: list[Change], screened: dict[Change, Difference], free: dict[Change, Difference]
     ) -> MeasuredCure | None:
         """Of the `finalists`, which were picked from those `screened`, and of corrections that are already measured."""
-        trials, keys = self.trials, self.top_keys
+        trials, keys = self.trials, self._finalist_keys
         gains = free | {each: trials.gain(each, self.current, keys) for each in trials.run(finalists, keys)}
         gains = {change: gain for change, gain in gains.items() if gain.mean >= self.allowance.least_gain}
         options = trials.study.options
@@ -208,6 +216,8 @@ class Doctor:
         cures = [self._cure(change, gain, pick if change in screened else Pick()) for change, gain in gains.items()]
         sound = [each for each in cures if each]
         cure = first_of([each for each in sound if not any(self._displaces(other, each) for other in sound)])
+        if cure and cure.change not in free and keys != self.top_keys:
+            cure = self._confirmed(cure.change, cure.pick)
         return cure and self._with_symptom(cure, {each: gains[each] for each in free if each in gains})
 
     def _displaces(self, small: MeasuredCure, other: MeasuredCure) -> bool:
@@ -271,9 +281,12 @@ class Doctor:
             self.out_of_time = True
             return None
         self.n_tried += 1
+        return self._confirmed(change, Pick())
+
+    def _confirmed(self, change: Change, pick: Pick) -> MeasuredCure | None:
         if not self.trials.run([change], self.top_keys):
             return None
-        return self._cure(change, self.trials.gain(change, self.current, self.top_keys), Pick())
+        return self._cure(change, self.trials.gain(change, self.current, self.top_keys), pick)
 
     def steps(self) -> tuple[Step, ...]:
         """Each holds the earlier ones too, and its gain is from the model as it came. Another family stands alone."""
@@ -359,11 +372,15 @@ class Doctor:
         """The best of each kind that is in the running, and then the second best. One is measured at any cost."""
         least = max([to_beat, *(gain.mean for gain in screened.values())]) / 2
         running = [each for each, gain in screened.items() if gain.mean >= max(least, PROMISING.get(each.action, 0.01))]
+        running = [each for each in running if not _is_roundabout(each, screened)]
         running.sort(key=lambda each: -screened[each].mean)
         place = {each: [other.action for other in running[:i]].count(each.action) for i, each in enumerate(running)}
         ranked = sorted((each for each in running if place[each] < 2), key=place.__getitem__)[:MOST_FINALISTS]
-        first = self._within(ranked[:1], self.top_keys, self._affordable_in_time())
-        return first + self._within(ranked[1:], self.top_keys, self._left)
+        if ranked and self._cost(ranked[0], self.top_keys) > self._affordable_in_time():
+            self.out_of_time = True
+            return []
+        self._left -= sum(self._cost(each, self._finalist_keys) for each in ranked[:1])
+        return ranked[:1] + self._within(ranked[1:], self._finalist_keys, self._left)
 
     def _within(self, changes: Iterable[Change], keys: list[FitKey], most: float) -> list[Change]:
         """As many as cost no more than this together, which is then spent."""

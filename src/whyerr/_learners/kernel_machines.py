@@ -93,9 +93,8 @@ class Regression:
     on_features: Floats
 
     def predict(self, X: Floats) -> Floats:
-        chunks = np.array_split(X, len(X) // 256 + 1)
-        curved = np.concatenate([self.kernel.curved(chunk, self.centres) @ self.on_centres for chunk in chunks])
-        return curved + X @ self.on_features
+        curved = [self.kernel.curved(X[rows], self.centres) @ self.on_centres for rows in _blocks(len(X))]
+        return np.concatenate(curved) + X @ self.on_features
 
 
 def solve(kernel: Kernel, X: Floats, Y: Floats, n_centres: int, weights: Floats) -> Regression:
@@ -103,7 +102,7 @@ def solve(kernel: Kernel, X: Floats, Y: Floats, n_centres: int, weights: Floats)
     centres, root_weights = X[:n_centres], np.sqrt(weights)[:, None]
     normal = kernel.noise * linalg.block_diag(kernel.curved(centres, centres), np.eye(X.shape[1]) / kernel.linear)
     moments = np.zeros((len(normal), Y.shape[1]))
-    for rows in np.array_split(np.arange(len(X)), len(X) // 1024 + 1):
+    for rows in _blocks(len(X), 8 * ROWS_IN_A_BLOCK):
         basis = np.hstack([kernel.curved(X[rows], centres), X[rows]])
         basis *= root_weights[rows]
         normal += basis.T @ basis
@@ -180,9 +179,9 @@ def _next_transform(X: Floats, slopes: Floats, coefficients: Floats, transform: 
     return axes * np.sqrt(np.maximum(scales, 0))
 
 
-def _blocks(n_rows: int) -> list[slice]:
+def _blocks(n_rows: int, size: int = ROWS_IN_A_BLOCK) -> list[slice]:
     """Few enough rows at a time that their kernel stays in the processor's cache."""
-    return [slice(start, start + ROWS_IN_A_BLOCK) for start in range(0, max(n_rows, 1), ROWS_IN_A_BLOCK)]
+    return [slice(start, start + size) for start in range(0, max(n_rows, 1), size)]
 
 
 def _kernel(a: Floats, b: Floats) -> Floats:
