@@ -102,9 +102,9 @@ def headline_of(figures: Figures, context: LogContext) -> str:
     said += [sentence(each.fault) for each in context.sure[:1] if each.fault]
     doubt = "show that the gain will last" if figures.periods else "rule out chance"
     if share and share.low > 0 and share.value >= LEAST_GAIN:
-        said.append(f"{percent_with_span(share)} of {error} can be fixed without retraining.")
+        said.append(sentence(f"{percent_with_span(share)} of {error} can be fixed without retraining"))
     elif share and _may_help(share):
-        said.append(f"{percent_with_span(share)} of {error} may be fixable, but this log cannot {doubt}.")
+        said.append(sentence(f"{percent_with_span(share)} of {error} may be fixable, but this log cannot {doubt}"))
     elif share and share.high > TOO_WIDE:
         said.append("This log is too short to show how much of that can be fixed.")
     elif share and figures.error.value > 0:
@@ -263,7 +263,8 @@ def _slice_sentences(figures: Figures) -> list[str]:
 def _account(figures: Figures, change: Break) -> Iterator[str]:
     yield _break_sentence(figures, change)
     if (shift := change.shift) is not None:
-        yield f"That is mainly {_PARTS[shift.verdict]}." if shift.verdict in _PARTS else "The columns do not show why."
+        unclear = "It is unclear how much of that the columns explain." if shift.columns else "No column shows why."
+        yield f"That is mainly {_PARTS[shift.verdict]}." if shift.verdict in _PARTS else unclear
         yield from (each.description for each in shift.accidents[:2])
         yield from (joined(f"{each.name!r}: ", each.description, ".") for each in shift.columns[:2])
 
