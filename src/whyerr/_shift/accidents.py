@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -140,11 +141,7 @@ def _plain(label: str) -> str:
 
 def level_accident(predictions: Floats, rows: Rows, overlap: Overlap) -> list[Accident]:
     """Whether a constant or a factor accounts for much of the change in the target, among like rows."""
-    y, (new, old) = rows.y, overlap.alike(rows)
-
-    def gap(values: Floats) -> Difference:
-        return Difference.of(values, new) - Difference.of(values, old)
-
+    y, (new, old), gap = rows.y, overlap.alike(rows), partial(overlap.gap, rows=rows)
     # Predictions serve as the instrument, so that their own scatter does not shrink the factor.
     slopes = [side.mean(y * predictions)[0] / (side.mean(predictions**2)[0] or 1) for side in (new, old)]
     constant, factor = gap(y - predictions), slopes[0] / (slopes[1] or 1)
@@ -176,8 +173,7 @@ def clock_accident(
     clocks: Sequence[StackedColumn], strayed: Floats, scored: Scored, overlap: Overlap
 ) -> list[Accident]:
     """Whether predictions that follow these clocks have `strayed`, among like rows, from ones that do not."""
-    new, old = overlap.alike(scored.rows)
-    gap = Difference.of(strayed, new) - Difference.of(strayed, old)
+    gap = overlap.gap(strayed, scored.rows)
     usual = scored.mean(np.abs(scored.residuals[:, 0]), overlap.old).mean
     if abs(gap.mean) <= max(STANDARD_ERRORS * gap.standard_error, LEAST_LEVEL_SHARE * usual):
         return []

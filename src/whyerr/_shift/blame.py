@@ -147,41 +147,22 @@ def mix_effects(columns: Columns, moved: set[int], losses: Floats, rows: Rows, o
     return effects
 
 
-def unfamiliar_shares(
-    columns: Columns, excess: Floats, relevance: Mapping[int, float], overlap: Overlap
-) -> dict[int, float]:
-    """Each unfamiliar row's `excess` goes to the columns in which it is strangest, as far as they are relevant."""
-    strange = overlap.new * ~overlap.familiar
-    at, least = np.flatnonzero(strange), 1 / np.count_nonzero(overlap.old)
-    claims = np.column_stack(
-        [
-            (relevance[j] * binned.shares(strange) / (binned.shares(overlap.old) + least))[binned.codes[at]]
-            for j, binned in columns.items()
-        ]
-    )
-    amounts = (strange * excess)[at] @ (claims / claims.sum(axis=1, keepdims=True))
-    return dict(zip(columns, amounts * np.sign(amounts.sum()) / (np.abs(amounts).sum() or 1), strict=True))
-
-
 def relation_shares(columns: Columns, residuals: Floats, rows: Rows, overlap: Overlap) -> dict[int, float]:
     """The share of the change in the mean squared residual (rows × outputs) that follows each column.
 
     First come the columns along which the residuals' mean changed, then those along which their spread did. A change
     of level, or of the noise everywhere, belongs to no column.
     """
-    (new, old), contrast = overlap.alike(rows), partial(_contrast, rows=rows, overlap=overlap)
-
-    def gap(values: Floats) -> float:
-        return new.mean(values)[0] - old.mean(values)[0]
-
+    contrast = partial(_contrast, rows=rows, overlap=overlap)
     amounts, level, squares = dict.fromkeys(columns, 0.0), 0.0, np.zeros(len(residuals))
     for output in residuals.T:
         patterns, left = _find_patterns(columns, output, contrast, overlap.is_new)
         for j, means in patterns.items():
             amounts[j] += means.explained
-        level += gap(left) ** 2
-        squares += (left - gap(left) * overlap.is_new) ** 2
-    spread = abs(gap(squares))
+        gap = overlap.gap(left, rows).mean
+        level += gap**2
+        squares += (left - gap * overlap.is_new) ** 2
+    spread = abs(overlap.gap(squares, rows).mean)
     whole = sum(amounts.values()) + level + spread
     patterns = _find_patterns(columns, squares, contrast, overlap.is_new)[0]
     sizes = {j: np.sqrt(means.explained) for j, means in patterns.items()}
@@ -222,6 +203,7 @@ def _suspects(columns: Sequence[StackedColumn]) -> dict[int, Binned]:
 
 
 def _unfamiliar_shares(columns: Sequence[StackedColumn], scored: Scored, overlap: Overlap) -> dict[int, float]:
+    """Each unfamiliar row's excess loss goes to the columns in which it is strangest, as far as they are relevant."""
     old, new = (replace(scored.rows, weights=weights) for weights in (overlap.old, overlap.new))
     suspects = _suspects(columns)
     relevance = dict.fromkeys(suspects, 0.01)
@@ -233,7 +215,16 @@ def _unfamiliar_shares(columns: Sequence[StackedColumn], scored: Scored, overlap
     if scored.labelled:
         usual = overlap.new * overlap.familiar if overlap.familiar.any() else overlap.old
         excess = scored.losses - np.average(scored.losses, weights=usual)
-    return unfamiliar_shares(suspects, excess, relevance, overlap)
+    strange = overlap.new * ~overlap.familiar
+    at, least = np.flatnonzero(strange), 1 / np.count_nonzero(overlap.old)
+    claims = np.column_stack(
+        [
+            (relevance[j] * binned.shares(strange) / (binned.shares(overlap.old) + least))[binned.codes[at]]
+            for j, binned in suspects.items()
+        ]
+    )
+    amounts = (strange * excess)[at] @ (claims / claims.sum(axis=1, keepdims=True))
+    return dict(zip(suspects, amounts * np.sign(amounts.sum()) / (np.abs(amounts).sum() or 1), strict=True))
 
 
 def _movement(column: StackedColumn, part: str, overlap: Overlap) -> str:

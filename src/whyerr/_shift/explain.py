@@ -24,8 +24,6 @@ from whyerr._shift.parts import (
     forecast_target,
     split_change,
     unexplained_signal,
-    with_doubt,
-    with_refits,
 )
 from whyerr._shift.results import Accident, Shift, ShiftedColumn, Verdict
 from whyerr._stats.differences import Difference
@@ -268,14 +266,15 @@ def _measured(scored: Scored, overlap: Overlap, forecast: Floats, refits: Sequen
     parts, gauge = split(scored.gauge(forecast), overlap), scored.gauge(forecast, spread=False)
     # The odds are known only to within a factor of about two, so the edge could as well lie elsewhere.
     edges = [replace(overlap, most_odds=overlap.most_odds * factor) for factor in (0.5, 2)]
-    parts = with_doubt(parts, [split(gauge, each) for each in edges])
-    for name, variance in _hidden_variances(scored, overlap, forecast).items():
-        if name in parts:
-            parts[name] = replace(parts[name], extra=parts[name].extra + variance)
-    if not scored.labelled or len(refits) < 2:
-        return parts
-    again = [replace(scored, predictions=each).gauge(forecast, spread=False) for each in refits]
-    return with_refits(parts, [split(each, overlap) for each in again])
+    plausible, hidden = [split(gauge, each) for each in edges], _hidden_variances(scored, overlap, forecast)
+    refits = refits if scored.labelled and len(refits) > 1 else ()
+    again = [split(replace(scored, predictions=each).gauge(forecast, spread=False), overlap) for each in refits]
+    for name, part in parts.items():
+        extra = part.extra + np.mean([(other[name].mean - part.mean) ** 2 for other in plausible]) + hidden.get(name, 0)
+        if again:  # The variance with which one more fit would differ from the mean of these.
+            extra += np.var([refit[name].mean for refit in again], ddof=1) * (1 + 1 / len(again))
+        parts[name] = replace(part, extra=float(extra))
+    return parts
 
 
 def _hidden_variances(scored: Scored, overlap: Overlap, forecast: Floats) -> dict[str, float]:

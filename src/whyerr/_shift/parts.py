@@ -14,7 +14,7 @@ estimate both.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -87,6 +87,11 @@ class Overlap:
         newness = 1 - 1 / (1 + self.odds)
         return self.weights * self.familiar * np.where(self.is_new, 1 - newness, newness)
 
+    def gap(self, values: Floats, rows: Rows) -> Difference:
+        """Their mean on the new rows less that on the old ones, among like rows."""
+        new, old = self.alike(rows)
+        return Difference.of(values, new) - Difference.of(values, old)
+
     def alike(self, rows: Rows) -> tuple[Rows, Rows]:
         """The new rows and the old ones, under the `shared` weights."""
         return replace(rows, weights=self.shared * self.is_new), replace(rows, weights=self.shared * ~self.is_new)
@@ -133,24 +138,6 @@ def expect_change(gauge: Gauge, overlap: Overlap) -> dict[str, Difference]:
     if overlap.familiar.any():
         expected = gauge.explained(overlap.new * overlap.familiar) + gauge.unexplained(overlap.old_as_new)
     return {"new_error": expected, "mix": expected - old}
-
-
-def with_doubt(parts: dict[str, Difference], others: Sequence[dict[str, Difference]]) -> dict[str, Difference]:
-    """Add the mean squared distance to answers that are as plausible as this one."""
-    return {
-        name: replace(
-            each, extra=each.extra + float(np.mean([(other[name].mean - each.mean) ** 2 for other in others]))
-        )
-        for name, each in parts.items()
-    }
-
-
-def with_refits(parts: dict[str, Difference], refits: Sequence[dict[str, Difference]]) -> dict[str, Difference]:
-    """Add the variance with which one more fit would differ from the mean of these."""
-    spread = {name: np.var([refit[name].mean for refit in refits], ddof=1) for name in parts}
-    return {
-        name: replace(each, extra=each.extra + spread[name] * (1 + 1 / len(refits))) for name, each in parts.items()
-    }
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -238,9 +225,7 @@ class Scored:
             left = self.losses - forecast
             return Gauge(self.error, lambda weights: self.mean(forecast, weights), lambda each: self.mean(left, each))
 
-        def error(weights: Floats) -> Difference:
-            return self.error(weights, spread=spread)
-
+        error = partial(self.error, spread=spread)
         return Gauge(error, lambda weights: Difference(0.0, np.zeros(JACKKNIFE_BLOCKS), np.inf), error)
 
     def _score(self, at: Indices, weights: Floats) -> float:

@@ -79,12 +79,11 @@ def stack_data(
         )
     classes, y_old, y = old.classes, old.y, new.y
     if classes is not None and new.classes is not None:
-        place = {label: at for at, label in enumerate(classes.tolist())}
-        if unseen := [label for label in np.asarray(known_classes).tolist() if label not in place]:
+        seen = set(classes.tolist())
+        if unseen := [label for label in np.asarray(known_classes).tolist() if label not in seen]:
             classes = np.r_[classes, np.array(unseen, classes.dtype if classes.dtype.kind != "U" else None)]
-            place = {label: at for at, label in enumerate(classes.tolist())}
         if y_new is not None:
-            y = _positions(new.classes, y, place)
+            y = _positions(new.classes, y, classes)
     elif y_new is None:
         y = np.zeros((n_new, *y_old.shape[1:]))
     elif y.shape[1:] != y_old.shape[1:]:
@@ -102,7 +101,8 @@ def stack_data(
     )
 
 
-def _positions(labels: Array, y: Array, place: dict[Any, int]) -> Indices:
+def _positions(labels: Array, y: Array, classes: Array) -> Indices:
+    place = {label: at for at, label in enumerate(classes.tolist())}
     for at, label in enumerate(labels.tolist()):
         if label not in place:
             raise InputError(
