@@ -34,20 +34,6 @@ def test_least_squares(n, p, noise, expected):
 
 
 @pytest.mark.parametrize(
-    "n, p, noise, variance",
-    [
-        (20, 5, 1, 0.453846153846154),
-        (50, 10, 1, 0.288421052631579),
-        (100, 10, 0.25, 0.0311931818181818),
-        (100, 50, 1, 1.06208333333333),
-        (100, 90, 1, 11.3725),
-    ],
-)
-def test_least_squares_with_an_intercept(n, p, noise, variance):
-    assert_allclose(gaussian_least_squares(n, p, noise, intercept=True).variance, variance, rtol=1e-13)
-
-
-@pytest.mark.parametrize(
     "n, p, noise, signal, over_designs, given_design",
     [
         (20, 30, 1, 1, [0.111111111111111, 2.44444444444444, 2.55555555555556], [0.333333333333333, 2.22222222222222]),
@@ -66,7 +52,7 @@ def test_least_squares_with_an_intercept(n, p, noise, variance):
 )
 def test_minimum_norm(n, p, noise, signal, over_designs, given_design):
     bias, variance, _ = gaussian_least_squares(n, p, noise, signal=signal)
-    from_noise = gaussian_least_squares(n, p, noise).variance
+    from_noise = gaussian_least_squares(n, p, noise)[1]
     assert_allclose([bias, variance, bias + variance], over_designs, rtol=1e-13)
     assert_allclose([bias + variance - from_noise, from_noise], given_design, rtol=1e-13)
 

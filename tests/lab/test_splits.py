@@ -39,8 +39,28 @@ class Sign:
         return np.full(len(X), self.sign)
 
 
+def with_intercept(n, p, noise, signal=0.0):
+    """The squared bias and the variance. An intercept takes up one row, and adds the variance of a mean."""
+    bias, variance, _ = gaussian_least_squares(n - 1, p, noise, signal=signal)
+    return bias, variance + (noise + bias + variance) / n
+
+
+@pytest.mark.parametrize(
+    "n, p, noise, variance",
+    [
+        (20, 5, 1, 0.453846153846154),
+        (50, 10, 1, 0.288421052631579),
+        (100, 10, 0.25, 0.0311931818181818),
+        (100, 50, 1, 1.06208333333333),
+        (100, 90, 1, 11.3725),
+    ],
+)
+def test_the_closed_form_with_an_intercept(n, p, noise, variance):
+    assert with_intercept(n, p, noise)[1] == pytest.approx(variance, rel=1e-13, abs=0)
+
+
 def test_intervals_cover_the_closed_form():
-    bias, variance, _ = gaussian_least_squares(30, 4, 1, intercept=True)
+    bias, variance = with_intercept(30, 4, 1)
     truths = {"error": 1 + variance, "bias": bias, "variance": variance}
     runs = [
         lab.decompose(lab.linear(4), LinearRegression(), 30, n_fits=30, n_test=500, random_state=seed, n_jobs=1)
@@ -52,7 +72,7 @@ def test_intervals_cover_the_closed_form():
 
 
 def test_fewer_rows_than_features_match_the_closed_form():
-    bias, variance, _ = gaussian_least_squares(20, 40, 0.25, signal=1, intercept=True)
+    bias, variance = with_intercept(20, 40, 0.25, signal=1)
     result = lab.decompose(lab.linear(40, noise=0.5), LinearRegression(), 20, confidence=0.99, n_jobs=1)
     assert holds(result.bias, bias)
     assert holds(result.variance, variance)

@@ -76,34 +76,21 @@ COLUMNS = ("Penalty: weight $a_m$", "Spectrum", "Kernel", "Draws from the prior"
 PENALTIES = {"Ornstein–Uhlenbeck": 0.5, "Matérn 3/2": 1.5, "Matérn 5/2": 2.5}
 
 
-class ExactParts(NamedTuple):
-    squared_bias: float
-    variance: float
-    train_error: float
-
-
 def gaussian_least_squares(
-    n: int, p: int, noise_variance: float, *, signal: float = 0.0, omitted: float = 0.0, intercept: bool = False
-) -> ExactParts:
+    n: int, p: int, noise_variance: float, *, signal: float = 0.0, omitted: float = 0.0
+) -> tuple[float, float, float]:
     """The shortest least-squares fit of p independent standard Gaussian features to n rows, over designs and noise.
 
     `signal` and `omitted` are the squared lengths of the true weights of the fitted features and of the others, which
-    act as more noise. An `intercept` is free of the length, and takes up one row.
-
-    Without one, and with σ² = noise_variance + omitted and r = min(n/p, 1):
+    act as more noise. With σ² = noise_variance + omitted and r = min(n/p, 1), it gives:
 
         squared bias = omitted + signal·(1 − r)²
         variance     = σ² min(n, p)/(|n − p| − 1) + signal·r(1 − r)
         train error  = σ² max(n − p, 0)/n
     """
-    scatter, rows = noise_variance + omitted, n - 1 if intercept else n
-    seen = min(rows / p, 1.0)
-    spare = abs(rows - p) - 1
-    spread = 0.0 if not scatter else scatter * min(rows, p) / spare if spare > 0 else math.inf
-    bias, variance = omitted + signal * (1 - seen) ** 2, spread + signal * seen * (1 - seen)
-    if intercept:
-        variance += (scatter + spread + signal * (1 - seen)) / n
-    return ExactParts(bias, variance, scatter * max(rows - p, 0) / n)
+    scatter, seen, spare = noise_variance + omitted, min(n / p, 1.0), abs(n - p) - 1
+    spread = scatter * min(n, p) / spare if spare > 0 else math.inf
+    return omitted + signal * (1 - seen) ** 2, spread + signal * seen * (1 - seen), scatter * max(n - p, 0) / n
 
 
 class TwoConstants(NamedTuple):
