@@ -136,8 +136,6 @@ class Pool:
             if picks:
                 overlap = bool(n_classes) and 1 - bias - variance >= MOSTLY_NOISE
                 return self._picked(evidence, self._table, blend, members, by_model, halves, overlap)
-        assert by_model is not None
-        assert halves is not None
         noise = np.nanmean((evidence.rows.y - evidence.floor.crossed) ** 2)
         chances = choosing.inclusion_chances(np.sqrt(halves.var(axis=0) * ((blend - by_model) ** 2 + noise)), budget)
         drawn = choosing.draw(chances, by_model, blend - by_model, self._rng)

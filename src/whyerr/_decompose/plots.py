@@ -8,7 +8,7 @@ from whyerr._core.errors import InputError, unknown_name
 from whyerr._core.estimate import Estimate
 from whyerr._core.wording import printable
 from whyerr._decompose.results import Decomposition, LabExcessRisk
-from whyerr._decompose.words import RESIDUAL_LABELS, PartLabel, cause_labels, effect_labels, part_labels
+from whyerr._decompose.words import RESIDUAL_LABELS, cause_labels, effect_labels, part_labels
 from whyerr._report import marks
 from whyerr._report.show import PARTS_EXPLAINED, Picture, bars_height, one_picture
 from whyerr._report.summary import COLOURS, with_intervals
@@ -38,7 +38,7 @@ def plot_decomposition(result: Decomposition, ax: Any, *, view: str | None = Non
 
 def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, ...], title: str) -> None:
     """An endless interval runs to the edge of the axes."""
-    labels, estimates = zip(*parts, (PartLabel("error"), result.error), strict=True)
+    labels, estimates = zip(*parts, ("error", result.error), strict=True)
     ends = np.array([(each.low, each.value, each.high) for each in estimates])
     finite = np.append(ends[np.isfinite(ends)], 0)
     pad = 0.05 * (np.ptp(finite) or 1)
@@ -47,7 +47,7 @@ def _bars(result: Decomposition, ax: Any, parts: list[Any], colours: tuple[str, 
     for place, part, (low, value, high) in zip(places, (*colours, "whole"), np.clip(ends, *limits), strict=True):
         marks.bar(ax, place, Estimate(value, low, high), **marks.fill(part, value))
     ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
-    ax.set_yticks(places, [label.text("\n") for label in labels])
+    ax.set_yticks(places, [label.replace(" (", "\n(") for label in labels])
     ax.set(xlim=limits, ylim=(len(labels) - 0.5, -0.5), title=title)
     ax.set_xlabel(f"{printable(result.loss)} loss, {with_intervals(result)}")
 
@@ -80,7 +80,7 @@ def plot_lab_excess_risk(result: LabExcessRisk, ax: Any) -> None:
         marks.bar(ax, place, estimate, **marks.fill(part, estimate.value))
     ax.axvline(0, color=COLOURS["error"], linewidth=0.8)
     ax.axhline(len(causes) - 0.2, color=COLOURS["noise"], linewidth=0.8, linestyle=":")
-    ax.set_yticks(places, [label.text("\n") for label in labels.values()])
+    ax.set_yticks(places, [label.replace(" (", "\n(") for label in labels.values()])
     ax.set(ylim=(places[-1] + 0.5, -0.5), title="Two splits of the risk above the noise")
     ax.set_xlabel(f"{printable(result.loss)} loss, {with_intervals(result)}")
 

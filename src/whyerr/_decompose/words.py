@@ -1,7 +1,5 @@
 """A decomposition and the lab's excess risk, in words."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from whyerr._core.losses import described
@@ -12,48 +10,39 @@ from whyerr._report.summary import Bar, Bars, Block, Summary, TextTable, with_in
 ROWS_SHOWN = 5
 
 
-class PartLabel(NamedTuple):
-    name: str
-    gloss: str = ""
-
-    def text(self, gap: str = " ") -> str:
-        return f"{self.name}{gap}({self.gloss})" if self.gloss else self.name
-
-
 RESIDUAL_LABELS = {
-    "bias": PartLabel("bias", "a constant offset"),
-    "proportionality": PartLabel("proportionality", "a trend with y"),
-    "unsystematic": PartLabel("unsystematic", "scatter"),
+    "bias": "bias (a constant offset)",
+    "proportionality": "proportionality (a trend with y)",
+    "unsystematic": "unsystematic (scatter)",
 }
 _BRIDGE_LABELS = {
-    "estimation_bias": PartLabel("estimation bias", "bias − approximation"),
-    "estimation_variance": PartLabel("estimation variance", "the rest of estimation"),
+    "estimation_bias": "estimation bias (bias − approximation)",
+    "estimation_variance": "estimation variance (the rest of estimation)",
 }
 
 
-def part_labels(result: Decomposition) -> dict[str, PartLabel]:
+def part_labels(result: Decomposition) -> dict[str, str]:
     """What to call each part that the result has."""
     if result.bias is None:
         return {}
     if result.noise is None:
-        return effect_labels(result, "including noise")
-    return {"noise": PartLabel("noise")} | effect_labels(result)
+        return effect_labels(result, " (including noise)")
+    return {"noise": "noise"} | effect_labels(result)
 
 
-def effect_labels(result: Decomposition | LabExcessRisk, of_bias: str = "") -> dict[str, PartLabel]:
-    return {"bias": PartLabel(described(result.loss).bias_title, of_bias), "variance": PartLabel("variance")}
+def effect_labels(result: Decomposition | LabExcessRisk, of_bias: str = "") -> dict[str, str]:
+    return {"bias": described(result.loss).bias_title + of_bias, "variance": "variance"}
 
 
-def cause_labels(result: LabExcessRisk) -> dict[str, PartLabel]:
-    labels = {"approximation": PartLabel("approximation", "the class")}
+def cause_labels(result: LabExcessRisk) -> dict[str, str]:
+    labels = {"approximation": "approximation (the class)"}
     if result.optimization is None:
-        return labels | {"estimation": PartLabel("estimation", "sample and solver")}
-    solver = PartLabel("optimisation", "the solver")
-    return labels | {"estimation": PartLabel("estimation", "the sample"), "optimization": solver}
+        return labels | {"estimation": "estimation (sample and solver)"}
+    return labels | {"estimation": "estimation (the sample)", "optimization": "optimisation (the solver)"}
 
 
-def _table(title: str, parts: object, labels: dict[str, PartLabel]) -> TextTable:
-    rows = tuple((label.text(), with_span(getattr(parts, part))) for part, label in labels.items())
+def _table(title: str, parts: object, labels: dict[str, str]) -> TextTable:
+    rows = tuple((label, with_span(getattr(parts, part))) for part, label in labels.items())
     return TextTable(title, ("", ""), rows)
 
 
@@ -63,8 +52,7 @@ def summarise_decomposition(result: Decomposition) -> Summary:
     intervals = with_intervals(result)
     if result.shares:
         bars = (
-            Bar(labels[part].text(), part, share, with_span(getattr(result, part)))
-            for part, share in result.shares.items()
+            Bar(labels[part], part, share, with_span(getattr(result, part))) for part, share in result.shares.items()
         )
         blocks.append(Bars(f"Parts of the error, {intervals}", tuple(bars)))
     elif labels:

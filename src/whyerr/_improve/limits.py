@@ -16,7 +16,7 @@ from whyerr._core.arrays import Floats
 from whyerr._core.estimate import Estimate
 from whyerr._diagnose.inference.assessment import Assessment, assess
 from whyerr._diagnose.inference.parts import blend_excess
-from whyerr._diagnose.inference.regression import N_DRAWS
+from whyerr._diagnose.inference.regression import LEVELS, N_DRAWS
 from whyerr._improve.results import Restraint
 from whyerr._stats.constants import CONSTANTS
 from whyerr._stats.differences import Difference, added_variance
@@ -122,10 +122,10 @@ def _from_the_gap(
         test.clusters,
         test.rate,
     )
-    moved = level.unit * level.quantiles(_levels(rng)) - level.mean
+    moved = level.unit * level.quantiles(rng.permutation(LEVELS)) - level.mean
     if difference.mean > 2 * difference.standard_error or (difference.mean > train and not curve.rate):
         spread = MeanLoss.of_influence(difference.mean, difference.influence, test.clusters, rate=False).quantiles(
-            _levels(rng), GAP_MISFIT**2
+            rng.permutation(LEVELS), GAP_MISFIT**2
         )
         limit, above = train + moved + below, (width - below) * spread
     else:
@@ -133,7 +133,9 @@ def _from_the_gap(
         uncertain = replace(
             difference, mean=width, extra=difference.row_variance + curve.rate * (2 / test.clusters) ** 2
         )
-        above = np.abs(uncertain.quantiles(_levels(rng))) * (1 - below / width if width else rng.random(N_DRAWS))
+        above = np.abs(uncertain.quantiles(rng.permutation(LEVELS))) * (
+            1 - below / width if width else rng.random(N_DRAWS)
+        )
         limit = test.mean + moved - above
     limit = np.maximum(limit, 0)
     if curve.noise_shares is None:
@@ -184,7 +186,7 @@ def _within_the_bracket(
     curve: Curve, test: MeanLoss, train: float, rows: Rows, floor: Floor | None, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
     """Anywhere between the noise and the test error. For a growing class, mostly where its curve is heading."""
-    error = test.unit * test.quantiles(_levels(rng))
+    error = test.unit * test.quantiles(rng.permutation(LEVELS))
     top = np.minimum(error, curve.ceiling) if curve.forecast is None else error
     if curve.noise_shares is None:
         noise = np.minimum(_draw_noise(curve, floor, rows, test, error - test.mean, top, rng), top)
@@ -215,22 +217,18 @@ def _draw_noise(
     # The blend's loss depends on its training rows too, by about its excess.
     apart = np.hypot(np.linalg.norm(influence - slope * level.influence), mean * np.median(curve.blend_excess) / 2)
     excess = mean * rng.permutation(curve.blend_excess)
-    return np.maximum(mean + slope * moved + apart * ndtri(_levels(rng)) - excess, 0)
+    return np.maximum(mean + slope * moved + apart * ndtri(rng.permutation(LEVELS)) - excess, 0)
 
 
 def draw_lag(now: Difference, on_halves: float | None, share: float, rng: np.random.Generator) -> Floats:
     """The optimisation error on all the rows. More rows give a solver more steps, so the trend is carried on."""
-    lag = now.quantiles(_levels(rng))
+    lag = now.quantiles(rng.permutation(LEVELS))
     if now.mean < 0:  # What stopping early saves is estimation error, and shrinks as that does.
         return lag * share ** np.exp(0.3 * rng.standard_normal(N_DRAWS))
     if on_halves is None or now.mean * on_halves <= 0:
         return lag * np.exp(-np.log(share) * rng.standard_normal(N_DRAWS))
     trend = np.clip(np.log(now.mean / on_halves), -2, 0.5) * -np.log2(share)
     return lag * np.exp(trend * (1.3 + 0.5 * rng.standard_normal(N_DRAWS)))
-
-
-def _levels(rng: np.random.Generator) -> Floats:
-    return rng.permutation((np.arange(N_DRAWS) + 0.5) / N_DRAWS)
 
 
 @dataclass(frozen=True, eq=False)

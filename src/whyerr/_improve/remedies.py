@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from types import NoneType
 from typing import Any, Literal
 
 import numpy as np
@@ -128,7 +129,7 @@ def remedies(
     with Study(model, X, y, options) as study:
         design = study.design
         subject = Original.for_design(model, design, as_given=model is given)
-        yours = given_changes(subject, candidates, references, design)
+        yours = _given(candidates, "candidates", subject, design) + _given(references, "references", subject, None)
         study.add(MODEL, model, shortcuts=False)  # Without closed forms, every fit time is the estimator's own.
         study.run([MODEL], share_of_time=SHARE_OF_TIME_FOR_THE_MODEL)
         evidence = study.evidence(MODEL)
@@ -149,7 +150,7 @@ def remedies(
     judge, finished = Judge(race, error), [each for each in changes if each in race.ran]
     gains = judge.gains(finished, yours)
     tried = [_remedy(change, *gains[change][:2], race, candidates) for change in finished]
-    ranked = sorted([*tried, *_more_rows(evidence, assessment)], key=_rank)
+    ranked = sorted([*tried, *_more_rows(evidence, assessment)], key=lambda each: (-each.gain.value, -each.tested))
     if design.metric.per_row and find_drift(evidence):
         notes.append("The data drift over time. The gains from more rows assume no drift, so distrust them.")
     bets, on_code = _bets(ranked), []
@@ -230,10 +231,6 @@ def _remedy(change: Change, gain: Estimate, standard_error: float, race: Race, c
     )
 
 
-def _rank(remedy: Remedy) -> tuple[float, float]:
-    return -remedy.gain.value, -remedy.tested
-
-
 def _with_code(remedy: Remedy, place: int) -> Remedy:
     missing = remedy.code is None and remedy.model is not None
     return replace(remedy, code=f"model = result.ranked[{place}].model") if missing else remedy
@@ -296,11 +293,6 @@ def _on_race(race: Race, changes: list[Change], evidence: Evidence) -> list[str]
         "add up. Apply one, then ask again."
     )
     return notes
-
-
-def given_changes(subject: Original, candidates: Any, references: Any, design: Design) -> list[Change]:
-    """The user's candidates and references. Bad ones are refused."""
-    return _given(candidates, "candidates", subject, design) + _given(references, "references", subject, None)
 
 
 def built_in_changes(trials: Trials, *, noisy: bool) -> tuple[list[Change], list[str]]:
@@ -396,8 +388,7 @@ def _given_change(name: str, source: str, given: Any, subject: Original) -> Chan
     if isinstance(given, Mapping):
         settings = {full_name(subject.model, str(key)): value for key, value in given.items()}
         shown = ", ".join(f"{key}={harmless(value, str(key), is_option=True)}" for key, value in given.items())
-        literal = all(isinstance(value, str | int | None) or np.isfinite(value).all() for value in _plain(settings))
-        script = settings_script(subject, settings) if literal else None
+        script = settings_script(subject, settings) if all(map(_is_literal, settings.values())) else None
         changed = with_settings(subject.model, settings)
         return Change(name or f"{OWN}: {shown}", OWN, changed, script, settings, takes_fit_params=True)
     model = check_model(given)
@@ -411,10 +402,12 @@ def _build_of(model: Any) -> Any:
     return (model.steps[-1][0], _build_of(model[-1])) if isinstance(model, Pipeline) else type(model)
 
 
-def _plain(settings: Mapping[str, Any]) -> list[Any]:
-    """The values, with NaN for any whose `repr` might not be code."""
-    items = [item for value in settings.values() for item in (value if type(value) is tuple else [value])]
-    return [item if type(item) in (str, int, float, bool, type(None)) else np.nan for item in items]
+def _is_literal(value: Any) -> bool:
+    """Whether its `repr` is code."""
+    items = value if type(value) is tuple else [value]
+    return all(
+        type(item) in (str, int, bool, NoneType) or (type(item) is float and np.isfinite(item)) for item in items
+    )
 
 
 def with_distinct_names(changes: list[Change]) -> list[Change]:

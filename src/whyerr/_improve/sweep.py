@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from numbers import Integral
 from typing import Any, Literal
 
@@ -111,10 +112,7 @@ def _is_accepted(model: Any, key: str, value: Any) -> bool:
 def _checked(given: Any) -> list[Any]:
     if isinstance(given, str | bytes | dict | set) or not isinstance(given, Iterable) or np.isscalar(given):
         raise InputError(f"values must be a list, such as [1, 2, 4, 8]; got {given!r}.")
-    values = [
-        value.item() if isinstance(value, np.generic) else value
-        for value, _ in zip(given, range(MOST_VALUES + 1), strict=False)
-    ]
+    values = [value.item() if isinstance(value, np.generic) else value for value in islice(given, MOST_VALUES + 1)]
     if not 2 <= len(values) <= MOST_VALUES:
         got = len(values) if len(values) < 2 else "more"
         raise InputError(f"A sweep takes from 2 to {MOST_VALUES} values; got {got}. For one model, use diagnose.")

@@ -63,7 +63,7 @@ def _weigh(trace: Trace, name: str, rows: Any, y: Array, n_classes: int) -> Sign
     if isinstance(trace, Midpoints):
         return Sign(of_midpoints(trace), f"the splits of its {name} lie exactly halfway between them")
     if isinstance(trace, StoredRows):
-        return Sign(of_stored_rows(trace), f"its {name} stores some of them")
+        return Sign(of_shared_rows(row_digests(trace.X), row_digests(trace.stored)), f"its {name} stores some of them")
     if isinstance(trace, ColumnMeans):
         return Sign(of_column_means(trace), f"its {name} holds their means")
     return Sign(of_linear_fit(trace, y), f"its {name} is the best fit to exactly these rows")
@@ -198,10 +198,6 @@ def of_midpoints(trace: Midpoints) -> float:
         chances[here] = np.where(counts[below] + counts[above] == 2, symmetric + drawn_again, 1)
     exact = trace.below / 2 + trace.above / 2 == trace.thresholds
     return max(_too_many(np.sum(exact[chances < most]), chances[chances < most].sum()) for most in (0.02, 0.2))
-
-
-def of_stored_rows(trace: StoredRows) -> float:
-    return of_shared_rows(row_digests(trace.X), row_digests(trace.stored))
 
 
 def of_shared_rows(given: Array, trained: Array) -> float:
