@@ -6,10 +6,14 @@ from hypothesis import strategies as st
 from whyerr._diagnose.inference.regression import N_DRAWS
 from whyerr._improve.limits import Curve, split_risk
 from whyerr._improve.sweep import measurably_worse, shape_of
-from whyerr._stats.differences import Difference, Pick, corrected_gains, measure_pick
+from whyerr._stats.differences import Difference, Pick, corrected_gain, measure_pick
 from whyerr._stats.means import Rows
 
 ROWS = Rows(np.zeros(100), np.ones(100), np.arange(100))
+
+
+def corrected_gains(gains, pick, confidence):
+    return [corrected_gain(gain, pick, confidence, top=max(each.mean for each in gains)) for gain in gains]
 
 
 def shape_from(losses):

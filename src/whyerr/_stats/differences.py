@@ -94,26 +94,14 @@ def measure_pick(gains: Sequence[Difference], confidence: float, seed: int) -> P
     return Pick((winner.corrected.value - winner.means.min()) * np.abs(units).max(), winner.effective_candidates)
 
 
-def corrected_gains(
-    gains: Sequence[Difference], pick: Pick, confidence: float, *, top: float | None = None
-) -> list[Estimate]:
-    """The winner gives up its optimism, and the others less of it the further off they lie, which keeps their order.
-
-    `top` is the winner's gain, where the pick was made among other gains than these.
-    """
-    top, corrected = max(gain.mean for gain in gains) if top is None else top, []
-    for gain in gains:
-        share = np.exp(-abs(top - gain.mean) / (OPTIMISM_FADES_OVER * pick.optimism)) if pick.optimism > 0 else 0.0
-        value = gain.mean - min(pick.optimism * share, 2 * gain.standard_error)
-        plain = gain.estimate(confidence, best_of=pick.best_of)
-        corrected.append(Estimate(value, min(plain.low, value), plain.high))
-    return corrected
-
-
 def corrected_gain(
     gain: Difference, pick: Pick, confidence: float, found_among: int = 1, *, top: float | None = None
 ) -> Estimate:
-    """The same for one gain, of a change that may itself have been `found_among` many terms, on the same rows."""
+    """The winner gives up its optimism, and the others less of it the further off they lie, which keeps their order.
+
+    `top` is the winner's gain, if this is not the winner. The change may itself have been `found_among` many terms, on
+    the same rows.
+    """
     if found_among > 1:
         # A term that fits by chance gains about half of its own score, so the root of their number counts.
         n_tests = float(np.sqrt(2 * found_among))
@@ -121,7 +109,11 @@ def corrected_gain(
         # No search explains a gain that lies far beyond its threshold.
         in_doubt = float(np.clip(2 - gain.mean / (CONTENDS_WITHIN * gain.standard_error or np.inf), 0, 1))
         pick = replace(pick, best_of=max(pick.best_of, n_tests**in_doubt))
-    return corrected_gains([gain], pick, confidence, top=top)[0]
+    behind = 0.0 if top is None else abs(top - gain.mean)
+    share = np.exp(-behind / (OPTIMISM_FADES_OVER * pick.optimism)) if pick.optimism > 0 else 0.0
+    value = gain.mean - min(pick.optimism * share, 2 * gain.standard_error)
+    plain = gain.estimate(confidence, best_of=pick.best_of)
+    return Estimate(value, min(plain.low, value), plain.high)
 
 
 def search_optimism(gain: Difference, n_tests: float, tail: float = 0.025) -> float:
