@@ -97,9 +97,10 @@ def test_format_2_is_reused_with_the_libraries_that_wrote_it(name, unpack, tmp_p
     versions = {pair for header in headers.values() for pair in header["versions"].items()}
     run = resume(PROGRAMS[name], folder)
     if all(store.current_version(library) == version for library, version in versions):
-        # Since then one reference model has been added, and one has a new version.
-        changed = run.remade.count("reference: metric kernel")
-        assert set(run.remade) <= {"reference: symmetric trees", "reference: metric kernel"}
+        # Since then one reference model has been added, and three have a new version.
+        renewed = {"reference: kernel", "reference: metric kernel", "reference: boosted trees"}
+        changed = sum(job in renewed for job in run.remade)
+        assert set(run.remade) <= {"reference: symmetric trees", *renewed}
         assert run.notes == (str(Remark.UNUSED_FITS(changed, Unused.OTHER_MODEL())) if changed else "")
     else:
         assert "made with" in run.notes
