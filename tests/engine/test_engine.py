@@ -15,6 +15,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeRegressor
 
+import whyerr
 from whyerr import InputError
 from whyerr._core.notes import Remark
 from whyerr._engine import Engine, Schedule, Task, dispatch
@@ -227,12 +228,16 @@ def test_progress_goes_to_standard_error_with_the_time_remaining(clock, job, rep
     assert capsys.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize(
-    "setting", [{"n_jobs": 0}, {"n_jobs": 1.5}, {"progress": "yes"}, {"client": "tcp://x"}, {"seed": 0.5}]
-)
+@pytest.mark.parametrize("setting", [{"n_jobs": 0}, {"n_jobs": 1.5}, {"progress": "yes"}, {"client": "tcp://x"}])
 def test_bad_settings_are_refused(setting, job, repeat):
     with pytest.raises(InputError, match="must be"):
         repeat(job(Ridge()), **setting)
+
+
+@pytest.mark.parametrize(("name", "value"), [("random_state", 0.5), ("random_state", True), ("max_seconds", np.nan)])
+def test_a_bad_seed_or_time_limit_never_reaches_the_engine(name, value, table):
+    with pytest.raises(InputError, match=f"{name} must be"):
+        whyerr.diagnose(Ridge(), *table, **{name: value})
 
 
 def test_a_job_that_is_added_later_goes_to_the_workers_without_its_table(job, monkeypatch):

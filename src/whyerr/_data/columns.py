@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from whyerr._core.arrays import Array, Floats, Indices
+from whyerr._core.arrays import Array, Floats, Indices, without_lone_column
 from whyerr._core.errors import InputError
 from whyerr._core.notes import Caveat, Note
 from whyerr._core.wording import count
@@ -52,9 +52,7 @@ def as_column(values: Any, name: str, n_rows: int, *, several: bool = False) -> 
     if values is None or isinstance(values, str | bytes | numbers.Number):
         hint = f" Pass the column itself, such as table[{values!r}]." if isinstance(values, str) else ""
         raise InputError(f"{name} must hold one value for each row of X, but it is {values!r}.{hint}")
-    column = to_numpy(values, name)
-    if column.ndim == 2 and column.shape[1] == 1:
-        column = column[:, 0]
+    column = without_lone_column(to_numpy(values, name))
     if column.ndim == 0 or column.ndim > 1 + several or 0 in column.shape[1:]:
         raise InputError(f"{name} must hold one value for each row, but its shape is {column.shape}. Pass one column.")
     if len(column) != n_rows:

@@ -8,11 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, takewhile
-from numbers import Real
 from types import TracebackType
 from typing import Any, Self
-
-import numpy as np
 
 from whyerr._core.arrays import Array
 from whyerr._core.errors import FitError, InputError
@@ -41,8 +38,6 @@ class Engine:
 
     def __init__(self, jobs: Mapping[str, Job], *, seed: int = 0, schedule: Schedule | None = None) -> None:
         schedule = schedule or Schedule()
-        if not isinstance(seed, int | np.integer) or isinstance(seed, bool):
-            raise InputError(f"random_state must be a whole number, such as 0, not {seed!r}.")
         if not isinstance(schedule.progress, bool) and schedule.progress != "auto":
             raise InputError(f"progress must be True, False or 'auto', not {schedule.progress!r}.")
         self.failures: dict[Task, str] = {}
@@ -124,8 +119,6 @@ class Engine:
 
         The first round runs however long it takes. A later one that overruns on workers is dropped.
         """
-        if max_seconds is not None and (not isinstance(max_seconds, Real) or math.isnan(max_seconds)):
-            raise InputError(f"max_seconds must be a number of seconds, not {max_seconds!r}.")
         start, seconds = time.monotonic(), math.inf if max_seconds is None else max_seconds
         done, step = 0, len(rounds) if max_seconds is None else min(1, len(rounds))
         while step:

@@ -198,8 +198,6 @@ class Adapter:
 
     # Sample sizes
 
-    leaf_size_name = "min_samples_leaf"
-
     def pin(self, part: Any, n_rows: int) -> Pin | None:
         """What makes the part behave on smaller samples as it would on `n_rows`."""
         return None
@@ -229,11 +227,8 @@ class Adapter:
     # Training
 
     def resamples(self, step: Any) -> bool:
-        """Whether this step of a pipeline changes the training rows, and no others. If so, define `resampled`."""
+        """Whether this step of a pipeline changes the training rows, and no others. It does so in `fit_resample`."""
         return False
-
-    def resampled(self, step: Any, X: Any, y: Array, **params: Any) -> tuple[Any, Array]:
-        raise NotImplementedError
 
     def needs_routing(self, part: Any) -> bool:
         """Whether its `fit` takes weights only while scikit-learn's metadata routing is on."""

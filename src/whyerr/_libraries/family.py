@@ -224,8 +224,8 @@ def penalty(name: str, typical: float = 1.0, aliases: tuple[str, ...] = (), defa
     return Scale(name, "regularisation", typical=typical, rises=False, reach=(-4, 4), aliases=aliases, default=default)
 
 
-def leaf_size(name: str, default: int = 1, aliases: tuple[str, ...] = ()) -> ParamSpec:
-    return Grid(name, "regularisation", values=(100, 50, 20, 10, 5, 2, 1), default=default, aliases=aliases)
+def leaf_size(name: str, aliases: tuple[str, ...] = ()) -> ParamSpec:
+    return Grid(name, "regularisation", values=(100, 50, 20, 10, 5, 2, 1), default=1, aliases=aliases)
 
 
 def depth(*values: int | None, default: int | None = None, no_limit: int | None = None) -> ParamSpec:

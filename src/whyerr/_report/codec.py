@@ -62,7 +62,7 @@ def encode(value: Any) -> Any:
 def decode(data: Any, hint: Any, where: str) -> Any:
     """Rebuild a value of the annotated type. Raises `ValueError`, naming `where`, if the data does not fit it."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if hint is Any or hint is object:
+    if hint is Any:
         return tuple(decode(item, Any, where) for item in data) if isinstance(data, list) else data
     if origin in (types.UnionType, typing.Union):
         return _decode_union(data, arguments, where)

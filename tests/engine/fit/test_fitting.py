@@ -21,7 +21,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from whyerr import FitError, InputError
 from whyerr._core.notes import Remark
-from whyerr._engine import fewest_useful_rows, model_role, pin_size_dependent_settings
+from whyerr._engine import model_role, pin_size_dependent_settings
 
 
 class Plain:
@@ -172,7 +172,6 @@ def test_size_dependent_settings():
     assert pin_size_dependent_settings(model, 10_000) == (model, ())
     pinned, notes = pin_size_dependent_settings(model, 10_001)
     assert (pinned[0].early_stopping, model[0].early_stopping, len(notes)) == (True, "auto", 1)
-    assert fewest_useful_rows(model) == fewest_useful_rows(LGBMRegressor()) == 40
 
 
 def test_warnings_are_counted_once_and_the_callers_filters_hold(job, repeat):

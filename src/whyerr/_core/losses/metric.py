@@ -174,7 +174,8 @@ class SplitMetric(Metric):
         return self.for_targets(y)
 
     def check(self, y: Array) -> None:
-        raise NotImplementedError
+        check = check_numbers if self.output == "value" else check_positions
+        check(np.asarray(y), self.name)
 
     def check_classes(self, n_classes: int) -> None:
         """Raise if it is for another number of classes. `check` alone may not see them all."""

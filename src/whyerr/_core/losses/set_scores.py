@@ -7,7 +7,7 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats, Indices
 from whyerr._core.errors import InputError
-from whyerr._core.losses.metric import Average, Output, RowLoss, SplitMetric, Support, check_positions
+from whyerr._core.losses.metric import Average, Output, RowLoss, SplitMetric, Support
 from whyerr._core.losses.signed import ZeroOneLoss
 from whyerr._core.notes import Caveat, Note
 
@@ -30,7 +30,7 @@ class SetScore(SplitMetric):
         return f"1 − {self.score_title}"
 
     def check(self, y: Array) -> None:
-        check_positions(np.asarray(y), self.name)
+        super().check(y)
         if self.binary and np.max(y) > 1:
             raise InputError(
                 f"{self.name!r} needs two classes, but the target has {int(np.max(y)) + 1}. Use a score for several, "

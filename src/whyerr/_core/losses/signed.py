@@ -12,16 +12,13 @@ import numpy as np
 
 from whyerr._core.arrays import Array, Floats
 from whyerr._core.errors import InputError
-from whyerr._core.losses.metric import Output, RowLoss, check_numbers, check_positions, refuse_targets
+from whyerr._core.losses.metric import Output, RowLoss, refuse_targets
 
 
 class LabelLoss(RowLoss):
     """A loss of predicted classes. The average model is the vote."""
 
     output: Output = "label"
-
-    def check(self, y: Array) -> None:
-        check_positions(np.asarray(y), self.name)
 
     def votes(self, predictions: Array) -> Array:
         """How many refits chose each class: n × (the highest class predicted + 1)."""
@@ -65,9 +62,6 @@ class ZeroOneLoss(LabelLoss):
 
 class _QuantileLoss(RowLoss):
     best_constant = "median"
-
-    def check(self, y: Array) -> None:
-        check_numbers(np.asarray(y), self.name)
 
     def centroid(self, predictions: Array) -> Array:
         return np.median(predictions, axis=0)
@@ -149,8 +143,8 @@ class MarginLoss(RowLoss, ABC):
     average = "mean"
 
     def check(self, y: Array) -> None:
+        super().check(y)
         y = np.asarray(y)
-        check_positions(y, self.name)
         refuse_targets(y > 1, y, f"The {self.name} loss needs two classes", "For more, use 'log' on probabilities.")
 
     def __call__(self, y: Array, predictions: Array) -> Floats:

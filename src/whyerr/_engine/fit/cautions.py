@@ -37,17 +37,6 @@ def _pinned(model: Any, n_rows: int) -> Any:
     return model
 
 
-def fewest_useful_rows(model: Any) -> int:
-    """The training size below which the model can only predict a constant, or cannot be fitted at all."""
-    last = final_model(check_model(model))
-    settings = attributes(last)
-    leaf = settings.get(adapter_for(last).leaf_size_name)
-    if isinstance(leaf, int):
-        return round(2 * leaf / (1 - held_out_fraction(last)))
-    neighbours = settings.get("n_neighbors")
-    return neighbours + 1 if isinstance(neighbours, int) else 2
-
-
 def validates_itself(model: Any) -> bool:
     """Whether the model holds out some of its training rows, so that repeated rows would leak into its choices."""
     return any("cv" in attributes(part) or held_out_fraction(part) for part in parts(model))

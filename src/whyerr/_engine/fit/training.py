@@ -368,7 +368,7 @@ def _fit_with_validation(
         for name, step in (each for each in head if each[1] not in (None, "passthrough")):
             given = {key.removeprefix(f"{name}__"): params.pop(key) for key in [*params] if key.startswith(f"{name}__")}
             if adapter_for(step).resamples(step):
-                X, y = adapter_for(step).resampled(step, X, y, **given)
+                X, y = step.fit_resample(X, y, **given)
             else:
                 at_once = hasattr(step, "fit_transform")
                 X = step.fit_transform(X, y, **given) if at_once else step.fit(X, y, **given).transform(X)

@@ -149,7 +149,6 @@ class XGBoost(BoosterAdapter):
 
 class LightGBM(BoosterAdapter):
     package = "lightgbm"
-    leaf_size_name = "min_child_samples"
     made_up_column_name = "Column_0"
     reports_fitted = True
     seed_names = (*SEED_NAMES, *(f"{name}_seed" for name in _OTHER_SEEDS))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from whyerr._core.arrays import Array
 from whyerr._libraries.adapters.scikit_learn import ScikitLearn
 from whyerr._libraries.family import Family, Grid, always, epochs, family_by_names, penalty
 from whyerr._libraries.functions import FunctionModel
@@ -20,9 +19,6 @@ class ImbalancedLearn(ScikitLearn):
 
     def resamples(self, step: Any) -> bool:
         return hasattr(type(step), "fit_resample") and not hasattr(step, "steps")
-
-    def resampled(self, step: Any, X: Any, y: Array, **params: Any) -> tuple[Any, Array]:
-        return step.fit_resample(X, y, **params)
 
     def structure(self, fitted: Any) -> None:
         """Its ensembles hold pipelines, and their trees count resampled rows."""
