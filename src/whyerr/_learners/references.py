@@ -220,16 +220,18 @@ class _Reference(BaseEstimator):
         return y
 
     def _tree_settings(self, n_rows: int) -> dict[str, Any]:
-        growth = max(n_rows / 1500, 1)
+        growth, ample = max(n_rows / 1500, 1), max(n_rows / 8000, 1)
         # Each round grows a tree for every class.
         fewer = max(self.n_outputs_ / 3, 1) ** 0.7
-        rounds, long = 100 * max(n_rows / 8000, 1) ** 0.25 / fewer, min(100 * growth**0.25, 250) / fewer
+        rounds, long = 100 * ample**0.25 / fewer, min(100 * growth**0.25, 250) / fewer
+        # Many values bear longer steps, which cost less than more rounds. Labels are too noisy for that.
+        least_rate = 0.125 if self._classify else min(0.125 * ample ** (1 / 3), 0.2)
         settings: dict[str, dict[str, Any]] = {
             "extra trees": {"n_estimators": 24, "min_samples_leaf": 1 if n_rows < 2500 else 2, "max_features": 0.6},
             "pruned tree": {"max_leaf_nodes": round(8 * growth**0.5), "min_samples_leaf": min(n_rows // 20 + 1, 10)},
             "boosted trees": {
                 "max_iter": round(rounds),
-                "learning_rate": min(max(13 / rounds, 0.125), 0.3),
+                "learning_rate": min(max(13 / rounds, least_rate), 0.3),
                 "max_leaf_nodes": round(np.clip(n_rows**0.5 / 3.5, 4, 40)),
                 "min_samples_leaf": min(n_rows // 15 + 1, 6),
                 "max_features": 0.4,
