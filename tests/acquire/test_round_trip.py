@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import whyerr
 from whyerr._acquire.results import Acquisition
+from whyerr._cli.files import save_csv
 from whyerr._cli.main import main
 
 N_OLD, NEW, AGAIN = 40, [3, 0, 7, 12], [5]
@@ -129,3 +130,8 @@ def test_shift_takes_only_the_new_rows_that_were_drawn(monkeypatch):
     assert keywords["sample_weight_new"].tolist() == [0.5, 1.125, 2.25, 1]
     write("new.csv", sent(monkeypatch, "picked"))
     assert "pass for a shift" in CliRunner().invoke(main, f"shift old.csv new.csv {READING}").stderr
+
+
+def test_other_saved_rows_keep_text_that_looks_like_a_quantity_as_text():
+    save_csv(pd.DataFrame({"said": ["-5 kg", "+44"]}), "rows.csv")
+    assert pd.read_csv("rows.csv")["said"].tolist() == ["'-5 kg", "'+44"]

@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any
@@ -77,7 +77,7 @@ def _reading(options: Options, *other_files: str) -> Iterator[Reading]:
 
 @contextmanager
 def telling(told: Sequence[Note] = ()) -> Iterator[list[Note]]:
-    """A list of notes, which starts with those already `told`. The others are printed when the block ends."""
+    """A list of notes, which starts with those already `told`. Any new ones are printed when the block ends."""
     notes = list(told)
     try:
         yield notes
@@ -196,14 +196,14 @@ def save_rows_to_label(result: Any, table: Table, pool: Table | None, options: O
     by_comma = table.grid and separator == ";" and "." not in table.grid.decimal_marks
     decimal = options["decimal"] or ("," if by_comma else ".")
     places[sent.WEIGHT] = [f"{weight:.5g}".replace(".", decimal) for weight in places[sent.WEIGHT]]
-    save_csv(cells.join(places[sent.COLUMNS]), path, separator)
+    save_csv(cells.join(places[sent.COLUMNS]), path, separator, sent.as_sent)
 
 
-def save_csv(frame: pd.DataFrame, path: StrPath, separator: str = ",") -> None:
+def save_csv(
+    frame: pd.DataFrame, path: StrPath, separator: str = ",", escape: Callable[[Any], Any] = sent.escaped
+) -> None:
     """Text is quoted, so that no separator splits it. The byte order mark tells a spreadsheet that it is UTF-8."""
-    safe = {
-        sent.escaped(name): each.map(sent.escaped) if each.dtype.kind == "O" else each for name, each in frame.items()
-    }
+    safe = {sent.escaped(name): each.map(escape) if each.dtype.kind == "O" else each for name, each in frame.items()}
     write_atomically(
         path, "\ufeff" + pd.DataFrame(safe).to_csv(index=False, sep=separator, quoting=csv.QUOTE_NONNUMERIC)
     )

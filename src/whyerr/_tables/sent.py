@@ -26,8 +26,12 @@ _NAMELESS = re.compile(r"(column|Unnamed:) \d+")
 
 
 def escaped(cell: Any) -> Any:
-    risky = isinstance(cell, str) and re.match(_FORMULA, cell) and not (is_quantity(cell) or is_missing(cell))
-    return f"'{cell}" if risky else cell
+    return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
+
+
+def as_sent(cell: Any) -> Any:
+    """A quantity or a gap keeps its spelling, so that it is read back as one."""
+    return cell if isinstance(cell, str) and (is_quantity(cell) or is_missing(cell)) else escaped(cell)
 
 
 def with_sent_rows(table: "Table", reading: Reading) -> "Table":
